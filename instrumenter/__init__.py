@@ -1,0 +1,1 @@
+"""A function and line profiler for unmodified native programs."""

@@ -1,0 +1,29 @@
+"""What to record. Stored in the profile as JSON, so that `rerun` and `diff` can read it back."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Clock = Literal["tsc", "none", "sampled", "cpu", "monotonic"]
+
+
+@dataclass(frozen=True)
+class Options:
+    """One field for each recording option of the command line. Patterns are kept as typed."""
+
+    only: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+    function: tuple[str, ...] = ()
+    exclude_function: tuple[str, ...] = ()
+    module: tuple[str, ...] = ()
+    third_party: bool = False
+    symbols: tuple[str, ...] = ()
+    source_dir: tuple[str, ...] = ()
+    lines: bool = False
+    clock: Clock = "tsc"
+    sample: bool = False
+    rate: int = 1000
+    inside: tuple[str, ...] = ()
+    events: str | None = None
+    repeat: int = 1
+    duration: float | None = None
+    label: str | None = None

@@ -1,0 +1,159 @@
+-- The tables are private to the profiler; views.sql is the public interface.
+-- Times are nanoseconds less the probe cost. A tick is a raw reading of the run's wall clock.
+
+CREATE TABLE recording (
+    id INTEGER PRIMARY KEY CHECK (id = 1),
+    command TEXT NOT NULL,
+    argv TEXT NOT NULL,               -- JSON
+    directory TEXT NOT NULL,
+    options TEXT NOT NULL,            -- JSON
+    attached INTEGER NOT NULL,
+    system TEXT NOT NULL,             -- the program's: linux or windows
+    label TEXT,
+    clock TEXT NOT NULL,              -- a value of --clock, or 'sample' for --sample
+    has_counts INTEGER NOT NULL,
+    has_times INTEGER NOT NULL,
+    has_waits INTEGER NOT NULL,
+    has_probe_cost INTEGER NOT NULL,
+    started_at TEXT,                  -- ISO 8601, UTC
+    start_tick INTEGER,
+    tick_hz INTEGER,
+    call_cost_ns REAL,
+    line_cost_ns REAL,
+    wall_ns INTEGER,
+    exit_code INTEGER,
+    events_dropped INTEGER NOT NULL DEFAULT 0,
+    events_complete_until_ns INTEGER,
+    status TEXT NOT NULL DEFAULT 'running',
+    heartbeat INTEGER NOT NULL        -- Unix time of the last commit
+);
+
+-- What the reader should know about the run: limits reached, code not measured, biases.
+CREATE TABLE notice (text TEXT PRIMARY KEY);
+
+CREATE TABLE module (id INTEGER PRIMARY KEY, name TEXT NOT NULL, path TEXT NOT NULL, build_id TEXT);
+
+CREATE TABLE source_file (id INTEGER PRIMARY KEY, path TEXT NOT NULL, filename TEXT NOT NULL);
+
+CREATE TABLE source_text (
+    file_id INTEGER NOT NULL REFERENCES source_file,
+    line INTEGER NOT NULL,
+    text TEXT NOT NULL,
+    PRIMARY KEY (file_id, line)
+) WITHOUT ROWID;
+
+CREATE TABLE function (
+    id INTEGER PRIMARY KEY,
+    module_id INTEGER REFERENCES module,
+    name TEXT NOT NULL,
+    signature TEXT NOT NULL,
+    file_id INTEGER REFERENCES source_file,
+    line INTEGER,
+    measured INTEGER NOT NULL,        -- 0 for a function known only as a caller
+    own INTEGER NOT NULL,             -- the user's code, not a system's or a runtime's
+    also_inlined INTEGER NOT NULL,
+    cut_at_tail_call INTEGER NOT NULL DEFAULT 0  -- some calls' time stops at a jump to unhooked code
+);
+
+CREATE TABLE skipped_function (name TEXT NOT NULL, file TEXT, reason TEXT NOT NULL);
+
+CREATE TABLE code_line (
+    id INTEGER PRIMARY KEY,
+    function_id INTEGER NOT NULL REFERENCES function,
+    file_id INTEGER NOT NULL REFERENCES source_file,
+    line INTEGER NOT NULL
+);
+
+CREATE TABLE thread (
+    id INTEGER PRIMARY KEY,           -- 1, 2, ... in order of appearance
+    pid INTEGER,
+    tid INTEGER,
+    name TEXT,
+    wall_ns INTEGER,
+    cpu_ns INTEGER
+);
+
+-- Thread 0 holds the sums over all threads, since percentiles cannot be added up afterwards.
+CREATE TABLE function_total (
+    thread_id INTEGER NOT NULL,
+    function_id INTEGER NOT NULL REFERENCES function,
+    calls INTEGER, self_ns INTEGER, total_ns INTEGER, wait_ns INTEGER, overhead_ns INTEGER,
+    min_ns INTEGER, p50_ns INTEGER, p99_ns INTEGER, max_ns INTEGER,
+    PRIMARY KEY (thread_id, function_id)
+) WITHOUT ROWID;
+
+-- Call durations over all threads. A bucket holds the calls from low_ns up to high_ns.
+CREATE TABLE duration_bucket (
+    function_id INTEGER NOT NULL REFERENCES function,
+    bucket INTEGER NOT NULL,
+    low_ns INTEGER NOT NULL, high_ns INTEGER NOT NULL, calls INTEGER NOT NULL,
+    PRIMARY KEY (function_id, bucket)
+) WITHOUT ROWID;
+
+CREATE TABLE line_total (
+    thread_id INTEGER NOT NULL REFERENCES thread,
+    line_id INTEGER NOT NULL REFERENCES code_line,
+    hits INTEGER, self_ns INTEGER, total_ns INTEGER, wait_ns INTEGER, overhead_ns INTEGER,
+    PRIMARY KEY (line_id, thread_id)
+) WITHOUT ROWID;
+
+CREATE TABLE call_site (
+    id INTEGER PRIMARY KEY,
+    caller_id INTEGER NOT NULL REFERENCES function,
+    file_id INTEGER REFERENCES source_file,
+    line INTEGER
+);
+
+CREATE TABLE call_total (
+    thread_id INTEGER NOT NULL REFERENCES thread,
+    site_id INTEGER NOT NULL REFERENCES call_site,
+    callee_id INTEGER NOT NULL REFERENCES function,
+    calls INTEGER, total_ns INTEGER,
+    PRIMARY KEY (site_id, callee_id, thread_id)
+) WITHOUT ROWID;
+
+-- One node for each path of functions, with recursion folded into the outermost call.
+-- A parent's id is below its children's, and a node's total is the sum of the self times from it down.
+CREATE TABLE tree_node (
+    id INTEGER PRIMARY KEY,
+    parent_id INTEGER REFERENCES tree_node,
+    thread_id INTEGER NOT NULL REFERENCES thread,
+    depth INTEGER NOT NULL,           -- 0 for a root
+    function_id INTEGER NOT NULL REFERENCES function,
+    calls INTEGER, self_ns INTEGER, total_ns INTEGER, wait_ns INTEGER
+);
+
+-- Each function's few longest calls on each thread. The node gives the stack.
+CREATE TABLE slow_call (
+    thread_id INTEGER NOT NULL REFERENCES thread,
+    function_id INTEGER NOT NULL REFERENCES function,
+    place INTEGER NOT NULL,
+    node_id INTEGER NOT NULL REFERENCES tree_node,
+    start_tick INTEGER NOT NULL,
+    duration_ns INTEGER NOT NULL,
+    PRIMARY KEY (thread_id, function_id, place)
+) WITHOUT ROWID;
+
+-- An entry and its exit share a row, which halves the cost of storing them.
+CREATE TABLE call_event (
+    thread_id INTEGER NOT NULL, function_id INTEGER NOT NULL, depth INTEGER NOT NULL,
+    start_tick INTEGER NOT NULL, end_tick INTEGER NOT NULL, duration_ns INTEGER NOT NULL
+);
+
+-- Stored entries that have no exit: the call is still running, or the thread or program ended inside it.
+CREATE TABLE open_call (
+    thread_id INTEGER NOT NULL, depth INTEGER NOT NULL, function_id INTEGER NOT NULL,
+    start_tick INTEGER NOT NULL, duration_ns INTEGER NOT NULL,
+    PRIMARY KEY (thread_id, depth)
+) WITHOUT ROWID;
+
+CREATE TABLE line_event (thread_id INTEGER NOT NULL, line_id INTEGER NOT NULL, tick INTEGER NOT NULL);
+
+-- Every run of --repeat. All other tables hold the run of median wall time.
+CREATE TABLE repeat_total (
+    run INTEGER NOT NULL,
+    wall_ns INTEGER,
+    function_id INTEGER NOT NULL REFERENCES function,
+    calls INTEGER, self_ns INTEGER, total_ns INTEGER,
+    PRIMARY KEY (run, function_id)
+) WITHOUT ROWID;

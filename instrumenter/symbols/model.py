@@ -1,0 +1,176 @@
+"""What every binary and debug format is reduced to.
+
+All addresses are offsets from the module's load base: the lowest mapped address of an ELF file, or a
+PE file's image base.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+
+class Range(NamedTuple):
+    start: int
+    end: int
+
+
+class SourceLine(NamedTuple):
+    file: str
+    line: int
+
+
+class Piece(NamedTuple):
+    """A stretch of a function's code.
+
+    `main` and `clone` (.isra, .constprop, a static function's copy in another unit) are called at their
+    start. A `part` is a tail that the compiler split off, and is called at its start too. A `cold` piece
+    is only jumped to. A `funclet` is called by the Windows exception machinery, on its function's behalf.
+    """
+
+    start: int
+    end: int
+    kind: Literal["main", "clone", "part", "cold", "funclet"]
+
+
+class Alias(NamedTuple):
+    """Another function that the linker folded into the same code."""
+
+    name: str
+    file: str | None
+    line: int | None
+
+
+@dataclass(frozen=True)
+class Function:
+    name: str  # qualified, without parameters
+    signature: str  # the name with its parameters, where they are known
+    file: str | None
+    line: int | None
+    pieces: tuple[Piece, ...]  # the first is called at its start; no two functions' pieces overlap
+    aliases: tuple[Alias, ...] = ()
+    unit: str | None = None  # the Delphi or Pascal unit
+    # From a C, C++ or Rust compiler: passes nothing in the flags, and no other function jumps into it.
+    compiled: bool = True
+    also_inlined: bool = False
+    unsafe_reason: str | None = None  # why the debug information rules out rewriting it
+
+    @property
+    def address(self) -> int:
+        return self.pieces[0].start
+
+
+@dataclass(frozen=True)
+class InlinedFunction:
+    """A function that was inlined everywhere, and so has no code of its own."""
+
+    name: str
+    file: str | None
+    line: int | None
+
+
+@dataclass(frozen=True)
+class FunctionList:
+    functions: tuple[Function, ...]
+    inlined: tuple[InlinedFunction, ...] = ()
+
+
+class LineSpan(NamedTuple):
+    start: int
+    end: int
+    # The line in the function itself, then the line within each level of inlined code.
+    chain: tuple[SourceLine, ...]
+
+
+class Statement(NamedTuple):
+    address: int
+    source: SourceLine
+
+
+@dataclass(frozen=True)
+class LineTable:
+    """The lines of one function, by address. Code that has no line is left out."""
+
+    spans: tuple[LineSpan, ...]
+    # Where statements begin, in order, several to an address. Only optimising gcc records this apart from
+    # the line of each instruction; None for every other compiler.
+    statements: tuple[Statement, ...] | None = None
+
+
+class Location(NamedTuple):
+    function: Function | None
+    chain: tuple[SourceLine, ...]  # as in LineSpan; empty when the line is unknown
+
+
+class Image(ABC):
+    """An executable or library, as the loader would map it."""
+
+    path: Path
+    system: Literal["linux", "windows"]
+    word_size: Literal[4, 8]
+    link_base: int  # the load base that absolute addresses in the file assume
+    size: int
+    entry: int | None
+    build_id: str  # changes whenever the code does
+    code_ranges: tuple[Range, ...]
+
+    @abstractmethod
+    def read(self, address: int, size: int) -> bytes:
+        """The file's bytes at an address; fewer, or none, where the file has none."""
+
+    @abstractmethod
+    def pointer_at(self, address: int) -> int | None:
+        """The address in this module that a stored pointer holds once relocated, if it holds one."""
+
+    @abstractmethod
+    def relocations(self, code: Range) -> Sequence[int]:
+        """Where the loader changes a word within this code."""
+
+    @abstractmethod
+    def landing_pads(self, code: Range) -> Sequence[int]:
+        """Where the exception tables that cover this code resume execution."""
+
+    @abstractmethod
+    def imports(self) -> frozenset[str]:
+        """The names of the functions taken from other modules."""
+
+    @abstractmethod
+    def export(self, name: str) -> int | None:
+        """The address of an exported symbol."""
+
+    @abstractmethod
+    def libraries(self) -> Sequence[Path]:
+        """The libraries that this program loads as it starts, indirect ones too, as far as they are found."""
+
+
+class Module(ABC):
+    """An image with whatever symbols were found for it. Debug information is decoded on demand."""
+
+    image: Image
+    debug_path: Path | None  # the file that the symbols come from
+    has_symbols: bool  # more than the exports
+    has_lines: bool
+    problem: str | None  # why symbols or lines are missing, where we looked, and the remedy
+
+    @property
+    def name(self) -> str:
+        return self.image.path.name
+
+    @abstractmethod
+    def source_files(self) -> Sequence[str]:
+        """Every source file that the line tables name. Quick, also on a large module."""
+
+    @abstractmethod
+    def functions(self, wanted_file: Callable[[str], bool] | None = None) -> FunctionList:
+        """At least the functions defined in the wanted files, or all of them, by address."""
+
+    @abstractmethod
+    def function_at(self, address: int) -> Function | None:
+        """The function whose pieces hold the address; never merely the nearest one."""
+
+    @abstractmethod
+    def line_table(self, function: Function) -> LineTable: ...
+
+    @abstractmethod
+    def locate(self, address: int) -> Location: ...

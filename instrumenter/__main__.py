@@ -1,0 +1,3 @@
+from instrumenter.cli.main import main
+
+main()

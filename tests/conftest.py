@@ -1,0 +1,32 @@
+"""Gives each run of the suite a private folder and cache, and adds the options for the long tests."""
+
+import os
+import shutil
+import tempfile
+
+import pytest
+
+from tests.toolchain import RUN_FOLDER_VARIABLE
+
+pytest.register_assert_rewrite("tests.profiling", "tests.hazards", "tests.acceptance")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--full-matrix", action="store_true", help="run each hazard in every build and mode")
+    parser.addoption("--long", action="store_true", help="also run the tests marked long")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "long: takes minutes, and runs only with --long")
+    if hasattr(config, "workerinput"):
+        return  # A pytest-xdist worker inherits the environment.
+    folder = tempfile.mkdtemp(prefix="instrumenter-tests-")
+    config.add_cleanup(lambda: shutil.rmtree(folder, ignore_errors=True))
+    os.environ[RUN_FOLDER_VARIABLE] = folder
+    os.environ["INSTRUMENTER_CACHE"] = os.path.join(folder, "cache")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--long"):
+        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("long")])
+        items[:] = [item for item in items if not item.get_closest_marker("long")]

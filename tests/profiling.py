@@ -1,0 +1,135 @@
+"""Runs the profiler as a user does, and reads its profile with plain sqlite3."""
+
+import os
+import signal
+import sqlite3
+import subprocess
+import sys
+import time
+from collections import namedtuple
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from tests.toolchain import ROOT
+
+INSTRUMENT = (sys.executable, "-m", "instrumenter")
+
+
+@dataclass(frozen=True)
+class Profile:
+    path: Path
+
+    def rows(self, sql, *parameters):
+        """The rows of a query, as named tuples."""
+        assert self.path.exists(), f"{self.path} was not written"
+        with closing(sqlite3.connect(self.path)) as connection:
+            cursor = connection.execute(sql, parameters)
+            row = namedtuple("Row", [column[0] for column in cursor.description], rename=True)
+            return [row(*values) for values in cursor]
+
+    def row(self, sql, *parameters):
+        rows = self.rows(sql, *parameters)
+        assert len(rows) == 1, f"{sql} {parameters} gave {rows}"
+        return rows[0]
+
+    def value(self, sql, *parameters):
+        return self.row(sql, *parameters)[0]
+
+    @property
+    def run(self):
+        return self.row("SELECT * FROM run")
+
+    def function(self, name):
+        return self.row("SELECT * FROM functions WHERE name = ?", name)
+
+    def calls(self):
+        return dict(self.rows("SELECT name, sum(calls) FROM functions GROUP BY name"))
+
+    def hits(self, filename):
+        return dict(self.rows("SELECT line, sum(hits) FROM lines WHERE filename = ? GROUP BY line", filename))
+
+    def skipped(self):
+        return dict(self.rows("SELECT name, reason FROM skipped"))
+
+    def parents(self, name):
+        """The functions directly above `name` in the call tree; None stands for a root."""
+        sql = """SELECT parent.function FROM call_tree AS node
+                 LEFT JOIN call_tree AS parent ON parent.id = node.parent_id WHERE node.function = ?"""
+        return {row[0] for row in self.rows(sql, name)}
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How a command ended. `status` is as a shell gives it: 128+N after signal N."""
+
+    status: int
+    stdout: str
+    stderr: str
+    folder: Path
+
+    @property
+    def profile(self):
+        return Profile(self.folder / "profile.db")
+
+
+@contextmanager
+def started(folder, *argv, env=None):
+    """A command running in a process group of its own, which does not outlive the block."""
+    # A narrow terminal would wrap the names and messages that tests look for.
+    environment = {**os.environ, "PYTHONPATH": str(ROOT), "COLUMNS": "200", **(env or {})}
+    with subprocess.Popen(
+        [str(word) for word in argv],
+        cwd=folder,
+        env=environment,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        encoding="utf-8",
+        errors="replace",
+        process_group=0,
+    ) as process:
+        try:
+            yield process
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+
+
+def finish(process, folder, stdin="", timeout=60):
+    stdout, stderr = process.communicate(stdin, timeout=timeout)
+    status = process.returncode
+    return Outcome(status if status >= 0 else 128 - status, stdout, stderr, Path(folder))
+
+
+def execute(folder, *argv, stdin="", env=None, timeout=60):
+    with started(folder, *argv, env=env) as process:
+        return finish(process, folder, stdin, timeout)
+
+
+def instrument(folder, *arguments, **how):
+    """Runs `instrument ARGUMENTS` in the folder. Whatever else happens, there is no traceback."""
+    outcome = execute(folder, *INSTRUMENT, *arguments, **how)
+    assert "Traceback (most recent call last)" not in outcome.stderr, outcome.stderr
+    return outcome
+
+
+def record(folder, *arguments, **how):
+    """Like `instrument`, for a command that must succeed."""
+    outcome = instrument(folder, *arguments, **how)
+    assert outcome.status == 0, outcome.stderr
+    return outcome
+
+
+def wait_until(condition, timeout=30):
+    deadline = time.monotonic() + timeout
+    while not condition():
+        assert time.monotonic() < deadline, f"still false after {timeout} s"
+        time.sleep(0.05)
+
+
+def line_of(source, text):
+    """The number of the one line of a source file that holds the text."""
+    numbers = [n for n, line in enumerate(source.read_text().splitlines(), 1) if text in line]
+    assert len(numbers) == 1, f"{text!r} is on lines {numbers} of {source}"
+    return numbers[0]

@@ -5,7 +5,7 @@ CREATE TABLE recording (
     id INTEGER PRIMARY KEY CHECK (id = 1),
     command TEXT NOT NULL,
     argv TEXT NOT NULL,               -- JSON
-    directory TEXT NOT NULL,
+    directory TEXT NOT NULL,          -- JSON, which can hold a name that is not UTF-8
     options TEXT NOT NULL,            -- JSON
     attached INTEGER NOT NULL,
     system TEXT NOT NULL,             -- the program's: linux or windows

@@ -1,0 +1,122 @@
+-- The public interface. Times are integer nanoseconds, and instants count from started_at.
+-- NULL means not measured; 0 means zero.
+
+-- A live profiler stores its heartbeat every second.
+CREATE VIEW run AS
+SELECT command, options, label, started_at, clock,
+       CASE WHEN clock <> 'monotonic' THEN tick_hz END AS tsc_hz,
+       wall_ns, exit_code, events_dropped, events_complete_until_ns,
+       CASE WHEN status = 'running' AND heartbeat < CAST(strftime('%s', 'now') AS INTEGER) - 4
+            THEN 'interrupted' ELSE status END AS status
+FROM recording;
+
+CREATE VIEW functions AS
+SELECT f.id, f.name, f.signature, m.name AS module, s.path AS file, s.filename, f.line,
+       CASE WHEN r.has_counts THEN coalesce(t.calls, 0) END AS calls,
+       CASE WHEN r.has_times THEN coalesce(t.self_ns, 0) END AS self_ns,
+       CASE WHEN r.has_times THEN coalesce(t.total_ns, 0) END AS total_ns,
+       CASE WHEN r.has_waits THEN coalesce(t.wait_ns, 0) END AS wait_ns,
+       CASE WHEN r.has_probe_cost THEN coalesce(t.overhead_ns, 0) END AS overhead_ns,
+       CASE WHEN r.has_times THEN t.min_ns END AS min_ns,
+       CASE WHEN r.has_times THEN t.p50_ns END AS p50_ns,
+       CASE WHEN r.has_times THEN t.p99_ns END AS p99_ns,
+       CASE WHEN r.has_times THEN t.max_ns END AS max_ns
+FROM recording r
+CROSS JOIN function f
+LEFT JOIN module m ON m.id = f.module_id
+LEFT JOIN source_file s ON s.id = f.file_id
+LEFT JOIN function_total t ON t.thread_id = 0 AND t.function_id = f.id
+WHERE f.measured;
+
+CREATE VIEW lines AS
+SELECT s.path AS file, s.filename, l.line, f.name AS function,
+       CASE WHEN r.has_counts THEN coalesce(sum(t.hits), 0) END AS hits,
+       CASE WHEN r.has_times THEN coalesce(sum(t.self_ns), 0) END AS self_ns,
+       CASE WHEN r.has_times THEN coalesce(sum(t.total_ns), 0) END AS total_ns,
+       CASE WHEN r.has_probe_cost THEN coalesce(sum(t.overhead_ns), 0) END AS overhead_ns,
+       x.text AS source,
+       CASE WHEN r.has_waits THEN coalesce(sum(t.wait_ns), 0) END AS wait_ns,
+       l.function_id
+FROM recording r
+CROSS JOIN code_line l
+JOIN function f ON f.id = l.function_id
+JOIN source_file s ON s.id = l.file_id
+LEFT JOIN source_text x ON x.file_id = l.file_id AND x.line = l.line
+LEFT JOIN line_total t ON t.line_id = l.id
+GROUP BY l.id;
+
+CREATE VIEW callers AS
+SELECT caller.name AS caller, callee.name AS callee, s.filename, c.line,
+       CASE WHEN r.has_counts THEN sum(t.calls) END AS calls,
+       CASE WHEN r.has_times THEN sum(t.total_ns) END AS total_ns,
+       c.caller_id, t.callee_id
+FROM recording r
+CROSS JOIN call_total t
+JOIN call_site c ON c.id = t.site_id
+JOIN function caller ON caller.id = c.caller_id
+JOIN function callee ON callee.id = t.callee_id
+LEFT JOIN source_file s ON s.id = c.file_id
+GROUP BY t.site_id, t.callee_id;
+
+CREATE VIEW call_tree AS
+SELECT n.id, n.parent_id, n.thread_id AS thread, n.depth, f.name AS function,
+       CASE WHEN r.has_counts THEN n.calls END AS calls,
+       CASE WHEN r.has_times THEN n.self_ns END AS self_ns,
+       CASE WHEN r.has_times THEN n.total_ns END AS total_ns,
+       CASE WHEN r.has_waits THEN n.wait_ns END AS wait_ns,
+       n.function_id
+FROM recording r
+CROSS JOIN tree_node n
+JOIN function f ON f.id = n.function_id;
+
+-- Events can share a tick, as when an exception closes several calls. `phase` and `nesting` keep those
+-- nested: exits from the inside out, entries from the outside in, then the exits of calls that took no time.
+CREATE VIEW events AS
+SELECT e.thread_id AS thread,
+       CASE WHEN r.clock <> 'monotonic' THEN e.tick END AS tsc,
+       max(0, CAST((e.tick - r.start_tick) * 1e9 / r.tick_hz AS INTEGER)) AS time_ns,
+       e.kind, f.name AS function, e.line, e.function_id
+FROM (
+    SELECT thread_id, start_tick AS tick, 'enter' AS kind, function_id, NULL AS line,
+           1 AS phase, depth AS nesting
+    FROM call_event
+    UNION ALL
+    SELECT thread_id, start_tick, 'enter', function_id, NULL, 1, depth FROM open_call
+    UNION ALL
+    SELECT thread_id, end_tick, 'exit', function_id, NULL,
+           CASE WHEN end_tick > start_tick THEN 0 ELSE 3 END, -depth
+    FROM call_event
+    UNION ALL
+    SELECT v.thread_id, v.tick, 'line', l.function_id, l.line, 2, v.rowid
+    FROM line_event v JOIN code_line l ON l.id = v.line_id
+) e
+CROSS JOIN recording r
+JOIN function f ON f.id = e.function_id
+ORDER BY e.tick, e.thread_id, e.phase, e.nesting;
+
+-- A call that never returned has finished = 0, and its duration so far.
+CREATE VIEW calls AS
+SELECT c.thread_id AS thread, f.name AS function, c.depth,
+       max(0, CAST((c.start_tick - r.start_tick) * 1e9 / r.tick_hz AS INTEGER)) AS start_ns,
+       c.duration_ns, c.function_id, c.finished
+FROM (
+    SELECT thread_id, function_id, depth, start_tick, duration_ns, 1 AS finished FROM call_event
+    UNION ALL
+    SELECT thread_id, function_id, depth, start_tick, duration_ns, 0 FROM open_call
+) c
+CROSS JOIN recording r
+JOIN function f ON f.id = c.function_id;
+
+CREATE VIEW threads AS
+SELECT id, pid, name, wall_ns, cpu_ns, tid FROM thread;
+
+CREATE VIEW skipped AS
+SELECT name, file, reason FROM skipped_function;
+
+CREATE VIEW repeats AS
+SELECT t.run, t.wall_ns, f.name AS function, t.calls, t.self_ns, t.total_ns, t.function_id
+FROM repeat_total t
+JOIN function f ON f.id = t.function_id;
+
+CREATE VIEW notices AS
+SELECT text FROM notice ORDER BY rowid;

@@ -1,0 +1,76 @@
+"""Bulk writes from integer arrays, in which -1 stands for NULL."""
+
+import sqlite3
+
+import numpy as np
+from numpy.typing import NDArray
+
+Rows = NDArray[np.int64]
+
+# One INSERT of many rows is about five times faster than as many INSERTs of one.
+_ROWS_PER_INSERT = 250
+# Bounds the memory of the Python integers that exist at one time.
+_ROWS_PER_BATCH = 40 * _ROWS_PER_INSERT
+
+
+class ArrayTable:
+    """A table of integers."""
+
+    def __init__(self, connection: sqlite3.Connection, name: str) -> None:
+        columns = connection.execute(
+            'SELECT name, "notnull", pk FROM pragma_table_info(?)', (name,)
+        ).fetchall()
+        self._connection = connection
+        self._name = name
+        self._width = len(columns)
+        # A row that changes threads must not be deleted by the thread that had it before.
+        self._key = [index for index, (column, _, pk) in enumerate(columns) if pk or column == "thread_id"]
+        self._delete = f"DELETE FROM {name} WHERE " + " AND ".join(f"{columns[i][0]} = ?" for i in self._key)
+        row = "(" + ",".join("?" if required else "nullif(?,-1)" for _, required, _ in columns) + ")"
+        # Under the default, ABORT, SQLite keeps a statement journal for each INSERT of several rows.
+        conflict = "REPLACE" if any(pk for _, _, pk in columns) else "FAIL"
+        self._insert_one = f"INSERT OR {conflict} INTO {name} VALUES {row}"
+        self._insert_many = self._insert_one + f",{row}" * (_ROWS_PER_INSERT - 1)
+        self._stored: dict[int, Rows] = {}
+
+    def append(self, rows: Rows) -> None:
+        self._check_shape(rows)
+        whole = len(rows) - len(rows) % _ROWS_PER_INSERT
+        for start in range(0, whole, _ROWS_PER_BATCH):
+            batch = rows[start : min(start + _ROWS_PER_BATCH, whole)]
+            self._connection.executemany(
+                self._insert_many, batch.reshape(-1, _ROWS_PER_INSERT * self._width).tolist()
+            )
+        self._connection.executemany(self._insert_one, rows[whole:].tolist())
+
+    def put(self, thread_id: int, rows: Rows) -> None:
+        """Make `rows` the thread's rows, writing only what differs from the last time."""
+        self._check_shape(rows)
+        rows = np.array(rows, dtype=np.int64).reshape(-1, self._width)
+        stored = self._stored.get(thread_id, rows[:0])
+        before, after = _match(stored[:, self._key], rows[:, self._key])
+        vanished = np.ones(len(stored), dtype=bool)
+        vanished[before] = False
+        changed = np.ones(len(rows), dtype=bool)
+        changed[after] = (stored[before] != rows[after]).any(axis=1)
+        self._connection.executemany(self._delete, stored[vanished][:, self._key].tolist())
+        self.append(rows[changed])
+        self._stored[thread_id] = rows
+
+    def forget(self, thread_id: int) -> None:
+        self._stored.pop(thread_id, None)
+
+    def _check_shape(self, rows: Rows) -> None:
+        if len(rows) and rows.shape[1:] != (self._width,):
+            raise ValueError(f"{self._name} has {self._width} columns, but the array's shape is {rows.shape}")
+
+
+def _match(old: Rows, new: Rows) -> tuple[NDArray[np.intp] | slice, NDArray[np.intp] | slice]:
+    """Where the keys that both arrays hold stand in each."""
+    if np.array_equal(old, new[: len(old)]):
+        return slice(len(old)), slice(len(old))
+    both = np.concatenate([old, new])
+    order = np.lexsort(both.T)  # stable, so of two equal keys the old one comes first
+    first, second = order[:-1], order[1:]
+    paired = (both[first] == both[second]).all(axis=1) & (first < len(old)) & (second >= len(old))
+    return first[paired], second[paired] - len(old)

@@ -1,0 +1,188 @@
+"""Hands out the ids of functions, lines and call sites, and stores what they stand for at the next commit."""
+
+import sqlite3
+from collections.abc import Callable, Hashable
+from pathlib import Path, PureWindowsPath
+from typing import NamedTuple
+
+from instrumenter.store.sources import SourceFinder
+from instrumenter.store.text import storable
+from instrumenter.symbols.model import Function, Module, SourceLine
+
+# A linker can fold hundreds of functions into one. The signature names them all.
+_ALIASES_NAMED = 4
+_FILES_NAMED = 5
+
+
+class _FunctionRow(NamedTuple):
+    id: int
+    module_id: int | None
+    name: str
+    signature: str
+    file_id: int | None = None
+    line: int | None = None
+    measured: bool = False
+    own: bool = False
+    also_inlined: bool = False
+
+
+class Catalog:
+    def __init__(self, sources: SourceFinder, notice: Callable[[str], None]) -> None:
+        self._sources = sources
+        self._notice = notice
+        self._modules: dict[str, int] = {}
+        self._binaries: dict[int | None, Path] = {}
+        self._files: dict[str, int] = {}
+        self._function_ids: dict[Hashable, int] = {}
+        self._functions: dict[int, _FunctionRow] = {}
+        self._lines: dict[tuple[int, SourceLine], int] = {}
+        self._sites: dict[tuple[int, SourceLine | None], int] = {}
+        self._files_with_text: set[str] = set()
+        self._new_modules: list[tuple[int, str, str, str | None]] = []
+        self._new_files: list[tuple[int, str, str]] = []
+        self._new_functions: dict[int, _FunctionRow] = {}
+        self._new_lines: list[tuple[int, int, int, int]] = []
+        self._new_sites: list[tuple[int, int, int | None, int | None]] = []
+        self._new_texts: list[tuple[str, Path | None]] = []
+
+    def function_id(self, module: Module | None, function: Function, *, measured: bool, own: bool) -> int:
+        """One id for each module path and address. A later call can raise `measured` and `own`."""
+        key = (module.image.path, function.address) if module else (None, function.address, function.name)
+        if key not in self._function_ids:
+            name, signature = _names(function)
+            self._add_function(
+                key,
+                _FunctionRow(
+                    len(self._functions) + 1,
+                    self._module_id(module) if module else None,
+                    storable(name),
+                    storable(signature),
+                    self._file_id(function.file) if function.file else None,
+                    function.line,
+                    also_inlined=function.also_inlined,
+                ),
+            )
+        row = self._raise(key, measured, own)
+        if function.file:
+            self._keep_text(function.file, row)
+        return row.id
+
+    def unknown_function_id(self, module_name: str, offset: int, *, measured: bool) -> int:
+        """An address in no known function."""
+        name = f"{module_name}+0x{offset:x}"
+        return self._bare_function_id(name, module_name, measured)
+
+    def named_function_id(self, name: str, *, measured: bool) -> int:
+        """A marker that stands in a stack for something else, such as "[cut stack]"."""
+        return self._bare_function_id(name, None, measured)
+
+    def line_id(self, function_id: int, source: SourceLine) -> int:
+        key = (function_id, source)
+        if key not in self._lines:
+            self._lines[key] = id = len(self._lines) + 1
+            self._new_lines.append((id, int(function_id), self._file_id(source.file), int(source.line)))
+        self._keep_text(source.file, self._functions[function_id])
+        return self._lines[key]
+
+    def call_site_id(self, caller_id: int, source: SourceLine | None) -> int:
+        key = (caller_id, source)
+        if key not in self._sites:
+            self._sites[key] = id = len(self._sites) + 1
+            place = (self._file_id(source.file), int(source.line)) if source else (None, None)
+            self._new_sites.append((id, int(caller_id), *place))
+        return self._sites[key]
+
+    def flush(self, connection: sqlite3.Connection) -> None:
+        connection.executemany("INSERT INTO module VALUES (?, ?, ?, ?)", self._new_modules)
+        connection.executemany("INSERT INTO source_file VALUES (?, ?, ?)", self._new_files)
+        connection.executemany(
+            "INSERT INTO function VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, 0)"
+            " ON CONFLICT (id) DO UPDATE SET measured = excluded.measured, own = excluded.own",
+            self._new_functions.values(),
+        )
+        connection.executemany("INSERT INTO code_line VALUES (?, ?, ?, ?)", self._new_lines)
+        connection.executemany("INSERT INTO call_site VALUES (?, ?, ?, ?)", self._new_sites)
+        self._store_texts(connection)
+        for pending in (
+            self._new_modules,
+            self._new_files,
+            self._new_functions,
+            self._new_lines,
+            self._new_sites,
+            self._new_texts,
+        ):
+            pending.clear()
+
+    def _bare_function_id(self, name: str, module_name: str | None, measured: bool) -> int:
+        if name not in self._function_ids:
+            module_id = self._add_module(module_name, module_name, None) if module_name else None
+            text = storable(name)
+            self._add_function(name, _FunctionRow(len(self._functions) + 1, module_id, text, text))
+        return self._raise(name, measured, own=False).id
+
+    def _add_function(self, key: Hashable, row: _FunctionRow) -> None:
+        self._function_ids[key] = row.id
+        self._functions[row.id] = self._new_functions[row.id] = row
+
+    def _raise(self, key: Hashable, measured: bool, own: bool) -> _FunctionRow:
+        row = self._functions[self._function_ids[key]]
+        if measured > row.measured or own > row.own:
+            row = row._replace(measured=bool(measured or row.measured), own=bool(own or row.own))
+            self._add_function(key, row)
+        return row
+
+    def _module_id(self, module: Module) -> int:
+        id = self._add_module(module.name, str(module.image.path), module.image.build_id)
+        self._binaries[id] = module.image.path
+        return id
+
+    def _add_module(self, name: str, path: str, build_id: str | None) -> int:
+        if path not in self._modules:
+            self._modules[path] = id = len(self._modules) + 1
+            self._new_modules.append((id, storable(name), storable(path), build_id))
+        return self._modules[path]
+
+    def _file_id(self, path: str) -> int:
+        if path not in self._files:
+            self._files[path] = id = len(self._files) + 1
+            self._new_files.append((id, storable(path), storable(PureWindowsPath(path).name)))
+        return self._files[path]
+
+    def _keep_text(self, file: str, user: _FunctionRow) -> None:
+        if user.measured and user.own and file not in self._files_with_text:
+            self._files_with_text.add(file)
+            self._new_texts.append((file, self._binaries.get(user.module_id)))
+
+    def _store_texts(self, connection: sqlite3.Connection) -> None:
+        newer = []
+        for file, binary in self._new_texts:
+            source = self._sources.read(file, binary)
+            if source is None:
+                continue
+            file_id = self._files[file]
+            connection.executemany(
+                "INSERT INTO source_text VALUES (?, ?, ?)",
+                ((file_id, number, text) for number, text in enumerate(source.lines, 1)),
+            )
+            if source.rivals:
+                self._notice(
+                    f"{file} could be {source.path} or {source.rivals[0]}; the first is shown. "
+                    "Give a narrower --source-dir to choose."
+                )
+            if source.newer_than_binary:
+                newer.append(source.path.name)
+        if newer:
+            self._notice(
+                f"Source newer than the program: {_some(newer, _FILES_NAMED, ', ')}. "
+                "If it was edited, figures may stand beside the wrong lines; rebuild and run again."
+            )
+
+
+def _names(function: Function) -> tuple[str, str]:
+    names = list(dict.fromkeys([function.name, *(alias.name for alias in function.aliases)]))
+    return _some(names, _ALIASES_NAMED, " / "), " / ".join([function.signature, *names[1:]])
+
+
+def _some(names: list[str], most: int, separator: str) -> str:
+    rest = len(names) - most
+    return separator.join(names[:most]) + (f" and {rest} more" if rest > 0 else "")

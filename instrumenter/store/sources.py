@@ -1,0 +1,123 @@
+"""Finds and reads the source files that debug information names, wherever they have moved."""
+
+import codecs
+import os
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path, PureWindowsPath
+
+MAX_SOURCE_BYTES = 64 << 20
+# Checkouts and archives write their files within moments of each other, in any order.
+_CLOCK_SLACK_S = 2
+
+
+@dataclass(frozen=True)
+class Source:
+    path: Path
+    lines: list[str]
+    rivals: Sequence[Path]  # files that match the recorded path as well, and hold other text
+    newer_than_binary: bool
+
+
+class SourceFinder:
+    def __init__(self, directory: Path, source_dirs: Sequence[str], *, ignore_case: bool) -> None:
+        self._directory = directory
+        self._source_dirs = [directory / folder for folder in source_dirs]
+        self._ignore_case = ignore_case
+
+    def read(self, recorded: str, binary: Path | None) -> Source | None:
+        parts = [part for part in re.split(r"[\\/]", recorded) if part not in ("", ".")]
+        if not parts:
+            return None
+        try:
+            found = (
+                self._at_recorded_path(recorded) or self._in_source_dirs(parts) or self._beside(binary, parts)
+            )
+            if not found or found[0].stat().st_size > MAX_SOURCE_BYTES:
+                return None
+            path, *others = found
+            data = path.read_bytes()
+            return Source(
+                path,
+                _decode_lines(data),
+                [other for other in others if other.read_bytes() != data],
+                binary is not None and _is_newer(path, binary),
+            )
+        except OSError:
+            return None
+
+    def _at_recorded_path(self, recorded: str) -> list[Path]:
+        windows = PureWindowsPath(recorded)
+        if os.name != "nt" and windows.drive:
+            # Wine shows the host's root as Z:, and keeps its other drives in the prefix.
+            prefix = Path(os.environ.get("WINEPREFIX") or os.path.expanduser("~/.wine"))
+            drive = windows.drive.lower()
+            return self._below(
+                Path("/") if drive == "z:" else prefix / "dosdevices" / drive, windows.parts[1:]
+            )
+        for spelling in (recorded, recorded.replace("\\", "/")):
+            path = self._directory / spelling
+            if found := self._below(Path(path.anchor), path.parts[bool(path.anchor) :]):
+                return found
+        return []
+
+    def _in_source_dirs(self, parts: Sequence[str]) -> list[Path]:
+        candidates = self._by_name.get(self._fold(parts[-1]), [])
+        scores = [self._shared_tail(candidate.parts, parts) for candidate in candidates]
+        best = max(scores, default=0)
+        return [path for path, score in zip(candidates, scores, strict=True) if score == best]
+
+    def _beside(self, binary: Path | None, parts: Sequence[str]) -> list[Path]:
+        if binary:
+            for start in range(len(parts)):
+                if found := self._below(binary.parent, parts[start:]):
+                    return found
+        return []
+
+    def _below(self, folder: Path, parts: Sequence[str]) -> list[Path]:
+        path = folder.joinpath(*parts)
+        if self._ignore_case and not os.path.isfile(path):
+            path = folder
+            for part in parts:
+                if not os.path.isdir(path):
+                    return []
+                if not os.path.exists(path / part):
+                    part = next((name for name in os.listdir(path) if name.lower() == part.lower()), part)
+                path /= part
+        return [path] if os.path.isfile(path) else []
+
+    @cached_property
+    def _by_name(self) -> dict[str, list[Path]]:
+        index = defaultdict(list)
+        for root in self._source_dirs:
+            for folder, subfolders, names in os.walk(root):
+                subfolders[:] = sorted(name for name in subfolders if name != ".git")
+                for name in names:
+                    if os.path.isfile(path := Path(folder, name)):
+                        index[self._fold(name)].append(path)
+        return index
+
+    def _shared_tail(self, one: Sequence[str], other: Sequence[str]) -> int:
+        same = [self._fold(a) == self._fold(b) for a, b in zip(reversed(one), reversed(other), strict=False)]
+        return [*same, False].index(False)
+
+    def _fold(self, name: str) -> str:
+        return name.lower() if self._ignore_case else name
+
+
+def _is_newer(source: Path, binary: Path) -> bool:
+    return binary.exists() and source.stat().st_mtime > binary.stat().st_mtime + _CLOCK_SLACK_S
+
+
+def _decode_lines(data: bytes) -> list[str]:
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):  # as Visual Studio can save
+        data = data.decode("utf-16", "replace").encode()
+    # Split as bytes: str.splitlines also breaks at form feeds, which compilers do not count as lines.
+    lines = data.removeprefix(codecs.BOM_UTF8).splitlines()
+    try:
+        return [line.decode("utf-8") for line in lines]
+    except UnicodeDecodeError:
+        return [line.decode("latin-1") for line in lines]

@@ -1,0 +1,115 @@
+"""Builds real programs from the distribution's source packages, and keeps them between runs.
+
+`python -m benchmarks.subjects` builds them ahead of time. It needs no root.
+"""
+
+import fcntl
+import hashlib
+import os
+import platform
+import shutil
+import subprocess
+from collections.abc import Callable
+from pathlib import Path
+
+WORKLOADS = Path(__file__).resolve().parent / "workloads"
+STORE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "instrumenter-tests")
+PYTHON = Path("/usr/bin/python3.11")
+
+
+class BuildError(Exception):
+    """A subject could not be downloaded or compiled."""
+
+
+def lua() -> Path:
+    # By default Lua takes seeds from addresses and the time, so no two runs would make the same calls.
+    repeatable = ["-Dluai_makeseed(L)=0", "-Dl_randomizePivot()=0", "-DSTRCACHE_N=1", "-DSTRCACHE_M=2"]
+    flags = ["-O2", "-g", "-DLUA_USE_LINUX", *repeatable]
+
+    def make(folder: Path) -> None:
+        sources = sorted(path for path in _unpack("lua5.4", folder).glob("src/*.c") if path.name != "luac.c")
+        _run(folder, "gcc", *flags, *sources, "-lm", "-ldl", "-o", "lua")
+
+    return _kept("lua", flags, make) / "lua"
+
+
+def sqlite() -> Path:
+    flags = ["-O2", "-g"]
+
+    def make(folder: Path) -> None:
+        _run(folder, _unpack("sqlite3", folder) / "configure", "--disable-tcl")
+        _run(folder, "make", "sqlite3.c", "shell.c")
+        _run(folder, "gcc", *flags, "shell.c", "sqlite3.c", "-lm", "-ldl", "-lpthread", "-o", "sqlite3")
+
+    return _kept("sqlite", flags, make) / "sqlite3"
+
+
+def workload(source: str) -> Path:
+    """One of our own programs in workloads/, built at -O2."""
+    path = WORKLOADS / source
+    command = ["gcc" if path.suffix == ".c" else "g++", "-O2", "-g", "-pthread", str(path), "-o", path.stem]
+    return _kept(path.stem, [*command, path.read_text()], lambda folder: _run(folder, *command)) / path.stem
+
+
+def lua_command(scale: int) -> list[str]:
+    """Lua running a script whose work grows with the scale; 1 takes about 10 ms."""
+    return [str(lua()), str(WORKLOADS / "mixed.lua"), str(scale)]
+
+
+def sqlite_command(scale: int) -> list[str]:
+    """The SQLite shell running a script whose work grows with the scale; 1 takes about 10 ms."""
+    size = f"CREATE TEMP VIEW size AS SELECT {1000 * scale} AS orders"
+    return [str(sqlite()), "-init", os.devnull, "-batch", ":memory:", size, f".read '{WORKLOADS}/orders.sql'"]
+
+
+def python_command(scale: int) -> list[str]:
+    return [str(PYTHON), "-I", "-S", str(WORKLOADS / "lists.py"), str(scale)]
+
+
+def _kept(name: str, recipe: list[str], make: Callable[[Path], object]) -> Path:
+    """The folder that `make` filled, built again only when the recipe changes."""
+    folder = STORE / f"{name}-{hashlib.sha256(repr(recipe).encode()).hexdigest()[:8]}"
+    STORE.mkdir(parents=True, exist_ok=True)
+    with (STORE / f"{name}.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (folder / "finished").exists():
+            shutil.rmtree(folder, ignore_errors=True)
+            folder.mkdir()
+            make(folder)
+            (folder / "finished").touch()
+    return folder
+
+
+def _unpack(package: str, folder: Path) -> Path:
+    """Downloads a source package from the mirror that this machine's apt already uses."""
+    release = platform.freedesktop_os_release()["VERSION_CODENAME"]
+    query = ["--no-release-info", "--format", "$(REPO_URI)", f"Release: {release}", "Component: main"]
+    mirrors = _run(folder, "apt-get", "indextargets", *query).split()
+    if not mirrors:
+        raise BuildError(f"apt has no mirror for {release}, so the source of {package} cannot be fetched")
+    state = folder / "apt"
+    (state / "lists/partial").mkdir(parents=True)
+    (state / "sources.list").write_text(f"deb-src {mirrors[0]} {release} main\n")
+    settings = [
+        f"Dir::Etc::SourceList={state}/sources.list",
+        f"Dir::Etc::SourceParts={state}/none",
+        f"Dir::State::Lists={state}/lists",
+        f"Dir::Cache={state}",
+    ]
+    apt = ["apt-get", *(word for setting in settings for word in ("-o", setting))]
+    _run(state, *apt, "update")
+    _run(state, *apt, "source", "--download-only", package)
+    _run(folder, "dpkg-source", "--skip-patches", "-x", next(state.glob("*.dsc")), "source")
+    shutil.rmtree(state)
+    return folder / "source"
+
+
+def _run(folder: Path, *argv: str | Path) -> str:
+    done = subprocess.run(["nice", *argv], cwd=folder, capture_output=True, text=True, errors="replace")
+    if done.returncode:
+        raise BuildError(f"{argv[0]} failed in {folder}:\n{done.stderr}")
+    return done.stdout
+
+
+if __name__ == "__main__":
+    print(lua(), sqlite(), sep="\n")

@@ -1,0 +1,102 @@
+"""The ptrace calls that we need. A 64-bit tracer sees a 32-bit thread through the same register names."""
+
+import ctypes
+import os
+import signal
+
+_TRACEME, _CONT, _SINGLESTEP, _GETREGS, _SETREGS, _DETACH = 0, 7, 9, 12, 13, 17
+_SEIZE, _INTERRUPT, _GETSIGMASK, _SETSIGMASK = 0x4206, 0x4207, 0x420A, 0x420B
+_EVENT_STOP = 128
+WAIT_ALL = 0x40000000
+
+_libc = ctypes.CDLL(None, use_errno=True)
+_libc.ptrace.restype = ctypes.c_long
+_libc.ptrace.argtypes = [ctypes.c_long, ctypes.c_long, ctypes.c_void_p, ctypes.c_void_p]
+
+_REGISTER_NAMES = (
+    "r15 r14 r13 r12 rbp rbx r11 r10 r9 r8 rax rcx rdx rsi rdi orig_rax rip cs eflags rsp ss "
+    "fs_base gs_base ds es fs gs"
+)
+
+
+class Registers(ctypes.Structure):
+    _fields_ = [(name, ctypes.c_uint64) for name in _REGISTER_NAMES.split()]
+
+
+def _request(request: int, tid: int, address: int = 0, data: int = 0) -> None:
+    if _libc.ptrace(request, tid, address, data) == -1:
+        code = ctypes.get_errno()
+        raise OSError(code, os.strerror(code))
+
+
+def trace_me() -> None:
+    _request(_TRACEME, 0)
+
+
+def seize(tid: int) -> None:
+    _request(_SEIZE, tid)
+
+
+def interrupt(tid: int) -> None:
+    _request(_INTERRUPT, tid)
+
+
+def resume(tid: int, pending_signal: int = 0) -> None:
+    _request(_CONT, tid, 0, pending_signal)
+
+
+def step(tid: int) -> None:
+    _request(_SINGLESTEP, tid)
+
+
+def detach(tid: int, pending_signal: int = 0) -> None:
+    _request(_DETACH, tid, 0, pending_signal)
+
+
+def registers(tid: int) -> Registers:
+    values = Registers()
+    _request(_GETREGS, tid, 0, ctypes.addressof(values))
+    return values
+
+
+def set_registers(tid: int, values: Registers) -> None:
+    _request(_SETREGS, tid, 0, ctypes.addressof(values))
+
+
+def signal_mask(tid: int) -> int:
+    mask = ctypes.c_uint64()
+    _request(_GETSIGMASK, tid, ctypes.sizeof(mask), ctypes.addressof(mask))
+    return mask.value
+
+
+def set_signal_mask(tid: int, bits: int) -> None:
+    mask = ctypes.c_uint64(bits)
+    _request(_SETSIGMASK, tid, ctypes.sizeof(mask), ctypes.addressof(mask))
+
+
+def wait_for_stop(tid: int) -> int:
+    """The signal that stopped the thread, or 0 after `interrupt`.
+
+    Raises ProcessLookupError if it ended instead, and leaves its exit status to be collected.
+    """
+    event = os.waitid(os.P_PID, tid, os.WEXITED | os.WSTOPPED | os.WNOWAIT | WAIT_ALL)
+    if event is None or event.si_code not in (os.CLD_TRAPPED, os.CLD_STOPPED):
+        raise ProcessLookupError(tid)
+    _, status = os.waitpid(tid, WAIT_ALL | os.WUNTRACED)
+    return 0 if status >> 16 == _EVENT_STOP else os.WSTOPSIG(status)
+
+
+def stop(tid: int) -> None:
+    """Take hold of a running thread. Signals that arrive first are delivered as usual."""
+    seize(tid)
+    interrupt(tid)
+    while pending := wait_for_stop(tid):
+        resume(tid, pending)
+        interrupt(tid)
+
+
+def run_to_trap(tid: int) -> Registers:
+    resume(tid)
+    while (pending := wait_for_stop(tid)) != signal.SIGTRAP:
+        resume(tid, pending)
+    return registers(tid)

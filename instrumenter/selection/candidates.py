@@ -1,0 +1,69 @@
+"""A module's functions as patterns see them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from instrumenter.selection.patterns import FilePattern, FunctionPattern, Match, pascal_unit_of
+from instrumenter.selection.third_party import is_runtime_name, is_third_party_source
+from instrumenter.symbols.model import Function, FunctionList, InlinedFunction, Module
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """One definition in the source. A function into which the linker folded others has several."""
+
+    function: Function | InlinedFunction
+    names: tuple[tuple[str, str], ...]  # each name with its signature
+    file: str | None
+    unit: str | None
+    third_party: bool
+
+
+Matches = dict[Candidate, Match]
+
+
+def candidates_of(listed: FunctionList, fileless_is_runtime: bool) -> list[Candidate]:
+    candidates = []
+
+    def add(
+        function: Function | InlinedFunction, names: list[tuple[str, str]], file: str | None, unit: str | None
+    ) -> None:
+        if file or unit:
+            third_party = is_third_party_source(file, unit)
+        else:
+            third_party = fileless_is_runtime or is_runtime_name(names[0][0])
+        candidates.append(Candidate(function, tuple(names), file, unit, third_party))
+
+    for function in listed.functions:
+        other_names = [(alias.name, alias.name) for alias in function.aliases if not alias.file]
+        add(function, [(function.name, function.signature), *other_names], function.file, function.unit)
+        for alias in function.aliases:
+            if alias.file:
+                add(function, [(alias.name, alias.name)], alias.file, None)
+    for inlined in listed.inlined:
+        add(inlined, [(inlined.name, inlined.name)], inlined.file, None)
+    return candidates
+
+
+def links_runtime_without_lines(module: Module) -> bool:
+    """Windows programs link much of their runtime in, so where the user's code has lines, the rest is that."""
+    return module.image.system == "windows" and not all(map(is_third_party_source, module.source_files()))
+
+
+def match_all(
+    pattern: FilePattern | FunctionPattern, candidates: Sequence[Candidate], ignore_case: bool
+) -> Matches:
+    if isinstance(pattern, FilePattern):
+        return {
+            each: match for each in candidates if (match := pattern.match(each.file, each.unit, ignore_case))
+        }
+    matches = {}
+    for each in candidates:
+        is_pascal = bool(each.unit or (each.file and pascal_unit_of(each.file)))
+        if match := max(pattern.match(*names, ignore_case or is_pascal) for names in each.names):
+            matches[each] = match
+    # Only the best kind of match counts: an `f(char*)` that exists is no glob, and `run` is not `Job::run`.
+    # A library's function must not hide the user's in that way.
+    own = [match for each, match in matches.items() if not each.third_party]
+    best = max(own or matches.values(), default=Match.NONE)
+    return {each: match for each, match in matches.items() if match >= best}

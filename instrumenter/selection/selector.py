@@ -1,0 +1,240 @@
+"""Applies the selection options to one module after another."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+
+from instrumenter.options import Options
+from instrumenter.selection.candidates import (
+    Candidate,
+    Matches,
+    candidates_of,
+    links_runtime_without_lines,
+    match_all,
+)
+from instrumenter.selection.globs import split_function_list, split_list
+from instrumenter.selection.patterns import (
+    FilePattern,
+    FunctionPattern,
+    Match,
+    ModulePattern,
+    Pattern,
+    pascal_unit_of,
+)
+from instrumenter.selection.suggestions import describe_unmatched
+from instrumenter.selection.third_party import is_system_library, is_third_party_source
+from instrumenter.symbols.model import Function, FunctionList, InlinedFunction, Module
+
+# In `ModuleSelection.removed`, beside keys such as "--exclude dx*".
+THIRD_PARTY = "third-party code"
+
+
+@dataclass(frozen=True)
+class ModuleSelection:
+    module: Module
+    functions: tuple[Function, ...]
+    inlined: tuple[InlinedFunction, ...]  # selected, but inlined everywhere
+    removed: Mapping[str, int]  # how many functions each exclusion took out
+    _selects_file: Callable[[str], bool] = field(repr=False, compare=False)
+
+    def counts_lines_of(self, file: str) -> bool:
+        """Whether code inlined from this file keeps its own lines, or belongs to the line that used it."""
+        return self._selects_file(file)
+
+
+class Selector:
+    """Offer it the program first, then its own libraries, then the system's.
+
+    A pattern reaches into third-party code only while it has matched none of the user's.
+    """
+
+    def __init__(self, options: Options, program: Path) -> None:
+        self._program = program
+        self._keep_third_party = options.third_party
+        self._only = [FilePattern("--only", text) for text in split_list(options.only)]
+        self._modules = [ModulePattern("--module", text) for text in split_list(options.module)]
+        self._functions = _function_patterns("--function", options.function)
+        self._inside = _function_patterns("--inside", options.inside)
+        self._excluded_files = [FilePattern("--exclude", text) for text in split_list(options.exclude)]
+        self._exclusions = (
+            *self._excluded_files,
+            *_function_patterns("--exclude-function", options.exclude_function),
+        )
+        self._inclusions = (*self._only, *self._functions, *self._inside)
+        self._matched: set[Pattern] = set()
+        self._matched_own: set[Pattern] = set()
+        self._inside_functions: set[Function] = set()
+        # For the messages.
+        self._module_names: set[str] = set()
+        self._seen: list[tuple[ModuleSelection, list[Candidate]]] = []
+
+    def wants(self, path: Path) -> bool:
+        """Whether a module could hold selected code, by its path alone."""
+        self._module_names.add(path.name)
+        if self._is_named(path):
+            return True
+        if not is_system_library(path, self._program):
+            return not self._modules or bool(self._inside)
+        searching = self._inside if self._modules else self._inclusions
+        return any(self._reaches_out(pattern) for pattern in searching)
+
+    def select(self, module: Module) -> ModuleSelection:
+        path, ignore_case = module.image.path, module.image.system == "windows"
+        is_system, is_named = is_system_library(path, self._program), self._is_named(path)
+        listed = self._list_functions(module) if self.wants(path) else FunctionList(())
+        candidates = candidates_of(listed, links_runtime_without_lines(module))
+        matches = {
+            each: match_all(each, candidates, ignore_case) for each in (*self._inclusions, *self._exclusions)
+        }
+        self._note_matches(module, matches, is_system)
+        keep_third_party = self._keep_third_party or (is_system and is_named)
+
+        def names_explicitly(pattern: Pattern, match: Match) -> bool:
+            return (match == Match.EXACT and not is_system) or bool(match and self._reaches_out(pattern))
+
+        def is_kept(candidate: Candidate, patterns: Sequence[FilePattern | FunctionPattern]) -> bool:
+            if (is_named or not is_system) and (keep_third_party or not candidate.third_party):
+                return True
+            return any(names_explicitly(each, matches[each].get(candidate, Match.NONE)) for each in patterns)
+
+        @cache
+        def selects_file(file: str) -> bool:
+            found = {pattern: pattern.match(file, None, ignore_case) for pattern in self._only}
+            if found and not any(found.values()):
+                return False
+            if any(pattern.match(file, None, ignore_case) for pattern in self._excluded_files):
+                return False
+            explicit = any(names_explicitly(pattern, match) for pattern, match in found.items())
+            return explicit or keep_third_party or not is_third_party_source(file)
+
+        chosen = {c.function for each in self._inside for c in matches[each] if is_kept(c, [each])}
+        self._inside_functions.update(function for function in chosen if isinstance(function, Function))
+        reasons: dict[Function | InlinedFunction, str] = {}
+        kinds = [kind for kind in (self._only, self._functions) if kind]
+        for candidate in candidates if is_named or not self._modules else ():
+            if not all(any(candidate in matches[pattern] for pattern in kind) for kind in kinds):
+                continue
+            if not is_kept(candidate, [*self._only, *self._functions]):
+                if not is_system:
+                    reasons[candidate.function] = THIRD_PARTY
+            elif exclusion := next((each for each in self._exclusions if candidate in matches[each]), None):
+                reasons[candidate.function] = f"{exclusion.option} {exclusion.text}"
+            else:
+                chosen.add(candidate.function)
+        removed = Counter(
+            why for each, why in reasons.items() if isinstance(each, Function) and each not in chosen
+        )
+        selection = ModuleSelection(
+            module,
+            tuple(function for function in listed.functions if function in chosen),
+            tuple(function for function in listed.inlined if function in chosen),
+            dict(removed),
+            selects_file,
+        )
+        self._seen.append((selection, candidates))
+        return selection
+
+    def is_own(self, module: Module, function: Function) -> bool:
+        if is_system_library(module.image.path, self._program):
+            return False
+        fileless_is_runtime = function.file is None and links_runtime_without_lines(module)
+        return not all(
+            each.third_party for each in candidates_of(FunctionList((function,)), fileless_is_runtime)
+        )
+
+    def is_inside(self, function: Function) -> bool:
+        """Whether --inside names the function. `select` settles this for the modules that it has seen."""
+        if function in self._inside_functions:
+            return True
+        candidates = candidates_of(FunctionList((function,)), False)
+        unsettled = (pattern for pattern in self._inside if pattern not in self._matched)
+        return any(match_all(pattern, candidates, _is_windows(self._program)) for pattern in unsettled)
+
+    def unmatched(self) -> list[str]:
+        """A message for each pattern that has matched nothing in the modules seen so far."""
+        patterns = (*self._modules, *self._inclusions, *self._exclusions)
+        return [self._describe(pattern) for pattern in patterns if pattern not in self._matched]
+
+    def explain_empty(self) -> str:
+        """Why nothing is selected, and what to do about it."""
+        own = [selection for selection, _ in self._seen if self._is_offered(selection.module.image.path)]
+        problems = [selection.module.problem for selection in own if selection.module.problem]
+        if own and not any(selection.module.has_symbols for selection in own):
+            return "\n".join(problems)
+        for kind in (self._modules, self._only, self._functions):
+            if kind and self._matched.isdisjoint(kind):
+                return "\n".join([*map(self._describe, kind), *problems[:3]])
+        removed = sum((Counter(selection.removed) for selection in own), Counter[str]())
+        if removed:
+            counts = ", ".join(
+                f"{count} by {reason}" for reason, count in removed.items() if reason != THIRD_PARTY
+            )
+            if counts:
+                return f"every selected function was excluded: {counts}. Exclude less."
+            return "\n".join(
+                ["the selection holds only third-party code. Add --third-party to keep it.", *problems[:3]]
+            )
+        if inlined := [function.name for selection, _ in self._seen for function in selection.inlined]:
+            names = ", ".join(inlined[:3]) + (f" and {len(inlined) - 3} more" if len(inlined) > 3 else "")
+            return (
+                f"every selected function was inlined into its callers: {names}. "
+                "Select the callers too and add --lines, or build with -fno-inline."
+            )
+        if sum(map(bool, (self._modules, self._only, self._functions))) > 1:
+            return "no function matches all of the patterns; those of different kinds narrow each other. Drop one."
+        return "the selection defines no function that is in the program. Select the files that use its code."
+
+    def _list_functions(self, module: Module) -> FunctionList:
+        files = module.source_files()
+        # A Pascal unit's functions may lie in other files, or have none.
+        if not self._only or self._inside or not files or any(map(pascal_unit_of, files)):
+            return module.functions()
+        ignore_case = module.image.system == "windows"
+        return module.functions(lambda file: any(each.match(file, None, ignore_case) for each in self._only))
+
+    def _note_matches(
+        self, module: Module, matches: Mapping[FilePattern | FunctionPattern, Matches], is_system: bool
+    ) -> None:
+        ignore_case = module.image.system == "windows"
+        for pattern, found in matches.items():
+            third_party = {candidate.third_party for candidate in found}
+            if isinstance(pattern, FilePattern):
+                files = [file for file in module.source_files() if pattern.match(file, None, ignore_case)]
+                third_party.update(map(is_third_party_source, files))
+            if third_party:
+                self._matched.add(pattern)
+            if not is_system and (False in third_party or Match.EXACT in found.values()):
+                self._matched_own.add(pattern)
+
+    def _reaches_out(self, pattern: Pattern) -> bool:
+        return pattern.is_anchored and pattern not in self._matched_own
+
+    def _is_named(self, path: Path) -> bool:
+        ignore_case = _is_windows(self._program) or _is_windows(path)
+        naming = [pattern for pattern in self._modules if pattern.matches(path, ignore_case)]
+        self._matched.update(naming)
+        return bool(naming)
+
+    def _is_offered(self, path: Path) -> bool:
+        return self._is_named(path) if self._modules else not is_system_library(path, self._program)
+
+    def _describe(self, pattern: Pattern) -> str:
+        if isinstance(pattern, ModulePattern):
+            return describe_unmatched(pattern, self._module_names)
+        seen = [each for each in self._seen if self._is_offered(each[0].module.image.path)]
+        candidates = [candidate for _, listed in seen for candidate in listed]
+        if isinstance(pattern, FunctionPattern):
+            among = " of the selected files" if self._only and not self._inside else ""
+            return describe_unmatched(pattern, {name for each in candidates for name, _ in each.names}, among)
+        files = {file for selection, _ in seen for file in selection.module.source_files()}
+        return describe_unmatched(pattern, files | {each.unit for each in candidates if each.unit})
+
+
+def _function_patterns(option: str, typed: Sequence[str]) -> list[FunctionPattern]:
+    return [FunctionPattern(option, text) for text in split_function_list(typed)]
+
+
+def _is_windows(path: Path) -> bool:
+    return path.suffix.lower() in (".exe", ".dll", ".bpl")

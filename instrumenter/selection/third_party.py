@@ -1,0 +1,103 @@
+"""Tells the user's own code from that of the system, the compiler and its runtime."""
+
+import os
+import re
+from functools import lru_cache
+from pathlib import Path
+
+from instrumenter.selection.patterns import pascal_unit_of
+
+
+def _any_of(*expressions: str, flags: int = 0) -> re.Pattern[str]:
+    return re.compile("|".join(expressions), flags)
+
+
+# Each is searched for in a lower-case path with forward slashes.
+_SOURCES = _any_of(
+    # System headers, also those of a cross compiler's root
+    r"^(z:)?/usr/(local/)?include/|^(z:)?/usr/lib(32|64)?/(gcc|llvm|clang)[^/]*/|/sysroot/usr/include/",
+    r"/include/c\+\+/|/lib(64)?/(gcc|gcc-cross|clang)/[^/]+/(.*/)?include(-fixed)?/|^/nix/store/[^/]+/include/",
+    # The sources of runtimes that get linked in
+    r"(^|/)(libstdc\+\+-v3|libgcc|libsanitizer|libcxx|libcxxabi|compiler-rt)/|(^|/)sysdeps/(x86|i386|unix|generic)",
+    r"(^|/)csu/[^/]+$|/glibc-[\d.]+/|(^|/)crtstuff\.c$|/gcc/config/i386/",
+    # mingw
+    r"(^|/)mingw-w64-(crt|headers|libraries)/|-w64-mingw32/(sys-root/mingw/)?include/|/mingw-w64/include/",
+    r"/(mingw|mingw32|mingw64|ucrt64|clang64)/include/",
+    # Visual C++: its headers, STL, CRT, ATL and MFC, and the Windows SDK
+    r"/vc/tools/msvc/|/microsoft visual studio[^/]*/(.*/)?vc(98)?/|/windows kits/|/microsoft sdks/|/atlmfc/",
+    r"/vctools/|(^|/)minkernel/|(^|/)onecore/|/vcstartup/|/crt/(src|vcruntime)/|/sdk/inc/|/public/(sdk|shared)/",
+    # Rust: the standard library, its dependencies, and crates from a registry or from git
+    r"^/rustc/|^/rust/deps/|/lib/rustlib/|^library/(core|alloc|std|panic_\w+|unwind|backtrace)/",
+    r"/\.?cargo/(registry|git/checkouts)/|/registry/src/[^/]+-[0-9a-f]{16}/|^/usr/src/rustc-",
+    # Free Pascal, Lazarus and Delphi
+    r"/fpc(src|-?[\d.]+)?/(.*/)?(rtl|packages)/|(^|/)rtl/(inc|objpas|linux|unix|win|win32|win64|x86_64|i386)/",
+    r"/lazarus/([\d.]+/)?(lcl|components)/|/(embarcadero|borland|codegear)/[^/]+/([\d.]+/)?(source|include)/",
+)
+_PASCAL_UNITS = _any_of(
+    r"(System|Vcl|Winapi|FMX|FireDAC|Datasnap|Posix|IBX|Bde|Generics)\..*",
+    r"Data\.(DB.*|Sql.*|FmtBcd|(Win|Bind|Cloud)\..*)",
+    r"Xml\.(XML.*|adom.*|omni.*|(Win|Internal)\..*)|Web\.(HTTP.*|Web.*|Brkr.*|Win\..*)",
+    r"Soap\.(SOAP.*|WSDL.*|Invoke.*|Rio|OP.*|Encd.*|XSBuiltIns|IntfInfo|TypeTrans|HTTP.*|WebNode)",
+    r"REST\.(Client|Types|Json.*|Utils|Consts|HttpClient|Exception|BindSource|(Authenticator|Backend)\..*)",
+    r"(?-i:Id[A-Z]\w*)",
+    # Before Delphi XE2 the library's units had no scope; Free Pascal's still have none.
+    r"System|SysInit|SysUtils|SysConst|Classes|Types|TypInfo|Variants|VarUtils|RTLConsts|Math|StrUtils|DateUtils",
+    r"Contnrs|SyncObjs|IniFiles|Registry|Masks|Windows|Messages|ActiveX|ComObj|ComConst|CommCtrl|CommDlg|ShellAPI",
+    r"ShlObj|WinSock|WinSpool|WinInet|UxTheme|Themes|MultiMon|FlatSB|Imm|RichEdit|Forms|Controls|Graphics|StdCtrls",
+    r"ExtCtrls|ComCtrls|Dialogs|ExtDlgs|Menus|ActnList|StdActns|ImgList|Buttons|Grids|Clipbrd|Printers|ToolWin",
+    r"HelpIntfs|WinHelpViewer|DB|DBCtrls|DBGrids|DBClient|DBCommon|DBConsts|ADODB|FMTBcd|SqlTimSt",
+    r"ObjPas|FPIntRes|BaseUnix|Unix|UnixType|UnixUtil|CThreads|CMem|CTypes|LineInfo|LnfoDwrf|ExeInfo|HeapTrc|FGL",
+    r"SysInitPas|si_prc|si_c|si_dll",
+    flags=re.IGNORECASE,
+)
+# Without a source file, only the name can tell. C and C++ reserve the leading underscores to the runtime.
+_RUNTIME_NAMES = _any_of(
+    r"[<&*]*(mut |const |dyn )?(std|core|alloc|hashbrown|gimli|addr2line|miniz_oxide|rustc_demangle|adler2?)::",
+    r"<[^:]* as (std|core|alloc)::|(panic_unwind|panic_abort|compiler_builtins|ATL|Concurrency)::|rust_[a-z_]+$",
+    r"__|_[A-Z]|_(start|init|fini|dl_relocate_static_pie)$|(de)?register_tm_clones$|frame_dummy$",
+    r"(atexit|at_quick_exit|pthread_atfork)$|operator (new|delete)|(w?(main|WinMain)|_?DllMain)CRTStartup$",
+    r"(?i:fpc_)|(SYSTEM|SYSUTILS|OBJPAS|CLASSES|BASEUNIX|UNIX|SI_PRC)(_\$\$_|\$_\$)",
+)
+_SYSTEM_FOLDERS = _any_of(
+    r"^(/usr)?/lib(32|64|x32|exec)?/|^/nix/store/|^/snap/|/lib/rustlib/",
+    r"(^[a-z]:|/drive_c|/dosdevices/c:)/windows/|/wine/[^/]+-(windows|unix)/",
+)
+_SHARED_FOLDER = re.compile(r"(/usr)?/lib(32|64|x32|exec)?(/[^/]+-linux-[^/]+)?|.*/windows(/sys[^/]+)?")
+# These are the compiler's wherever they were copied to.
+_RUNTIME_LIBRARIES = _any_of(
+    r"(ld-linux.*|linux-(vdso|gate)|lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+|c\+\+(abi)?|unwind|gomp|omp|atomic))\.so.*",
+    r"lib([almt]san|ubsan|std-[0-9a-f]+|clang_rt.*)\.so.*|(lib)?frida-.*",
+    r"(lib(gcc_s_.*|stdc\+\+-6|winpthread-1|c\+\+|unwind|gomp-1|ssp-0)|std-[0-9a-f]+|ucrtbased?|api-ms-.*)\.dll",
+    r"((vcruntime|msvc[pr]|mfcm?|concrt|vcomp|vccorlib)\d+\w*|borlndmm|cc(32|64)\w*)\.dll",
+    r"(rtl|vcl[a-z]*|fmx[a-z]*|dbrtl|xmlrtl|soaprtl|firedac[a-z]*|indy[a-z]*)\d+\.bpl",
+)
+
+
+@lru_cache(maxsize=1 << 14)
+def is_third_party_source(file: str | None, unit: str | None = None) -> bool:
+    path = (file or "").replace("\\", "/")
+    if _SOURCES.search(path.lower()):
+        return True
+    # A generic's code lies in the unit that uses it, and is defined in the file that declares it.
+    unit = pascal_unit_of(path) or unit
+    if not unit or not _PASCAL_UNITS.fullmatch(unit):
+        return False
+    # The user may have a Types.pas too; the library's own comes with no folder, or with the vendor's.
+    return "." in unit or unit.startswith("Id") or not re.match("/|[A-Za-z]:", path)
+
+
+def is_runtime_name(name: str) -> bool:
+    return _RUNTIME_NAMES.match(name) is not None
+
+
+def is_system_library(path: Path, program: Path) -> bool:
+    real, real_program = (Path(os.path.realpath(each)).as_posix().lower() for each in (path, program))
+    if real == real_program:
+        return False
+    if _RUNTIME_LIBRARIES.fullmatch(path.name.lower()):
+        return True
+    # A program that is installed in a folder of its own keeps its libraries there.
+    home = real_program.rpartition("/")[0]
+    if home and real.startswith(home + "/") and not _SHARED_FOLDER.fullmatch(home):
+        return False
+    return _SYSTEM_FOLDERS.search(real) is not None

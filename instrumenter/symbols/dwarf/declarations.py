@@ -1,0 +1,95 @@
+"""What a function is called and where it is defined, which DWARF spreads over a chain of entries."""
+
+from typing import NamedTuple
+
+from instrumenter.symbols.dwarf.codes import At, Language, Tag
+from instrumenter.symbols.dwarf.line_program import LineProgram
+from instrumenter.symbols.dwarf.units import Entry, Unit
+from instrumenter.symbols.mangling import is_mangled
+
+_LONGEST_CHAIN = 16
+_SCOPES = frozenset({Tag.NAMESPACE, Tag.CLASS, Tag.STRUCTURE, Tag.UNION, Tag.ENUMERATION, Tag.SUBPROGRAM})
+
+
+class Declaration(NamedTuple):
+    symbol: str  # the linker's name, where the compiler gave it; else the plain name
+    name: str  # qualified, unless `symbol` is mangled and so says it better
+    file: str | None
+    line: int | None
+
+
+def origins(entry: Entry) -> list[Entry]:
+    """The entry, the abstract function that it is an instance of, and the declaration in its class."""
+    chain = [entry]
+    while origin := chain[-1].follow(At.ABSTRACT_ORIGIN) or chain[-1].follow(At.SPECIFICATION):
+        chain.append(origin)
+        if len(chain) > _LONGEST_CHAIN:
+            raise ValueError("entries refer to each other in a circle")
+    return chain
+
+
+class Declarations:
+    def __init__(self) -> None:
+        self._programs: dict[Unit, LineProgram | None] = {}
+        self._parents: dict[Unit, dict[int, int]] = {}
+
+    def line_program(self, unit: Unit) -> LineProgram | None:
+        unit = unit.skeleton
+        if unit not in self._programs:
+            offset = unit.root.number(At.STMT_LIST)
+            self._programs[unit] = None if offset is None else LineProgram(unit, offset)
+        return self._programs[unit]
+
+    def file(self, entry: Entry, attribute: int) -> str | None:
+        number = entry.number(attribute)
+        program = self.line_program(entry.unit)
+        if number is None or program is None or not 0 <= number < len(program.files):
+            return None
+        return program.files[number] or None
+
+    def of(self, chain: list[Entry]) -> Declaration:
+        """The nearest entry wins: a definition repeats only what differs from its declaration."""
+        symbol = name = file = line = None
+        for entry in chain:
+            symbol = symbol or entry.text(At.LINKAGE_NAME) or entry.text(At.MIPS_LINKAGE_NAME)
+            name = name or entry.text(At.NAME)
+            file = file or self.file(entry, At.DECL_FILE)
+            line = line or entry.number(At.DECL_LINE)
+        name = name or symbol or ""
+        symbol = symbol or name
+        if not is_mangled(symbol):
+            language = chain[-1].unit.root.number(At.LANGUAGE) or chain[0].unit.root.number(At.LANGUAGE)
+            if language not in Language.C:
+                name = ("." if language == Language.PASCAL else "::").join([*self._scopes(chain[-1]), name])
+            # gcc places a lambda's class, and not its operator().
+            if file is None and (parent := self._parent(chain[-1])):
+                file, line = self.file(parent, At.DECL_FILE), parent.number(At.DECL_LINE)
+        return Declaration(symbol, name, file, (line or None) if file else None)
+
+    def _scopes(self, entry: Entry) -> list[str]:
+        names: list[str] = []
+        while (parent := self._parent(entry)) and len(names) < 4 * _LONGEST_CHAIN:
+            chain = origins(parent)
+            unnamed = "(anonymous namespace)" if parent.tag == Tag.NAMESPACE else "{unnamed}"
+            names.append(next(filter(None, (link.text(At.NAME) for link in chain)), unnamed))
+            entry = chain[-1]
+        return names[::-1]
+
+    def _parent(self, entry: Entry) -> Entry | None:
+        unit = entry.unit
+        if unit not in self._parents:
+            self._parents[unit] = _enclosing_scopes(unit)
+        offset = self._parents[unit].get(entry.offset)
+        return None if offset is None else unit.entry(offset)
+
+
+def _enclosing_scopes(unit: Unit) -> dict[int, int]:
+    parents = {}
+    open_scopes: list[tuple[int, int]] = []
+    for offset, _, depth in unit.walk(unit.first_entry, _SCOPES):
+        while open_scopes and open_scopes[-1][0] >= depth:
+            open_scopes.pop()
+        if open_scopes:
+            parents[offset] = open_scopes[-1][1]
+        open_scopes.append((depth, offset))
+    return parents

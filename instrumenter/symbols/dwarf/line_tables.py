@@ -1,0 +1,100 @@
+"""Joins the rows of the line program with the tree of inlined calls."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator
+
+from instrumenter.symbols.dwarf.codes import At, Tag
+from instrumenter.symbols.dwarf.line_program import Rows
+from instrumenter.symbols.dwarf.reader import Reader
+from instrumenter.symbols.dwarf.subprograms import Subprogram, marks_statements
+from instrumenter.symbols.dwarf.units import Unit
+from instrumenter.symbols.model import LineSpan, LineTable, Range, SourceLine, Statement
+
+_FUNCTIONS = frozenset({Tag.SUBPROGRAM, Tag.INLINED_SUBROUTINE})
+Chain = tuple[SourceLine, ...]
+
+
+class _CallSites:
+    """For each address, the lines that called the code inlined there, outermost first."""
+
+    def __init__(self) -> None:
+        self._starts = [-1]
+        self._chains: list[Chain] = [()]
+
+    def paint(self, code: Range, chain: Chain) -> None:
+        first, last = bisect_left(self._starts, code.start), bisect_right(self._starts, code.end)
+        self._chains[first:last] = chain, self._chains[last - 1]
+        self._starts[first:last] = code
+
+    def split(self, start: int, end: int) -> Iterator[tuple[int, int, Chain]]:
+        index = bisect_right(self._starts, start)
+        while index < len(self._starts) and self._starts[index] < end:
+            yield start, self._starts[index], self._chains[index - 1]
+            start = self._starts[index]
+            index += 1
+        yield start, end, self._chains[index - 1]
+
+
+def read_line_table(reader: Reader, body: Subprogram) -> LineTable:
+    unit = reader.full_unit(body.unit) if body.entry else None
+    call_sites = _read_call_sites(reader, unit, body.entry) if unit else _CallSites()
+    spans: list[LineSpan] = []
+    statements = []
+    for code in sorted(body.ranges):
+        for start, end, source, is_statement in _rows(reader, body, code):
+            if is_statement:
+                statements.append(Statement(start, source))
+            if start >= end:
+                continue
+            for low, high, callers in call_sites.split(start, end):
+                chain = (*callers, source)
+                if low > code.start and spans and spans[-1].end == low and spans[-1].chain == chain:
+                    low = spans.pop().start
+                spans.append(LineSpan(low, high, chain))
+    return LineTable(tuple(spans), tuple(statements) if unit and marks_statements(unit) else None)
+
+
+def _rows(reader: Reader, body: Subprogram, code: Range) -> Iterator[tuple[int, int, SourceLine, bool]]:
+    position = code.start
+    while position < code.end and (candidates := reader.sequences_at(body.unit, position)):
+        rows = min(candidates, key=lambda rows: _distance(reader, body, rows))
+        addresses = rows.addresses
+        first = bisect_left(addresses, position)
+        if addresses[first : first + 1] != [position]:
+            first -= 1
+        stop = min(rows.end, code.end)
+        for row in range(first, bisect_left(addresses, stop)):
+            if source := reader.source_line(body.unit, rows.files[row], rows.lines[row]):
+                end = min(addresses[row + 1], stop) if row + 1 < len(addresses) else stop
+                begins_here = addresses[row] >= position
+                yield max(addresses[row], position), end, source, begins_here and bool(rows.statements[row])
+        position = rows.end
+
+
+def _distance(reader: Reader, body: Subprogram, rows: Rows) -> tuple[bool, int]:
+    """How far a sequence starts from the definition: functions that were folded each keep their own."""
+    source = reader.source_line(body.unit, rows.files[0], rows.lines[0])
+    elsewhere = source is None or source.file != body.declaration.file
+    return elsewhere, abs(rows.lines[0] - (body.declaration.line or 0))
+
+
+def _read_call_sites(reader: Reader, unit: Unit, offset: int) -> _CallSites:
+    call_sites = _CallSites()
+    # The open entries by depth. A chain of None marks a nested function, whose code is not ours.
+    enclosing: list[tuple[int, Chain | None]] = [(0, ())]
+    for child, _, depth in unit.walk(offset, _FUNCTIONS):
+        if not depth:
+            continue
+        while enclosing[-1][0] >= depth:
+            enclosing.pop()
+        entry, chain = unit.entry(child), enclosing[-1][1]
+        if chain is None or entry.tag == Tag.SUBPROGRAM:
+            enclosing.append((depth, None))
+            continue
+        file, line = reader.declarations.file(entry, At.CALL_FILE), entry.number(At.CALL_LINE)
+        if file and line:
+            chain = (*chain, SourceLine(file, line))
+        enclosing.append((depth, chain))
+        for code in reader.code.ranges(entry):
+            call_sites.paint(code, chain)
+    return call_sites

@@ -1,0 +1,88 @@
+"""The code that an entry covers."""
+
+from bisect import bisect_right
+from collections.abc import Iterator
+
+from instrumenter.symbols.dwarf.codes import At, Form
+from instrumenter.symbols.dwarf.units import Entry, Unit, Value
+from instrumenter.symbols.encoding import fixed, unsigned_leb
+from instrumenter.symbols.model import Image, Range
+
+_END, _BASE_INDEX, _INDEX_PAIR, _INDEX_LENGTH, _OFFSET_PAIR, _BASE, _START_END, _START_LENGTH = range(8)
+
+
+class CodeMap:
+    """Tells the image's code from what the linker dropped, which it leaves described at 0, 1 or -1."""
+
+    def __init__(self, image: Image) -> None:
+        self.link_base = image.link_base
+        self._ranges = sorted(image.code_ranges)
+        self._starts = [code.start for code in self._ranges]
+
+    def live(self, low: int, high: int) -> Range | None:
+        start, end = low - self.link_base, high - self.link_base
+        index = bisect_right(self._starts, start) - 1
+        inside = low > 1 and index >= 0 and start < end <= self._ranges[index].end
+        return Range(start, end) if inside else None
+
+    def ranges(self, entry: Entry) -> list[Range]:
+        """In the compiler's order, which has a function's entry point first."""
+        return [code for low, high in _stored_ranges(entry) if (code := self.live(low, high))]
+
+
+def _stored_ranges(entry: Entry) -> Iterator[tuple[int, int]]:
+    unit, values = entry.unit, entry.values
+    if At.RANGES in values:
+        base = unit.skeleton.root.values.get(At.LOW_PC)
+        read = _range_list if unit.version == 5 else _address_pairs
+        yield from read(unit, values[At.RANGES], unit.skeleton.address(base) if base else 0)
+    elif At.LOW_PC in values and At.HIGH_PC in values:
+        low = unit.address(values[At.LOW_PC])
+        form, high = values[At.HIGH_PC]
+        is_address = form == Form.ADDR or form in Form.ADDRESS_INDEXES
+        yield low, unit.address((form, high)) if is_address else low + high
+
+
+def _address_pairs(unit: Unit, value: Value, base: int) -> Iterator[tuple[int, int]]:
+    data, size = unit.skeleton.file.section(".debug_ranges"), unit.address_size
+    position = value[1]
+    if unit.skeleton is not unit:
+        position += unit.skeleton.root.number(At.GNU_RANGES_BASE) or 0
+    dropped = False
+    while True:
+        low, position = fixed(data, position, size)
+        high, position = fixed(data, position, size)
+        if low == high == 0:
+            return
+        if low == (1 << 8 * size) - 1:
+            base, dropped = high, high == 1
+        elif not dropped:
+            yield base + low, base + high
+
+
+def _range_list(unit: Unit, value: Value, base: int) -> Iterator[tuple[int, int]]:
+    data, size = unit.file.section(".debug_rnglists"), unit.address_size
+    form, position = value
+    if form == Form.RNGLISTX:
+        table = unit.root.number(At.RNGLISTS_BASE) or 2 * unit.offset_size + 4
+        position = table + fixed(data, table + position * unit.offset_size, unit.offset_size)[0]
+    dropped = False  # offsets from a dropped function's base could reach live code
+    while (kind := data[position]) != _END:
+        if kind > _START_LENGTH:
+            raise ValueError(f"unknown kind of range {kind}")
+        first, position = (
+            fixed(data, position + 1, size) if kind >= _BASE else unsigned_leb(data, position + 1)
+        )
+        if kind <= _INDEX_LENGTH:
+            first = unit.indexed_address(first)
+        if kind in (_BASE, _BASE_INDEX):
+            base, dropped = first, first == 0
+            continue
+        second, position = fixed(data, position, size) if kind == _START_END else unsigned_leb(data, position)
+        if kind == _OFFSET_PAIR:
+            if not dropped:
+                yield base + first, base + second
+        elif kind in (_INDEX_LENGTH, _START_LENGTH):
+            yield first, first + second
+        else:
+            yield first, unit.indexed_address(second) if kind == _INDEX_PAIR else second

@@ -1,0 +1,189 @@
+"""Decodes units on demand, and remembers the results within a run and between runs."""
+
+import json
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from instrumenter import cache
+from instrumenter.symbols.dwarf.codes import At, Language, Tag, UnitType
+from instrumenter.symbols.dwarf.declarations import Declaration, Declarations
+from instrumenter.symbols.dwarf.line_program import Rows, full_path
+from instrumenter.symbols.dwarf.ranges import CodeMap
+from instrumenter.symbols.dwarf.subprograms import Subprogram, UnitContents, read_contents
+from instrumenter.symbols.dwarf.units import DebugFile, Sections, Unit
+from instrumenter.symbols.model import Range, SourceLine
+
+# Given the path that the compiler recorded and the unit's id, the files that may hold a split unit.
+SplitFinder = Callable[[str, int], Iterator[Sections]]
+
+# A smaller unit decodes about as fast as a cache entry is written.
+_WORTH_CACHING = 16 << 10
+
+
+class UnitSummary(NamedTuple):
+    size: int
+    files: list[int]  # by file number, positions in Index.files
+    ranges: list[Range]
+    split_file: str | None
+
+
+class Index(NamedTuple):
+    files: list[str]
+    units: dict[int, UnitSummary]
+
+
+class Reader:
+    def __init__(
+        self, file: DebugFile, code: CodeMap, find_split: SplitFinder | None, cache_key: str
+    ) -> None:
+        self._file = file
+        self.code = code
+        self._find_split = find_split
+        self._cache_key = cache_key
+        self.declarations = Declarations()
+        self._full_units: dict[int, Unit | None] = {}
+        self._contents: dict[int, UnitContents] = {}
+        self._sequences: dict[int, list[Rows]] = {}
+
+    @cached_property
+    def index(self) -> Index:
+        files, units = self._remembered("index", self._read_index)
+        return Index(
+            files,
+            {
+                offset: UnitSummary(size, numbers, [Range(*code) for code in ranges], split_file)
+                for offset, (size, numbers, ranges, split_file) in units
+            },
+        )
+
+    def units_at(self, address: int) -> list[int]:
+        """Several units claim the code of an inline function, or of functions that were folded."""
+        ranges, reach = self._unit_ranges
+        index = bisect_left(ranges, (address + 1,)) - 1
+        units = set()
+        while index >= 0 and reach[index] > address:
+            if ranges[index][1] > address:
+                units.add(ranges[index][2])
+            index -= 1
+        return sorted(units)
+
+    def full_unit(self, offset: int) -> Unit | None:
+        """The unit with its entries; None when they are in a .dwo file that is missing."""
+        if offset not in self._full_units:
+            skeleton = self._file.unit(offset)
+            path = self.index.units[offset].split_file
+            self._full_units[offset] = self._split_unit(skeleton, path) if path else skeleton
+        return self._full_units[offset]
+
+    def contents(self, offset: int) -> UnitContents:
+        if offset not in self._contents:
+            self._contents[offset] = self._load_contents(offset)
+        return self._contents[offset]
+
+    def sequences_at(self, offset: int, address: int) -> list[Rows]:
+        """A unit's rows around an address: more than one sequence where functions were folded."""
+        if offset not in self._sequences:
+            stored = self._remembered(
+                f"lines {offset}",
+                lambda: self._read_sequences(self._file.unit(offset)),
+                self.index.units[offset].size,
+            )
+            self._sequences[offset] = sorted((Rows(*rows) for rows in stored), key=_first_address)
+        sequences = self._sequences[offset]
+        last = bisect_right(sequences, address, key=_first_address)
+        if not last:
+            return []
+        first = bisect_left(sequences, _first_address(sequences[last - 1]), key=_first_address)
+        return [rows for rows in sequences[first:last] if address < rows.end]
+
+    def source_line(self, offset: int, file: int, line: int) -> SourceLine | None:
+        files = self.index.units[offset].files
+        path = self.index.files[files[file]] if file < len(files) else ""
+        return SourceLine(path, line) if path and 0 < line < 1 << 31 else None
+
+    def first_line(self, offset: int, address: int) -> SourceLine | None:
+        """The line of the first row that is exactly at an address."""
+        for rows in self.sequences_at(offset, address):
+            row = bisect_left(rows.addresses, address)
+            if rows.addresses[row : row + 1] == [address]:
+                return self.source_line(offset, rows.files[row], rows.lines[row])
+        return None
+
+    def _read_index(self) -> tuple[list[str], list[tuple[int, UnitSummary]]]:
+        files: dict[str, int] = {}
+        units = []
+        for offset in self._file.unit_offsets:
+            unit = self._file.unit(offset)
+            root = unit.root
+            if unit.type == UnitType.TYPE or root.tag == Tag.PARTIAL_UNIT:
+                continue
+            program = self.declarations.line_program(unit)
+            numbers = [files.setdefault(path, len(files)) for path in program.files] if program else []
+            ranges = self.code.ranges(root)
+            if root.number(At.LANGUAGE) == Language.PASCAL:  # its bounds do not survive smart linking
+                ranges = [Range(rows.addresses[0], rows.end) for rows in self._read_sequences(unit)]
+            split_name = root.text(At.DWO_NAME) or root.text(At.GNU_DWO_NAME)
+            split_file = split_name and full_path(root.text(At.COMP_DIR) or "", split_name)
+            units.append((offset, UnitSummary(unit.end - offset, numbers, ranges, split_file)))
+        return list(files), units
+
+    def _read_sequences(self, unit: Unit) -> list[Rows]:
+        program = self.declarations.line_program(unit)
+        return list(program.sequences(self.code)) if program else []
+
+    def _split_unit(self, skeleton: Unit, path: str) -> Unit | None:
+        for sections in self._find_split(path, skeleton.split_id or 0) if self._find_split else ():
+            file = DebugFile(sections)
+            for unit in map(file.unit, file.unit_offsets):
+                if unit.type != UnitType.SPLIT_TYPE and unit.split_id == skeleton.split_id:
+                    unit.skeleton = skeleton
+                    return unit
+        return None
+
+    def _load_contents(self, offset: int) -> UnitContents:
+        def read() -> UnitContents:
+            unit = self.full_unit(offset)
+            if unit is None:
+                return UnitContents((), (), ())
+            return read_contents(unit, self.code, self.declarations, lambda at: self.first_line(offset, at))
+
+        size = self.index.units[offset].size
+        if self.index.units[offset].split_file:
+            unit = self.full_unit(offset)
+            size = unit.end - unit.offset if unit else 0
+        subprograms, inlined, dropped = self._remembered(f"unit {offset}", read, size)
+        return UnitContents(
+            tuple(
+                Subprogram(Declaration(*declaration), tuple(Range(*code) for code in ranges), *rest)
+                for declaration, ranges, *rest in subprograms
+            ),
+            tuple(Declaration(*declaration) for declaration in inlined),
+            tuple(Declaration(*declaration) for declaration in dropped),
+        )
+
+    def _remembered(self, part: str, read: Callable[[], Any], size: int = _WORTH_CACHING) -> Any:
+        """What `read` returns; from the cache, its tuples come back as lists."""
+        if size < _WORTH_CACHING:
+            return read()
+        key = f"dwarf {self._cache_key} {part}"
+        if stored := cache.load(key):
+            return json.loads(stored)
+        result = read()
+        cache.save(key, json.dumps(result, separators=(",", ":")).encode())
+        return result
+
+    @cached_property
+    def _unit_ranges(self) -> tuple[list[tuple[int, int, int]], list[int]]:
+        """Every unit's ranges in order, and the furthest end up to each."""
+        units = self.index.units.items()
+        ranges = sorted((start, end, offset) for offset, unit in units for start, end in unit.ranges)
+        reach: list[int] = []
+        for _, end, _ in ranges:
+            reach.append(max(end, reach[-1]) if reach else end)
+        return ranges, reach
+
+
+def _first_address(rows: Rows) -> int:
+    return rows.addresses[0]

@@ -1,0 +1,1 @@
+"""Linux executables and libraries, and where their debug files are."""

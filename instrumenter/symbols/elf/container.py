@@ -1,0 +1,177 @@
+"""The headers, sections and symbol tables of an ELF file, at the addresses that it was linked for."""
+
+import mmap
+import os
+import struct
+import zlib
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from instrumenter.errors import SymbolError
+from instrumenter.symbols.damage import reporting_damage
+from instrumenter.symbols.encoding import string
+
+# A compressed section may claim any size; the largest real ones are a fraction of this.
+SECTION_SIZE_LIMIT = 8 << 30
+
+PT_LOAD, PT_DYNAMIC, PT_INTERP, PT_NOTE, PT_GNU_EH_FRAME = 1, 2, 3, 4, 0x6474E550
+_SHT_NOTE, _SHT_NOBITS = 7, 8
+_SHF_COMPRESSED = 0x800
+_ZLIB, _ZSTD = 1, 2
+_NT_GNU_BUILD_ID = 3
+_X86_MACHINES = {(3, 4), (62, 8)}
+_OTHER_MACHINES = {8: "MIPS", 20: "PowerPC", 21: "PowerPC", 22: "IBM Z", 40: "ARM", 62: "x32", 183: "ARM64"}
+
+
+class Segment(NamedTuple):
+    type: int
+    flags: int
+    offset: int
+    address: int
+    file_size: int
+    memory_size: int
+    alignment: int
+
+
+class SectionHeader(NamedTuple):
+    name: int
+    type: int
+    flags: int
+    address: int
+    offset: int
+    size: int
+    link: int
+
+
+class ElfFile:
+    def __init__(self, path: Path, display_path: Path | None = None) -> None:
+        self.path = display_path or path
+        with reporting_damage(self.path, "ELF headers"):
+            try:
+                with path.open("rb") as file:
+                    self._data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+                    status = os.fstat(file.fileno())
+            except OSError as error:
+                raise SymbolError(
+                    f"cannot read {self.path}: {error.strerror}. Check its permissions."
+                ) from error
+            self.identity = f"{status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+            self._read_headers()
+
+    def _read_headers(self) -> None:
+        data = self._data
+        if data[:4] != b"\x7fELF":
+            raise ValueError("it does not start as an ELF file")
+        self.word_size: Literal[4, 8] = 8 if data[4] == 2 else 4
+        self.type, machine = struct.unpack_from(">HH" if data[5] == 2 else "<HH", data, 16)
+        if (machine, self.word_size) not in _X86_MACHINES:
+            raise SymbolError(
+                f"{self.path} is built for {_OTHER_MACHINES.get(machine, f'ELF machine {machine}')}, "
+                "and only x86-64 and x86 programs can be profiled. Build it for one of those."
+            )
+        wide = self.word_size == 8
+        header = struct.unpack_from("<QQQIHHHHHH" if wide else "<IIIIHHHHHH", data, 24)
+        self.entry, segments_at, sections_at, _, _, _, segment_count, _, section_count, names_index = header
+        layout = struct.Struct("<IIQQ8xQQQ" if wide else "<III4xIIII")
+        rows = layout.iter_unpack(self.bytes_at(segments_at, segment_count * layout.size))
+        self.segments = [
+            Segment(*row) if wide else Segment(row[0], row[5], *row[1:5], row[6]) for row in rows
+        ]
+        self.section_headers: list[SectionHeader] = []
+        self.sections: dict[str, SectionHeader] = {}
+        if sections_at:
+            layout = struct.Struct("<IIQQQQI20x" if wide else "<IIIIIII12x")
+            first = SectionHeader(*layout.unpack(self.bytes_at(sections_at, layout.size)))
+            table = self.bytes_at(sections_at, (section_count or first.size) * layout.size)
+            self.section_headers = [SectionHeader(*row) for row in layout.iter_unpack(table)]
+            names = self.contents(self.section_headers[first.link if names_index == 0xFFFF else names_index])
+            self.sections = {
+                string(names, header.name)[0]: header
+                for header in self.section_headers
+                if header.type != _SHT_NOBITS and header.size
+            }
+
+    def bytes_at(self, offset: int, size: int) -> bytes:
+        if size and offset + size > len(self._data):
+            raise ValueError("a part of it lies beyond the end of the file")
+        return self._data[offset : offset + size]
+
+    def has_section(self, name: str) -> bool:
+        return name in self.sections or ".z" + name[1:] in self.sections
+
+    def section(self, name: str) -> bytes:
+        """A section's uncompressed bytes; empty when there is none."""
+        with reporting_damage(self.path, f"{name} section"):
+            if name in self.sections:
+                return self.contents(self.sections[name])
+            if header := self.sections.get(".z" + name[1:]):  # GNU's compression before the standard one
+                data = self.contents(header)
+                return _decompress(_ZLIB, data[12:], int.from_bytes(data[4:12], "big"))
+            return b""
+
+    def contents(self, header: SectionHeader) -> bytes:
+        data = self.bytes_at(header.offset, header.size)
+        if not header.flags & _SHF_COMPRESSED:
+            return data
+        layout = struct.Struct("<I4xQ8x" if self.word_size == 8 else "<II4x")
+        method, size = layout.unpack_from(data)
+        return _decompress(method, data[layout.size :], size)
+
+    def symbols(self, table: bytes) -> Iterator[tuple[int, int, int, int, int]]:
+        """The name's offset, type and binding, section, value and size of each symbol in a table."""
+        if self.word_size == 8:
+            return struct.iter_unpack("<IBxHQQ", table)
+        rows = struct.iter_unpack("<IIIBxH", table)
+        return ((name, info, section, value, size) for name, value, size, info, section in rows)
+
+    @cached_property
+    def build_id(self) -> str | None:
+        # A separate debug file keeps its program's segment headers, with offsets that no longer hold.
+        places = [(header.offset, header.size) for header in self.section_headers if header.type == _SHT_NOTE]
+        places = places or [(s.offset, s.file_size) for s in self.segments if s.type == PT_NOTE]
+        with reporting_damage(self.path, "build id"):
+            for offset, size in places:
+                notes, position = self.bytes_at(offset, size), 0
+                while position + 12 <= size:
+                    name_size, value_size, kind = struct.unpack_from("<III", notes, position)
+                    value = position + 12 + (name_size + 3 & ~3)
+                    if kind == _NT_GNU_BUILD_ID and notes[position + 12 : value] == b"GNU\0":
+                        return notes[value : value + value_size].hex()
+                    position = value + (value_size + 3 & ~3)
+        return None
+
+    @cached_property
+    def checksum(self) -> int:
+        """As .gnu_debuglink records it."""
+        return zlib.crc32(self._data)
+
+
+def _decompress(method: int, data: bytes, size: int) -> bytes:
+    if not 0 < size <= SECTION_SIZE_LIMIT:
+        raise ValueError(f"it claims {size} bytes, and the limit is {SECTION_SIZE_LIMIT >> 30} GiB")
+    if method == _ZLIB:
+        result = zlib.decompressobj().decompress(data, size)
+    elif method == _ZSTD:
+        result = _decompress_zstd(data, size)
+    else:
+        raise ValueError(f"unknown compression {method}")
+    if len(result) != size:
+        raise ValueError("it is shorter than it claims")
+    return result
+
+
+def _decompress_zstd(data: bytes, size: int) -> bytes:
+    import zstandard
+
+    reader = zstandard.ZstdDecompressor().stream_reader(data, read_across_frames=True)
+    chunks = []
+    try:
+        # In steps, so that memory follows what is really there and not what is claimed.
+        while size > 0 and (chunk := reader.read(min(size, 1 << 24))):
+            chunks.append(chunk)
+            size -= len(chunk)
+    except zstandard.ZstdError as error:
+        raise ValueError(str(error)) from error
+    return b"".join(chunks)

@@ -1,0 +1,111 @@
+"""What an ELF file tells the dynamic loader: libraries, symbols, relocations and initialisers."""
+
+import struct
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+from instrumenter.symbols.elf.container import PT_DYNAMIC, ElfFile
+from instrumenter.symbols.encoding import string
+
+NEEDED, INIT, SONAME, RPATH, RUNPATH = 1, 12, 14, 15, 29
+INIT_ARRAY, INIT_ARRAY_SIZE, PREINIT_ARRAY, PREINIT_ARRAY_SIZE = 25, 27, 32, 33
+FLAGS_1, FLAG_1_PIE = 0x6FFFFFFB, 0x08000000
+_STRTAB, _SYMTAB, _RELA, _RELA_SIZE, _STRTAB_SIZE, _REL, _REL_SIZE = 5, 6, 7, 8, 10, 17, 18
+_TEXTREL, _FLAGS, _RELR_SIZE, _RELR, _VERSYM = 22, 30, 35, 36, 0x6FFFFFF0
+_FLAG_TEXTREL = 4
+# The same numbers on x86 and x86-64.
+_R_WORD, _R_GLOB_DAT, _R_RELATIVE = 1, 6, 8
+
+
+class DynamicSymbol(NamedTuple):
+    name: str
+    type: int
+    value: int | None  # None when another module defines it
+
+
+class Dynamic:
+    """Addresses are as linked, and `read` takes such an address."""
+
+    def __init__(self, file: ElfFile, read: Callable[[int, int], bytes]) -> None:
+        self._file = file
+        self._read = read
+        self._word = "Q" if file.word_size == 8 else "I"
+        self._tags: dict[int, list[int]] = defaultdict(list)
+        for segment in file.segments:
+            if segment.type == PT_DYNAMIC:
+                for tag, value in self._words(read(segment.address, segment.file_size), 2):
+                    if not tag:
+                        break
+                    self._tags[tag].append(value)
+
+    def number(self, tag: int) -> int:
+        return self._tags[tag][0] if tag in self._tags else 0
+
+    def texts(self, tag: int) -> list[str]:
+        return [string(self._strings, offset)[0] for offset in self._tags.get(tag, ())]
+
+    @property
+    def relocates_code(self) -> bool:
+        return _TEXTREL in self._tags or bool(self.number(_FLAGS) & _FLAG_TEXTREL)
+
+    @cached_property
+    def symbols(self) -> list[DynamicSymbol]:
+        start = self.number(_SYMTAB)
+        if ".dynsym" in self._file.sections:
+            table = self._file.section(".dynsym")
+        else:  # without section headers, it reaches to whichever table follows
+            following = [self.number(tag) for tag in (_STRTAB, _VERSYM) if self.number(tag) > start]
+            entry_size = 24 if self._file.word_size == 8 else 16
+            table = self._read(start, (min(following, default=start) - start) // entry_size * entry_size)
+        return [
+            DynamicSymbol(string(self._strings, name)[0], info & 0xF, value if section else None)
+            for name, info, section, value, _ in self._file.symbols(table)
+        ]
+
+    @cached_property
+    def relocations(self) -> dict[int, int | None]:
+        """For each word that the loader changes, the address in this module that it comes to hold."""
+        targets: dict[int, int | None] = {place: self.stored(place) for place in self._packed_places()}
+        shift = 32 if self._file.word_size == 8 else 8
+        mask = (1 << 8 * self._file.word_size) - 1
+        for place, info, addend in self._listed_relocations():
+            kind = info & (1 << shift) - 1
+            if kind == _R_RELATIVE:
+                targets[place] = addend
+            elif kind in (_R_WORD, _R_GLOB_DAT) and (value := self.symbols[info >> shift].value):
+                targets[place] = value + addend & mask
+            elif kind:
+                targets[place] = None
+        return targets
+
+    def stored(self, address: int) -> int:
+        return int.from_bytes(self._read(address, self._file.word_size), "little")
+
+    def _listed_relocations(self) -> Iterator[tuple[int, ...]]:
+        yield from self._words(self._table(_RELA, _RELA_SIZE), 3)
+        for place, info in self._words(self._table(_REL, _REL_SIZE), 2):
+            yield place, info, self.stored(place)
+
+    def _packed_places(self) -> Iterator[int]:
+        size, place = self._file.word_size, 0
+        for (word,) in self._words(self._table(_RELR, _RELR_SIZE), 1):
+            if word & 1:
+                yield from (
+                    place + (bit - 1) * size for bit in range(1, word.bit_length()) if word >> bit & 1
+                )
+                place += (8 * size - 1) * size
+            else:
+                yield word
+                place = word + size
+
+    @cached_property
+    def _strings(self) -> bytes:
+        return self._table(_STRTAB, _STRTAB_SIZE)
+
+    def _table(self, address_tag: int, size_tag: int) -> bytes:
+        return self._read(self.number(address_tag), self.number(size_tag))
+
+    def _words(self, data: bytes, per_row: int) -> Iterator[tuple[int, ...]]:
+        return struct.iter_unpack(f"<{per_row}{self._word}", data)

@@ -1,0 +1,192 @@
+"""An ELF executable or library, as the loader would map it."""
+
+from bisect import bisect_left
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from instrumenter.errors import SymbolError
+from instrumenter.symbols.damage import reporting_damage
+from instrumenter.symbols.elf import dynamic
+from instrumenter.symbols.elf.container import PT_GNU_EH_FRAME, PT_INTERP, PT_LOAD, ElfFile
+from instrumenter.symbols.elf.landing_pads import EncodedData, LandingPads
+from instrumenter.symbols.elf.libraries import Needs, find_libraries
+from instrumenter.symbols.model import Image, Range
+
+_PAGE = 0x1000
+_ET_EXEC, _ET_DYN = 2, 3
+_PF_EXECUTE = 1
+_SHF_ALLOC, _SHF_EXECUTE = 2, 4
+_STT_OBJECT, _STT_TLS = 1, 6
+
+
+class Section(NamedTuple):
+    address: int  # 0 for one that is not loaded
+    data: bytes
+
+
+class ElfImage(Image):
+    system = "linux"
+
+    def __init__(self, path: Path, display_path: Path | None = None) -> None:
+        self.path = display_path or path
+        self.opened_path = path  # differs from `path` when the file is read through /proc
+        self.file = file = ElfFile(path, display_path)
+        self.word_size = file.word_size
+        self._loads = [segment for segment in file.segments if segment.type == PT_LOAD]
+        if file.type not in (_ET_EXEC, _ET_DYN) or not self._loads:
+            raise SymbolError(
+                f"{self.path} is an object file or a core dump, not a program or library. "
+                "Name the executable that your build links."
+            )
+        self.link_base = min(segment.address for segment in self._loads) & -_PAGE
+        self.size = max(segment.address + segment.memory_size for segment in self._loads) - self.link_base
+        self.entry = file.entry - self.link_base if file.entry else None
+        self.position_independent = file.type == _ET_DYN
+        self.build_id = file.build_id or f"{file.identity} {file.checksum:08x}".replace(" ", "-")
+        self.code_ranges = self._find_code()
+        with reporting_damage(self.path, "segments"):
+            for segment in self._loads:
+                file.bytes_at(segment.offset + segment.file_size - 1, min(segment.file_size, 1))
+            self._dynamic = dynamic.Dynamic(file, lambda at, size: self.read(at - self.link_base, size))
+            names = [file.bytes_at(s.offset, s.file_size) for s in file.segments if s.type == PT_INTERP]
+        self.interpreter = Path(names[0].partition(b"\0")[0].decode(errors="replace")) if names else None
+
+    @property
+    def is_go(self) -> bool:
+        return any(name in self.file.sections for name in (".go.buildinfo", ".note.go.buildid", ".gopclntab"))
+
+    @property
+    def is_library(self) -> bool:
+        return self.position_independent and not self._dynamic.number(dynamic.FLAGS_1) & dynamic.FLAG_1_PIE
+
+    def read(self, address: int, size: int) -> bytes:
+        for segment in self._loads:
+            within = address + self.link_base - segment.address
+            if 0 <= within < segment.file_size:
+                return self.file.bytes_at(
+                    segment.offset + within, max(0, min(size, segment.file_size - within))
+                )
+        return b""
+
+    def address_of_offset(self, offset: int, executable: bool = True) -> int | None:
+        """The address of a file offset from /proc/PID/maps.
+
+        Segments may share a page of the file, so it matters whether the mapping is executable.
+        """
+        holders = [s for s in self._loads if s.offset & -_PAGE <= offset < s.offset + s.file_size]
+        holders.sort(key=lambda segment: bool(segment.flags & _PF_EXECUTE) != executable)
+        return holders[0].address - holders[0].offset + offset - self.link_base if holders else None
+
+    def section(self, name: str) -> Section | None:
+        if header := self.file.sections.get(name):
+            loaded = header.flags & _SHF_ALLOC
+            return Section(header.address - self.link_base if loaded else 0, self.file.section(name))
+        if name in (".eh_frame", ".eh_frame_hdr"):
+            with reporting_damage(self.path, "exception tables"):
+                return self._frames_by_segment(name)
+        return None
+
+    def pointer_at(self, address: int) -> int | None:
+        linked = address + self.link_base
+        relocations = self._relocations
+        if linked in relocations:
+            target = relocations[linked]
+        else:
+            target = None if self.position_independent else self._dynamic.stored(linked) or None
+        return (
+            target - self.link_base
+            if target is not None and 0 <= target - self.link_base < self.size
+            else None
+        )
+
+    def relocations(self, code: Range) -> Sequence[int]:
+        if not self._dynamic.relocates_code:
+            return ()
+        places = self._relocated_places
+        return places[bisect_left(places, code.start) : bisect_left(places, code.end)]
+
+    def landing_pads(self, code: Range) -> Sequence[int]:
+        with reporting_damage(self.path, "exception tables"):
+            return self._landing_pads.covering(code)
+
+    def imports(self) -> frozenset[str]:
+        return frozenset(
+            symbol.name
+            for symbol in self._symbols
+            if symbol.value is None and symbol.name and symbol.type not in (_STT_OBJECT, _STT_TLS)
+        )
+
+    def export(self, name: str) -> int | None:
+        return self._exports.get(name)
+
+    def initialisers(self) -> list[int]:
+        """The functions that the loader and the C library run before main, in their order."""
+        number = self._dynamic.number
+        first = [number(dynamic.INIT) - self.link_base] if number(dynamic.INIT) else []
+        return [
+            *self._pointers(number(dynamic.PREINIT_ARRAY), number(dynamic.PREINIT_ARRAY_SIZE)),
+            *first,
+            *self._pointers(number(dynamic.INIT_ARRAY), number(dynamic.INIT_ARRAY_SIZE)),
+        ]
+
+    def libraries(self) -> Sequence[Path]:
+        return find_libraries(self._needs(), self.interpreter, lambda path: ElfImage(path)._needs())
+
+    def _needs(self) -> Needs:
+        texts = self._dynamic.texts
+        with reporting_damage(self.path, "list of libraries"):
+            rpath, runpath = (
+                [folder for text in texts(tag) for folder in text.split(":")]
+                for tag in (dynamic.RPATH, dynamic.RUNPATH)
+            )
+            soname = next(iter(texts(dynamic.SONAME)), None)
+            return Needs(self.path, self.word_size, soname, texts(dynamic.NEEDED), rpath, runpath)
+
+    def _find_code(self) -> tuple[Range, ...]:
+        """By section where possible: an executable segment may hold the headers and constants too."""
+        flags = _SHF_ALLOC | _SHF_EXECUTE
+        extents = [(h.address, h.size) for h in self.file.sections.values() if h.flags & flags == flags]
+        extents = extents or [(s.address, s.file_size) for s in self._loads if s.flags & _PF_EXECUTE]
+        ranges = (Range(at - self.link_base, at - self.link_base + size) for at, size in extents)
+        return tuple(sorted(code for code in ranges if code.start >= 0 and code.end <= self.size))
+
+    def _frames_by_segment(self, name: str) -> Section | None:
+        """The unwinder needs no section headers, so they may have been stripped."""
+        segment = next((segment for segment in self.file.segments if segment.type == PT_GNU_EH_FRAME), None)
+        if segment is None:
+            return None
+        address = segment.address - self.link_base
+        header = self.read(address, segment.file_size)
+        if name == ".eh_frame_hdr":
+            return Section(address, header)
+        frames, _ = EncodedData(self, address, header).pointer(4, header[1])
+        return None if frames is None else Section(frames, self.read(frames, self.size))
+
+    def _pointers(self, linked: int, size: int) -> list[int]:
+        start = linked - self.link_base
+        places = range(start, start + len(self.read(start, size)), self.word_size)
+        return [target for place in places if (target := self.pointer_at(place))]
+
+    @cached_property
+    def _symbols(self) -> list[dynamic.DynamicSymbol]:
+        with reporting_damage(self.path, "dynamic symbols"):
+            return self._dynamic.symbols
+
+    @cached_property
+    def _exports(self) -> dict[str, int]:
+        return {s.name: s.value - self.link_base for s in self._symbols if s.value and s.type != _STT_TLS}
+
+    @cached_property
+    def _relocations(self) -> dict[int, int | None]:
+        with reporting_damage(self.path, "relocations"):
+            return self._dynamic.relocations
+
+    @cached_property
+    def _relocated_places(self) -> list[int]:
+        return sorted(place - self.link_base for place in self._relocations)
+
+    @cached_property
+    def _landing_pads(self) -> LandingPads:
+        return LandingPads(self, EncodedData(self, *(self.section(".eh_frame") or Section(0, b""))))

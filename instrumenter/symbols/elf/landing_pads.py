@@ -1,0 +1,130 @@
+"""Where exceptions resume: .eh_frame leads to each function's table of call sites (its LSDA)."""
+
+from bisect import bisect_right
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from instrumenter.symbols.encoding import fixed, initial_length, signed_leb, string, unsigned_leb
+from instrumenter.symbols.model import Image, Range
+
+_OMITTED = 0xFF
+_ULEB, _SLEB, _SIGNED = 0x01, 0x09, 0x08
+_ABSOLUTE, _PC_RELATIVE, _INDIRECT = 0x00, 0x10, 0x80
+_LONGEST_LSDA_HEADER = 64
+
+
+class EncodedData:
+    """Bytes at an address of the image, with numbers in the encodings of exception tables."""
+
+    def __init__(self, image: Image, address: int, data: bytes) -> None:
+        self._image = image
+        self._address = address
+        self.data = data
+
+    def number(self, position: int, encoding: int) -> tuple[int, int]:
+        form = encoding & 0x0F
+        if form in (_ULEB, _SLEB):
+            return (unsigned_leb if form == _ULEB else signed_leb)(self.data, position)
+        size = {0: self._image.word_size, 2: 2, 3: 4, 4: 8}[form & ~_SIGNED]
+        value, position = fixed(self.data, position, size)
+        signed = form & _SIGNED or size == self._image.word_size
+        return (value - (1 << 8 * size) if signed and value >> 8 * size - 1 else value), position
+
+    def pointer(self, position: int, encoding: int) -> tuple[int | None, int]:
+        value, end = self.number(position, encoding)
+        place = self._address + position
+        if encoding & 0x70 == _PC_RELATIVE:
+            target = place + value if value else None
+        elif encoding & 0x70 != _ABSOLUTE:
+            raise ValueError(f"unknown pointer encoding {encoding:#x}")
+        elif end - position == self._image.word_size:
+            target = self._image.pointer_at(place)
+        else:
+            target = value - self._image.link_base if value else None
+        if target is not None and encoding & _INDIRECT:
+            target = self._image.pointer_at(target)
+        return target, end
+
+
+class _Handlers(NamedTuple):
+    start: int
+    end: int
+    table: int
+
+
+class LandingPads:
+    def __init__(self, image: Image, frames: EncodedData) -> None:
+        self._image = image
+        self._handlers = sorted(_functions_with_handlers(frames))
+
+    def covering(self, code: Range) -> list[int]:
+        pads: set[int] = set()
+        index = bisect_right(self._handlers, code.start, key=lambda handlers: handlers.end)
+        while index < len(self._handlers) and self._handlers[index].start < code.end:
+            pads.update(self._read_table(self._handlers[index]))
+            index += 1
+        return sorted(pads)
+
+    def _read_table(self, handlers: _Handlers) -> Iterator[int]:
+        image = self._image
+        header = EncodedData(image, handlers.table, image.read(handlers.table, _LONGEST_LSDA_HEADER))
+        base, position = None, 1
+        if header.data[0] != _OMITTED:
+            base, position = header.pointer(position, header.data[0])
+        position = (
+            position + 1 if header.data[position] == _OMITTED else header.number(position + 1, _ULEB)[1]
+        )
+        encoding = header.data[position]
+        length, position = header.number(position + 1, _ULEB)
+        sites = EncodedData(image, handlers.table + position, image.read(handlers.table + position, length))
+        position = covered = 0
+        # With basic-block sections, the length takes in the tables of the function's other sections.
+        while position < length and covered < handlers.end - handlers.start:
+            start, position = sites.number(position, encoding)
+            size, position = sites.number(position, encoding)
+            pad, position = sites.number(position, encoding)
+            position = sites.number(position, _ULEB)[1]
+            covered = start + size
+            if pad:
+                yield (handlers.start if base is None else base) + pad
+
+
+def _functions_with_handlers(frames: EncodedData) -> Iterator[_Handlers]:
+    data, offset = frames.data, 0
+    encodings: dict[int, tuple[int, int]] = {}
+    while offset + 4 <= len(data):
+        body, end, _ = initial_length(data, offset)
+        if body == end:
+            return
+        distance, position = fixed(data, body, 4)
+        if not distance:
+            encodings[offset] = _read_encodings(frames, position)
+        else:
+            address_encoding, table_encoding = encodings[body - distance]
+            if table_encoding != _OMITTED:
+                start, position = frames.pointer(position, address_encoding)
+                size, position = frames.number(position, address_encoding)
+                table, _ = frames.pointer(unsigned_leb(data, position)[1], table_encoding)
+                if start is not None and table is not None and size > 0:
+                    yield _Handlers(start, start + size, table)
+        offset = end
+
+
+def _read_encodings(frames: EncodedData, position: int) -> tuple[int, int]:
+    """From a common entry (CIE): how its functions give their address, and their table."""
+    data = frames.data
+    version = data[position]
+    augmentation, position = string(data, position + 1)
+    address_encoding, table_encoding = _ABSOLUTE, _OMITTED
+    if augmentation.startswith("z"):
+        position = signed_leb(data, unsigned_leb(data, position)[1])[1]  # the alignment factors
+        position = position + 1 if version == 1 else unsigned_leb(data, position)[1]  # the return register
+        position = unsigned_leb(data, position)[1]
+        for letter in augmentation[1:]:
+            if letter == "P":
+                position = frames.number(position + 1, data[position])[1]
+            elif letter == "L":
+                table_encoding, position = fixed(data, position, 1)
+            elif letter == "R":
+                address_encoding, position = fixed(data, position, 1)
+    return address_encoding, table_encoding

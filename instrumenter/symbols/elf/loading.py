@@ -1,0 +1,83 @@
+"""Puts an ELF image together with the best symbols that can be found for it."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from instrumenter.symbols.damage import reporting_damage
+from instrumenter.symbols.dwarf.module import DwarfModule
+from instrumenter.symbols.elf.container import ElfFile
+from instrumenter.symbols.elf.debug_files import DebugSearch
+from instrumenter.symbols.elf.image import ElfImage
+from instrumenter.symbols.linker import LinkerSymbol
+
+_STT_FUNC, _STT_FILE, _STT_GNU_IFUNC = 2, 4, 10
+_STB_LOCAL = 0
+
+
+def open_elf_module(image: ElfImage, symbol_dirs: Sequence[Path]) -> DwarfModule:
+    search = DebugSearch(image, symbol_dirs)
+    debug = image.file if image.file.has_section(".debug_info") else search.separate_file() or image.file
+    table = next((file for file in (debug, image.file) if file.has_section(".symtab")), None)
+    symbols = _function_symbols(table or image.file, ".symtab" if table else ".dynsym", image.link_base)
+    supplement = missing_supplement = None
+    try:
+        supplement = search.supplement(debug)
+    except FileNotFoundError as error:
+        missing_supplement = str(error)
+    module = DwarfModule(
+        image,
+        (lambda name: b"") if missing_supplement else debug.section,
+        symbols,
+        debug.path if table or debug.has_section(".debug_info") else None,
+        supplement=supplement.section if supplement else None,
+        find_split=search.split_files,
+        identity=f"{debug.identity} {supplement.identity if supplement else missing_supplement}",
+    )
+    module.has_symbols = module.has_lines or (table is not None and bool(symbols))
+    module.problem = _problem(module, search, missing_supplement)
+    return module
+
+
+def _problem(module: DwarfModule, search: DebugSearch, missing_supplement: str | None) -> str | None:
+    path = module.image.path
+    missing = module.missing_split_files()
+    if module.has_lines and not missing:
+        return None
+    refusals = "".join(f" {refusal}." for refusal in dict.fromkeys(search.refusals))
+    if missing:
+        others = f" and {len(missing) - 1} more" if len(missing) > 1 else ""
+        return (
+            f"{path} keeps its debug information in {missing[0]}{others}, missing or from another build, "
+            f"so inlined code is not told apart there.{refusals} Rebuild, or name the folder with --symbols."
+        )
+    if missing_supplement:
+        return (
+            f"{path} has no line table: its debug information needs {missing_supplement}, which was not found."
+            f"{refusals} Install the package that holds it, or name its folder with --symbols."
+        )
+    lack = "has symbols but no line table" if module.has_symbols else "has no symbols"
+    places = ", ".join(map(str, dict.fromkeys(search.looked_in))) or "the file itself"
+    return (
+        f"{path} {lack}.{refusals} Looked for its debug file in {places}. Build it with -g and do not strip it, "
+        "install its debug package, or name the debug file's folder with --symbols."
+    )
+
+
+def _function_symbols(file: ElfFile, table: str, link_base: int) -> list[LinkerSymbol]:
+    if table not in file.sections:
+        return []
+    symbols, scope = [], 0
+    with reporting_damage(file.path, "symbol table"):
+        names = file.contents(file.section_headers[file.sections[table].link])
+        for number, (name, info, section, value, size) in enumerate(file.symbols(file.section(table))):
+            kind = info & 0xF
+            if kind == _STT_FILE:
+                # After a file without a name come the hidden globals that the linker made local.
+                scope = number if names[name] else 0
+            elif kind in (_STT_FUNC, _STT_GNU_IFUNC) and section and value >= link_base:
+                text = names[name : names.index(0, name)].decode(errors="replace").partition("@")[0]
+                if kind == _STT_GNU_IFUNC:  # the code here only chooses the function
+                    text += ".resolver"
+                is_static = info >> 4 == _STB_LOCAL
+                symbols.append(LinkerSymbol(value - link_base, size, text, scope if is_static else 0))
+    return symbols

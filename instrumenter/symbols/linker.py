@@ -1,0 +1,74 @@
+"""The linker's symbol table: names for code, with or without debug information."""
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from instrumenter.symbols.mangling import split_suffixes
+
+
+class LinkerSymbol(NamedTuple):
+    """A function's symbol."""
+
+    address: int
+    size: int  # 0 when unknown: such a symbol names code, but never defines a function
+    name: str  # mangled, without a version or the leading underscore of 32-bit Windows
+    scope: int = 0  # the same for the static symbols of one object file; 0 for global ones
+
+
+class SymbolTable:
+    def __init__(self, symbols: Iterable[LinkerSymbol]) -> None:
+        self._by_address: dict[int, list[LinkerSymbol]] = {}
+        for symbol in sorted(symbols):
+            self._by_address.setdefault(symbol.address, []).append(symbol)
+        self.addresses = list(self._by_address)
+
+    def at(self, address: int) -> Sequence[LinkerSymbol]:
+        """The symbols that start at an address, with the one that a programmer would call first."""
+        symbols = self._by_address.get(address, ())
+        return symbols if len(symbols) < 2 else sorted(symbols, key=_obscurity)
+
+    def size_at(self, address: int) -> int:
+        return max((symbol.size for symbol in self._by_address.get(address, ())), default=0)
+
+    def start_of(self, address: int) -> int | None:
+        """The start of the outermost symbol whose size covers the address."""
+        starts, ends = self._extents
+        index = bisect_right(starts, address) - 1
+        return starts[index] if index >= 0 and address < ends[index] else None
+
+    def first_within(self, start: int, end: int) -> LinkerSymbol | None:
+        """A symbol that starts in the middle of this code."""
+        index = bisect_right(self.addresses, start)
+        inside = index < len(self.addresses) and self.addresses[index] < end
+        return self.at(self.addresses[index])[0] if inside else None
+
+    def family(self, base: str) -> Sequence[LinkerSymbol]:
+        """Every symbol of this name, with or without a compiler's suffixes."""
+        return self._families.get(base, ())
+
+    @cached_property
+    def _families(self) -> dict[str, list[LinkerSymbol]]:
+        families = defaultdict(list)
+        for symbols in self._by_address.values():
+            for symbol in symbols:
+                families[split_suffixes(symbol.name)[0]].append(symbol)
+        return families
+
+    @cached_property
+    def _extents(self) -> tuple[list[int], list[int]]:
+        starts: list[int] = []
+        ends: list[int] = []
+        for address, symbols in self._by_address.items():
+            size = symbols[-1].size
+            if size and (not ends or address >= ends[-1]):
+                starts.append(address)
+                ends.append(address + size)
+        return starts, ends
+
+
+def _obscurity(symbol: LinkerSymbol) -> tuple[bool, int, bool, int, str]:
+    name = symbol.name
+    return symbol.size == 0, len(name) - len(name.lstrip("_")), symbol.scope != 0, len(name), name

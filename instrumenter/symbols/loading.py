@@ -1,0 +1,78 @@
+"""Opens a binary of any supported format."""
+
+import stat
+from collections.abc import Sequence
+from pathlib import Path
+
+from instrumenter.errors import SymbolError
+from instrumenter.symbols.elf.image import ElfImage
+from instrumenter.symbols.model import Image, Module
+
+
+def open_image(path: Path, display_path: Path | None = None) -> Image:
+    """`display_path` is what the program calls an ELF file that we read through /proc."""
+    if _is_pe(path, display_path or path):
+        from instrumenter.symbols.pe.loading import open_pe_image
+
+        return open_pe_image(path)
+    return ElfImage(path, display_path)
+
+
+def open_module(
+    path: Path,
+    symbol_dirs: Sequence[Path] = (),
+    source_dirs: Sequence[Path] = (),
+    display_path: Path | None = None,
+) -> Module:
+    if _is_pe(path, display_path or path):
+        from instrumenter.symbols.pe.loading import open_pe_module
+
+        return open_pe_module(path, symbol_dirs, source_dirs)
+    from instrumenter.symbols.elf.loading import open_elf_module
+
+    return open_elf_module(ElfImage(path, display_path), symbol_dirs)
+
+
+def check_profilable(image: Image) -> None:
+    """Refuse a program that the agent cannot enter or would break."""
+    if not isinstance(image, ElfImage):
+        return
+    if image.is_go:
+        raise SymbolError(
+            f"{image.path} is a Go program, and Go's runtime cannot run rewritten code. "
+            "Use Go's own profiler, pprof."
+        )
+    if image.interpreter is None:
+        if image.is_library:
+            raise SymbolError(
+                f"{image.path} is a library, not a program. "
+                f"Profile a program that loads it, with --module {image.path.name}."
+            )
+        raise SymbolError(
+            f"{image.path} is statically linked, so the agent cannot be loaded into it. "
+            "Link it dynamically (without -static), or use --sample."
+        )
+
+
+def _is_pe(path: Path, shown: Path) -> bool:
+    """Tell PE from ELF, and refuse whatever is neither."""
+    try:
+        if not stat.S_ISREG(path.stat().st_mode):
+            raise SymbolError(f"{shown} is not a file. Name the executable itself.")
+        with path.open("rb") as file:
+            head = file.read(128)
+    except OSError as error:
+        raise SymbolError(
+            f"cannot read {shown}: {error.strerror}. Check its path and permissions."
+        ) from error
+    if head.startswith((b"MZ", b"\x7fELF")):
+        return head.startswith(b"MZ")
+    if head.startswith(b"#!"):
+        interpreter = head[2:].split(b"\n")[0].decode(errors="replace").strip()
+        raise SymbolError(
+            f"{shown} is a script, not a native program. Profile the executable that it starts, "
+            f"or its interpreter: instrument {interpreter} {shown}"
+        )
+    raise SymbolError(
+        f"{shown} is not a Linux (ELF) or Windows (PE) executable. Name the program that your build links."
+    )

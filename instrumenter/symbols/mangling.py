@@ -1,0 +1,70 @@
+"""From the linker's names to the programmer's."""
+
+import re
+from functools import lru_cache
+from typing import Literal, NamedTuple
+
+PieceKind = Literal["main", "clone", "part", "cold"]
+
+_COMPILER_SUFFIX = re.compile(
+    r"\.(cold|part|isra|constprop|clone|specialized|argelim|argprom|lto_priv|localalias|llvm|__uniq|__part)"
+    r"(?:\.\d+)?(?=\.|$)|\.\d+(?=\.|$)"
+)
+_CLONES = {"isra", "constprop", "clone", "specialized", "argelim", "argprom"}
+_RUST_LEGACY = re.compile(r"_ZN.*17h[0-9a-f]{16}E")
+_ABI_TAG = re.compile(r"\[abi:\w+\]")
+_QUALIFIERS = re.compile(r"(?: (?:const|volatile|restrict|&&|&))+(?=$|::)")
+_THUNK = re.compile(r"\{virtual override thunk\(\{.*?\}, (?!\{(?:virtual )?offset)(.*)\)\}")
+_ENCLOSING_PARAMETERS = re.compile(r"(?<=[\w>)}])(?<!operator)\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)(?=::)")
+# The demangler recurses, and nothing a person wrote is this long.
+_LONGEST_MANGLED = 16384
+
+
+class Name(NamedTuple):
+    name: str  # qualified, without parameters
+    signature: str
+
+
+def split_suffixes(symbol: str) -> tuple[str, PieceKind]:
+    """The function that a symbol such as `sort.part.0.cold` is a piece of, and the kind of piece."""
+    if "." not in symbol:
+        return symbol, "main"
+    legacy = _RUST_LEGACY.match(symbol)  # these have dots of their own
+    split = legacy.end() if legacy else 1
+    suffixes = set(_COMPILER_SUFFIX.findall(symbol, split))
+    base = symbol[:split] + _COMPILER_SUFFIX.sub("", symbol[split:])
+    if suffixes & {"cold", "__part"}:
+        return base, "cold"
+    if "part" in suffixes:
+        return base, "part"
+    return base, "clone" if suffixes & _CLONES else "main"
+
+
+def is_mangled(symbol: str) -> bool:
+    return symbol.startswith(("_Z", "_R"))
+
+
+@lru_cache(maxsize=1 << 16)
+def demangle(symbol: str) -> Name:
+    """Demangle an Itanium C++ or Rust name; any other stays as it is."""
+    if not is_mangled(symbol) or len(symbol) > _LONGEST_MANGLED:
+        return Name(symbol, symbol)
+    from multi_demangle import DemangleOptions, demangle_symbol
+
+    if symbol.startswith("_R") or _RUST_LEGACY.fullmatch(symbol):
+        name = demangle_symbol(symbol, DemangleOptions.name_only())
+        return Name(name, name)
+    # What follows a dot is code of its own, such as a coroutine's body (.actor) or an OpenMP region.
+    mangled, dot, suffix = symbol.partition(".")
+    name = _tidy(demangle_symbol(mangled, DemangleOptions.name_only()))
+    name = _ENCLOSING_PARAMETERS.sub("", _QUALIFIERS.sub("", name))
+    signature = _tidy(demangle_symbol(mangled, DemangleOptions(return_type=False, parameters=True)))
+    if mangled.endswith("D0Ev") and "::~" in name:
+        signature += " [deleting]"
+    return Name(name + dot + suffix, signature + dot + suffix)
+
+
+def _tidy(demangled: str) -> str:
+    if thunk := _THUNK.fullmatch(demangled):
+        demangled = f"{thunk[1]} [thunk]"
+    return _ABI_TAG.sub("", demangled)

@@ -30,6 +30,12 @@ def thread_ids(pid: int) -> list[int]:
     return sorted(int(name) for name in os.listdir(f"/proc/{pid}/task"))
 
 
+def status(tid: int) -> dict[str, str]:
+    """The fields of /proc/TID/status, such as State, Tgid, PPid and TracerPid."""
+    lines = os.fsdecode(Path(f"/proc/{tid}/status").read_bytes()).split("\n")
+    return {name: value.strip() for name, _, value in (line.partition(":") for line in lines)}
+
+
 def auxiliary_vector(pid: int, word_size: int) -> dict[int, int]:
     words = memoryview(Path(f"/proc/{pid}/auxv").read_bytes()).cast("Q" if word_size == 8 else "I")
     return dict(zip(words[::2], words[1::2], strict=True))

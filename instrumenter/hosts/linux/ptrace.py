@@ -6,7 +6,9 @@ import signal
 
 _TRACEME, _CONT, _SINGLESTEP, _GETREGS, _SETREGS, _DETACH = 0, 7, 9, 12, 13, 17
 _SEIZE, _INTERRUPT, _GETSIGMASK, _SETSIGMASK = 0x4206, 0x4207, 0x420A, 0x420B
+_SYSCALL, _MARK_SYSCALL_STOPS = 24, 1
 _EVENT_STOP = 128
+SYSCALL_STOP = 0x80 | 5  # in place of a signal, after `resume_to_syscall`
 WAIT_ALL = 0x40000000
 
 _libc = ctypes.CDLL(None, use_errno=True)
@@ -34,7 +36,7 @@ def trace_me() -> None:
 
 
 def seize(tid: int) -> None:
-    _request(_SEIZE, tid)
+    _request(_SEIZE, tid, 0, _MARK_SYSCALL_STOPS)
 
 
 def interrupt(tid: int) -> None:
@@ -43,6 +45,11 @@ def interrupt(tid: int) -> None:
 
 def resume(tid: int, pending_signal: int = 0) -> None:
     _request(_CONT, tid, 0, pending_signal)
+
+
+def resume_to_syscall(tid: int) -> None:
+    """Run a seized thread until it enters or leaves a system call."""
+    _request(_SYSCALL, tid)
 
 
 def step(tid: int) -> None:
@@ -84,6 +91,13 @@ def wait_for_stop(tid: int) -> int:
         raise ProcessLookupError(tid)
     _, status = os.waitpid(tid, WAIT_ALL | os.WUNTRACED)
     return 0 if status >> 16 == _EVENT_STOP else os.WSTOPSIG(status)
+
+
+def poll_for_stop(tid: int) -> int | None:
+    """Like `wait_for_stop`, but None at once if the thread has not stopped yet."""
+    if os.waitid(os.P_PID, tid, os.WEXITED | os.WSTOPPED | os.WNOWAIT | os.WNOHANG | WAIT_ALL) is None:
+        return None
+    return wait_for_stop(tid)
 
 
 def stop(tid: int) -> None:

@@ -1,1 +1,96 @@
 """A function and line profiler for unmodified native programs."""
+
+# Every command imports this file, so the functions import what they need when they are called.
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from instrumenter.errors import InstrumenterError, ProfileError
+
+if TYPE_CHECKING:
+    from instrumenter.comparison.model import Comparison
+    from instrumenter.options import Clock
+    from instrumenter.profile.reader import Profile
+
+__all__ = ["InstrumenterError", "ProfileError", "compare", "open_profile", "run"]
+
+_Path = str | os.PathLike[str]
+_Several = _Path | Sequence[_Path]
+
+
+def open_profile(path: _Path = "profile.db") -> Profile:
+    """Open a profile for reading, even while it is being recorded."""
+    from instrumenter.profile.reader import Profile
+
+    return Profile(Path(path))
+
+
+def compare(before: _Path, after: _Path, *, force: bool = False) -> Comparison:
+    """Compare two profiles, as `instrument diff` does."""
+    from instrumenter.comparison.profiles import compare_profiles
+    from instrumenter.profile.reader import Snapshot
+
+    with Snapshot(Path(before)) as old, Snapshot(Path(after)) as new:
+        return compare_profiles(old, new, force=force)
+
+
+def run(
+    argv: _Several,
+    *,
+    only: _Several = (),
+    exclude: _Several = (),
+    function: str | Sequence[str] = (),
+    exclude_function: str | Sequence[str] = (),
+    module: _Several = (),
+    third_party: bool = False,
+    symbols: _Several = (),
+    source_dir: _Several = (),
+    lines: bool = False,
+    clock: Clock = "tsc",
+    sample: bool = False,
+    rate: int = 1000,
+    inside: str | Sequence[str] = (),
+    events: str | None = None,
+    repeat: int = 1,
+    duration: float | None = None,
+    label: str | None = None,
+    output: _Path = "profile.db",
+    directory: _Path | None = None,
+) -> Profile:
+    """Profile a command, and open the result. The keywords are the options of `instrument run`.
+
+    A program that fails raises nothing: see `run.status` and `run.exit_code` of the result.
+    """
+    from instrumenter.options import Options
+    from instrumenter.recorder.repeats import record_runs
+    from instrumenter.reports.messages import say
+
+    options = Options(
+        only=_words(only),
+        exclude=_words(exclude),
+        function=_words(function),
+        exclude_function=_words(exclude_function),
+        module=_words(module),
+        third_party=third_party,
+        symbols=tuple(map(os.path.abspath, _words(symbols))),
+        source_dir=tuple(map(os.path.abspath, _words(source_dir))),
+        lines=lines,
+        clock=clock,
+        sample=sample,
+        rate=rate,
+        inside=_words(inside),
+        events=events,
+        repeat=repeat,
+        duration=duration,
+        label=label,
+    )
+    folder = None if directory is None else Path(directory).absolute()
+    record_runs(_words(argv), options, Path(output), directory=folder, say=say)
+    return open_profile(output)
+
+
+def _words(given: _Several) -> tuple[str, ...]:
+    return tuple(os.fspath(word) for word in ([given] if isinstance(given, str | os.PathLike) else given))

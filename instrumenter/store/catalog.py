@@ -88,8 +88,8 @@ class Catalog:
         key = (caller_id, source)
         if key not in self._sites:
             self._sites[key] = id = len(self._sites) + 1
-            place = (self._file_id(source.file), int(source.line)) if source else (None, None)
-            self._new_sites.append((id, int(caller_id), *place))
+            file_id, line = (self._file_id(source.file), int(source.line)) if source else (None, None)
+            self._new_sites.append((id, int(caller_id), file_id, line))
         return self._sites[key]
 
     def flush(self, connection: sqlite3.Connection) -> None:

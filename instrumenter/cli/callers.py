@@ -1,0 +1,18 @@
+from typing import Any
+
+import click
+
+from instrumenter.cli import reading
+from instrumenter.profile.rows import Caller
+from instrumenter.reports import callers
+
+
+@click.command("callers")
+@click.argument("target", metavar="FUNCTION")
+@reading.sort_option(callers.SORTS)
+@reading.thread_option
+@reading.database_option
+@reading.table_options
+def command(**values: Any) -> None:
+    """Show who calls a function from where, and what it calls."""
+    reading.answer(Caller._fields, callers.rows, callers.page, **values)

@@ -1,0 +1,86 @@
+from pathlib import Path
+
+import click
+
+from instrumenter import schemas
+from instrumenter.cli import reading
+from instrumenter.comparison.model import FunctionChange, LineChange
+from instrumenter.comparison.profiles import compare_profiles
+from instrumenter.errors import ProfileError
+from instrumenter.profile.reader import Snapshot
+from instrumenter.reports import diff
+from instrumenter.reports.messages import say
+from instrumenter.reports.page import Question
+
+# Apart from 1 and 2, so that CI can tell a slower program from a failed comparison.
+_SLOWER = 3
+
+
+def _percent(_: click.Context, __: click.Parameter, text: str | None) -> float | None:
+    if text is None:
+        return None
+    try:
+        if 0 <= (percent := float(text.removesuffix("%"))) < float("inf"):
+            return percent
+    except ValueError:
+        pass
+    raise click.BadParameter(f"{text!r} is not a percentage, such as 10")
+
+
+@click.command("diff")
+@click.argument("paths", nargs=-1, type=reading.PROFILE_PATH, metavar="[BEFORE [AFTER]]")
+@click.option("--lines", is_flag=True, help="Compare lines instead of functions.")
+@click.option("--force", is_flag=True, help="Compare even if the clocks, selections or --lines differ.")
+@click.option(
+    "--fail-if-slower",
+    metavar="PCT",
+    callback=_percent,
+    help=f"Exit with {_SLOWER} if a function, or the total, is slower by more than PCT percent.",
+)
+@reading.database_option
+@reading.table_options
+def command(
+    paths: tuple[Path, ...],
+    lines: bool,
+    force: bool,
+    fail_if_slower: float | None,
+    db: Path,
+    format: str,
+    limit: int | None,
+) -> int:
+    """Compare two profiles: what is slower or faster, beyond the noise?
+
+    BEFORE is profile.old.db and AFTER is profile.db, unless they are given.
+    """
+    before, after = _pair(paths, db)
+    with Snapshot(before) as old, Snapshot(after) as new:
+        comparison = compare_profiles(old, new, force=force)
+    if lines and not comparison.lines:
+        raise ProfileError("there are no lines to compare; record both profiles with --lines")
+    if fail_if_slower is not None and comparison.total is None:
+        raise ProfileError("--fail-if-slower needs times, and --clock none records none; use another clock")
+    question = Question(limit=limit)
+    if format == "table":
+        reading.print_page((diff.line_page if lines else diff.page)(comparison, question))
+    elif lines:
+        reading.print_rows(format, LineChange._fields, question.first(comparison.lines))
+    else:
+        reading.print_rows(format, FunctionChange._fields, question.first(comparison.functions))
+    if fail_if_slower is not None and (slower := comparison.slower_than(fail_if_slower)):
+        say(f"slower by more than {fail_if_slower:g}%: {', '.join(slower)}")
+        return _SLOWER
+    return 0
+
+
+def _pair(paths: tuple[Path, ...], db: Path) -> tuple[Path, Path]:
+    if len(paths) > 2:
+        raise click.UsageError("give at most two profiles")
+    if paths:
+        return paths[0], paths[1] if len(paths) == 2 else db
+    earlier = schemas.earlier_path(db.resolve() if db.is_symlink() else db)
+    if not earlier.exists():
+        raise ProfileError(
+            f"there is no {earlier} to compare with; record twice, or name two profiles: "
+            "instrument diff BEFORE AFTER"
+        )
+    return earlier, db

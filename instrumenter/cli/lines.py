@@ -1,0 +1,21 @@
+from typing import Any
+
+import click
+
+from instrumenter.cli import reading
+from instrumenter.profile.rows import Line
+from instrumenter.reports import lines
+
+
+@click.command("lines")
+@click.argument("target", required=False, metavar="[FUNCTION|FILE]")
+@reading.sort_option(lines.SORTS)
+@reading.thread_option
+@reading.database_option
+@reading.table_options
+def command(**values: Any) -> None:
+    """Show the source, with hits and time beside each line.
+
+    With no name, it shows the hottest functions. --sort or --limit ranks single lines instead.
+    """
+    reading.answer(Line._fields, lines.rows, lines.page, **values)

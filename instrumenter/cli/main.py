@@ -1,0 +1,125 @@
+"""The `instrument` command. Each subcommand's module is imported only when it is used."""
+
+import io
+import os
+import sys
+from contextlib import suppress
+from importlib import import_module
+from typing import NoReturn
+
+import click
+
+from instrumenter.errors import InstrumenterError, ProfileError, ProgramNotFoundError
+from instrumenter.reports.messages import say
+
+# Each module exposes `command`. Help lists them in this order.
+COMMANDS = {
+    "run": "instrumenter.cli.run",
+    "rerun": "instrumenter.cli.rerun",
+    "report": "instrumenter.cli.report",
+    "lines": "instrumenter.cli.lines",
+    "tree": "instrumenter.cli.tree",
+    "callers": "instrumenter.cli.callers",
+    "slowest": "instrumenter.cli.slowest",
+    "threads": "instrumenter.cli.threads",
+    "skipped": "instrumenter.cli.skipped",
+    "sql": "instrumenter.cli.sql",
+    "diff": "instrumenter.cli.diff",
+}
+# These pass on a program's status, so their own failures must not look like a program's 1 or 2.
+_RECORDING = ("run", "rerun", "attach")
+_OWN_FLAGS = ("-h", "--help", "--version")
+_INTERRUPTED = 130
+_PIPE_CLOSED = 141
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return import_module(COMMANDS[cmd_name]).command if cmd_name in COMMANDS else None
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        if args and args[0] not in (*COMMANDS, *_OWN_FLAGS):
+            ctx.meta["first_word"] = args[0]
+            args = ["run", *args]
+        return super().parse_args(ctx, args)
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        self.format_commands(ctx, formatter)
+        import_module(COMMANDS["run"]).command.format_options(ctx, formatter)
+
+    def invoke(self, ctx: click.Context) -> int:
+        try:
+            status = super().invoke(ctx)
+            if sys.stdout:
+                sys.stdout.flush()
+        except click.UsageError as error:
+            error.show()
+            return _own_failure(ctx, error.exit_code)
+        except InstrumenterError as error:
+            say(f"{error}{_misspelling(ctx) if isinstance(error, ProgramNotFoundError) else ''}")
+            return _own_failure(ctx, error.exit_code) if isinstance(error, ProfileError) else error.exit_code
+        except KeyboardInterrupt:
+            return _INTERRUPTED
+        except BrokenPipeError:
+            return _PIPE_CLOSED
+        except OSError as error:
+            say(str(error))
+            return _own_failure(ctx, ProfileError.exit_code)
+        return int(status or 0)
+
+
+def _own_failure(ctx: click.Context, status: int) -> int:
+    return InstrumenterError.exit_code if ctx.invoked_subcommand in _RECORDING else status
+
+
+def _misspelling(ctx: click.Context) -> str:
+    from difflib import get_close_matches
+
+    close = get_close_matches(ctx.meta.get("first_word", ""), COMMANDS, 1, 0.75)
+    return f"\nDid you mean `instrument {close[0]}`?" if close else ""
+
+
+@click.group(
+    cls=_Commands,
+    options_metavar="",
+    subcommand_metavar="[OPTIONS] PROGRAM [ARGS]...  |  COMMAND [ARGS]...",
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+@click.version_option(package_name="instrumenter", message="%(package)s %(version)s")
+def instrument() -> None:
+    """Profile the functions and lines of an unmodified native program.
+
+    \b
+      instrument --only MainFrm.cpp ./app    time one file's functions
+      instrument rerun --lines               again, line by line
+      instrument lines                       show the hot source
+    """
+
+
+def main() -> NoReturn:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        status = instrument.main(prog_name="instrument", standalone_mode=False, windows_expand_args=False)
+    except click.UsageError as error:
+        error.show()
+        status = error.exit_code
+    except click.Abort:
+        status = _INTERRUPTED
+    _drop_unwritable_output()
+    # Windows' statuses are unsigned, as in 0xC0000005, and Python exits with a signed one.
+    sys.exit(status - (1 << 32) if status >= 1 << 31 else status)
+
+
+def _drop_unwritable_output() -> None:
+    """Python would complain of it at exit, and change the status."""
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        try:
+            stream.flush()
+        except OSError:
+            with suppress(OSError):
+                os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())

@@ -1,0 +1,80 @@
+"""The options and output of the commands that read a profile."""
+
+import io
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+from instrumenter.profile.names import find_thread
+from instrumenter.profile.reader import Snapshot
+from instrumenter.reports.formats import write_csv, write_json
+from instrumenter.reports.page import Page, Question
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+PROFILE_PATH = click.Path(path_type=Path, readable=False)
+
+database_option = click.option(
+    "--db", type=PROFILE_PATH, default="profile.db", metavar="FILE", help="The profile to read (profile.db)."
+)
+thread_option = click.option("--thread", metavar="ID|NAME", help="One thread alone.")
+
+
+def table_options(command: Command) -> Command:
+    limit = click.option("--limit", type=click.IntRange(0), metavar="N", help="At most N rows; 0 for all.")
+    format = click.option(
+        "--format",
+        type=click.Choice(["table", "csv", "json"], case_sensitive=False),
+        default="table",
+        help="csv and json give every row, in nanoseconds.",
+    )
+    return format(limit(command))
+
+
+class _Sort(click.Choice[str]):
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
+        """A view's column name, such as self_ns, does as well as the short one."""
+        return super().convert(value.removesuffix("_ns"), param, ctx)
+
+
+def sort_option(keys: Sequence[str]) -> Callable[[Command], Command]:
+    return click.option("--sort", type=_Sort(keys, case_sensitive=False), help="The order of the rows.")
+
+
+def answer(
+    columns: Sequence[str],
+    rows: Callable[[Snapshot, Question], Sequence[Sequence[object]]],
+    page: Callable[[Snapshot, Question], Page],
+    *,
+    db: Path,
+    format: str,
+    limit: int | None,
+    target: str | None = None,
+    thread: str | None = None,
+    sort: str | None = None,
+) -> None:
+    """Print a report. The profile is closed first, so that a pager holds up no recording."""
+    with Snapshot(db) as profile:
+        thread_id = None if thread is None else find_thread(profile.threads(), thread)
+        question = Question(target, thread_id, sort, limit)
+        blocks = page(profile, question) if format == "table" else []
+        records = [] if format == "table" else rows(profile, question)
+    if format == "table":
+        print_page(blocks)
+    else:
+        print_rows(format, columns, records)
+
+
+def print_page(page: Page) -> None:
+    from instrumenter.reports.terminal import show  # csv and json need not wait for Rich
+
+    show(page, sys.stdout)
+
+
+def print_rows(format: str, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
+    (write_csv if format == "csv" else write_json)(columns, rows, sys.stdout)

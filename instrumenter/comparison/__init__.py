@@ -1,0 +1,1 @@
+"""Compares two profiles, and tells a change from noise."""

@@ -1,0 +1,207 @@
+"""Compares two profiles, function by function and line by line."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from instrumenter.comparison import conditions, noise
+from instrumenter.comparison.matching import Pair, pair_functions, pair_lines
+from instrumenter.comparison.model import Comparison, FunctionChange, LineChange, Side, TotalChange, Verdict
+from instrumenter.comparison.noise import NoiseModel, Timing
+from instrumenter.errors import ProfileError
+from instrumenter.profile.reader import Snapshot
+from instrumenter.profile.rows import Function, Line
+
+# The functions that stand witness to the machine's speed.
+_WITNESS_SHARE = 0.01
+_WITNESSES = 15
+# A busy machine is not blamed for more than this factor.
+_WORST_CONTENTION = 3
+_FEWEST_CALLS_FOR_MEDIAN = 5
+_ORDER: dict[Verdict, int] = {"unclear": 1, "same": 2}
+
+
+class _Measurements:
+    """One profile's side of a comparison."""
+
+    def __init__(self, profile: Snapshot) -> None:
+        self.functions = profile.functions()
+        self._runs: dict[int, list[int]] = defaultdict(list)
+        sums: dict[int, int] = defaultdict(int)
+        for row in profile.repeats():
+            self._runs[row.function_id].append(row.self_ns or 0)
+            sums[row.run] += row.self_ns or 0
+        self.total = Timing(
+            list(sums.values()) or [sum(row.self_ns or 0 for row in self.functions)],
+            sum(row.overhead_ns or 0 for row in self.functions),
+        )
+        self.side = Side(profile.path, profile.run, len(self.total.runs))
+        recording = profile.recording
+        self.sample_period_ns = 1e9 / max(1, recording.options.rate) if recording.from_samples else 0
+        threads = [] if recording.clock == "cpu" else profile.threads()
+        self.off_cpu_ns = sum(
+            max(0, t.wall_ns - t.cpu_ns) for t in threads if t.wall_ns and t.cpu_ns is not None
+        )
+        self.lines: dict[int, list[Line]] = defaultdict(list)
+        for line in profile.lines():
+            self.lines[line.function_id].append(line)
+
+    def timing(self, row: Function | None) -> Timing:
+        if row is None:
+            return Timing([0])
+        return Timing(self._runs.get(row.id) or [row.self_ns or 0], row.overhead_ns or 0)
+
+
+def compare_profiles(before: Snapshot, after: Snapshot, *, force: bool = False) -> Comparison:
+    obstacles = conditions.obstacles(before, after)
+    if obstacles and not force:
+        raise ProfileError(
+            f"the times in {before.path} and {after.path} cannot be compared, since they differ in "
+            f"{'; '.join(obstacles)}. Record both with the same options, or use --force"
+        )
+    warnings = [f"Forced, although the runs differ in {obstacle}." for obstacle in obstacles]
+    timed = before.recording.has_times and after.recording.has_times
+    old, new = _Measurements(before), _Measurements(after)
+    pairs = pair_functions(old.functions, new.functions)
+    judge = _Judge(old, new, pairs, timed)
+    functions = [judge.function(*pair) for pair in pairs if any(row and _ran(row) for row in pair)]
+    lines = [line for pair in pairs for line in judge.lines(*pair)] if old.lines and new.lines else []
+    functions.sort(key=lambda row: _rank(row, row.calls_before, row.calls_after))
+    lines.sort(key=lambda row: _rank(row, row.hits_before, row.hits_after))
+    return Comparison(
+        old.side,
+        new.side,
+        judge.total(functions) if timed else None,
+        tuple(functions),
+        tuple(lines),
+        (*warnings, *conditions.warnings(before, after)),
+    )
+
+
+class _Judge:
+    def __init__(self, old: _Measurements, new: _Measurements, pairs: Sequence[Pair[Function]], timed: bool):
+        self._old, self._new, self._timed = old, new, timed
+        total = min(old.total.typical, new.total.typical)
+        self._model = NoiseModel(total, max(old.sample_period_ns, new.sample_period_ns))
+        witnesses = [
+            (one, other)
+            for one, other in pairs
+            if one and other and min(one.self_ns or 0, other.self_ns or 0) > _WITNESS_SHARE * total
+        ]
+        witnesses.sort(key=lambda pair: -(pair[0].self_ns or 0))
+        self._growths = {
+            one.id: noise.growth(old.timing(one), new.timing(other)) for one, other in witnesses[:_WITNESSES]
+        }
+
+    def function(self, one: Function | None, other: Function | None) -> FunctionChange:
+        named = other or one
+        assert named
+        before, after = self._old.timing(one), self._new.timing(other)
+        noise_ns = self._model.noise(before, after, self._drift(one)) if self._timed else None
+        if one is None or other is None:
+            # Samples miss a brief function by chance, which does not make it new.
+            by_chance = named.calls is None and noise.verdict(before, after, noise_ns or 0) == "same"
+            verdict: Verdict = "same" if by_chance else "added" if other else "removed"
+        elif noise_ns is None:
+            verdict = _count_verdict(one.calls, other.calls)
+        else:
+            verdict = noise.verdict(before, after, noise_ns)
+            if verdict != "same" and self._may_be_contention(one, other, noise_ns):
+                verdict = "unclear"
+        return FunctionChange(
+            named.name,
+            named.signature,
+            named.filename,
+            named.line,
+            verdict,
+            one.calls if one else None,
+            other.calls if other else None,
+            before.typical if one and one.self_ns is not None else None,
+            after.typical if other and other.self_ns is not None else None,
+            one.total_ns if one else None,
+            other.total_ns if other else None,
+            noise_ns,
+            one.id if one else None,
+            other.id if other else None,
+        )
+
+    def lines(self, one: Function | None, other: Function | None) -> Iterator[LineChange]:
+        old_lines = self._old.lines.get(one.id, []) if one else []
+        new_lines = self._new.lines.get(other.id, []) if other else []
+        drift = self._drift(one)
+        for old, new in pair_lines(old_lines, new_lines):
+            named = new or old
+            if named is None or not any(row and (row.hits or row.self_ns) for row in (old, new)):
+                continue
+            if old is None or new is None:
+                verdict: Verdict = "added" if new else "removed"
+            elif self._timed:
+                before, after = (Timing([row.self_ns or 0], row.overhead_ns or 0) for row in (old, new))
+                verdict = noise.verdict(before, after, self._model.noise(before, after, drift))
+            else:
+                verdict = _count_verdict(old.hits, new.hits)
+            yield LineChange(
+                named.function,
+                named.filename,
+                old.line if old else None,
+                new.line if new else None,
+                verdict,
+                old.hits if old else None,
+                new.hits if new else None,
+                old.self_ns if old else None,
+                new.self_ns if new else None,
+                old.source if old else None,
+                new.source if new else None,
+            )
+
+    def total(self, functions: Sequence[FunctionChange]) -> TotalChange:
+        before, after = self._old.total, self._new.total
+        noise_ns = self._model.noise(before, after, self._drift(None))
+        verdict = noise.verdict(before, after, noise_ns)
+        causes = (verdict, "added" if verdict == "slower" else "removed")
+        # Where no function accounts for the change, only a change too large for any machine's mood counts.
+        unexplained = verdict != "same" and not any(row.verdict in causes for row in functions)
+        if unexplained and abs(noise.growth(before, after)) < _WORST_CONTENTION - 1:
+            verdict = "unclear"
+        return TotalChange(verdict, before.typical, after.typical, noise_ns)
+
+    def _drift(self, row: Function | None) -> float:
+        return noise.common_drift([growth for id, growth in self._growths.items() if not row or id != row.id])
+
+    def _may_be_contention(self, one: Function, other: Function, noise_ns: int) -> bool:
+        """Whether the slower run's time off the CPU explains the change, and nothing denies it."""
+        (quick, quick_side), (slow, slow_side) = sorted(
+            [(one, self._old), (other, self._new)], key=lambda pair: pair[1].timing(pair[0]).typical
+        )
+        quick_ns, slow_ns = quick_side.timing(quick).typical, slow_side.timing(slow).typical
+        if slow_ns > _WORST_CONTENTION * quick_ns + slow_side.off_cpu_ns / _WORST_CONTENTION:
+            return False
+        if slow_side.off_cpu_ns < slow_ns - quick_ns - noise_ns:
+            return False
+        if (slow.calls or 0) > (quick.calls or 0):
+            return False
+        if min(slow_side.timing(slow).runs) > max(quick_side.timing(quick).runs) and slow_side.side.runs > 2:
+            return False
+        # Being put off the CPU lengthens a few calls, and leaves the shortest and the median as they were.
+        if (quick.calls or 0) >= _FEWEST_CALLS_FOR_MEDIAN:
+            each = (slow_ns - quick_ns) / (quick.calls or 1)
+            return (
+                min((slow.p50_ns or 0) - (quick.p50_ns or 0), (slow.min_ns or 0) - (quick.min_ns or 0))
+                < each / 3
+            )
+        # A function that only sleeps is not held up by a busy CPU.
+        return quick_side.off_cpu_ns < 0.9 * quick_side.total.typical
+
+
+def _ran(row: Function) -> bool:
+    return bool(row.calls or row.total_ns)
+
+
+def _count_verdict(before: int | None, after: int | None) -> Verdict:
+    if before is None or after is None or before == after:
+        return "same"
+    return "more calls" if after > before else "fewer calls"
+
+
+def _rank(row: FunctionChange | LineChange, before: int | None, after: int | None) -> tuple[int, int, int]:
+    time = abs((row.self_ns_after or 0) - (row.self_ns_before or 0))
+    return _ORDER.get(row.verdict, 0), -time, -abs((after or 0) - (before or 0))

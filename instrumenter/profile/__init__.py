@@ -1,0 +1,1 @@
+"""Reads a stored profile, with nothing heavier than sqlite3."""

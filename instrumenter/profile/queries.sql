@@ -1,0 +1,92 @@
+-- Queries that need more than the views. Each begins at its name.
+
+-- name: recording
+SELECT argv, directory, options, attached, system, clock, has_counts, has_times, has_waits,
+       call_cost_ns, line_cost_ns
+FROM recording;
+
+-- name: thread_functions
+SELECT f.id, f.name, f.signature, f.module, f.file, f.filename, f.line,
+       CASE WHEN f.calls IS NOT NULL THEN coalesce(t.calls, 0) END,
+       CASE WHEN f.self_ns IS NOT NULL THEN coalesce(t.self_ns, 0) END,
+       CASE WHEN f.total_ns IS NOT NULL THEN coalesce(t.total_ns, 0) END,
+       CASE WHEN f.wait_ns IS NOT NULL THEN coalesce(t.wait_ns, 0) END,
+       CASE WHEN f.overhead_ns IS NOT NULL THEN coalesce(t.overhead_ns, 0) END,
+       t.min_ns, t.p50_ns, t.p99_ns, t.max_ns
+FROM functions f
+LEFT JOIN function_total t ON t.thread_id = :thread AND t.function_id = f.id
+ORDER BY f.id;
+
+-- name: thread_lines
+SELECT s.path, s.filename, l.line, f.name,
+       CASE WHEN r.has_counts THEN coalesce(t.hits, 0) END,
+       CASE WHEN r.has_times THEN coalesce(t.self_ns, 0) END,
+       CASE WHEN r.has_times THEN coalesce(t.total_ns, 0) END,
+       CASE WHEN r.has_probe_cost THEN coalesce(t.overhead_ns, 0) END,
+       x.text,
+       CASE WHEN r.has_waits THEN coalesce(t.wait_ns, 0) END,
+       l.function_id
+FROM recording r
+CROSS JOIN code_line l
+JOIN function f ON f.id = l.function_id
+JOIN source_file s ON s.id = l.file_id
+LEFT JOIN source_text x ON x.file_id = l.file_id AND x.line = l.line
+LEFT JOIN line_total t ON t.line_id = l.id AND t.thread_id = :thread
+ORDER BY s.path, l.line, l.function_id;
+
+-- name: thread_callers
+SELECT caller.name, callee.name, s.filename, c.line,
+       CASE WHEN r.has_counts THEN t.calls END,
+       CASE WHEN r.has_times THEN t.total_ns END,
+       c.caller_id, t.callee_id
+FROM recording r
+CROSS JOIN call_total t
+JOIN call_site c ON c.id = t.site_id
+JOIN function caller ON caller.id = c.caller_id
+JOIN function callee ON callee.id = t.callee_id
+LEFT JOIN source_file s ON s.id = c.file_id
+WHERE t.thread_id = :thread;
+
+-- name: source
+SELECT x.text
+FROM source_file s JOIN source_text x ON x.file_id = s.id
+WHERE s.path = :file
+ORDER BY x.line;
+
+-- name: traits
+SELECT id, name, signature, measured, own, also_inlined, cut_at_tail_call FROM function;
+
+-- name: slow_calls
+SELECT c.thread_id, c.function_id, c.node_id,
+       max(0, CAST((c.start_tick - r.start_tick) * 1e9 / r.tick_hz AS INTEGER)), c.duration_ns
+FROM slow_call c CROSS JOIN recording r
+WHERE :thread IS NULL OR c.thread_id = :thread
+ORDER BY c.duration_ns DESC, c.start_tick;
+
+-- name: stack
+WITH RECURSIVE path (id, parent_id, function_id) AS (
+    SELECT id, parent_id, function_id FROM tree_node WHERE id = :node
+    UNION
+    SELECT n.id, n.parent_id, n.function_id FROM tree_node n JOIN path p ON n.id = p.parent_id
+)
+SELECT f.name FROM path p JOIN function f ON f.id = p.function_id ORDER BY p.id;
+
+-- The single calls, such as main's, that hold nine tenths of their thread's time and call other functions.
+-- name: enclosing_nodes
+SELECT n.id
+FROM tree_node n
+JOIN (SELECT thread_id, sum(total_ns) AS total_ns FROM tree_node WHERE parent_id IS NULL GROUP BY thread_id) t
+    ON t.thread_id = n.thread_id
+WHERE n.calls = 1 AND n.total_ns >= 0.9 * t.total_ns AND n.self_ns < 0.9 * n.total_ns;
+
+-- name: thread_hotspots
+SELECT t.thread_id, f.name, max(t.self_ns)
+FROM function_total t JOIN function f ON f.id = t.function_id
+WHERE t.thread_id <> 0 AND t.self_ns > 0
+GROUP BY t.thread_id;
+
+-- name: structure
+SELECT m.name, group_concat(c.name, ', ')
+FROM sqlite_master m, pragma_table_info(m.name) c
+WHERE m.type = 'view'
+GROUP BY m.name;

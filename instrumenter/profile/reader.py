@@ -1,0 +1,106 @@
+"""The public face of a stored profile."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+from typing import Any, Self
+
+from instrumenter.profile import rows
+from instrumenter.profile.database import Database, Parameters, query
+from instrumenter.profile.names import find_functions
+from instrumenter.profile.recording import Recording, Traits, read_recording
+from instrumenter.profile.slow_calls import slow_calls
+
+
+class Profile:
+    """The views of one profile, as typed rows. A `thread` is an id from `threads()`; None sums them all."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._database = Database(path)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._database.close()
+
+    @property
+    def run(self) -> rows.Run:
+        return self._database.row(rows.Run, "SELECT * FROM run")
+
+    def functions(self, thread: int | None = None) -> list[rows.Function]:
+        """By self time, then by calls."""
+        sql = "SELECT * FROM functions" if thread is None else query("thread_functions")
+        found = self._database.rows(rows.Function, sql, {"thread": thread})
+        return sorted(found, key=lambda row: (-(row.self_ns or 0), -(row.calls or 0), row.name, row.id))
+
+    def lines(self, thread: int | None = None) -> list[rows.Line]:
+        """By file and line."""
+        sql = "SELECT * FROM lines ORDER BY file, line" if thread is None else query("thread_lines")
+        return list(self._database.rows(rows.Line, sql, {"thread": thread}))
+
+    def callers(self, thread: int | None = None) -> list[rows.Caller]:
+        sql = "SELECT * FROM callers" if thread is None else query("thread_callers")
+        return list(self._database.rows(rows.Caller, sql, {"thread": thread}))
+
+    def call_tree(self, thread: int | None = None) -> list[rows.TreeNode]:
+        """Parents come before their children."""
+        sql = "SELECT * FROM call_tree WHERE :thread IS NULL OR thread = :thread ORDER BY id"
+        return list(self._database.rows(rows.TreeNode, sql, {"thread": thread}))
+
+    def events(self) -> Iterator[rows.Event]:
+        """In order of time."""
+        return self._database.rows(rows.Event, "SELECT * FROM events")
+
+    def calls(self) -> Iterator[rows.Call]:
+        """In order of their start."""
+        return self._database.rows(rows.Call, "SELECT * FROM calls ORDER BY start_ns, depth")
+
+    def slowest(
+        self, function: str | None = None, *, thread: int | None = None, limit: int | None = 10
+    ) -> list[rows.SlowCall]:
+        """The longest single calls. Without `function`, those that span their thread are left out."""
+        ids = None if function is None else find_functions(self._database, function)
+        return list(islice(slow_calls(self._database, ids, thread), limit))
+
+    def threads(self) -> list[rows.Thread]:
+        return list(self._database.rows(rows.Thread, "SELECT * FROM threads ORDER BY id"))
+
+    def skipped(self) -> list[rows.Skipped]:
+        return list(self._database.rows(rows.Skipped, "SELECT * FROM skipped ORDER BY reason, name"))
+
+    def repeats(self) -> list[rows.Repeat]:
+        return list(self._database.rows(rows.Repeat, "SELECT * FROM repeats ORDER BY run, function_id"))
+
+    def notices(self) -> list[str]:
+        return self._database.texts("SELECT text FROM notices")
+
+    def source(self, file: str) -> list[str]:
+        """The stored lines of a file, given its full path; none if it was not found."""
+        return self._database.texts(query("source"), {"file": file})
+
+    def sql(self, statement: str, parameters: Parameters = ()) -> list[tuple[Any, ...]]:
+        """The rows of a read-only statement."""
+        return list(self._database.execute(statement, parameters).rows)
+
+
+class Snapshot(Profile):
+    """A profile as the package's own readers see it: fixed at one moment, and with its private parts."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        self.database = self._database
+        self.database.freeze()
+
+    @cached_property
+    def recording(self) -> Recording:
+        return read_recording(self.database)
+
+    @cached_property
+    def traits(self) -> dict[int, Traits]:
+        return {row.id: row for row in self.database.rows(Traits, query("traits"))}

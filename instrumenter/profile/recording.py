@@ -1,0 +1,79 @@
+"""What the profiler itself reads back from a profile, beyond the public views."""
+
+import json
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import NamedTuple
+
+from instrumenter.options import Options
+from instrumenter.profile.database import Database, query
+
+
+@dataclass(frozen=True)
+class Recording:
+    argv: tuple[str, ...]
+    directory: Path
+    options: Options
+    attached: bool
+    system: str
+    clock: str
+    has_counts: bool
+    has_times: bool
+    has_waits: bool
+    call_cost_ns: float | None
+    line_cost_ns: float | None
+
+    @property
+    def from_samples(self) -> bool:
+        return self.clock in ("sample", "sampled")
+
+
+class Traits(NamedTuple):
+    """Of any function that the profile names, even one known only as a caller."""
+
+    id: int
+    name: str
+    signature: str
+    measured: int
+    own: int
+    also_inlined: int
+    cut_at_tail_call: int
+
+
+class _Stored(NamedTuple):
+    argv: str
+    directory: str
+    options: str
+    attached: int
+    system: str
+    clock: str
+    has_counts: int
+    has_times: int
+    has_waits: int
+    call_cost_ns: float | None
+    line_cost_ns: float | None
+
+
+def read_recording(database: Database) -> Recording:
+    stored = database.row(_Stored, query("recording"))
+    try:
+        options = json.loads(stored.options)
+        known = {field.name: options[field.name] for field in fields(Options) if field.name in options}
+        for name, value in known.items():
+            if isinstance(value, list):
+                known[name] = tuple(value)
+        return Recording(
+            tuple(json.loads(stored.argv)),
+            Path(json.loads(stored.directory)),
+            Options(**known),
+            bool(stored.attached),
+            stored.system,
+            stored.clock,
+            bool(stored.has_counts),
+            bool(stored.has_times),
+            bool(stored.has_waits),
+            stored.call_cost_ns,
+            stored.line_cost_ns,
+        )
+    except (ValueError, TypeError) as error:
+        raise database.damaged("its command or options cannot be read") from error

@@ -1,0 +1,134 @@
+"""The rows of the views. Times are nanoseconds; None means not measured."""
+
+from typing import NamedTuple
+
+
+class Run(NamedTuple):
+    command: str
+    options: str
+    label: str | None
+    started_at: str | None
+    clock: str
+    tsc_hz: int | None
+    wall_ns: int | None
+    exit_code: int | None
+    events_dropped: int
+    events_complete_until_ns: int | None
+    status: str
+
+
+class Function(NamedTuple):
+    id: int
+    name: str
+    signature: str
+    module: str | None
+    file: str | None
+    filename: str | None
+    line: int | None
+    calls: int | None
+    self_ns: int | None
+    total_ns: int | None
+    wait_ns: int | None
+    overhead_ns: int | None
+    min_ns: int | None
+    p50_ns: int | None
+    p99_ns: int | None
+    max_ns: int | None
+
+
+class Line(NamedTuple):
+    file: str
+    filename: str
+    line: int
+    function: str
+    hits: int | None
+    self_ns: int | None
+    total_ns: int | None
+    overhead_ns: int | None
+    source: str | None
+    wait_ns: int | None
+    function_id: int
+
+
+class Caller(NamedTuple):
+    caller: str
+    callee: str
+    filename: str | None
+    line: int | None
+    calls: int | None
+    total_ns: int | None
+    caller_id: int
+    callee_id: int
+
+
+class TreeNode(NamedTuple):
+    id: int
+    parent_id: int | None
+    thread: int
+    depth: int
+    function: str
+    calls: int | None
+    self_ns: int | None
+    total_ns: int | None
+    wait_ns: int | None
+    function_id: int
+
+
+class Event(NamedTuple):
+    thread: int
+    tsc: int | None
+    time_ns: int | None
+    kind: str
+    function: str
+    line: int | None
+    function_id: int
+
+
+class Call(NamedTuple):
+    thread: int
+    function: str
+    depth: int
+    start_ns: int | None
+    duration_ns: int
+    function_id: int
+    finished: int
+
+
+class Thread(NamedTuple):
+    id: int
+    pid: int | None
+    name: str | None
+    wall_ns: int | None
+    cpu_ns: int | None
+    tid: int | None
+
+
+class Skipped(NamedTuple):
+    name: str
+    file: str | None
+    reason: str
+
+
+class Repeat(NamedTuple):
+    run: int
+    wall_ns: int | None
+    function: str
+    calls: int | None
+    self_ns: int | None
+    total_ns: int | None
+    function_id: int
+
+
+class SlowCall(NamedTuple):
+    thread: int
+    function: str
+    start_ns: int | None
+    duration_ns: int
+    started_at: str | None  # ISO 8601, UTC
+    stack: tuple[str, ...]  # outermost first, ending in the function itself
+    function_id: int
+
+
+def busy_ns(row: Function | Line | TreeNode) -> int:
+    """Self time, less whatever is known to have been spent waiting."""
+    return max(0, (row.self_ns or 0) - (row.wait_ns or 0))

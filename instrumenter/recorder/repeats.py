@@ -1,0 +1,143 @@
+"""`--repeat`: several runs into one profile, so that a comparison knows the noise."""
+
+import os
+import sqlite3
+import tempfile
+from collections.abc import Callable, Sequence
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import get_args
+
+from instrumenter.comparison.matching import pair_functions
+from instrumenter.durations import parse_duration_ns
+from instrumenter.errors import InstrumenterError
+from instrumenter.options import Clock, Options
+from instrumenter.profile.reader import Profile
+from instrumenter.profile.rows import Function, Run
+from instrumenter.recorder.recording import record
+from instrumenter.store.output import ProfileFile
+from instrumenter.store.writer import write_error
+
+_ENDED_BY_SIGNAL = range(129, 193)
+
+
+@dataclass(frozen=True)
+class _Trial:
+    path: Path
+    run: Run
+    functions: list[Function]
+
+
+def record_runs(
+    argv: Sequence[str],
+    options: Options,
+    output: Path,
+    *,
+    directory: Path | None = None,
+    say: Callable[[str], None],
+) -> int:
+    """Record `options.repeat` runs, and return the last one's exit status.
+
+    A run that is cut short, or that ends otherwise than the first, ends the series. Those before it are kept.
+    """
+    _check(argv, options)
+    if options.repeat == 1:
+        return record(argv, options, output, directory=directory, say=say)
+    target = ProfileFile(output)
+    say = _once(say)
+    rewind = _input_rewinder()
+    with tempfile.TemporaryDirectory(prefix=f".{target.path.name}.runs-", dir=target.path.parent) as scratch:
+        paths = []
+        statuses = []
+        try:
+            for number in range(1, options.repeat + 1):
+                say(f"run {number} of {options.repeat}")
+                rewind()
+                paths.append(Path(scratch, f"{number}.db"))
+                statuses.append(record(argv, options, paths[-1], directory=directory, say=say))
+                if statuses[-1] != statuses[0] or statuses[-1] in _ENDED_BY_SIGNAL:
+                    break
+                with Profile(paths[-1]) as profile:
+                    if profile.run.status not in ("complete", "detached"):
+                        break
+        finally:
+            if trials := [_read(path) for path in paths if path.exists()]:
+                target.install(_merge(trials, options.repeat))
+    return statuses[-1]
+
+
+def _check(argv: Sequence[str], options: Options) -> None:
+    """The command line has checked all this; the Python API has not."""
+    if not argv:
+        raise InstrumenterError("there is no program to run; give its path as the first item of argv")
+    if options.clock not in get_args(Clock):
+        raise InstrumenterError(
+            f"there is no clock {options.clock!r}; use one of {', '.join(get_args(Clock))}"
+        )
+    if options.events not in (None, "all", "none") and parse_duration_ns(str(options.events)) is None:
+        raise InstrumenterError(
+            f"events is {options.events!r}; use 'all', 'none' or a duration such as '1ms'"
+        )
+    for name, value in (("repeat", options.repeat), ("rate", options.rate), ("duration", options.duration)):
+        if value is not None and not value > 0:
+            raise InstrumenterError(f"{name} is {value}; it must be above zero")
+
+
+def _once(say: Callable[[str], None]) -> Callable[[str], None]:
+    said = set()
+
+    def say_once(message: str) -> None:
+        if message not in said:
+            said.add(message)
+            say(message)
+
+    return say_once
+
+
+def _input_rewinder() -> Callable[[], object]:
+    """Each run reads a redirected file from the same place. A pipe or a terminal cannot be rewound."""
+    with suppress(OSError):
+        start = os.lseek(0, 0, os.SEEK_CUR)
+        return lambda: os.lseek(0, start, os.SEEK_SET)
+    return lambda: None
+
+
+def _read(path: Path) -> _Trial:
+    with Profile(path) as profile:
+        return _Trial(path, profile.run, profile.functions())
+
+
+def _merge(trials: Sequence[_Trial], wanted: int) -> Path:
+    """Store every run's totals in the profile of the median run, and return that."""
+    first = trials[0].run
+    alike = [t for t in trials if (t.run.status, t.run.exit_code) == (first.status, first.exit_code)]
+    median = sorted(alike, key=lambda trial: trial.run.wall_ns or 0)[(len(alike) - 1) // 2]
+    try:
+        with closing(sqlite3.connect(median.path)) as connection, connection:
+            for number, trial in enumerate(alike, 1):
+                connection.executemany(
+                    "INSERT INTO repeat_total VALUES (?, ?, ?, ?, ?, ?)",
+                    (
+                        (number, trial.run.wall_ns, kept.id, *_totals(kept, same))
+                        for kept, same in pair_functions(median.functions, trial.functions)
+                        if kept
+                    ),
+                )
+            if len(alike) < wanted:
+                last = trials[-1].run
+                ending = (
+                    last.status if last.exit_code is None else f"{last.status}, exit status {last.exit_code}"
+                )
+                text = f"--repeat stopped at run {len(trials)} of {wanted} ({ending}); {len(alike)} kept."
+                connection.execute("INSERT INTO notice VALUES (?)", (text,))
+    except sqlite3.OperationalError as error:
+        raise write_error(median.path, error) from error
+    return median.path
+
+
+def _totals(kept: Function, same: Function | None) -> list[int | None]:
+    """Zero, where a run never saw the function, for whatever is measured at all."""
+    if same:
+        return [same.calls, same.self_ns, same.total_ns]
+    return [None if figure is None else 0 for figure in (kept.calls, kept.self_ns, kept.total_ns)]

@@ -1,0 +1,1 @@
+"""Turns a profile into answers: rows for machines, and pages for the terminal."""

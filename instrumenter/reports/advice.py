@@ -1,0 +1,71 @@
+"""The command to try next: each step narrows the selection and looks closer."""
+
+import os
+import shlex
+import subprocess
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+from instrumenter.profile.own_time import charged_to_own_code
+from instrumenter.profile.reader import Snapshot
+from instrumenter.profile.rows import Function, busy_ns
+from instrumenter.reports.page import Paragraph
+
+
+def command(profile: Snapshot, name: str, *words: str) -> str:
+    """A command on this profile, quoted for the user's shell."""
+    database = [] if profile.path == Path("profile.db") else ["--db", str(profile.path)]
+    return _quoted(["instrument", name, *database, *words])
+
+
+def recording_command(profile: Snapshot, *options: str) -> str:
+    """A command that records the same program again, with other options."""
+    if not profile.recording.attached:
+        return command(profile, "rerun", *options)
+    pid = next((str(thread.pid) for thread in profile.threads() if thread.pid), "PID")
+    return _quoted(["instrument", "attach", *(word for word in options if word != "--no-sample"), pid])
+
+
+def next_step(profile: Snapshot, functions: Sequence[Function]) -> list[Paragraph]:
+    step = _after_sampling(profile) if profile.recording.clock == "sample" else _closer(profile, functions)
+    return [Paragraph(f"Next: {step}", "bold", wrap=False)] if step else []
+
+
+def _after_sampling(profile: Snapshot) -> str | None:
+    own = {id for id, traits in profile.traits.items() if traits.own}
+    file = _hottest_file([row for row in charged_to_own_code(profile) if row.id in own])
+    return file and recording_command(profile, "--no-sample", "--only", file)
+
+
+def _closer(profile: Snapshot, functions: Sequence[Function]) -> str | None:
+    ran = [row for row in functions if row.calls or row.self_ns]
+    if not ran:
+        return None
+    top = max(ran, key=_weight)
+    if profile.recording.options.lines and top.file:
+        return command(profile, "lines", top.name)
+    file = _hottest_file(ran)
+    if file is None:
+        return command(profile, "tree" if profile.recording.has_times else "report")
+    if len({row.filename for row in ran}) > 1 and not profile.recording.options.only:
+        return recording_command(profile, "--only", file)
+    return recording_command(profile, *(["--only", file] if profile.recording.attached else []), "--lines")
+
+
+def _hottest_file(functions: Sequence[Function]) -> str | None:
+    # A program that only waited still has a place where it did.
+    busy = any(map(_weight, functions))
+    weights: Counter[str] = Counter()
+    for row in functions:
+        if row.filename:
+            weights[row.filename] += _weight(row) if busy else row.self_ns or 0
+    return max(weights, key=weights.__getitem__, default=None)
+
+
+def _weight(row: Function) -> int:
+    return (row.calls or 0) if row.self_ns is None else busy_ns(row)
+
+
+def _quoted(words: Sequence[str]) -> str:
+    return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)

@@ -1,0 +1,80 @@
+"""`instrument callers`: who calls a function from where, and what it calls."""
+
+from collections.abc import Callable, Sequence
+
+from instrumenter.profile.names import find_functions
+from instrumenter.profile.reader import Snapshot
+from instrumenter.profile.rows import Caller, Function
+from instrumenter.reports import caveats, units
+from instrumenter.reports.page import BLANK, Column, Page, Question, Share, Table, heading, left_out, note
+from instrumenter.reports.tree import require_stacks
+
+_ROWS = 20
+_FUNCTIONS = 10
+SORTS = ("total", "calls")
+
+
+def rows(profile: Snapshot, question: Question) -> Sequence[Caller]:
+    """The calls to the function, then those from it."""
+    ids, edges = _select(profile, question)
+    return question.first(sorted(edges, key=lambda edge: edge.callee_id not in ids))
+
+
+def page(profile: Snapshot, question: Question) -> Page:
+    ids, edges = _select(profile, question)
+    functions = {row.id: row for row in profile.functions(question.thread) if row.id in ids}
+    ordered = [*functions, *sorted(ids - functions.keys())]
+    shown = ordered if question.limit == 0 else ordered[:_FUNCTIONS]
+    blocks: Page = [*caveats.status(profile)]
+    for id in shown:
+        function = functions.get(id)
+        blocks += [heading(profile.traits[id].signature), note(_totals(function)), BLANK]
+        incoming = [edge for edge in edges if edge.callee_id == id]
+        outgoing = [edge for edge in edges if edge.caller_id == id]
+        whole = function.total_ns if function else None
+        blocks += _table(profile, question, "Called by", incoming, lambda edge: edge.caller, whole)
+        blocks += _table(profile, question, "Calls to", outgoing, lambda edge: edge.callee, whole)
+        blocks += caveats.legend(caveats.function_marks(profile, function) if function else [])
+    return [*blocks, *left_out(len(shown), len(ordered), "function")]
+
+
+def _select(profile: Snapshot, question: Question) -> tuple[set[int], list[Caller]]:
+    require_stacks(profile)
+    ids = find_functions(profile.database, question.target or "")
+    edges = [edge for edge in profile.callers(question.thread) if ids & {edge.caller_id, edge.callee_id}]
+    edges.sort(key=lambda edge: -((edge.calls if question.sort == "calls" else edge.total_ns) or 0))
+    return ids, edges
+
+
+def _totals(function: Function | None) -> str:
+    if function is None:
+        return "Not hooked: known only as a caller."
+    facts = [
+        units.place(function.filename, function.line),
+        "" if function.calls is None else units.counted(function.calls, "call"),
+        f"total {units.duration(function.total_ns)}",
+        f"self {units.duration(function.self_ns)}",
+    ]
+    return ", ".join(filter(None, facts))
+
+
+def _table(
+    profile: Snapshot,
+    question: Question,
+    title: str,
+    edges: Sequence[Caller],
+    name: Callable[[Caller], str],
+    total_ns: int | None,
+) -> Page:
+    if not edges:
+        return []
+    whole = total_ns or sum(edge.total_ns or 0 for edge in edges)
+    columns: list[Column[Caller]] = [
+        Column("Total", lambda edge: units.duration(edge.total_ns)),
+        Column("", lambda edge: Share(units.share(edge.total_ns, whole)), rank=1),
+    ]
+    if profile.recording.has_counts:
+        columns.append(Column("Calls", lambda edge: units.count(edge.calls)))
+    columns += [Column(title, name, "name"), Column("At", lambda e: units.place(e.filename, e.line), "name")]
+    shown = question.first(edges, _ROWS)
+    return [Table(columns, shown), *left_out(len(shown), len(edges), "call site"), BLANK]

@@ -1,0 +1,125 @@
+"""What the reader must know before trusting a figure."""
+
+from collections.abc import Iterable
+from enum import Enum
+from typing import NamedTuple
+
+from instrumenter.profile.database import query
+from instrumenter.profile.reader import Snapshot
+from instrumenter.profile.rows import Function, Line
+from instrumenter.reports import units
+from instrumenter.reports.page import Paragraph, note, warning
+
+# A shorter wait is more likely the scheduler's doing than the program's.
+_NOTABLE_WAIT_NS = 20_000_000
+_FEW_SAMPLES = 100
+
+
+class Mark(Enum):
+    UNRESOLVED = "?"
+    DROWNED = "~"
+    INLINED = "i"
+    CUT = "t"
+
+
+_MEANINGS = {
+    Mark.UNRESOLVED: "below the probes' resolution: the count is exact, but the time is too short to tell. "
+    "Use --clock sampled.",
+    Mark.DROWNED: "the probe cost that was taken off exceeds the time left, so that time is rough. "
+    "Use --clock sampled, or hook less with --exclude-function.",
+    Mark.INLINED: "also inlined: those copies count as part of their callers. "
+    "Build with -fno-inline or /Ob0 to count them here.",
+    Mark.CUT: "time stops at a tail call, a jump to code that is not hooked. "
+    "Select that code too, or build with -fno-optimize-sibling-calls.",
+}
+_STATUSES = {
+    "running": "The program is still running: these are its figures so far.",
+    "interrupted": "The run was interrupted: these are its figures up to then.",
+    "crashed": "The program crashed or was killed: these are its figures up to then.",
+}
+
+
+class Hotspot(NamedTuple):
+    thread: int
+    function: str
+    self_ns: int
+
+
+def function_marks(profile: Snapshot, row: Function) -> list[Mark]:
+    marks = _probe_marks(row, row.calls, profile.recording.call_cost_ns)
+    if traits := profile.traits.get(row.id):
+        marks += [Mark.INLINED] * bool(traits.also_inlined)
+        marks += [Mark.CUT] * bool(traits.cut_at_tail_call and profile.recording.has_times)
+    return marks
+
+
+def line_marks(profile: Snapshot, row: Line) -> list[Mark]:
+    return _probe_marks(row, row.hits, profile.recording.line_cost_ns)
+
+
+def _probe_marks(row: Function | Line, passes: int | None, cost_ns: float | None) -> list[Mark]:
+    if row.self_ns is None or not row.overhead_ns or not passes:
+        return []
+    # A probe's cost varies by about half of itself with the code around it.
+    if cost_ns and row.self_ns / passes < cost_ns / 2:
+        return [Mark.UNRESOLVED]
+    return [Mark.DROWNED] if row.overhead_ns > row.self_ns else []
+
+
+def symbols(marks: Iterable[Mark]) -> str:
+    return "".join(mark.value for mark in marks)
+
+
+def legend(marks: Iterable[Mark]) -> list[Paragraph]:
+    used = set(marks)
+    return [note(f"{mark.value} {_MEANINGS[mark]}") for mark in Mark if mark in used]
+
+
+def status(profile: Snapshot) -> list[Paragraph]:
+    text = _STATUSES.get(profile.run.status)
+    return [warning(text)] if text else []
+
+
+def notices(profile: Snapshot) -> list[Paragraph]:
+    return [warning(line) for text in profile.notices() for line in text.splitlines()]
+
+
+def few_samples(profile: Snapshot, self_ns: int) -> list[Paragraph]:
+    samples = round(self_ns * profile.recording.options.rate / 1e9)
+    if not profile.recording.from_samples or samples >= _FEW_SAMPLES:
+        return []
+    return [
+        warning(f"These times rest on about {units.counted(samples, 'sample')}; run longer, or raise --rate.")
+    ]
+
+
+def hotspots(profile: Snapshot) -> dict[int, Hotspot]:
+    """The function of most self time on each thread."""
+    return {row.thread: row for row in profile.database.rows(Hotspot, query("thread_hotspots"))}
+
+
+def waiting(profile: Snapshot, thread: int | None = None) -> list[Paragraph]:
+    """Points out a thread whose times are mostly waits, where the clock cannot tell them from work."""
+    recording = profile.recording
+    if recording.has_waits or not recording.has_times or recording.clock == "cpu":
+        return []
+    waits = [
+        (row.wall_ns - row.cpu_ns, row.wall_ns, row.id, row.name)
+        for row in profile.threads()
+        if thread in (None, row.id)
+        and row.wall_ns
+        and row.cpu_ns is not None
+        and row.cpu_ns < row.wall_ns / 2
+    ]
+    waits = [wait for wait in waits if wait[0] >= _NOTABLE_WAIT_NS]
+    if not waits:
+        return []
+    waited, wall, id, name = max(waits)
+    others = f", and {units.counted(len(waits) - 1, 'other thread')} mostly waited too" if waits[1:] else ""
+    called = f" ({name})" if name else ""
+    return [
+        warning(
+            f"Thread {id}{called} spent {waited / wall:.0%} of its {units.duration(wall)} "
+            f"waiting{others}. Times include waits; --clock cpu leaves them out."
+        )
+    ]

@@ -1,0 +1,147 @@
+"""`instrument report`: functions, by self time."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+
+from instrumenter.errors import ProfileError
+from instrumenter.profile.own_time import charged_to_own_code
+from instrumenter.profile.reader import Snapshot
+from instrumenter.profile.rows import Function, busy_ns
+from instrumenter.reports import advice, caveats, units
+from instrumenter.reports.page import (
+    BLANK,
+    Column,
+    Page,
+    Paragraph,
+    Question,
+    Share,
+    Styled,
+    Table,
+    heading,
+    left_out,
+    note,
+)
+
+_ROWS = 30
+_WAITERS = 5
+_FIGURES: dict[str, Callable[[Function], int | None]] = {
+    "self": lambda row: row.self_ns,
+    "total": lambda row: row.total_ns,
+    "calls": lambda row: row.calls,
+    "cpu": lambda row: None if row.wait_ns is None else busy_ns(row),
+    "wait": lambda row: row.wait_ns,
+    "overhead": lambda row: row.overhead_ns,
+    "min": lambda row: row.min_ns,
+    "p50": lambda row: row.p50_ns,
+    "p99": lambda row: row.p99_ns,
+    "max": lambda row: row.max_ns,
+}
+SORTS = (*_FIGURES, "name")
+
+
+def rows(profile: Snapshot, question: Question, own: bool = False) -> Sequence[Function]:
+    return question.first(ranked(profile, question, own))
+
+
+def page(profile: Snapshot, question: Question, own: bool = False) -> Page:
+    functions = ranked(profile, question, own)
+    ran = [row for row in functions if has_run(row)]
+    shown = question.first(ran, _ROWS)
+    blocks: Page = [title(profile), *caveats.status(profile), BLANK]
+    blocks += tables(profile, functions, shown, question.sort)
+    blocks += left_out(len(shown), len(ran), "function")
+    if profile.recording.has_counts and len(functions) > len(ran):
+        blocks.append(note(f"Never called: {units.counted(len(functions) - len(ran), 'hooked function')}."))
+    if own:
+        blocks.append(
+            note("Time in libraries and runtimes is charged to the nearest caller in your own code.")
+        )
+    blocks += [*caveats.waiting(profile, question.thread), *caveats.notices(profile)]
+    if profile.recording.clock == "sample":
+        blocks += advice.next_step(profile, functions)
+    return blocks
+
+
+def ranked(profile: Snapshot, question: Question, own: bool = False) -> list[Function]:
+    functions = charged_to_own_code(profile, question.thread) if own else profile.functions(question.thread)
+    if question.sort == "name":
+        return sorted(functions, key=lambda row: row.name.lower())
+    figure = _FIGURES[question.sort or _main_figure(profile)]
+    if question.sort and any(map(has_run, functions)) and all(figure(row) is None for row in functions):
+        raise ProfileError(
+            f"cannot sort by {question.sort}: this run (clock {profile.recording.clock}) did not measure it; "
+            "choose another --sort"
+        )
+    return sorted(functions, key=lambda row: -(figure(row) or 0))
+
+
+def has_run(row: Function) -> bool:
+    return bool(row.calls or row.total_ns or row.self_ns)
+
+
+def title(profile: Snapshot) -> Paragraph:
+    run = profile.run
+    facts = [
+        run.label,
+        units.duration(run.wall_ns) if run.wall_ns else None,
+        "sampled" if run.clock == "sample" else f"clock {run.clock}",
+        f"exit status {run.exit_code}" if run.exit_code else None,
+    ]
+    return heading(f"{run.command}  ({', '.join(filter(None, facts))})")
+
+
+def tables(
+    profile: Snapshot, functions: Sequence[Function], shown: Sequence[Function], sort: str | None = None
+) -> Page:
+    """The rows in `shown`, as shares of all the functions, with what their marks mean."""
+    if not shown:
+        counted = profile.recording.has_counts
+        return [Paragraph("None of the hooked functions was called." if counted else "No sample was taken.")]
+    main = _main_figure(profile)
+    marks = {row.id: caveats.function_marks(profile, row) for row in shown}
+    namesakes = Counter(row.name for row in functions)
+    identity: list[Column[Function]] = [
+        Column("Function", lambda row: row.signature if namesakes[row.name] > 1 else row.name, "name"),
+        Column("Source", lambda row: Styled(_place(row), "dim"), "name", rank=2),
+    ]
+    columns = _with_share(main, functions)
+    columns.insert(1, Column("", lambda row: Styled(caveats.symbols(marks[row.id]), "yellow")))
+    columns += [
+        _column(name, rank=0 if name == sort else rank)
+        for name, rank in {"wait": 1, "total": 0, "calls": 0, "p50": 4, "max": 3, sort or main: 0}.items()
+        if name in _FIGURES and name != main and any(_FIGURES[name](row) is not None for row in shown)
+    ]
+    blocks: Page = [Table([*columns, *identity], shown)]
+    waiters = sorted((row for row in functions if row.wait_ns), key=lambda row: -(row.wait_ns or 0))
+    if main == "cpu" and waiters and sort is None:
+        blocks += [BLANK, Table([*_with_share("wait", functions), *identity], waiters[:_WAITERS])]
+    legend = caveats.legend(mark for row_marks in marks.values() for mark in row_marks)
+    return [
+        *blocks,
+        BLANK,
+        *legend,
+        *caveats.few_samples(profile, sum(row.self_ns or 0 for row in functions)),
+    ]
+
+
+def _main_figure(profile: Snapshot) -> str:
+    recording = profile.recording
+    if not recording.has_times:
+        return "calls"
+    return "cpu" if recording.clock == "sample" and recording.has_waits else "self"
+
+
+def _column(name: str, rank: int = 0) -> Column[Function]:
+    spell = units.count if name == "calls" else units.duration
+    title = {"cpu": "CPU", "p50": "Median", "p99": "p99", "wait": "Waiting"}.get(name, name.capitalize())
+    return Column(title, lambda row: spell(_FIGURES[name](row)), rank=rank)
+
+
+def _with_share(name: str, functions: Sequence[Function]) -> list[Column[Function]]:
+    figure = _FIGURES[name]
+    whole = sum(figure(row) or 0 for row in functions)
+    return [_column(name), Column("", lambda row: Share(units.share(figure(row), whole)), rank=1)]
+
+
+def _place(row: Function) -> str:
+    return units.place(row.filename, row.line) or row.module or ""

@@ -1,0 +1,90 @@
+"""What a report is made of, before it is fitted to a terminal."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, Literal, NamedTuple, TypeVar
+
+from instrumenter.reports import units
+
+Row = TypeVar("Row")
+
+
+class Styled(NamedTuple):
+    text: str
+    style: str
+
+
+class Share(NamedTuple):
+    """Shown as a percentage and a bar."""
+
+    fraction: float
+
+
+class Code(NamedTuple):
+    """A line of a file, which is highlighted as a whole since comments and strings span lines."""
+
+    filename: str
+    lines: Sequence[str]
+    index_in_file: int
+    style: str = ""
+
+
+Cell = str | Styled | Share | Code
+
+
+@dataclass(frozen=True)
+class Column(Generic[Row]):
+    title: str
+    cell: Callable[[Row], Cell]
+    # Figures are set to the right and never cut. Names lose their middle, and prose its end.
+    kind: Literal["figure", "name", "prose"] = "figure"
+    # Where the terminal is narrow, the column of the highest rank goes first. Rank 0 always stays.
+    rank: int = 0
+
+
+@dataclass(frozen=True)
+class Table(Generic[Row]):
+    columns: Sequence[Column[Row]]
+    rows: Sequence[Row]
+    detail: Callable[[Row], str] | None = None  # shown whole, under the row
+
+
+@dataclass(frozen=True)
+class Paragraph:
+    text: str
+    style: str = ""
+    wrap: bool = True  # a command is left on one line, to be copied
+
+
+Page = list[Paragraph | Table[Any]]
+BLANK = Paragraph("")
+
+
+@dataclass(frozen=True)
+class Question:
+    """What the user asked of a report."""
+
+    target: str | None = None
+    thread: int | None = None
+    sort: str | None = None
+    limit: int | None = None  # 0 for everything; None for the report's own choice
+
+    def first(self, rows: Sequence[Row], default: int = 0) -> Sequence[Row]:
+        return rows[: (default if self.limit is None else self.limit) or None]
+
+
+def heading(text: str) -> Paragraph:
+    return Paragraph(text, "bold")
+
+
+def note(text: str) -> Paragraph:
+    return Paragraph(text, "dim")
+
+
+def warning(text: str) -> Paragraph:
+    return Paragraph(text, "yellow")
+
+
+def left_out(shown: int, total: int, noun: str) -> list[Paragraph]:
+    rest = total - shown
+    return [note(f"{units.counted(rest, f'more {noun}')}; --limit 0 shows all.")] if rest > 0 else []

@@ -1,0 +1,58 @@
+"""`instrument slowest`: the longest single calls, with thread, stack and time of day."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+from instrumenter.errors import ProfileError
+from instrumenter.profile.reader import Snapshot
+from instrumenter.profile.rows import SlowCall
+from instrumenter.reports import advice, caveats, units
+from instrumenter.reports.page import BLANK, Column, Page, Paragraph, Question, Table, note
+
+_ROWS = 10
+_FRAMES = 24
+
+
+def rows(profile: Snapshot, question: Question) -> Sequence[SlowCall]:
+    return _select(profile, question, question.limit or None)
+
+
+def page(profile: Snapshot, question: Question) -> Page:
+    calls = _select(profile, question, _ROWS if question.limit is None else question.limit or None)
+    names = {thread.id: thread.name for thread in profile.threads()}
+    columns: list[Column[SlowCall]] = [
+        Column("Duration", lambda call: units.duration(call.duration_ns)),
+        Column("Began (local time)", _time_of_day),
+        Column("Into run", lambda call: units.duration(call.start_ns), rank=1),
+        Column("Thread", lambda call: f"{call.thread} {names.get(call.thread) or ''}".strip(), "name"),
+        Column("Function", lambda call: call.function, "name"),
+    ]
+    blocks: Page = [*caveats.status(profile)]
+    blocks.append(Table(columns, calls, _callers) if calls else Paragraph("No finished call was recorded."))
+    if question.target is None:
+        blocks += [BLANK, note("A call that spans its whole thread, such as main, is shown only when named.")]
+    return blocks
+
+
+def _select(profile: Snapshot, question: Question, limit: int | None) -> list[SlowCall]:
+    recording = profile.recording
+    if not recording.has_times or recording.from_samples:
+        raise ProfileError(
+            f"this run (clock {recording.clock}) timed no single calls; "
+            f"record them with `{advice.recording_command(profile, '--clock', 'tsc')}`"
+        )
+    return profile.slowest(question.target, thread=question.thread, limit=limit)
+
+
+def _time_of_day(call: SlowCall) -> str:
+    if call.started_at is None:
+        return "-"
+    local = datetime.fromisoformat(call.started_at).astimezone().replace(tzinfo=None)
+    return local.isoformat(" ", "milliseconds")
+
+
+def _callers(call: SlowCall) -> str:
+    frames = list(call.stack[-2::-1])
+    if len(frames) > _FRAMES:
+        frames[_FRAMES - 1 : -1] = [f"({len(frames) - _FRAMES} more)"]
+    return f"from {' < '.join(frames)}" if frames else ""

@@ -1,0 +1,63 @@
+"""What is printed when a recording ends."""
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from instrumenter.profile.reader import Snapshot
+from instrumenter.profile.rows import Function
+from instrumenter.reports import advice, caveats, functions, units
+from instrumenter.reports.page import BLANK, Page, Paragraph, Question, note
+from instrumenter.reports.terminal import show
+
+_ROWS = 10
+
+
+def print_summary(path: Path) -> None:
+    with Snapshot(path) as profile:
+        summary = page(profile)
+    show(summary, sys.stderr)
+
+
+def page(profile: Snapshot) -> Page:
+    ranked = functions.ranked(profile, Question())
+    ran = [row for row in ranked if functions.has_run(row)]
+    return [
+        BLANK,
+        functions.title(profile),
+        Paragraph(f"{_coverage(profile, len(ranked), len(ran))} Saved in {profile.path}."),
+        *caveats.status(profile),
+        *caveats.notices(profile),
+        BLANK,
+        *functions.tables(profile, ranked, ran[:_ROWS]),
+        *_probe_cost(profile, ran),
+        *caveats.waiting(profile),
+        *_more(profile, len(ran) - _ROWS),
+        *advice.next_step(profile, ranked),
+    ]
+
+
+def _coverage(profile: Snapshot, hooked: int, ran: int) -> str:
+    if not profile.recording.has_counts:
+        return (
+            f"Sampled {units.counted(len(profile.threads()), 'thread')} in {units.counted(ran, 'function')}."
+        )
+    skipped = len(profile.skipped())
+    why = f" (`{advice.command(profile, 'skipped')}` says why)" if skipped else ""
+    return f"Hooked {units.counted(hooked, 'function')}, of which {ran:,} ran; skipped {skipped:,}{why}."
+
+
+def _probe_cost(profile: Snapshot, ran: Sequence[Function]) -> list[Paragraph]:
+    recording = profile.recording
+    if not ran or ran[0].overhead_ns is None:
+        return []
+    overhead = sum(row.overhead_ns or 0 for row in ran)
+    costs = [(recording.call_cost_ns, "call"), (recording.options.lines and recording.line_cost_ns, "line")]
+    each = ", ".join(f"{units.duration(cost)} a {what}" for cost, what in costs if cost)
+    return [note(f"Probe cost, taken off these times: {units.duration(overhead)}{each and f' ({each})'}.")]
+
+
+def _more(profile: Snapshot, rest: int) -> list[Paragraph]:
+    if rest <= 0:
+        return []
+    return [note(f"{units.counted(rest, 'more function')}: {advice.command(profile, 'report')}")]

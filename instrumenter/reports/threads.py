@@ -1,0 +1,48 @@
+"""`instrument threads`."""
+
+from collections.abc import Sequence
+
+from instrumenter.profile.reader import Snapshot
+from instrumenter.profile.rows import Thread
+from instrumenter.reports import caveats, units
+from instrumenter.reports.page import Column, Page, Question, Share, Table, left_out
+
+_ROWS = 50
+SORTS = ("id", "wall", "cpu")
+
+
+def rows(profile: Snapshot, question: Question) -> Sequence[Thread]:
+    return question.first(_ranked(profile, question))
+
+
+def page(profile: Snapshot, question: Question) -> Page:
+    threads = _ranked(profile, question)
+    shown = question.first(threads, _ROWS)
+    hottest = {id: hotspot.function for id, hotspot in caveats.hotspots(profile).items()}
+    columns: list[Column[Thread]] = [
+        Column("Thread", lambda row: str(row.id)),
+        Column("PID", lambda row: str(row.pid or "-")),
+        Column("TID", lambda row: str(row.tid or "-"), rank=3),
+        Column("Wall", lambda row: units.duration(row.wall_ns)),
+        Column("CPU", lambda row: units.duration(row.cpu_ns)),
+        Column("On the CPU", _busy, rank=1),
+        Column("Name", lambda row: row.name or "", "name"),
+        Column("Most self time", lambda row: hottest.get(row.id, ""), "name", rank=2),
+    ]
+    return [
+        *caveats.status(profile),
+        Table(columns, shown),
+        *left_out(len(shown), len(threads), "thread"),
+        *caveats.waiting(profile),
+    ]
+
+
+def _ranked(profile: Snapshot, question: Question) -> list[Thread]:
+    threads = profile.threads()
+    if question.sort in ("wall", "cpu"):
+        threads.sort(key=lambda row: -((row.wall_ns if question.sort == "wall" else row.cpu_ns) or 0))
+    return threads
+
+
+def _busy(row: Thread) -> Share | str:
+    return Share(units.share(row.cpu_ns, row.wall_ns)) if row.wall_ns and row.cpu_ns is not None else "-"

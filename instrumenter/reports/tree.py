@@ -1,0 +1,128 @@
+"""`instrument tree`: the call tree."""
+
+import heapq
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from itertools import count
+
+from instrumenter.errors import ProfileError
+from instrumenter.profile.names import find_functions
+from instrumenter.profile.reader import Snapshot
+from instrumenter.profile.rows import TreeNode
+from instrumenter.reports import advice, caveats, units
+from instrumenter.reports.page import BLANK, Column, Page, Question, Share, Table, note
+
+_ROWS = 50
+_DEEPEST_INDENT = 16
+
+
+@dataclass
+class _Branch:
+    """The nodes that one row stands for."""
+
+    nodes: list[TreeNode]
+    depth: int
+    children: list["_Branch"] = field(default_factory=list)
+    hidden: int = 0  # children that did not fit
+
+    def sum(self, figure: str) -> int:
+        return sum(getattr(node, figure) or 0 for node in self.nodes)
+
+
+def rows(profile: Snapshot, question: Question, depth: int | None = None) -> Sequence[TreeNode]:
+    """Depth first, with each thread apart, as in the view."""
+    top = _grow(profile, question, question.limit or 0, depth, merge=False)
+    return [branch.nodes[0] for branch in _depth_first(top)]
+
+
+def page(profile: Snapshot, question: Question, depth: int | None = None) -> Page:
+    top = _grow(profile, question, _ROWS if question.limit is None else question.limit, depth, merge=True)
+    branches = _depth_first(top)
+    whole = top.sum("total_ns")
+    columns: list[Column[_Branch]] = [
+        Column("Total", lambda row: units.duration(row.sum("total_ns"))),
+        Column("", lambda row: Share(units.share(row.sum("total_ns"), whole)), rank=2),
+        Column("Self", lambda row: units.duration(row.sum("self_ns"))),
+    ]
+    if profile.recording.has_waits:
+        columns.append(Column("Waiting", lambda row: units.duration(row.sum("wait_ns")), rank=1))
+    if profile.recording.has_counts:
+        columns.append(Column("Calls", lambda row: units.count(row.sum("calls"))))
+    blocks: Page = [*caveats.status(profile), Table([*columns, Column("Function", _label, "name")], branches)]
+    notes = caveats.waiting(profile, question.thread)
+    if top.hidden or any(branch.hidden for branch in branches):
+        notes.append(note("Lighter branches are left out (+N); name a function, or use --limit 0."))
+    if (threads := len({node.thread for node in top.nodes})) > 1:
+        notes.append(note(f"{threads:,} threads are summed; --thread shows one."))
+    return [*blocks, BLANK, *notes] if notes else blocks
+
+
+def require_stacks(profile: Snapshot) -> None:
+    if not profile.recording.has_times:
+        raise ProfileError(
+            "--clock none records counts alone, without callers or times; "
+            f"record those with `{advice.recording_command(profile, '--clock', 'tsc')}`"
+        )
+
+
+def _grow(profile: Snapshot, question: Question, limit: int, depth: int | None, *, merge: bool) -> _Branch:
+    """A branch above the roots, holding the `limit` heaviest rows."""
+    require_stacks(profile)
+    nodes = profile.call_tree(question.thread)
+    below = defaultdict(list)
+    for node in nodes:
+        below[node.parent_id].append(node)
+    roots = below[None]
+    if question.target is not None:
+        roots = _outermost(nodes, find_functions(profile.database, question.target))
+    top = _Branch(roots, -1)
+    waiting: list[tuple[int, int, _Branch, _Branch]] = []
+    order = count()
+
+    def offer(parent: _Branch, children: Iterable[TreeNode]) -> None:
+        groups = defaultdict(list)
+        for child in children:
+            groups[child.function_id if merge else child.id].append(child)
+        parent.hidden = len(groups)
+        if depth is None or parent.depth + 1 < depth:
+            for group in groups.values():
+                branch = _Branch(group, parent.depth + 1)
+                heapq.heappush(waiting, (-branch.sum("total_ns"), next(order), branch, parent))
+
+    offer(top, roots)
+    for _ in range(limit or len(nodes)):
+        if not waiting:
+            break
+        *_, branch, parent = heapq.heappop(waiting)
+        parent.children.append(branch)
+        parent.hidden -= 1
+        offer(branch, (child for node in branch.nodes for child in below[node.id]))
+    return top
+
+
+def _outermost(nodes: Iterable[TreeNode], function_ids: set[int]) -> list[TreeNode]:
+    found = []
+    covered: set[int | None] = set()
+    for node in nodes:
+        if node.parent_id in covered:
+            covered.add(node.id)
+        elif node.function_id in function_ids:
+            covered.add(node.id)
+            found.append(node)
+    return found
+
+
+def _depth_first(top: _Branch) -> list[_Branch]:
+    branches = []
+    stack = top.children[::-1]
+    while stack:
+        branches.append(stack.pop())
+        stack += branches[-1].children[::-1]
+    return branches
+
+
+def _label(branch: _Branch) -> str:
+    indent = "  " * min(branch.depth, _DEEPEST_INDENT)
+    level = f"[{branch.depth}] " if branch.depth > _DEEPEST_INDENT else ""
+    return f"{indent}{level}{branch.nodes[0].function}" + (f" (+{branch.hidden})" if branch.hidden else "")

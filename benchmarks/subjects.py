@@ -14,6 +14,7 @@ from pathlib import Path
 
 WORKLOADS = Path(__file__).resolve().parent / "workloads"
 STORE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "instrumenter-tests")
+GOOGLETEST = Path("/usr/src/googletest/googletest")
 PYTHON = Path("/usr/bin/python3.11")
 
 
@@ -44,6 +45,14 @@ def sqlite() -> Path:
     return _kept("sqlite", flags, make) / "sqlite3"
 
 
+def googletest(test: str) -> Path:
+    """One of googletest's own test programs, such as gtest_all_test."""
+    includes = [f"-I{GOOGLETEST}", f"-I{GOOGLETEST}/include"]
+    sources = [f"{GOOGLETEST}/{name}.cc" for name in (f"test/{test}", "src/gtest-all", "src/gtest_main")]
+    command = ["g++", "-O1", "-g", "-pthread", *includes, *sources, "-o", test]
+    return _kept(test, command, lambda folder: _run(folder, *command)) / test
+
+
 def workload(source: str) -> Path:
     """One of our own programs in workloads/, built at -O2."""
     path = WORKLOADS / source
@@ -60,6 +69,10 @@ def sqlite_command(scale: int) -> list[str]:
     """The SQLite shell running a script whose work grows with the scale; 1 takes about 10 ms."""
     size = f"CREATE TEMP VIEW size AS SELECT {1000 * scale} AS orders"
     return [str(sqlite()), "-init", os.devnull, "-batch", ":memory:", size, f".read '{WORKLOADS}/orders.sql'"]
+
+
+def cpp_command(scale: int) -> list[str]:
+    return [str(workload("calculator.cpp")), str(scale)]
 
 
 def python_command(scale: int) -> list[str]:

@@ -9,9 +9,9 @@
 SortCounts CMainFrame::OnSort(Algorithm algorithm, const std::vector<int>& items)
 {
     m_items = items;
+    m_spare.resize(items.size());
     m_comparisons = 0;
     m_swaps = 0;
-    std::vector<int> spare(items.size());
     const int count = static_cast<int>(items.size());
     switch (algorithm) {
     case Algorithm::Quick:
@@ -24,7 +24,7 @@ SortCounts CMainFrame::OnSort(Algorithm algorithm, const std::vector<int>& items
         HeapSort(m_items.data(), count);
         break;
     case Algorithm::Merge:
-        MergeSort(m_items.data(), spare.data(), count);
+        MergeSort(m_items.data(), m_spare.data(), count);
         break;
     case Algorithm::Bubble:
         BubbleSort(m_items.data(), count);

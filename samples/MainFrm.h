@@ -34,6 +34,7 @@ private:
     NOINLINE void BubbleSort(int* items, int count);
 
     std::vector<int> m_items;
+    std::vector<int> m_spare;
     // Volatile, so that every step really runs and the counts can be held against a profile.
     volatile unsigned m_comparisons = 0;
     volatile unsigned m_swaps = 0;

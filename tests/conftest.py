@@ -8,11 +8,14 @@ import pytest
 
 from tests.toolchain import RUN_FOLDER_VARIABLE
 
-pytest.register_assert_rewrite("tests.profiling", "tests.hazards", "tests.acceptance")
+pytest.register_assert_rewrite("tests.profiling", "tests.hazards.checks", "tests.acceptance.sample")
 
 
 def pytest_addoption(parser):
     parser.addoption("--full-matrix", action="store_true", help="run each hazard in every build and mode")
+    parser.addoption(
+        "--platforms", default="linux64", help="for the hazard matrix, from linux64,linux32,win64,win32"
+    )
     parser.addoption("--long", action="store_true", help="also run the tests marked long")
 
 

@@ -50,6 +50,7 @@ local function coroutines()
   return math.floor(sum)
 end
 
+print("start")
 for round = 1, tonumber(arg[1]) do
   print(round, sorting(), strings(), fibonacci(21), errors(), coroutines())
 end

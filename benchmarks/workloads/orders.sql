@@ -1,4 +1,6 @@
 -- Inserts, indexes, joins, windows, text and a rollback. The view `size` gives the number of orders.
+SELECT 'start';
+
 CREATE TABLE customer (id INTEGER PRIMARY KEY, name TEXT UNIQUE, region INTEGER);
 CREATE TABLE sale (id INTEGER PRIMARY KEY, customer INTEGER, amount REAL, note TEXT);
 

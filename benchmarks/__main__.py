@@ -1,0 +1,54 @@
+"""Prints the benchmark as a Markdown table. Run it on a quiet machine."""
+
+import argparse
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from benchmarks import accuracy, latency, probe_cost, slowdown
+from benchmarks.bench import Bench, NotMeasuredError
+from benchmarks.figures import HEADER, Figure, Series
+from benchmarks.subjects import BuildError
+
+ROWS: dict[str, Callable[[Bench], Iterator[Figure]]] = {
+    "call": probe_cost.call,
+    "line": probe_cost.line,
+    "events": probe_cost.events,
+    "growth": probe_cost.growth,
+    "counting": slowdown.counting,
+    "sampling": slowdown.sampling,
+    "peers": slowdown.peers,
+    "agreement": accuracy.agreement,
+    "total": accuracy.total,
+    "whole": latency.whole,
+    "start": latency.start,
+    "reports": latency.reports,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        prog="python -m benchmarks",
+        description=__doc__,
+        epilog="rows:\n" + "\n".join(f"  {name:10} {row.__doc__}" for name, row in ROWS.items()),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("rows", nargs="*", metavar="ROW", help="default: all")
+    parser.add_argument("--rounds", type=int, default=5, help="measurements of each figure (default: 5)")
+    arguments = parser.parse_args()
+    if unknown := [name for name in arguments.rows if name not in ROWS]:
+        parser.error(f"no row is named {unknown[0]}; choose from {', '.join(ROWS)}")
+    if arguments.rounds < 1:
+        parser.error("--rounds must be at least 1")
+
+    print(HEADER)
+    for name in arguments.rows or ROWS:
+        with tempfile.TemporaryDirectory(prefix="instrumenter-benchmark-") as folder:
+            try:
+                for figure in ROWS[name](Bench(Path(folder), arguments.rounds)):
+                    print(figure.table_row(), flush=True)
+            except (BuildError, NotMeasuredError) as error:
+                print(Figure(name, Series((), " ".join(str(error).split()))).table_row(), flush=True)
+
+
+main()

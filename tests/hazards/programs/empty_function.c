@@ -1,0 +1,11 @@
+#include "hazard.h"
+
+KEEP void empty(void) { BARRIER(); }
+
+int main(int argc, char **argv)
+{
+    long calls = size_argument(argc, argv, 1000000);
+    for (long n = 0; n < calls; n++)
+        empty();
+    printf("calls empty %ld\n", calls);
+}

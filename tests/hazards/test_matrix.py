@@ -1,0 +1,110 @@
+"""Each hazard program behaves as it does unprofiled, and the profile holds the counts that it keeps itself.
+
+By default a program meets every compiler, level and mode at least once; --full-matrix runs every
+combination, and --platforms chooses the systems.
+"""
+
+import itertools
+import time
+import zlib
+
+import pytest
+
+from tests.hazards.catalogue import HAZARDS
+from tests.hazards.output import parse_output
+from tests.hazards.targets import TARGETS
+from tests.profiling import execute, instrument
+from tests.toolchain import require
+
+LEVELS = ("0", "2", "s")
+MODES = {
+    "tsc": ("--clock", "tsc"),
+    "tsc+lines": ("--clock", "tsc", "--lines"),
+    "none": ("--clock", "none"),
+    "none+lines": ("--clock", "none", "--lines"),
+}
+
+
+def covering_subset(hazard, targets):
+    """One build for each mode. The rotation depends on the name alone, so a new hazard moves no other."""
+    return [
+        (targets[turn % len(targets)], LEVELS[turn % len(LEVELS)], mode)
+        for turn, mode in enumerate(MODES, zlib.crc32(hazard.name.encode()))
+    ]
+
+
+def pytest_generate_tests(metafunc):
+    cases = []
+    for platform, hazard in itertools.product(metafunc.config.getoption("--platforms").split(","), HAZARDS):
+        if all(target.platform != platform for target in TARGETS):
+            raise pytest.UsageError(f"no target has the platform {platform}")
+        targets = [target for target in TARGETS if target.platform == platform and target.can_build(hazard)]
+        if not targets:
+            continue
+        full = metafunc.config.getoption("--full-matrix")
+        builds = itertools.product(targets, LEVELS, MODES) if full else covering_subset(hazard, targets)
+        cases += [
+            pytest.param(hazard, target, level, mode, id=f"{hazard.name}-{target.name}-O{level}-{mode}")
+            for target, level, mode in builds
+        ]
+    metafunc.parametrize("hazard, target, level, mode", cases)
+
+
+def test_hazard(tmp_path, hazard, target, level, mode):
+    command = [target.build(hazard, level), *hazard.arguments]
+    runner = [require(tool, tool) for tool in target.runner]
+    untouched = execute(tmp_path, *runner, *command)
+    assert untouched.status == hazard.exit_status, untouched.stderr
+    expected = parse_output(untouched.stdout)
+
+    start = time.monotonic_ns()
+    outcome = instrument(tmp_path, *MODES[mode], *hazard.options, "--", *command)
+    elapsed_ns = time.monotonic_ns() - start
+    output = parse_output(outcome.stdout)
+    assert outcome.status == hazard.exit_status, outcome.stderr
+    assert output.fixed == expected.fixed
+    assert hazard.counts_vary or output.calls == expected.calls
+
+    profile = outcome.profile
+    assert (profile.run.status, profile.run.exit_code) == (hazard.run_status, hazard.exit_status)
+    counted = assert_counts(profile, output.calls, hazard.may_skip)
+    if "--lines" in MODES[mode]:
+        assert counted <= {row.function for row in profile.rows("SELECT function FROM lines WHERE hits > 0")}
+    if "none" in MODES[mode]:
+        assert profile.rows("SELECT * FROM call_tree") == []
+        assert profile.rows("SELECT * FROM functions WHERE self_ns IS NOT NULL") == []
+    else:
+        assert_possible_times(profile, elapsed_ns)
+        assert_tree(profile, hazard)
+    if hazard.check:
+        hazard.check(outcome, output)
+
+
+def assert_counts(profile, own_calls, may_skip):
+    """Returns the names of the functions that were compared."""
+    calls, skipped = profile.calls(), profile.skipped()
+    wanted = {
+        name: count for name, count in own_calls.items() if not (name in may_skip and skipped.get(name))
+    }
+    assert wanted
+    assert {name: calls.get(name) for name in wanted} == wanted, f"skipped: {skipped}"
+    return set(wanted)
+
+
+def assert_possible_times(profile, elapsed_ns):
+    longest_sum = elapsed_ns * profile.value("SELECT count(*) FROM threads")
+    for row in profile.rows("SELECT * FROM functions WHERE calls > 0"):
+        assert 0 <= row.self_ns <= row.total_ns <= longest_sum, row
+        assert row.max_ns is None or 0 <= row.min_ns <= row.max_ns <= elapsed_ns, row
+    for row in profile.rows("SELECT * FROM call_tree"):
+        assert 0 <= row.self_ns <= row.total_ns <= elapsed_ns, row
+    for row in profile.rows("SELECT * FROM lines WHERE hits > 0"):
+        assert 0 <= row.self_ns <= longest_sum, row
+        assert row.total_ns >= 0, row
+
+
+def assert_tree(profile, hazard):
+    parents = {name: set(names.split()) for name, names in hazard.parents.items()}
+    assert {name: profile.parents(name) for name in parents} == parents
+    if hazard.most_nodes:
+        assert profile.value("SELECT count(*) FROM call_tree") <= hazard.most_nodes

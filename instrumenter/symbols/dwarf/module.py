@@ -37,13 +37,14 @@ class DwarfModule(Module):
         *,
         supplement: Sections | None = None,
         find_split: SplitFinder | None = None,
+        code: CodeMap | None = None,
         identity: str = "",  # of the files behind `sections`, for the cache; by default that of `debug_path`
     ) -> None:
         self.image = image
         self.debug_path = debug_path
         self.problem = None
         self._symbols = SymbolTable(symbols)
-        self._code = CodeMap(image)
+        self._code = code or CodeMap(image)
         file = DebugFile(sections, supplement and DebugFile(supplement))
         if not identity and debug_path:
             identity = f"{debug_path.stat().st_size} {debug_path.stat().st_mtime_ns}"

@@ -61,32 +61,32 @@ class LandingPads:
         pads: set[int] = set()
         index = bisect_right(self._handlers, code.start, key=lambda handlers: handlers.end)
         while index < len(self._handlers) and self._handlers[index].start < code.end:
-            pads.update(self._read_table(self._handlers[index]))
+            start, end, table = self._handlers[index]
+            pads.update(read_lsda(self._image, Range(start, end), table))
             index += 1
         return sorted(pads)
 
-    def _read_table(self, handlers: _Handlers) -> Iterator[int]:
-        image = self._image
-        header = EncodedData(image, handlers.table, image.read(handlers.table, _LONGEST_LSDA_HEADER))
-        base, position = None, 1
-        if header.data[0] != _OMITTED:
-            base, position = header.pointer(position, header.data[0])
-        position = (
-            position + 1 if header.data[position] == _OMITTED else header.number(position + 1, _ULEB)[1]
-        )
-        encoding = header.data[position]
-        length, position = header.number(position + 1, _ULEB)
-        sites = EncodedData(image, handlers.table + position, image.read(handlers.table + position, length))
-        position = covered = 0
-        # With basic-block sections, the length takes in the tables of the function's other sections.
-        while position < length and covered < handlers.end - handlers.start:
-            start, position = sites.number(position, encoding)
-            size, position = sites.number(position, encoding)
-            pad, position = sites.number(position, encoding)
-            position = sites.number(position, _ULEB)[1]
-            covered = start + size
-            if pad:
-                yield (handlers.start if base is None else base) + pad
+
+def read_lsda(image: Image, code: Range, table: int) -> Iterator[int]:
+    """The landing pads in the table of one function's code."""
+    header = EncodedData(image, table, image.read(table, _LONGEST_LSDA_HEADER))
+    base, position = None, 1
+    if header.data[0] != _OMITTED:
+        base, position = header.pointer(position, header.data[0])
+    position = position + 1 if header.data[position] == _OMITTED else header.number(position + 1, _ULEB)[1]
+    encoding = header.data[position]
+    length, position = header.number(position + 1, _ULEB)
+    sites = EncodedData(image, table + position, image.read(table + position, length))
+    position = covered = 0
+    # With basic-block sections, the length takes in the tables of the function's other sections.
+    while position < length and covered < code.end - code.start:
+        start, position = sites.number(position, encoding)
+        size, position = sites.number(position, encoding)
+        pad, position = sites.number(position, encoding)
+        position = sites.number(position, _ULEB)[1]
+        covered = start + size
+        if pad:
+            yield (code.start if base is None else base) + pad
 
 
 def _functions_with_handlers(frames: EncodedData) -> Iterator[_Handlers]:

@@ -1,0 +1,144 @@
+"""Which procedures make up the function at an address, after the linker has folded identical code."""
+
+from bisect import bisect_left
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+from instrumenter.symbols.model import Piece, Range, SourceLine
+from instrumenter.symbols.pdb.compiland import Compiland
+from instrumenter.symbols.pdb.database import Database
+from instrumenter.symbols.pdb.lines import Row
+from instrumenter.symbols.pdb.records import Procedure, code_starts
+from instrumenter.symbols.pe.image import PeImage
+
+_COMPILAND_BITS = 16
+
+
+class Copy(NamedTuple):
+    """One compiland's description of some code. Folded code has several."""
+
+    compiland: Compiland
+    procedure: Procedure
+
+    @property
+    def function_address(self) -> int:
+        return self.compiland.parents.get(self.procedure, self.procedure).code.start
+
+    @property
+    def opening_line(self) -> SourceLine | None:
+        return self.compiland.lines.opening_line(self.procedure.code, self._number(self.procedure.code))
+
+    def rows(self, part: Range) -> list[Row]:
+        return self.compiland.lines.rows(part, self._number(part))
+
+    def _number(self, part: Range) -> int:
+        return self.compiland.by_start[part.start].index(self.procedure)
+
+
+class Body(NamedTuple):
+    copies: list[Copy]  # of the function itself; the first gives its name and lines
+    funclets: list[Copy]
+    pieces: tuple[Piece, ...]
+    shares_code: bool  # other functions run some of its code, which is then not among its pieces
+
+
+class Layout:
+    def __init__(self, database: Database, image: PeImage) -> None:
+        self._database = database
+        self._image = image
+        self._compilands: dict[int, Compiland] = {}
+
+    def compiland(self, index: int) -> Compiland:
+        if index not in self._compilands:
+            self._compilands[index] = Compiland(self._database, index, self._image)
+        return self._compilands[index]
+
+    def starts(self) -> Iterator[int]:
+        return (key >> _COMPILAND_BITS for key in self._starts)
+
+    def next_start(self, address: int) -> int:
+        index = bisect_left(self._starts, address + 1 << _COMPILAND_BITS)
+        return self._starts[index] >> _COMPILAND_BITS if index < len(self._starts) else self._image.size
+
+    def part_at(self, address: int) -> Range | None:
+        """The procedure's code or cold part that holds an address."""
+        index = bisect_left(self._starts, address + 1 << _COMPILAND_BITS) - 1
+        if index >= 0:
+            start = self._starts[index] >> _COMPILAND_BITS
+            for _, procedure in self._copies(start):
+                for part in (procedure.code, *procedure.cold):
+                    if part.start == start and address < part.end:
+                        return part
+        return None
+
+    def owner(self, start: int) -> int | None:
+        """The address of the one function to which the part that begins here belongs."""
+        owners = {copy.function_address for copy in self._copies(start)}
+        return start if start in owners else owners.pop() if len(owners) == 1 else None
+
+    def body(self, address: int) -> Body | None:
+        copies = [
+            copy
+            for copy in self._copies(address)
+            if copy.procedure.code.start == address == copy.function_address
+        ]
+        if not copies:
+            return None
+        if len(copies) > 1:
+            copies.sort(key=lambda copy: copy.opening_line is None)
+        compiland, procedure = copies[0]
+        funclets = [Copy(compiland, funclet) for funclet in compiland.funclets.get(procedure, [])]
+        funclets = [copy for copy in funclets if self.owner(copy.procedure.code.start) == address]
+        parts = [
+            Piece(*procedure.code, "main"),
+            *(Piece(*copy.procedure.code, "funclet") for copy in funclets),
+        ]
+        parts += [Piece(*cold, "cold") for copy in (copies[0], *funclets) for cold in copy.procedure.cold]
+        pieces: dict[int, Piece] = {}
+        shares_code = False
+        for start, end, kind in parts:
+            limit = self.next_start(start)
+            if kind == "cold" and self.owner(start) != address:
+                shares_code = True
+            elif start not in pieces:
+                shares_code |= limit < end
+                pieces[start] = Piece(start, min(end, limit), kind)
+        main, *others = pieces.values()
+        return Body(copies, funclets, (*self._split_funclets(main, procedure), *others), shares_code)
+
+    def _split_funclets(self, main: Piece, procedure: Procedure) -> list[Piece]:
+        """clang counts catch and cleanup funclets into their procedure. Each has an unwind entry."""
+        table = self._image.function_table
+        if procedure.hand_written or (table.next_start(main.start) or main.end) >= main.end:
+            return [main]
+        entries = table.overlapping(Range(main.start, main.end))
+        starts = sorted(
+            {e.start for e in entries if main.start < e.start < main.end and table.primary(e) == e}
+        )
+        ends = [*starts, main.end]
+        return [
+            main._replace(end=ends[0]),
+            *(Piece(*each, "funclet") for each in zip(starts, ends[1:], strict=True)),
+        ]
+
+    def _copies(self, start: int) -> list[Copy]:
+        first = bisect_left(self._starts, start << _COMPILAND_BITS)
+        keys = self._starts[first : bisect_left(self._starts, start + 1 << _COMPILAND_BITS, first)]
+        compilands = (self.compiland(key - (start << _COMPILAND_BITS)) for key in keys)
+        return [
+            Copy(compiland, each) for compiland in compilands for each in compiland.by_start.get(start, ())
+        ]
+
+    @cached_property
+    def _starts(self) -> list[int]:
+        """Each address at which code begins, joined with a compiland that describes it.
+
+        Nothing else in a PDB leads from an address to all the static functions that were folded there.
+        """
+        database = self._database
+        return sorted(
+            start << _COMPILAND_BITS | index
+            for index, entry in enumerate(database.compilands[: 1 << _COMPILAND_BITS])
+            for start in set(code_starts(database, database.msf.read(entry.stream, 0, entry.symbols_size)))
+        )

@@ -1,0 +1,59 @@
+"""The linker's public symbols, which also name code that was compiled without debug information."""
+
+import struct
+from bisect import bisect_left
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from instrumenter.symbols.model import Range
+from instrumenter.symbols.pdb.database import Database, c_string
+
+_PUBLIC = struct.Struct("<4xIIH")
+_PLACE = struct.Struct("<8xIH")
+_HEADER_SIZE = 28
+_FUNCTION = 2
+
+
+class Public(NamedTuple):
+    name: str  # as the linker knows it
+    address: int
+    is_function: bool  # assemblers leave this unsaid
+
+
+class Publics:
+    """Looks symbols up in the linker's own list by address, without decoding the others."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        stream = database.publics_stream
+        hash_size, size = struct.unpack("<II", database.msf.read(stream, 0, 8).ljust(8, b"\0"))
+        self._by_address = memoryview(database.msf.read(stream, _HEADER_SIZE + hash_size, size)).cast("I")
+        self._records = database.msf.read(database.records_stream)
+
+    def between(self, start: int, end: int) -> Iterator[Public]:
+        for number, section in self._database.code_sections.items():
+            if section.start < end and start < section.end:
+                for index in range(self._find(number, start - section.start), len(self._by_address)):
+                    flags, offset, found = _PUBLIC.unpack_from(self._records, self._by_address[index])
+                    if found != number or not start <= section.start + offset < min(end, section.end):
+                        break
+                    name = c_string(self._records, self._by_address[index] + _PUBLIC.size)
+                    yield Public(name, section.start + offset, bool(flags & _FUNCTION))
+
+    def last_address(self, code: Range) -> int | None:
+        """Of the last symbol within some code."""
+        for number, section in self._database.code_sections.items():
+            if section.start <= code.start < section.end and (
+                index := self._find(number, code.end - section.start)
+            ):
+                found, offset = self._place(self._by_address[index - 1])
+                if found == number and section.start + offset >= code.start:
+                    return section.start + offset
+        return None
+
+    def _find(self, section: int, offset: int) -> int:
+        return bisect_left(self._by_address, (section, offset), key=self._place)
+
+    def _place(self, position: int) -> tuple[int, int]:
+        offset, section = _PLACE.unpack_from(self._records, position)
+        return section, offset

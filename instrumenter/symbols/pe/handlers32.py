@@ -1,0 +1,93 @@
+"""Where 32-bit structured exception handling enters a function.
+
+No table leads from a function to its handlers. The function registers them as it runs, so they are found
+through the addresses in its own code.
+"""
+
+import re
+from collections.abc import Iterator
+
+from instrumenter.symbols.model import Range
+from instrumenter.symbols.pe.handlers64 import FUNC_INFO_MAGICS, MAX_ENTRIES
+from instrumenter.symbols.pe.headers import PeFile
+
+
+def _operand(before: bytes, after: bytes = b"") -> re.Pattern[bytes]:
+    return re.compile(b"(?=" + before + b"(....)" + after + b")", re.DOTALL)
+
+
+# push imm32, or mov of an imm32 to a register or to the frame
+_CONSTANT = _operand(rb"(?:\x68|[\xb8-\xbf]|\xc7\x45.|\xc7[\x85\x86]....|\xc7\x46.|\xc7\x44\x24.)")
+# push imm32 or mov eax, imm32; not the same byte as the ModRM of a load from a switch table
+_CONTINUATION = _operand(rb"(?<![\xb6\x8a\x8b])[\x68\xb8]")
+# mov eax, FuncInfo; jmp __CxxFrameHandler3
+_FUNC_INFO = _operand(rb"\xb8", rb"(?:\xe9|\xeb|\xff\x25)")
+# push handler; push fs:[reg]
+_DELPHI_TRY = _operand(rb"\x68", rb"\x64\xff[\x30-\x33\x35]")
+# mov fs:[reg], reg; push the address that the finally block returns to
+_DELPHI_FINALLY = _operand(rb"\x64\x89[\x00-\x3f]\x68")
+# push the except block or the list of clauses; push ebp; push handler; push fs:[reg]
+_FREE_PASCAL_TRY = _operand(rb"\x68", rb"\x55\x68....\x64\xff[\x30-\x33\x35]")
+_OUTERMOST = {0xFFFFFFFF, 0xFFFFFFFE}
+_COOKIE_HEADER = 16  # ahead of _except_handler4's scope table
+_HANDLER_STUB_SIZE = 96
+
+
+def landing_pads(file: PeFile, code: Range) -> set[int]:
+    body = file.read(code.start, code.end - code.start)
+
+    def operands(pattern: re.Pattern[bytes]) -> set[int]:
+        addresses = (int.from_bytes(match[1], "little") - file.base for match in pattern.finditer(body))
+        return {address for address in addresses if file.section_at(address)}
+
+    def inside(addresses: set[int]) -> set[int]:
+        return {address for address in addresses if code.start < address < code.end}
+
+    pads: set[int] = set()
+    for constant in operands(_CONSTANT):
+        pads.update(_catch_blocks(file, constant))
+        pads.update(_scope_table(file, constant), _scope_table(file, constant + _COOKIE_HEADER))
+    if pads := inside(pads):
+        pads |= inside(operands(_CONTINUATION))
+    for target in operands(_FREE_PASCAL_TRY):
+        pads |= inside({target, *_on_clauses(file, target)})
+    # Delphi's shapes leave no doubt, so they count beyond the given code: that is how its end is found.
+    for handler in operands(_DELPHI_TRY):
+        if handler >= code.start and file.read(handler, 1) == b"\xe9":
+            # The runtime reads on from the jump: the list of clauses, or else the block's code.
+            pads.update([handler], _on_clauses(file, handler + 5) or [handler + 5])
+    return pads | set(filter(file.is_code, operands(_DELPHI_FINALLY)))
+
+
+def _scope_table(file: PeFile, address: int) -> Iterator[int]:
+    """Rows of enclosing level, filter and handler. No count is stored: what follows is another shape."""
+    for level in range(MAX_ENTRIES):
+        row = file.dwords(address + 12 * level, 3)
+        if len(row) < 3 or not (row[0] in _OUTERMOST or row[0] < level):
+            return
+        targets = [target - file.base for target in row[1:] if target]
+        if not row[2] or not all(map(file.is_code, targets)):
+            return
+        yield from targets
+
+
+def _catch_blocks(file: PeFile, stub: int) -> Iterator[int]:
+    if not file.is_code(stub):
+        return
+    for match in _FUNC_INFO.finditer(file.read(stub, _HANDLER_STUB_SIZE)):
+        info = file.dwords(int.from_bytes(match[1], "little") - file.base, 5)
+        if len(info) == 5 and info[0] & 0x1FFFFFFF in FUNC_INFO_MAGICS:
+            cleanups = file.dwords(info[2] - file.base, 2 * min(info[1], MAX_ENTRIES))[1::2]
+            yield from (cleanup - file.base for cleanup in cleanups)
+            blocks = file.dwords(info[4] - file.base, 5 * min(info[3], MAX_ENTRIES))
+            for count, catches in zip(blocks[3::5], blocks[4::5], strict=False):
+                handlers = file.dwords(catches - file.base, 4 * min(count, 0x100))[3::4]
+                yield from (handler - file.base for handler in handlers)
+            return
+
+
+def _on_clauses(file: PeFile, address: int) -> list[int]:
+    """Pascal's `on E: Class do` list: a count, then pairs of class and code."""
+    count = file.integer(address)
+    clauses = [clause - file.base for clause in file.dwords(address + 4, 2 * count * (count < 0x100))[1::2]]
+    return clauses if all(map(file.is_code, clauses)) else []

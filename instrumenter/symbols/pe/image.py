@@ -1,0 +1,174 @@
+"""A Windows executable or library, as the loader would map it."""
+
+import hashlib
+import os
+import re
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+
+from instrumenter.errors import SymbolError
+from instrumenter.symbols.damage import reporting_damage
+from instrumenter.symbols.elf.landing_pads import EncodedData, LandingPads, read_lsda
+from instrumenter.symbols.model import Image, Range
+from instrumenter.symbols.pe import handlers32
+from instrumenter.symbols.pe.directories import (
+    ControlFlowGuard,
+    read_guard,
+    read_pdb_reference,
+    read_tls_callbacks,
+)
+from instrumenter.symbols.pe.handlers64 import Handlers, read_handlers
+from instrumenter.symbols.pe.headers import PeFile
+from instrumenter.symbols.pe.linkage import Import, Relocations, read_exports, read_imports
+from instrumenter.symbols.pe.search import FileFinder
+from instrumenter.symbols.pe.unwind import FunctionTable, RuntimeFunction
+
+_GUI_SUBSYSTEM = 2
+_DLL = 0x2000
+# gcc's and clang's table: no base for the pads, perhaps a list of types, then the call sites' encoding.
+_LSDA_HEADER = re.compile(rb"\xff(?:\xff|[^\xff][\x80-\xff]{0,4}[\x00-\x7f])[\x01\x03]")
+
+
+class PeImage(Image):
+    def __init__(self, path: Path) -> None:
+        self.file = file = PeFile(path)
+        self.path = path
+        self.system = "windows"
+        self.word_size = file.word_size
+        self.link_base = file.base
+        self.size = file.size
+        self.entry = file.entry or None
+        self.code_ranges = tuple(Range(each.start, each.end) for each in file.sections if each.executable)
+        self.subsystem = file.subsystem
+        self.is_gui = file.subsystem == _GUI_SUBSYSTEM
+        self.is_library = bool(file.characteristics & _DLL)
+        self.pdb_reference = read_pdb_reference(file)
+        self.function_table = FunctionTable(file)
+        self._handlers: dict[RuntimeFunction, Handlers] = {}
+
+    @cached_property
+    def build_id(self) -> str:  # type: ignore[override]
+        if self.pdb_reference and self.pdb_reference.identity.guid.int:
+            return str(self.pdb_reference.identity)
+        code = hashlib.sha256()
+        for start, end in self.code_ranges:
+            code.update(self.read(start, end - start))
+        return code.hexdigest()[:40]
+
+    @cached_property
+    def guard(self) -> ControlFlowGuard:
+        return read_guard(self.file)
+
+    @cached_property
+    def tls_callbacks(self) -> tuple[int, ...]:
+        return read_tls_callbacks(self.file)
+
+    @cached_property
+    def exports(self) -> dict[str, int]:
+        return read_exports(self.file)
+
+    @cached_property
+    def import_slots(self) -> dict[int, Import]:
+        return {entry.slot: entry for entry in read_imports(self.file)}
+
+    def read(self, address: int, size: int) -> bytes:
+        return self.file.read(address, size)
+
+    def pointer_at(self, address: int) -> int | None:
+        # Nothing marks the pointers of an image that can load at one address only.
+        if self._relocations and address not in self._relocations:
+            return None
+        target = self.file.pointer(address)
+        return target if 0 <= target < self.size else None
+
+    def relocations(self, code: Range) -> Sequence[int]:
+        return self._relocations.within(code)
+
+    def landing_pads(self, code: Range) -> Sequence[int]:
+        pads: set[int] = set()
+        if self.word_size == 4:
+            with reporting_damage(self.path, "exception tables"):
+                pads.update(handlers32.landing_pads(self.file, code), self._frame_pads.covering(code))
+        for handlers in self._handlers_of(code):
+            pads |= handlers.pads
+            pads.update(funclet for funclet in handlers.funclets if code.start < funclet < code.end)
+        for table in (self.guard.longjmp_targets, self.guard.exception_continuations):
+            pads.update(table[bisect_left(table, code.start) : bisect_left(table, code.end)])
+        return sorted(pads)
+
+    def funclets(self, code: Range) -> set[int]:
+        """The filters, catch blocks and cleanups that the x64 exception tables of this code call."""
+        return {funclet for handlers in self._handlers_of(code) for funclet in handlers.funclets}
+
+    def imports(self) -> frozenset[str]:
+        return frozenset(entry.name for entry in self.import_slots.values())
+
+    def export(self, name: str) -> int | None:
+        return self.exports.get(name)
+
+    def libraries(self) -> Sequence[Path]:
+        finder = FileFinder()
+        folders = [self.path.parent, *map(Path, filter(None, os.environ.get("PATH", "").split(os.pathsep)))]
+        seen = {self.path.name.lower()}
+        found: list[Path] = []
+        images = [self]
+        for image in images:
+            for name in dict.fromkeys(
+                e.library.lower() for e in image.import_slots.values() if not e.delayed
+            ):
+                # The loader maps these names to other libraries, whatever files there are.
+                if name in seen or name.startswith(("api-ms-", "ext-ms-")):
+                    continue
+                seen.add(name)
+                for path in filter(None, (finder.find(folder, name) for folder in folders)):
+                    with suppress(SymbolError):
+                        if (library := PeImage(path)).word_size == self.word_size:
+                            found.append(path)
+                            images.append(library)
+                            break
+        return found
+
+    def is_import_thunk(self, address: int) -> bool:
+        code = self.read(address, 6)
+        if not code.startswith(b"\xff\x25"):
+            return False
+        operand = int.from_bytes(code[2:], "little", signed=self.word_size == 8)
+        return operand + (address + 6 if self.word_size == 8 else -self.link_base) in self.import_slots
+
+    def skip_thunk(self, address: int) -> int:
+        """The function behind an incremental link's thunk, one in a run of jumps; else the address."""
+        around = self.read(address - 5, 11)
+        if len(around) == 11 and around[5] == 0xE9 and 0xE9 in (around[0], around[10]):
+            return address + 5 + int.from_bytes(around[6:10], "little", signed=True)
+        return address
+
+    @cached_property
+    def _relocations(self) -> Relocations:
+        return Relocations(self.file)
+
+    def _handlers_of(self, code: Range) -> Iterator[Handlers]:
+        table = self.function_table
+        for function in {table.primary(entry) for entry in table.overlapping(code)}:
+            if data := table.unwind_info(function).handler_data:
+                if function not in self._handlers:
+                    self._handlers[function] = self._read_handlers(function, data)
+                yield self._handlers[function]
+
+    def _read_handlers(self, function: RuntimeFunction, data: int) -> Handlers:
+        if handlers := read_handlers(self.file, self.function_table, function, data):
+            return handlers
+        if _LSDA_HEADER.match(self.read(data, 8)):
+            with reporting_damage(self.path, "exception tables"):
+                return Handlers(set(read_lsda(self, Range(function.start, function.end), data)))
+        return Handlers()
+
+    @cached_property
+    def _frame_pads(self) -> LandingPads:
+        """32-bit mingw keeps exception tables as Linux does. Its linker may cut the section's name."""
+        start, end = next(
+            ((s.start, s.end) for s in self.file.sections if s.name.startswith(".eh_fram")), (0, 0)
+        )
+        return LandingPads(self, EncodedData(self, start, self.read(start, end - start)))

@@ -1,0 +1,204 @@
+"""Builds and runs Windows programs on Linux.
+
+What is slow to set up (a Wine prefix, conda-forge's packages, Free Pascal's Windows runtimes) is kept between
+runs in ~/.cache/instrumenter-tests, or in the folder that INSTRUMENTER_TEST_CACHE names.
+"""
+
+import fcntl
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+from tests.toolchain import build_once, require, run_tool
+
+CACHE = Path(os.environ.get("INSTRUMENTER_TEST_CACHE") or Path.home() / ".cache" / "instrumenter-tests")
+PROCESSORS = {64: "x86_64", 32: "i686"}
+MINGW_PACKAGES = {64: "g++-mingw-w64-x86-64", 32: "g++-mingw-w64-i686"}
+
+
+def cached(name, make):
+    """The folder that `make(folder)` filled, in this run or an earlier one. Tests must not change it."""
+    CACHE.mkdir(parents=True, exist_ok=True)
+    folder, finished = CACHE / name, CACHE / f"{name}.done"
+    with (CACHE / f"{name}.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (finished.exists() and folder.exists()):
+            shutil.rmtree(folder, ignore_errors=True)
+            folder.mkdir()
+            make(folder)
+            finished.touch()
+    return folder
+
+
+def build_mingw(*arguments, bits=64, output="app.exe"):
+    """gcc with DWARF. Give sources by absolute path, and flags such as -O2 or -shared."""
+    compiler = require(
+        f"{PROCESSORS[bits]}-w64-mingw32-{_driver(arguments, 'gcc', 'g++')}", MINGW_PACKAGES[bits]
+    )
+    return _build(output, [compiler, "-g", "-static", *arguments, "-o", output])
+
+
+def build_clang_pdb(*arguments, bits=64, output="app.exe"):
+    """clang against mingw's libraries, with a PDB beside the output. A 32-bit build cannot throw."""
+    target = f"{PROCESSORS[bits]}-w64-mingw32"
+    gcc = require(f"{target}-gcc-win32", MINGW_PACKAGES[bits])
+    require("ld.lld", "lld")
+    runtime = Path(run_tool(gcc, "-print-libgcc-file-name").strip()).parent
+    compiler = require(_driver(arguments, "clang", "clang++"), "clang")
+    headers = [f"-isystem{runtime}/include/c++", f"-isystem{runtime}/include/c++/{target}"]
+    linking = ["-fuse-ld=lld", "-static", f"-L{runtime}", f"-Wl,--pdb={Path(output).with_suffix('.pdb')}"]
+    return _build(
+        output,
+        [compiler, f"--target={target}", "-g", "-gcodeview", *headers, *linking, *arguments, "-o", output],
+    )
+
+
+def build_msvc_abi(*sources, flags=(), link_flags=(), bits=64, output="app.exe"):
+    """clang with MSVC's ABI, exceptions and a PDB, but no C runtime: the program begins at `start`.
+
+    It may import from kernel32, and what it needs to throw and catch from the vcruntime140 that Wine has.
+    """
+    clang, linker = require("clang", "clang"), require("lld-link", "lld")
+    processor = PROCESSORS[bits]
+    kernel32 = require(f"/usr/{processor}-w64-mingw32/lib/libkernel32.a", MINGW_PACKAGES[bits])
+    objects = [f"{Path(source).stem}.obj" for source in sources]
+    compiling = [
+        [clang, f"--target={processor}-pc-windows-msvc", "-g", "-gcodeview", *flags, "-c", source, "-o", name]
+        for source, name in zip(sources, objects, strict=True)
+    ]
+    entry = ["/dll", "/noentry"] if output.endswith(".dll") else ["/entry:start", "/subsystem:console"]
+    linking = [linker, "/debug", "/nodefaultlib", "/safeseh:no", *entry, *link_flags, f"/out:{output}"]
+    return _build(output, *compiling, [*linking, *objects, kernel32, _exception_library(bits)])
+
+
+def build_pascal(source, *flags, bits=64, output="app.exe"):
+    """Free Pascal with DWARF. Units are found beside the source."""
+    folder = _pascal_cross_compiler(bits)
+    compiler = [folder / "ppc", "-n", f"-Twin{bits}", f"-Fu{folder}/units"]
+    return _build(output, [*compiler, "-gw3", "-FE.", *flags, source, f"-o{output}"])
+
+
+def conda_python():
+    """conda-forge's python.exe for Windows, built by MSVC with profile-guided optimisation, and its PDBs."""
+    return _conda_packages() / "python.exe"
+
+
+def conda_openssl():
+    """conda-forge's libcrypto for Windows, linked incrementally by MSVC, with its 26 MB PDB beside it."""
+    return _conda_packages() / "Library" / "bin" / "libcrypto-3-x64.dll"
+
+
+def wine_environment():
+    """The environment in which `wine` uses the tests' one prefix, and opens no dialog."""
+    wine = require("wine", "wine")
+    settings = {"WINEDEBUG": "-all", "WINEDLLOVERRIDES": "mscoree,mshtml=;winedbg.exe=d"}
+
+    def make(folder):
+        environment = os.environ | settings | {"WINEPREFIX": str(folder), "DISPLAY": ""}
+        # The server outlives the command, and would hold a pipe open.
+        silent = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
+        subprocess.run([wine, "wineboot", "--init"], env=environment, check=True, timeout=280, **silent)
+
+    return os.environ | settings | {"WINEPREFIX": str(cached("wine", make))}
+
+
+def run_wine(program, *arguments, cwd=None, timeout=120):
+    """Runs a Windows program untouched, and returns the finished process with its output as text."""
+    command = ["wine", *map(str, (program, *arguments))]
+    return subprocess.run(
+        command, cwd=cwd, env=wine_environment(), timeout=timeout, input="", capture_output=True, text=True
+    )
+
+
+def _driver(arguments, for_c, for_cpp):
+    return for_cpp if any(str(argument).endswith(".cpp") for argument in arguments) else for_c
+
+
+def _build(output, *commands):
+    def make(folder):
+        for command in commands:
+            run_tool(*command, cwd=folder)
+
+    return build_once([list(map(str, command)) for command in commands], make) / output
+
+
+def _exception_library(bits):
+    names = ["__CxxFrameHandler3", "_CxxThrowException", "__C_specific_handler", "__std_terminate"]
+    if bits == 32:
+        names = ["__CxxFrameHandler3", "_CxxThrowException@8", "_except_handler3", "__std_terminate"]
+
+    def make(folder):
+        (folder / "runtime.def").write_text("\n".join(["LIBRARY vcruntime140.dll", "EXPORTS", *names]))
+        machine = "i386:x86-64" if bits == 64 else "i386"
+        tool = require("llvm-dlltool", "llvm")
+        run_tool(tool, "-m", machine, "-k", "-d", "runtime.def", "-l", "runtime.lib", cwd=folder)
+
+    return build_once(("vcruntime140", bits), make) / "runtime.lib"
+
+
+def _conda_packages():
+    def make(folder):
+        root = folder / "download"
+        run_tool(
+            *(require("micromamba", "micromamba"), "create", "--yes", "--download-only"),
+            *("--root-prefix", root, "--prefix", root / "unused", "--platform", "win-64"),
+            *("--channel", "conda-forge", "python=3.14", "openssl=3"),
+            env=os.environ | {"CONDA_PKGS_DIRS": str(root / "pkgs")},
+        )
+        # An installation would rewrite a path inside the PDBs, which corrupts them.
+        for record in root.glob("pkgs/**/info/repodata_record.json"):
+            shutil.copytree(record.parents[1], folder, dirs_exist_ok=True)
+        shutil.rmtree(root)
+
+    return cached("conda-win64", make)
+
+
+def _pascal_cross_compiler(bits):
+    fpc = require("fpc", "fp-compiler")
+    version = run_tool(fpc, "-iV").strip()
+    sources = Path(require(f"/usr/share/fpcsrc/{version}", "fpc-source"))
+
+    def make(folder):
+        compiler, units = folder / "ppc", folder / "units"
+        units.mkdir()
+        if bits == 64:
+            compiler.symlink_to(Path(run_tool(fpc, "-PB").strip()).resolve())
+        else:
+            _build_pascal_i386_compiler(fpc, sources, compiler)
+        runtime, processor = sources / "rtl", "x86_64" if bits == 64 else "i386"
+        places = [
+            f"win{bits}",
+            "win",
+            "win/wininc",
+            "inc",
+            processor,
+            "objpas",
+            "objpas/sysutils",
+            "objpas/classes",
+        ]
+        paths = [f"-F{kind}{runtime / place}" for place in places for kind in "iu"]
+        command = [compiler, "-n", f"-Twin{bits}", "-O2", "-Sg", f"-d{processor}", f"-FU{units}", *paths]
+        run_tool(*command, "-Us", runtime / f"win{bits}" / "system.pp")
+        for unit in _PASCAL_UNITS[bits]:
+            run_tool(*command, runtime / unit)
+
+    return cached(f"fpc-{version}-win{bits}", make)
+
+
+_SHARED_UNITS = ["objpas/objpas.pp", "inc/fpintres.pp", "win/sysutils.pp", "objpas/math.pp", "objpas/fgl.pp"]
+_PASCAL_UNITS = {
+    64: [*_SHARED_UNITS, "win64/sysinit.pp", "win64/classes.pp"],
+    32: [*_SHARED_UNITS, "win32/sysinitpas.pp", "win32/classes.pp"],
+}
+
+
+def _build_pascal_i386_compiler(fpc, sources, output):
+    work = output.with_name("compiler")
+    shutil.copytree(sources / "compiler", work)
+    messages = Path(run_tool(fpc, "-PB").strip()).resolve().with_name("msg") / "errore.msg"
+    run_tool(fpc, "-FE.", "utils/msg2inc.pp", cwd=work)
+    run_tool(work / "msg2inc", messages, "msg", "msg", cwd=work)
+    places = [f"-F{kind}{place}" for place in ("i386", "x86", "systems") for kind in "iu"]
+    run_tool(fpc, "-O1", "-Sg", "-di386", *places, "pp.pas", f"-o{output}", cwd=work)
+    shutil.rmtree(work)

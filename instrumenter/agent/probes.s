@@ -1,0 +1,108 @@
+# The pieces of code that go into clones, for both word sizes. A line "== name" begins each.
+# ${r} is the register that a piece may use; ${ax}, ${cx} and ${sp} have the size of a word.
+
+== skip_red_zone
+    lea ${sp}, [${sp} - 0x80]
+
+== unskip_red_zone
+    lea ${sp}, [${sp} + 0x80]
+
+== spill
+    push ${r}
+
+== unspill
+    pop ${r}
+
+# Much quicker than pushf and popf.
+== save_flags
+    push ${ax}
+    lahf
+    seto al
+    push ${ax}
+
+== restore_flags
+    pop ${ax}
+    add al, 0x7f
+    sahf
+    pop ${ax}
+
+# Changes the flags on some targets.
+== load_thread
+    ${load_thread.r}
+
+== test_thread
+    test ${r}, ${r}
+
+# r = the thread's block. No signal can come between the reading and the writing of a word.
+== count
+.if ${wide}
+    inc qword ptr [${r} + ${slot}]
+.else
+    add dword ptr [${r} + ${slot}], 0x1
+    adc dword ptr [${r} + ${slot_high}], 0x0
+.endif
+
+== pass_slot
+    push ${cx}
+    mov ecx, ${slot}
+
+== pass_value
+    push ${cx}
+    mov ecx, ${value}
+
+# Pushes the word at `place` as a call would. The real call keeps the processor's return stack in step.
+== push_return_address
+    call return_address_pushed
+return_address_pushed:
+    push ${ax}
+    mov ${ax}, [${place}]
+    mov [${sp} + ${word_size}], ${ax}
+    pop ${ax}
+
+# An indirect jump. cx = its target, and then the target's distance from a piece of the function.
+== push_flags
+    ${pushf}
+
+== pop_flags
+    ${popf}
+
+== measure_from
+    sub ${cx}, [${place}]
+
+== shift_by
+    add ${cx}, ${value}
+
+== compare_with
+    cmp ${cx}, ${value}
+
+# cx = an index into the table whose address is at `place`. The flags say what kind of entry it was.
+== look_up
+    shl ${cx}, 0x2
+    add ${cx}, [${place}]
+.if ${wide}
+    movsxd rcx, dword ptr [rcx]
+.else
+    mov ecx, [ecx]
+.endif
+    test ecx, ecx
+
+== negate
+    neg ${cx}
+
+== add_base
+    add ${cx}, [${place}]
+
+== jump_to_stub
+    jmp ${cx}
+
+# Goes to cx with every register restored, where no stub waits to restore them.
+== jump_and_unspill
+    xchg [${sp}], ${cx}
+    ret
+
+== jump_and_unspill_over_red_zone
+    xchg [${sp}], ${cx}
+    ret 0x80
+
+== push_word
+    push ${word} ptr [${place}]

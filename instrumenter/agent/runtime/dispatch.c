@@ -1,0 +1,86 @@
+/* The one way into the C code. */
+
+static void count_only(Thread *thread, word function) {
+    word *calls = (word *)&AT(FunctionSlots, thread, function)->calls;
+    if (fetch_add(calls, 1) == ~(word)0 && WORD_SIZE == 4) fetch_add(calls + 1, 1);
+}
+
+/* Whether this visit comes from a signal handler that interrupted another probe. */
+static int interrupts_probe(Process *process, Thread *thread, word sp) {
+    if (thread->gate <= GATE_DETOUR) return 0;
+    find_signal_stack(process, thread);
+    if (!is_left_behind(thread, thread->gate, sp)) return 1;
+    recount_active(thread);
+    return 0;
+}
+
+static void perform(Visit *visit, word operation, word argument) {
+    Process *process = visit->process;
+    Thread *thread = visit->thread;
+    if (operation == OP_ENTER || operation == OP_CONTINUE) {
+        close_dead_frames_at_entry(visit);
+        if (!is_collected(process, thread, argument)) return;
+        if (operation == OP_ENTER) enter(visit, argument);
+        else open_frame(visit, argument, *(word *)visit->sp, visit->sp, *(word *)visit->sp, MARK_UNCOUNTED);
+    } else if (operation == OP_EXIT) {
+        leave(visit);
+    } else if (operation == OP_LINE) {
+        if (!thread->twin || thread->top > thread->frames) line(visit, argument);
+    } else if (operation == OP_TAIL_OUT) {
+        tail_out(visit, argument);
+    } else if (operation == OP_RETURNED || operation == OP_CAUGHT) {
+        close_dead_frames_at_return(visit, operation == OP_CAUGHT);
+        if (is_collected(process, thread, argument)) resume(visit, argument);
+    } else if (operation == OP_LIBRARIES_CHANGED) {
+        serve_recorder(process);
+    }
+}
+
+static void visit_thread(Request *request) {
+    Process *process = request->process;
+    Shared *shared = process->shared;
+    Thread *thread = current_thread(process);
+    word operation = request->operation, gate;
+    Visit visit;
+    i64 spent;
+    if (thread && thread->is_decoy) thread = thread->twin;
+    if (!thread) thread = claim(process, request->sp);
+    if (operation == OP_CLAIM) return;
+    if (thread == shared->overflow || interrupts_probe(process, thread, request->sp)) {
+        if (operation == OP_ENTER) count_only(current_thread(process), request->argument);
+        if (operation == OP_LIBRARIES_CHANGED) serve_recorder(process);
+        return;
+    }
+    gate = thread->gate;
+    thread->gate = (word)request;
+    if (thread->unsettled) settle(process, thread, request->sp);
+    spent = -begin_visit(&visit, process, thread, request->sp);
+    perform(&visit, operation, request->argument);
+    if (thread->twin) publish(process, thread);
+    /* Calibration sets the gate of its block, which has no tenant, by itself. */
+    if (thread->tenants) gate = shared->clock != CLOCK_TSC || wants_every_event(shared) ? GATE_DETOUR : GATE_OPEN;
+    spent += operation == OP_ENTER ? shared->detour_enter_cost : shared->detour_exit_cost;
+    spent += read_clock(process);
+    thread->skew += spent;
+    /* The recorder reckons with the usual cost of each probe; this is the rest. */
+    if (operation == OP_ENTER) spent -= thread->enter_cost;
+    if (operation == OP_EXIT) spent -= thread->exit_cost;
+    if (operation == OP_LINE) spent -= thread->line_cost;
+    if (operation != OP_LIBRARIES_CHANGED) thread->top->node->detour += spent;
+    thread->gate = gate;
+}
+
+void dispatch(Request *request) {
+    Process *process = request->process;
+    word operation = request->operation;
+    if (operation <= OP_LINE) visit_thread(request);
+    else if (operation == OP_CALIBRATE) calibrate(process, request->sp);
+    else if (operation == OP_RESERVE) reserve_block(process);
+    else if (operation == OP_BEFORE_FORK) before_fork(process);
+    else if (operation == OP_AFTER_FORK) after_fork(process, request->sp);
+    else if (process->shared->abandoned || *process->loader_state) return;
+    else if (current_thread(process)) visit_thread(request);
+    else serve_recorder(process);
+}
+
+void last_code(void) {}

@@ -1,0 +1,77 @@
+/* Raw events, through a ring that the recorder drains, and the statistics of finished calls. */
+
+/* One visit to the C code. */
+typedef struct {
+    Process *process;
+    Thread *thread;
+    word sp;
+    u64 tick; /* the wall clock */
+    i64 now;  /* the thread's own clock */
+} Visit;
+
+static int wants_every_event(Shared *shared) {
+    return !shared->abandoned && (shared->all_events || (signed_word)shared->event_budget > 0);
+}
+
+static int take_events(Visit *visit, word count) {
+    Shared *shared = visit->process->shared;
+    if (!wants_every_event(shared)) return 0;
+    if (!shared->all_events && (signed_word)fetch_add(&shared->event_budget, -count) <= (signed_word)count &&
+        !shared->events_complete_until)
+        shared->events_complete_until = visit->tick;
+    return 1;
+}
+
+static int take_long_event(Shared *shared, i64 duration) {
+    if (duration < shared->long_event_ticks) return 0;
+    if ((signed_word)shared->long_event_budget > 0 && (signed_word)fetch_add(&shared->long_event_budget, -1) > 0)
+        return 1;
+    reach_limit(shared, LIMIT_LONG_EVENTS);
+    return 0;
+}
+
+static void store_event(Visit *visit, word slot, u32 depth, u64 entered, u64 left, i64 duration) {
+    Thread *thread = visit->thread;
+    Patience patience;
+    Event *event;
+    if (!thread->ring && !(thread->ring = allocate(visit->process, thread, RING_EVENTS * sizeof(Event)))) return;
+    patience.heartbeat = patience.naps = 0;
+    while (thread->ring_written - thread->ring_read >= RING_EVENTS)
+        if (!wait_for_recorder(visit->process, &patience)) return;
+    event = thread->ring + thread->ring_written % RING_EVENTS;
+    ((u32 *)&event->what)[0] = slot;
+    ((u32 *)&event->what)[1] = depth;
+    event->entered = entered;
+    event->left = left;
+    event->duration = duration;
+    thread->ring_written++;
+}
+
+static word bucket_of_duration(u64 duration) {
+    word bucket = 0;
+    if (duration > LONGEST_TICKS) duration = LONGEST_TICKS;
+    for (; duration >= 16; bucket += 8) duration >>= 1;
+    return bucket + (word)duration;
+}
+
+static void note_duration(Shared *shared, Frame *frame, i64 duration) {
+    Record *record = frame->node->record;
+    SlowCall *first = (SlowCall *)record->slowest, *last = first + SLOWEST_CALLS - 1, *place;
+    u64 ceiling;
+    record->histogram[bucket_of_duration(duration)]++;
+    if ((u64)duration < record->shortest) record->shortest = duration;
+    if (duration > last->duration || !last->entered) {
+        for (place = last; place > first && (duration > place[-1].duration || !place[-1].entered); place--) {
+            place->duration = place[-1].duration;
+            place->entered = place[-1].entered;
+            place->node_index = place[-1].node_index;
+        }
+        place->duration = duration;
+        place->entered = frame->entered;
+        place->node_index = frame->node->index;
+    }
+    ceiling = last->entered ? last->duration + 1 : 0;
+    if (ceiling > (u64)shared->long_event_ticks) ceiling = shared->long_event_ticks;
+    if (ceiling > LONGEST_TICKS) ceiling = LONGEST_TICKS;
+    record->span = ceiling > record->shortest ? ceiling - record->shortest : 0;
+}

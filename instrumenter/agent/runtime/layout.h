@@ -1,0 +1,252 @@
+/* The layout of the agent's memory. Python and the assembly take their offsets from this file (layout.py).
+   Every field is eight bytes wide, in 32-bit programs too, so that there is one layout. */
+
+#define MAX_DEPTH 1048576        /* frames of one thread; deeper calls are only counted */
+#define MAX_TREE_NODES 262144    /* nodes of one thread; further paths are merged by function */
+#define CHUNK_NODES 256
+#define MAX_CHUNKS 2048
+#define SEPARATE_THREADS 512     /* later threads take over the blocks of ended ones */
+#define RING_EVENTS 32768
+#define BUCKETS 304              /* eight to each doubling of a duration, up to LONGEST_TICKS */
+#define LONGEST_TICKS 0xffffffffff
+#define SLOWEST_CALLS 3
+#define CALIBRATION_BATCHES 31
+#define CALIBRATION_TURNS 200
+#define CALIBRATION_LINES 8      /* line probes in one turn */
+
+/* Request.operation */
+#define OP_CLAIM 0
+#define OP_ENTER 1
+#define OP_CONTINUE 2            /* another piece of the running function is called */
+#define OP_EXIT 3
+#define OP_TAIL_OUT 4
+#define OP_RETURNED 5
+#define OP_CAUGHT 6
+#define OP_LINE 7
+#define OP_BEFORE_FORK 8
+#define OP_AFTER_FORK 9
+#define OP_LIBRARIES_CHANGED 10
+#define OP_CALIBRATE 11
+#define OP_RESERVE 12            /* makes a block for a thread that is already running */
+
+/* Shared.clock */
+#define CLOCK_TSC 0
+#define CLOCK_MONOTONIC 1
+#define CLOCK_CPU 2
+
+/* Thread.gate: open, sending every probe to the C code, or else the stack pointer of a running probe. */
+#define GATE_OPEN 0
+#define GATE_DETOUR 1
+
+/* Node.flags */
+#define FROM_OUTSIDE 1           /* the caller is not hooked, so the frames below may be dead */
+#define RETURN_WATCHED 2         /* the return site has a probe */
+
+/* Frame.marks */
+#define MARK_EVENT 1             /* its entry was stored, so its exit is too */
+#define MARK_UNCOUNTED 2         /* it did not begin with a call that we saw */
+#define MARK_MERGED 4            /* its node hangs in the merged part of the tree */
+#define MARK_COLLECTOR 8         /* under --inside, its exit ends the collecting */
+
+/* Shared.limits */
+#define LIMIT_DEPTH 1
+#define LIMIT_TREE 2
+#define LIMIT_MEMORY 4
+#define LIMIT_THREADS 8
+#define LIMIT_LONG_EVENTS 16
+
+/* Shared.mailbox */
+#define MAIL_IDLE 0
+#define MAIL_WAITING 1           /* a thread waits for the recorder */
+#define MAIL_CALL 2
+#define MAIL_DONE 3
+
+#define LINE_EVENT 0xffffffff    /* in place of a depth */
+
+/* A probe names a function or line by its slot: a byte offset from the thread's block.
+   A function's slots are a FunctionSlots; a line's are a LineSlots; a counter is a single word. */
+struct LineSlots {
+    i64 ticks;
+    u64 intervals;
+};
+
+struct FunctionSlots {
+    u64 calls;                   /* those that no node holds */
+    POINTER(Record, record);
+    u64 first_line;              /* a LineSlots begins here */
+};
+
+/* A call in progress. A frame with marks stores its stack pointer less one, which keeps its exit off the
+   fast path. */
+struct Frame {
+    WORD(sp);                    /* where its return address lies */
+    WORD(return_address);        /* 0 if unknown */
+    POINTER(Node, node);
+    i64 start;                   /* on the thread's own clock, which leaves out probe cost */
+    u64 entered;                 /* the raw tick */
+    WORD(tail_site);             /* the end of the jump by which it left, or 0 */
+    WORD(line);                  /* the caller's line */
+    u64 marks;
+};
+
+/* The calls of one function from one site along one path. */
+struct Node {
+    WORD(site);
+    POINTER(Node, parent);       /* a context */
+    WORD(function);
+    POINTER(Node, context);      /* what its callees hang under: itself, or the outer call of a recursion */
+    POINTER(Record, record);
+    u64 flags;
+    u64 calls;
+    i64 inclusive;               /* counts recursion at every level; less the callees', it is self time */
+    WORD(active);
+    i64 total;                   /* counts recursion once */
+    POINTER(Node, next);         /* in its hash bucket */
+    i64 adjustment;              /* to self time, for callees that hang in the merged part */
+    i64 detour;                  /* ticks spent in the C code */
+    WORD(index);
+    WORD(parent_index);
+    WORD(context_index);
+};
+
+struct SlowCall {
+    i64 duration;
+    u64 entered;
+    u64 node_index;
+};
+
+/* One function on one thread. */
+struct Record {
+    WORD(active);
+    i64 total;
+    u64 shortest;
+    u64 span;                    /* a call from shortest up to shortest + span needs only the histogram */
+    u64 cut;                     /* some call's time stopped at a tail jump */
+    POINTER(Node, merged);       /* its context beyond MAX_TREE_NODES */
+    u64 slowest[9];              /* SlowCall[SLOWEST_CALLS], longest first */
+    u64 histogram[BUCKETS];
+};
+
+struct Event {
+    u64 what;                    /* the slot, and the depth in the high half */
+    u64 entered;
+    u64 left;
+    i64 duration;
+};
+
+/* One thread's block. Its slots follow it. */
+struct Thread {
+    WORD(gate);
+    POINTER(Frame, top);
+    POINTER(Frame, last_frame);
+    i64 skew;                    /* the probe cost so far */
+    i64 last;                    /* the latest probe's time */
+    WORD(line);
+    POINTER(NodeLink, buckets);
+    WORD(bucket_mask);           /* in bytes */
+    i64 enter_cost;              /* from an entry's reading of the clock to the exit's */
+    i64 exit_cost;               /* the rest of a call's cost */
+    i64 line_cost;
+    WORD(stack_low);
+    WORD(stack_high);
+    WORD(signal_stack_low);
+    WORD(signal_stack_high);
+    POINTER(Frame, frames);
+    POINTER(Thread, next);
+    POINTER(Thread, twin);       /* under --inside, a block whose figures nobody reads; and the way back */
+    WORD(is_decoy);
+    WORD(number);
+    WORD(pid);
+    WORD(tid);                   /* 0 while reserved */
+    WORD(unsettled);             /* reserved, and its thread has not reached the C code yet */
+    WORD(seed_count);            /* calls that were running at the attach, as frames that name a function */
+    POINTER(Frame, seeds);
+    WORD(tenants);
+    u64 started;
+    u64 name[2];
+    WORD(spare);
+    WORD(spare_end);
+    POINTER(Event, ring);
+    WORD(ring_written);
+    WORD(ring_read);
+    WORD(node_count);
+    u64 chunks[MAX_CHUNKS];
+    u64 no_line[2];              /* a LineSlots for time outside every hooked function */
+};
+
+/* The start of the arena, which forked children share. */
+struct Shared {
+    WORD(size);
+    WORD(used);
+    WORD(block_size);
+    WORD(heartbeat);
+    WORD(abandoned);             /* the recorder is gone, or wants no more */
+    POINTER(Thread, threads);
+    WORD(thread_count);
+    POINTER(Thread, overflow);   /* for threads that no memory is left for */
+    WORD(limits);
+    WORD(clock);
+    WORD(times_lines);
+    WORD(inside_count);          /* 0 unless --inside was given */
+    WORD(inside_size);
+    POINTER(word, inside);       /* the slots of its functions, in order */
+    WORD(all_events);
+    WORD(event_budget);
+    WORD(long_event_budget);
+    i64 long_event_ticks;
+    u64 events_complete_until;
+    i64 enter_cost;
+    i64 exit_cost;
+    i64 line_cost;
+    i64 detour_enter_cost;       /* what the C code cannot measure of itself */
+    i64 detour_exit_cost;
+    WORD(mail_owner);
+    WORD(mailbox);
+    WORD(mail_pid);
+    WORD(mail_function);
+    WORD(mail_result);
+    u64 mail_arguments[6];
+    u64 calibration[248];        /* Calibration[CALIBRATION_BATCHES] */
+};
+
+/* The ticks of CALIBRATION_TURNS turns of each loop. */
+struct Calibration {
+    i64 bare;
+    i64 calls;
+    i64 within_calls;
+    i64 detours;
+    i64 within_detours;
+    i64 lines;
+    u64 unused[2];
+};
+
+/* A rewritten module. This and Process are private to each process. */
+struct Module {
+    POINTER(Module, next);
+    WORD(start);
+    WORD(end);
+    WORD(cache_size);
+    WORD(key);                   /* the recorder's name for its plan */
+    POINTER(u32, sites);         /* each probed return site's offset, doubled, plus 1 in a hooked function */
+    WORD(site_count);
+};
+
+struct Process {
+    POINTER(Shared, shared);
+    POINTER(Module, modules);
+    WORD(thread_slot);
+    WORD(main_stack_low);
+    WORD(main_stack_high);
+    POINTER(u32, loader_state);  /* non-zero while the loader's list is changing */
+    WORD(bare_loop);
+    WORD(call_loop);
+    WORD(line_loop);
+};
+
+/* What the assembly hands to the C code. */
+struct Request {
+    POINTER(Process, process);
+    WORD(operation);
+    WORD(argument);
+    WORD(sp);
+};

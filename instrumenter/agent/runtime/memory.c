@@ -1,0 +1,72 @@
+/* The arena, and waiting for the recorder. Nothing is ever freed. */
+
+static void reach_limit(Shared *shared, word limit) {
+    word seen;
+    do seen = shared->limits;
+    while (!(seen & limit) && !replace(&shared->limits, seen, seen | limit));
+}
+
+static void *allocate_pages(Process *process, word size) {
+    Shared *shared = process->shared;
+    word start;
+    size = (size + 4095) & ~(word)4095;
+    do {
+        start = shared->used;
+        if (size > shared->size - start) goto exhausted;
+    } while (!replace(&shared->used, start, start + size));
+    if (commit(process, start, start + size)) return AT(void, shared, start);
+exhausted:
+    reach_limit(shared, LIMIT_MEMORY);
+    return 0;
+}
+
+static void *allocate(Process *process, Thread *thread, word size) {
+    word start;
+    size = (size + 63) & ~(word)63;
+    if (size >= 65536) return allocate_pages(process, size);
+    if (size > thread->spare_end - thread->spare) {
+        if (!(start = (word)allocate_pages(process, 262144))) return 0;
+        thread->spare_end = thread->spare = start;
+        thread->spare_end = start + 262144;
+    }
+    start = thread->spare;
+    thread->spare = start + size;
+    return (void *)start;
+}
+
+typedef struct { word heartbeat, naps; } Patience;
+
+/* Sleeps a moment. Returns 0 once the recorder has been silent for three seconds, and ever after. */
+static int wait_for_recorder(Process *process, Patience *patience) {
+    Shared *shared = process->shared;
+    if (patience->heartbeat != shared->heartbeat) {
+        patience->heartbeat = shared->heartbeat;
+        patience->naps = 0;
+    }
+    if (++patience->naps > 3 * NAPS_PER_SECOND) shared->abandoned = 1;
+    if (shared->abandoned) return 0;
+    nap(process);
+    return 1;
+}
+
+/* Hands this thread to the recorder, and makes the calls that it asks for. */
+static void serve_recorder(Process *process) {
+    Shared *shared = process->shared;
+    Patience patience;
+    word tid = thread_id(process);
+    patience.heartbeat = patience.naps = 0;
+    while (!replace(&shared->mail_owner, 0, tid))
+        if (!wait_for_recorder(process, &patience)) return;
+    shared->mail_pid = process_id(process);
+    shared->mailbox = MAIL_WAITING;
+    while (shared->mailbox != MAIL_DONE) {
+        if (shared->mailbox == MAIL_CALL) {
+            shared->mail_result = call_function(process, shared->mail_function, shared->mail_arguments);
+            shared->mailbox = MAIL_WAITING;
+        } else if (!wait_for_recorder(process, &patience)) {
+            break;
+        }
+    }
+    shared->mailbox = MAIL_IDLE;
+    shared->mail_owner = 0;
+}

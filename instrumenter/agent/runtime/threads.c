@@ -1,0 +1,138 @@
+/* Giving each thread its block. */
+
+#define FIRST_FRAMES 256
+#define FIRST_BUCKET_BYTES 4096
+
+static u64 read_clock(Process *process) {
+    word clock = process->shared->clock;
+    return clock == CLOCK_TSC ? read_tsc() : read_system_clock(process, clock == CLOCK_CPU);
+}
+
+/* Returns the reading of the measuring clock. */
+static u64 begin_visit(Visit *visit, Process *process, Thread *thread, word sp) {
+    u64 reading = read_clock(process);
+    visit->process = process;
+    visit->thread = thread;
+    visit->sp = sp;
+    visit->tick = process->shared->clock == CLOCK_CPU ? read_tsc() : reading;
+    visit->now = reading - thread->skew;
+    return reading;
+}
+
+static Thread *new_block(Process *process) {
+    Shared *shared = process->shared;
+    Thread *thread = allocate_pages(process, shared->block_size);
+    if (!thread) return 0;
+    thread->frames = thread->top = allocate(process, thread, FIRST_FRAMES * sizeof(Frame));
+    thread->buckets = allocate(process, thread, FIRST_BUCKET_BYTES);
+    if (!thread->frames || !thread->buckets) return 0;
+    thread->last_frame = thread->frames + FIRST_FRAMES - 1;
+    thread->bucket_mask = FIRST_BUCKET_BYTES - WORD_SIZE;
+    thread->top->sp = ~(word)1;
+    thread->line = (word)&((Thread *)0)->no_line;
+    thread->enter_cost = shared->enter_cost;
+    thread->exit_cost = shared->exit_cost;
+    thread->line_cost = shared->line_cost;
+    thread->gate = GATE_DETOUR;
+    thread->top->node = add_node(process, thread, 0, 0, 0, 0);
+    return thread->top->node ? thread : 0;
+}
+
+static Thread *take_over_block(Process *process) {
+    Shared *shared = process->shared;
+    Thread *thread = shared->threads;
+    Visit visit;
+    word tid;
+    commit(process, 0, shared->used);
+    for (; thread; thread = thread->next) {
+        tid = thread->tid;
+        if (thread->number < SEPARATE_THREADS || !tid || !has_ended(process, thread->pid, tid)) continue;
+        if (!replace(&thread->tid, tid, 0)) continue;
+        commit(process, 0, shared->used);
+        begin_visit(&visit, process, thread, 0);
+        recount_active(thread);
+        close_above(&visit, thread->frames, thread->last);
+        return thread;
+    }
+    return 0;
+}
+
+/* The block belongs to no thread until `settle`. */
+static Thread *reserve_block(Process *process) {
+    Shared *shared = process->shared;
+    Thread *thread = shared->thread_count > SEPARATE_THREADS ? take_over_block(process) : 0;
+    if (!thread) {
+        if (!(thread = new_block(process))) return 0;
+        if (shared->inside_size) {
+            if (!(thread->twin = new_block(process))) return 0;
+            thread->twin->twin = thread;
+            thread->twin->is_decoy = 1;
+        }
+        thread->number = fetch_add(&shared->thread_count, 1);
+        do thread->next = shared->threads;
+        while (!replace(&shared->threads, (word)thread->next, (word)thread));
+    }
+    thread->gate = GATE_DETOUR;
+    thread->unsettled = 1;
+    return thread;
+}
+
+/* Under --inside, counters run into the decoy while no frame is open. */
+static void publish(Process *process, Thread *thread) {
+    set_current_thread(process, thread->twin && thread->top == thread->frames ? thread->twin : thread);
+}
+
+static int is_inside_function(Shared *shared, word function) {
+    word low = 0, high = shared->inside_count, middle;
+    while (low < high) {
+        middle = (low + high) / 2;
+        if (shared->inside[middle] < function) low = middle + 1;
+        else high = middle;
+    }
+    return low < shared->inside_count && shared->inside[low] == function;
+}
+
+static int is_collected(Process *process, Thread *thread, word function) {
+    return !thread->twin || thread->top > thread->frames || is_inside_function(process->shared, function);
+}
+
+/* Opens the calls that were running before this block was made. */
+static void open_seeds(Visit *visit) {
+    Thread *thread = visit->thread;
+    Frame *seed;
+    if (visit->process->shared->clock != CLOCK_CPU && thread->started && thread->tenants == 1) {
+        visit->now -= visit->tick - thread->started;
+        visit->tick = thread->started;
+    }
+    thread->last = visit->now;
+    for (seed = thread->seeds; seed < thread->seeds + thread->seed_count; seed++)
+        if (is_collected(visit->process, thread, (word)seed->node))
+            open_frame(visit, (word)seed->node, seed->tail_site, seed->sp, seed->return_address, MARK_UNCOUNTED);
+    thread->seed_count = 0;
+}
+
+static void settle(Process *process, Thread *thread, word sp) {
+    Visit visit;
+    thread->unsettled = 0;
+    thread->tenants++;
+    find_stack(process, thread, sp);
+    read_thread_name(process, thread);
+    begin_visit(&visit, process, thread, sp);
+    open_seeds(&visit);
+    if (!thread->started) thread->started = visit.tick;
+    thread->pid = process_id(process);
+    thread->tid = thread_id(process);
+    publish(process, thread);
+}
+
+static Thread *claim(Process *process, word sp) {
+    Thread *thread;
+    /* A signal handler that runs meanwhile counts in the overflow block. */
+    set_current_thread(process, process->shared->overflow);
+    if (!(thread = reserve_block(process))) {
+        reach_limit(process->shared, LIMIT_THREADS);
+        return process->shared->overflow;
+    }
+    settle(process, thread, sp);
+    return thread;
+}

@@ -1,0 +1,78 @@
+# Functions that the C library, the loader and the profiler call. They follow a copy of routines.s.
+
+.macro service name, operation
+\name:
+    push ${cx}
+    mov ecx, \operation
+    call on_request
+    pop ${cx}
+    ret
+.endm
+
+.globl before_fork
+    service before_fork, ${OP_BEFORE_FORK}
+.globl after_fork
+    service after_fork, ${OP_AFTER_FORK}
+.globl libraries_changed
+    service libraries_changed, ${OP_LIBRARIES_CHANGED}
+.globl calibrate
+    service calibrate, ${OP_CALIBRATE}
+.globl reserve_block
+    service reserve_block, ${OP_RESERVE}
+
+# The loops that calibration times. They are laid out as the rewriter would, jumps and all.
+.macro begin_loop name
+.p2align 6
+\name:
+    push ${cx}
+    mov ecx, ${CALIBRATION_TURNS}
+.endm
+
+.macro end_loop head
+    dec ecx
+    jnz \head
+    pop ${cx}
+    ret
+.endm
+
+.macro probe routine, slot
+    push ${cx}
+    mov ecx, \slot
+    call \routine
+    pop ${cx}
+.endm
+
+.globl bare_loop
+    begin_loop bare_loop
+bare_turn:
+    call bare_function
+    end_loop bare_turn
+.p2align 6
+bare_function:
+    ret
+
+.globl call_loop
+    begin_loop call_loop
+call_turn:
+    jmp call_site
+call_returned:
+    end_loop call_turn
+.p2align 6
+call_site:
+    call hooked_function
+    jmp call_returned
+.p2align 6
+hooked_function:
+    probe on_enter, ${Thread}
+    push ${cx}
+    call on_exit
+    pop ${cx}
+    ret
+
+.globl line_loop
+    begin_loop line_loop
+line_turn:
+.rept ${CALIBRATION_LINES}
+    probe on_line, ${Thread} + ${FunctionSlots.first_line}
+.endr
+    end_loop line_turn

@@ -1,0 +1,18 @@
+"""The agent's source text, as Frida takes it."""
+
+from importlib.resources import files
+
+_PORTABLE_PARTS = ("memory.c", "tree.c", "events.c", "frames.c", "threads.c", "calibration.c")
+_SYSTEM_PARTS = {"linux": (("linux.c",), ("fork.c",))}
+
+
+def read_source(name: str) -> str:
+    return (files(__package__) / name).read_text()
+
+
+def runtime_source(system: str, word_size: int) -> str:
+    """The slow paths as one C file."""
+    before, after = _SYSTEM_PARTS[system]
+    parts = ("types.h", "layout.h", *before, *_PORTABLE_PARTS, *after, "dispatch.c")
+    text = "".join(f'#line 1 "{part}"\n{read_source(f"runtime/{part}")}' for part in parts)
+    return f"#define WORD_SIZE {word_size}\n#define SYSTEM_{system.upper()}\n{text}"

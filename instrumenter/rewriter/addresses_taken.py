@@ -1,0 +1,89 @@
+"""Finds the places in a function that data or constants point to: switch cases and labels.
+
+Too many does no harm, so every table that the function names is read for as long as it points into it.
+"""
+
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator
+
+from instrumenter.rewriter.body import Body
+from instrumenter.rewriter.instructions import Instruction, Kind
+from instrumenter.symbols.model import Image
+
+_LARGE_NUMBER = re.compile(r"(?<!- )0x[0-9a-f]{4,}")
+_LONGEST_TABLE = 1 << 16
+
+
+def _has_absolute_addresses(image: Image) -> bool:
+    return image.link_base + image.size < 2**32 and image.link_base != 0
+
+
+def _constants(image: Image, instruction: Instruction) -> Iterator[int]:
+    """The addresses that an instruction may be naming."""
+    if instruction.rip_field:
+        yield instruction.target
+    elif "0x" in instruction.operands and instruction.kind in (Kind.PLAIN, Kind.INDIRECT_JUMP):
+        for number in _LARGE_NUMBER.findall(instruction.operands):
+            if _has_absolute_addresses(image):
+                yield int(number, 16) - image.link_base
+            elif image.system == "windows" and "[" in instruction.operands:
+                yield int(number, 16)  # MSVC indexes its tables from the image base
+
+
+def labels(body: Body, instructions: Iterable[Instruction]) -> set[int]:
+    """Addresses within the function that it loads as values."""
+    takers = ("lea", "mov", "push") if _has_absolute_addresses(body.image) else ("lea",)
+    found = set()
+    for instruction in instructions:
+        is_taken = instruction.mnemonic == "lea" or "[0x" not in instruction.operands
+        if instruction.mnemonic in takers and is_taken and "*" not in instruction.operands:
+            found.update(_constants(body.image, instruction))
+    return {address for address in found if address in body.swept}
+
+
+def _entries(table: int, size: int, read: Callable[[int], int | None], stops: Collection[int]) -> Iterator[int]:
+    for place in range(table, table + size * _LONGEST_TABLE, size):
+        if (place in stops and place != table) or (value := read(place)) is None:
+            return
+        yield value
+
+
+def table_targets(body: Body, instructions: Collection[Instruction], bases: Collection[int]) -> set[int]:
+    """What the function's tables point to. An entry is a pointer, or relative to its table or to a base."""
+    image = body.image
+    named = {address for instruction in instructions for address in _constants(image, instruction)}
+    tables = {address for address in named if 0 < address < image.size}
+    # `jmp [table + index * size]` leaves no doubt, so its targets may lie beyond data that derails the sweep.
+    certain = {
+        address
+        for instruction in instructions
+        if instruction.kind is Kind.INDIRECT_JUMP and "*" in instruction.operands
+        for address in _constants(image, instruction)
+    }
+
+    def pointer(place: int, sure: bool) -> int | None:
+        address = image.pointer_at(place)
+        return address if address and (address in body.swept or (sure and body.piece_at(address))) else None
+
+    def relative(place: int, base: int) -> int | None:
+        entry = image.read(place, 4)
+        address = base + int.from_bytes(entry, "little", signed=True)
+        return address if len(entry) == 4 and address in body.swept else None
+
+    found: set[int] = set()
+    for table in tables:
+        found.update(_entries(table, image.word_size, lambda place: pointer(place, table in certain), tables))  # noqa: B023
+        for base in (table, 0, *bases):
+            found.update(_entries(table, 4, lambda place: relative(place, base), tables))  # noqa: B023
+    return found - tables_within(body, instructions)
+
+
+def tables_within(body: Body, instructions: Iterable[Instruction]) -> set[int]:
+    """Data among the function's code, which it reads through an index."""
+    return {
+        address
+        for instruction in instructions
+        if "[" in instruction.operands and instruction.mnemonic != "lea"
+        for address in _constants(body.image, instruction)
+        if body.piece_at(address) and not instruction.operands.endswith(hex(address + body.image.link_base))
+    }

@@ -1,0 +1,44 @@
+"""A function's bytes, decoded on demand."""
+
+from instrumenter.rewriter.instructions import Instruction, decode
+from instrumenter.rewriter.target import UnsafeCodeError
+from instrumenter.symbols.model import Function, Image, Piece
+
+
+class Body:
+    def __init__(self, image: Image, function: Function) -> None:
+        self.image = image
+        self.function = function
+        self._bytes = {piece: image.read(piece.start, piece.end - piece.start) for piece in function.pieces}
+        if any(len(code) != piece.end - piece.start for piece, code in self._bytes.items()):
+            raise UnsafeCodeError("its code lies outside the file")
+        # A straight sweep is right up to the first data among the code; `at` decodes afresh beyond.
+        self.swept: dict[int, Instruction] = {}
+        for piece in function.pieces:
+            self.swept.update(self._sweep(piece, piece.start))
+        self._decoded = dict(self.swept)
+
+    def _sweep(self, piece: Piece, start: int) -> dict[int, Instruction]:
+        code = self._bytes[piece][start - piece.start :]
+        return {instruction.address: instruction for instruction in decode(code, start, self.image.word_size)}
+
+    def piece_at(self, address: int) -> Piece | None:
+        for piece in self.function.pieces:
+            if piece.start <= address < piece.end:
+                return piece
+        return None
+
+    def at(self, address: int) -> Instruction | None:
+        instruction = self._decoded.get(address)
+        if instruction is None and (piece := self.piece_at(address)):
+            self._decoded = self._sweep(piece, address) | self._decoded
+            instruction = self._decoded.get(address)
+        return instruction
+
+    def padding_end(self, start: int, limit: int) -> int:
+        """Where the run of padding that begins at `start` ends."""
+        for instruction in decode(self.image.read(start, min(limit - start, 256)), start, self.image.word_size):
+            if not instruction.is_padding:
+                break
+            start = instruction.end
+        return start

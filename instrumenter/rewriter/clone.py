@@ -1,0 +1,256 @@
+"""Writes one function's clone: its instructions, with probes between them."""
+
+from collections.abc import Hashable
+from functools import cached_property, partial
+
+from instrumenter.rewriter.effects import FLAGS, REGISTERS
+from instrumenter.rewriter.flow import Block, Door, FlowGraph, goes_through_table
+from instrumenter.rewriter.instructions import CALLS, Instruction, Kind
+from instrumenter.rewriter.line_probes import FROM_OUTSIDE, FROM_TABLE, Edge, LineProbes
+from instrumenter.rewriter.linkage import Linkage
+from instrumenter.rewriter.liveness import Liveness
+from instrumenter.rewriter.probes import ProbeWriter
+from instrumenter.rewriter.reentries import Placement
+from instrumenter.rewriter.relocation import Mover
+from instrumenter.rewriter.slots import FunctionSlots
+from instrumenter.rewriter.table_jumps import JumpTable
+
+
+class Clone:
+    """A block's label is its original address, and the jump at a re-entry goes to ("door", address).
+
+    Without slots the function is a witness: it is not measured, and only reports the return of its calls.
+    """
+
+    def __init__(
+        self,
+        graph: FlowGraph,
+        placement: Placement,
+        linkage: Linkage,
+        lines: LineProbes,
+        slots: FunctionSlots | None,
+        probes: ProbeWriter,
+        mover: Mover,
+    ) -> None:
+        self._graph, self._placement, self._linkage = graph, placement, linkage
+        self._lines, self._slots, self._probes, self._mover = lines, slots, probes, mover
+        self._cache = probes.cache
+        self._frames = probes.probing.frames
+        self._liveness = Liveness(graph)
+        self._edge_slots: dict[Edge, int] = {}
+        self._falling_to: int | None = None
+        self.table: JumpTable | None = None
+
+    @cached_property
+    def _red_zone(self) -> bool:
+        return self._cache.target.has_red_zone and self._liveness.uses_red_zone
+
+    def write(self) -> None:
+        graph = self._graph
+        self._mover.relocations = graph.relocations
+        if any(goes_through_table(block.last) for block in graph.blocks.values()):
+            flags = any(self._liveness.at_start[target] & FLAGS for target in graph.indirect_targets)
+            flags |= bool(self._liveness.outside & FLAGS)
+            self.table = JumpTable(graph, self._probes, self._mover, self._red_zone, flags)
+        self._cache.align(16)
+        for start, block in graph.blocks.items():
+            self._write_ways_in(start)
+            self._cache.label(start)
+            self._write_body(block)
+            self._write_end(block)
+        self._stop_falling()
+        self._probes.write_deferred()
+
+    def _stop_falling(self) -> None:
+        if self._falling_to is not None:
+            self._cache.jump(self._falling_to)
+        self._falling_to = None
+
+    def _write_ways_in(self, start: int) -> None:
+        """One of them can run straight into the block; the others jump to it."""
+        ways = []
+        door = self._graph.doors.get(start)
+        if door and ("door", start) not in self._cache.labels:
+            ways.append(partial(self._write_door, start, door))
+        if self.table and start in self._graph.indirect_targets:
+            ways.insert(0, partial(self._write_landing, self.table, start))
+        if door is Door.ENTRY and self._calls_as_part(start):
+            ways.append(partial(self._write_continuation, start))
+        if self._falling_to != start:
+            self._stop_falling()
+            if ways:
+                ways.pop(0)()
+        self._falling_to = None
+        for way in ways:
+            self._probes.defer(way)
+            self._probes.defer(partial(self._cache.jump, start))
+
+    def _calls_as_part(self, start: int) -> bool:
+        return start != self._graph.function.address and any(
+            self._linkage.callee_label(self._graph, block.last) == ("continue", start)
+            for block in self._graph.blocks.values()
+        )
+
+    def _write_landing(self, table: JumpTable, start: int) -> None:
+        table.write_landing(start)
+        self._count_edge(FROM_TABLE, start)
+
+    def _write_continuation(self, start: int) -> None:
+        self._cache.label(("continue", start))
+        if self._frames and self._slots:
+            self._probes.call("on_continue", self._liveness.outside, slot=self._slots.function)
+        self._count_edge(FROM_OUTSIDE, start)
+
+    def _write_door(self, start: int, door: Door) -> None:
+        self._cache.label(("door", start))
+        slots, outside = self._slots, self._liveness.outside
+        if door is Door.ENTRY and slots and not self._frames:
+            self._probes.count(slots.function, self._liveness.at_start[start], red_zone=False, claim=True)
+        elif door in (Door.ENTRY, Door.FUNCLET) and slots and self._frames:
+            self._probes.call("on_enter" if door is Door.ENTRY else "on_continue", outside, slot=slots.function)
+        elif door is Door.LANDING_PAD:
+            self._write_arrival("on_catch", start, outside, red_zone=False)
+        elif door is not Door.ENTRY:
+            self._write_arrival("on_return", start, REGISTERS | FLAGS, self._red_zone)
+        self._count_edge(FROM_OUTSIDE, start)
+
+    def _write_arrival(self, routine: str, start: int, live: int, red_zone: bool) -> None:
+        """Control comes back from code without probes, perhaps over other frames or on another thread."""
+        if self._frames and self._slots:
+            self._probes.call(routine, live, slot=self._slots.function, red_zone=red_zone)
+        elif self._frames:
+            self._probes.call(routine, live, value=0, red_zone=red_zone)
+        elif self._lines.lines:
+            self._probes.count(None, self._liveness.at_start[start], red_zone, claim=True)
+
+    def _count_edge(self, source: int, start: int) -> None:
+        edge = (source, start)
+        if self._slots and edge in self._lines.edge_hits:
+            if edge not in self._edge_slots:
+                self._edge_slots[edge] = self._slots.counter(self._lines.edge_hits[edge])
+            self._probes.count(self._edge_slots[edge], self._liveness.at_start[start], self._red_zone)
+
+    def _write_body(self, block: Block) -> None:
+        slots, switches = self._slots, self._lines.switches
+        hits = self._lines.block_hits.get(block.start)
+        if slots and hits and self._runs_once_a_call(block):
+            slots.counter(hits, slots.function)
+            hits = None
+        live = self._liveness.within(block) if hits or switches else []
+        cheapest = min(range(len(live)), key=lambda index: self._probes.counter_cost(live[index])) if hits else -1
+        for index, instruction in enumerate(block.instructions):
+            if slots and instruction.address in switches:
+                timer = slots.timer(switches[instruction.address])
+                self._probes.call("on_line", live[index], slot=timer, red_zone=self._red_zone)
+            if slots and hits and index == cheapest:
+                self._probes.count(slots.counter(hits), live[index], self._red_zone)
+            if instruction.kind is Kind.PLAIN:
+                self._mover.copy(instruction)
+            elif instruction.kind is Kind.PUSH_OWN_ADDRESS:
+                self._mover.note(instruction.address, 1)
+                self._cache.put("push_word", place=self._cache.module_constant(instruction.end))
+
+    def _runs_once_a_call(self, block: Block) -> bool:
+        graph = self._graph
+        return (
+            block.start == graph.function.address
+            and sum(door is Door.ENTRY for door in graph.doors.values()) == 1
+            and not any(block.start in other.successors for other in graph.blocks.values())
+        )
+
+    def _write_end(self, block: Block) -> None:
+        last = block.last
+        if last.kind in CALLS:
+            self._write_call(block)
+            return
+        if last.kind is Kind.RETURN:
+            if self._frames and self._slots:
+                self._probes.call("on_exit", self._liveness.outside)
+            self._mover.copy(last)
+        elif last.kind is Kind.TRAP:
+            self._mover.copy(last)
+        elif last.kind is Kind.INDIRECT_JUMP:
+            self._write_indirect_jump(last)
+        elif last.kind is Kind.JUMP:
+            self._mover.note(last.address, 1)
+            self._write_taken(block)
+        elif last.kind in (Kind.BRANCH, Kind.SHORT_BRANCH):
+            self._write_branch(block)
+        if block.runs_off:
+            self._leave(last, last.end)
+        elif block.falls_to is not None:
+            self._count_edge(block.start, block.falls_to)
+            self._falling_to = block.falls_to
+
+    def _write_taken(self, block: Block) -> None:
+        if block.jumps_to is None:
+            self._leave(block.last, block.last.target)
+        else:
+            self._count_edge(block.start, block.jumps_to)
+            self._cache.jump(block.jumps_to)
+
+    def _write_branch(self, block: Block) -> None:
+        last, cache = block.last, self._cache
+        goal: Hashable = block.jumps_to
+        if goal is None or (block.start, goal) in self._lines.edge_hits:
+            goal = ("taken", block.start)
+            self._probes.defer(partial(cache.label, goal))
+            self._probes.defer(partial(self._write_taken, block))
+        self._mover.note(last.address, 1)
+        if last.kind is Kind.SHORT_BRANCH:
+            cache.data += last.code[:-1] + b"\x02\xeb\x05"  # to the long jump, or else over it
+            cache.jump(goal)
+        else:
+            cache.jump(goal, last.condition)
+
+    def _write_indirect_jump(self, jump: Instruction) -> None:
+        def leave() -> None:
+            if self._frames and self._slots:
+                self._probes.call("on_tail_out", self._liveness.outside, value=jump.end)
+            self._mover.copy(jump)
+
+        if self.table and goes_through_table(jump):
+            self._mover.note(jump.address, 1)
+            self.table.write_jump(jump, leave)
+        else:
+            leave()
+
+    def _leave(self, jump: Instruction, address: int) -> None:
+        is_hooked = address in self._linkage.entries
+        if self._frames and self._slots:
+            routine = "on_tail_call" if is_hooked else "on_tail_out"
+            self._probes.call(routine, self._liveness.outside, value=jump.end)
+        if is_hooked:
+            self._cache.jump(("door", address))
+        else:
+            self._cache.jump_into_module(address)
+
+    def _write_call(self, block: Block) -> None:
+        call, cache = block.last, self._cache
+        callee = self._linkage.callee_label(self._graph, call)
+        if call.address in self._placement.kept_calls:
+            self._mover.note(call.address, 1)
+            cache.jump_into_module(call.address)
+        elif call.kind is Kind.SYSTEM_CALL:
+            self._mover.copy(call)
+            if block.falls_to is None:
+                cache.jump_into_module(call.end)
+        else:
+            self._mover.note(call.address, 1)
+            self._mover.push_return_address(call)
+            cache.jump(callee) if callee else self._mover.jump_as_call(call)
+        if block.falls_to is not None:
+            self._write_return_site(block, block.falls_to)
+
+    def _write_return_site(self, block: Block, site: int) -> None:
+        door = self._graph.doors.get(site)
+        self._falling_to = site
+        if door is Door.LANDING_PAD and block.last.kind is not Kind.SYSTEM_CALL:
+            self._write_door(site, door)
+            return
+        self._cache.label(("door", site))
+        if block.last.kind is Kind.SYSTEM_CALL or door:
+            self._write_arrival("on_return", site, REGISTERS | FLAGS, self._red_zone)
+        elif not self._linkage.returns_in_order(block.last):
+            self._write_arrival("on_return", site, self._liveness.outside, red_zone=False)
+        self._count_edge(block.start, site)

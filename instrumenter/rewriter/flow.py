@@ -1,0 +1,223 @@
+"""Finds a function's code by following its control flow, and cuts it into blocks."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from instrumenter.rewriter import addresses_taken
+from instrumenter.rewriter.body import Body
+from instrumenter.rewriter.instructions import CALLS, Instruction, Kind, refuse_unsupported
+from instrumenter.rewriter.target import UnsafeCodeError
+from instrumenter.symbols.model import Function, Range
+
+_BRANCHES = (Kind.JUMP, Kind.BRANCH, Kind.SHORT_BRANCH)
+_NO_FALL_THROUGH = (Kind.JUMP, Kind.INDIRECT_JUMP, Kind.RETURN, Kind.TRAP)
+_WITHIN_BLOCK = (Kind.PLAIN, Kind.PUSH_OWN_ADDRESS)
+_FUNCTION_ALIGNMENT = 16
+_MOST_TABLE_BASES = 8
+
+
+class Door(Enum):
+    """How control comes into the original body, other than by returning from a call."""
+
+    ENTRY = auto()
+    FUNCLET = auto()
+    LANDING_PAD = auto()
+    SIDE = auto()  # other code jumps here
+    POSSIBLE = auto()  # a label, or code that nothing seems to reach
+
+
+@dataclass(slots=True)
+class Block:
+    instructions: list[Instruction]
+    falls_to: int | None = None  # after a call, the return site
+    jumps_to: int | None = None  # None also for a jump out of the function
+
+    @property
+    def start(self) -> int:
+        return self.instructions[0].address
+
+    @property
+    def last(self) -> Instruction:
+        return self.instructions[-1]
+
+    @property
+    def successors(self) -> list[int]:
+        return [address for address in (self.falls_to, self.jumps_to) if address is not None]
+
+    @property
+    def runs_off(self) -> bool:
+        """Execution carries on behind it, in code that is not this function's."""
+        kind = self.last.kind
+        return self.falls_to is None and kind not in _NO_FALL_THROUGH and kind not in CALLS
+
+
+@dataclass(frozen=True)
+class FlowGraph:
+    function: Function
+    blocks: dict[int, Block]  # in the order of the pieces
+    doors: dict[int, Door]
+    indirect_targets: frozenset[int]
+    padding: tuple[Range, ...]
+    relocations: frozenset[int]
+
+    def instructions(self) -> Iterable[Instruction]:
+        return (instruction for block in self.blocks.values() for instruction in block.instructions)
+
+
+def goes_through_table(instruction: Instruction) -> bool:
+    """Whether an indirect jump may stay in its function. One through a fixed pointer is a call of an import."""
+    fixed = instruction.rip_field or "[0x" in instruction.operands
+    return instruction.kind is Kind.INDIRECT_JUMP and not fixed
+
+
+class _Explorer:
+    def __init__(self, body: Body) -> None:
+        self.body = body
+        self.reached: dict[int, Instruction] = {}
+        self.leaders: set[int] = set()
+        self.inner_calls: set[int] = set()
+        self.entries = {piece.start for piece in body.function.pieces if piece.kind != "cold"}
+
+    def stays_inside(self, jump: Instruction) -> bool:
+        source, goal = self.body.piece_at(jump.address), self.body.piece_at(jump.target)
+        # A split-off part that jumps to the function's head is calling it again.
+        recurses = source and goal and source.kind == "part" and goal.kind != "part" and jump.target in self.entries
+        return goal is not None and not recurses
+
+    def fall_through(self, instruction: Instruction) -> int | None:
+        if instruction.kind in _NO_FALL_THROUGH or not self.body.piece_at(instruction.end):
+            return None
+        if instruction.kind in CALLS or instruction.mnemonic == "int3":
+            following = self.body.at(instruction.end)
+            if instruction.end in self.entries or (following and following.mnemonic == "int3"):
+                return None
+        return instruction.end
+
+    def explore(self, starts: Iterable[int]) -> None:
+        pending = list(starts)
+        self.leaders.update(pending)
+        while pending:
+            address: int | None = pending.pop()
+            while address is not None and address not in self.reached:
+                instruction = self.body.at(address)
+                if instruction is None:
+                    raise UnsafeCodeError(f"its instruction at {address:#x} is unknown to the decoder")
+                self.reached[address] = instruction
+                address = self._follow(instruction, pending)
+            if address is not None:
+                self.leaders.add(address)
+
+    def _follow(self, instruction: Instruction, pending: list[int]) -> int | None:
+        kind = instruction.kind
+        if kind is Kind.PLAIN and instruction.end in self.body.swept and instruction.mnemonic != "int3":
+            return instruction.end
+        refuse_unsupported(instruction)
+        inner_call = kind is Kind.CALL and instruction.target not in self.entries
+        if (kind in _BRANCHES or inner_call) and self.stays_inside(instruction):
+            self.leaders.add(instruction.target)
+            pending.append(instruction.target)
+            if inner_call:
+                self.inner_calls.add(instruction.target)
+        following = self.fall_through(instruction)
+        if following is not None and kind not in _WITHIN_BLOCK:
+            self.leaders.add(following)
+        return following
+
+    def is_orphan(self, instruction: Instruction) -> bool:
+        return instruction.address not in self.reached and not instruction.is_padding
+
+    def explore_tables(self) -> set[int]:
+        targets: set[int] = set()
+        while True:
+            instructions = list(self.reached.values())
+            labels = addresses_taken.labels(self.body, instructions) - self.entries
+            bases = sorted(labels)[:_MOST_TABLE_BASES]
+            found = addresses_taken.table_targets(self.body, instructions, bases) - self.entries
+            self.explore(found - targets)
+            targets |= found
+            if len(self.reached) == len(instructions):
+                return targets
+
+    def explore_orphans(self) -> set[int]:
+        orphans = set()
+        for address, instruction in self.body.swept.items():
+            if self.is_orphan(instruction):
+                orphans.add(address)
+                self.explore([address])
+        return orphans
+
+    def block_at(self, address: int) -> Block:
+        instruction = self.reached[address]
+        block = Block([instruction])
+        while instruction.kind in _WITHIN_BLOCK and instruction.end not in self.leaders:
+            if instruction.end not in self.reached:
+                break
+            instruction = self.reached[instruction.end]
+            block.instructions.append(instruction)
+        following = self.fall_through(instruction)
+        block.falls_to = following if following in self.reached else None
+        if instruction.kind in _BRANCHES and self.stays_inside(instruction):
+            block.jumps_to = instruction.target
+        return block
+
+    def gaps(self) -> list[Range]:
+        found = []
+        ends = sorted((address, instruction.end) for address, instruction in self.reached.items())
+        for piece in self.body.function.pieces:
+            covered = piece.start
+            for start, end in (*(each for each in ends if piece.start <= each[0] < piece.end), (piece.end, 0)):
+                if start > covered:
+                    found.append(Range(covered, start))
+                covered = max(covered, end)
+        return found
+
+
+def trace_flow(body: Body, side_entries: Collection[int]) -> FlowGraph:
+    """`side_entries` are addresses that code elsewhere may jump to; those inside an instruction are dropped."""
+    function, image = body.function, body.image
+    explorer = _Explorer(body)
+    doors = {
+        piece.start: Door.FUNCLET if piece.kind == "funclet" else Door.ENTRY
+        for piece in function.pieces
+        if piece.kind != "cold"
+    }
+    pieces = [Range(piece.start, piece.end) for piece in function.pieces]
+    pads = {pad for piece in pieces for pad in image.landing_pads(piece) if body.piece_at(pad)}
+    doors = dict.fromkeys(pads, Door.LANDING_PAD) | doors
+    explorer.explore(doors)
+
+    def has_table_jump() -> bool:
+        return any(map(goes_through_table, explorer.reached.values()))
+
+    targets = explorer.explore_tables() if has_table_jump() else set()
+    # These compilers put no data among code, so whatever is left is reached in a way that we do not know.
+    all_code = function.compiled and image.system == "linux"
+    orphans = explorer.explore_orphans() if all_code else set()
+    instructions = list(explorer.reached.values())
+    labels = addresses_taken.labels(body, instructions) - addresses_taken.tables_within(body, instructions)
+    labels -= explorer.entries
+    sides = {address for address in side_entries if address in body.swept} & (
+        explorer.reached.keys() | (set() if function.compiled else body.swept.keys())
+    )
+    explorer.explore(labels | sides)
+    if has_table_jump():
+        targets |= (explorer.explore_tables() if orphans or labels else set()) | orphans | labels
+        orphans = set()
+    sides |= explorer.inner_calls
+    doors = dict.fromkeys(orphans | labels, Door.POSSIBLE) | dict.fromkeys(sides, Door.SIDE) | doors
+
+    gaps = explorer.gaps()
+    padding = [gap for gap in gaps if body.padding_end(*gap) == gap.end]
+    if not function.compiled and not targets and has_table_jump() and padding != gaps:
+        raise UnsafeCodeError("it computes the target of a jump, and some of its code was not found")
+    for piece in pieces:
+        aligned = piece.end + -piece.end % _FUNCTION_ALIGNMENT
+        if aligned > piece.end and not body.piece_at(piece.end) and body.padding_end(piece.end, aligned) == aligned:
+            padding.append(Range(piece.end, aligned))
+    relocations = frozenset(place for piece in pieces for place in image.relocations(piece))
+    if relocations and image.system == "linux":
+        raise UnsafeCodeError("the loader relocates its code; build it with -fPIC")
+    leaders = sorted(explorer.leaders)
+    blocks = {at: explorer.block_at(at) for piece in pieces for at in leaders if piece.start <= at < piece.end}
+    return FlowGraph(function, blocks, doors, frozenset(targets), tuple(padding), relocations)

@@ -1,0 +1,59 @@
+"""How the rewritten functions of one module call each other."""
+
+from collections import defaultdict
+from collections.abc import Collection, Hashable
+from dataclasses import dataclass
+
+from instrumenter.rewriter.flow import Door, FlowGraph
+from instrumenter.rewriter.instructions import Instruction, Kind
+
+_JUMPS = (Kind.JUMP, Kind.BRANCH, Kind.SHORT_BRANCH)
+
+
+@dataclass(frozen=True)
+class Linkage:
+    entries: frozenset[int]  # of hooked functions
+    leaky: frozenset[int]  # entries whose call may return from unhooked code, after a tail jump
+
+    @classmethod
+    def of(cls, graphs: Collection[FlowGraph]) -> "Linkage":
+        owners = {at: graph for graph in graphs for at, door in graph.doors.items() if door is Door.ENTRY}
+        jumpers: dict[int, list[FlowGraph]] = defaultdict(list)
+        pending = []
+        for graph in graphs:
+            for goal in _tail_targets(graph):
+                (jumpers[goal] if goal in owners else pending).append(graph)
+        leaky: set[int] = set()
+        while pending:
+            for address, door in pending.pop().doors.items():
+                if door is Door.ENTRY and address not in leaky:
+                    leaky.add(address)
+                    pending += jumpers[address]
+        return cls(frozenset(owners), frozenset(leaky))
+
+    def callee_label(self, graph: FlowGraph, call: Instruction) -> Hashable | None:
+        """Where a direct call can go straight to the clone."""
+        if call.kind is not Kind.CALL or call.target not in self.entries:
+            return None
+        for piece in graph.function.pieces:
+            if piece.start == call.target and piece.kind == "part" and not piece.start <= call.address < piece.end:
+                return "continue", call.target
+        return "door", call.target
+
+    def returns_in_order(self, call: Instruction) -> bool:
+        """Whether the callee's own probes leave the shadow stack as the caller needs it."""
+        return call.kind is Kind.CALL and call.target in self.entries and call.target not in self.leaky
+
+
+def _tail_targets(graph: FlowGraph) -> set[int]:
+    """With -1 for an unknown one."""
+    targets = set()
+    for block in graph.blocks.values():
+        last = block.last
+        if last.kind in _JUMPS and block.jumps_to is None:
+            targets.add(last.target)
+        if last.kind is Kind.INDIRECT_JUMP:
+            targets.add(-1)
+        if block.runs_off:
+            targets.add(last.end)
+    return targets

@@ -1,0 +1,89 @@
+"""The rewriter's result: a code cache and patches, good for any load address."""
+
+import io
+import json
+from dataclasses import dataclass, fields
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from instrumenter.symbols.model import SourceLine
+
+Numbers = NDArray[np.int64]
+
+
+class Bases(NamedTuple):
+    """What linking adds to each kind of field. The fields that end in `_address` are words; the rest, 32 bits."""
+
+    module_address: int
+    cache_address: int
+    process_address: int
+    dispatch_address: int
+    thread_slot: int
+    slot: int
+    module_distance: int  # from the cache
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Functions are named by their position in the selection. Slots count from the module's first."""
+
+    word_size: int
+    code: NDArray[np.uint8]  # begins with a Module structure
+    fixups: Numbers  # the position in Bases, the offset in the code
+    patch_addresses: Numbers
+    patch_bytes: NDArray[np.uint8]
+    patch_distances: Numbers  # where in patch_bytes a 32-bit field points into the cache
+    moves: Numbers  # original address, offset in the code, length; by offset
+    detours: Numbers  # the address of each jump that was put in the original body, and its offset in the code
+    site_table: tuple[int, int]  # offset, count
+    slot_bytes: int
+    hooks: Numbers  # function, slot
+    lines: Numbers  # function, position in files, line
+    hit_terms: Numbers  # position in lines, counter slot; a function's slot stands for its calls
+    time_terms: Numbers  # position in lines, line slot, 1 if the line's own time or 0 if inlined into it
+    files: tuple[str, ...]
+    skipped: tuple[tuple[int, str], ...]
+    labels: dict[str, int]
+
+    def source_line(self, position: int) -> SourceLine:
+        return SourceLine(self.files[self.lines[position, 1]], int(self.lines[position, 2]))
+
+    def linked_code(self, bases: Bases) -> bytearray:
+        code = bytearray(self.code)
+        for kind, (name, base) in enumerate(zip(Bases._fields, bases, strict=True)):
+            size = self.word_size if name.endswith("_address") else 4
+            _add(code, self.fixups[self.fixups[:, 0] == kind, 1], size, base)
+        return code
+
+    def linked_patches(self, bases: Bases) -> NDArray[np.uint8]:
+        patches = bytearray(self.patch_bytes)
+        _add(patches, self.patch_distances, 4, -bases.module_distance)
+        return np.frombuffer(patches, np.uint8)
+
+    def to_bytes(self) -> bytes:
+        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        arrays = {name: value for name, value in values.items() if isinstance(value, np.ndarray)}
+        rest = json.dumps({name: value for name, value in values.items() if name not in arrays})
+        stream = io.BytesIO()
+        np.savez(stream, allow_pickle=False, rest=np.frombuffer(rest.encode(), np.uint8), **arrays)
+        return stream.getvalue()
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> "Plan":
+        arrays = dict(np.load(io.BytesIO(data), allow_pickle=False))
+        rest = json.loads(arrays.pop("rest").tobytes())
+        rest |= {name: tuple(rest[name]) for name in ("site_table", "files")}
+        rest["skipped"] = tuple(map(tuple, rest["skipped"]))
+        return cls(**arrays, **rest)
+
+
+def _add(data: bytearray, offsets: Numbers, size: int, amount: int) -> None:
+    if len(offsets):
+        fields = np.ndarray(len(data) - size + 1, f"<u{size}", data, strides=(1,))
+        fields[offsets] += fields.dtype.type(amount % 2 ** (8 * size))
+
+
+def table(rows: object, columns: int) -> Numbers:
+    return np.array(rows, np.int64).reshape(-1, columns)

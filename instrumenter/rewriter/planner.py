@@ -1,0 +1,198 @@
+"""Rewrites the chosen functions of one module."""
+
+import gc
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from instrumenter.rewriter import templates
+from instrumenter.rewriter.body import Body
+from instrumenter.rewriter.clone import Clone
+from instrumenter.rewriter.code_cache import CodeCache
+from instrumenter.rewriter.flow import FlowGraph, trace_flow
+from instrumenter.rewriter.instructions import CALLS, Kind
+from instrumenter.rewriter.line_probes import LineProbes, plan_line_probes
+from instrumenter.rewriter.linkage import Linkage
+from instrumenter.rewriter.patches import Patches
+from instrumenter.rewriter.plan import Plan, table
+from instrumenter.rewriter.probes import ProbeWriter
+from instrumenter.rewriter.prologue import prologue_of
+from instrumenter.rewriter.reentries import Placement, Space
+from instrumenter.rewriter.references import BranchIndex
+from instrumenter.rewriter.relocation import Mover
+from instrumenter.rewriter.slots import FunctionSlots, SlotTable
+from instrumenter.rewriter.target import Probing, Target, UnsafeCodeError
+from instrumenter.symbols.model import Function, Module
+
+
+@dataclass(frozen=True)
+class _Rewrite:
+    position: int | None  # in the selection; None for a witness
+    graph: FlowGraph
+    placement: Placement
+
+
+class _Survey:
+    """Finds each function's code, and room for its jumps."""
+
+    def __init__(self, module: Module, target: Target, probing: Probing) -> None:
+        self._module, self._probing = module, probing
+        self._branches = BranchIndex.scan(module)
+        self._space = Space(module.image.size, target)
+        self.rewrites: list[_Rewrite] = []
+        self.skipped: list[tuple[int, str]] = []
+
+    def _trace(self, function: Function) -> FlowGraph:
+        if function.unsafe_reason:
+            raise UnsafeCodeError(function.unsafe_reason)
+        graph = trace_flow(Body(self._module.image, function), self._branches.side_entries(function))
+        # What looks like padding behind a function may be the start of the next one.
+        ends = {piece.end for piece in function.pieces}
+        padding = (gap for gap in graph.padding if gap.start not in ends or self._is_unclaimed(*gap))
+        graph = replace(graph, padding=tuple(padding))
+        return graph if self._probing.frames or self._probing.lines else prologue_of(graph) or graph
+
+    def _is_unclaimed(self, start: int, end: int) -> bool:
+        return self._module.function_at(start) is None and self._module.function_at(end - 1) is None
+
+    def _place(self, position: int | None, graph: FlowGraph) -> None:
+        self.rewrites.append(_Rewrite(position, graph, self._space.place(graph)))
+
+    def add_hooks(self, functions: Sequence[Function]) -> None:
+        cramped = []
+        for position, function in enumerate(functions):
+            try:
+                graph = self._trace(function)
+            except UnsafeCodeError as error:
+                self.skipped.append((position, str(error)))
+                continue
+            try:
+                self._place(position, graph)
+            except UnsafeCodeError:
+                cramped.append((position, graph))
+        for position, graph in cramped:  # the functions behind them have room to lend by now
+            try:
+                self._place(position, graph)
+            except UnsafeCodeError as error:
+                self.skipped.append((position, str(error)))
+
+    def add_witnesses(self, functions: Sequence[Function], linkage: Linkage) -> None:
+        """Rewrites the unselected callers of functions that may end in a jump to unhooked code."""
+        seen = {function.address for function in functions}
+        for entry in sorted(linkage.leaky):
+            for source in self._branches.callers(entry):
+                caller = self._module.function_at(source)
+                if caller is None or caller.address in seen:
+                    continue
+                seen.add(caller.address)
+                with suppress(UnsafeCodeError):
+                    graph = self._trace(caller)
+                    if any(each.kind is Kind.CALL and each.target in linkage.leaky for each in graph.instructions()):
+                        self._place(None, graph)
+
+
+@contextmanager
+def _without_collector() -> Iterator[None]:
+    """Millions of instructions are made here and none is garbage; scanning them doubles the time."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
+
+
+def _write_site_table(cache: CodeCache, rewrites: Sequence[_Rewrite]) -> tuple[int, int]:
+    sites = [
+        block.last.end * 2 + (rewrite.position is not None)
+        for rewrite in rewrites
+        for block in rewrite.graph.blocks.values()
+        if block.last.kind in CALLS
+    ]
+    cache.align(4)
+    offset = len(cache.data)
+    cache.data += np.sort(np.array(sites, "<u4")).tobytes()
+    return offset, len(sites)
+
+
+@_without_collector()
+def plan_module(
+    module: Module,
+    functions: Sequence[Function],
+    counts_lines_of: Callable[[str], bool],
+    target: Target,
+    probing: Probing,
+) -> Plan:
+    survey = _Survey(module, target, probing)
+    survey.add_hooks(functions)
+    linkage = Linkage.of([rewrite.graph for rewrite in survey.rewrites])
+    if probing.frames:
+        survey.add_witnesses(functions, linkage)
+
+    cache, slot_table = CodeCache(target), SlotTable()
+    probes, mover = ProbeWriter(cache, probing), Mover(cache, module.image.link_base)
+    jump_tables = []
+    for rewrite in survey.rewrites:
+        graph, lines, slots = rewrite.graph, LineProbes(), None
+        if rewrite.position is not None:
+            if probing.lines:
+                line_table = module.line_table(graph.function)
+                lines = plan_line_probes(graph, line_table, counts_lines_of, timed=probing.frames)
+            slots = FunctionSlots(slot_table, rewrite.position, lines, frames=probing.frames)
+        clone = Clone(graph, rewrite.placement, linkage, lines, slots, probes, mover)
+        clone.write()
+        if clone.table:
+            jump_tables.append(clone.table.entries())
+    probes.write_routines()
+    for name, entries in jump_tables:
+        cache.align(4)
+        cache.label(name)
+        cache.data += entries
+    site_table = _write_site_table(cache, survey.rewrites)
+    cache.finish()
+
+    patches = Patches(module.image.size, cache.labels)
+    for rewrite in survey.rewrites:
+        patches.fill_dead(rewrite.graph, rewrite.placement)
+    for rewrite in survey.rewrites:
+        patches.add_jumps(rewrite.graph, rewrite.placement, linkage)
+    return replace(
+        _plan_of(cache, patches, slot_table),
+        moves=table(mover.moves, 3),
+        site_table=site_table,
+        skipped=tuple(sorted(survey.skipped)),
+    )
+
+
+def plan_services(target: Target, probing: Probing) -> Plan:
+    """The agent's own entry points and calibration loops, which belong to no module."""
+    cache = CodeCache(target)
+    cache.align(64)
+    template = templates.routines(target, lines=probing.lines, keep_flags=False, services=True)
+    labels = {name: len(cache.data) + offset for name, offset in template.labels}
+    cache.put_template(template)
+    return replace(_plan_of(cache, Patches(0, {}), SlotTable()), labels=labels)
+
+
+def _plan_of(cache: CodeCache, patches: Patches, slots: SlotTable) -> Plan:
+    addresses, values, distances = patches.finish()
+    return Plan(
+        word_size=cache.target.word_size,
+        code=np.frombuffer(cache.data, np.uint8),
+        fixups=table(cache.fixups, 2),
+        patch_addresses=addresses,
+        patch_bytes=values,
+        patch_distances=distances,
+        moves=table([], 3),
+        detours=table(sorted(patches.detours), 2),
+        site_table=(0, 0),
+        slot_bytes=slots.size,
+        hooks=table(slots.hooks, 2),
+        lines=table(slots.lines, 3),
+        hit_terms=table(slots.hit_terms, 2),
+        time_terms=table(slots.time_terms, 3),
+        files=tuple(slots.files),
+        skipped=(),
+        labels={},
+    )

@@ -1,0 +1,35 @@
+"""Counting calls needs no clone of the whole function: moving its first instructions is enough."""
+
+from dataclasses import replace
+
+from instrumenter.rewriter.flow import Block, Door, FlowGraph
+from instrumenter.rewriter.instructions import Kind
+from instrumenter.rewriter.reentries import LONG_JUMP
+
+_MOVABLE = (Kind.PLAIN, Kind.BRANCH, Kind.JUMP, Kind.RETURN)
+
+
+def prologue_of(graph: FlowGraph) -> FlowGraph | None:
+    """The instructions under the entry jump, if nothing else leads to them. Its exits go back to the original."""
+    start = graph.function.address
+    if sum(door is Door.ENTRY for door in graph.doors.values()) > 1:
+        return None
+    covered = range(start, start + LONG_JUMP)
+    ways_in = (*(graph.doors.keys() - {start}), *graph.indirect_targets)
+    if any(address in covered for address in ways_in):
+        return None
+    if any(block.jumps_to in covered for block in graph.blocks.values() if block.jumps_to is not None):
+        return None
+    blocks: dict[int, Block] = {}
+    address: int | None = start
+    while address is not None and address in covered:
+        original = graph.blocks[address]
+        moved = [instruction for instruction in original.instructions if instruction.address in covered]
+        if any(instruction.kind not in _MOVABLE for instruction in moved):
+            return None
+        goes_on = moved[-1].end in covered and original.falls_to is not None
+        blocks[address] = Block(moved, falls_to=original.falls_to if goes_on else None)
+        if moved[-1].end in covered and not goes_on:
+            return None
+        address = moved[-1].end
+    return replace(graph, blocks=blocks, doors={start: Door.ENTRY}, indirect_targets=frozenset(), padding=())

@@ -1,0 +1,69 @@
+"""Finds the direct calls and jumps into chosen code from anywhere in the module, without decoding all of it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from instrumenter.rewriter.instructions import Kind, decode
+from instrumenter.symbols.model import Function, Module
+
+_SHORT_REACH = 130
+
+
+@dataclass(frozen=True)
+class BranchIndex:
+    """Every five bytes that read as a long call or jump, by target. Some are really parts of other things."""
+
+    module: Module
+    sources: NDArray[np.int64]
+    targets: NDArray[np.int64]
+    is_call: NDArray[np.bool_]
+
+    @classmethod
+    def scan(cls, module: Module) -> "BranchIndex":
+        columns = [np.zeros((3, 0), np.int64)]
+        for start, end in module.image.code_ranges:
+            data = module.image.read(start, end - start)
+            if len(data) < 6:
+                continue
+            code = np.frombuffer(data, np.uint8)[:-4]
+            is_branch = code & 0xFE == 0xE8
+            is_branch[1:] |= (code[:-1] == 0x0F) & (code[1:] & 0xF0 == 0x80)
+            places = np.flatnonzero(is_branch)
+            distances = np.ndarray(len(data) - 3, "<i4", data, strides=(1,))[places + 1]
+            columns.append(np.stack([places + start, places + start + 5 + distances, code[places] == 0xE8]))
+        found = np.concatenate(columns, axis=1)
+        sources, targets, is_call = found[:, np.argsort(found[1], kind="stable")]
+        return cls(module, sources, targets, is_call.astype(bool))
+
+    def callers(self, address: int) -> list[int]:
+        low, high = np.searchsorted(self.targets, (address, address + 1))
+        return [int(source) for source in self.sources[low:high][self.is_call[low:high]]]
+
+    def side_entries(self, function: Function) -> set[int]:
+        found = set()
+        for piece in function.pieces:
+            low, high = np.searchsorted(self.targets, (piece.start + (piece.kind != "cold"), piece.end))
+            outside = np.ones(high - low, bool)
+            for start, end, _ in function.pieces:
+                outside &= (self.sources[low:high] < start) | (self.sources[low:high] >= end)
+            found.update(self.targets[low:high][outside].tolist())
+        return found if function.compiled else found | self._short_side_entries(function)
+
+    def _short_side_entries(self, function: Function) -> set[int]:
+        """Hand-written neighbours share their tails."""
+        image, found = self.module.image, set()
+        for piece in function.pieces:
+            for start, step in ((piece.start - 1, -1), (piece.end, 1)):
+                address = start
+                while abs(address - start) < _SHORT_REACH:
+                    neighbour = self.module.function_at(address) if 0 <= address < image.size else None
+                    for first, end, _ in neighbour.pieces if neighbour and neighbour != function else ():
+                        if first <= address < end:
+                            address = first if step < 0 else end - 1
+                            for jump in decode(image.read(first, end - first), first, image.word_size):
+                                if jump.kind in (Kind.JUMP, Kind.BRANCH) and piece.start < jump.target < piece.end:
+                                    found.add(jump.target)
+                    address += step
+        return found

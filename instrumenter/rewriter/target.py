@@ -1,0 +1,61 @@
+"""What the rewriter must know of a machine and system, and of the measurement."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+_REGISTERS = {
+    8: ("rax", "rcx", "rdx", "rbx", "rsp", "rbp", "rsi", "rdi", *(f"r{number}" for number in range(8, 16))),
+    4: ("eax", "ecx", "edx", "ebx", "esp", "ebp", "esi", "edi"),
+}
+AX, CX, DX, BX, SP, BP, SI, DI = range(8)
+
+
+@dataclass(frozen=True)
+class Target:
+    system: Literal["linux", "windows"]
+    word_size: Literal[4, 8]
+    # The thread's slot lies in an array that this field of the TEB points to, instead of in the TEB itself.
+    slot_array_field: int | None = None
+    # Hardware checks every return, so return addresses cannot be made up.
+    shadow_stack: bool = False
+
+    @property
+    def registers(self) -> tuple[str, ...]:
+        return _REGISTERS[self.word_size]
+
+    @property
+    def has_red_zone(self) -> bool:
+        return self.system == "linux" and self.word_size == 8
+
+    @property
+    def thread_segment_prefix(self) -> int:
+        fs, gs = 0x64, 0x65
+        return fs if (self.system == "linux") == (self.word_size == 8) else gs
+
+    @property
+    def scratch_registers(self) -> tuple[int, ...]:
+        """Those that a probe may use while dead. A Windows fault handler may read the callee-saved ones."""
+        if self.system == "windows":
+            return (AX, CX, DX, 8, 9, 10, 11) if self.word_size == 8 else (AX, CX, DX)
+        return tuple(number for number in range(len(self.registers)) if number not in (SP, BP))
+
+    @property
+    def return_site_prefix(self) -> bytes:
+        """Win64's unwinder would take a jump at a return address for an epilogue."""
+        return b"\x90" if self.system == "windows" and self.word_size == 8 else b""
+
+
+@dataclass(frozen=True)
+class Probing:
+    """Which probes go in. Without frames, calls and lines are only counted."""
+
+    frames: bool
+    lines: bool
+
+    @property
+    def times_lines(self) -> bool:
+        return self.frames and self.lines
+
+
+class UnsafeCodeError(Exception):
+    """A function cannot be rewritten safely. The message is the reason that `skipped` shows."""

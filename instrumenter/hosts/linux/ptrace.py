@@ -52,8 +52,8 @@ def resume_to_syscall(tid: int) -> None:
     _request(_SYSCALL, tid)
 
 
-def step(tid: int) -> None:
-    _request(_SINGLESTEP, tid)
+def step(tid: int, pending_signal: int = 0) -> None:
+    _request(_SINGLESTEP, tid, 0, pending_signal)
 
 
 def detach(tid: int, pending_signal: int = 0) -> None:

@@ -62,7 +62,7 @@ def match_all(
         is_pascal = bool(each.unit or (each.file and pascal_unit_of(each.file)))
         if match := max(pattern.match(*names, ignore_case or is_pascal) for names in each.names):
             matches[each] = match
-    # Only the best kind of match counts: an `f(char*)` that exists is no glob, and `run` is not `Job::run`.
+    # Only the best kind of match counts: an `f(char*)` that exists is no glob; `run` is not `Job::run`.
     # A library's function must not hide the user's in that way.
     own = [match for each, match in matches.items() if not each.third_party]
     best = max(own or matches.values(), default=Match.NONE)

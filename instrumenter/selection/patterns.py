@@ -93,9 +93,14 @@ class FunctionPattern(Pattern):
         parts = _STARRED_OPERATOR.split(self._plain)
         glob = "".join(re.escape(part) if index % 2 else translate(part) for index, part in enumerate(parts))
         self._globs = [re.compile(glob, flags) for flags in (0, re.IGNORECASE)]
+        # The function's own name, without scopes or arguments, where the pattern spells it out.
+        spelled = re.fullmatch(r"(?:[^*?]*::)?(?!operator)(\w+)", self._plain)
+        self.identifier = spelled and spelled[1]
         self._tails = [re.compile(rf".*(?:::|\.){glob}", flags) for flags in (0, re.IGNORECASE)]
 
     def match(self, name: str, signature: str, ignore_case: bool) -> Match:
+        if self.identifier and self.identifier.lower() not in name.lower():
+            return Match.NONE
         spellings = _spellings(name)
         if self._with_parameters:
             full = _without_spaces(signature)

@@ -83,7 +83,7 @@ class Selector:
     def select(self, module: Module) -> ModuleSelection:
         path, ignore_case = module.image.path, module.image.system == "windows"
         is_system, is_named = is_system_library(path, self._program), self._is_named(path)
-        listed = self._list_functions(module) if self.wants(path) else FunctionList(())
+        listed = self._list_functions(module, is_system) if self.wants(path) else FunctionList(())
         candidates = candidates_of(listed, links_runtime_without_lines(module))
         matches = {
             each: match_all(each, candidates, ignore_case) for each in (*self._inclusions, *self._exclusions)
@@ -173,9 +173,8 @@ class Selector:
             )
             if counts:
                 return f"every selected function was excluded: {counts}. Exclude less."
-            return "\n".join(
-                ["the selection holds only third-party code. Add --third-party to keep it.", *problems[:3]]
-            )
+            remedy = "the selection holds only third-party code. Add --third-party to keep it."
+            return "\n".join([remedy, *problems[:3]])
         if inlined := [function.name for selection, _ in self._seen for function in selection.inlined]:
             names = ", ".join(inlined[:3]) + (f" and {len(inlined) - 3} more" if len(inlined) > 3 else "")
             return (
@@ -183,16 +182,27 @@ class Selector:
                 "Select the callers too and add --lines, or build with -fno-inline."
             )
         if sum(map(bool, (self._modules, self._only, self._functions))) > 1:
-            return "no function matches all of the patterns; those of different kinds narrow each other. Drop one."
+            return "no function matches every kind of pattern, and they narrow each other. Drop one kind."
         return "the selection defines no function that is in the program. Select the files that use its code."
 
-    def _list_functions(self, module: Module) -> FunctionList:
-        files = module.source_files()
+    def _list_functions(self, module: Module, is_system: bool) -> FunctionList:
+        """Decode as little as the patterns allow."""
+        files, ignore_case = module.source_files(), module.image.system == "windows"
         # A Pascal unit's functions may lie in other files, or have none.
-        if not self._only or self._inside or not files or any(map(pascal_unit_of, files)):
+        if not files or any(map(pascal_unit_of, files)) or not (self._only or self._functions):
             return module.functions()
-        ignore_case = module.image.system == "windows"
-        return module.functions(lambda file: any(each.match(file, None, ignore_case) for each in self._only))
+        by_name = self._inside if self._only else [*self._functions, *self._inside]
+        wanted = {file for file in files if any(each.match(file, None, ignore_case) for each in self._only)}
+        for pattern in by_name:
+            defining = module.files_defining(pattern.identifier) if pattern.identifier else None
+            if defining is None:
+                return module.functions()
+            wanted |= defining
+        listed = module.functions(wanted.__contains__)
+        # A name without code may have been inlined, or misspelled: either takes all the names to tell.
+        candidates = candidates_of(listed, False)
+        found = all(Match.EXACT in match_all(each, candidates, ignore_case).values() for each in by_name)
+        return listed if found or is_system else module.functions()
 
     def _note_matches(
         self, module: Module, matches: Mapping[FilePattern | FunctionPattern, Matches], is_system: bool

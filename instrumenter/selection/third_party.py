@@ -8,8 +8,9 @@ from pathlib import Path
 from instrumenter.selection.patterns import pascal_unit_of
 
 
-def _any_of(*expressions: str, flags: int = 0) -> re.Pattern[str]:
-    return re.compile("|".join(expressions), flags)
+def _any_of(*expressions: str) -> str:
+    """Left uncompiled, because most runs need only some of these."""
+    return "|".join(expressions)
 
 
 # Each is searched for in a lower-case path with forward slashes.
@@ -41,14 +42,16 @@ _PASCAL_UNITS = _any_of(
     r"REST\.(Client|Types|Json.*|Utils|Consts|HttpClient|Exception|BindSource|(Authenticator|Backend)\..*)",
     r"(?-i:Id[A-Z]\w*)",
     # Before Delphi XE2 the library's units had no scope; Free Pascal's still have none.
-    r"System|SysInit|SysUtils|SysConst|Classes|Types|TypInfo|Variants|VarUtils|RTLConsts|Math|StrUtils|DateUtils",
-    r"Contnrs|SyncObjs|IniFiles|Registry|Masks|Windows|Messages|ActiveX|ComObj|ComConst|CommCtrl|CommDlg|ShellAPI",
-    r"ShlObj|WinSock|WinSpool|WinInet|UxTheme|Themes|MultiMon|FlatSB|Imm|RichEdit|Forms|Controls|Graphics|StdCtrls",
+    r"System|SysInit|SysUtils|SysConst|Classes|Types|TypInfo|Variants|VarUtils|RTLConsts|Math",
+    r"StrUtils|DateUtils",
+    r"Contnrs|SyncObjs|IniFiles|Registry|Masks|Windows|Messages|ActiveX|ComObj|ComConst|CommCtrl",
+    r"CommDlg|ShellAPI",
+    r"ShlObj|WinSock|WinSpool|WinInet|UxTheme|Themes|MultiMon|FlatSB|Imm|RichEdit|Forms|Controls",
+    r"Graphics|StdCtrls",
     r"ExtCtrls|ComCtrls|Dialogs|ExtDlgs|Menus|ActnList|StdActns|ImgList|Buttons|Grids|Clipbrd|Printers|ToolWin",
     r"HelpIntfs|WinHelpViewer|DB|DBCtrls|DBGrids|DBClient|DBCommon|DBConsts|ADODB|FMTBcd|SqlTimSt",
     r"ObjPas|FPIntRes|BaseUnix|Unix|UnixType|UnixUtil|CThreads|CMem|CTypes|LineInfo|LnfoDwrf|ExeInfo|HeapTrc|FGL",
     r"SysInitPas|si_prc|si_c|si_dll",
-    flags=re.IGNORECASE,
 )
 # Without a source file, only the name can tell. C and C++ reserve the leading underscores to the runtime.
 _RUNTIME_NAMES = _any_of(
@@ -62,7 +65,7 @@ _SYSTEM_FOLDERS = _any_of(
     r"^(/usr)?/lib(32|64|x32|exec)?/|^/nix/store/|^/snap/|/lib/rustlib/",
     r"(^[a-z]:|/drive_c|/dosdevices/c:)/windows/|/wine/[^/]+-(windows|unix)/",
 )
-_SHARED_FOLDER = re.compile(r"(/usr)?/lib(32|64|x32|exec)?(/[^/]+-linux-[^/]+)?|.*/windows(/sys[^/]+)?")
+_SHARED_FOLDER = r"(/usr)?/lib(32|64|x32|exec)?(/[^/]+-linux-[^/]+)?|.*/windows(/sys[^/]+)?"
 # These are the compiler's wherever they were copied to.
 _RUNTIME_LIBRARIES = _any_of(
     r"(ld-linux.*|linux-(vdso|gate)|lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+|c\+\+(abi)?|unwind|gomp|omp|atomic))\.so.*",
@@ -76,28 +79,28 @@ _RUNTIME_LIBRARIES = _any_of(
 @lru_cache(maxsize=1 << 14)
 def is_third_party_source(file: str | None, unit: str | None = None) -> bool:
     path = (file or "").replace("\\", "/")
-    if _SOURCES.search(path.lower()):
+    if re.search(_SOURCES, path.lower()):
         return True
     # A generic's code lies in the unit that uses it, and is defined in the file that declares it.
     unit = pascal_unit_of(path) or unit
-    if not unit or not _PASCAL_UNITS.fullmatch(unit):
+    if not unit or not re.fullmatch(_PASCAL_UNITS, unit, re.IGNORECASE):
         return False
     # The user may have a Types.pas too; the library's own comes with no folder, or with the vendor's.
     return "." in unit or unit.startswith("Id") or not re.match("/|[A-Za-z]:", path)
 
 
 def is_runtime_name(name: str) -> bool:
-    return _RUNTIME_NAMES.match(name) is not None
+    return re.match(_RUNTIME_NAMES, name) is not None
 
 
 def is_system_library(path: Path, program: Path) -> bool:
     real, real_program = (Path(os.path.realpath(each)).as_posix().lower() for each in (path, program))
     if real == real_program:
         return False
-    if _RUNTIME_LIBRARIES.fullmatch(path.name.lower()):
+    if re.fullmatch(_RUNTIME_LIBRARIES, path.name.lower()):
         return True
     # A program that is installed in a folder of its own keeps its libraries there.
     home = real_program.rpartition("/")[0]
-    if home and real.startswith(home + "/") and not _SHARED_FOLDER.fullmatch(home):
+    if home and real.startswith(home + "/") and not re.fullmatch(_SHARED_FOLDER, home):
         return False
-    return _SYSTEM_FOLDERS.search(real) is not None
+    return re.search(_SYSTEM_FOLDERS, real) is not None

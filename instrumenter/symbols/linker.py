@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from instrumenter.symbols.mangling import split_suffixes
+from instrumenter.symbols.mangling import demangle, split_suffixes
 
 
 class LinkerSymbol(NamedTuple):
@@ -20,10 +20,11 @@ class LinkerSymbol(NamedTuple):
 
 class SymbolTable:
     def __init__(self, symbols: Iterable[LinkerSymbol]) -> None:
-        self._by_address: dict[int, list[LinkerSymbol]] = {}
-        for symbol in sorted(symbols):
-            self._by_address.setdefault(symbol.address, []).append(symbol)
-        self.addresses = list(self._by_address)
+        self._unread = symbols  # until they are needed, which an answer from the cache avoids
+
+    @cached_property
+    def addresses(self) -> list[int]:
+        return list(self._by_address)
 
     def at(self, address: int) -> Sequence[LinkerSymbol]:
         """The symbols that start at an address, with the one that a programmer would call first."""
@@ -45,9 +46,32 @@ class SymbolTable:
         inside = index < len(self.addresses) and self.addresses[index] < end
         return self.at(self.addresses[index])[0] if inside else None
 
+    def is_folded(self, address: int) -> bool:
+        """Whether different functions start here; a constructor's two symbols do not count."""
+        symbols = self._by_address.get(address, ())
+        return len(symbols) > 1 and len({demangle(split_suffixes(s.name)[0]) for s in symbols}) > 1
+
+    def containing(self, identifier: str) -> list[int]:
+        """The addresses of the functions whose own name, in any case, may be this."""
+        plain = identifier.lower()
+        mangled = f"{len(plain.encode())}{plain}"
+        return [
+            symbol.address
+            for base, family in self._families.items()
+            if base.lower() == plain or mangled in base.lower()
+            for symbol in family
+        ]
+
     def family(self, base: str) -> Sequence[LinkerSymbol]:
         """Every symbol of this name, with or without a compiler's suffixes."""
         return self._families.get(base, ())
+
+    @cached_property
+    def _by_address(self) -> dict[int, list[LinkerSymbol]]:
+        by_address: dict[int, list[LinkerSymbol]] = {}
+        for symbol in sorted(self._unread):
+            by_address.setdefault(symbol.address, []).append(symbol)
+        return by_address
 
     @cached_property
     def _families(self) -> dict[str, list[LinkerSymbol]]:

@@ -165,6 +165,10 @@ class Module(ABC):
     def functions(self, wanted_file: Callable[[str], bool] | None = None) -> FunctionList:
         """At least the functions defined in the wanted files, or all of them, by address."""
 
+    def files_defining(self, identifier: str) -> set[str] | None:
+        """At least the files of the functions with code whose unqualified name this is, if that is quick to say."""
+        return None
+
     @abstractmethod
     def function_at(self, address: int) -> Function | None:
         """The function whose pieces hold the address; never merely the nearest one."""

@@ -1,9 +1,10 @@
 """What a function is called and where it is defined, which DWARF spreads over a chain of entries."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from instrumenter.symbols.dwarf.codes import At, Language, Tag
-from instrumenter.symbols.dwarf.line_program import LineProgram
+from instrumenter.symbols.dwarf.line_program import line_program_of
 from instrumenter.symbols.dwarf.units import Entry, Unit
 from instrumenter.symbols.mangling import is_mangled
 
@@ -29,23 +30,20 @@ def origins(entry: Entry) -> list[Entry]:
 
 
 class Declarations:
-    def __init__(self) -> None:
-        self._programs: dict[Unit, LineProgram | None] = {}
+    def __init__(self, respelled: Mapping[str, str]) -> None:
+        self._respelled = respelled
+        self._files: dict[Unit, list[str]] = {}
         self._parents: dict[Unit, dict[int, int]] = {}
 
-    def line_program(self, unit: Unit) -> LineProgram | None:
-        unit = unit.skeleton
-        if unit not in self._programs:
-            offset = unit.root.number(At.STMT_LIST)
-            self._programs[unit] = None if offset is None else LineProgram(unit, offset)
-        return self._programs[unit]
-
     def file(self, entry: Entry, attribute: int) -> str | None:
-        number = entry.number(attribute)
-        program = self.line_program(entry.unit)
-        if number is None or program is None or not 0 <= number < len(program.files):
+        number, unit = entry.number(attribute), entry.unit.skeleton
+        if number is None:
             return None
-        return program.files[number] or None
+        if unit not in self._files:
+            program = line_program_of(unit)
+            self._files[unit] = [self._respelled.get(path, path) for path in program.files] if program else []
+        files = self._files[unit]
+        return (files[number] or None) if 0 <= number < len(files) else None
 
     def of(self, chain: list[Entry]) -> Declaration:
         """The nearest entry wins: a definition repeats only what differs from its declaration."""
@@ -78,18 +76,6 @@ class Declarations:
     def _parent(self, entry: Entry) -> Entry | None:
         unit = entry.unit
         if unit not in self._parents:
-            self._parents[unit] = _enclosing_scopes(unit)
+            self._parents[unit] = {child: parent for child, _, parent in unit.walk(unit.first_entry, _SCOPES)}
         offset = self._parents[unit].get(entry.offset)
-        return None if offset is None else unit.entry(offset)
-
-
-def _enclosing_scopes(unit: Unit) -> dict[int, int]:
-    parents = {}
-    open_scopes: list[tuple[int, int]] = []
-    for offset, _, depth in unit.walk(unit.first_entry, _SCOPES):
-        while open_scopes and open_scopes[-1][0] >= depth:
-            open_scopes.pop()
-        if open_scopes:
-            parents[offset] = open_scopes[-1][1]
-        open_scopes.append((depth, offset))
-    return parents
+        return unit.entry(offset) if offset else None

@@ -9,7 +9,7 @@ from instrumenter.symbols.dwarf.declarations import Declaration
 from instrumenter.symbols.dwarf.subprograms import Subprogram, UnitContents
 from instrumenter.symbols.linker import LinkerSymbol, SymbolTable
 from instrumenter.symbols.mangling import Name, PieceKind, demangle, is_mangled, split_suffixes
-from instrumenter.symbols.model import Alias, Function, InlinedFunction, Piece
+from instrumenter.symbols.model import Alias, Function, Piece
 
 _PIECE_ORDER = {"main": 0, "clone": 1, "part": 2, "cold": 3, "funclet": 4}
 _UNSAFE_NAMES = (
@@ -81,10 +81,19 @@ class Folding:
             )
             yield function, group.bodies
 
-    def inlined_everywhere(self) -> list[InlinedFunction]:
-        with_code = {_key(body.declaration) for group in self._groups.values() for body in group.bodies}
+    def inlined_everywhere(self) -> list[tuple[str, str | None, int | None]]:
+        """The name, file and line of each."""
+        bodies = [body for group in self._groups.values() for body in group.bodies]
+        with_code = {_key(body.declaration) for body in bodies}
         with_code.update(alias for group in self._groups.values() for alias in group.aliases)
-        return [InlinedFunction(*key) for key in self._inlined if key not in with_code and key[0]]
+        # Where gcc merges identical functions it describes one, and the line of the others is unknown.
+        bare = {
+            (group.name.name, body.declaration.file)
+            for group in self._groups.values()
+            for body in group.bodies
+            if not body.entry
+        }
+        return [key for key in self._inlined if key[0] and key not in with_code and key[:2] not in bare]
 
     def _add(self, bodies: list[Subprogram]) -> None:
         """Add the code at one address, with every description of it."""
@@ -187,24 +196,25 @@ class Folding:
 
 def _own_symbol(declaration: Declaration, symbols: Sequence[LinkerSymbol]) -> LinkerSymbol | None:
     """Of the symbols at a body's address, the one that the declaration speaks of."""
-    if len(symbols) > 1:
-        plain = declaration.name.rpartition("::")[2].partition("<")[0]
-        tests = (
-            lambda base: base == declaration.symbol and not base.startswith("__GI_"),
-            lambda base: demangle(base) == demangle(declaration.symbol) or base == plain,
-            lambda base: f"{len(plain)}{plain}" in base,
+    plain = declaration.name.rpartition("::")[2].partition("<")[0]
+
+    def likeness(symbol: LinkerSymbol) -> tuple[bool, bool, bool]:
+        base = split_suffixes(symbol.name)[0]
+        is_same = base == declaration.symbol and not base.startswith("__GI_")
+        return (
+            is_same,
+            base == plain or demangle(base) == demangle(declaration.symbol),
+            f"{len(plain)}{plain}" in base,
         )
-        for test in tests:
-            for symbol in symbols:
-                if test(split_suffixes(symbol.name)[0]):  # type: ignore[no-untyped-call]
-                    return symbol
-    return symbols[0] if symbols else None
+
+    return max(symbols, key=likeness) if len(symbols) > 1 else next(iter(symbols), None)
 
 
 def _name(body: Subprogram, base: str) -> Name:
     declaration = body.declaration
     if body.pascal_unit:
-        return Name(declaration.name, declaration.name)
+        name = f"{body.pascal_unit}.{declaration.name.removeprefix('$')}"
+        return Name(name, name)
     for symbol in (base, declaration.symbol):
         if is_mangled(symbol):
             return demangle(symbol)

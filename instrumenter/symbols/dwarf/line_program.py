@@ -37,6 +37,11 @@ def full_path(directory: str, name: str) -> str:
     return posixpath.normpath(posixpath.join(directory, name).replace("\\", "/"))
 
 
+def line_program_of(unit: Unit) -> "LineProgram | None":
+    offset = unit.root.number(At.STMT_LIST)
+    return None if offset is None else LineProgram(unit, offset)
+
+
 class LineProgram:
     def __init__(self, unit: Unit, offset: int) -> None:
         self._unit = unit

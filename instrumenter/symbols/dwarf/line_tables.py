@@ -56,19 +56,20 @@ def read_line_table(reader: Reader, body: Subprogram) -> LineTable:
 
 def _rows(reader: Reader, body: Subprogram, code: Range) -> Iterator[tuple[int, int, SourceLine, bool]]:
     position = code.start
-    while position < code.end and (candidates := reader.sequences_at(body.unit, position)):
-        rows = min(candidates, key=lambda rows: _distance(reader, body, rows))
-        addresses = rows.addresses
+    sequences = reader.sequences_in(body.unit, code)
+    for rows in sorted(sequences, key=lambda rows: (rows.addresses[0], _distance(reader, body, rows))):
+        addresses, stop = rows.addresses, min(rows.end, code.end)
+        if stop <= position:
+            continue
         first = bisect_left(addresses, position)
-        if addresses[first : first + 1] != [position]:
+        if first and addresses[first : first + 1] != [position]:
             first -= 1
-        stop = min(rows.end, code.end)
         for row in range(first, bisect_left(addresses, stop)):
             if source := reader.source_line(body.unit, rows.files[row], rows.lines[row]):
                 end = min(addresses[row + 1], stop) if row + 1 < len(addresses) else stop
                 begins_here = addresses[row] >= position
                 yield max(addresses[row], position), end, source, begins_here and bool(rows.statements[row])
-        position = rows.end
+        position = stop
 
 
 def _distance(reader: Reader, body: Subprogram, rows: Rows) -> tuple[bool, int]:
@@ -80,21 +81,13 @@ def _distance(reader: Reader, body: Subprogram, rows: Rows) -> tuple[bool, int]:
 
 def _read_call_sites(reader: Reader, unit: Unit, offset: int) -> _CallSites:
     call_sites = _CallSites()
-    # The open entries by depth. A chain of None marks a nested function, whose code is not ours.
-    enclosing: list[tuple[int, Chain | None]] = [(0, ())]
-    for child, _, depth in unit.walk(offset, _FUNCTIONS):
-        if not depth:
-            continue
-        while enclosing[-1][0] >= depth:
-            enclosing.pop()
-        entry, chain = unit.entry(child), enclosing[-1][1]
-        if chain is None or entry.tag == Tag.SUBPROGRAM:
-            enclosing.append((depth, None))
+    chains: dict[int, Chain] = {offset: ()}
+    for child, _, parent in unit.walk(offset, _FUNCTIONS):
+        entry = unit.entry(child)
+        if parent not in chains or entry.tag == Tag.SUBPROGRAM:  # a nested function's code is not ours
             continue
         file, line = reader.declarations.file(entry, At.CALL_FILE), entry.number(At.CALL_LINE)
-        if file and line:
-            chain = (*chain, SourceLine(file, line))
-        enclosing.append((depth, chain))
+        chains[child] = chain = (*chains[parent], SourceLine(file, line)) if file and line else chains[parent]
         for code in reader.code.ranges(entry):
             call_sites.paint(code, chain)
     return call_sites

@@ -1,25 +1,22 @@
 """Decodes units on demand, and remembers the results within a run and between runs."""
 
-import json
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from instrumenter import cache
 from instrumenter.symbols.dwarf.codes import At, Language, Tag, UnitType
-from instrumenter.symbols.dwarf.declarations import Declaration, Declarations
-from instrumenter.symbols.dwarf.line_program import Rows, full_path
+from instrumenter.symbols.dwarf.declarations import Declarations
+from instrumenter.symbols.dwarf.line_program import Rows, full_path, line_program_of
 from instrumenter.symbols.dwarf.ranges import CodeMap
-from instrumenter.symbols.dwarf.subprograms import Subprogram, UnitContents, read_contents
+from instrumenter.symbols.dwarf.stored import WORTH_CACHING, contents_from, remembered
+from instrumenter.symbols.dwarf.subprograms import UnitContents, read_contents
 from instrumenter.symbols.dwarf.units import DebugFile, Sections, Unit
 from instrumenter.symbols.model import Range, SourceLine
 
 # Given the path that the compiler recorded and the unit's id, the files that may hold a split unit.
 SplitFinder = Callable[[str, int], Iterator[Sections]]
-
-# A smaller unit decodes about as fast as a cache entry is written.
-_WORTH_CACHING = 16 << 10
 
 
 class UnitSummary(NamedTuple):
@@ -32,6 +29,7 @@ class UnitSummary(NamedTuple):
 class Index(NamedTuple):
     files: list[str]
     units: dict[int, UnitSummary]
+    respelled: dict[str, str]
 
 
 class Reader:
@@ -42,21 +40,25 @@ class Reader:
         self.code = code
         self._find_split = find_split
         self._cache_key = cache_key
-        self.declarations = Declarations()
         self._full_units: dict[int, Unit | None] = {}
         self._contents: dict[int, UnitContents] = {}
         self._sequences: dict[int, list[Rows]] = {}
 
     @cached_property
     def index(self) -> Index:
-        files, units = self._remembered("index", self._read_index)
+        files, units, respelled = self.remembered("index", WORTH_CACHING, self._read_index)
         return Index(
             files,
             {
                 offset: UnitSummary(size, numbers, [Range(*code) for code in ranges], split_file)
                 for offset, (size, numbers, ranges, split_file) in units
             },
+            respelled,
         )
+
+    @cached_property
+    def declarations(self) -> Declarations:
+        return Declarations(self.index.respelled)
 
     def units_at(self, address: int) -> list[int]:
         """Several units claim the code of an inline function, or of functions that were folded."""
@@ -82,21 +84,20 @@ class Reader:
             self._contents[offset] = self._load_contents(offset)
         return self._contents[offset]
 
-    def sequences_at(self, offset: int, address: int) -> list[Rows]:
-        """A unit's rows around an address: more than one sequence where functions were folded."""
+    def sequences_in(self, offset: int, code: Range) -> list[Rows]:
+        """A unit's rows within some code. Sequences with one start are those of functions that were folded."""
         if offset not in self._sequences:
-            stored = self._remembered(
-                f"lines {offset}",
-                lambda: self._read_sequences(self._file.unit(offset)),
-                self.index.units[offset].size,
+            size = self.index.units[offset].size
+            stored = self.remembered(
+                f"lines {offset}", size, lambda: self._read_sequences(self._file.unit(offset))
             )
             self._sequences[offset] = sorted((Rows(*rows) for rows in stored), key=_first_address)
         sequences = self._sequences[offset]
-        last = bisect_right(sequences, address, key=_first_address)
-        if not last:
-            return []
-        first = bisect_left(sequences, _first_address(sequences[last - 1]), key=_first_address)
-        return [rows for rows in sequences[first:last] if address < rows.end]
+        first = bisect_right(sequences, code.start, key=_first_address)
+        if first:
+            first = bisect_left(sequences, _first_address(sequences[first - 1]), key=_first_address)
+        last = bisect_left(sequences, code.end, key=_first_address)
+        return [rows for rows in sequences[first:last] if code.start < rows.end]
 
     def source_line(self, offset: int, file: int, line: int) -> SourceLine | None:
         files = self.index.units[offset].files
@@ -105,32 +106,45 @@ class Reader:
 
     def first_line(self, offset: int, address: int) -> SourceLine | None:
         """The line of the first row that is exactly at an address."""
-        for rows in self.sequences_at(offset, address):
+        for rows in self.sequences_in(offset, Range(address, address + 1)):
             row = bisect_left(rows.addresses, address)
             if rows.addresses[row : row + 1] == [address]:
                 return self.source_line(offset, rows.files[row], rows.lines[row])
         return None
 
-    def _read_index(self) -> tuple[list[str], list[tuple[int, UnitSummary]]]:
+    def remembered(self, part: str, size: int, read: Callable[[], Any]) -> Any:
+        return remembered(f"dwarf {self._cache_key} {part}", size, read)
+
+    @cached_property
+    def missing_split_files(self) -> list[str]:
+        units = self.index.units.items()
+        split = [(offset, unit.split_file) for offset, unit in units if unit.split_file]
+        return [path for offset, path in split if not self._split_unit(self._file.unit(offset), path)]
+
+    def _read_index(self) -> tuple[list[str], list[tuple[int, UnitSummary]], dict[str, str]]:
         files: dict[str, int] = {}
+        link_time_files: set[str] = set()
         units = []
         for offset in self._file.unit_offsets:
             unit = self._file.unit(offset)
             root = unit.root
             if unit.type == UnitType.TYPE or root.tag == Tag.PARTIAL_UNIT:
                 continue
-            program = self.declarations.line_program(unit)
+            program = line_program_of(unit)
             numbers = [files.setdefault(path, len(files)) for path in program.files] if program else []
+            if program and (root.text(At.PRODUCER) or "").startswith("GNU GIMPLE"):
+                link_time_files.update(program.files)
             ranges = self.code.ranges(root)
             if root.number(At.LANGUAGE) == Language.PASCAL:  # its bounds do not survive smart linking
                 ranges = [Range(rows.addresses[0], rows.end) for rows in self._read_sequences(unit)]
             split_name = root.text(At.DWO_NAME) or root.text(At.GNU_DWO_NAME)
             split_file = split_name and full_path(root.text(At.COMP_DIR) or "", split_name)
             units.append((offset, UnitSummary(unit.end - offset, numbers, ranges, split_file)))
-        return list(files), units
+        respelled = _absolute_spellings(files, link_time_files)
+        return [respelled.get(path, path) for path in files], units, respelled
 
     def _read_sequences(self, unit: Unit) -> list[Rows]:
-        program = self.declarations.line_program(unit)
+        program = line_program_of(unit)
         return list(program.sequences(self.code)) if program else []
 
     def _split_unit(self, skeleton: Unit, path: str) -> Unit | None:
@@ -153,26 +167,7 @@ class Reader:
         if self.index.units[offset].split_file:
             unit = self.full_unit(offset)
             size = unit.end - unit.offset if unit else 0
-        subprograms, inlined, dropped = self._remembered(f"unit {offset}", read, size)
-        return UnitContents(
-            tuple(
-                Subprogram(Declaration(*declaration), tuple(Range(*code) for code in ranges), *rest)
-                for declaration, ranges, *rest in subprograms
-            ),
-            tuple(Declaration(*declaration) for declaration in inlined),
-            tuple(Declaration(*declaration) for declaration in dropped),
-        )
-
-    def _remembered(self, part: str, read: Callable[[], Any], size: int = _WORTH_CACHING) -> Any:
-        """What `read` returns; from the cache, its tuples come back as lists."""
-        if size < _WORTH_CACHING:
-            return read()
-        key = f"dwarf {self._cache_key} {part}"
-        if stored := cache.load(key):
-            return json.loads(stored)
-        result = read()
-        cache.save(key, json.dumps(result, separators=(",", ":")).encode())
-        return result
+        return contents_from(self.remembered(f"unit {offset}", size, read))
 
     @cached_property
     def _unit_ranges(self) -> tuple[list[tuple[int, int, int]], list[int]]:
@@ -187,3 +182,16 @@ class Reader:
 
 def _first_address(rows: Rows) -> int:
     return rows.addresses[0]
+
+
+def _absolute_spellings(files: Iterable[str], link_time_files: set[str]) -> dict[str, str]:
+    """Reproducible builds make paths relative, except in the units that gcc writes while linking."""
+    relative = {path for path in files if path and not path.startswith("/")}
+    roots = Counter(
+        path[: at + 1]
+        for path in (sorted(link_time_files) if relative else ())
+        for at, letter in enumerate(path)
+        if letter == "/" and path[0] == "/" and path[at + 1 :] in relative
+    )
+    root = max(roots, key=roots.__getitem__, default="")
+    return {path: root + path for path in relative if root and root + path in link_time_files}

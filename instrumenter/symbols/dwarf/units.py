@@ -125,27 +125,29 @@ class Unit:
         return Entry(self, offset, abbreviation.tag, values)
 
     def walk(self, start: int, tags: Container[int]) -> Iterator[tuple[int, int, int]]:
-        """The offset, abbreviation code and depth of the entries with these tags, in the tree at `start`.
+        """The entries with these tags in the tree at `start`: the offset and abbreviation code of each, and
+        the offset of the nearest such entry around it, or 0.
 
         Nearly all the reader's time is spent here, hence the inlined cases.
         """
         data, end, sizes, abbreviations = self.data, self.end, self.sizes, self.abbreviations
         expression, numbers = Form.EXPRLOC, Form.LEB_NUMBERS
-        position, depth = start, 0
+        position, parent = start, 0
+        outer_parents: list[int] = []
         while position < end:
             offset = position
             code = data[position]
             position += 1
             if not code:
-                depth -= 1
-                if depth <= 0:
+                if len(outer_parents) <= 1:
                     return
+                parent = outer_parents.pop()
                 continue
             if code > 0x7F:
                 code, position = unsigned_leb(data, offset)
             tag, has_children, _, steps, tail = abbreviations[code]
             if tag in tags:
-                yield offset, code, depth
+                yield offset, code, parent
             if steps:
                 for run, form in steps:
                     position += run
@@ -157,8 +159,10 @@ class Unit:
                         position = read_value(data, position, form, sizes)[1]
             position += tail
             if has_children:
-                depth += 1
-            elif not depth:
+                outer_parents.append(parent)
+                if tag in tags:
+                    parent = offset
+            elif not outer_parents:
                 return
 
     def text(self, value: Value) -> str:

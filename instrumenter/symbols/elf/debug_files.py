@@ -4,7 +4,7 @@ import os
 import re
 import struct
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cache, cached_property
+from functools import cached_property
 from pathlib import Path
 
 from instrumenter.errors import SymbolError
@@ -73,7 +73,7 @@ class DebugSearch:
         return symbols_only
 
     def supplement(self, debug: ElfFile) -> ElfFile | None:
-        """The file that dwz moved shared entries to. Raises FileNotFoundError when it is needed and missing."""
+        """The file that dwz moved shared entries to. Raises FileNotFoundError when that is missing."""
         with reporting_damage(debug.path, "link to shared debug information"):
             link = _supplement_link(debug)
         if link is None:
@@ -107,9 +107,7 @@ class DebugSearch:
         files = self._open(
             folder / f"{self._real_path.name}.dwp" for folder in (*self._given, *self._folders)
         )
-        return [
-            (cache(_split_sections(file)), _package_index(file.section(".debug_cu_index"))) for file in files
-        ]
+        return [(_split_sections(file), _package_index(file.section(".debug_cu_index"))) for file in files]
 
     def _by_build_id(self, build_id: str | None) -> list[Path]:
         if not build_id:
@@ -155,7 +153,9 @@ def _standard_link(data: bytes) -> tuple[str, str]:
 
 
 def _split_sections(file: ElfFile) -> Sections:
-    return lambda name: file.section(name + ".dwo")
+    """Read at once: a program may have more .dwo files than a process may keep open."""
+    sections = {name: file.section(name + ".dwo") for name in (*_PACKAGE_COLUMNS.values(), ".debug_str")}
+    return lambda name: sections.get(name, b"")
 
 
 def _packaged_sections(package: Sections, parts: dict[str, tuple[int, int]]) -> Sections:

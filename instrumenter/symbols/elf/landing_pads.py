@@ -67,26 +67,29 @@ class LandingPads:
         return sorted(pads)
 
 
-def read_lsda(image: Image, code: Range, table: int) -> Iterator[int]:
+def read_lsda(image: Image, function: Range, table: int) -> Iterator[int]:
     """The landing pads in the table of one function's code."""
     header = EncodedData(image, table, image.read(table, _LONGEST_LSDA_HEADER))
-    base, position = None, 1
-    if header.data[0] != _OMITTED:
-        base, position = header.pointer(position, header.data[0])
+    base_encoding = header.data[0]
+    base, position = (None, 1) if base_encoding == _OMITTED else header.pointer(1, base_encoding)
     position = position + 1 if header.data[position] == _OMITTED else header.number(position + 1, _ULEB)[1]
     encoding = header.data[position]
     length, position = header.number(position + 1, _ULEB)
-    sites = EncodedData(image, table + position, image.read(table + position, length))
-    position = covered = 0
-    # With basic-block sections, the length takes in the tables of the function's other sections.
-    while position < length and covered < code.end - code.start:
-        start, position = sites.number(position, encoding)
-        size, position = sites.number(position, encoding)
+    first = table + position
+    sites = EncodedData(image, first, image.read(first, length))
+    position = 0
+    while position < length:
+        # With basic-block sections, the length takes in the aligned tables of the function's other sections.
+        aligned = position + -(first + position) % 4
+        if base is not None and aligned + image.word_size < length:
+            follows = sites.data[position : aligned + 1] == bytes(aligned - position) + header.data[:1]
+            if follows and sites.pointer(aligned + 1, base_encoding)[0] == base:
+                return
+        position = sites.number(sites.number(position, encoding)[1], encoding)[1]  # the start and the size
         pad, position = sites.number(position, encoding)
         position = sites.number(position, _ULEB)[1]
-        covered = start + size
         if pad:
-            yield (code.start if base is None else base) + pad
+            yield (function.start if base is None else base) + pad
 
 
 def _functions_with_handlers(frames: EncodedData) -> Iterator[_Handlers]:

@@ -1,6 +1,6 @@
 """Puts an ELF image together with the best symbols that can be found for it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from instrumenter.symbols.damage import reporting_damage
@@ -33,7 +33,7 @@ def open_elf_module(image: ElfImage, symbol_dirs: Sequence[Path]) -> DwarfModule
         find_split=search.split_files,
         identity=f"{debug.identity} {supplement.identity if supplement else missing_supplement}",
     )
-    module.has_symbols = module.has_lines or (table is not None and bool(symbols))
+    module.has_symbols &= module.has_lines or table is not None
     module.problem = _problem(module, search, missing_supplement)
     return module
 
@@ -52,21 +52,21 @@ def _problem(module: DwarfModule, search: DebugSearch, missing_supplement: str |
         )
     if missing_supplement:
         return (
-            f"{path} has no line table: its debug information needs {missing_supplement}, which was not found."
-            f"{refusals} Install the package that holds it, or name its folder with --symbols."
+            f"{path} has no line table: its debug information needs {missing_supplement}, "
+            f"which was not found.{refusals} Install the package that holds it, or name its folder with --symbols."
         )
     lack = "has symbols but no line table" if module.has_symbols else "has no symbols"
     places = ", ".join(map(str, dict.fromkeys(search.looked_in))) or "the file itself"
     return (
-        f"{path} {lack}.{refusals} Looked for its debug file in {places}. Build it with -g and do not strip it, "
-        "install its debug package, or name the debug file's folder with --symbols."
+        f"{path} {lack}.{refusals} Looked for its debug file in {places}. Build it with -g and do not "
+        "strip it, install its debug package, or name the debug file's folder with --symbols."
     )
 
 
-def _function_symbols(file: ElfFile, table: str, link_base: int) -> list[LinkerSymbol]:
+def _function_symbols(file: ElfFile, table: str, link_base: int) -> Iterator[LinkerSymbol]:
     if table not in file.sections:
-        return []
-    symbols, scope = [], 0
+        return
+    scope = 0
     with reporting_damage(file.path, "symbol table"):
         names = file.contents(file.section_headers[file.sections[table].link])
         for number, (name, info, section, value, size) in enumerate(file.symbols(file.section(table))):
@@ -79,5 +79,4 @@ def _function_symbols(file: ElfFile, table: str, link_base: int) -> list[LinkerS
                 if kind == _STT_GNU_IFUNC:  # the code here only chooses the function
                     text += ".resolver"
                 is_static = info >> 4 == _STB_LOCAL
-                symbols.append(LinkerSymbol(value - link_base, size, text, scope if is_static else 0))
-    return symbols
+                yield LinkerSymbol(value - link_base, size, text, scope if is_static else 0)

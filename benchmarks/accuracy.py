@@ -12,7 +12,7 @@ AGREEMENT_TARGETS = {"--clock tsc": 0.82, "--clock sampled": 0.90, "--sample": 0
 
 
 def _agreement(bench: Bench, command: list[str], measure: Callable[[list[str]], Shares]) -> float:
-    """The sum over functions of the smaller of two self-time shares; one is perf's, on the untouched program."""
+    """The sum over functions of the smaller of two shares: these, and perf's on the plain program."""
     shares, reference = measure(command), perf_shares(bench, command)
     return sum(min(share, reference.get(name, 0)) for name, share in shares.items())
 

@@ -14,7 +14,7 @@ INSTRUMENT = (sys.executable, "-m", "instrumenter")
 UFTRACE = ("uftrace", "record", "--no-libcall", "-P", ".")
 UFTRACE_REPORT = ("uftrace", "report", "--no-pager", "--output-fields=self")
 CALLGRIND = ("valgrind", "--tool=callgrind", "--callgrind-out-file=callgrind.out")
-PERF = ("perf", "record", "--no-buildid-cache", "-e", "cpu-clock:u", "-F", "1000")
+PERF = ("perf", "record", "--no-buildid-cache", "-o", "perf.data", "-e", "cpu-clock:u", "-F", "1000")
 PERF_REFERENCE = (*PERF[:-1], "10000")  # many samples, so that their noise does not limit agreement
 
 SECONDS = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1.0}
@@ -44,7 +44,7 @@ def our_shares(bench: Bench, options: str, command: list[str]) -> Shares:
 
 def perf_shares(bench: Bench, command: list[str]) -> Shares:
     bench.run(*PERF_REFERENCE, *command)
-    samples = bench.run("perf", "script", "--fields", "ip,sym,dso").stdout
+    samples = bench.run("perf", "script", "-i", "perf.data", "--fields", "ip,sym,dso").stdout
     symbols = Counter(re.findall(rf"(\S+) \({re.escape(command[0])}\)$", samples, re.M))
     return _shares(list(symbols.items()))
 

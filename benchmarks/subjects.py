@@ -13,7 +13,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 WORKLOADS = Path(__file__).resolve().parent / "workloads"
-STORE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "instrumenter-tests")
+STORE = Path(os.environ.get("INSTRUMENTER_TEST_CACHE") or Path.home() / ".cache" / "instrumenter-tests")
 GOOGLETEST = Path("/usr/src/googletest/googletest")
 PYTHON = Path("/usr/bin/python3.11")
 

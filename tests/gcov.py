@@ -6,7 +6,7 @@ from tests.toolchain import require, run_tool
 
 
 def gcov_hits(folder, compiler, source, *other_arguments, program_arguments=()):
-    """Builds the program for coverage at -O0 in the folder, runs it, and gives one source's counts by line."""
+    """Builds the program for coverage at -O0, runs it, and gives one source's counts by line."""
     require("gcov", "gcc")
     run_tool(compiler, "-O0", "--coverage", source, *other_arguments, "-o", "covered", cwd=folder)
     run_tool(folder / "covered", *program_arguments, cwd=folder)

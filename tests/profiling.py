@@ -77,7 +77,7 @@ class Outcome:
 def started(folder, *argv, env=None):
     """A command running in a process group of its own, which does not outlive the block."""
     # A narrow terminal would wrap the names and messages that tests look for.
-    environment = {**os.environ, "PYTHONPATH": str(ROOT), "COLUMNS": "200", **(env or {})}
+    environment = {**os.environ, "PYTHONPATH": str(ROOT), **(env or {}), "COLUMNS": "200"}
     with subprocess.Popen(
         [str(word) for word in argv],
         cwd=folder,

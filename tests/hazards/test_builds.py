@@ -1,4 +1,4 @@
-"""However one small program is linked, and wherever its debug information and sources lie, its profile is the same."""
+"""A program's profile is the same however it is linked, and wherever its debug files and sources lie."""
 
 import re
 import shutil

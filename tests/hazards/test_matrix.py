@@ -14,7 +14,6 @@ from tests.hazards.catalogue import HAZARDS
 from tests.hazards.output import parse_output
 from tests.hazards.targets import TARGETS
 from tests.profiling import execute, instrument
-from tests.toolchain import require
 
 LEVELS = ("0", "2", "s")
 MODES = {
@@ -52,13 +51,13 @@ def pytest_generate_tests(metafunc):
 
 def test_hazard(tmp_path, hazard, target, level, mode):
     command = [target.build(hazard, level), *hazard.arguments]
-    runner = [require(tool, tool) for tool in target.runner]
-    untouched = execute(tmp_path, *runner, *command)
+    environment = target.environment()
+    untouched = execute(tmp_path, *target.runner, *command, env=environment)
     assert untouched.status == hazard.exit_status, untouched.stderr
     expected = parse_output(untouched.stdout)
 
     start = time.monotonic_ns()
-    outcome = instrument(tmp_path, *MODES[mode], *hazard.options, "--", *command)
+    outcome = instrument(tmp_path, *MODES[mode], *hazard.options, "--", *command, env=environment)
     elapsed_ns = time.monotonic_ns() - start
     output = parse_output(outcome.stdout)
     assert outcome.status == hazard.exit_status, outcome.stderr

@@ -7,29 +7,33 @@
 #define LENGTH 10000
 #endif
 
-static int is_odd(long n);
+/* Not an argument: 32-bit clang makes no tail call that changes one. */
+static long remaining;
 
-KEEP static int is_even(long n)
+static int is_odd(void);
+
+KEEP static int is_even(void)
 {
     COUNT();
-    if (n == 0)
+    if (remaining-- == 0)
         return 1;
-    return is_odd(n - 1);
+    return is_odd();
 }
 
-KEEP static int is_odd(long n)
+KEEP static int is_odd(void)
 {
     COUNT();
-    if (n == 0)
+    if (remaining-- == 0)
         return 0;
-    return is_even(n - 1);
+    return is_even();
 }
 
 KEEP void afterwards(void) { COUNT(); }
 
 int main(int argc, char **argv)
 {
-    printf("%d\n", is_even(size_argument(argc, argv, LENGTH)));
+    remaining = size_argument(argc, argv, LENGTH);
+    printf("%d\n", is_even());
     afterwards();
     report_calls();
 }

@@ -1,0 +1,51 @@
+"""Chooses the unwind table that fits an image."""
+
+from instrumenter.errors import SymbolError
+from instrumenter.symbols.elf.image import ElfImage
+from instrumenter.symbols.model import Image
+from instrumenter.unwinding.call_frames import CallFrameTable
+from instrumenter.unwinding.code_map import Code
+from instrumenter.unwinding.frame_chains import FrameChainTable
+from instrumenter.unwinding.frame_entries import FrameEntries, Section
+from instrumenter.unwinding.machine import MACHINES
+from instrumenter.unwinding.pdata import PdataTable
+from instrumenter.unwinding.rules import UnwindTable
+from instrumenter.unwinding.stubs import StubTable
+
+
+def code_of(image: Image) -> Code:
+    if isinstance(image, ElfImage):
+        return Code(lambda: _elf_table(image), image.read)
+    return Code(lambda: _pe_table(image), image.read)
+
+
+def _elf_table(image: ElfImage) -> UnwindTable:
+    def section(name: str) -> Section | None:
+        try:
+            found = image.section(name)
+        except SymbolError:
+            return None
+        return Section(*found) if found else None
+
+    word_size, base = image.word_size, image.link_base
+    sections = []
+    if frames := section(".eh_frame"):
+        sections.append(FrameEntries(frames, word_size, base, header=section(".eh_frame_hdr")))
+    if frames := section(".debug_frame"):
+        sections.append(FrameEntries(frames, word_size, base, debug=True))
+    return StubTable(image, CallFrameTable(sections, MACHINES[word_size]))
+
+
+def _pe_table(image: Image) -> UnwindTable:
+    from instrumenter.symbols.pe.image import PeImage
+
+    assert isinstance(image, PeImage)
+    if image.word_size == 8:
+        return PdataTable(image.function_table, image.read)
+    # A section's name is cut to eight letters, unless the file keeps a string table.
+    sections = [
+        FrameEntries(Section(start, image.read(start, end - start)), 4, image.link_base, debug=debug)
+        for name, start, end, *_ in image.file.sections
+        if (debug := name == ".debug_frame") or name.startswith(".eh_fram")
+    ]
+    return FrameChainTable(image.read, CallFrameTable(sections, MACHINES[4]))

@@ -1,0 +1,220 @@
+"""Walks a stack.
+
+Most frames need only the stack and frame pointers, so the inner loop tracks just those two. The other
+registers are recovered, from the frames already passed, when a rule asks for them.
+"""
+
+import struct
+from collections.abc import Callable
+from contextlib import suppress
+from typing import NamedTuple
+
+from instrumenter.unwinding.code_map import CodeMap
+from instrumenter.unwinding.machine import X86_64, Machine, Registers
+from instrumenter.unwinding.memory import StackMemory, UnreadableError
+from instrumenter.unwinding.rules import (
+    BadTableError,
+    ComputedRule,
+    Outermost,
+    PlainRule,
+    Rule,
+    UnknownRegisterError,
+    known,
+)
+from instrumenter.unwinding.stacks import Ending, Stack
+
+# From an address in rewritten code to the original's; None inside a probe; any other address unchanged.
+Translate = Callable[[int], int | None]
+
+MOST_FRAMES = 4096
+_MOST_RULES = 200_000
+_STRETCH_BYTES = 2048
+_SHORTEST_STRETCH = 6
+_MOST_STRETCHES = 4096
+
+
+class _Stretch(NamedTuple):
+    """Frames walked before. The same bytes, entered in the same state, give the same frames again."""
+
+    data: bytes
+    sites: list[int]
+    slots: list[int]
+    fp: int | None
+
+
+class _Rules(dict[int, Rule | None]):
+    def __init__(self, code_map: CodeMap[object], interrupted: bool) -> None:
+        self._code_map = code_map
+        self._interrupted = interrupted
+
+    def __missing__(self, site: int) -> Rule | None:
+        if len(self) > _MOST_RULES:
+            self.clear()
+        region = self._code_map.find(site)
+        rule = self[site] = region.code.rule(site - region.base, self._interrupted) if region else None
+        return rule
+
+
+class Unwinder:
+    def __init__(self, code_map: CodeMap[object], machine: Machine, translate: Translate | None = None):
+        self._code_map = code_map
+        self._machine = machine
+        self._translate: Translate = translate or (lambda pc: pc)
+        self._at_call = _Rules(code_map, interrupted=False)
+        self._at_interrupt = _Rules(code_map, interrupted=True)
+        self._unpack = struct.Struct("<Q" if machine.word_size == 8 else "<I").unpack_from
+        self._stretches: dict[tuple[int, int, int | None], _Stretch] = {}
+
+    def unwind(self, registers: Registers, memory: StackMemory) -> Stack | None:
+        """The thread's stack; None if it is inside a probe. The pc and stack pointer must be known."""
+        pc = self._translate(known(registers[self._machine.pc]))
+        if pc is None:
+            return None
+        sites, interrupted = [pc], [0]
+        slots: list[int] = []
+        try:
+            ending = self._walk(registers, memory, sites, slots, interrupted)
+        except UnreadableError:
+            ending = Ending.NO_MEMORY
+        except UnknownRegisterError:
+            ending = Ending.NO_REGISTER
+        except BadTableError:
+            ending = Ending.NO_RULE
+        if slots and sites[-1] == -1:  # a return address of zero ends a Windows stack
+            del sites[-1], slots[-1]
+            ending = Ending.COMPLETE
+        return Stack(tuple(sites), tuple(slots), tuple(interrupted), ending)
+
+    def _walk(
+        self,
+        registers: Registers,
+        memory: StackMemory,
+        sites: list[int],
+        slots: list[int],
+        interrupted: list[int],
+    ) -> Ending:
+        machine = self._machine
+        while len(sites) < MOST_FRAMES:
+            first = len(sites) - 1  # the frame that `registers` belongs to
+            rules = self._at_interrupt if interrupted[-1] == first else self._at_call
+            first_rule = rules[sites[first]]
+            sp, fp = known(registers[machine.sp]), registers[machine.fp]
+            rule, sp, fp = self._walk_plain(first_rule, sp, fp, memory, sites, slots)
+            if type(rule) is not ComputedRule:
+                if rule is None:
+                    return Ending.NO_RULE
+                return Ending.COMPLETE if type(rule) is Outermost else Ending.TOO_DEEP
+            registers = list(registers)
+            passed = [first_rule, *(self._at_call[site] for site in sites[first + 1 :])]
+            self._recover(registers, passed, slots[first:], memory)
+            registers[machine.sp], registers[machine.fp] = sp, fp
+            registers[machine.pc] = sites[-1] + (interrupted[-1] != len(slots))
+            registers, slot = self._step(rule, registers, memory)
+            pc = known(registers[machine.pc])
+            site = self._translate(pc) if rule.interrupts else pc - 1
+            if site is None or (site, registers[machine.sp]) == (sites[-1], sp):
+                return Ending.NO_RULE
+            if rule.interrupts:
+                interrupted.append(len(sites))
+            sites.append(site)
+            slots.append(slot)
+        return Ending.TOO_DEEP
+
+    def _walk_plain(
+        self,
+        rule: Rule | None,
+        sp: int,
+        fp: int | None,
+        memory: StackMemory,
+        sites: list[int],
+        slots: list[int],
+    ) -> tuple[Rule | None, int, int | None]:
+        """Adds frames while their rules are plain. Returns the rule that ended this, and both pointers."""
+        rules, unpack, word = self._at_call, self._unpack, self._machine.word_size
+        key = None
+        while type(rule) is PlainRule and len(sites) < MOST_FRAMES:
+            start, data = memory.start, memory.data
+            stretch = self._stretches.get(key) if key else None
+            if stretch and sp >= start and data.startswith(stretch.data, sp - start):
+                sites += stretch.sites
+                slots += stretch.slots
+                sp, fp, rule = slots[-1] + word, stretch.fp, rules[sites[-1]]
+                key = sites[-1], sp, fp
+                continue
+            # Stretches end at fixed addresses, so that they line up whatever the inner frames are.
+            count, bottom, top = len(slots), sp, sp | _STRETCH_BYTES - 1
+            last = start + len(data)
+            while type(rule) is PlainRule and sp <= top:
+                from_fp, offset, fp_offset, _ = rule
+                if not from_fp:
+                    cfa = sp + offset
+                elif fp:
+                    cfa = fp + offset
+                elif fp is None:
+                    cfa = sp + self._frame_size(sites[-1])
+                else:
+                    return Outermost(), sp, fp
+                slot = cfa - word
+                if slot < sp:
+                    raise BadTableError
+                # In an epilogue the tables still name the slots of registers that are already popped.
+                saves_fp = fp_offset and cfa + fp_offset >= sp
+                if start <= sp and cfa <= last and (not saves_fp or fp_offset <= -word):
+                    if saves_fp:
+                        fp = unpack(data, cfa + fp_offset - start)[0]
+                    site = unpack(data, slot - start)[0] - 1
+                else:
+                    if saves_fp:
+                        fp = memory.read(cfa + fp_offset, word)
+                    site = memory.read(slot, word) - 1
+                    start, data, key = memory.start, memory.data, None
+                    last = start + len(data)
+                sites.append(site)
+                slots.append(slot)
+                sp, rule = cfa, rules[site]
+            if key and len(slots) - count >= _SHORTEST_STRETCH and sp - bottom <= 2 * _STRETCH_BYTES:
+                if len(self._stretches) > _MOST_STRETCHES:
+                    self._stretches.clear()
+                copy = data[bottom - start : sp - start]
+                self._stretches[key] = _Stretch(copy, sites[count + 1 :], slots[count:], fp)
+            key = sites[-1], sp, fp
+        return rule, sp, fp
+
+    def _frame_size(self, site: int) -> int:
+        region = self._code_map.find(site)
+        return known(
+            region.code.frame_size(site - region.base) if region and self._machine is X86_64 else None
+        )
+
+    def _recover(
+        self, registers: Registers, rules: list[Rule | None], slots: list[int], memory: StackMemory
+    ) -> None:
+        """Brings the callee-saved registers up to date with plain frames that were passed."""
+        word, sp = self._machine.word_size, known(registers[self._machine.sp])
+        places = {}
+        for rule, slot in zip(rules, slots, strict=False):
+            assert isinstance(rule, PlainRule)
+            places.update({n: slot + word + offset for n, offset in rule.saved if slot + word + offset >= sp})
+        for register, address in places.items():
+            registers[register] = None
+            with suppress(UnreadableError):
+                registers[register] = memory.read(address, word)
+
+    def _step(self, rule: ComputedRule, registers: Registers, memory: StackMemory) -> tuple[Registers, int]:
+        """The caller's registers, and where its pc was stored."""
+        machine = self._machine
+        cfa = rule.cfa(registers, 0, memory)
+        caller, slot = list(registers), 0
+        caller[machine.sp] = cfa
+        for formulas, stored in ((rule.addresses, True), (rule.values, False)):
+            for register, formula in formulas:
+                try:
+                    value = formula(registers, cfa, memory)
+                    caller[register] = memory.read(value, machine.word_size) if stored else value
+                except (UnreadableError, UnknownRegisterError):
+                    if register in (machine.pc, machine.sp):
+                        raise
+                    caller[register] = None
+                if stored and register == machine.pc:
+                    slot = value
+        return caller, slot

@@ -16,6 +16,7 @@ from instrumenter.reports.messages import say
 COMMANDS = {
     "run": "instrumenter.cli.run",
     "rerun": "instrumenter.cli.rerun",
+    "top": "instrumenter.cli.top",
     "report": "instrumenter.cli.report",
     "lines": "instrumenter.cli.lines",
     "tree": "instrumenter.cli.tree",

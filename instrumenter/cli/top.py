@@ -1,0 +1,54 @@
+import time
+from contextlib import closing, suppress
+
+import click
+
+from instrumenter.options import Options
+from instrumenter.reports.messages import say
+
+_REFRESH_S = 0.5
+
+
+@click.command("top")
+@click.option("--children", is_flag=True, help="Include the processes that it has started.")
+@click.option("--rate", type=click.IntRange(1, 100_000), default=1000, metavar="HZ", help="Samples a second.")
+@click.option(
+    "--symbols", multiple=True, metavar="DIR", type=click.Path(exists=True), help="Look here for debug files."
+)
+@click.argument("pid", type=click.IntRange(1))
+def command(pid: int, children: bool, rate: int, symbols: tuple[str, ...]) -> None:
+    """Watch a running program's hottest functions and each thread's stack.
+
+    Nothing is rewritten or stored. Into a pipe or file, it prints the view once and ends.
+    """
+    from rich.console import Console
+    from rich.live import Live
+
+    from instrumenter.sampler.places import Places
+    from instrumenter.sampler.recent import WINDOW_S, Activity, Recent
+    from instrumenter.sampler.sampling import digest, open_source
+    from instrumenter.sampler.scope import Scope
+    from instrumenter.sampler.screen import screen
+    from instrumenter.selection.selector import Selector
+
+    options = Options(sample=True, rate=rate, symbols=symbols)
+    console = Console()
+    with closing(open_source(pid, rate, children=children)) as source, suppress(KeyboardInterrupt):
+        source.start()
+        recent = Recent(Places(Scope(options, Selector(options, source.program))))
+
+        def watch(seconds: float) -> Activity:
+            deadline = time.monotonic() + seconds
+            while (left := deadline - time.monotonic()) > 0:
+                time.sleep(min(left, source.poll()))
+            return digest(source, recent.add)
+
+        if console.is_terminal:
+            with Live("Sampling...", console=console, screen=True, auto_refresh=False) as live:
+                live.refresh()
+                while not source.ended:
+                    live.update(screen(pid, watch(_REFRESH_S), *console.size), refresh=True)
+        else:
+            console.print(screen(pid, watch(WINDOW_S), *console.size))
+        if source.ended:
+            say(f"process {pid} has exited")

@@ -1,0 +1,68 @@
+"""`--sample`, as the recorder drives it."""
+
+from instrumenter.options import Options
+from instrumenter.sampler.places import Places
+from instrumenter.sampler.samples import CUT, KERNEL, Batch
+from instrumenter.sampler.sampling import digest, open_source
+from instrumenter.sampler.scope import Scope
+from instrumenter.sampler.storing import TotalsWriter
+from instrumenter.sampler.totals import MOST_NODES, ThreadTotals, Totals
+from instrumenter.selection.selector import Selector
+from instrumenter.store.writer import ProfileWriter
+
+_NOTABLE_SHARE = 0.02
+_MARKERS = {
+    CUT: "of the time is in stacks that could not be followed to their start, mostly for want of unwind "
+    "tables. Their callers are unknown, and they hang under [cut stack].",
+    KERNEL: "of the time was spent in the kernel, mostly on page faults, and is shown as [kernel]. To see "
+    "which code caused it, run as root, or first: sudo sysctl kernel.perf_event_paranoid=1",
+}
+
+
+class SampleCollector:
+    def __init__(
+        self, pid: int, options: Options, writer: ProfileWriter, selector: Selector, *, children: bool
+    ) -> None:
+        self._writer = writer
+        self._source = open_source(pid, options.rate, children=children)
+        self._scope = Scope(options, selector)
+        places = Places(self._scope)
+        self._totals = Totals(places)
+        self._store = TotalsWriter(writer, places)
+        self._time_ns = 0
+        self._marked_ns = dict.fromkeys(_MARKERS, 0)
+
+    def start(self) -> None:
+        self._source.start()
+
+    def poll(self) -> float:
+        """Returns the seconds until it wants to be called again."""
+        return self._source.poll()
+
+    def flush(self) -> None:
+        batch, changed = digest(self._source, self._add)
+        self._store.write(batch, changed)
+        for notice in (*batch.notices, *sorted(self._scope.problems)):
+            self._writer.notice(notice)
+
+    def finish(self) -> None:
+        self._source.stop()
+        try:
+            self.flush()
+        finally:
+            self._source.close()
+        for marker, time_ns in self._marked_ns.items():
+            if time_ns > _NOTABLE_SHARE * self._time_ns:
+                self._writer.notice(f"{time_ns / self._time_ns:.0%} {_MARKERS[marker]}")
+        if self._totals.nodes_ran_out:
+            self._writer.notice(
+                f"The call tree reached its limit of {MOST_NODES:,} nodes, so some paths end early there. "
+                "Other totals are complete. Narrow it with --only or --inside."
+            )
+
+    def _add(self, batch: Batch) -> tuple[Batch, list[ThreadTotals]]:
+        for sample in batch.samples:
+            self._time_ns += sample.cpu_ns + sample.wait_ns
+            if sample.root:
+                self._marked_ns[sample.root] += sample.cpu_ns + sample.wait_ns
+        return batch, self._totals.add(batch)

@@ -1,0 +1,1 @@
+"""Samples of a Linux process, which may be a Windows program under Wine."""

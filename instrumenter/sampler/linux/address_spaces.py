@@ -1,0 +1,109 @@
+"""Keeps track of the code that is loaded in one process."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+
+from instrumenter.hosts.linux import procfs
+from instrumenter.hosts.linux.procfs import Mapping
+from instrumenter.sampler.binaries import Binary
+from instrumenter.sampler.linux.mapped_files import VDSO, MappedFiles
+from instrumenter.symbols.elf.image import ElfImage
+from instrumenter.unwinding.code_map import CodeMap, Region
+from instrumenter.unwinding.machine import MACHINES, X86_64, Machine, Registers
+from instrumenter.unwinding.memory import StackMemory
+from instrumenter.unwinding.stacks import Stack
+from instrumenter.unwinding.unwinder import Translate, Unwinder
+
+# Reading /proc/PID/maps may take one part in this many of our time.
+_REFRESH_SHARE = 20
+
+
+class AddressSpace:
+    def __init__(self, files: MappedFiles, translate: Translate | None) -> None:
+        self.code_map: CodeMap[Binary] = CodeMap(())
+        self.machine: Machine = X86_64
+        self.stale = True  # whether the map may lack something
+        self._files = files
+        self._translate = translate
+        self._unwinder = Unwinder(self.code_map, self.machine)
+        self._refresh_after = 0.0
+
+    def fork(self) -> "AddressSpace":
+        child = AddressSpace(self._files, self._translate)
+        child.code_map, child.machine, child.stale = self.code_map, self.machine, self.stale
+        child._unwinder = self._unwinder
+        return child
+
+    def unwind(self, registers: Registers, memory: StackMemory) -> Stack | None:
+        stack = self._unwinder.unwind(registers, memory)
+        if stack and stack.cut and not self.code_map.find(stack.sites[-1]):
+            self.stale = True
+        return stack
+
+    def add(self, tid: int, mapping: Mapping) -> None:
+        """Takes in memory that has become executable. By now the process may have unmapped it, or ended."""
+        region = self._elf_region(tid, mapping)
+        if region is None:
+            self.stale = True
+            return
+        regions = self.code_map.regions
+        if not any(_covers(other, region) for other in regions):
+            self._use([region, *(r for r in regions if r.end <= region.start or r.start >= region.end)])
+
+    def refresh(self, tid: int) -> None:
+        """Reads the whole map again if it is stale, unless that was done just now."""
+        if not self.stale or time.monotonic() < self._refresh_after:
+            return
+        started = time.thread_time()
+        try:
+            mappings = procfs.mappings(tid)
+        except OSError:
+            return
+        self._refresh_after = time.monotonic() + _REFRESH_SHARE * (time.thread_time() - started)
+        if not mappings:  # the thread is ending
+            return
+        self.stale = False
+        executable = [mapping for mapping in mappings if "x" in mapping.permissions]
+        regions: list[Region[Binary]] = []
+        for region in filter(None, (self._elf_region(tid, mapping) for mapping in executable)):
+            # Patching code splits its mapping.
+            if regions and regions[-1].end == region.start and regions[-1].code is region.code:
+                region = replace(region, start=regions.pop().start)
+            regions.append(region)
+        if any(region.owner.path.name == "ntdll.so" for region in regions):
+            regions += self._windows_regions(tid, mappings, executable)
+        if set(regions) != set(self.code_map.regions):
+            self._use(regions)
+
+    def _use(self, regions: list[Region[Binary]]) -> None:
+        self.code_map = CodeMap(regions)
+        if regions:
+            self.machine = MACHINES[regions[0].owner.image.word_size]
+        self._unwinder = Unwinder(self.code_map, self.machine, self._translate)
+
+    def _elf_region(self, tid: int, mapping: Mapping) -> Region[Binary] | None:
+        binary = self._files.binary(tid, mapping) if mapping.inode or mapping.path == VDSO else None
+        if binary is None or not isinstance(binary.image, ElfImage):
+            return None
+        address = binary.image.address_of_offset(0 if mapping.path == VDSO else mapping.offset)
+        if address is None:
+            return None
+        return Region(mapping.start, mapping.end, mapping.start - address, binary.code, binary)
+
+    def _windows_regions(
+        self, tid: int, mappings: list[Mapping], executable: list[Mapping]
+    ) -> Iterator[Region[Binary]]:
+        """Wine maps an image's headers from its file, but often reads its code into anonymous memory."""
+        for mapping in mappings:
+            binary = self._files.binary(tid, mapping) if mapping.inode and not mapping.offset else None
+            if binary and binary.image.system == "windows" and binary.image.code_ranges:
+                base = mapping.start
+                if any(
+                    part.start <= base + binary.image.code_ranges[0].start < part.end for part in executable
+                ):
+                    yield Region(base, base + binary.image.size, base, binary.code, binary)
+
+
+def _covers(old: Region[Binary], new: Region[Binary]) -> bool:
+    return (old.code, old.base) == (new.code, new.base) and old.start <= new.start and new.end <= old.end

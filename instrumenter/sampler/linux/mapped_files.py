@@ -1,0 +1,92 @@
+"""Finds the very file that a process has mapped: it may be in another mount namespace, or since replaced."""
+
+import os
+import stat
+from pathlib import Path
+
+from instrumenter.errors import SymbolError
+from instrumenter.hosts.linux import procfs
+from instrumenter.hosts.linux.procfs import Mapping
+from instrumenter.sampler.binaries import Binary
+from instrumenter.sampler.linux.memory import read_memory
+
+VDSO = "[vdso]"
+# Where the ELF header says how to find the section headers, which are not loaded; by ELF class.
+_SECTION_TABLE_FIELD = {b"\x7fELF\x01": (32, 4), b"\x7fELF\x02": (40, 8)}
+
+
+class MappedFiles:
+    """Each file is held open, since its symbols are read later, when its name may mean something else."""
+
+    def __init__(self) -> None:
+        self.notices: list[str] = []
+        self._binaries: dict[tuple[str, int], Binary | None] = {}
+        self._descriptors: list[int] = []
+
+    def binary(self, tid: int, mapping: Mapping) -> Binary | None:
+        path = mapping.path.removesuffix(" (deleted)")
+        # 32-bit and 64-bit processes have different vDSOs.
+        key = path, (mapping.start >> 32 > 0) if path == VDSO else mapping.inode
+        if key not in self._binaries:
+            try:
+                self._binaries[key] = self._open(tid, mapping, path)
+            except SymbolError:
+                self._binaries[key] = None
+            except OSError:  # the process has just ended, and another may still show us the file
+                return None
+        return self._binaries[key]
+
+    def close(self) -> None:
+        while self._descriptors:
+            os.close(self._descriptors.pop())
+
+    def _open(self, tid: int, mapping: Mapping, path: str) -> Binary | None:
+        if path == VDSO:
+            return self._copy(tid, [mapping], path)
+        names = [
+            path,
+            f"/proc/{tid}/root{path}",
+            f"/proc/{tid}/exe",
+            f"/proc/{tid}/map_files/{mapping.start:x}-{mapping.end:x}",  # only root may follow these
+        ]
+        name = next((name for name in names if _is_file(name, mapping.inode)), None)
+        if name and os.access(name, os.R_OK):
+            held = self._hold(os.open(name, os.O_RDONLY))
+            return Binary(Path(path), lambda: Path(name) if _is_file(name, mapping.inode) else held)
+        if "x" not in mapping.permissions:
+            return None
+        parts = [part for part in procfs.mappings(tid) if part.inode == mapping.inode]
+        binary = self._copy(tid, parts, path)
+        self.notices.append(
+            f"{path} was replaced since the program loaded it, or cannot be read, so its functions have no "
+            "names. Run the profiler as root, or name the folder of its debug file with --symbols."
+        )
+        return binary
+
+    def _copy(self, tid: int, parts: list[Mapping], path: str) -> Binary:
+        """Puts the loaded part of an ELF file together again. It holds the code and the unwind tables."""
+        if not parts or not (magic := read_memory(tid, parts[0].start, 5)):
+            raise ProcessLookupError
+        if magic not in _SECTION_TABLE_FIELD:
+            raise SymbolError(f"{path} is not an ELF file")
+        descriptor = os.memfd_create("mapped")
+        held = self._hold(descriptor)
+        for part in reversed(parts):  # where segments share a page, the read-only copy is the true one
+            os.pwrite(descriptor, read_memory(tid, part.start, part.end - part.start), part.offset)
+        if path != VDSO:
+            offset, size = _SECTION_TABLE_FIELD[magic]
+            os.pwrite(descriptor, bytes(size), offset)
+        return Binary(Path(path), lambda: held)
+
+    def _hold(self, descriptor: int) -> Path:
+        self._descriptors.append(descriptor)
+        return Path(f"/proc/self/fd/{descriptor}")
+
+
+def _is_file(name: str, inode: int) -> bool:
+    # Overlay file systems show another device, and may put the layer's number in the inode's high bits.
+    try:
+        status = os.stat(name)
+    except OSError:
+        return False
+    return stat.S_ISREG(status.st_mode) and (status.st_ino - inode) % (1 << 32) == 0

@@ -1,0 +1,162 @@
+"""Turns timer ticks, waits and stops into samples, each with its share of the thread's time."""
+
+from functools import partial
+
+from instrumenter.sampler.linux.address_spaces import AddressSpace
+from instrumenter.sampler.linux.memory import read_memory
+from instrumenter.sampler.linux.perf_events import Tick
+from instrumenter.sampler.linux.stops import Inspect, Stopper
+from instrumenter.sampler.linux.tasks import Halt, Task, Unfinished, Usage, Wait
+from instrumenter.sampler.linux.transfers import remainder
+from instrumenter.sampler.samples import CUT, KERNEL, Sample
+from instrumenter.unwinding.code_map import CodeMap
+from instrumenter.unwinding.machine import Registers
+from instrumenter.unwinding.memory import StackMemory
+from instrumenter.unwinding.rules import known
+from instrumenter.unwinding.stacks import Ending, Stack
+
+# How much CPU time may wait for a stop to show its stack, before it is recorded without one.
+_MOST_UNFINISHED_NS = 100_000_000
+_MOST_KERNEL_NS = 50_000_000
+_KERNEL_NS_PER_STOP = 3_000_000
+
+
+class Observer:
+    def __init__(self) -> None:
+        self.samples: list[Sample] = []
+        self.stopper = Stopper()
+        self.stop_refused = False
+
+    def tick(self, task: Task, space: AddressSpace, tick: Tick) -> None:
+        """Records the time in `task.skipped_ns`."""
+        cpu_ns, task.skipped_ns = task.skipped_ns, 0
+        registers = tick.registers_of(space.machine)
+        space.refresh(tick.tid)
+        stack = space.unwind(registers, StackMemory(known(registers[space.machine.sp]), tick.stack))
+        if stack and stack.ending is Ending.NO_MEMORY:
+            task.unfinished.append(Unfinished(_sample(task, space, stack, cpu_ns), (0, *stack.slots)[-1]))
+        elif stack:
+            self.samples.append(_sample(task, space, stack, cpu_ns))
+
+    def visit(self, task: Task, space: AddressSpace, now_ns: int) -> bool:
+        """Charges a waiting thread's time to its stack. Returns whether the thread is running instead."""
+        usage, running = task.read_usage(), False
+        if task.waiting is None or usage != task.usage:
+            self._note_usage(task, usage)
+            if wait := task.read_wait():
+                self._find_wait(task, space, wait)
+            else:
+                running = True
+        task.visit(now_ns)
+        return running
+
+    def record_wait(self, task: Task) -> None:
+        if task.waiting and task.waited_ns:
+            self.samples.append(task.waiting._replace(wait_ns=task.waited_ns))
+        task.waited_ns = 0
+
+    def sample_by_stop(self, task: Task, space: AddressSpace) -> None:
+        """Without timers, a stop stands for all the CPU time since the last."""
+
+        def inspect(registers: Registers, in_call: bool) -> None:
+            stack = _unwind_live(task, space, registers)
+            self._note_usage(task, task.read_usage())
+            cpu_ns, task.sampled_ns = task.run_ns - task.sampled_ns, task.run_ns
+            if stack and cpu_ns:
+                self.samples.append(_sample(task, space, stack, cpu_ns))
+
+        self._stop(task, space, inspect)
+
+    def supplement(self, task: Task, space: AddressSpace, copy_size: int, sees_kernel: bool) -> None:
+        """Stops a running thread for what its timer cannot give: a long stack, or time in system calls.
+
+        The time in question goes to the next stop that finds the thread in the same kind of place.
+        """
+        kernel_ns = 0 if sees_kernel else task.run_ns - task.sampled_ns
+        if not task.unfinished and kernel_ns < task.kernel_ns_at_stop + _KERNEL_NS_PER_STOP:
+            task.kernel_ns_at_stop = min(task.kernel_ns_at_stop, max(kernel_ns, 0))
+            return
+
+        def inspect(registers: Registers, in_call: bool) -> None:
+            stack = _unwind_live(task, space, registers)
+            sp, share = known(registers[space.machine.sp]), 0
+            if stack and any(slot and not sp <= slot < sp + copy_size - 8 for slot in stack.slots):
+                self._finish(task, _sample(task, space, stack, 0), stack.slots)
+            if in_call and kernel_ns > 0:
+                # Page faults are kernel time too: one stop may not stand for much more than its share.
+                share = min(kernel_ns, (task.run_ns - task.run_at_stop_ns) * 3 // 2)
+                task.sampled_ns += share
+            task.run_at_stop_ns = task.run_ns
+            task.kernel_ns_at_stop = max(0, task.run_ns - task.sampled_ns)
+            if stack and share:
+                self.samples.append(_sample(task, space, stack, share))
+
+        self._stop(task, space, inspect)
+
+    def settle(self, task: Task, sees_kernel: bool, last: bool) -> None:
+        """Records the time for which no stop has found a stack."""
+        if last or sum(sample.cpu_ns for sample, _ in task.unfinished) > _MOST_UNFINISHED_NS:
+            self.samples += [sample for sample, _ in task.unfinished]
+            task.unfinished.clear()
+        kernel_ns = task.run_ns - task.sampled_ns - (0 if last else _MOST_KERNEL_NS)
+        if not sees_kernel and kernel_ns > _KERNEL_NS_PER_STOP:
+            task.sampled_ns += kernel_ns
+            self.samples.append(Sample(task.thread, CodeMap(()), (), KERNEL, kernel_ns, 0))
+
+    def _finish(self, task: Task, whole: Sample, slots: tuple[int, ...]) -> None:
+        """A short copy goes on with the outer frames of a whole stack, from a frame that both have.
+
+        One that shares no frame gives its time to the whole stack, which is a sample of the same kind.
+        """
+        callers = {slot: index for index, slot in enumerate(slots, 1)}
+        for sample, last_slot in task.unfinished:
+            index, sites = callers.get(last_slot), whole.sites
+            if index and sites[index] == sample.sites[-1] and sample.code_map is whole.code_map:
+                sites = sample.sites + sites[index + 1 :]
+            self.samples.append(whole._replace(sites=sites, cpu_ns=sample.cpu_ns))
+        task.unfinished.clear()
+
+    def _find_wait(self, task: Task, space: AddressSpace, wait: Wait) -> None:
+        halt, registers = task.halt, wait.registers_of(space.machine)
+        # Our own stop gave the thread a turn, and going back into the call another.
+        if halt and (halt.wait.sp, halt.wait.pc) == (wait.sp, wait.pc) and task.usage.turns <= halt.turns + 2:
+            registers = halt.registers
+        stack = _unwind_live(task, space, registers)
+        if stack is None or task.read_usage() != task.usage:  # it woke while its stack was read
+            return
+        task.waiting = _sample(task, space, stack, 0)
+        if stack.ending is Ending.NO_REGISTER and None in registers and self._may_stop(task, space, wait):
+
+            def inspect(registers: Registers, in_call: bool) -> None:
+                machine = space.machine
+                if (registers[machine.sp], registers[machine.pc]) == (wait.sp, wait.pc):
+                    task.halt = Halt(wait, task.read_usage().turns, registers)
+                    stack = _unwind_live(task, space, registers)
+                    task.waiting = _sample(task, space, stack, 0) if stack else None
+
+            self._stop(task, space, inspect)
+
+    def _may_stop(self, task: Task, space: AddressSpace, wait: Wait) -> bool:
+        """A blocked transfer would have to be completed under our control, for however long it takes."""
+        tid, word_size = task.thread.tid, space.machine.word_size
+        return wait.call < 0 or not remainder(tid, word_size, wait.call, wait.arguments, 0)
+
+    def _note_usage(self, task: Task, usage: Usage) -> None:
+        self.record_wait(task)
+        task.usage, task.waiting = usage, None
+
+    def _stop(self, task: Task, space: AddressSpace, inspect: Inspect) -> None:
+        try:
+            self.stopper.stop(task.thread.tid, space.machine, inspect)
+        except PermissionError:
+            self.stop_refused |= task.is_alive()
+
+
+def _unwind_live(task: Task, space: AddressSpace, registers: Registers) -> Stack | None:
+    tid = task.thread.tid
+    space.refresh(tid)
+    return space.unwind(registers, StackMemory(0, b"", partial(read_memory, tid)))
+
+
+def _sample(task: Task, space: AddressSpace, stack: Stack, cpu_ns: int) -> Sample:
+    return Sample(task.thread, space.code_map, stack.sites, CUT if stack.cut else None, cpu_ns, 0)

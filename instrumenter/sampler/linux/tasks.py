@@ -1,0 +1,128 @@
+"""One thread, as /proc shows it without disturbing it."""
+
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+from instrumenter.hosts.linux import procfs
+from instrumenter.sampler.samples import Sample, Thread
+from instrumenter.unwinding.machine import Machine, Registers
+
+ARGUMENT_REGISTERS = {8: ("di", "si", "dx", "r10", "r8", "r9"), 4: ("bx", "cx", "dx", "si", "di")}
+# A wait that is seen stands for the shorter ones that were missed, but for no more than this many visits.
+_MOST_VISITS_MISSED = 4
+
+
+class Usage(NamedTuple):
+    """The scheduler's account. It lags by a tick while the thread runs, and is exact while it waits."""
+
+    run_ns: int
+    queued_ns: int  # ready to run, with no CPU free
+    turns: int
+
+
+class Wait(NamedTuple):
+    call: int  # the system call's number; -1 in a page fault or a stop
+    arguments: tuple[int, ...]
+    sp: int
+    pc: int
+
+    def registers_of(self, machine: Machine) -> Registers:
+        names = ARGUMENT_REGISTERS[machine.word_size]
+        return machine.registers(sp=self.sp, ip=self.pc, **dict(zip(names, self.arguments, strict=False)))
+
+
+class Halt(NamedTuple):
+    """The registers that were read by stopping a waiting thread."""
+
+    wait: Wait
+    turns: int
+    registers: Registers
+
+
+class Unfinished(NamedTuple):
+    """A tick whose copy of the stack was too short."""
+
+    sample: Sample
+    last_slot: int
+
+
+class Task:
+    def __init__(self, thread: Thread, now_ns: int) -> None:
+        """A thread that was born just now. See `join_late` for the others."""
+        self.thread = thread
+        self.usage = Usage(0, 0, 0)
+        self.queued_ns = 0
+        self.watched_through: int | None = None  # whose timers sample it
+        self.sampled_ns = 0  # CPU time that samples have accounted for
+        self.skipped_ns = 0  # timer ticks that the next sample stands for too
+        self.run_at_stop_ns = 0
+        self.kernel_ns_at_stop = 0
+        self.unfinished: list[Unfinished] = []
+        self.waiting: Sample | None = None  # the wait that it has been in since `usage` was read
+        self.waited_ns = 0  # in that wait, and not yet recorded
+        self.halt: Halt | None = None
+        self._folder = Path(f"/proc/{thread.pid}/task/{thread.tid}")
+        self._schedstat: int | None = None
+        self._before = self.usage
+        self._born_ns = self._visited_ns = self._asleep_ns = now_ns
+
+    def join_late(self, count_earlier_work: bool) -> None:
+        self.usage = self.read_usage()
+        self._asleep_ns -= self.usage.run_ns + self.usage.queued_ns
+        if not count_earlier_work:
+            self._before = self.usage
+
+    @property
+    def run_ns(self) -> int:
+        return self.usage.run_ns - self._before.run_ns
+
+    def read_usage(self) -> Usage:
+        if self._schedstat is None:
+            self._schedstat = os.open(self._folder / "schedstat", os.O_RDONLY)
+        return Usage(*map(int, os.pread(self._schedstat, 128, 0).split()))
+
+    def read_wait(self) -> Wait | None:
+        """None while it runs. Raises ProcessLookupError for a thread that has left only a zombie."""
+        descriptor = os.open(f"{self._folder}/syscall", os.O_RDONLY)
+        try:
+            fields = os.read(descriptor, 256).split()
+        finally:
+            os.close(descriptor)
+        if len(fields) < 3:
+            return None
+        call, *arguments, sp, pc = (int(field, 0) for field in fields)
+        if not sp:
+            raise ProcessLookupError
+        return Wait(call, tuple(arguments), sp, pc)
+
+    def read_name(self) -> str:
+        return os.fsdecode((self._folder / "comm").read_bytes()).removesuffix("\n")
+
+    def is_alive(self) -> bool:
+        try:
+            return procfs.status(self.thread.tid)["State"][0] not in "ZX"
+        except (FileNotFoundError, ProcessLookupError):
+            return False
+
+    def visit(self, now_ns: int) -> None:
+        """Takes in `usage`. A `waiting` thread is charged the time that it was not ready to run."""
+        interval, self._visited_ns = now_ns - self._visited_ns, now_ns
+        self._note(now_ns)
+        if self.waiting:
+            asleep_ns = now_ns - self.usage.run_ns - self.usage.queued_ns
+            unaccounted = max(0, asleep_ns - self._asleep_ns)
+            self._asleep_ns += unaccounted
+            self.waited_ns += min(unaccounted, _MOST_VISITS_MISSED * interval)
+
+    def end(self, now_ns: int) -> None:
+        self._note(now_ns)
+        self.thread.ended = True
+        if self._schedstat is not None:
+            os.close(self._schedstat)
+            self._schedstat = None
+
+    def _note(self, now_ns: int) -> None:
+        self.thread.wall_ns = max(0, now_ns - self._born_ns)
+        self.thread.cpu_ns = max(self.run_ns, self.sampled_ns)
+        self.queued_ns = self.usage.queued_ns - self._before.queued_ns

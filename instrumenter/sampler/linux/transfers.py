@@ -1,0 +1,74 @@
+"""System calls that a stop cuts short, though the program may count on them to move every byte."""
+
+import os
+import socket
+import struct
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from instrumenter.sampler.linux.memory import read_memory
+
+_NUMBERS = {
+    8: {"read": 0, "write": 1, "writev": 20, "sendto": 44, "recvfrom": 45, "sendmsg": 46, "getrandom": 318},
+    4: {
+        "read": 3,
+        "write": 4,
+        "writev": 146,
+        "sendto": 369,
+        "recvfrom": 371,
+        "sendmsg": 370,
+        "getrandom": 355,
+    },
+}
+_NAMES = {size: {number: name for name, number in calls.items()} for size, calls in _NUMBERS.items()}
+_ENDLESS_DEVICES = ("/dev/zero", "/dev/random", "/dev/urandom")
+_MOST_VECTORS = 1024
+
+
+class Call(NamedTuple):
+    number: int
+    arguments: tuple[int, ...]
+    size: int
+
+
+def remainder(tid: int, word_size: int, number: int, arguments: tuple[int, ...], done: int) -> list[Call]:
+    """The calls that move what is left of a transfer after `done` bytes. Empty for any other call."""
+    numbers, name = _NUMBERS[word_size], _NAMES[word_size].get(number)
+    target, address, size, flags = arguments[:4]
+    if name == "getrandom":
+        return [Call(number, (at, count, size), count) for at, count in _rest([(target, address)], done)]
+    buffers = [(address, size)]
+    if name == "writev":
+        number, buffers = numbers["write"], _vectors(tid, word_size, address, size)
+    elif name == "sendmsg":
+        header = _vectors(tid, word_size, address, 2)  # the name and the buffers, each with its length
+        number, flags = numbers["sendto"], size
+        buffers = _vectors(tid, word_size, *header[1]) if len(header) == 2 else []
+    elif name == "recvfrom":
+        if not flags & socket.MSG_WAITALL or flags & socket.MSG_PEEK or not _is_stream(tid, target):
+            return []
+    elif name == "read":
+        if done >= size or os.readlink(f"/proc/{tid}/fd/{target}") not in _ENDLESS_DEVICES:
+            return []
+    elif name is None:
+        return []
+    return [Call(number, (target, at, count, flags, 0, 0), count) for at, count in _rest(buffers, done)]
+
+
+def _is_stream(tid: int, descriptor: int) -> bool:
+    """A datagram may well be shorter than its buffer."""
+    protocol = os.getxattr(f"/proc/{tid}/fd/{descriptor}", "system.sockprotoname")
+    return protocol.startswith((b"TCP", b"UNIX-STREAM"))
+
+
+def _vectors(tid: int, word_size: int, address: int, count: int) -> list[tuple[int, int]]:
+    pair = struct.Struct("<QQ" if word_size == 8 else "<II")
+    data = read_memory(tid, address, min(count, _MOST_VECTORS) * pair.size)
+    return list(pair.iter_unpack(data[: len(data) - len(data) % pair.size]))
+
+
+def _rest(buffers: list[tuple[int, int]], done: int) -> Iterator[tuple[int, int]]:
+    for address, size in buffers:
+        if size > done:
+            yield address + done, size - done
+        done = max(0, done - size)

@@ -1,0 +1,110 @@
+"""The last few seconds of samples, for a live view."""
+
+import time
+from collections import Counter, defaultdict, deque
+from dataclasses import dataclass, field
+
+from instrumenter.sampler.places import Places
+from instrumenter.sampler.samples import Batch, Thread
+from instrumenter.symbols.model import SourceLine
+
+WINDOW_S = 2.0
+
+
+@dataclass(frozen=True)
+class HotFunction:
+    """Shares are of one CPU, so several threads can make them exceed 1."""
+
+    name: str
+    module: str
+    line: SourceLine | None  # where most of its own time went
+    cpu: float
+    cpu_with_callees: float
+    waiting: float
+
+
+@dataclass(frozen=True)
+class ThreadState:
+    thread: Thread
+    cpu: float
+    waiting: bool
+    stack: tuple[str, ...]  # innermost first: where it spent most of the latest interval
+
+
+@dataclass(frozen=True)
+class Activity:
+    functions: list[HotFunction]  # by CPU time, then by waiting
+    threads: list[ThreadState]  # by CPU time
+    notices: list[str]
+
+
+@dataclass
+class _Interval:
+    start: float
+    cpu: Counter[int] = field(default_factory=Counter)  # by place
+    waiting: Counter[int] = field(default_factory=Counter)  # by place
+    with_callees: Counter[int] = field(default_factory=Counter)  # by symbol
+    threads: Counter[Thread] = field(default_factory=Counter)
+
+
+class Recent:
+    def __init__(self, places: Places) -> None:
+        self._places = places
+        self._intervals: deque[_Interval] = deque()
+        self._taken_at = time.monotonic()
+        self._stacks: dict[Thread, tuple[bool, tuple[str, ...]]] = {}
+
+    def add(self, batch: Batch) -> Activity:
+        interval, self._taken_at = _Interval(self._taken_at), time.monotonic()
+        while self._intervals and self._intervals[0].start < self._taken_at - WINDOW_S:
+            self._intervals.popleft()
+        self._intervals.append(interval)
+        places = self._places
+        stacks: defaultdict[Thread, Counter[tuple[bool, tuple[int, ...]]]] = defaultdict(Counter)
+        for sample in batch.samples:
+            if stack := places.stack(sample):
+                interval.cpu[stack[0]] += sample.cpu_ns
+                interval.waiting[stack[0]] += sample.wait_ns
+                interval.threads[sample.thread] += sample.cpu_ns
+                symbols = tuple(map(places.symbol_of.__getitem__, stack))
+                stacks[sample.thread][sample.wait_ns > 0, symbols] += sample.cpu_ns + sample.wait_ns
+        for thread, times in stacks.items():
+            waiting, symbols = times.most_common(1)[0][0]
+            self._stacks[thread] = waiting, tuple(places.symbols[symbol].name for symbol in symbols)
+            for (waiting, symbols), time_ns in times.items():
+                if not waiting:
+                    interval.with_callees.update(dict.fromkeys(symbols, time_ns))
+        for thread in batch.ended:
+            self._stacks.pop(thread, None)
+        window_ns = (self._taken_at - self._intervals[0].start) * 1e9
+        return Activity(self._functions(window_ns), self._threads(window_ns), batch.notices)
+
+    def _functions(self, window_ns: float) -> list[HotFunction]:
+        places = self._places
+        cpu = sum((interval.cpu for interval in self._intervals), Counter[int]())
+        waiting = sum((interval.waiting for interval in self._intervals), Counter[int]())
+        with_callees = sum((interval.with_callees for interval in self._intervals), Counter[int]())
+        by_symbol: defaultdict[int, list[int]] = defaultdict(list)
+        for place in cpu.keys() | waiting.keys():
+            by_symbol[places.symbol_of[place]].append(place)
+        functions = []
+        for number, own in by_symbol.items():
+            symbol = places.symbols[number]
+            functions.append(
+                HotFunction(
+                    symbol.name,
+                    symbol.module.name if symbol.module else "",
+                    places.line_of[max(own, key=lambda place: (cpu[place], waiting[place]))],
+                    sum(cpu[place] for place in own) / window_ns,
+                    with_callees[number] / window_ns,
+                    sum(waiting[place] for place in own) / window_ns,
+                )
+            )
+        return sorted(functions, key=lambda row: (-row.cpu, -row.waiting, row.name))
+
+    def _threads(self, window_ns: float) -> list[ThreadState]:
+        states = [
+            ThreadState(thread, sum(each.threads[thread] for each in self._intervals) / window_ns, *latest)
+            for thread, latest in self._stacks.items()
+        ]
+        return sorted(states, key=lambda state: (-round(state.cpu, 1), state.thread.tid))

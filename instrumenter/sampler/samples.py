@@ -1,0 +1,74 @@
+"""What a system's sampler hands on, whichever way it gets it."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from instrumenter.sampler.binaries import Binary
+from instrumenter.unwinding.code_map import CodeMap
+
+# Markers that stand in a stack for what could not be seen.
+CUT = "[cut stack]"
+KERNEL = "[kernel]"
+NO_MODULE = "[unknown code]"
+SIGNAL = "[signal]"
+
+
+@dataclass(eq=False)
+class Thread:
+    """The source keeps these fields up to date. A reused tid is another Thread."""
+
+    pid: int
+    tid: int
+    name: str
+    wall_ns: int = 0
+    cpu_ns: int = 0
+    ended: bool = False
+
+
+class Sample(NamedTuple):
+    """Some of a thread's time, and the stack that it was spent in."""
+
+    thread: Thread
+    code_map: CodeMap[Binary]
+    sites: tuple[int, ...]  # as in Stack
+    root: str | None  # a marker above the outermost site
+    cpu_ns: int
+    wait_ns: int
+
+
+class Batch(NamedTuple):
+    samples: list[Sample]
+    threads: list[Thread]  # all that lived since the last batch
+    ended: list[Thread]  # those of them that no later batch will mention
+    notices: list[str]
+
+
+class SampleSource(ABC):
+    program: Path  # the process's executable, once started
+
+    @abstractmethod
+    def start(self) -> None:
+        """Raises InstrumenterError if the process is gone, or may not be inspected."""
+
+    @abstractmethod
+    def poll(self) -> float:
+        """Does the work that is due, and returns the seconds until there is more."""
+
+    @abstractmethod
+    def take(self) -> Batch:
+        """What was collected since the last call."""
+
+    @abstractmethod
+    def stop(self) -> None:
+        """Lets go of the process. One more `take` gives the rest."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Stops, and lets go of the binaries too, so their symbols can no longer be opened."""
+
+    @property
+    @abstractmethod
+    def ended(self) -> bool:
+        """Whether no sampled thread is left."""

@@ -1,0 +1,93 @@
+"""Writes sampled totals into the profile."""
+
+import numpy as np
+
+from instrumenter.sampler.places import Places
+from instrumenter.sampler.samples import Batch, Thread
+from instrumenter.sampler.totals import Rows, ThreadTotals
+from instrumenter.store.writer import ProfileWriter
+
+_NULL = -1
+
+
+class TotalsWriter:
+    def __init__(self, writer: ProfileWriter, places: Places) -> None:
+        self._writer = writer
+        self._places = places
+        self._function_ids: dict[int, int] = {}
+        self._thread_ids: dict[Thread, int] = {}
+        self._thread_count = 0
+        self._node_ids: dict[Thread, Rows] = {}
+        self._node_count = 0
+        self._functions: dict[Thread, Rows] = {}  # as last added to `_overall`
+        self._overall = np.zeros((0, 3), np.int64)  # by symbol
+
+    def write(self, batch: Batch, changed: list[ThreadTotals]) -> None:
+        for thread in batch.threads:
+            if thread not in self._thread_ids:
+                self._thread_count += 1
+                self._thread_ids[thread] = self._thread_count
+            id = self._thread_ids[thread]
+            self._writer.put_thread(id, thread.pid, thread.tid, thread.name, thread.wall_ns, thread.cpu_ns)
+        self._overall = np.pad(self._overall, ((0, len(self._places.symbols) - len(self._overall)), (0, 0)))
+        for totals in changed:
+            self._write_thread(totals)
+        sampled = np.flatnonzero(self._overall[:, 1])
+        self._put_functions(0, np.column_stack([sampled, self._overall[sampled]]))
+        for thread in batch.ended:
+            self._writer.forget(self._thread_ids.pop(thread))
+            self._node_ids.pop(thread, None)
+            self._functions.pop(thread, None)
+
+    def _write_thread(self, totals: ThreadTotals) -> None:
+        thread, id, catalog = totals.thread, self._thread_ids[totals.thread], self._writer.catalog
+        before = self._functions.get(thread, totals.functions[:0])
+        self._overall[before[:, 0]] -= before[:, 1:]
+        self._overall[totals.functions[:, 0]] += totals.functions[:, 1:]
+        self._functions[thread] = totals.functions
+        self._put_functions(id, totals.functions)
+
+        symbol_of, line_of = self._places.symbol_of, self._places.line_of
+        line_ids = [
+            catalog.line_id(self._function_id(symbol_of[place]), line)
+            for place in totals.lines[:, 0].tolist()
+            if (line := line_of[place])
+        ]
+        self._put("line_total", id, id, line_ids, _NULL, *totals.lines[:, 1:].T, _NULL)
+
+        callers, callees, times = totals.calls.T
+        sites = [
+            catalog.call_site_id(self._function_id(symbol_of[at]), line_of[at]) for at in callers.tolist()
+        ]
+        self._put("call_total", id, id, sites, self._ids(callees), _NULL, times)
+
+        known = self._node_ids.get(thread, np.zeros(0, np.int64))
+        fresh = self._node_count + 1 + np.arange(len(totals.nodes) - len(known))
+        self._node_count += len(fresh)
+        ids = self._node_ids[thread] = np.concatenate([known, fresh])
+        parents, depths, symbols, *node_times = totals.nodes.T
+        parent_ids = np.where(parents < 0, _NULL, ids[parents])
+        self._put("tree_node", id, ids, parent_ids, id, depths, self._ids(symbols), _NULL, *node_times)
+
+    def _put_functions(self, id: int, rows: Rows) -> None:
+        self._put("function_total", id, id, self._ids(rows[:, 0]), _NULL, *rows[:, 1:].T, *[_NULL] * 5)
+
+    def _put(self, table: str, thread_id: int, *columns: Rows | list[int] | int) -> None:
+        arrays = np.broadcast_arrays(*(np.asarray(column, np.int64) for column in columns))
+        self._writer.put(table, thread_id, np.column_stack(arrays))
+
+    def _ids(self, symbols: Rows) -> Rows:
+        distinct, inverse = np.unique(symbols, return_inverse=True)
+        return np.array([self._function_id(symbol) for symbol in distinct.tolist()], np.int64)[inverse]
+
+    def _function_id(self, number: int) -> int:
+        if number not in self._function_ids:
+            symbol, catalog = self._places.symbols[number], self._writer.catalog
+            if symbol.module and symbol.function:
+                id = catalog.function_id(
+                    symbol.module, symbol.function, measured=symbol.measured, own=symbol.own
+                )
+            else:
+                id = catalog.named_function_id(symbol.name, measured=symbol.measured)
+            self._function_ids[number] = id
+        return self._function_ids[number]

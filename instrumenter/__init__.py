@@ -28,13 +28,13 @@ def open_profile(path: _Path = "profile.db") -> Profile:
     return Profile(Path(path))
 
 
-def compare(before: _Path, after: _Path, *, force: bool = False) -> Comparison:
+def compare(before: _Path, after: _Path, *, lines: bool = False, force: bool = False) -> Comparison:
     """Compare two profiles, as `instrument diff` does."""
     from instrumenter.comparison.profiles import compare_profiles
     from instrumenter.profile.reader import Snapshot
 
     with Snapshot(Path(before)) as old, Snapshot(Path(after)) as new:
-        return compare_profiles(old, new, force=force)
+        return compare_profiles(old, new, lines=lines, force=force)
 
 
 def run(

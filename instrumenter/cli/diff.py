@@ -54,7 +54,7 @@ def command(
     """
     before, after = _pair(paths, db)
     with Snapshot(before) as old, Snapshot(after) as new:
-        comparison = compare_profiles(old, new, force=force)
+        comparison = compare_profiles(old, new, lines=lines, force=force)
     if lines and not comparison.lines:
         raise ProfileError("there are no lines to compare; record both profiles with --lines")
     if fail_if_slower is not None and comparison.total is None:

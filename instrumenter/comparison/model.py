@@ -63,7 +63,7 @@ class Comparison:
     after: Side
     total: TotalChange | None  # None without times
     functions: tuple[FunctionChange, ...]  # findings first, each kind by the size of its change
-    lines: tuple[LineChange, ...]  # in the same order; empty unless both profiles have lines
+    lines: tuple[LineChange, ...]  # in the same order; empty unless asked for, and in both profiles
     warnings: tuple[str, ...]
 
     def slower_than(self, percent: float) -> list[str]:

@@ -23,7 +23,7 @@ _ORDER: dict[Verdict, int] = {"unclear": 1, "same": 2}
 class _Measurements:
     """One profile's side of a comparison."""
 
-    def __init__(self, profile: Snapshot) -> None:
+    def __init__(self, profile: Snapshot, with_lines: bool) -> None:
         self.functions = profile.functions()
         self._runs: dict[int, list[int]] = defaultdict(list)
         sums: dict[int, int] = defaultdict(int)
@@ -42,7 +42,7 @@ class _Measurements:
             max(0, t.wall_ns - t.cpu_ns) for t in threads if t.wall_ns and t.cpu_ns is not None
         )
         self.lines: dict[int, list[Line]] = defaultdict(list)
-        for line in profile.lines():
+        for line in profile.lines() if with_lines else ():
             self.lines[line.function_id].append(line)
 
     def timing(self, row: Function | None) -> Timing:
@@ -51,7 +51,9 @@ class _Measurements:
         return Timing(self._runs.get(row.id) or [row.self_ns or 0], row.overhead_ns or 0)
 
 
-def compare_profiles(before: Snapshot, after: Snapshot, *, force: bool = False) -> Comparison:
+def compare_profiles(
+    before: Snapshot, after: Snapshot, *, lines: bool = False, force: bool = False
+) -> Comparison:
     obstacles = conditions.obstacles(before, after)
     if obstacles and not force:
         raise ProfileError(
@@ -60,19 +62,19 @@ def compare_profiles(before: Snapshot, after: Snapshot, *, force: bool = False) 
         )
     warnings = [f"Forced, although the runs differ in {obstacle}." for obstacle in obstacles]
     timed = before.recording.has_times and after.recording.has_times
-    old, new = _Measurements(before), _Measurements(after)
+    old, new = _Measurements(before, lines), _Measurements(after, lines)
     pairs = pair_functions(old.functions, new.functions)
     judge = _Judge(old, new, pairs, timed)
     functions = [judge.function(*pair) for pair in pairs if any(row and _ran(row) for row in pair)]
-    lines = [line for pair in pairs for line in judge.lines(*pair)] if old.lines and new.lines else []
+    line_changes = [line for pair in pairs for line in judge.lines(*pair)] if old.lines and new.lines else []
     functions.sort(key=lambda row: _rank(row, row.calls_before, row.calls_after))
-    lines.sort(key=lambda row: _rank(row, row.hits_before, row.hits_after))
+    line_changes.sort(key=lambda row: _rank(row, row.hits_before, row.hits_after))
     return Comparison(
         old.side,
         new.side,
         judge.total(functions) if timed else None,
         tuple(functions),
-        tuple(lines),
+        tuple(line_changes),
         (*warnings, *conditions.warnings(before, after)),
     )
 

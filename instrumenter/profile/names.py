@@ -24,7 +24,7 @@ def match_functions(functions: Iterable[Traits], pattern: str) -> set[int]:
     readings: list[Callable[[str], object]] = [
         lambda name: name == pattern,
         lambda name: name.endswith((f"::{pattern}", f".{pattern}")),
-        tail.search,
+        lambda name: lower in name.lower() and tail.search(name),
         lambda name: fnmatchcase(name.lower(), lower),
     ]
     for matches in readings:

@@ -17,27 +17,36 @@ FROM functions f
 LEFT JOIN function_total t ON t.thread_id = :thread AND t.function_id = f.id
 ORDER BY f.id;
 
--- name: thread_lines
+-- The `lines` view, for one thread and for some functions. :functions is a JSON array of ids.
+-- name: some_lines
 SELECT s.path, s.filename, l.line, f.name,
-       CASE WHEN r.has_counts THEN coalesce(t.hits, 0) END,
-       CASE WHEN r.has_times THEN coalesce(t.self_ns, 0) END,
-       CASE WHEN r.has_times THEN coalesce(t.total_ns, 0) END,
-       CASE WHEN r.has_probe_cost THEN coalesce(t.overhead_ns, 0) END,
+       CASE WHEN r.has_counts THEN coalesce(sum(t.hits), 0) END,
+       CASE WHEN r.has_times THEN coalesce(sum(t.self_ns), 0) END,
+       CASE WHEN r.has_times THEN coalesce(sum(t.total_ns), 0) END,
+       CASE WHEN r.has_probe_cost THEN coalesce(sum(t.overhead_ns), 0) END,
        x.text,
-       CASE WHEN r.has_waits THEN coalesce(t.wait_ns, 0) END,
+       CASE WHEN r.has_waits THEN coalesce(sum(t.wait_ns), 0) END,
        l.function_id
 FROM recording r
 CROSS JOIN code_line l
 JOIN function f ON f.id = l.function_id
 JOIN source_file s ON s.id = l.file_id
 LEFT JOIN source_text x ON x.file_id = l.file_id AND x.line = l.line
-LEFT JOIN line_total t ON t.line_id = l.id AND t.thread_id = :thread
+LEFT JOIN line_total t ON t.line_id = l.id AND (:thread IS NULL OR t.thread_id = :thread)
+WHERE :functions IS NULL OR l.function_id IN (SELECT value FROM json_each(:functions))
+GROUP BY l.id
 ORDER BY s.path, l.line, l.function_id;
 
--- name: thread_callers
+-- name: line_homes
+SELECT l.function_id, s.path, s.filename
+FROM (SELECT DISTINCT function_id, file_id FROM code_line) l
+JOIN source_file s ON s.id = l.file_id;
+
+-- The `callers` view, narrowed in the same way.
+-- name: some_callers
 SELECT caller.name, callee.name, s.filename, c.line,
-       CASE WHEN r.has_counts THEN t.calls END,
-       CASE WHEN r.has_times THEN t.total_ns END,
+       CASE WHEN r.has_counts THEN sum(t.calls) END,
+       CASE WHEN r.has_times THEN sum(t.total_ns) END,
        c.caller_id, t.callee_id
 FROM recording r
 CROSS JOIN call_total t
@@ -45,7 +54,11 @@ JOIN call_site c ON c.id = t.site_id
 JOIN function caller ON caller.id = c.caller_id
 JOIN function callee ON callee.id = t.callee_id
 LEFT JOIN source_file s ON s.id = c.file_id
-WHERE t.thread_id = :thread;
+WHERE (:thread IS NULL OR t.thread_id = :thread)
+  AND (:functions IS NULL
+       OR t.callee_id IN (SELECT value FROM json_each(:functions))
+       OR c.caller_id IN (SELECT value FROM json_each(:functions)))
+GROUP BY t.site_id, t.callee_id;
 
 -- name: source
 SELECT x.text

@@ -1,6 +1,7 @@
 """The public face of a stored profile."""
 
-from collections.abc import Iterator
+import json
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
@@ -41,12 +42,10 @@ class Profile:
 
     def lines(self, thread: int | None = None) -> list[rows.Line]:
         """By file and line."""
-        sql = "SELECT * FROM lines ORDER BY file, line" if thread is None else query("thread_lines")
-        return list(self._database.rows(rows.Line, sql, {"thread": thread}))
+        return list(self._database.rows(rows.Line, query("some_lines"), _filter(thread)))
 
     def callers(self, thread: int | None = None) -> list[rows.Caller]:
-        sql = "SELECT * FROM callers" if thread is None else query("thread_callers")
-        return list(self._database.rows(rows.Caller, sql, {"thread": thread}))
+        return list(self._database.rows(rows.Caller, query("some_callers"), _filter(thread)))
 
     def call_tree(self, thread: int | None = None) -> list[rows.TreeNode]:
         """Parents come before their children."""
@@ -97,6 +96,13 @@ class Snapshot(Profile):
         self.database = self._database
         self.database.freeze()
 
+    def lines_of(self, function_ids: Iterable[int], thread: int | None = None) -> list[rows.Line]:
+        return list(self.database.rows(rows.Line, query("some_lines"), _filter(thread, function_ids)))
+
+    def callers_of(self, function_ids: Iterable[int], thread: int | None = None) -> list[rows.Caller]:
+        """The calls to these functions, and from them."""
+        return list(self.database.rows(rows.Caller, query("some_callers"), _filter(thread, function_ids)))
+
     @cached_property
     def recording(self) -> Recording:
         return read_recording(self.database)
@@ -104,3 +110,7 @@ class Snapshot(Profile):
     @cached_property
     def traits(self) -> dict[int, Traits]:
         return {row.id: row for row in self.database.rows(Traits, query("traits"))}
+
+
+def _filter(thread: int | None, function_ids: Iterable[int] | None = None) -> Parameters:
+    return {"thread": thread, "functions": None if function_ids is None else json.dumps(list(function_ids))}

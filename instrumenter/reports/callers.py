@@ -41,7 +41,7 @@ def page(profile: Snapshot, question: Question) -> Page:
 def _select(profile: Snapshot, question: Question) -> tuple[set[int], list[Caller]]:
     require_stacks(profile)
     ids = find_functions(profile.database, question.target or "")
-    edges = [edge for edge in profile.callers(question.thread) if ids & {edge.caller_id, edge.callee_id}]
+    edges = profile.callers_of(ids, question.thread)
     edges.sort(key=lambda edge: -((edge.calls if question.sort == "calls" else edge.total_ns) or 0))
     return ids, edges
 

@@ -1,7 +1,6 @@
 """Fits a page to the terminal. Rich's own tables take seconds over a few thousand rows."""
 
 import os
-import textwrap
 from collections.abc import Iterator, Sequence
 from typing import Any, TextIO
 
@@ -53,16 +52,13 @@ class _Layout:
 
     def paragraph(self, paragraph: Paragraph, indent: str = "") -> Iterator[_Line]:
         text = printable(paragraph.text)
-        lines = [indent + text]
-        if self._width and paragraph.wrap and text:
-            lines = textwrap.wrap(
-                text,
-                max(self._width, 2 * _NARROWEST),
-                initial_indent=indent,
-                subsequent_indent=indent + "  ",
-                break_long_words=False,
-                break_on_hyphens=False,
-            )
+        first, *words = text.split(" ")
+        lines = [indent + first]
+        for word in words:
+            if self._width and paragraph.wrap and cell_len(f"{lines[-1]} {word}") > self._width:
+                lines.append(f"{indent}  {word}")
+            else:
+                lines[-1] += f" {word}"
         return ([_segment(line, paragraph.style)] for line in lines)
 
     def table(self, table: Table[Any]) -> Iterator[_Line]:

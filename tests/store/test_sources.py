@@ -1,0 +1,72 @@
+import os
+from contextlib import closing
+
+import pytest
+
+from instrumenter.store.sources import SourceFinder
+from tests.profiling import Profile
+from tests.store.profiles import create, function
+
+LINES = ["// café", "\x0c", "int x;"]
+TEXT = "\n".join(LINES) + "\n"
+
+
+def put(path, text):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text)
+    return path
+
+
+def read(folder, recorded, *source_dirs, binary=None, windows=False):
+    return SourceFinder(folder, source_dirs, ignore_case=windows).read(str(recorded), binary)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "latin-1", "utf-16"])
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
+def test_any_encoding_and_line_end_gives_the_same_lines(tmp_path, encoding, line_end):
+    (tmp_path / "a.c").write_bytes(TEXT.replace("\n", line_end).encode(encoding))
+    assert read(tmp_path, tmp_path / "a.c").lines == LINES
+
+
+def test_a_moved_file_is_found_by_its_longest_tail(tmp_path):
+    put(tmp_path / "moved/a/util.c", "wrong")
+    put(tmp_path / "moved/deep/net/util.c", "right")
+    source = read(tmp_path, "/build/net/util.c", "moved")
+    assert (source.lines, source.rivals) == (["right"], [])
+
+
+def test_windows_paths_are_found_in_any_case(tmp_path):
+    path = put(tmp_path / "Src/MainFrm.cpp", "found")
+    through_wine = "Z:" + str(path).replace("/", "\\").lower()
+    assert read(tmp_path, through_wine, windows=True).path == path
+    assert read(tmp_path, r"D:\work\src\mainfrm.cpp", ".", windows=True).path == path
+    assert read(tmp_path, r"D:\work\src\mainfrm.cpp", binary=tmp_path / "app.exe", windows=True).path == path
+    assert read(tmp_path, "/work/src/mainfrm.cpp", ".") is None
+
+
+def test_only_regular_files_are_read(tmp_path):
+    os.mkfifo(tmp_path / "pipe.c")
+    for recorded in (tmp_path / "pipe.c", tmp_path, "", "a\0b", "x" * 5000):
+        assert read(tmp_path, recorded, ".", binary=tmp_path / "app", windows=True) is None
+
+
+@pytest.mark.parametrize(("age", "newer"), [(100, False), (-100, True)])
+def test_a_source_newer_than_its_binary_is_noticed(tmp_path, age, newer):
+    source, binary = put(tmp_path / "a.c", ""), put(tmp_path / "app", "")
+    os.utime(source, (0, binary.stat().st_mtime - age))
+    assert read(tmp_path, source, binary=binary).newer_than_binary == newer
+
+
+def test_only_measured_own_code_has_its_text_stored_and_doubt_is_noticed(tmp_path):
+    for name in ("one/own.c", "two/own.c", "one/system.h", "one/caller.c"):
+        put(tmp_path / name, name)
+    profile = Profile(tmp_path / "profile.db")
+    with closing(create(profile.path, source_dir=(".",))) as writer:
+        for name, measured, own in (
+            ("own.c", True, True),
+            ("system.h", True, False),
+            ("caller.c", False, True),
+        ):
+            writer.catalog.function_id(None, function(name, f"/gone/{name}"), measured=measured, own=own)
+    assert profile.value("SELECT text FROM source_text") == "one/own.c"
+    assert "two/own.c" in profile.value("SELECT text FROM notices")

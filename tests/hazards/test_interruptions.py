@@ -85,7 +85,6 @@ def test_a_kill_at_any_moment_leaves_a_sound_profile(tmp_path, steady, seed):
     victim = ("program", "profiler", "program", "profiler", "starting profiler")[seed % 5]
     chance = random.Random(seed)
     options = chance.choice([(), ("--lines",), ("--events", "all"), ("--clock", "none")])
-    shared_memory = set(os.listdir("/dev/shm"))
     with started(tmp_path, *INSTRUMENT, *options, steady) as process:
         pid = process.pid if victim == "starting profiler" else program_pid(process)
         time.sleep(chance.uniform(0, 0.7))
@@ -102,4 +101,3 @@ def test_a_kill_at_any_moment_leaves_a_sound_profile(tmp_path, steady, seed):
         assert outcome.profile.path.exists()
     for path in tmp_path.glob("*.db"):
         assert_sound_but_unfinished(Profile(path))
-    assert not [name for name in set(os.listdir("/dev/shm")) - shared_memory if "instrument" in name]

@@ -11,8 +11,8 @@
 
 /* A function written wholly in assembly. Its one argument is in the register ARGUMENT. */
 #if defined(__i386__)
-#define ASSEMBLY __attribute__((naked, noinline, regparm(1)))
-#define ARGUMENT "%eax"
+#define ASSEMBLY __attribute__((naked, noinline, fastcall))
+#define ARGUMENT "%ecx"
 #elif defined(_WIN32)
 #define ASSEMBLY __attribute__((naked, noinline))
 #define ARGUMENT "%ecx"

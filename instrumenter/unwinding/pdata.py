@@ -82,8 +82,8 @@ class PdataTable(UnwindTable):
         try:
             chain = self._chain(address)
             if not chain:
-                # Only a leaf function may lack an entry, and a leaf makes no calls.
-                return _Frame().rule() if interrupted else None
+                # Only a leaf function may lack an entry. Wine's system call stubs call, and return at once.
+                return _Frame().rule() if interrupted or self._read(address + 1, 1) == b"\xc3" else None
             if interrupted and (epilogue := self._epilogue(address)):
                 return epilogue.rule()
             return _undo_prologue(chain, address - chain[0].code.start)

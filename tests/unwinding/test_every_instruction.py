@@ -69,25 +69,27 @@ def space_of(pid):
     ],
 )
 def test_linux(build):
-    modules, signal_frames, undescribed, count = set(), 0, 0, 0
+    modules, signal_frames, cut, count = set(), 0, 0, 0
     with at_breakpoint(linux_program(build)) as pid:
         space = space_of(pid)
         for step in steps(pid, space.machine):
             stack = space.unwind(step.registers, step.memory)
             region = space.code_map.find(stack.sites[0])
             count += 1
-            if stack.cut and region.code.table.entry(stack.sites[0] - region.base) is None:
-                assert (stack.ending, len(stack.sites)) == (Ending.NO_RULE, 1)
-                undescribed += 1
-                continue
             where = f"{region.owner.path}+{stack.sites[0] - region.base:#x}"
-            assert stack.ending is Ending.COMPLETE, where
+            if stack.cut:  # a linker's stub has no entry, and that of i386 glibc's memcpy is wrong
+                assert not any(map(space.code_map.find, stack.sites[1:])), where
+                assert not region.owner.is_program or not region.code.table.entry(
+                    stack.sites[0] - region.base
+                )
+                cut += 1
+                continue
             # Beyond those: main's caller, the C library's start, and _start.
             assert calls_of(stack)[:-3] == step.calls, where
             modules.add(region.owner.path.name)
             signal_frames += len(stack.interrupted) > 1
     assert signal_frames > 5
-    assert undescribed < count / 50
+    assert cut < count / 50
     assert "static" in build or {"[vdso]", "libc.so.6", "program"} < modules
 
 

@@ -135,7 +135,7 @@ class LinuxSource(SampleSource):
     def _read_timers(self) -> None:
         if self._perf is None:
             return
-        family = self._family
+        family, started = self._family, time.thread_time_ns()
         for record in self._perf.read():
             if not isinstance(record, Tick):
                 family.apply(record)
@@ -148,10 +148,9 @@ class LinuxSource(SampleSource):
                 task.sampled_ns += self._period_ns
                 task.skipped_ns += self._period_ns
                 if task.skipped_ns >= self._stride * self._period_ns:
-                    started = time.thread_time_ns()
                     self._observer.tick(task, space, record)
                     self._ticks_unwound += 1
-                    self._window_busy_ns += time.thread_time_ns() - started
+        self._window_busy_ns += time.thread_time_ns() - started
         self._adjust_stride()
 
     def _adjust_stride(self) -> None:

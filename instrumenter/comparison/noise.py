@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import sqrt
-from statistics import fmean, median
+from statistics import median
 
 from instrumenter.comparison.model import Verdict
 
@@ -15,6 +15,7 @@ _PROBE_ERROR = 0.25
 _SAMPLING_SIGMAS = 4
 _LARGEST_DRIFT = 0.25
 _FEWEST_FOR_SPREAD = 3
+_SPREADS = 2
 
 
 @dataclass(frozen=True)
@@ -25,17 +26,14 @@ class Timing:
     overhead_ns: int = 0
 
     @property
-    def undisturbed(self) -> Sequence[int]:
-        """The faster half of the runs: whatever else a machine does only adds time."""
-        return sorted(self.runs)[: max(2, (len(self.runs) + 1) // 2)]
-
-    @property
-    def typical(self) -> int:
-        return round(fmean(self.undisturbed))
+    def best(self) -> int:
+        """The fastest run is the truest: whatever else a machine does only adds time."""
+        return min(self.runs)
 
     @property
     def spread(self) -> int:
-        return self.undisturbed[-1] - self.undisturbed[0]
+        """How far the next run is from confirming the fastest."""
+        return max(sorted(self.runs)[:2]) - self.best
 
 
 @dataclass(frozen=True)
@@ -45,13 +43,13 @@ class NoiseModel:
 
     def noise(self, before: Timing, after: Timing, drift: float = 0) -> int:
         """The largest change that noise explains, given that the machine's speed changed by `drift`."""
-        smaller, larger = sorted((before.typical, after.typical))
+        smaller, larger = sorted((before.best, after.best))
         runs = min(len(before.runs), len(after.runs))
         floor = _FLOOR_OF_REPEATS if runs >= _FEWEST_FOR_SPREAD else _FLOOR_OF_ONE_RUN
-        drift = max(0, drift if after.typical > before.typical else -drift)
+        drift = max(0, drift if after.best > before.best else -drift)
         scatter = max(
             floor * smaller,
-            1.5 * (before.spread + after.spread),
+            _SPREADS * max(before, after, key=lambda timing: timing.best).spread,
             _SHORTEST_NS,
             _SMALLEST_SHARE * self.total_ns,
             _SAMPLING_SIGMAS * sqrt(max(0, smaller + larger) * self.sample_period_ns / runs),
@@ -61,13 +59,13 @@ class NoiseModel:
 
 
 def verdict(before: Timing, after: Timing, noise_ns: int) -> Verdict:
-    change = after.typical - before.typical
+    change = after.best - before.best
     return "same" if abs(change) <= noise_ns else "slower" if change > 0 else "faster"
 
 
 def growth(before: Timing, after: Timing) -> float:
     """The change as a fraction of the smaller time, so that swapping the profiles only changes its sign."""
-    return (after.typical - before.typical) / max(1, min(before.typical, after.typical))
+    return (after.best - before.best) / max(1, min(before.best, after.best))
 
 
 def common_drift(growths: Sequence[float]) -> float:

@@ -1,54 +1,21 @@
 """Compares two profiles, function by function and line by line."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from instrumenter.comparison import conditions, noise
+from instrumenter.comparison.contention import WORST_CONTENTION, Reading, may_be_contention
 from instrumenter.comparison.matching import Pair, pair_functions, pair_lines
-from instrumenter.comparison.model import Comparison, FunctionChange, LineChange, Side, TotalChange, Verdict
+from instrumenter.comparison.measurements import Measurements
+from instrumenter.comparison.model import Comparison, FunctionChange, LineChange, TotalChange, Verdict
 from instrumenter.comparison.noise import NoiseModel, Timing
 from instrumenter.errors import ProfileError
 from instrumenter.profile.reader import Snapshot
-from instrumenter.profile.rows import Function, Line
+from instrumenter.profile.rows import Function
 
 # The functions that stand witness to the machine's speed.
 _WITNESS_SHARE = 0.01
 _WITNESSES = 15
-# A busy machine is not blamed for more than this factor.
-_WORST_CONTENTION = 3
-_FEWEST_CALLS_FOR_MEDIAN = 5
 _ORDER: dict[Verdict, int] = {"unclear": 1, "same": 2}
-
-
-class _Measurements:
-    """One profile's side of a comparison."""
-
-    def __init__(self, profile: Snapshot, with_lines: bool) -> None:
-        self.functions = profile.functions()
-        self._runs: dict[int, list[int]] = defaultdict(list)
-        sums: dict[int, int] = defaultdict(int)
-        for row in profile.repeats():
-            self._runs[row.function_id].append(row.self_ns or 0)
-            sums[row.run] += row.self_ns or 0
-        self.total = Timing(
-            list(sums.values()) or [sum(row.self_ns or 0 for row in self.functions)],
-            sum(row.overhead_ns or 0 for row in self.functions),
-        )
-        self.side = Side(profile.path, profile.run, len(self.total.runs))
-        recording = profile.recording
-        self.sample_period_ns = 1e9 / max(1, recording.options.rate) if recording.from_samples else 0
-        threads = [] if recording.clock == "cpu" else profile.threads()
-        self.off_cpu_ns = sum(
-            max(0, t.wall_ns - t.cpu_ns) for t in threads if t.wall_ns and t.cpu_ns is not None
-        )
-        self.lines: dict[int, list[Line]] = defaultdict(list)
-        for line in profile.lines() if with_lines else ():
-            self.lines[line.function_id].append(line)
-
-    def timing(self, row: Function | None) -> Timing:
-        if row is None:
-            return Timing([0])
-        return Timing(self._runs.get(row.id) or [row.self_ns or 0], row.overhead_ns or 0)
 
 
 def compare_profiles(
@@ -62,7 +29,7 @@ def compare_profiles(
         )
     warnings = [f"Forced, although the runs differ in {obstacle}." for obstacle in obstacles]
     timed = before.recording.has_times and after.recording.has_times
-    old, new = _Measurements(before, lines), _Measurements(after, lines)
+    old, new = Measurements(before, lines), Measurements(after, lines)
     pairs = pair_functions(old.functions, new.functions)
     judge = _Judge(old, new, pairs, timed)
     functions = [judge.function(*pair) for pair in pairs if any(row and _ran(row) for row in pair)]
@@ -80,9 +47,9 @@ def compare_profiles(
 
 
 class _Judge:
-    def __init__(self, old: _Measurements, new: _Measurements, pairs: Sequence[Pair[Function]], timed: bool):
+    def __init__(self, old: Measurements, new: Measurements, pairs: Sequence[Pair[Function]], timed: bool):
         self._old, self._new, self._timed = old, new, timed
-        total = min(old.total.typical, new.total.typical)
+        total = min(old.total.best, new.total.best)
         self._model = NoiseModel(total, max(old.sample_period_ns, new.sample_period_ns))
         witnesses = [
             (one, other)
@@ -107,7 +74,8 @@ class _Judge:
             verdict = _count_verdict(one.calls, other.calls)
         else:
             verdict = noise.verdict(before, after, noise_ns)
-            if verdict != "same" and self._may_be_contention(one, other, noise_ns):
+            readings = Reading(one, self._old), Reading(other, self._new)
+            if verdict != "same" and may_be_contention(*readings, noise_ns):
                 verdict = "unclear"
         return FunctionChange(
             named.name,
@@ -117,8 +85,8 @@ class _Judge:
             verdict,
             one.calls if one else None,
             other.calls if other else None,
-            before.typical if one and one.self_ns is not None else None,
-            after.typical if other and other.self_ns is not None else None,
+            before.best if one and one.self_ns is not None else None,
+            after.best if other and other.self_ns is not None else None,
             one.total_ns if one else None,
             other.total_ns if other else None,
             noise_ns,
@@ -162,36 +130,12 @@ class _Judge:
         causes = (verdict, "added" if verdict == "slower" else "removed")
         # Where no function accounts for the change, only a change too large for any machine's mood counts.
         unexplained = verdict != "same" and not any(row.verdict in causes for row in functions)
-        if unexplained and abs(noise.growth(before, after)) < _WORST_CONTENTION - 1:
+        if unexplained and abs(noise.growth(before, after)) < WORST_CONTENTION - 1:
             verdict = "unclear"
-        return TotalChange(verdict, before.typical, after.typical, noise_ns)
+        return TotalChange(verdict, before.best, after.best, noise_ns)
 
     def _drift(self, row: Function | None) -> float:
         return noise.common_drift([growth for id, growth in self._growths.items() if not row or id != row.id])
-
-    def _may_be_contention(self, one: Function, other: Function, noise_ns: int) -> bool:
-        """Whether the slower run's time off the CPU explains the change, and nothing denies it."""
-        (quick, quick_side), (slow, slow_side) = sorted(
-            [(one, self._old), (other, self._new)], key=lambda pair: pair[1].timing(pair[0]).typical
-        )
-        quick_ns, slow_ns = quick_side.timing(quick).typical, slow_side.timing(slow).typical
-        if slow_ns > _WORST_CONTENTION * quick_ns + slow_side.off_cpu_ns / _WORST_CONTENTION:
-            return False
-        if slow_side.off_cpu_ns < slow_ns - quick_ns - noise_ns:
-            return False
-        if (slow.calls or 0) > (quick.calls or 0):
-            return False
-        if min(slow_side.timing(slow).runs) > max(quick_side.timing(quick).runs) and slow_side.side.runs > 2:
-            return False
-        # Being put off the CPU lengthens a few calls, and leaves the shortest and the median as they were.
-        if (quick.calls or 0) >= _FEWEST_CALLS_FOR_MEDIAN:
-            each = (slow_ns - quick_ns) / (quick.calls or 1)
-            return (
-                min((slow.p50_ns or 0) - (quick.p50_ns or 0), (slow.min_ns or 0) - (quick.min_ns or 0))
-                < each / 3
-            )
-        # A function that only sleeps is not held up by a busy CPU.
-        return quick_side.off_cpu_ns < 0.9 * quick_side.total.typical
 
 
 def _ran(row: Function) -> bool:

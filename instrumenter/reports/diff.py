@@ -99,9 +99,7 @@ def _total(total: TotalChange) -> Paragraph:
 def _advice(comparison: Comparison, unclear: bool) -> list[Paragraph]:
     notes = []
     if unclear:
-        notes.append(
-            note("Unclear: a busy machine would explain the change too. --clock cpu rules that out.")
-        )
+        notes.append(note("Unclear: a busy machine would explain it too. Try --clock cpu, or more runs."))
     if min(comparison.before.runs, comparison.after.runs) == 1:
         notes.append(note("The noise of a single run is a guess; record both with --repeat 5 to measure it."))
     return notes

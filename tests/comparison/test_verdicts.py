@@ -65,8 +65,16 @@ def test_time_off_the_cpu_makes_a_change_unclear_unless_every_call_grew(tmp_path
     ask(tmp_path, "diff", "--fail-if-slower", 1)
     assert findings(tmp_path, flat(BASE, calls=10), flat(after, calls=10), second=lost) == {"b": "slower"}
     stalled = flat(after, calls=10)
-    stalled[1].shortest_ns = 5 * MS
+    stalled[1].shortest_ns = stalled[1].median_ns = 5 * MS
     assert findings(tmp_path, flat(BASE, calls=10), stalled, second=lost) == {"b": "unclear"}
+
+
+def test_a_shortest_call_that_is_as_quick_as_ever_makes_a_change_unclear(tmp_path):
+    after = flat(BASE | {"b": 75 * MS}, calls=10)
+    after[1].shortest_ns = 5 * MS
+    assert findings(tmp_path, flat(BASE, calls=10), after) == {"b": "unclear"}
+    after[1].median_ns = 5 * MS  # only the tail grew, and not for want of a CPU
+    assert findings(tmp_path, flat(BASE, calls=10), after) == {"b": "slower"}
 
 
 def test_repeats_narrow_or_widen_the_noise(tmp_path):

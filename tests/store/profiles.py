@@ -59,6 +59,7 @@ class Node:
     also_inlined: bool = False
     cut: bool = False
     shortest_ns: int | None = None
+    median_ns: int | None = None
 
     @property
     def total_ns(self):
@@ -70,7 +71,7 @@ def write(path, *threads, off_cpu_ns=0, repeats=(), status="complete", **how):
     writer = create(path, **how)
     ids = {}
     totals = defaultdict(lambda: np.zeros(5, dtype=np.int64))
-    shortest = {}
+    quantiles = {}
     tables = defaultdict(list)
     node_ids = itertools.count(1)
 
@@ -83,7 +84,7 @@ def write(path, *threads, off_cpu_ns=0, repeats=(), status="complete", **how):
         number = next(node_ids)
         figures = [node.calls, node.self_ns, node.total_ns, node.wait_ns]
         each = node.total_ns // max(1, node.calls)
-        shortest[id] = node.shortest_ns or each
+        quantiles[id] = [node.shortest_ns or each, node.median_ns or each]
         for key in ((thread, id), (0, id)):
             totals[key] += [*figures, node.overhead_ns]
         tables["tree_node"].append([number, parent, thread, depth, id, *figures])
@@ -106,7 +107,7 @@ def write(path, *threads, off_cpu_ns=0, repeats=(), status="complete", **how):
             visit(thread, root, 0, -1, None)
     for (thread, id), figures in totals.items():
         longest = figures[2] // max(1, figures[0])
-        tables["function_total"].append([thread, id, *figures, shortest[id], shortest[id], longest, longest])
+        tables["function_total"].append([thread, id, *figures, *quantiles[id], longest, longest])
     for run, times in enumerate(repeats, 1):
         tables["repeat_total"] += [[run, sum(times.values()), ids[n], 1, ns, ns] for n, ns in times.items()]
     for table, values in tables.items():

@@ -1,0 +1,59 @@
+"""Whether a change beyond the noise may still be the doing of a busy machine."""
+
+from typing import NamedTuple
+
+from instrumenter.comparison.measurements import Measurements
+from instrumenter.profile.rows import Function
+
+# A busy machine is not blamed for more than this factor.
+WORST_CONTENTION = 3
+_FEWEST_CALLS = 5
+
+
+class Reading(NamedTuple):
+    function: Function
+    profile: Measurements
+
+    @property
+    def self_ns(self) -> int:
+        return self.profile.timing(self.function).best
+
+
+def may_be_contention(one: Reading, other: Reading, noise_ns: int) -> bool:
+    quick, slow = sorted((one, other), key=lambda reading: reading.self_ns)
+    return _may_have_lost_the_cpu(quick, slow, noise_ns) or _may_have_shared_a_core(quick, slow)
+
+
+def _may_have_shared_a_core(quick: Reading, slow: Reading) -> bool:
+    """Calls that used to be alike mostly got slower, but the shortest shows that the code is as quick."""
+    old, new = quick.function, slow.function
+    if old.calls != new.calls or (old.calls or 0) < _FEWEST_CALLS or slow.self_ns > 2 * quick.self_ns:
+        return False
+    shortest, median = old.min_ns or 0, old.p50_ns or 0
+    return median * 0.8 < shortest and (new.min_ns or 0) < 1.05 * median and (new.p50_ns or 0) > 1.1 * median
+
+
+def _may_have_lost_the_cpu(quick: Reading, slow: Reading, noise_ns: int) -> bool:
+    """The slower run was off the CPU for long enough, and nothing speaks against that cause."""
+    off_cpu_ns = slow.profile.off_cpu_ns
+    if off_cpu_ns < slow.self_ns - quick.self_ns - noise_ns:
+        return False
+    if slow.self_ns > WORST_CONTENTION * quick.self_ns + off_cpu_ns / WORST_CONTENTION:
+        return False
+    calls = quick.function.calls or 0
+    if calls and quick.self_ns * ((slow.function.calls or 0) / calls - 1) > noise_ns:
+        return False
+    if calls >= _FEWEST_CALLS and _growth_of_every_call(quick.function, slow.function) * calls > noise_ns / 2:
+        return False
+    # A program that does little but sleep is not held up by a busy CPU.
+    return quick.profile.off_cpu_ns < 0.9 * quick.profile.total.best
+
+
+def _growth_of_every_call(quick: Function, slow: Function) -> float:
+    """Losing the CPU lengthens a few calls, and leaves the shortest and the median as they were."""
+    growth = min((slow.min_ns or 0) - (quick.min_ns or 0), (slow.p50_ns or 0) - (quick.p50_ns or 0))
+    return growth - max(0, _callees_per_call(slow) - _callees_per_call(quick))
+
+
+def _callees_per_call(row: Function) -> float:
+    return ((row.total_ns or 0) - (row.self_ns or 0)) / (row.calls or 1)

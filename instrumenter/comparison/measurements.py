@@ -1,0 +1,43 @@
+"""One profile's side of a comparison."""
+
+from collections import defaultdict
+
+from instrumenter.comparison.model import Side
+from instrumenter.comparison.noise import Timing
+from instrumenter.profile.reader import Snapshot
+from instrumenter.profile.rows import Function, Line
+
+
+class Measurements:
+    def __init__(self, profile: Snapshot, with_lines: bool) -> None:
+        self.functions = profile.functions()
+        self._runs: dict[int, list[int]] = defaultdict(list)
+        sums: dict[int, int] = defaultdict(int)
+        for row in profile.repeats():
+            self._runs[row.function_id].append(row.self_ns or 0)
+            sums[row.run] += row.self_ns or 0
+        stored_ns = sum(row.self_ns or 0 for row in self.functions)
+        overhead_ns = sum(row.overhead_ns or 0 for row in self.functions)
+        self.total = Timing(list(sums.values()) or [stored_ns], overhead_ns)
+        self.side = Side(profile.path, profile.run, len(self.total.runs))
+        recording = profile.recording
+        self.sample_period_ns = 1e9 / max(1, recording.options.rate) if recording.from_samples else 0
+        # Threads' times are of the stored run alone, and the fastest runs have shed some of its waiting.
+        shed_ns = stored_ns - sum(self.timing(row).best for row in self.functions)
+        self.off_cpu_ns = max(0, _off_cpu_ns(profile) - max(0, shed_ns))
+        self.lines: dict[int, list[Line]] = defaultdict(list)
+        for line in profile.lines() if with_lines else ():
+            self.lines[line.function_id].append(line)
+
+    def timing(self, row: Function | None) -> Timing:
+        if row is None:
+            return Timing([0])
+        return Timing(self._runs.get(row.id) or [row.self_ns or 0], row.overhead_ns or 0)
+
+
+def _off_cpu_ns(profile: Snapshot) -> int:
+    """How much waiting the profile's times may include."""
+    if profile.recording.clock == "cpu":
+        return 0
+    threads = profile.threads()
+    return sum(max(0, row.wall_ns - row.cpu_ns) for row in threads if row.wall_ns and row.cpu_ns is not None)

@@ -41,6 +41,7 @@ def save(key: str, data: bytes) -> None:
         path = _entry_path(key)
         unfinished = path.with_name(os.urandom(8).hex() + _UNFINISHED)
         try:
+            unfinished.touch(0o600, exist_ok=False)
             unfinished.write_bytes(_checksum(path, data) + data)
             unfinished.replace(path)
         finally:
@@ -82,8 +83,6 @@ def _private_folder() -> Path:
         status = path.stat()
         if status.st_uid != os.geteuid() or status.st_mode & 0o022:
             raise PermissionError(f"{path} is not private")
-        if status.st_mode & 0o077:
-            path.chmod(0o700)
     return path
 
 

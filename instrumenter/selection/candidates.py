@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from instrumenter.selection.patterns import FilePattern, FunctionPattern, Match, pascal_unit_of
+from instrumenter.selection.patterns import CodePattern, FilePattern, FunctionPattern, Match, pascal_unit_of
 from instrumenter.selection.third_party import is_runtime_name, is_third_party_source
 from instrumenter.symbols.model import Function, FunctionList, InlinedFunction, Module
 
@@ -20,6 +20,34 @@ class Candidate:
 
 
 Matches = dict[Candidate, Match]
+
+
+def list_functions(
+    module: Module,
+    only: Sequence[FilePattern],
+    functions: Sequence[FunctionPattern],
+    inside: Sequence[FunctionPattern],
+    thorough: bool,
+) -> FunctionList:
+    """Decode as little as the patterns allow.
+
+    A name that has no code was inlined or misspelled; only if `thorough` is everything read to tell which.
+    """
+    files, ignore_case = module.source_files(), module.image.system == "windows"
+    # A Pascal unit's functions may lie in other files, or have none.
+    if not files or not (only or functions) or any(map(pascal_unit_of, files)):
+        return module.functions()
+    by_name = inside if only else [*functions, *inside]
+    wanted = {file for file in files if any(pattern.match(file, None, ignore_case) for pattern in only)}
+    for pattern in by_name:
+        defining = module.files_defining(pattern.identifier) if pattern.identifier else None
+        if defining is None:
+            return module.functions()
+        wanted |= defining
+    listed = module.functions(wanted.__contains__)
+    candidates = candidates_of(listed, False)
+    found = all(Match.EXACT in match_all(each, candidates, ignore_case).values() for each in by_name)
+    return module.functions() if thorough and not found else listed
 
 
 def candidates_of(listed: FunctionList, fileless_is_runtime: bool) -> list[Candidate]:
@@ -46,13 +74,11 @@ def candidates_of(listed: FunctionList, fileless_is_runtime: bool) -> list[Candi
 
 
 def links_runtime_without_lines(module: Module) -> bool:
-    """Windows programs link much of their runtime in, so where the user's code has lines, the rest is that."""
+    """Windows programs link much of their runtime in: where the user's code has lines, it is the rest."""
     return module.image.system == "windows" and not all(map(is_third_party_source, module.source_files()))
 
 
-def match_all(
-    pattern: FilePattern | FunctionPattern, candidates: Sequence[Candidate], ignore_case: bool
-) -> Matches:
+def match_all(pattern: CodePattern, candidates: Sequence[Candidate], ignore_case: bool) -> Matches:
     if isinstance(pattern, FilePattern):
         return {
             each: match for each in candidates if (match := pattern.match(each.file, each.unit, ignore_case))

@@ -11,7 +11,7 @@ from instrumenter.selection.globs import has_wildcard, translate
 
 _PASCAL_SOURCE = re.compile(r"([^/\\]+)\.(?:pas|pp|dpr|lpr|dpk)$", re.IGNORECASE)
 _STARRED_OPERATOR = re.compile(r"(\boperator(?:->)?\*)(?=$|[=(<])")
-_TEMPLATE_ARGUMENTS = re.compile(r"(?<!operator)(?<!operator<)(?<=[\w)\]<=+*/-])<[^<>]*>")
+_TEMPLATE_ARGUMENTS = re.compile(r"(?<!operator)(?<!operator<)(?<=[^:])<[^<>]*>")
 _MODULE_ENDING = re.compile(r"(\.(so|exe|dll|bpl|ocx|pyd))?(\.\d+)*$", re.IGNORECASE)
 
 
@@ -112,6 +112,9 @@ class FunctionPattern(Pattern):
         return Match.TAIL if self._tails[ignore_case].fullmatch(spellings[-1]) else Match.NONE
 
 
+CodePattern = FilePattern | FunctionPattern
+
+
 class ModulePattern(Pattern):
     def matches(self, path: Path, ignore_case: bool) -> bool:
         flags = re.IGNORECASE if ignore_case else 0
@@ -154,8 +157,7 @@ def _without_spaces(text: str) -> str:
 @lru_cache(maxsize=1024)
 def _spellings(name: str) -> tuple[str, ...]:
     """The name; then, if that differs, without template arguments and anonymous namespaces."""
-    full = _without_spaces(name)
-    short, changes = full.replace("(anonymousnamespace)::", "").replace("`anonymousnamespace'::", ""), 1
+    short, changes = re.sub(r"[(`]anonymous namespace[)']::", "", name), 1
     while changes and "<" in short:
         short, changes = _TEMPLATE_ARGUMENTS.subn("", short)
-    return (full,) if short == full else (full, short)
+    return tuple(dict.fromkeys(map(_without_spaces, (name, short))))

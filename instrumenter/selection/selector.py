@@ -12,16 +12,17 @@ from instrumenter.selection.candidates import (
     Matches,
     candidates_of,
     links_runtime_without_lines,
+    list_functions,
     match_all,
 )
 from instrumenter.selection.globs import split_function_list, split_list
 from instrumenter.selection.patterns import (
+    CodePattern,
     FilePattern,
     FunctionPattern,
     Match,
     ModulePattern,
     Pattern,
-    pascal_unit_of,
 )
 from instrumenter.selection.suggestions import describe_unmatched
 from instrumenter.selection.third_party import is_system_library, is_third_party_source
@@ -58,11 +59,11 @@ class Selector:
         self._functions = _function_patterns("--function", options.function)
         self._inside = _function_patterns("--inside", options.inside)
         self._excluded_files = [FilePattern("--exclude", text) for text in split_list(options.exclude)]
-        self._exclusions = (
+        self._exclusions: Sequence[CodePattern] = (
             *self._excluded_files,
             *_function_patterns("--exclude-function", options.exclude_function),
         )
-        self._inclusions = (*self._only, *self._functions, *self._inside)
+        self._inclusions: Sequence[CodePattern] = (*self._only, *self._functions, *self._inside)
         self._matched: set[Pattern] = set()
         self._matched_own: set[Pattern] = set()
         self._inside_functions: set[Function] = set()
@@ -83,7 +84,9 @@ class Selector:
     def select(self, module: Module) -> ModuleSelection:
         path, ignore_case = module.image.path, module.image.system == "windows"
         is_system, is_named = is_system_library(path, self._program), self._is_named(path)
-        listed = self._list_functions(module, is_system) if self.wants(path) else FunctionList(())
+        listed = FunctionList(())
+        if self.wants(path):
+            listed = list_functions(module, self._only, self._functions, self._inside, thorough=not is_system)
         candidates = candidates_of(listed, links_runtime_without_lines(module))
         matches = {
             each: match_all(each, candidates, ignore_case) for each in (*self._inclusions, *self._exclusions)
@@ -94,7 +97,7 @@ class Selector:
         def names_explicitly(pattern: Pattern, match: Match) -> bool:
             return (match == Match.EXACT and not is_system) or bool(match and self._reaches_out(pattern))
 
-        def is_kept(candidate: Candidate, patterns: Sequence[FilePattern | FunctionPattern]) -> bool:
+        def is_kept(candidate: Candidate, patterns: Sequence[CodePattern]) -> bool:
             if (is_named or not is_system) and (keep_third_party or not candidate.third_party):
                 return True
             return any(names_explicitly(each, matches[each].get(candidate, Match.NONE)) for each in patterns)
@@ -175,7 +178,7 @@ class Selector:
                 return f"every selected function was excluded: {counts}. Exclude less."
             remedy = "the selection holds only third-party code. Add --third-party to keep it."
             return "\n".join([remedy, *problems[:3]])
-        if inlined := [function.name for selection, _ in self._seen for function in selection.inlined]:
+        if inlined := sorted({each.name for selection, _ in self._seen for each in selection.inlined}):
             names = ", ".join(inlined[:3]) + (f" and {len(inlined) - 3} more" if len(inlined) > 3 else "")
             return (
                 f"every selected function was inlined into its callers: {names}. "
@@ -185,28 +188,7 @@ class Selector:
             return "no function matches every kind of pattern, and they narrow each other. Drop one kind."
         return "the selection defines no function that is in the program. Select the files that use its code."
 
-    def _list_functions(self, module: Module, is_system: bool) -> FunctionList:
-        """Decode as little as the patterns allow."""
-        files, ignore_case = module.source_files(), module.image.system == "windows"
-        # A Pascal unit's functions may lie in other files, or have none.
-        if not files or any(map(pascal_unit_of, files)) or not (self._only or self._functions):
-            return module.functions()
-        by_name = self._inside if self._only else [*self._functions, *self._inside]
-        wanted = {file for file in files if any(each.match(file, None, ignore_case) for each in self._only)}
-        for pattern in by_name:
-            defining = module.files_defining(pattern.identifier) if pattern.identifier else None
-            if defining is None:
-                return module.functions()
-            wanted |= defining
-        listed = module.functions(wanted.__contains__)
-        # A name without code may have been inlined, or misspelled: either takes all the names to tell.
-        candidates = candidates_of(listed, False)
-        found = all(Match.EXACT in match_all(each, candidates, ignore_case).values() for each in by_name)
-        return listed if found or is_system else module.functions()
-
-    def _note_matches(
-        self, module: Module, matches: Mapping[FilePattern | FunctionPattern, Matches], is_system: bool
-    ) -> None:
+    def _note_matches(self, module: Module, matches: Mapping[CodePattern, Matches], is_system: bool) -> None:
         ignore_case = module.image.system == "windows"
         for pattern, found in matches.items():
             third_party = {candidate.third_party for candidate in found}
@@ -236,7 +218,8 @@ class Selector:
         seen = [each for each in self._seen if self._is_offered(each[0].module.image.path)]
         candidates = [candidate for _, listed in seen for candidate in listed]
         if isinstance(pattern, FunctionPattern):
-            among = " of the selected files" if self._only and not self._inside else ""
+            narrowed = self._only or (self._functions and pattern in self._exclusions)
+            among = " of the selected files" if narrowed and pattern not in self._inside else ""
             return describe_unmatched(pattern, {name for each in candidates for name, _ in each.names}, among)
         files = {file for selection, _ in seen for file in selection.module.source_files()}
         return describe_unmatched(pattern, files | {each.unit for each in candidates if each.unit})

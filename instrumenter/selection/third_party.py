@@ -55,11 +55,14 @@ _PASCAL_UNITS = _any_of(
 )
 # Without a source file, only the name can tell. C and C++ reserve the leading underscores to the runtime.
 _RUNTIME_NAMES = _any_of(
-    r"[<&*]*(mut |const |dyn )?(std|core|alloc|hashbrown|gimli|addr2line|miniz_oxide|rustc_demangle|adler2?)::",
-    r"<[^:]* as (std|core|alloc)::|(panic_unwind|panic_abort|compiler_builtins|ATL|Concurrency)::|rust_[a-z_]+$",
+    r"[<&*]*(mut |const |dyn )?(std|core|alloc|hashbrown|gimli|addr2line|miniz_oxide|adler2?)::",
+    r"<&?(str|char|[uif]\d+|[ui]size|\[\w+\])(>| as object)::|<?&?object::read::",
+    r"<?&?(rustc_demangle|panic_unwind|panic_abort|compiler_builtins)::",
+    r"rust_(begin_unwind|panic|eh_personality)$",
+    r"<[^:]* as (std|core|alloc)::|(ATL|Concurrency)::",
     r"__|_[A-Z]|_(start|init|fini|dl_relocate_static_pie)$|(de)?register_tm_clones$|frame_dummy$",
     r"(atexit|at_quick_exit|pthread_atfork)$|operator (new|delete)|(w?(main|WinMain)|_?DllMain)CRTStartup$",
-    r"(?i:fpc_)|(SYSTEM|SYSUTILS|OBJPAS|CLASSES|BASEUNIX|UNIX|SI_PRC)(_\$\$_|\$_\$)",
+    r"(?i:fpc_)|(\w+_?\$)?(SYSTEM|SYSUTILS|OBJPAS|CLASSES|BASEUNIX|UNIX|SI_PRC)(_\$\$_|\$_\$)",
 )
 _SYSTEM_FOLDERS = _any_of(
     r"^(/usr)?/lib(32|64|x32|exec)?/|^/nix/store/|^/snap/|/lib/rustlib/",
@@ -101,6 +104,7 @@ def is_system_library(path: Path, program: Path) -> bool:
         return True
     # A program that is installed in a folder of its own keeps its libraries there.
     home = real_program.rpartition("/")[0]
-    if home and real.startswith(home + "/") and not re.fullmatch(_SHARED_FOLDER, home):
+    has_own_folder = re.search(_SYSTEM_FOLDERS, home + "/") and not re.fullmatch(_SHARED_FOLDER, home)
+    if has_own_folder and real.startswith(home + "/"):
         return False
     return re.search(_SYSTEM_FOLDERS, real) is not None

@@ -12,19 +12,17 @@ from instrumenter.symbols.mangling import Name, PieceKind, demangle, is_mangled,
 from instrumenter.symbols.model import Alias, Function, Piece
 
 _PIECE_ORDER = {"main": 0, "clone": 1, "part": 2, "cold": 3, "funclet": 4}
-_UNSAFE_NAMES = (
-    (re.compile(r"_start|_dl_start_user"), "it is the process's entry point, and has no caller"),
-    (re.compile(r"__restore(_rt)?|__kernel_(rt_)?sigreturn"), "it is a signal trampoline, and has no caller"),
-    (re.compile(r"__(x86|i686)\.get_pc_thunk\..*"), "it is a thunk that reads its return address"),
-    (
-        re.compile(r"__x86_(indirect|return)_thunk.*|__llvm_(retpoline|lvi_thunk)_.*"),
-        "it is a thunk that replaces its return address",
-    ),
-    (
-        re.compile(r"__morestack.*|_dl_runtime_(resolve|profile).*"),
-        "it does not keep to the calling convention",
-    ),
-)
+_UNSAFE_NAMES = {
+    r"_start|_dl_start_user": "it is the process's entry point, and has no caller",
+    r"__restore(_rt)?|__kernel_(rt_)?sigreturn": "it is a signal trampoline, and has no caller",
+    r"__(x86|i686)\.get_pc_thunk\..*": "it is a thunk that reads its return address",
+    r"__x86_(indirect|return)_thunk.*|__llvm_(retpoline|lvi_thunk)_.*": "it replaces its return address",
+    r"__morestack.*|_dl_runtime_(resolve|profile).*": "it does not keep to the calling convention",
+    r"_*(libc_)?(vfork|clone3?|setcontext|swapcontext|start_context)": "it returns twice, or switches stacks",
+}
+
+
+Folded = tuple[Function, Sequence[Subprogram]]
 
 
 @dataclass
@@ -58,7 +56,7 @@ class Folding:
             self._add(bodies)
         self._drop_overlaps()
 
-    def functions(self) -> Iterator[tuple[Function, Sequence[Subprogram]]]:
+    def functions(self) -> Iterator[Folded]:
         for group in self._groups.values():
             pieces = sorted(group.pieces, key=lambda piece: (_PIECE_ORDER[piece.kind], piece.start))
             pieces[1:] = [
@@ -104,6 +102,8 @@ class Folding:
         base, kind = split_suffixes(symbol.name if symbol else declaration.symbol)
         name = _name(body, base)
         scope = symbol.scope if symbol and declaration.file is None else 0
+        if name.name.startswith("__") and symbols and name.name.endswith("_" + symbols[0].name):
+            name = demangle(symbols[0].name)  # C libraries define __libc_malloc, and export it as malloc
         group = None
         if self._is_bare_cold(body) and symbol:
             group = self._group_of_cold(symbol)
@@ -128,7 +128,7 @@ class Folding:
         self, own: Name, bodies: list[Subprogram], symbols: Sequence[LinkerSymbol]
     ) -> Iterator[Alias]:
         first = bodies[0].declaration
-        named = {own.signature}  # a constructor's two symbols have one signature
+        named = {own.signature, own.name}  # a constructor's two symbols have one signature
         for body in bodies[1:]:
             symbol = _own_symbol(body.declaration, symbols)
             name = _name(body, split_suffixes(symbol.name)[0] if symbol else body.declaration.symbol)
@@ -183,10 +183,10 @@ class Folding:
             return "it was built with -fnon-call-exceptions, so any instruction may throw"
         if all(piece.kind == "cold" for piece in group.pieces):
             return "it is the cold part of a function that has no symbol"
-        if group.symbol.startswith("_"):
-            for pattern, reason in _UNSAFE_NAMES:
-                if pattern.fullmatch(group.symbol):
-                    return reason
+        is_runtime = group.symbol.startswith("_") or not group.bodies[0].compiled
+        for pattern, reason in _UNSAFE_NAMES.items() if is_runtime else ():
+            if re.fullmatch(pattern, group.symbol):
+                return reason
         for piece in group.pieces:
             inner = self._symbols.first_within(piece.start, piece.end)
             if inner and not group.bodies[0].pascal_unit:
@@ -217,7 +217,10 @@ def _name(body: Subprogram, base: str) -> Name:
         return Name(name, name)
     for symbol in (base, declaration.symbol):
         if is_mangled(symbol):
-            return demangle(symbol)
+            name, signature = demangle(symbol)
+            if name == signature and not name.endswith(">"):  # Rust's symbols leave out a generic's types
+                signature += "".join(declaration.name.partition("<")[1:])
+            return Name(name, signature)
     name = base if "." in base or not body.entry else declaration.name or base
     return Name(name, name)
 

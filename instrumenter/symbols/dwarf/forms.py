@@ -85,7 +85,9 @@ class Abbreviations(dict[int, Abbreviation]):
         tag, position = unsigned_leb(data, position)
         has_children = data[position] != 0
         position += 1
-        attributes, steps, run = [], [], 0
+        attributes: list[tuple[int, int, int]] = []
+        steps: list[tuple[int, int]] = []
+        run = 0
         while True:
             attribute, form = data[position], data[position + 1]
             if attribute | form < 0x80:

@@ -36,8 +36,8 @@ class _CallSites:
 
 
 def read_line_table(reader: Reader, body: Subprogram) -> LineTable:
-    unit = reader.full_unit(body.unit) if body.entry else None
-    call_sites = _read_call_sites(reader, unit, body.entry) if unit else _CallSites()
+    unit = reader.full_unit(body.unit)
+    call_sites = _read_call_sites(reader, unit, body.entry) if unit and body.entry else _CallSites()
     spans: list[LineSpan] = []
     statements = []
     for code in sorted(body.ranges):

@@ -85,7 +85,7 @@ class Reader:
         return self._contents[offset]
 
     def sequences_in(self, offset: int, code: Range) -> list[Rows]:
-        """A unit's rows within some code. Sequences with one start are those of functions that were folded."""
+        """A unit's rows within some code. Functions that were folded have a sequence each."""
         if offset not in self._sequences:
             size = self.index.units[offset].size
             stored = self.remembered(
@@ -132,7 +132,7 @@ class Reader:
                 continue
             program = line_program_of(unit)
             numbers = [files.setdefault(path, len(files)) for path in program.files] if program else []
-            if program and (root.text(At.PRODUCER) or "").startswith("GNU GIMPLE"):
+            if program and unit.producer.startswith("GNU GIMPLE"):
                 link_time_files.update(program.files)
             ranges = self.code.ranges(root)
             if root.number(At.LANGUAGE) == Language.PASCAL:  # its bounds do not survive smart linking

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable
-from functools import lru_cache
 from pathlib import PureWindowsPath
 from typing import NamedTuple
 
@@ -61,10 +60,10 @@ def read_contents(
                 tuple(ranges),
                 unit.skeleton.offset,
                 entry.offset,
-                compiled=language in _COMPILED,
+                compiled=is_compiled(unit),
                 also_inlined=_identity(chain) in inlined_chains,
                 # With link-time optimisation, the switches are those of the unit that it came from.
-                throws_on_faults=any(_throws_on_faults(link.unit) for link in chain),
+                throws_on_faults=any(throws_on_faults(link.unit) for link in chain),
                 pascal_unit=pascal_unit,
             )
         )
@@ -72,9 +71,17 @@ def read_contents(
     return UnitContents(tuple(subprograms), tuple(dict.fromkeys(only_inlined)), tuple(dropped))
 
 
+def is_compiled(unit: Unit) -> bool:
+    return unit.root.number(At.LANGUAGE) in _COMPILED
+
+
+def throws_on_faults(unit: Unit) -> bool:
+    return " -fnon-call-exceptions" in unit.producer
+
+
 def marks_statements(unit: Unit) -> bool:
     """Whether gcc optimised the unit, and so marked where statements begin."""
-    producer = unit.root.text(At.PRODUCER) or ""
+    producer = unit.producer
     levels = re.findall(r" -O(\S*)", producer)
     optimised = producer.startswith("GNU ") and bool(levels) and levels[-1] != "0"
     return optimised and "-gno-statement-frontiers" not in producer
@@ -102,7 +109,7 @@ def _find_entries(unit: Unit) -> tuple[list[Entry], list[Entry]]:
                 inlined.add((form, int.from_bytes(unit.data[offset + start : offset + end], "little")))
             elif origin := unit.entry(offset).values.get(At.ABSTRACT_ORIGIN):
                 inlined.add(origin)
-    return definitions, [entry for origin in sorted(inlined) if (entry := unit.referenced(origin))]
+    return definitions, list(filter(None, map(unit.referenced, sorted(inlined))))
 
 
 def _leading_origin(unit: Unit, code: int) -> tuple[int, int, int] | None:
@@ -116,8 +123,3 @@ def _leading_origin(unit: Unit, code: int) -> tuple[int, int, int] | None:
 
 def _identity(chain: list[Entry]) -> tuple[Unit, int]:
     return chain[-1].unit, chain[-1].offset
-
-
-@lru_cache(maxsize=64)
-def _throws_on_faults(unit: Unit) -> bool:
-    return " -fnon-call-exceptions" in (unit.root.text(At.PRODUCER) or "")

@@ -104,6 +104,11 @@ class Unit:
     def root(self) -> Entry:
         return self.entry(self.first_entry)
 
+    @cached_property
+    def producer(self) -> str:
+        """The compiler, and with gcc its switches."""
+        return self.root.text(At.PRODUCER) or ""
+
     @property
     def split_id(self) -> int | None:
         return self._header_id or self.root.number(At.GNU_DWO_ID)

@@ -76,9 +76,8 @@ class ElfFile:
         self.entry, segments_at, sections_at, _, _, _, segment_count, _, section_count, names_index = header
         layout = struct.Struct("<IIQQ8xQQQ" if wide else "<III4xIIII")
         rows = layout.iter_unpack(self.bytes_at(segments_at, segment_count * layout.size))
-        self.segments = [
-            Segment(*row) if wide else Segment(row[0], row[5], *row[1:5], row[6]) for row in rows
-        ]
+        order = range(7) if wide else (0, 5, 1, 2, 3, 4, 6)  # 32-bit files have the flags further back
+        self.segments = [Segment._make(row[index] for index in order) for row in rows]
         self.section_headers: list[SectionHeader] = []
         self.sections: dict[str, SectionHeader] = {}
         if sections_at:

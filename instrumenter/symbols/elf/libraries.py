@@ -71,7 +71,7 @@ def _candidates(name: str, folders: list[str], module: Needs) -> Iterator[Path]:
 def _folders(entries: list[str], module: Needs) -> list[str]:
     if entries == [""]:
         return []
-    folders = []
+    folders: list[str] = []
     for entry in entries:
         entry = re.sub(r"\$(ORIGIN\b|\{ORIGIN\})", lambda _: str(module.path.parent), entry)
         folders += dict.fromkeys(

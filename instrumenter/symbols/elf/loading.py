@@ -53,7 +53,7 @@ def _problem(module: DwarfModule, search: DebugSearch, missing_supplement: str |
     if missing_supplement:
         return (
             f"{path} has no line table: its debug information needs {missing_supplement}, "
-            f"which was not found.{refusals} Install the package that holds it, or name its folder with --symbols."
+            f"which was not found.{refusals} Install its package, or name its folder with --symbols."
         )
     lack = "has symbols but no line table" if module.has_symbols else "has no symbols"
     places = ", ".join(map(str, dict.fromkeys(search.looked_in))) or "the file itself"

@@ -192,6 +192,14 @@ def test_code_that_must_not_be_rewritten_says_why(flags, name, reason):
     assert reason in named(module, name)[0].unsafe_reason
 
 
+def test_the_c_librarys_functions_have_their_public_names():
+    libraries = open_module(shapes("g++", "-g", "-O0")).image.libraries()
+    libc = open_module(next(path for path in libraries if path.name == "libc.so.6"))
+    malloc, vfork = (libc.function_at(libc.image.export(name)) for name in ("malloc", "vfork"))
+    assert (malloc.name, malloc.unsafe_reason) == ("malloc", None)
+    assert vfork.name == "vfork" and "returns twice" in vfork.unsafe_reason
+
+
 def test_rust():
     module = open_module(compile_program("rustc", "-g", "-O", PROGRAMS / "counter.rs"))
     functions = module.functions(lambda file: file.endswith("counter.rs")).functions

@@ -68,9 +68,12 @@ def test_landing_pads_are_those_in_the_assembly(tmp_path, flags):
     module = open_module(tmp_path / "app")
     symbols = addresses(module.image)
     expected = {symbols[label] for label in labels}
-    pieces = [piece for function in module.functions().functions for piece in function.pieces]
     assert len(expected) >= 3
-    assert {pad for piece in pieces for pad in module.image.landing_pads(Range(*piece[:2]))} == expected
+    assert module.image.landing_pads(Range(0, module.image.size)) == sorted(expected)
+    if "sections" not in flags:  # where a pad lies in another section than its call
+        for piece in (piece for function in module.functions().functions for piece in function.pieces):
+            inside = sorted(pad for pad in expected if piece.start <= pad < piece.end)
+            assert module.image.landing_pads(Range(piece.start, piece.end)) == inside
 
 
 def test_section_headers_are_not_needed(tmp_path):

@@ -19,6 +19,10 @@
     service calibrate, ${OP_CALIBRATE}
 .globl reserve_block
     service reserve_block, ${OP_RESERVE}
+.globl thread_ends
+    service thread_ends, ${OP_THREAD_ENDS}
+.globl before_exec
+    service before_exec, ${OP_EXEC}
 
 # The loops that calibration times. They are laid out as the rewriter would, jumps and all.
 .macro begin_loop name

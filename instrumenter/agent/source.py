@@ -13,6 +13,6 @@ def read_source(name: str) -> str:
 def runtime_source(system: str, word_size: int) -> str:
     """The slow paths as one C file."""
     before, after = _SYSTEM_PARTS[system]
-    parts = ("types.h", "layout.h", *before, *_PORTABLE_PARTS, *after, "dispatch.c")
+    parts = ("types.h", "layout.h", "vectors.c", *before, *_PORTABLE_PARTS, *after, "dispatch.c")
     text = "".join(f'#line 1 "{part}"\n{read_source(f"runtime/{part}")}' for part in parts)
-    return f"#define WORD_SIZE {word_size}\n#define SYSTEM_{system.upper()}\n{text}"
+    return f"#define WORD_SIZE {word_size}\n{text}"

@@ -41,7 +41,9 @@ def labels(body: Body, instructions: Iterable[Instruction]) -> set[int]:
     return {address for address in found if address in body.swept}
 
 
-def _entries(table: int, size: int, read: Callable[[int], int | None], stops: Collection[int]) -> Iterator[int]:
+def _entries(
+    table: int, size: int, read: Callable[[int], int | None], stops: Collection[int]
+) -> Iterator[int]:
     for place in range(table, table + size * _LONGEST_TABLE, size):
         if (place in stops and place != table) or (value := read(place)) is None:
             return

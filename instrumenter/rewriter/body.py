@@ -37,7 +37,9 @@ class Body:
 
     def padding_end(self, start: int, limit: int) -> int:
         """Where the run of padding that begins at `start` ends."""
-        for instruction in decode(self.image.read(start, min(limit - start, 256)), start, self.image.word_size):
+        for instruction in decode(
+            self.image.read(start, min(limit - start, 256)), start, self.image.word_size
+        ):
             if not instruction.is_padding:
                 break
             start = instruction.end

@@ -107,7 +107,9 @@ class Clone:
         if door is Door.ENTRY and slots and not self._frames:
             self._probes.count(slots.function, self._liveness.at_start[start], red_zone=False, claim=True)
         elif door in (Door.ENTRY, Door.FUNCLET) and slots and self._frames:
-            self._probes.call("on_enter" if door is Door.ENTRY else "on_continue", outside, slot=slots.function)
+            self._probes.call(
+                "on_enter" if door is Door.ENTRY else "on_continue", outside, slot=slots.function
+            )
         elif door is Door.LANDING_PAD:
             self._write_arrival("on_catch", start, outside, red_zone=False)
         elif door is not Door.ENTRY:
@@ -137,7 +139,9 @@ class Clone:
             slots.counter(hits, slots.function)
             hits = None
         live = self._liveness.within(block) if hits or switches else []
-        cheapest = min(range(len(live)), key=lambda index: self._probes.counter_cost(live[index])) if hits else -1
+        cheapest = (
+            min(range(len(live)), key=lambda index: self._probes.counter_cost(live[index])) if hits else -1
+        )
         for index, instruction in enumerate(block.instructions):
             if slots and instruction.address in switches:
                 timer = slots.timer(switches[instruction.address])

@@ -82,7 +82,9 @@ class _Explorer:
     def stays_inside(self, jump: Instruction) -> bool:
         source, goal = self.body.piece_at(jump.address), self.body.piece_at(jump.target)
         # A split-off part that jumps to the function's head is calling it again.
-        recurses = source and goal and source.kind == "part" and goal.kind != "part" and jump.target in self.entries
+        recurses = (
+            source and goal and source.kind == "part" and goal.kind != "part" and jump.target in self.entries
+        )
         return goal is not None and not recurses
 
     def fall_through(self, instruction: Instruction) -> int | None:
@@ -166,7 +168,10 @@ class _Explorer:
         ends = sorted((address, instruction.end) for address, instruction in self.reached.items())
         for piece in self.body.function.pieces:
             covered = piece.start
-            for start, end in (*(each for each in ends if piece.start <= each[0] < piece.end), (piece.end, 0)):
+            for start, end in (
+                *(each for each in ends if piece.start <= each[0] < piece.end),
+                (piece.end, 0),
+            ):
                 if start > covered:
                     found.append(Range(covered, start))
                 covered = max(covered, end)
@@ -213,11 +218,17 @@ def trace_flow(body: Body, side_entries: Collection[int]) -> FlowGraph:
         raise UnsafeCodeError("it computes the target of a jump, and some of its code was not found")
     for piece in pieces:
         aligned = piece.end + -piece.end % _FUNCTION_ALIGNMENT
-        if aligned > piece.end and not body.piece_at(piece.end) and body.padding_end(piece.end, aligned) == aligned:
+        if (
+            aligned > piece.end
+            and not body.piece_at(piece.end)
+            and body.padding_end(piece.end, aligned) == aligned
+        ):
             padding.append(Range(piece.end, aligned))
     relocations = frozenset(place for piece in pieces for place in image.relocations(piece))
     if relocations and image.system == "linux":
         raise UnsafeCodeError("the loader relocates its code; build it with -fPIC")
     leaders = sorted(explorer.leaders)
-    blocks = {at: explorer.block_at(at) for piece in pieces for at in leaders if piece.start <= at < piece.end}
+    blocks = {
+        at: explorer.block_at(at) for piece in pieces for at in leaders if piece.start <= at < piece.end
+    }
     return FlowGraph(function, blocks, doors, frozenset(targets), tuple(padding), relocations)

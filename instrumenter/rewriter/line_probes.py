@@ -44,7 +44,9 @@ def _predecessors(graph: FlowGraph) -> dict[int, list[int]]:
     return sources
 
 
-def _chains_by_instruction(graph: FlowGraph, table: LineTable, is_selected: Callable[[str], bool]) -> dict[int, Chain]:
+def _chains_by_instruction(
+    graph: FlowGraph, table: LineTable, is_selected: Callable[[str], bool]
+) -> dict[int, Chain]:
     addresses = sorted(instruction.address for instruction in graph.instructions())
     chains: dict[int, Chain] = {}
     for start, end, chain in table.spans:
@@ -99,7 +101,9 @@ def _last_marks(
     return last
 
 
-def _turns(graph: FlowGraph, marks: dict[int, list[Chain]], last: dict[int, Chain]) -> dict[Edge, list[Chain]]:
+def _turns(
+    graph: FlowGraph, marks: dict[int, list[Chain]], last: dict[int, Chain]
+) -> dict[Edge, list[Chain]]:
     """One edge of each loop that never leaves a line."""
     members: dict[Chain, list[int]] = defaultdict(list)
     for start, passed in marks.items():
@@ -149,7 +153,9 @@ def _plan_counters(
 
 
 def _running_at_end(block: Block, chains: dict[int, Chain]) -> Chain | None:
-    return next((chains[each.address] for each in reversed(block.instructions) if each.address in chains), None)
+    return next(
+        (chains[each.address] for each in reversed(block.instructions) if each.address in chains), None
+    )
 
 
 def _plan_switches(

@@ -36,7 +36,11 @@ class Linkage:
         if call.kind is not Kind.CALL or call.target not in self.entries:
             return None
         for piece in graph.function.pieces:
-            if piece.start == call.target and piece.kind == "part" and not piece.start <= call.address < piece.end:
+            if (
+                piece.start == call.target
+                and piece.kind == "part"
+                and not piece.start <= call.address < piece.end
+            ):
                 return "continue", call.target
         return "door", call.target
 

@@ -89,7 +89,10 @@ class _Survey:
                 seen.add(caller.address)
                 with suppress(UnsafeCodeError):
                     graph = self._trace(caller)
-                    if any(each.kind is Kind.CALL and each.target in linkage.leaky for each in graph.instructions()):
+                    if any(
+                        each.kind is Kind.CALL and each.target in linkage.leaky
+                        for each in graph.instructions()
+                    ):
                         self._place(None, graph)
 
 

@@ -20,7 +20,9 @@ class ProbeWriter:
         self._routine_sets: set[bool] = set()
         target = cache.target
         # A 64-bit counter is one `inc`, which leaves the carry alone.
-        self._counter_flags = OTHER_FLAGS if target.word_size == 8 and target.slot_array_field is None else FLAGS
+        self._counter_flags = (
+            OTHER_FLAGS if target.word_size == 8 and target.slot_array_field is None else FLAGS
+        )
 
     def defer(self, write: Callable[[], None]) -> None:
         """Puts rarely run code behind the function."""
@@ -47,7 +49,13 @@ class ProbeWriter:
             self.cache.put(after, register)
 
     def call(
-        self, routine: str, live: int, *, slot: int | None = None, value: int | None = None, red_zone: bool = False
+        self,
+        routine: str,
+        live: int,
+        *,
+        slot: int | None = None,
+        value: int | None = None,
+        red_zone: bool = False,
     ) -> None:
         keep_flags = bool(live & FLAGS)
         self._routine_sets.add(keep_flags)
@@ -62,7 +70,9 @@ class ProbeWriter:
             self.cache.put("unspill", CX)
 
     def _dead_register(self, live: int) -> int | None:
-        return next((number for number in self.cache.target.scratch_registers if not live >> number & 1), None)
+        return next(
+            (number for number in self.cache.target.scratch_registers if not live >> number & 1), None
+        )
 
     def counter_cost(self, live: int) -> int:
         return 4 * bool(live & self._counter_flags) + (self._dead_register(live) is None)

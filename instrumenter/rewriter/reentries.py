@@ -45,7 +45,9 @@ class _Attempt:
 
     def displace(self, call: Instruction) -> None:
         if self.target.shadow_stack and call.kind is not Kind.SYSTEM_CALL:
-            raise UnsafeCodeError("a call would have to move, which the process's hardware shadow stack forbids")
+            raise UnsafeCodeError(
+                "a call would have to move, which the process's hardware shadow stack forbids"
+            )
         del self.calls[call.address]
         self.mark(call.address, call.end, free=True)
 
@@ -78,7 +80,9 @@ class Space:
         self._target = target
 
     def place(self, graph: FlowGraph) -> Placement:
-        calls = {block.last.address: block.last for block in graph.blocks.values() if block.last.kind in CALLS}
+        calls = {
+            block.last.address: block.last for block in graph.blocks.values() if block.last.kind in CALLS
+        }
         attempt = _Attempt(self._free, self._target, calls)
         dead = (*(Range(block.start, block.last.end) for block in graph.blocks.values()), *graph.padding)
         try:

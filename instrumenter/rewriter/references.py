@@ -63,7 +63,10 @@ class BranchIndex:
                         if first <= address < end:
                             address = first if step < 0 else end - 1
                             for jump in decode(image.read(first, end - first), first, image.word_size):
-                                if jump.kind in (Kind.JUMP, Kind.BRANCH) and piece.start < jump.target < piece.end:
+                                if (
+                                    jump.kind in (Kind.JUMP, Kind.BRANCH)
+                                    and piece.start < jump.target < piece.end
+                                ):
                                     found.add(jump.target)
                     address += step
         return found

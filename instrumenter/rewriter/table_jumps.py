@@ -20,7 +20,9 @@ _RED_ZONE = 128
 
 
 class JumpTable:
-    def __init__(self, graph: FlowGraph, probes: ProbeWriter, mover: Mover, red_zone: bool, flags: bool) -> None:
+    def __init__(
+        self, graph: FlowGraph, probes: ProbeWriter, mover: Mover, red_zone: bool, flags: bool
+    ) -> None:
         self._graph, self._probes, self._mover = graph, probes, mover
         self._cache = probes.cache
         self._red_zone, self._flags = red_zone, flags

@@ -14,6 +14,7 @@ static void calibrate(Process *process, word sp) {
     Thread *own = current_thread(process), *thread = new_block(process);
     word fast = shared->clock == CLOCK_TSC ? GATE_OPEN : GATE_DETOUR;
     Record *record;
+    process->has_xsave = has_xsave();
     shared->overflow = new_block(process);
     if (!thread || !(record = record_of(process, thread, sizeof(Thread)))) return;
     find_stack(process, thread, sp);

@@ -10,7 +10,7 @@ static int interrupts_probe(Process *process, Thread *thread, word sp) {
     if (thread->gate <= GATE_DETOUR) return 0;
     find_signal_stack(process, thread);
     if (!is_left_behind(thread, thread->gate, sp)) return 1;
-    recount_active(thread);
+    recount_active(process->shared, thread);
     return 0;
 }
 
@@ -76,6 +76,8 @@ void dispatch(Request *request) {
     if (operation <= OP_LINE) visit_thread(request);
     else if (operation == OP_CALIBRATE) calibrate(process, request->sp);
     else if (operation == OP_RESERVE) reserve_block(process);
+    else if (operation == OP_THREAD_ENDS) note_end(process, request->sp, 1);
+    else if (operation == OP_EXEC) process->shared->saw_exec = 1, note_end(process, request->sp, 0);
     else if (operation == OP_BEFORE_FORK) before_fork(process);
     else if (operation == OP_AFTER_FORK) after_fork(process, request->sp);
     else if (process->shared->abandoned || *process->loader_state) return;

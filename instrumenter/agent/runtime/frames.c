@@ -62,6 +62,7 @@ static Frame *open_frame(Visit *visit, word function, word site, word sp, word r
     frame->entered = visit->tick;
     frame->tail_site = 0;
     frame->line = thread->line;
+    if (visit->process->shared->times_lines) AT(LineSlots, thread, frame->line)->active++;
     switch_line(visit, visit->now, (word)&AT(FunctionSlots, 0, function)->first_line);
     node->active++;
     node->record->active++;
@@ -81,6 +82,8 @@ static void close_frame(Visit *visit, i64 time) {
     node->inclusive += elapsed;
     if (!--node->active) node->total += elapsed;
     if (!--node->record->active) node->record->total += elapsed;
+    if (shared->times_lines && !--AT(LineSlots, thread, frame->line)->active)
+        AT(LineSlots, thread, frame->line)->called += elapsed;
     if (marks & MARK_MERGED) {
         frame[-1].node->context->adjustment -= elapsed;
         node->parent->adjustment += elapsed;
@@ -222,7 +225,7 @@ static void line(Visit *visit, word slot) {
 }
 
 /* A signal handler jumped out of a probe that was half done. */
-static void recount_active(Thread *thread) {
+static void recount_active(Shared *shared, Thread *thread) {
     word index;
     Frame *frame;
     for (index = 1; index < thread->node_count; index++) {
@@ -233,4 +236,8 @@ static void recount_active(Thread *thread) {
         frame->node->active++;
         frame->node->record->active++;
     }
+    if (!shared->times_lines) return;
+    AT(LineSlots, thread, thread->line)->active = 0;
+    for (frame = thread->top; frame > thread->frames; frame--) AT(LineSlots, thread, frame->line)->active = 0;
+    for (frame = thread->top; frame > thread->frames; frame--) AT(LineSlots, thread, frame->line)->active++;
 }

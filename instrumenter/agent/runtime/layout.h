@@ -28,6 +28,8 @@
 #define OP_LIBRARIES_CHANGED 10
 #define OP_CALIBRATE 11
 #define OP_RESERVE 12            /* makes a block for a thread that is already running */
+#define OP_THREAD_ENDS 13
+#define OP_EXEC 14
 
 /* Shared.clock */
 #define CLOCK_TSC 0
@@ -68,6 +70,8 @@
 struct LineSlots {
     i64 ticks;
     u64 intervals;
+    WORD(active);                /* calls in progress from this line */
+    i64 called;                  /* their time, counting recursion once */
 };
 
 struct FunctionSlots {
@@ -162,7 +166,10 @@ struct Thread {
     WORD(seed_count);            /* calls that were running at the attach, as frames that name a function */
     POINTER(Frame, seeds);
     WORD(tenants);
-    u64 started;
+    u64 started;                 /* ticks */
+    u64 ended;                   /* 0 unless the thread said that it ends, or tried an exec */
+    u64 started_cpu;             /* nanoseconds */
+    u64 ended_cpu;
     u64 name[2];
     WORD(spare);
     WORD(spare_end);
@@ -171,7 +178,7 @@ struct Thread {
     WORD(ring_read);
     WORD(node_count);
     u64 chunks[MAX_CHUNKS];
-    u64 no_line[2];              /* a LineSlots for time outside every hooked function */
+    u64 no_line[4];              /* a LineSlots for time outside every hooked function */
 };
 
 /* The start of the arena, which forked children share. */
@@ -185,6 +192,7 @@ struct Shared {
     WORD(thread_count);
     POINTER(Thread, overflow);   /* for threads that no memory is left for */
     WORD(limits);
+    WORD(saw_exec);
     WORD(clock);
     WORD(times_lines);
     WORD(inside_count);          /* 0 unless --inside was given */
@@ -238,6 +246,9 @@ struct Process {
     WORD(main_stack_low);
     WORD(main_stack_high);
     POINTER(u32, loader_state);  /* non-zero while the loader's list is changing */
+    WORD(set_specific);          /* pthread_setspecific, and a key whose destructor tells of a thread's end */
+    WORD(specific_key);
+    WORD(has_xsave);
     WORD(bare_loop);
     WORD(call_loop);
     WORD(line_loop);

@@ -75,6 +75,15 @@ static u64 read_system_clock(Process *process, int cpu_time) {
     return nanoseconds(time[0]) + time[1];
 }
 
+static u64 read_cpu_nanoseconds(Process *process) { return read_system_clock(process, 1); }
+
+static void watch_for_end(Process *process) {
+    VectorState state;
+    save_vectors(process, &state);
+    ((int (*)(u32, void *))process->set_specific)(process->specific_key, process);
+    restore_vectors(process, &state);
+}
+
 /* A thread's descriptor lies at the top of its stack and records where that stack is. The field's offset
    differs between C libraries, so it is known by its value. */
 static void find_stack(Process *process, Thread *thread, word sp) {

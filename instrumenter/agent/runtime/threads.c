@@ -50,7 +50,7 @@ static Thread *take_over_block(Process *process) {
         if (!replace(&thread->tid, tid, 0)) continue;
         commit(process, 0, shared->used);
         begin_visit(&visit, process, thread, 0);
-        recount_active(thread);
+        recount_active(shared, thread);
         close_above(&visit, thread->frames, thread->last);
         return thread;
     }
@@ -119,10 +119,34 @@ static void settle(Process *process, Thread *thread, word sp) {
     read_thread_name(process, thread);
     begin_visit(&visit, process, thread, sp);
     open_seeds(&visit);
-    if (!thread->started) thread->started = visit.tick;
+    if (!thread->started) {
+        thread->started = visit.tick;
+        thread->started_cpu = read_cpu_nanoseconds(process);
+    }
+    thread->ended = 0;
+    watch_for_end(process);
     thread->pid = process_id(process);
     thread->tid = thread_id(process);
     publish(process, thread);
+}
+
+/* The thread ends, or with `for_good` unset, may be about to be replaced by an exec. */
+static void note_end(Process *process, word sp, int for_good) {
+    Thread *thread = current_thread(process);
+    Visit visit;
+    if (thread && thread->is_decoy) thread = thread->twin;
+    if (!thread || thread->tid != thread_id(process)) return; /* the child of a vfork borrows its parent's block */
+    begin_visit(&visit, process, thread, sp);
+    read_thread_name(process, thread);
+    thread->ended_cpu = read_cpu_nanoseconds(process);
+    thread->ended = visit.tick;
+    if (for_good && thread->gate <= GATE_DETOUR) {
+        word gate = thread->gate;
+        thread->gate = (word)&visit;
+        close_above(&visit, thread->frames, visit.now);
+        publish(process, thread);
+        thread->gate = gate;
+    }
 }
 
 static Thread *claim(Process *process, word sp) {

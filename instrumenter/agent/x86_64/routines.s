@@ -122,6 +122,7 @@ enter_opens_frame:
 .if ${lines}
     charge_line
     mov [rdi + ${Frame.line}], rbx
+    inc qword ptr [rsi + rbx + ${LineSlots.active}]
     add ecx, ${FunctionSlots.first_line}
     mov [rsi + ${Thread.line}], rcx
 .endif
@@ -211,6 +212,14 @@ exit_within_node:
     jnz exit_within_function
     add [rdx + ${Record.total}], rax
 exit_within_function:
+.if ${lines}
+    mov rbx, [rdi + ${Frame.line}]
+    mov [rsi + ${Thread.line}], rbx
+    dec qword ptr [rsi + rbx + ${LineSlots.active}]
+    jnz exit_within_line
+    add [rsi + rbx + ${LineSlots.called}], rax
+exit_within_line:
+.endif
     mov rax, rcx
     or rcx, 0x8
     bsr rcx, rcx
@@ -218,10 +227,6 @@ exit_within_function:
     shr rax, cl
     lea rax, [rax + rcx * 8]
     inc qword ptr [rdx + rax * 8 + ${Record.histogram}]
-.if ${lines}
-    mov rax, [rdi + ${Frame.line}]
-    mov [rsi + ${Thread.line}], rax
-.endif
     mov rcx, [rdi + ${Frame.sp}]
     sub rdi, ${Frame}
     mov [rsi + ${Thread.top}], rdi

@@ -1,0 +1,132 @@
+"""A Linux program as our own child, so that it keeps the terminal and we get its exit status."""
+
+import ctypes
+import os
+import signal
+import subprocess
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, suppress
+from pathlib import Path
+
+from instrumenter.errors import InstrumenterError, ProgramNotRunnableError
+from instrumenter.hosts.linux import ptrace
+from instrumenter.hosts.linux.injection import Installation
+from instrumenter.hosts.linux.parking import PR_SET_PDEATHSIG, Parking, run_to_first_hooked_code
+from instrumenter.hosts.linux.process import LinuxProcess
+from instrumenter.hosts.linux.watching import EndWatch, thread_state
+from instrumenter.hosts.model import Call, Ending, Injection, LoadedImage, Process, Program, ThreadState
+from instrumenter.rewriter.target import Probing
+from instrumenter.symbols.model import Image
+
+_STOPPED_FROM_OUTSIDE = (signal.SIGHUP, signal.SIGINT, signal.SIGPIPE, signal.SIGTERM)
+_prctl = ctypes.CDLL(None).prctl
+
+
+def users_environment() -> dict[bytes, bytes]:
+    """Python sets LC_CTYPE for itself under the C locale, and that would change the program's behaviour."""
+    environment = dict(os.environb)
+    if environment.get(b"LC_CTYPE") in (b"C.UTF-8", b"C.utf8", b"UTF-8"):
+        del environment[b"LC_CTYPE"]
+        entries = (entry.partition(b"=") for entry in Path("/proc/self/environ").read_bytes().split(b"\0"))
+        environment.update((name, value) for name, _, value in entries if name == b"LC_CTYPE")
+    return environment
+
+
+def _prepare_child() -> None:
+    _prctl(PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)  # a held program would otherwise wait for ever
+    ptrace.trace_me()
+
+
+def _start(path: Path, argv: Sequence[str], directory: Path) -> subprocess.Popen[bytes]:
+    try:
+        return subprocess.Popen(
+            argv,
+            executable=path,
+            cwd=directory,
+            env=users_environment(),
+            close_fds=False,
+            preexec_fn=_prepare_child,
+        )
+    except subprocess.SubprocessError as error:
+        raise InstrumenterError(
+            "the system does not let the profiler trace its own child. Check that "
+            "kernel.yama.ptrace_scope is 0 or 1, that no debugger follows the profiler's children, "
+            "and that a container allows ptrace (--cap-add=SYS_PTRACE)."
+        ) from error
+    except OSError as error:
+        remedy = (
+            f"Try: chmod +x {path}"
+            if isinstance(error, PermissionError)
+            else "Check that its loader is installed."
+        )
+        raise ProgramNotRunnableError(f"cannot run {path}: {error.strerror}. {remedy}") from error
+
+
+class LaunchedProgram(Program):
+    def __init__(
+        self,
+        image: Image,
+        argv: Sequence[str],
+        directory: Path,
+        is_hooked: Callable[[LoadedImage], bool] | None,
+    ) -> None:
+        self._child = _start(image.path, argv, directory)
+        self.pid = self._child.pid
+        self._installation = Installation(self.pid, image.word_size)
+        self._is_traced, self._is_released = True, False
+        try:
+            ptrace.wait_for_stop(self.pid)
+            self._process = LinuxProcess(self.pid)
+            if is_hooked:
+                run_to_first_hooked_code(self._process, image.word_size, is_hooked)
+            self._parking = Parking(self._process, image.word_size)
+            self._end = EndWatch(self.pid)
+        except ProcessLookupError as error:
+            raise ProgramNotRunnableError(
+                f"{image.path} ended with status {self._child.wait()} before its own code ran. "
+                "Check that it starts without the profiler."
+            ) from error
+        except BaseException:
+            self._child.kill()
+            self._child.wait()
+            raise
+
+    def inject(self, probing: Probing) -> AbstractContextManager[Injection]:
+        self._parking.stop_tracing()
+        self._is_traced = False
+        return self._installation.inject(probing)
+
+    def release(self, patch: Callable[[Process], None]) -> None:
+        if not self._is_traced:
+            ptrace.stop(self.pid)
+        with self._parking.leaving():
+            patch(self._process)
+            self._installation.add_detours(self._process)
+        self._is_released = True
+
+    def lent_process(self, pid: int, call: Call) -> AbstractContextManager[Process]:
+        return self._installation.lent_process(pid, call)
+
+    def thread_state(self, pid: int, tid: int) -> ThreadState | None:
+        return thread_state(pid, tid)
+
+    def wait(self, timeout: float) -> Ending | None:
+        if (instant := self._end.wait(timeout)) is None:
+            return None
+        result = os.waitid(os.P_PID, self.pid, os.WEXITED | os.WNOWAIT)
+        assert result is not None
+        if result.si_code == os.CLD_EXITED:
+            return Ending(instant, "complete", result.si_status)
+        from_outside = result.si_status in _STOPPED_FROM_OUTSIDE
+        return Ending(instant, "interrupted" if from_outside else "crashed", 128 + result.si_status)
+
+    def pass_on(self, signal_number: int) -> None:
+        with suppress(ProcessLookupError):
+            os.kill(self.pid, signal_number)
+
+    def close(self) -> None:
+        self._process.close()
+        if not self._is_released:
+            self._child.kill()
+            self._child.wait()
+        self._child.poll()

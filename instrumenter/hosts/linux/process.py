@@ -1,0 +1,130 @@
+"""A Linux process's modules and memory."""
+
+import mmap
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from instrumenter.errors import InstrumenterError
+from instrumenter.hosts.linux import procfs
+from instrumenter.hosts.model import Call, LoadedImage, Process
+from instrumenter.symbols.model import Range
+
+_REACH = 2**31 - 2**20
+_LOWEST_ADDRESS = 0x10000
+_FIXED_NOREPLACE = 0x100000
+_DELETED = " (deleted)"
+_FRIDA = "/memfd:frida"
+_ATTEMPTS = 20
+
+
+@dataclass(frozen=True)
+class Libc:
+    """The C library of a process that lends us a thread."""
+
+    word_size: int
+    addresses: Mapping[str, int]
+    call: Call
+
+    def __call__(self, name: str, *arguments: int) -> int:
+        return self.call(self.addresses[name], *arguments) % 2 ** (8 * self.word_size)
+
+    def integer(self, name: str, *arguments: int) -> int:
+        return (self(name, *arguments) + 2**31) % 2**32 - 2**31
+
+    def map(self, address: int, size: int, protection: int, flags: int, descriptor: int = -1) -> int | None:
+        result = self("mmap", address, size, protection, flags, descriptor, 0)
+        return None if result == 2 ** (8 * self.word_size) - 1 else result
+
+
+class LinuxProcess(Process):
+    def __init__(self, pid: int, libc: Libc | None = None) -> None:
+        self.pid = pid
+        self._memory = procfs.Memory(pid)
+        self._libc = libc
+
+    def close(self) -> None:
+        self._memory.close()
+
+    def read(self, address: int, size: int) -> bytes:
+        return self._memory.read(address, size)
+
+    def write(self, address: int, data: bytes) -> None:
+        self._memory.write(address, data)
+
+    def images(self) -> list[LoadedImage]:
+        """The files that are mapped from their start, with code."""
+        runs: list[list[procfs.Mapping]] = []
+        for mapping in procfs.mappings(self.pid):
+            if not mapping.inode or not mapping.permissions.endswith("p") or mapping.path.startswith(_FRIDA):
+                continue
+            # Small files from lld map their first page once for each segment.
+            follows = runs and runs[-1][0].inode == mapping.inode and runs[-1][0].path == mapping.path
+            if follows and (mapping.offset or not runs[-1][-1].offset) and self._belongs(runs[-1], mapping):
+                runs[-1].append(mapping)
+            elif mapping.offset == 0:
+                runs.append([mapping])
+        return [
+            LoadedImage(
+                Path(run[0].path.removesuffix(_DELETED)), self._readable(run[0]), run[0].start, run[-1].end
+            )
+            for run in runs
+            if any("x" in mapping.permissions for mapping in run)
+        ]
+
+    @staticmethod
+    def _belongs(run: list[procfs.Mapping], mapping: procfs.Mapping) -> bool:
+        """A program may also have mapped the whole file as data, just below the loader's copy."""
+        first = run[0]
+        return bool(mapping.offset) or len(run) > 1 or first.end - first.start <= mmap.PAGESIZE
+
+    def _readable(self, mapping: procfs.Mapping) -> Path:
+        for path in (
+            Path(mapping.path),
+            Path(f"/proc/{self.pid}/root{mapping.path}"),
+            Path(f"/proc/{self.pid}/exe"),
+        ):
+            if os.path.exists(path) and path.stat().st_ino == mapping.inode:
+                return path
+        mapped = Path(f"/proc/{self.pid}/map_files/{mapping.start:x}-{mapping.end:x}")
+        # Some file systems show another inode number here than `stat` does.
+        return mapped if os.access(mapped, os.R_OK) else Path(mapping.path)
+
+    @property
+    def libc(self) -> Libc:
+        assert self._libc, "the process lends no thread"
+        return self._libc
+
+    def allocate_code(self, size: int, near: Range | None = None) -> int:
+        return self._allocate(
+            size, mmap.PROT_READ | mmap.PROT_EXEC, near if self.libc.word_size == 8 else None
+        )
+
+    def allocate_data(self, size: int) -> int:
+        return self._allocate(size, mmap.PROT_READ | mmap.PROT_WRITE, None)
+
+    def free(self, address: int, size: int) -> None:
+        self.libc("munmap", address, size)
+
+    def _allocate(self, size: int, protection: int, near: Range | None) -> int:
+        size += -size % mmap.PAGESIZE
+        flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | (_FIXED_NOREPLACE if near else 0)
+        for _ in range(_ATTEMPTS):  # another thread may take the gap first
+            wish = self._gap_near(size, near) if near else 0
+            if wish is not None and (address := self.libc.map(wish, size, protection, flags)):
+                return address
+        raise InstrumenterError(
+            f"the program has no room for {size >> 10:,} KB of rewritten code, or may not map any. "
+            "Select fewer functions, or use --sample."
+        )
+
+    def _gap_near(self, size: int, near: Range) -> int | None:
+        """The top of a gap, which leaves a heap below it room to grow; never the one under the stack."""
+        places, low = [], _LOWEST_ADDRESS
+        for mapping in procfs.mappings(self.pid):
+            start = (min(mapping.start, near.start + _REACH) - size) & -mmap.PAGESIZE
+            if start >= max(low, near.end - _REACH) and mapping.path != "[stack]":
+                places.append(start)
+            low = mapping.end
+        return min(places, key=lambda start: (start > near.start, abs(start - near.start)), default=None)

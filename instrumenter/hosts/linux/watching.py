@@ -1,0 +1,39 @@
+"""Watches a process and its threads from outside."""
+
+import os
+import select
+import threading
+import time
+from pathlib import Path
+
+from instrumenter.hosts.model import ThreadState
+
+
+def thread_state(pid: int, tid: int) -> ThreadState | None:
+    folder = Path(f"/proc/{pid}/task/{tid}")
+    try:
+        head, _, tail = (folder / "stat").read_bytes().rpartition(b") ")
+        cpu_ns = int((folder / "schedstat").read_bytes().split()[0])
+    except OSError:
+        return None
+    return ThreadState(head.partition(b"(")[2].decode(errors="replace"), cpu_ns, tail[:1] not in b"ZX")
+
+
+class EndWatch:
+    """Notes the instant at which a process ends, however busy the recorder is then. It reaps nothing."""
+
+    def __init__(self, pid: int) -> None:
+        self._ended = threading.Event()
+        self._instant = 0
+        threading.Thread(target=self._watch, args=(os.pidfd_open(pid),), daemon=True).start()
+
+    def _watch(self, descriptor: int) -> None:
+        poll = select.poll()
+        poll.register(descriptor, select.POLLIN)
+        poll.poll()
+        self._instant = time.perf_counter_ns()
+        self._ended.set()
+        os.close(descriptor)
+
+    def wait(self, timeout: float) -> int | None:
+        return self._instant if self._ended.wait(timeout) else None

@@ -1,0 +1,125 @@
+"""What the recorder needs of a system. Instants are readings of `time.perf_counter_ns`."""
+
+import mmap
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, NamedTuple, Protocol
+
+from instrumenter.rewriter.plan import Bases
+from instrumenter.rewriter.target import Probing, Target
+from instrumenter.symbols.model import Range
+
+
+class Call(Protocol):
+    """Calls a function inside the program, with words for arguments and result."""
+
+    def __call__(self, address: int, *arguments: int) -> int: ...
+
+
+class LoadedImage(NamedTuple):
+    path: Path  # as the program knows it
+    readable: Path  # where we can open it
+    start: int
+    end: int
+
+
+class ThreadState(NamedTuple):
+    name: str | None
+    cpu_ns: int | None
+    running: bool
+
+
+class Ending(NamedTuple):
+    instant: int
+    status: Literal["complete", "crashed", "interrupted", "detached"]
+    exit_code: int | None  # as the profiler passes it on
+
+
+class Process(ABC):
+    """A process of the run. It can allocate only while it lends us a thread."""
+
+    pid: int
+
+    @abstractmethod
+    def images(self) -> list[LoadedImage]: ...
+
+    @abstractmethod
+    def read(self, address: int, size: int) -> bytes: ...
+
+    @abstractmethod
+    def write(self, address: int, data: bytes) -> None:
+        """Ignores page protection."""
+
+    @abstractmethod
+    def allocate_code(self, size: int, near: Range | None = None) -> int:
+        """Executable memory, all of it within reach of a 32-bit displacement from all of `near`."""
+
+    @abstractmethod
+    def allocate_data(self, size: int) -> int: ...
+
+    @abstractmethod
+    def free(self, address: int, size: int) -> None: ...
+
+
+@dataclass(frozen=True)
+class Agent:
+    """The agent, as installed. Forked children inherit it at the same addresses."""
+
+    target: Target
+    arena: mmap.mmap
+    arena_address: int
+    process_address: int
+    dispatch_address: int
+    thread_slot: int
+    services: dict[str, int]
+
+    def bases(self, module: int, cache: int, slot: int) -> Bases:
+        return Bases(
+            module, cache, self.process_address, self.dispatch_address, self.thread_slot, slot, module - cache
+        )
+
+
+@dataclass(frozen=True)
+class Injection:
+    """The program while Frida is inside it."""
+
+    agent: Agent
+    process: Process
+    call: Call
+
+
+class Program(ABC):
+    """A program that we started and hold before its own code, or one that we attached to."""
+
+    pid: int
+
+    @abstractmethod
+    def inject(self, probing: Probing) -> AbstractContextManager[Injection]:
+        """Installs the agent. No probe is in place yet."""
+
+    @abstractmethod
+    def release(self, patch: Callable[[Process], None]) -> None:
+        """Has the code patched while no thread runs, then lets the program go."""
+
+    @abstractmethod
+    def lent_process(self, pid: int, call: Call) -> AbstractContextManager[Process]:
+        """A process whose thread waits at the agent's mailbox."""
+
+    @abstractmethod
+    def thread_state(self, pid: int, tid: int) -> ThreadState | None:
+        """None once the thread is gone."""
+
+    @abstractmethod
+    def wait(self, timeout: float) -> Ending | None:
+        """The threads can still be asked about afterwards, until `close`."""
+
+    @abstractmethod
+    def pass_on(self, signal_number: int) -> None:
+        """Gives the program a signal that was sent to the profiler."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Kills a program that was never released."""

@@ -1,0 +1,38 @@
+"""Finds the program that a command names, and the host that can run it."""
+
+import os
+import shutil
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from instrumenter.errors import InstrumenterError, ProgramNotFoundError, ProgramNotRunnableError
+from instrumenter.hosts.model import LoadedImage, Program
+from instrumenter.symbols.model import Image
+
+
+def find_program(name: str, directory: Path) -> Path:
+    """As a shell would, and failing that in the current folder."""
+    local = directory / name
+    if not os.path.dirname(name) and (found := shutil.which(name)):
+        return Path(os.path.abspath(directory / found))
+    for path in (local, Path(f"{local}.exe")):
+        if path.is_dir():
+            raise ProgramNotRunnableError(f"{name} is a folder. Name the executable in it.")
+        if path.exists():
+            return Path(os.path.abspath(path))
+    where = "" if os.path.dirname(name) else " on PATH or in the current folder"
+    raise ProgramNotFoundError(
+        f"there is no program {name}{where}. Check its path, and that it has been built."
+    )
+
+
+def launch(
+    image: Image, argv: Sequence[str], directory: Path, is_hooked: Callable[[LoadedImage], bool] | None
+) -> Program:
+    """Starts the program and holds it before any hooked code runs, or with None before any code at all."""
+    if sys.platform == "linux" and image.system == "linux":
+        from instrumenter.hosts.linux.launched import LaunchedProgram
+
+        return LaunchedProgram(image, argv, directory, is_hooked)
+    raise InstrumenterError(f"{image.path} is a {image.system} program, which cannot be run here.")

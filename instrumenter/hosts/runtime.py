@@ -1,0 +1,43 @@
+"""Puts the agent's code into mappings of our own, which stay when Frida leaves."""
+
+import mmap
+
+from instrumenter.agent.layout import PROCESS, SHARED
+from instrumenter.agent.source import runtime_source
+from instrumenter.hosts.frida_link import FridaLink
+from instrumenter.hosts.model import Agent, Process
+from instrumenter.rewriter.cached import services_plan
+from instrumenter.rewriter.target import Probing, Target
+
+# The part of the arena that the host makes accessible; the agent opens the rest as it needs it.
+ARENA_HEADER_BYTES = SHARED.size + -SHARED.size % mmap.PAGESIZE
+_LOOPS = ("bare_loop", "call_loop", "line_loop")
+
+
+def install_runtime(
+    link: FridaLink,
+    process: Process,
+    target: Target,
+    probing: Probing,
+    arena: mmap.mmap,
+    arena_address: int,
+    thread_slot: int,
+) -> Agent:
+    entry, compiled = link.compile(runtime_source(target.system, target.word_size))
+    plan = services_plan(target, probing)
+    code = process.allocate_code(len(plan.code) + len(compiled))
+    services = {name: code + offset for name, offset in plan.labels.items()}
+    dispatch = code + len(plan.code) + entry
+    agent = Agent(
+        target, arena, arena_address, process.allocate_data(PROCESS.size), dispatch, thread_slot, services
+    )
+    process.write(code, bytes(plan.linked_code(agent.bases(0, code, 0))) + compiled)
+    loops = {name: services[name] for name in _LOOPS}
+    process.write(agent.process_address, PROCESS.pack(shared=arena_address, thread_slot=thread_slot, **loops))
+    arena[: SHARED.size] = SHARED.pack(size=len(arena), used=ARENA_HEADER_BYTES)
+    return agent
+
+
+def set_process_fields(process: Process, agent: Agent, **values: int) -> None:
+    for field, value in values.items():
+        process.write(agent.process_address + PROCESS.offset(field), value.to_bytes(8, "little"))

@@ -1,0 +1,59 @@
+"""Moves raw events from the threads' rings into the profile."""
+
+import numpy as np
+
+from instrumenter.agent.layout import CONSTANTS, EVENT, FIELD_BYTES
+from instrumenter.durations import parse_duration_ns
+from instrumenter.recorder.arena import Arena, Fields
+from instrumenter.recorder.grouping import columns
+from instrumenter.recorder.hooks import Hooks
+from instrumenter.recorder.ticks import Ticks
+from instrumenter.store.writer import ProfileWriter
+
+FIRST_EVENTS = 100_000
+MOST_EVENTS = 1_000_000
+NEVER = 2**62
+_LONG_CALL_NS = 1_000_000
+_RING = CONSTANTS["RING_EVENTS"]
+_COUNTER_RANGE = 2**32  # that of a 32-bit program's word
+
+
+def ask_for_events(shared: Fields, choice: str | None, ticks: Ticks) -> None:
+    """`choice` is the value of --events."""
+    if choice == "none":
+        return
+    first = FIRST_EVENTS if choice is None else 0
+    threshold_ns = _LONG_CALL_NS if choice is None else parse_duration_ns(choice) or 0
+    shared["all_events"] = choice == "all"
+    shared["event_budget"] = first
+    shared["long_event_budget"] = (MOST_EVENTS - first) // 2 - 1
+    shared["long_event_ticks"] = (
+        NEVER if choice == "all" else min(NEVER, threshold_ns * ticks.duration_hz // 10**9)
+    )
+
+
+class EventDrain:
+    def __init__(self, arena: Arena, hooks: Hooks, ticks: Ticks, writer: ProfileWriter) -> None:
+        self._arena, self._hooks, self._ticks, self._writer = arena, hooks, ticks, writer
+        self.calls = self.lines = 0
+
+    def drain(self, block: Fields, thread_id: int) -> int:
+        """Returns how many it took."""
+        written, read = block["ring_written"], block["ring_read"]
+        if not (count := (written - read) % _COUNTER_RANGE):
+            return 0
+        ring = self._arena.table(block["ring"], EVENT, _RING)
+        events = ring[(read + np.arange(count)) % _RING]
+        block["ring_read"] = written
+        what, entered = events[:, EVENT["what"]], events[:, EVENT["entered"]]
+        ids, depths = self._hooks.id_of_slot[(what & 0xFFFFFFFF) // FIELD_BYTES], what >> 32 & 0xFFFFFFFF
+        is_line = depths == CONSTANTS["LINE_EVENT"]
+        durations = self._ticks.nanoseconds(events[:, EVENT["duration"]])
+        calls = columns(
+            thread_id, ids, depths, entered, np.maximum(entered, events[:, EVENT["left"]]), durations
+        )
+        self._writer.append("call_event", calls[~is_line])
+        self._writer.append("line_event", columns(thread_id, ids, entered)[is_line])
+        self.lines += int(is_line.sum())
+        self.calls += int(count - is_line.sum())
+        return count

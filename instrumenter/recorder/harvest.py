@@ -1,0 +1,148 @@
+"""Writes the threads' totals into the profile, again and again while the program runs."""
+
+from itertools import count
+
+import numpy as np
+
+from instrumenter.agent.layout import CONSTANTS, FIELD_BYTES, NODE, THREAD
+from instrumenter.recorder.arena import Arena, Fields
+from instrumenter.recorder.calibration import ProbeCosts
+from instrumenter.recorder.call_sites import CallSites
+from instrumenter.recorder.call_tree import CallTree
+from instrumenter.recorder.events import EventDrain
+from instrumenter.recorder.grouping import columns
+from instrumenter.recorder.hooks import Hooks
+from instrumenter.recorder.snapshot import Snapshot, copy_nodes, take_snapshot
+from instrumenter.recorder.threads import Thread, Threads
+from instrumenter.recorder.ticks import Ticks
+from instrumenter.recorder.totals import CALLS, SELF, TOTAL, FunctionTotals, ThreadTotals
+from instrumenter.rewriter.plan import Numbers
+from instrumenter.store.writer import ProfileWriter
+
+_ALL_THREADS = 0
+
+
+class Harvest:
+    def __init__(
+        self,
+        arena: Arena,
+        hooks: Hooks,
+        threads: Threads,
+        sites: CallSites,
+        ticks: Ticks,
+        costs: ProbeCosts,
+        writer: ProfileWriter,
+        clock: str,
+    ) -> None:
+        self._arena, self._hooks, self._threads, self._sites = arena, hooks, threads, sites
+        self._ticks, self._costs, self._writer, self._clock = ticks, costs, writer, clock
+        self._is_timed = clock not in ("none", "sampled")
+        self._drain = EventDrain(arena, hooks, ticks, writer)
+        self._node_ids = count(1)
+        self._trees: dict[int, CallTree] = {}
+        self._open: dict[int, FunctionTotals] = {}
+        self._finished = FunctionTotals.merge()
+        self._open_events: dict[int, int] = {}
+        self._line_probes: dict[int, int] = {}
+        self._overflow: Thread | None = None
+        self._calls = 0
+
+    def drain_events(self) -> int:
+        self._threads.discover()
+        return sum(self._drain.drain(thread.block, thread.id) for thread in self._threads.open)
+
+    def write(self, tick: int, *, is_last: bool = False) -> None:
+        self._hooks.store(self._writer)
+        self._threads.observe(tick, is_last=is_last)
+        for thread in self._threads.open:
+            self._drain.drain(thread.block, thread.id)
+            self._threads.store(self._writer, thread)
+            self._write_thread(thread, self._totals(thread))
+        self._write_overflow()
+        done = list(self._threads.finished())
+        self._finished = FunctionTotals.merge(self._finished, *(self._open.pop(thread.id) for thread in done))
+        for thread in done:
+            self._trees.pop(thread.id, None)
+            self._writer.forget(thread.id)
+        overall = FunctionTotals.merge(self._finished, *self._open.values())
+        self._calls = int(overall.figures[:, CALLS].sum())
+        self._put_functions(_ALL_THREADS, overall)
+        if self._is_timed:
+            self._writer.put("duration_bucket", _ALL_THREADS, overall.durations.bucket_rows(self._ticks))
+
+    def events_dropped(self, *, lines_too: bool) -> int:
+        calls = max(0, self._calls - self._drain.calls - sum(self._open_events.values()))
+        return 2 * calls + lines_too * max(0, sum(self._line_probes.values()) - self._drain.lines)
+
+    def _totals(self, thread: Thread) -> tuple[Snapshot, ThreadTotals]:
+        reading = (thread.cpu_ns or 0) if self._clock == "cpu" else thread.seen
+        snapshot = take_snapshot(self._arena, thread.block, self._hooks, reading)
+        return snapshot, ThreadTotals(snapshot, self._hooks, self._ticks, self._costs)
+
+    def _write_overflow(self) -> None:
+        """Calls that had no block of their own to be counted in."""
+        thread = self._overflow or Thread(0, Fields(self._arena, THREAD, self._arena.shared["overflow"]))
+        taken = self._totals(thread)
+        if taken[1].functions.figures.any():
+            self._overflow = self._overflow or self._threads.new_thread(thread.block)
+            self._writer.put_thread(
+                self._overflow.id, None, None, "[calls counted without a thread]", None, None
+            )
+            self._write_thread(self._overflow, taken)
+
+    def _put_functions(self, thread_id: int, totals: FunctionTotals) -> None:
+        self._writer.put(
+            "function_total", thread_id, totals.rows(thread_id, self._ticks if self._is_timed else None)
+        )
+
+    def _write_thread(self, thread: Thread, taken: tuple[Snapshot, ThreadTotals]) -> None:
+        snapshot, totals = taken
+        self._open[thread.id] = totals.functions
+        self._put_functions(thread.id, totals.functions)
+        if self._hooks.probing.lines:
+            self._writer.put("line_total", thread.id, totals.line_rows(thread.id, timed=self._is_timed))
+        if self._is_timed:
+            self._write_calls(thread, snapshot, totals)
+
+    def place_call_sites(self) -> None:
+        self._threads.discover()
+        for thread in self._threads.open if self._is_timed else ():
+            if thread.id not in self._trees or len(self._trees[thread.id]) < thread.block["node_count"]:
+                self._grown_tree(thread, copy_nodes(self._arena, thread.block))
+
+    def _grown_tree(self, thread: Thread, nodes: Numbers) -> CallTree:
+        catalog, pid = self._writer.catalog, thread.block["pid"]
+        if thread.id not in self._trees:
+            self._trees[thread.id] = CallTree(
+                thread.id, self._node_ids, lambda: catalog.named_function_id("[merged paths]", measured=False)
+            )
+        function_ids = self._hooks.id_of_slot[nodes[:, NODE["function"]] // FIELD_BYTES]
+        self._trees[thread.id].place_new_nodes(
+            nodes, function_ids, lambda site: self._sites.site_id(catalog, pid, site)
+        )
+        return self._trees[thread.id]
+
+    def _write_calls(self, thread: Thread, snapshot: Snapshot, totals: ThreadTotals) -> None:
+        writer, nodes, figures = self._writer, snapshot.nodes, totals.functions.figures
+        tree = self._grown_tree(thread, nodes)
+        writer.put("tree_node", thread.id, tree.tree_rows(nodes, totals.node_self_ticks, figures[:, SELF]))
+        node_totals = self._ticks.nanoseconds(nodes[:, NODE["total"]])
+        writer.put("call_total", thread.id, tree.call_rows(nodes, node_totals, figures[:, TOTAL]))
+        slowest = totals.slowest_calls()
+        slowest[:, 2] = tree.node_ids(slowest[:, 2])
+        writer.put("slow_call", thread.id, columns(thread.id, *slowest.T))
+        writer.mark_cut_at_tail_call(totals.cut_function_ids())
+
+        running, shared = snapshot.open_calls, self._arena.shared
+        is_long = (running.elapsed >= shared["long_event_ticks"]) & (
+            running.marks & CONSTANTS["MARK_UNCOUNTED"] == 0
+        )
+        depths = np.flatnonzero(is_long | (running.marks & CONSTANTS["MARK_EVENT"] != 0))
+        ids, durations = totals.node_function_ids[running.nodes], self._ticks.nanoseconds(running.elapsed)
+        writer.put(
+            "open_call",
+            thread.id,
+            columns(thread.id, depths, ids[depths], running.entered[depths], durations[depths]),
+        )
+        self._open_events[thread.id] = len(depths)
+        self._line_probes[thread.id] = totals.line_probe_count()

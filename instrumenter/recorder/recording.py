@@ -1,0 +1,74 @@
+"""One run of a program, from its name to its profile."""
+
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from pathlib import Path
+
+from instrumenter.errors import InstrumenterError
+from instrumenter.hosts.programs import find_program, launch
+from instrumenter.options import Options
+from instrumenter.recorder.collecting import Collecting, wait_for_end
+from instrumenter.recorder.collectors import collector_for
+from instrumenter.recorder.modules import Modules
+from instrumenter.recorder.signals import noting_signals
+from instrumenter.recorder.ticks import Ticks
+from instrumenter.store.output import ProfileFile
+from instrumenter.symbols.loading import check_profilable, open_image
+
+
+def record(
+    argv: Sequence[str],
+    options: Options,
+    output: Path,
+    *,
+    directory: Path | None = None,
+    say: Callable[[str], None],
+) -> int:
+    """Returns the program's exit status. The earlier profile stays unless the program really starts."""
+    directory = directory or Path.cwd()
+    ticks = Ticks(options.clock)
+    image = open_image(find_program(argv[0], directory))
+    profile = ProfileFile(output)
+    if not options.sample:
+        check_profilable(image)
+    modules = Modules(options, image)
+    if not options.sample:
+        modules.offer_libraries()
+        if modules.is_empty:
+            if not modules.may_load_more:
+                raise InstrumenterError(modules.selector.explain_empty())
+            say(
+                f"{modules.selector.explain_empty()}\nRunning all the same, since it may load a library that matches."
+            )
+    with closing(launch(image, argv, directory, None if options.sample else modules.is_hooked)) as program:
+        collector = collector_for(program, modules, options, ticks, say)
+        ticks.calibrate()
+        with noting_signals() as signals:
+            writer = profile.create(
+                argv, directory, options, system=image.system, attached=False, **_measures(options)
+            )
+            with closing(writer):
+                collecting = Collecting(program, collector, writer, ticks)
+                collecting.begin()
+                try:
+                    collecting.run(signals, options.duration)
+                    if not options.sample:
+                        modules.report(writer.notice)
+                    writer.commit()
+                finally:  # whatever becomes of the profile, the program runs to its end
+                    ending = wait_for_end(program, signals)
+                writer.update(exit_code=ending.exit_code)
+    if not options.sample and modules.is_empty:
+        raise InstrumenterError(modules.selector.explain_empty())
+    return ending.exit_code or 0
+
+
+def _measures(options: Options):  # type: ignore[no-untyped-def]
+    clock = "sample" if options.sample else options.clock
+    return {
+        "clock": clock,
+        "has_counts": clock != "sample",
+        "has_times": clock != "none",
+        "has_waits": clock in ("sample", "sampled"),
+        "has_probe_cost": clock in ("tsc", "cpu", "monotonic"),
+    }

@@ -1,0 +1,97 @@
+"""Keeps track of the threads behind the agent's blocks: who they are, and when they ended."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from instrumenter.agent.layout import CONSTANTS
+from instrumenter.hosts.model import Program
+from instrumenter.recorder.arena import Arena, Fields
+from instrumenter.recorder.ticks import Ticks
+from instrumenter.store.writer import ProfileWriter
+
+
+@dataclass
+class Thread:
+    id: int
+    block: Fields
+    name: str | None = None
+    cpu_ns: int | None = None  # since the thread began, as last seen
+    seen: int = 0  # the last tick at which it is known to have run
+    is_running: bool = True
+
+    @property
+    def is_reused(self) -> bool:
+        """Whether later threads may take over its block."""
+        return self.block["number"] >= CONSTANTS["SEPARATE_THREADS"]
+
+
+class Threads:
+    def __init__(self, arena: Arena, program: Program, ticks: Ticks) -> None:
+        self._arena, self._program, self._ticks = arena, program, ticks
+        self._newest = 0
+        self._reserved: list[Fields] = []
+        self._count = 0
+        self.open: list[Thread] = []  # those whose figures may still change
+        self._start_tick = self._start_cpu_ns = 0
+
+    def start(self, tick: int) -> None:
+        state = self._program.thread_state(self._program.pid, self._program.pid)
+        self._start_tick, self._start_cpu_ns = tick, (state and state.cpu_ns) or 0
+
+    def new_thread(self, block: Fields) -> Thread:
+        self._count += 1
+        return Thread(self._count, block)
+
+    def discover(self) -> None:
+        if found := list(self._arena.threads(self._newest)):
+            self._newest = found[0].address
+            self._reserved += reversed(found)
+        for block in [block for block in self._reserved if block["tid"]]:
+            self._reserved.remove(block)
+            self.open.append(self.new_thread(block))
+
+    def observe(self, tick: int, *, is_last: bool) -> None:
+        """At the last look, `tick` is the end of the run, and so of the threads that had lasted until then."""
+        self.discover()
+        for thread in self.open:
+            block = thread.block
+            pid, ended = block["pid"], block["ended"]
+            state = self._program.thread_state(pid, block["tid"])
+            lasted = is_last and pid == self._program.pid and not thread.is_reused
+            thread.is_running = bool(state and state.running)
+            # A thread that has probes running after an exec is one whose exec failed.
+            if ended and ended >= block["last"] + block["skew"]:
+                thread.seen, thread.cpu_ns, thread.name = ended, block["ended_cpu"], None
+            else:
+                thread.seen = tick if thread.is_running or lasted else thread.seen
+                thread.name, thread.cpu_ns = (
+                    (state.name, state.cpu_ns) if state else (thread.name, thread.cpu_ns)
+                )
+            # The process may be on its way out, and the exact moment of that is still to come.
+            thread.is_running |= not is_last and not ended and pid == self._program.pid
+
+    def outlive(self, pid: int) -> bool:
+        """Whether threads of other processes are still running."""
+        return any(thread.is_running and thread.block["pid"] != pid for thread in self.open)
+
+    def finished(self) -> Iterator[Thread]:
+        """Takes out the threads whose figures are final."""
+        done = [thread for thread in self.open if not thread.is_running and not thread.is_reused]
+        self.open = [thread for thread in self.open if thread.is_running or thread.is_reused]
+        return iter(done)
+
+    def store(self, writer: ProfileWriter, thread: Thread) -> None:
+        block = thread.block
+        if block["tenants"] > 1:
+            writer.put_thread(
+                thread.id, None, None, f"[{block['tenants']:,} short-lived threads]", None, None
+            )
+            return
+        is_main = block["tid"] == self._program.pid
+        start, start_cpu_ns = (
+            (self._start_tick, self._start_cpu_ns) if is_main else (block["started"], block["started_cpu"])
+        )
+        name = thread.name or block.array("name", 2).tobytes().partition(b"\0")[0].decode(errors="replace")
+        cpu_ns = None if thread.cpu_ns is None else max(0, thread.cpu_ns - start_cpu_ns)
+        wall_ns = self._ticks.between(start, thread.seen) if thread.seen else None
+        writer.put_thread(thread.id, block["pid"], block["tid"], name or None, wall_ns, cpu_ns)

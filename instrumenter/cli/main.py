@@ -17,6 +17,7 @@ COMMANDS = {
     "run": "instrumenter.cli.run",
     "rerun": "instrumenter.cli.rerun",
     "top": "instrumenter.cli.top",
+    "plan": "instrumenter.cli.plan",
     "report": "instrumenter.cli.report",
     "lines": "instrumenter.cli.lines",
     "tree": "instrumenter.cli.tree",

@@ -11,13 +11,15 @@ _INLINED = "inlined everywhere; its time is in its callers, and --lines shows it
 
 class Skipped(NamedTuple):
     name: str
+    unit: str | None
     file: str | None
+    line: int | None
     reason: str
 
 
 def skipped_functions(selection: ModuleSelection, plan: Plan) -> Iterator[Skipped]:
     for position, reason in plan.skipped:
         function = selection.functions[position]
-        yield Skipped(function.name, function.file, reason)
+        yield Skipped(function.name, function.unit, function.file, function.line, reason)
     for inlined in selection.inlined:
-        yield Skipped(inlined.name, inlined.file, _INLINED)
+        yield Skipped(inlined.name, None, inlined.file, inlined.line, _INLINED)

@@ -104,7 +104,7 @@ class _Explorer:
             while address is not None and address not in self.reached:
                 instruction = self.body.at(address)
                 if instruction is None:
-                    raise UnsafeCodeError(f"its instruction at {address:#x} is unknown to the decoder")
+                    raise UnsafeCodeError("it holds an instruction that the decoder does not know")
                 self.reached[address] = instruction
                 address = self._follow(instruction, pending)
             if address is not None:

@@ -133,4 +133,4 @@ def decode(code: bytes, address: int, word_size: int) -> Iterator[Instruction]:
 
 def refuse_unsupported(instruction: Instruction) -> None:
     if instruction.kind is Kind.UNSUPPORTED:
-        raise UnsafeCodeError(f"its `{instruction.mnemonic}` at {instruction.address:#x} cannot be moved")
+        raise UnsafeCodeError(f"its `{instruction.mnemonic}` instruction cannot be moved")

@@ -105,7 +105,7 @@ class Space:
             end = address + len(prefixes[address]) + SHORT_JUMP
             if not attempt.clear(address, end):
                 is_entry = graph.doors.get(address) is Door.ENTRY
-                place = "its entry" if is_entry else f"{address:#x}, where a call or an exception returns"
+                place = "its entry" if is_entry else "a place where a call or an exception returns"
                 raise UnsafeCodeError(f"there is no room for a jump at {place}")
             attempt.mark(address, end, free=False)
         for address in graph.doors.keys() - prefixes.keys():
@@ -127,7 +127,7 @@ class Space:
             else:
                 island = attempt.make_island(start) if island is None else island
                 if island is None:
-                    raise UnsafeCodeError(f"there is no room for a jump near {address:#x}")
+                    raise UnsafeCodeError("it is too short for a jump, with no spare bytes nearby")
                 attempt.mark(island, island + LONG_JUMP, free=False)
             reentries.append(Reentry(address, prefix, island))
         return reentries

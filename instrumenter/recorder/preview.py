@@ -1,0 +1,54 @@
+"""What a recording would hook and skip, worked out without running anything."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from instrumenter.errors import InstrumenterError
+from instrumenter.hosts.programs import find_program
+from instrumenter.options import Options
+from instrumenter.recorder.modules import Modules
+from instrumenter.recorder.skipping import skipped_functions
+from instrumenter.rewriter.cached import module_plan
+from instrumenter.rewriter.target import Probing, Target
+from instrumenter.symbols.loading import check_profilable, open_image
+
+
+class PlannedFunction(NamedTuple):
+    name: str
+    module: str
+    unit: str | None
+    file: str | None
+    line: int | None
+    hooked: bool
+    reason: str | None  # why it is skipped
+
+
+class Preview(NamedTuple):
+    functions: list[PlannedFunction]
+    notices: list[str]
+
+
+def preview(program: str, options: Options) -> Preview:
+    image = open_image(find_program(program, Path.cwd()))
+    check_profilable(image)
+    modules = Modules(options, image)
+    modules.offer_libraries()
+    if modules.is_empty:
+        raise InstrumenterError(modules.selector.explain_empty())
+    result = Preview([], [])
+    for selection in modules.selections:
+        if not selection.functions and not selection.inlined:
+            continue
+        name = selection.module.name
+        plan = module_plan(selection, Target(image.system, image.word_size), Probing(True, options.lines))
+        for function in (selection.functions[position] for position in plan.hooks[:, 0].tolist()):
+            result.functions.append(
+                PlannedFunction(function.name, name, function.unit, function.file, function.line, True, None)
+            )
+        for each in skipped_functions(selection, plan):
+            result.functions.append(
+                PlannedFunction(each.name, name, each.unit, each.file, each.line, False, each.reason)
+            )
+    result.functions.sort(key=lambda row: (row.module, row.file or "", row.line or 0, row.name))
+    modules.report(result.notices.append)
+    return result

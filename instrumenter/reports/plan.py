@@ -1,0 +1,53 @@
+"""`instrument plan`: totals by unit or file, then the functions."""
+
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import PureWindowsPath
+
+from instrumenter.recorder.preview import PlannedFunction, Preview
+from instrumenter.reports import units
+from instrumenter.reports.page import BLANK, Column, Page, Question, Table, heading, left_out, note
+
+_ROWS = 50
+_Group = tuple[str, str]
+
+
+def _filename(row: PlannedFunction) -> str:
+    return PureWindowsPath(row.file or "").name
+
+
+def _group(row: PlannedFunction) -> _Group:
+    return row.module, row.unit or row.file or ""
+
+
+def _totals(functions: Sequence[PlannedFunction], question: Question) -> Page:
+    hooked = Counter(_group(row) for row in functions if row.hooked)
+    everything = Counter(map(_group, functions))
+    columns: list[Column[_Group]] = [
+        Column("Hooked", lambda group: f"{hooked[group]:,}"),
+        Column("Skipped", lambda group: f"{everything[group] - hooked[group]:,}"),
+        Column("Module", lambda group: group[0], "name", rank=1),
+        Column("Unit" if any(row.unit for row in functions) else "File", lambda group: group[1], "name"),
+    ]
+    shown = question.first(sorted(everything, key=lambda group: -hooked[group]), _ROWS)
+    return [Table(columns, shown), *left_out(len(shown), len(everything), "file"), BLANK]
+
+
+def _listing(title: str, functions: Sequence[PlannedFunction], question: Question) -> Page:
+    columns: list[Column[PlannedFunction]] = [
+        Column("Function", lambda row: row.name, "name"),
+        Column("Source", lambda row: f"{_filename(row)}:{row.line}" if row.line else _filename(row), "name"),
+    ]
+    shown = question.first(functions, _ROWS)
+    rest = left_out(len(shown), len(functions), "function")
+    return [heading(f"{title} ({len(functions):,})"), Table(columns, shown), *rest, BLANK]
+
+
+def page(preview: Preview, question: Question) -> Page:
+    hooked = [row for row in preview.functions if row.hooked]
+    skipped = len(preview.functions) - len(hooked)
+    blocks = _totals(preview.functions, question) + (_listing("Hooked", hooked, question) if hooked else [])
+    for reason in dict.fromkeys(row.reason for row in preview.functions if not row.hooked):
+        blocks += _listing(f"Skipped: {reason}", [row for row in preview.functions if row.reason == reason], question)
+    summary = heading(f"Would hook {units.counted(len(hooked), 'function')} and skip {skipped:,}.")
+    return [*blocks, summary, *map(note, preview.notices)]

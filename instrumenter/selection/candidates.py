@@ -35,7 +35,8 @@ def list_functions(
     """
     files, ignore_case = module.source_files(), module.image.system == "windows"
     # A Pascal unit's functions may lie in other files, or have none.
-    if not files or not (only or functions) or any(map(pascal_unit_of, files)):
+    misses_units = not module.lists_whole_units and any(map(pascal_unit_of, files))
+    if not files or not (only or functions) or misses_units:
         return module.functions()
     by_name = inside if only else [*functions, *inside]
     wanted = {file for file in files if any(pattern.match(file, None, ignore_case) for pattern in only)}

@@ -152,6 +152,7 @@ class Module(ABC):
     has_symbols: bool  # more than the exports
     has_lines: bool
     problem: str | None  # why symbols or lines are missing, where we looked, and the remedy
+    lists_whole_units = False  # wanting a Pascal unit's own file gives all the unit's functions
 
     @property
     def name(self) -> str:

@@ -1,4 +1,4 @@
-"""A PDB's own tables: its identity, its list of compilands and their files, and who contributed which code."""
+"""A PDB's own tables: its identity, its compilands and their files, and who contributed which code."""
 
 import struct
 from bisect import bisect_right

@@ -50,7 +50,8 @@ def _open_matching(path: Path, image: PeImage, reference: PdbReference) -> Datab
     if database.identity != reference.identity:
         raise SymbolError(
             f"{path} is from another build: its GUID and age are {database.identity}, but {image.path.name} "
-            f"needs {reference.identity}. Link the program again, or name the right PDB's folder with --symbols."
+            f"needs {reference.identity}. "
+            "Link the program again, or name the right PDB's folder with --symbols."
         )
     database.check_usable()
     return database

@@ -20,6 +20,7 @@ class Flow:
     reached: dict[int, int] = field(default_factory=dict)  # each instruction's end, by its start
     targets: set[int] = field(default_factory=set)  # of jumps
     has_computed_jump: bool = False
+    has_handlers: bool = False
 
 
 class Outline(NamedTuple):
@@ -27,9 +28,31 @@ class Outline(NamedTuple):
     unsafe_reason: str | None = None
 
 
-def follow(image: PeImage, bounds: Range, roots: Iterable[int], flow: Flow) -> None:
-    """Adds the instructions within the bounds that the roots lead to."""
-    limit = min(bounds.end, bounds.start + _MAX_SIZE)
+def follow(
+    image: PeImage,
+    bounds: Range,
+    roots: Iterable[int],
+    flow: Flow,
+    returns: Callable[[int], bool] | None = None,
+) -> None:
+    """Adds the instructions within the bounds that the roots lead to, through exceptions too.
+
+    `returns` tells whether a call to an address comes back.
+    """
+    bounds = Range(bounds.start, min(bounds.end, bounds.start + _MAX_SIZE))
+    known = -1
+    while known < len(flow.reached):
+        known = len(flow.reached)
+        _follow_branches(image, bounds, roots, flow, returns)
+        code = Range(bounds.start, max(flow.reached.values(), default=bounds.start))
+        roots = image.landing_pads(code) if known < len(flow.reached) else ()
+        flow.has_handlers |= bool(roots)
+
+
+def _follow_branches(
+    image: PeImage, bounds: Range, roots: Iterable[int], flow: Flow, returns: Callable[[int], bool] | None
+) -> None:
+    limit = bounds.end
     pending = list(roots)
     while pending:
         start = pending.pop()
@@ -47,6 +70,8 @@ def follow(image: PeImage, bounds: Range, roots: Iterable[int], flow: Flow) -> N
                 flow.targets.update(targets)
                 pending += targets
             if name == "jmp" or name in _STOPS:
+                break
+            if returns and name == "call" and operands.startswith("0x") and not returns(int(operands, 16)):
                 break
         else:
             if end > start:

@@ -37,7 +37,7 @@ class PascalCodeMap(CodeMap):
 
 
 class FreePascalModule(PeModule):
-    """Each `finally` block is a routine of its own, such as fin$00000007, just ahead of the one it is part of."""
+    """Each `finally` block is a routine of its own, such as fin$00000007, just ahead of its owner."""
 
     def __init__(self, image: PeImage, dwarf: Module) -> None:
         self.image = image

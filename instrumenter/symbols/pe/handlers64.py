@@ -14,6 +14,8 @@ from instrumenter.symbols.pe.unwind import FunctionTable, RuntimeFunction
 FUNC_INFO_MAGICS = {0x19930520, 0x19930521, 0x19930522}
 MAX_ENTRIES = 0x4000
 _LEA_RAX = re.compile(rb"(?=\x48\x8d\x05(....))", re.DOTALL)
+# lea rdx, target; perhaps a move of the frame to rcx; call
+_LOCAL_UNWIND = re.compile(rb"(?=\x48\x8d\x15(....)(?:\x48[\x89\x8b\x8d].{1,6})?\xe8)", re.DOTALL)
 
 
 @dataclass
@@ -57,7 +59,7 @@ class _Reader:
                 found.pads |= clauses
             else:  # C's __finally
                 found.funclets.add(self._code(handler))
-        return found
+        return self._with_local_unwinds(found)
 
     def pascal_scope_table(self, data: int) -> Handlers:
         """Free Pascal's. An except block begins where its try block ends."""
@@ -70,7 +72,7 @@ class _Reader:
                 found.pads.add(self._code(end))
             elif kind:
                 found.pads |= self._on_clauses(kind)
-        return found
+        return self._with_local_unwinds(found)
 
     def func_info3(self, data: int) -> Handlers:
         """__CxxFrameHandler3's."""
@@ -125,11 +127,26 @@ class _Reader:
         if funclet in found.funclets:
             return
         found.funclets.add(funclet)
-        for start, end, _ in self._table.pieces(funclet):
-            for load in _LEA_RAX.finditer(self._file.read(start, end - start)):
-                target = start + load.start() + 7 + int.from_bytes(load[1], "little", signed=True)
-                if (entry := self._table.at(target)) and self._table.primary(entry).start != target:
-                    found.pads.add(target)
+        for target in self._loaded_addresses(funclet, _LEA_RAX):
+            if (entry := self._table.at(target)) and self._table.primary(entry).start != target:
+                found.pads.add(target)
+
+    def _with_local_unwinds(self, found: Handlers) -> Handlers:
+        """To leave a try block early, a function has the system run its finally block and resume it."""
+        start = self._function.start
+        for target in self._loaded_addresses(start, _LOCAL_UNWIND) if found.funclets else ():
+            if (
+                target != start
+                and (entry := self._table.at(target))
+                and self._table.primary(entry).start == start
+            ):
+                found.pads.add(target)
+        return found
+
+    def _loaded_addresses(self, function: int, lea: re.Pattern[bytes]) -> Iterator[int]:
+        for start, end, _ in self._table.pieces(function):
+            for load in lea.finditer(self._file.read(start, end - start)):
+                yield start + load.start() + 7 + int.from_bytes(load[1], "little", signed=True)
 
     def _on_clauses(self, address: int) -> set[int]:
         """Pascal's `on E: Class do` list: a count, then pairs of class and code."""

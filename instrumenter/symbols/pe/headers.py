@@ -79,6 +79,10 @@ class PeFile:
                 "Use a .NET profiler, such as dotnet-trace."
             )
 
+    @property
+    def has_coff_symbols(self) -> bool:
+        return 0 < self.coff_symbols.start < self.coff_symbols.end <= len(self.data)
+
     def damaged(self, cause: str) -> SymbolError:
         return SymbolError(f"{self.path} is truncated or damaged: {cause}. Rebuild it, or copy it again.")
 
@@ -137,7 +141,8 @@ class PeFile:
             return _WORD_SIZES[machine]
         processor = "ARM" if machine in _ARM_MACHINES else f"another processor (machine {machine:#x})"
         raise SymbolError(
-            f"{self.path} is built for {processor}, and only x86 code can be profiled. Build it for x64 or x86."
+            f"{self.path} is built for {processor}, and only x86 code can be profiled. "
+            "Build it for x64 or x86."
         )
 
     def _section(self, header: pefile.SectionStructure) -> Section:

@@ -1,6 +1,7 @@
 """Puts a PE image together with the best symbols that can be found for it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 from instrumenter.errors import SymbolError
@@ -8,6 +9,10 @@ from instrumenter.symbols.model import Module
 from instrumenter.symbols.pdb.search import open_pdb
 from instrumenter.symbols.pe.image import PeImage
 from instrumenter.symbols.pe.module import ExportsModule
+from instrumenter.symbols.pe.search import FileFinder
+
+# Sections that only Delphi's linker writes: up to Delphi 7, then on Win32, then on Win64 too.
+_DELPHI_SECTIONS = ("CODE", ".itext", ".didata")
 
 
 def open_pe_image(path: Path) -> PeImage:
@@ -17,22 +22,60 @@ def open_pe_image(path: Path) -> PeImage:
 def open_pe_module(path: Path, symbol_dirs: Sequence[Path] = (), source_dirs: Sequence[Path] = ()) -> Module:
     """Symbols that are missing, stale or damaged leave the exports, and the reason in `problem`."""
     image = PeImage(path)
-    try:
-        return _with_symbols(image, symbol_dirs, source_dirs)
-    except SymbolError as error:
-        return ExportsModule(image, str(error))
+    refusals = []
+    for open_symbols in _symbol_sources(image, symbol_dirs, source_dirs):
+        try:
+            return open_symbols()
+        except SymbolError as error:
+            refusals.append(str(error))
+    problem = " ".join(refusals) or _no_symbols(image, symbol_dirs)
+    if path.suffix.lower() == ".bpl" or image.export("@GetPackageInfoTable"):
+        from instrumenter.symbols.delphi.package import PackageModule
+
+        return PackageModule(image, problem)
+    return ExportsModule(image, problem)
 
 
-def _with_symbols(image: PeImage, symbol_dirs: Sequence[Path], source_dirs: Sequence[Path]) -> Module:
+def _symbol_sources(
+    image: PeImage, symbol_dirs: Sequence[Path], source_dirs: Sequence[Path]
+) -> Iterator[Callable[[], Module]]:
     file = image.file
-    has_dwarf = file.section(".debug_info") or file.section(".gnu_debuglink")
     if image.pdb_reference and image.pdb_reference.path:
-        # With a PDB, the DWARF that mingw's libraries bring along is not the program's own.
-        return open_pdb(image, image.pdb_reference, symbol_dirs)
-    if has_dwarf or file.coff_symbols.start < file.coff_symbols.end:
+        # Any DWARF is then what mingw's libraries brought along, and not the program's own.
+        yield partial(open_pdb, image, image.pdb_reference, symbol_dirs)
+        if not _is_delphi(image):
+            return
+    elif file.section(".debug_info") or file.section(".gnu_debuglink") or file.has_coff_symbols:
         from instrumenter.symbols.pe.gnu import open_dwarf
 
-        return open_dwarf(image, symbol_dirs)
-    raise SymbolError(
-        f"{image.path} has no symbols. Build it with /Zi and link it with /DEBUG:FULL (MSVC), or with -g."
+        yield partial(open_dwarf, image, symbol_dirs)
+    finder = FileFinder()
+    maps = (finder.find(folder, f"{image.path.stem}.map") for folder in (image.path.parent, *symbol_dirs))
+    for path in dict.fromkeys(filter(None, maps)):
+        yield partial(_open_map, image, path, source_dirs)
+
+
+def _open_map(image: PeImage, path: Path, source_dirs: Sequence[Path]) -> Module:
+    from instrumenter.symbols.delphi.map_file import MapFile
+    from instrumenter.symbols.delphi.module import DelphiModule
+
+    return DelphiModule(image, MapFile(path), source_dirs)
+
+
+def _is_delphi(image: PeImage) -> bool:
+    return any(map(image.file.section, _DELPHI_SECTIONS))
+
+
+def _no_symbols(image: PeImage, symbol_dirs: Sequence[Path]) -> str:
+    from instrumenter.symbols.delphi.module import LINKER_OPTION
+
+    if not _is_delphi(image):
+        return (
+            f"{image.path} has no symbols, and names no PDB. Compile it with /Zi and link it with "
+            "/DEBUG:FULL (MSVC), or build it with -g and do not strip it."
+        )
+    places = ", ".join(map(str, [image.path.parent, *symbol_dirs]))
+    return (
+        f"{image.path} has no symbols: {image.path.stem}.map was not found. Looked in {places}. "
+        f"Build with {LINKER_OPTION}, or name the map's folder with --symbols."
     )

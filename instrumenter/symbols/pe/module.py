@@ -23,7 +23,7 @@ class PeModule(Module):
     def _holder(
         self, address: int, nearest: int | None, starting_at: Callable[[int], Function | None]
     ) -> Function | None:
-        """The function at the head of the address's unwind chain, or else the nearest, if it holds the address."""
+        """The function that heads the address's unwind chain, or else the nearest, if it holds it."""
         table = self.image.function_table
         entry = table.at(address)
         for start in (entry and table.primary(entry).start, nearest):
@@ -71,6 +71,9 @@ class ExportsModule(PeModule):
     def line_table(self, function: Function) -> LineTable:
         return LineTable(())
 
+    def _is_function(self, symbol: str) -> bool:
+        return True
+
     def _describe(self, symbols: Sequence[str], shape: Outline) -> Function | None:
         # A plain C export has already lost its underscore.
         plain = (undecorate(symbol, self.image.word_size) if "@" in symbol else symbol for symbol in symbols)
@@ -97,7 +100,11 @@ class ExportsModule(PeModule):
         names: dict[int, list[str]] = {}
         for name, address in self.image.exports.items():
             address = self.image.skip_thunk(address)
-            if self.image.file.is_code(address) and not self.image.is_import_thunk(address):
+            if (
+                self.image.file.is_code(address)
+                and self._is_function(name)
+                and not self.image.is_import_thunk(address)
+            ):
                 names.setdefault(address, []).append(name)
         return names
 

@@ -5,7 +5,7 @@ import re
 from instrumenter.symbols import mangling
 from instrumenter.symbols.mangling import Name
 
-_DECORATED = re.compile(r"[_@]([^@]+)@\d+|([^@]+)@@\d+|_([^@]+)")
+_DECORATED = re.compile(r"[_@]([^@]+)@\d+|([^@]+)@@?\d+|_([^@]+)")
 _ANONYMOUS = re.compile(r"`anonymous[ -]namespace'|\?A0x[0-9a-f]{8}|A0x[0-9a-f]{8}(?=::)")
 _TYPE_KEYWORD = re.compile(r"\b(?:class|struct|union|enum) ")
 _LONGEST_MANGLED = 4096

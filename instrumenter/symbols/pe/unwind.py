@@ -49,12 +49,16 @@ class FunctionTable:
     def __getitem__(self, index: int) -> RuntimeFunction:
         return RuntimeFunction(self._starts[index], self._words[3 * index + 1], self._words[3 * index + 2])
 
+    def index(self, address: int) -> int:
+        """Of the last entry that starts at or before an address; -1 when there is none."""
+        return bisect_right(self._starts, address) - 1
+
     def at(self, address: int) -> RuntimeFunction | None:
-        index = bisect_right(self._starts, address) - 1
+        index = self.index(address)
         return self[index] if index >= 0 and self[index].start <= address < self[index].end else None
 
     def overlapping(self, code: Range) -> list[RuntimeFunction]:
-        first = max(bisect_right(self._starts, code.start) - 1, 0)
+        first = max(self.index(code.start), 0)
         entries = (self[index] for index in range(first, bisect_left(self._starts, code.end)))
         return [entry for entry in entries if entry.end > code.start]
 

@@ -1,0 +1,3 @@
+__declspec(dllimport) int leaf(int value);
+
+int main(void) { return leaf(0); }

@@ -26,6 +26,7 @@ def match_functions(functions: Iterable[Traits], pattern: str) -> set[int]:
         lambda name: name.endswith((f"::{pattern}", f".{pattern}")),
         lambda name: lower in name.lower() and tail.search(name),
         lambda name: fnmatchcase(name.lower(), lower),
+        lambda name: fnmatchcase(name.lower(), f"*[:.]{lower}"),
     ]
     for matches in readings:
         if found := {id for id, name in names if matches(name)}:

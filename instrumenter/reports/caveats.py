@@ -120,6 +120,6 @@ def waiting(profile: Snapshot, thread: int | None = None) -> list[Paragraph]:
     return [
         warning(
             f"Thread {id}{called} spent {waited / wall:.0%} of its {units.duration(wall)} "
-            f"waiting{others}. Times include waits; --clock cpu leaves them out."
+            f"waiting, for an event or a free CPU{others}. Times include waits; --clock cpu leaves them out."
         )
     ]

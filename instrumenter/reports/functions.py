@@ -106,9 +106,11 @@ def tables(
     ]
     columns = _with_share(main, functions)
     columns.insert(1, Column("", lambda row: Styled(caveats.symbols(marks[row.id]), "yellow")))
+    ranks = {"wait": 1} if any(row.wait_ns for row in shown) else {}
+    ranks |= {"total": 0, "calls": 0, "p50": 4, "max": 3, sort or main: 0}
     columns += [
-        _column(name, rank=0 if name == sort else rank)
-        for name, rank in {"wait": 1, "total": 0, "calls": 0, "p50": 4, "max": 3, sort or main: 0}.items()
+        _column(name, rank)
+        for name, rank in ranks.items()
         if name in _FIGURES and name != main and any(_FIGURES[name](row) is not None for row in shown)
     ]
     blocks: Page = [Table([*columns, *identity], shown)]

@@ -69,7 +69,9 @@ def test_a_cut_name_keeps_its_end_and_a_pipe_cuts_nothing(folder):
     assert LONG in ask(folder, "report", columns=None)
 
 
-@pytest.mark.parametrize("target", ["App::parse", "parse", "PARSE", "app::p*", "main.c", r".\MAIN.C"])
+@pytest.mark.parametrize(
+    "target", ["App::parse", "parse", "PARSE", "app::p*", "pars*", "main.c", r".\MAIN.C"]
+)
 def test_lines_stand_beside_their_source(folder, target):
     (folder / "main.c").unlink()
     output = ask(folder, "lines", target)

@@ -75,7 +75,7 @@ class FilePattern(Pattern):
             if re.search(f"(?:{self._literal})$", path, flags):
                 return Match.EXACT
             # Map files and reproducible builds record less of the path than the user may type.
-            if not self._is_glob and re.search(f"/{re.escape(path)}$", self._forms[0], flags):
+            if not self._is_glob and _same(self._forms[0][-len(path) - 1 :], "/" + path, ignore_case):
                 return Match.EXACT
         if re.search(f"(?:{self._literal})/", path, flags):
             return Match.BROAD

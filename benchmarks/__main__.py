@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from benchmarks import accuracy, latency, probe_cost, slowdown
+from benchmarks import accuracy, latency, probe_cost, slowdown, symbols
 from benchmarks.bench import Bench, NotMeasuredError
 from benchmarks.figures import HEADER, Figure, Series
 from benchmarks.subjects import BuildError
@@ -23,6 +23,8 @@ ROWS: dict[str, Callable[[Bench], Iterator[Figure]]] = {
     "whole": latency.whole,
     "start": latency.start,
     "reports": latency.reports,
+    "pdb": symbols.pdb,
+    "delphi": symbols.delphi,
 }
 
 

@@ -59,7 +59,7 @@ class Database:
         frozen = not os.access(real.parent, os.W_OK) and not os.path.exists(f"{real}-wal")
         with self._reading():
             self._connection = sqlite3.connect(
-                f"{real.as_uri()}?mode=ro&immutable={frozen:d}", uri=True, isolation_level=None
+                f"{schemas.sqlite_uri(real)}?mode=ro&immutable={frozen:d}", uri=True, isolation_level=None
             )
         try:
             with self._reading():

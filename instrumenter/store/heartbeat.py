@@ -6,6 +6,8 @@ import time
 from contextlib import closing, suppress
 from pathlib import Path
 
+from instrumenter import schemas
+
 _PERIOD_S = 1.0
 
 
@@ -21,7 +23,7 @@ class Heartbeat:
         self._thread.join()
 
     def _beat(self) -> None:
-        uri = f"{self._path.as_uri()}?mode=rw"
+        uri = f"{schemas.sqlite_uri(self._path)}?mode=rw"
         while not self._stopped.wait(_PERIOD_S):
             # A locked database is about to be committed to, and a failing disk is the writer's to report.
             with suppress(sqlite3.Error), closing(sqlite3.connect(uri, uri=True, timeout=0)) as connection:

@@ -145,6 +145,7 @@ def _check_replaceable(path: Path, role: str) -> None:
             f"{path}{role} is unfinished and still open, as when another profiler is writing it; "
             f"wait for that to end, or {_OTHER_PATH}"
         )
+    os.replace(path, path)  # changes nothing, but fails where an open file cannot be renamed, as on Windows
 
 
 def _has_content(path: Path) -> bool:
@@ -155,7 +156,7 @@ def _has_content(path: Path) -> bool:
 def _is_profile(path: Path) -> bool:
     try:
         # `immutable` takes no lock and makes no journal. `writable_schema` lets a truncated profile through.
-        with closing(sqlite3.connect(f"{path.as_uri()}?immutable=1", uri=True)) as connection:
+        with closing(sqlite3.connect(f"{schemas.sqlite_uri(path)}?immutable=1", uri=True)) as connection:
             connection.execute("PRAGMA writable_schema = ON")
             return bool(connection.execute("PRAGMA application_id").fetchone()[0] == schemas.APPLICATION_ID)
     except sqlite3.DatabaseError:

@@ -9,11 +9,12 @@ from instrumenter.sampler.storing import TotalsWriter
 from instrumenter.sampler.totals import MOST_NODES, ThreadTotals, Totals
 from instrumenter.selection.selector import Selector
 from instrumenter.store.writer import ProfileWriter
+from instrumenter.unwinding.unwinder import MOST_FRAMES
 
 _NOTABLE_SHARE = 0.02
 _MARKERS = {
-    CUT: "of the time is in stacks that could not be followed to their start, mostly for want of unwind "
-    "tables. Their callers are unknown, and they hang under [cut stack].",
+    CUT: "of the time is in stacks that could not be followed to their start, for want of unwind tables "
+    f"or beyond {MOST_FRAMES:,} frames. They hang under [cut stack].",
     KERNEL: "of the time was spent in the kernel, mostly on page faults, and is shown as [kernel]. To see "
     "which code caused it, run as root, or first: sudo sysctl kernel.perf_event_paranoid=1",
 }
@@ -41,7 +42,7 @@ class SampleCollector:
 
     def flush(self) -> None:
         batch, changed = digest(self._source, self._add)
-        self._store.write(batch, changed)
+        self._store.write(batch, changed, self._source.poll)
         for notice in (*batch.notices, *sorted(self._scope.problems)):
             self._writer.notice(notice)
 
@@ -50,7 +51,10 @@ class SampleCollector:
         try:
             self.flush()
         finally:
-            self._source.close()
+            self.close()
+        if self._scope.narrowed or self._scope.needs_inside:
+            for message in self._scope.selector.unmatched():
+                self._writer.notice(message)
         for marker, time_ns in self._marked_ns.items():
             if time_ns > _NOTABLE_SHARE * self._time_ns:
                 self._writer.notice(f"{time_ns / self._time_ns:.0%} {_MARKERS[marker]}")
@@ -59,6 +63,10 @@ class SampleCollector:
                 f"The call tree reached its limit of {MOST_NODES:,} nodes, so some paths end early there. "
                 "Other totals are complete. Narrow it with --only or --inside."
             )
+
+    def close(self) -> None:
+        """Lets go of the process without writing, as after a failure. It may follow `finish`."""
+        self._source.close()
 
     def _add(self, batch: Batch) -> tuple[Batch, list[ThreadTotals]]:
         for sample in batch.samples:

@@ -13,6 +13,7 @@ from instrumenter.unwinding.code_map import CodeMap
 from instrumenter.unwinding.rules import ComputedRule
 
 _MOST_ADDRESSES = 500_000
+_I386_SYSTEM_CALL = "__kernel_vsyscall"  # its caller's name says which call it is
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,8 @@ class Places:
                 self._locate(region.owner, site - region.base) if region else self._marker(NO_MODULE)
             )
         stack = tuple(map(known.__getitem__, sites))
+        if len(stack) > 1 and self.symbols[self.symbol_of[stack[0]]].name == _I386_SYSTEM_CALL:
+            stack = stack[1:]
         if sample.root:
             stack += (self._marker(sample.root),)
         if self._scope.needs_inside and self._inside.isdisjoint(stack):

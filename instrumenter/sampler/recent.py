@@ -4,7 +4,7 @@ import time
 from collections import Counter, defaultdict, deque
 from dataclasses import dataclass, field
 
-from instrumenter.sampler.places import Places
+from instrumenter.sampler.places import Places, Symbol
 from instrumenter.sampler.samples import Batch, Thread
 from instrumenter.symbols.model import SourceLine
 
@@ -28,7 +28,7 @@ class ThreadState:
     thread: Thread
     cpu: float
     waiting: bool
-    stack: tuple[str, ...]  # innermost first: where it spent most of the latest interval
+    stack: tuple[Symbol, ...]  # innermost first: where it spent most of the latest interval
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class Recent:
         self._places = places
         self._intervals: deque[_Interval] = deque()
         self._taken_at = time.monotonic()
-        self._stacks: dict[Thread, tuple[bool, tuple[str, ...]]] = {}
+        self._stacks: dict[Thread, tuple[bool, tuple[Symbol, ...]]] = {}
 
     def add(self, batch: Batch) -> Activity:
         interval, self._taken_at = _Interval(self._taken_at), time.monotonic()
@@ -70,7 +70,7 @@ class Recent:
                 stacks[sample.thread][sample.wait_ns > 0, symbols] += sample.cpu_ns + sample.wait_ns
         for thread, times in stacks.items():
             waiting, symbols = times.most_common(1)[0][0]
-            self._stacks[thread] = waiting, tuple(places.symbols[symbol].name for symbol in symbols)
+            self._stacks[thread] = waiting, tuple(places.symbols[symbol] for symbol in symbols)
             for (waiting, symbols), time_ns in times.items():
                 if not waiting:
                     interval.with_callees.update(dict.fromkeys(symbols, time_ns))

@@ -8,6 +8,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from instrumenter.reports.text import printable
+from instrumenter.sampler.places import Symbol
 from instrumenter.sampler.recent import WINDOW_S, Activity, HotFunction, ThreadState
 
 _OTHER_LINES = 5  # the title, two headings and two gaps
@@ -50,11 +51,21 @@ def _threads(threads: list[ThreadState]) -> Table:
         Column("Stack, innermost first", ratio=1),
     )
     for row in threads:
-        runs = ((name, len(list(frames))) for name, frames in groupby(row.stack))
+        runs = ((name, len(list(frames))) for name, frames in groupby(_abridged(row.stack)))
         stack = " < ".join(name if count == 1 else f"{name} x{count}" for name, count in runs)
         state = "waiting" if row.waiting else "running"
         _add(table, str(row.thread.tid), _percent(row.cpu), state, row.thread.name, stack)
     return table
+
+
+def _abridged(stack: tuple[Symbol, ...]) -> list[str]:
+    """A line is short, and a library's inner calls would push the user's own functions off it."""
+    has_own = any(symbol.own for symbol in stack)
+    shown = []
+    for own, symbols in groupby(stack, lambda symbol: symbol.own):
+        names = [symbol.name for symbol in symbols]
+        shown += [names[0], "...", names[-1]] if has_own and not own and len(names) > 3 else names
+    return shown
 
 
 def _table(*columns: Column) -> Table:

@@ -45,10 +45,9 @@ class Family:
 
     def apply(self, record: Mapped | Named | Born | Died) -> None:
         match record:
-            case Mapped(_, pid, start, end, offset, inode, path) if pid in self.spaces:
+            case Mapped(_, pid, tid, start, end, offset, inode, path) if pid in self.spaces:
                 mapping = procfs.Mapping(start, end, "r-xp", offset, inode, path)
-                tids = (task.thread.tid for task in self.live() if task.thread.pid == pid)
-                self.spaces[pid].add(next(tids, pid), mapping)
+                self.spaces[pid].add(tid, mapping)
             case Born(time_ns, pid, tid, parent_pid, parent_tid) if parent_pid in self.spaces:
                 if pid == parent_pid or self._children:
                     if pid != parent_pid:
@@ -77,10 +76,11 @@ class Family:
 
     def _add(self, thread: Thread, time_ns: int) -> None:
         known = self.tasks.get(thread.tid)
-        if known and known.thread.ended:
+        if known and (not known.thread.ended or known.born_ns >= time_ns):  # /proc showed it first
+            return
+        if known:
             self._replaced.append(known)
-        if known is None or known.thread.ended:
-            self.tasks[thread.tid] = Task(thread, time_ns)
+        self.tasks[thread.tid] = Task(thread, time_ns)
 
     def _exec(self, thread: Thread, time_ns: int) -> None:
         if self._translate is None:

@@ -1,12 +1,13 @@
 """Turns timer ticks, waits and stops into samples, each with its share of the thread's time."""
 
+import time
 from functools import partial
 
 from instrumenter.sampler.linux.address_spaces import AddressSpace
 from instrumenter.sampler.linux.memory import read_memory
 from instrumenter.sampler.linux.perf_events import Tick
 from instrumenter.sampler.linux.stops import Inspect, Stopper
-from instrumenter.sampler.linux.tasks import Halt, Task, Unfinished, Usage, Wait
+from instrumenter.sampler.linux.tasks import Halt, Task, Unfinished, Wait
 from instrumenter.sampler.linux.transfers import remainder
 from instrumenter.sampler.samples import CUT, KERNEL, Sample
 from instrumenter.unwinding.code_map import CodeMap
@@ -36,13 +37,14 @@ class Observer:
         if stack and stack.ending is Ending.NO_MEMORY:
             task.unfinished.append(Unfinished(_sample(task, space, stack, cpu_ns), (0, *stack.slots)[-1]))
         elif stack:
-            self.samples.append(_sample(task, space, stack, cpu_ns))
+            task.last_tick = _sample(task, space, stack, cpu_ns)
+            self.samples.append(task.last_tick)
 
     def visit(self, task: Task, space: AddressSpace, now_ns: int) -> bool:
         """Charges a waiting thread's time to its stack. Returns whether the thread is running instead."""
         usage, running = task.read_usage(), False
-        if task.waiting is None or usage != task.usage:
-            self._note_usage(task, usage)
+        if task.waits.current is None or usage != task.usage:
+            task.note_usage(usage)
             if wait := task.read_wait():
                 self._find_wait(task, space, wait)
             else:
@@ -50,29 +52,23 @@ class Observer:
         task.visit(now_ns)
         return running
 
-    def record_wait(self, task: Task) -> None:
-        if task.waiting and task.waited_ns:
-            self.samples.append(task.waiting._replace(wait_ns=task.waited_ns))
-        task.waited_ns = 0
-
     def sample_by_stop(self, task: Task, space: AddressSpace) -> None:
         """Without timers, a stop stands for all the CPU time since the last."""
 
         def inspect(registers: Registers, in_call: bool) -> None:
             stack = _unwind_live(task, space, registers)
-            self._note_usage(task, task.read_usage())
+            task.note_usage(task.read_usage())
             cpu_ns, task.sampled_ns = task.run_ns - task.sampled_ns, task.run_ns
             if stack and cpu_ns:
                 self.samples.append(_sample(task, space, stack, cpu_ns))
 
         self._stop(task, space, inspect)
 
-    def supplement(self, task: Task, space: AddressSpace, copy_size: int, sees_kernel: bool) -> None:
+    def supplement(self, task: Task, space: AddressSpace, copy_size: int, kernel_ns: int) -> None:
         """Stops a running thread for what its timer cannot give: a long stack, or time in system calls.
 
         The time in question goes to the next stop that finds the thread in the same kind of place.
         """
-        kernel_ns = 0 if sees_kernel else task.run_ns - task.sampled_ns
         if not task.unfinished and kernel_ns < task.kernel_ns_at_stop + _KERNEL_NS_PER_STOP:
             task.kernel_ns_at_stop = min(task.kernel_ns_at_stop, max(kernel_ns, 0))
             return
@@ -87,19 +83,22 @@ class Observer:
                 share = min(kernel_ns, (task.run_ns - task.run_at_stop_ns) * 3 // 2)
                 task.sampled_ns += share
             task.run_at_stop_ns = task.run_ns
-            task.kernel_ns_at_stop = max(0, task.run_ns - task.sampled_ns)
+            task.kernel_ns_at_stop = max(0, kernel_ns - share)
             if stack and share:
                 self.samples.append(_sample(task, space, stack, share))
 
         self._stop(task, space, inspect)
 
-    def settle(self, task: Task, sees_kernel: bool, last: bool) -> None:
+    def settle(self, task: Task, kernel_ns: int, last: bool) -> None:
         """Records the time for which no stop has found a stack."""
         if last or sum(sample.cpu_ns for sample, _ in task.unfinished) > _MOST_UNFINISHED_NS:
             self.samples += [sample for sample, _ in task.unfinished]
             task.unfinished.clear()
-        kernel_ns = task.run_ns - task.sampled_ns - (0 if last else _MOST_KERNEL_NS)
-        if not sees_kernel and kernel_ns > _KERNEL_NS_PER_STOP:
+        if last and task.last_tick and task.skipped_ns:
+            self.samples.append(task.last_tick._replace(cpu_ns=task.skipped_ns))
+            task.skipped_ns = 0
+        kernel_ns -= 0 if last else _MOST_KERNEL_NS
+        if kernel_ns > _KERNEL_NS_PER_STOP:
             task.sampled_ns += kernel_ns
             self.samples.append(Sample(task.thread, CodeMap(()), (), KERNEL, kernel_ns, 0))
 
@@ -124,7 +123,7 @@ class Observer:
         stack = _unwind_live(task, space, registers)
         if stack is None or task.read_usage() != task.usage:  # it woke while its stack was read
             return
-        task.waiting = _sample(task, space, stack, 0)
+        task.waits.current = _sample(task, space, stack, 0)
         if stack.ending is Ending.NO_REGISTER and None in registers and self._may_stop(task, space, wait):
 
             def inspect(registers: Registers, in_call: bool) -> None:
@@ -132,7 +131,7 @@ class Observer:
                 if (registers[machine.sp], registers[machine.pc]) == (wait.sp, wait.pc):
                     task.halt = Halt(wait, task.read_usage().turns, registers)
                     stack = _unwind_live(task, space, registers)
-                    task.waiting = _sample(task, space, stack, 0) if stack else None
+                    task.waits.current = _sample(task, space, stack, 0) if stack else None
 
             self._stop(task, space, inspect)
 
@@ -141,13 +140,14 @@ class Observer:
         tid, word_size = task.thread.tid, space.machine.word_size
         return wait.call < 0 or not remainder(tid, word_size, wait.call, wait.arguments, 0)
 
-    def _note_usage(self, task: Task, usage: Usage) -> None:
-        self.record_wait(task)
-        task.usage, task.waiting = usage, None
-
     def _stop(self, task: Task, space: AddressSpace, inspect: Inspect) -> None:
+        def inspect_and_discount(registers: Registers, in_call: bool) -> None:
+            inspect(registers, in_call)
+            if task.waits.current is None:
+                task.waits.write_off(task.read_usage().asleep_ns(time.monotonic_ns()))
+
         try:
-            self.stopper.stop(task.thread.tid, space.machine, inspect)
+            self.stopper.stop(task.thread.tid, space.machine, inspect_and_discount)
         except PermissionError:
             self.stop_refused |= task.is_alive()
 

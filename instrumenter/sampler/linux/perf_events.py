@@ -18,12 +18,12 @@ _PERF_EVENT_OPEN, _CLOSE_ON_EXEC = 298, 8
 _SET_OUTPUT, _GET_ID = 0x2405, 0x80082407
 _SOFTWARE, _TASK_CLOCK = 1, 1
 _SAMPLE_FIELDS = 1 << 1 | 1 << 2 | 1 << 6 | 1 << 12 | 1 << 13  # tid, time, id, user registers, user stack
-# inherit, exclude_hv, mmap, comm, task, sample_id_all, mmap2, comm_exec, use_clockid
-_FLAGS = sum(1 << bit for bit in (1, 6, 8, 9, 13, 18, 23, 24, 25))
+# inherit, exclude_hv, mmap, comm, inherit_stat, task, sample_id_all, mmap2, comm_exec, use_clockid
+_FLAGS = sum(1 << bit for bit in (1, 6, 8, 9, 11, 13, 18, 23, 24, 25))
 _EXCLUDE_KERNEL = 1 << 5
 _REGISTER_MASK = 0xFF01FF
 _REGISTER_NAMES = ("ax", "bx", "cx", "dx", "si", "di", "bp", "sp", "ip", *(f"r{n}" for n in range(8, 16)))
-_LOST, _COMM, _EXIT, _FORK, _SAMPLE, _MMAP2 = 2, 3, 4, 7, 9, 10
+_LOST, _COMM, _EXIT, _FORK, _READ, _SAMPLE, _MMAP2 = 2, 3, 4, 7, 8, 9, 10
 _COMM_EXEC = 1 << 13
 _HEADER = struct.Struct("<IHH")
 _SAMPLE_START = struct.Struct("<IIQQQ")  # pid, tid, time, id, register ABI
@@ -52,6 +52,7 @@ class Mapped(NamedTuple):
 
     time_ns: int
     pid: int
+    tid: int
     start: int
     end: int
     offset: int
@@ -80,7 +81,16 @@ class Died(NamedTuple):
     tid: int
 
 
-Record = Tick | Mapped | Named | Born | Died
+class Counted(NamedTuple):
+    """A thread's time on one CPU, told at its end."""
+
+    time_ns: int
+    tid: int
+    watched: int
+    cpu_ns: int
+
+
+Record = Tick | Mapped | Named | Born | Died | Counted
 
 
 class PerfEvents:
@@ -117,6 +127,14 @@ class PerfEvents:
     def watch(self, tid: int) -> None:
         for cpu, (output, _) in self._rings.items():
             fcntl.ioctl(self._open(tid, cpu), _SET_OUTPUT, output)
+
+    def is_full(self) -> bool:
+        """Whether some CPU's records are being lost."""
+        for _, ring in self._rings.values():
+            head, tail = struct.unpack_from("<QQ", ring, 8 * _HEAD)
+            if head - tail > len(ring) - mmap.PAGESIZE - 2 * self.stack_size:
+                return True
+        return False
 
     def read(self) -> list[Record]:
         """The new records of all CPUs, in the order in which they happened."""
@@ -181,14 +199,17 @@ class PerfEvents:
     def _event(self, kind: int, flags: int, body: bytes) -> Record | None:
         time_ns = int.from_bytes(body[-16:-8], "little")
         if kind == _MMAP2:
-            pid, start, size, offset, inode = struct.unpack_from("<I4xQQQ8xQ", body)
-            return Mapped(time_ns, pid, start, start + size, offset, inode, _text(body[64:]))
+            pid, tid, start, size, offset, inode = struct.unpack_from("<IIQQQ8xQ", body)
+            return Mapped(time_ns, pid, tid, start, start + size, offset, inode, _text(body[64:]))
         if kind == _COMM:
             pid, tid = struct.unpack_from("<II", body)
             return Named(time_ns, pid, tid, _text(body[8:]), bool(flags & _COMM_EXEC))
         if kind in (_FORK, _EXIT):
             pid, parent_pid, tid, parent_tid = struct.unpack_from("<IIII", body)
             return Born(time_ns, pid, tid, parent_pid, parent_tid) if kind == _FORK else Died(time_ns, tid)
+        if kind == _READ:
+            tid, cpu_ns = struct.unpack_from("<4xIQ", body)
+            return Counted(time_ns, tid, self._watched[int.from_bytes(body[-8:], "little")], cpu_ns)
         if kind == _LOST:
             self.lost += int.from_bytes(body[8:16], "little")
         return None

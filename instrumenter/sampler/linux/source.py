@@ -3,25 +3,26 @@
 import resource
 import time
 from contextlib import suppress
+from heapq import nlargest
 
 from instrumenter.sampler.linux.access import check_access, ended_error, without_perf_notice
 from instrumenter.sampler.linux.family import Family
 from instrumenter.sampler.linux.observer import Observer
-from instrumenter.sampler.linux.perf_events import PerfEvents, Tick
+from instrumenter.sampler.linux.perf_events import PerfEvents
 from instrumenter.sampler.linux.tasks import Task
+from instrumenter.sampler.linux.timers import Timers
+from instrumenter.sampler.linux.waits import VISIT_INTERVAL_NS
 from instrumenter.sampler.samples import Batch, SampleSource
 from instrumenter.unwinding.unwinder import Translate
 
 _SECOND = 1_000_000_000
-_VISIT_RATE = 250  # also the kernel's usual tick, by which a running thread's CPU time moves on
+_VISIT_RATE = _SECOND // VISIT_INTERVAL_NS
 _SHORTEST_PERIOD_NS = 10_000  # the kernel's limit
 # Visiting threads, and looking for new ones, may each take one part in this many of our time.
 _VISIT_SHARE = 5
 _SEARCH_SHARE = 50
-# Ticks are skipped while unwinding them takes more than the first share of a CPU, until below the second.
-_BUSY_SHARE, _IDLE_SHARE = 0.3, 0.1
-_LOAD_WINDOW_NS = _SECOND // 4
-_NOTABLE_SHARE = 0.05
+# Of thousands of idle threads, a batch has only those whose waits are longest overdue.
+_MOST_WAITS_TAKEN = 100
 
 
 class LinuxSource(SampleSource):
@@ -31,15 +32,11 @@ class LinuxSource(SampleSource):
         self._visit_rate = min(rate, _VISIT_RATE)
         self._family = Family(pid, children, translate)
         self._observer = Observer()
-        self._perf: PerfEvents | None = None
+        self._timers: Timers | None = None
         self._perf_error: OSError | None = None
-        self._unwatched: set[Task] = set()
         self._file_limits = resource.getrlimit(resource.RLIMIT_NOFILE)
-        self._visit_at = self._search_at = self._window_start = 0
-        self._window_busy_ns = 0
-        self._stride = 1  # every how many ticks of a thread one is unwound
-        self._ticks = self._ticks_unwound = 0
-        self._cpu_ns = self._queued_ns = 0  # of the threads that have ended
+        self._visit_at = self._search_at = 0
+        self._cpu_ns = self._queued_ns = self._unsampled_ns = 0  # of the threads that have ended
         self._stopped = False
 
     @property
@@ -71,35 +68,36 @@ class LinuxSource(SampleSource):
         if time.monotonic_ns() >= self._search_at:
             started = time.thread_time_ns()
             self._family.discover()
-            pause = _SECOND // (2 if self._perf else 100)  # timers report births themselves
-            self._search_at = time.monotonic_ns() + max(
-                pause, _SEARCH_SHARE * (time.thread_time_ns() - started)
-            )
+            # Timers report births themselves, unless their ring was full.
+            least = _SECOND // (2 if self._timers else 100)
+            pause = min(_SEARCH_SHARE * (time.thread_time_ns() - started), _SECOND // 4)
+            self._search_at = time.monotonic_ns() + max(least, pause)
         if (now := time.monotonic_ns()) >= self._visit_at:
             started = time.thread_time_ns()
             self._visit()
             busy_ns = min(time.thread_time_ns() - started, _SECOND // 50)
             self._visit_at = now + max(_SECOND // self._visit_rate, _VISIT_SHARE * busy_ns)
         due_ns = self._visit_at - time.monotonic_ns()
-        return max(0, min(due_ns, self._perf.ring_ns // 4) if self._perf else due_ns) / _SECOND
+        return max(0, min(due_ns, self._timers.perf.ring_ns // 4) if self._timers else due_ns) / _SECOND
 
     def take(self) -> Batch:
         self._read_timers()
-        ended = self._family.retire()
-        tasks = [*ended, *self._family.live()]
-        for task in tasks:
-            self._observer.record_wait(task)
-            self._observer.settle(task, self._misses_no_kernel_time(task), task.thread.ended)
-            if not task.thread.ended:
-                with suppress(FileNotFoundError, ProcessLookupError):
-                    task.thread.name = task.read_name()
-        self._cpu_ns += sum(task.thread.cpu_ns for task in ended)
-        self._queued_ns += sum(task.queued_ns for task in ended)
-        self._unwatched.difference_update(ended)
+        ended, live = self._family.retire(), self._family.live()
+        due = {*ended, *nlargest(_MOST_WAITS_TAKEN, live, key=lambda task: task.waits.unrecorded_ns)}
+        for task in (*ended, *live):
+            self._observer.samples += task.waits.take(with_current=task in due)
+        for task in live:
+            with suppress(FileNotFoundError, ProcessLookupError):
+                task.thread.name = task.read_name()
+        for task in ended:
+            timers = self._timers_of(task)
+            self._observer.settle(task, timers.kernel_ns(task) if timers else 0, last=True)
+            self._cpu_ns += task.thread.cpu_ns
+            self._queued_ns += task.queued_ns
+            self._unsampled_ns += task.thread.cpu_ns - task.sampled_ns + task.skipped_ns
         samples, self._observer.samples = self._observer.samples, []
-        return Batch(
-            samples, [task.thread for task in tasks], [task.thread for task in ended], self._notices()
-        )
+        threads = [task.thread for task in sorted([*ended, *live], key=lambda task: task.born_ns)]
+        return Batch(samples, threads, [task.thread for task in ended], self._notices())
 
     def stop(self) -> None:
         if self._stopped:
@@ -107,8 +105,8 @@ class LinuxSource(SampleSource):
         self._observer.stopper.close()
         self._read_timers()
         self._stopped = True
-        if self._perf:
-            self._perf.close()
+        if self._timers:
+            self._timers.perf.close()
         for task in self._family.live():
             task.end(time.monotonic_ns())
         resource.setrlimit(resource.RLIMIT_NOFILE, self._file_limits)
@@ -119,65 +117,44 @@ class LinuxSource(SampleSource):
 
     def _watch(self, task: Task) -> None:
         try:
-            if self._perf:
-                self._perf.watch(task.thread.tid)
+            if self._timers:
+                self._timers.perf.watch(task.thread.tid)
             elif self._perf_error is None:
-                self._perf = PerfEvents(task.thread.tid, self._period_ns)
+                perf = PerfEvents(task.thread.tid, self._period_ns)
+                self._timers = Timers(perf, self._period_ns, self._family, self._observer)
         except ProcessLookupError:
             pass
         except OSError as error:
             self._perf_error = error
-            self._unwatched.add(task)
+            if self._timers:
+                self._timers.unwatched.add(task)
 
-    def _misses_no_kernel_time(self, task: Task) -> bool:
-        return self._perf is None or self._perf.sees_kernel or task in self._unwatched
+    def _timers_of(self, task: Task) -> Timers | None:
+        return None if self._timers and task in self._timers.unwatched else self._timers
 
     def _read_timers(self) -> None:
-        if self._perf is None:
-            return
-        family, started = self._family, time.thread_time_ns()
-        for record in self._perf.read():
-            if not isinstance(record, Tick):
-                family.apply(record)
-            elif (task := family.tasks.get(record.tid)) and (space := family.spaces.get(record.pid)):
-                # A thread born during the start can have two timers: its parent's, and its own.
-                task.watched_through = task.watched_through or record.watched
-                if task.watched_through != record.watched or task in self._unwatched:
-                    continue
-                self._ticks += 1
-                task.sampled_ns += self._period_ns
-                task.skipped_ns += self._period_ns
-                if task.skipped_ns >= self._stride * self._period_ns:
-                    self._observer.tick(task, space, record)
-                    self._ticks_unwound += 1
-        self._window_busy_ns += time.thread_time_ns() - started
-        self._adjust_stride()
-
-    def _adjust_stride(self) -> None:
-        now = time.monotonic_ns()
-        if now - self._window_start >= _LOAD_WINDOW_NS:
-            share = self._window_busy_ns / (now - self._window_start)
-            if share > _BUSY_SHARE:
-                self._stride *= 2
-            elif share < _IDLE_SHARE:
-                self._stride = max(1, self._stride // 2)
-            self._window_start, self._window_busy_ns = now, 0
+        if self._timers and not self._stopped:
+            self._timers.read()
 
     def _visit(self) -> None:
-        observer, perf = self._observer, self._perf
-        if perf is None:  # nothing reports a library that takes another's place
+        observer = self._observer
+        if self._timers is None:  # nothing reports a library that takes another's place
             for space in self._family.spaces.values():
                 space.stale = True
         for task in self._family.live():
+            if self._timers and time.monotonic_ns() - self._timers.read_at_ns > VISIT_INTERVAL_NS:
+                self._timers.read()
+            if task.thread.ended:
+                continue
             space = self._family.spaces[task.thread.pid]
             try:
                 if not observer.visit(task, space, time.monotonic_ns()):
                     continue
-                if perf is None or task in self._unwatched:
-                    observer.sample_by_stop(task, space)
+                if timers := self._timers_of(task):
+                    observer.supplement(task, space, timers.perf.stack_size, timers.kernel_ns(task))
+                    observer.settle(task, timers.kernel_ns(task), last=False)
                 else:
-                    observer.supplement(task, space, perf.stack_size, perf.sees_kernel)
-                    observer.settle(task, perf.sees_kernel, last=False)
+                    observer.sample_by_stop(task, space)
             except (FileNotFoundError, ProcessLookupError, PermissionError):
                 # It has ended, or has started a set-user-ID program.
                 task.end(time.monotonic_ns())
@@ -193,16 +170,12 @@ class LinuxSource(SampleSource):
             )
         if not self._stopped:
             return notices
-        if self._perf and self._perf.lost > _NOTABLE_SHARE * self._ticks:
-            share = self._perf.lost / (self._perf.lost + self._ticks)
+        if self._timers:
+            notices += self._timers.notices()
+        if self._unsampled_ns > max(_SECOND // 20, self._cpu_ns // 10):
             notices.append(
-                f"{share:.0%} of the samples were lost because the profiler fell behind, and their time is "
-                "missing. Lower --rate, or raise the limit on locked memory (ulimit -l)."
-            )
-        if self._ticks_unwound < self._ticks / 2:
-            notices.append(
-                f"To keep up, only {self._ticks_unwound:,} of {self._ticks:,} samples were unwound; "
-                "each stands for those skipped before it."
+                f"{self._unsampled_ns / _SECOND:.2f} s of CPU time is in no function, because threads ended "
+                "before their next sample. A higher --rate sees more of short threads."
             )
         if self._queued_ns > max(_SECOND // 10, self._cpu_ns // 4):
             notices.append(

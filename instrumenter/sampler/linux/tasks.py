@@ -1,16 +1,16 @@
 """One thread, as /proc shows it without disturbing it."""
 
 import os
+import time
 from pathlib import Path
 from typing import NamedTuple
 
 from instrumenter.hosts.linux import procfs
+from instrumenter.sampler.linux.waits import Waits
 from instrumenter.sampler.samples import Sample, Thread
 from instrumenter.unwinding.machine import Machine, Registers
 
 ARGUMENT_REGISTERS = {8: ("di", "si", "dx", "r10", "r8", "r9"), 4: ("bx", "cx", "dx", "si", "di")}
-# A wait that is seen stands for the shorter ones that were missed, but for no more than this many visits.
-_MOST_VISITS_MISSED = 4
 
 
 class Usage(NamedTuple):
@@ -19,6 +19,10 @@ class Usage(NamedTuple):
     run_ns: int
     queued_ns: int  # ready to run, with no CPU free
     turns: int
+
+    def asleep_ns(self, now_ns: int) -> int:
+        """Counts from no particular instant."""
+        return now_ns - self.run_ns - self.queued_ns
 
 
 class Wait(NamedTuple):
@@ -53,23 +57,24 @@ class Task:
         self.thread = thread
         self.usage = Usage(0, 0, 0)
         self.queued_ns = 0
-        self.watched_through: int | None = None  # whose timers sample it
         self.sampled_ns = 0  # CPU time that samples have accounted for
+        self.counted_ns = 0  # CPU time as its timers told it at its end
         self.skipped_ns = 0  # timer ticks that the next sample stands for too
+        self.last_tick: Sample | None = None  # stands for them if there is no next
         self.run_at_stop_ns = 0
         self.kernel_ns_at_stop = 0
         self.unfinished: list[Unfinished] = []
-        self.waiting: Sample | None = None  # the wait that it has been in since `usage` was read
-        self.waited_ns = 0  # in that wait, and not yet recorded
+        self.waits = Waits(now_ns, now_ns)
         self.halt: Halt | None = None
         self._folder = Path(f"/proc/{thread.pid}/task/{thread.tid}")
+        self._watched_through = 0
         self._schedstat: int | None = None
         self._before = self.usage
-        self._born_ns = self._visited_ns = self._asleep_ns = now_ns
+        self.born_ns = now_ns
 
     def join_late(self, count_earlier_work: bool) -> None:
         self.usage = self.read_usage()
-        self._asleep_ns -= self.usage.run_ns + self.usage.queued_ns
+        self.waits = Waits(self.usage.asleep_ns(self.born_ns), self.born_ns)
         if not count_earlier_work:
             self._before = self.usage
 
@@ -105,15 +110,24 @@ class Task:
         except (FileNotFoundError, ProcessLookupError):
             return False
 
+    def note_usage(self, usage: Usage) -> None:
+        """The thread has had a turn, so whatever wait it was in is over."""
+        now_ns = time.monotonic_ns()
+        self.usage = usage
+        self.waits.end_current(usage.asleep_ns(now_ns), now_ns)
+
     def visit(self, now_ns: int) -> None:
-        """Takes in `usage`. A `waiting` thread is charged the time that it was not ready to run."""
-        interval, self._visited_ns = now_ns - self._visited_ns, now_ns
         self._note(now_ns)
-        if self.waiting:
-            asleep_ns = now_ns - self.usage.run_ns - self.usage.queued_ns
-            unaccounted = max(0, asleep_ns - self._asleep_ns)
-            self._asleep_ns += unaccounted
-            self.waited_ns += min(unaccounted, _MOST_VISITS_MISSED * interval)
+        self.waits.visit(self.usage.asleep_ns(now_ns), now_ns)
+
+    def count(self, cpu_ns: int) -> None:
+        self.counted_ns += cpu_ns
+        self.thread.cpu_ns = max(self.thread.cpu_ns, self.counted_ns)
+
+    def is_timed_through(self, watched: int) -> bool:
+        """A thread born during the start can have its parent's timers and its own. One set counts."""
+        self._watched_through = self._watched_through or watched
+        return self._watched_through == watched
 
     def end(self, now_ns: int) -> None:
         self._note(now_ns)
@@ -123,6 +137,6 @@ class Task:
             self._schedstat = None
 
     def _note(self, now_ns: int) -> None:
-        self.thread.wall_ns = max(0, now_ns - self._born_ns)
-        self.thread.cpu_ns = max(self.run_ns, self.sampled_ns)
+        self.thread.wall_ns = max(0, now_ns - self.born_ns)
+        self.thread.cpu_ns = max(self.run_ns, self.sampled_ns, self.counted_ns)
         self.queued_ns = self.usage.queued_ns - self._before.queued_ns

@@ -21,6 +21,9 @@ _NUMBERS = {
     },
 }
 _NAMES = {size: {number: name for name, number in calls.items()} for size, calls in _NUMBERS.items()}
+# i386 has a second way to the socket calls, with their arguments in memory.
+_SOCKETCALL = 102
+_SOCKET_CALLS = {9: "sendto", 10: "recvfrom", 11: "sendto", 12: "recvfrom", 16: "sendmsg"}
 _ENDLESS_DEVICES = ("/dev/zero", "/dev/random", "/dev/urandom")
 _MOST_VECTORS = 1024
 
@@ -34,6 +37,9 @@ class Call(NamedTuple):
 def remainder(tid: int, word_size: int, number: int, arguments: tuple[int, ...], done: int) -> list[Call]:
     """The calls that move what is left of a transfer after `done` bytes. Empty for any other call."""
     numbers, name = _NUMBERS[word_size], _NAMES[word_size].get(number)
+    if (word_size, number) == (4, _SOCKETCALL) and (name := _SOCKET_CALLS.get(arguments[0])):
+        number = numbers[name]
+        arguments = struct.unpack("<4I", read_memory(tid, arguments[1], 16).ljust(16, b"\0"))
     target, address, size, flags = arguments[:4]
     if name == "getrandom":
         return [Call(number, (at, count, size), count) for at, count in _rest([(target, address)], done)]

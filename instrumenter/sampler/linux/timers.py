@@ -1,0 +1,96 @@
+"""Takes in what the kernel's timers have recorded, and keeps up with them at any load."""
+
+import time
+from collections import Counter
+from contextlib import suppress
+
+from instrumenter.sampler.linux.family import Family
+from instrumenter.sampler.linux.observer import Observer
+from instrumenter.sampler.linux.perf_events import Counted, PerfEvents, Record, Tick
+from instrumenter.sampler.linux.tasks import Task
+
+# Ticks are skipped while unwinding them takes more than the first share of a CPU, until below the second.
+_BUSY_SHARE, _IDLE_SHARE = 0.3, 0.1
+_LOAD_WINDOW_NS = 250_000_000
+_NOTABLE_SHARE = 0.05
+
+
+class Timers:
+    def __init__(self, perf: PerfEvents, period_ns: int, family: Family, observer: Observer) -> None:
+        self.perf = perf
+        self.unwatched: set[Task] = set()  # threads for which no timers could be had
+        self.read_at_ns = 0
+        self._period_ns = period_ns
+        self._family = family
+        self._observer = observer
+        self._stride = 1  # every how many ticks of a thread one is unwound
+        self._window_start = self._window_busy_ns = 0
+        self._ticks = self._ticks_unwound = 0
+
+    def read(self) -> None:
+        family, started = self._family, time.thread_time_ns()
+        if losing := self.perf.is_full():
+            for task in family.live():
+                with suppress(FileNotFoundError, ProcessLookupError):
+                    task.note_usage(task.read_usage())
+        self.read_at_ns = time.monotonic_ns()
+        records = self.perf.read()
+        weights = self._make_up_for_losses(records) if losing else {}
+        for record in records:
+            if not isinstance(record, Tick | Counted):
+                family.apply(record)
+                continue
+            task = family.tasks.get(record.tid)
+            if task is None or task in self.unwatched or not task.is_timed_through(record.watched):
+                continue
+            if isinstance(record, Counted):
+                task.count(record.cpu_ns)
+            elif space := family.spaces.get(record.pid):
+                self._ticks += 1
+                weight_ns = weights.get(task, self._period_ns)
+                task.sampled_ns += weight_ns
+                task.skipped_ns += weight_ns
+                if task.skipped_ns >= self._stride * self._period_ns:
+                    self._observer.tick(task, space, record)
+                    self._ticks_unwound += 1
+        self._adjust_stride(time.thread_time_ns() - started)
+
+    def kernel_ns(self, task: Task) -> int:
+        """CPU time that no tick stands for, where timers are silent in the kernel. Unread ticks may."""
+        unread_ns = 0 if task.thread.ended else time.monotonic_ns() - self.read_at_ns
+        return 0 if self.perf.sees_kernel else task.run_ns - task.sampled_ns - unread_ns
+
+    def notices(self) -> list[str]:
+        ticks = self._ticks + self.perf.lost
+        if self._ticks_unwound >= ticks * (1 - _NOTABLE_SHARE if self.perf.lost else 0.5):
+            return []
+        return [
+            f"The profiler could keep up with only {self._ticks_unwound:,} of about {ticks:,} samples, "
+            "so each also stands for those missed around it. Leave it a free CPU, or lower --rate."
+        ]
+
+    def _make_up_for_losses(self, records: list[Record]) -> dict[Task, int]:
+        """The ticks that found room share each thread's CPU time, as the scheduler knows it."""
+        counts = Counter(record.tid for record in records if isinstance(record, Tick))
+        weights = {}
+        for space in self._family.spaces.values():
+            space.stale = True
+        for task in self._family.tasks.values():
+            missing_ns = task.run_ns - task.sampled_ns
+            if count := counts[task.thread.tid]:
+                weights[task] = max(self._period_ns, missing_ns // count)
+            elif missing_ns > 0 and task not in self.unwatched:
+                task.sampled_ns += missing_ns
+                task.skipped_ns += missing_ns
+        return weights
+
+    def _adjust_stride(self, busy_ns: int) -> None:
+        self._window_busy_ns += busy_ns
+        now = time.monotonic_ns()
+        if now - self._window_start >= _LOAD_WINDOW_NS:
+            share = self._window_busy_ns / (now - self._window_start)
+            if share > _BUSY_SHARE:
+                self._stride *= 2
+            elif share < _IDLE_SHARE:
+                self._stride = max(1, self._stride // 2)
+            self._window_start, self._window_busy_ns = now, 0

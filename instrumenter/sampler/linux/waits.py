@@ -1,0 +1,76 @@
+"""Shares out the time that a thread was asleep among the waits that it was seen in.
+
+The scheduler gives the sum: the time in which the thread neither ran nor was ready to run. That is exact
+while it is asleep, and too high otherwise, since the scheduler's account then lags.
+"""
+
+from instrumenter.sampler.samples import Sample
+
+VISIT_INTERVAL_NS = 4_000_000  # the kernel's usual tick, by which a running thread's CPU time moves on
+# A wait that is seen stands for the shorter ones that were missed, but for no more than this many visits.
+_MOST_VISITS_MISSED = 4
+_VISITS_TO_SETTLE = 4
+
+
+class Waits:
+    def __init__(self, asleep_ns: int, now_ns: int) -> None:
+        self.current: Sample | None = None
+        self.unrecorded_ns = 0  # of the current wait
+        self._shared_ns = asleep_ns
+        self._visited_ns = now_ns
+        self._written_off = False
+        self._finished: list[Sample] = []
+        # A wait that ended while we were not looking, and the most that may still be due to it.
+        self._overdue: Sample | None = None
+        self._visits_since = 0
+
+    def visit(self, asleep_ns: int, now_ns: int) -> None:
+        interval, self._visited_ns = now_ns - self._visited_ns, now_ns
+        if self._overdue:
+            self._visits_since += 1
+            # If it has gone from one wait to another unseen, neither has the better claim.
+            claims = 2 if self.current and self._visits_since == 1 else 1
+            due_ns = min(self._overdue.wait_ns, (asleep_ns - self._shared_ns) // claims)
+            self._overdue = self._overdue._replace(wait_ns=due_ns)
+            if self.current or self._visits_since == _VISITS_TO_SETTLE:
+                self._settle()
+        if self.current:
+            unshared_ns = max(0, asleep_ns - self._shared_ns)
+            self._shared_ns += unshared_ns
+            least_ns = min(interval, VISIT_INTERVAL_NS) if self._written_off else 0
+            self.unrecorded_ns += max(least_ns, min(unshared_ns, _MOST_VISITS_MISSED * interval))
+            self._written_off = False
+
+    def end_current(self, asleep_ns: int, now_ns: int) -> None:
+        if self.current is None:
+            return
+        # A thread that has woken but found no free CPU looked as if it still waited.
+        excess_ns = max(0, min(self.unrecorded_ns, self._shared_ns - asleep_ns))
+        self.unrecorded_ns -= excess_ns
+        self._shared_ns -= excess_ns
+        self._record()
+        if now_ns - self._visited_ns > 3 * VISIT_INTERVAL_NS:
+            self._overdue, self._visits_since = self.current._replace(wait_ns=now_ns - self._visited_ns), 0
+        self.current = None
+
+    def write_off(self, asleep_ns: int) -> None:
+        """Our stop cannot be told from missed waits. The next wait that is seen stands for those."""
+        self._settle()
+        self._shared_ns, self._written_off = asleep_ns, True
+
+    def take(self, with_current: bool) -> list[Sample]:
+        if with_current:
+            self._record()
+        finished, self._finished = self._finished, []
+        return finished
+
+    def _record(self) -> None:
+        if self.current and self.unrecorded_ns:
+            self._finished.append(self.current._replace(wait_ns=self.unrecorded_ns))
+        self.unrecorded_ns = 0
+
+    def _settle(self) -> None:
+        if self._overdue and self._visits_since and self._overdue.wait_ns > 0:
+            self._shared_ns += self._overdue.wait_ns
+            self._finished.append(self._overdue)
+        self._overdue = None

@@ -1,0 +1,3 @@
+#include "work.h"
+
+void NAME(void) { BURN(150); }

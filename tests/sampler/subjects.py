@@ -1,0 +1,61 @@
+"""The programs that are sampled, and the three kinds of permission that a profiler may have."""
+
+import os
+import shutil
+from pathlib import Path
+
+from tests.profiling import INSTRUMENT, Profile, execute
+from tests.toolchain import compile_program, require
+
+PROGRAMS = Path(__file__).parent / "programs"
+MS = 1_000_000
+WAYS = ("all", "unprivileged", "no perf")
+
+
+def build(name, how="gcc -O2"):
+    compiler, *flags = how.split()
+    if "-m32" in flags:
+        require("/usr/lib32/libc.so", "gcc-multilib")
+    return compile_program(compiler, "-g", "-pthread", *flags, PROGRAMS / f"{name}.c", output=name)
+
+
+def library(function):
+    flags = ("-g", "-O2", "-shared", "-fPIC", f"-DNAME={function}")
+    return compile_program("gcc", *flags, PROGRAMS / "library.c", output=f"lib{function}.so")
+
+
+def copy_into(folder, program):
+    return Path(shutil.copy(program, folder))
+
+
+def limited(way):
+    """The words that start a command with this permission."""
+    if way == "no perf":
+        return [build("forbid_perf")]
+    if way == "unprivileged" and os.geteuid() == 0:
+        return [require("setpriv", "util-linux"), "--bounding-set=-all", "--inh-caps=-all"]
+    return []
+
+
+def sample(folder, *arguments, way="all", status=0):
+    outcome = execute(folder, *limited(way), *INSTRUMENT, "--sample", *arguments)
+    assert outcome.status == status, outcome.stderr
+    return outcome
+
+
+def path_ms(profile: Profile, *path, column="total_ns"):
+    """The time in every node of the call tree whose path ends in these functions."""
+    nodes = {row.id: row for row in profile.rows("SELECT * FROM call_tree")}
+
+    def ends_in_path(node):
+        for name in reversed(path):
+            if node is None or node.function != name:
+                return False
+            node = nodes.get(node.parent_id)
+        return True
+
+    return sum(getattr(node, column) for node in nodes.values() if ends_in_path(node)) / MS
+
+
+def notices(profile):
+    return "\n".join(row.text for row in profile.rows("SELECT text FROM notices"))

@@ -1,0 +1,91 @@
+"""From samples to totals, without a profile: the part that `--clock sampled` shares."""
+
+import random
+import sys
+import time
+from collections import Counter
+from types import SimpleNamespace
+
+import pytest
+from pytest import approx
+
+from instrumenter.options import Options
+from instrumenter.sampler import totals as totals_module
+from instrumenter.sampler.places import Places
+from instrumenter.sampler.samples import Batch, Sample, Thread
+from instrumenter.sampler.sampling import digest, open_source
+from instrumenter.sampler.scope import Scope
+from instrumenter.sampler.totals import Totals
+from instrumenter.selection.selector import Selector
+from tests.profiling import started
+from tests.sampler.subjects import MS, build
+
+
+def random_totals(stacks):
+    """Each of eight places is its own function and line."""
+    places = SimpleNamespace(
+        stack=lambda sample: sample.sites, symbol_of=range(8), line_of=range(8), is_measured=[True] * 8
+    )
+    thread, totals = Thread(1, 1, ""), Totals(places)
+    for stack in stacks:
+        (result,) = totals.add(Batch([Sample(thread, None, stack[::-1], None, 2, 1)], [thread], [], []))
+    return totals, result
+
+
+def random_stacks():
+    chance = random.Random(1)
+    return [tuple(chance.choices(range(8), k=chance.randrange(1, 12))) for _ in range(300)]
+
+
+def test_recursion_counts_once_and_folds_into_the_outermost_call():
+    stacks, expected = random_stacks(), Counter()
+    for stack in stacks:
+        path = []
+        for function in stack:
+            path = path[: path.index(function) + 1] if function in path else [*path, function]
+        for depth in range(len(path)):
+            expected[tuple(path[: depth + 1])] += 3
+    _, result = random_totals(stacks)
+    paths = []
+    for parent, _, function, *_ in result.nodes.tolist():
+        paths.append((*(paths[parent] if parent >= 0 else ()), function))
+    assert dict(zip(paths, result.nodes[:, 4].tolist(), strict=True)) == expected
+    for function, self_ns, total_ns, wait_ns in result.functions.tolist():
+        innermost = sum(stack[-1] == function for stack in stacks)
+        assert (self_ns, wait_ns) == (3 * innermost, innermost)
+        assert total_ns == 3 * sum(function in stack for stack in stacks)
+
+
+def test_a_full_tree_keeps_all_the_time(monkeypatch):
+    monkeypatch.setattr(totals_module, "MOST_NODES", 20)
+    totals, result = random_totals(random_stacks())
+    assert totals.nodes_ran_out
+    assert len(result.nodes) < 40
+    assert result.nodes[:, 3].sum() == 3 * 300
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="samples Linux programs")
+@pytest.mark.parametrize("in_probe", [False, True])
+def test_unmeasured_callees_go_to_their_caller_and_probes_to_nobody(tmp_path, in_probe):
+    program = build("phases")
+    with started(tmp_path, program) as process:
+        process.stdout.readline()
+        source = open_source(process.pid, 1000, children=False, translate=lambda pc: None if in_probe else pc)
+        source.start()
+        deadline = time.monotonic() + 0.5
+        while time.monotonic() < deadline:
+            time.sleep(source.poll())
+        source.stop()
+        scope = Scope(
+            Options(), Selector(Options(), program), lambda module, function: function.name == "main"
+        )
+        places = Places(scope)
+        threads = digest(source, Totals(places).add)
+        source.close()
+    if in_probe:
+        assert threads == []
+        return
+    (main,) = (each for each in threads if each.thread.tid == process.pid)
+    ((symbol, self_ns, _, _),) = main.functions.tolist()
+    assert places.symbols[symbol].name == "main"
+    assert self_ns == approx(main.thread.cpu_ns, abs=20 * MS)

@@ -94,7 +94,7 @@ class FunctionPattern(Pattern):
         glob = "".join(re.escape(part) if index % 2 else translate(part) for index, part in enumerate(parts))
         self._globs = [re.compile(glob, flags) for flags in (0, re.IGNORECASE)]
         # The function's own name, without scopes or arguments, where the pattern spells it out.
-        spelled = re.fullmatch(r"(?:[^*?]*::)?(?!operator)(\w+)", self._plain)
+        spelled = re.fullmatch(r"(?:[^*?]*(?:::|\.))?(?!operator)(\w+)", self._plain)
         self.identifier = spelled and spelled[1]
         self._tails = [re.compile(rf".*(?:::|\.){glob}", flags) for flags in (0, re.IGNORECASE)]
 

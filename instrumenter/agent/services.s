@@ -17,12 +17,18 @@
     service libraries_changed, ${OP_LIBRARIES_CHANGED}
 .globl calibrate
     service calibrate, ${OP_CALIBRATE}
-.globl reserve_block
-    service reserve_block, ${OP_RESERVE}
 .globl thread_ends
     service thread_ends, ${OP_THREAD_ENDS}
 .globl before_exec
     service before_exec, ${OP_EXEC}
+
+# The profiler points a stopped thread here, waits for the trap, and then puts its registers back.
+.globl adopt
+adopt:
+    mov ecx, ${OP_ADOPT}
+    push ${cx}
+    call on_request
+    int3
 
 # The loops that calibration times. They are laid out as the rewriter would, jumps and all.
 .macro begin_loop name

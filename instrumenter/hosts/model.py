@@ -2,7 +2,7 @@
 
 import mmap
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +11,7 @@ from typing import Literal, NamedTuple, Protocol
 from instrumenter.rewriter.plan import Bases
 from instrumenter.rewriter.target import Probing, Target
 from instrumenter.symbols.model import Range
+from instrumenter.unwinding.machine import Registers
 
 
 class Call(Protocol):
@@ -38,13 +39,35 @@ class Ending(NamedTuple):
     exit_code: int | None  # as the profiler passes it on
 
 
+class HeldThread(ABC):
+    """A thread that was stopped wherever it happened to be."""
+
+    tid: int
+
+    @abstractmethod
+    def registers(self) -> Registers: ...
+
+    @abstractmethod
+    def move(self, translate: Callable[[int], int]) -> None:
+        """Changes each address at which it will carry on: its own, and those that signals interrupted."""
+
+    @abstractmethod
+    def run_until_trap(self, address: int) -> None:
+        """Runs code of ours on the thread's stack, and leaves its registers as they were."""
+
+
 class Process(ABC):
     """A process of the run. It can allocate only while it lends us a thread."""
 
     pid: int
+    held_threads: Sequence[HeldThread] = ()  # those that may be in the middle of rewritten code
 
     @abstractmethod
     def images(self) -> list[LoadedImage]: ...
+
+    def arenas(self) -> list[int]:
+        """The addresses of the arenas of all the agents that it holds."""
+        return []
 
     @abstractmethod
     def read(self, address: int, size: int) -> bytes: ...
@@ -104,6 +127,14 @@ class Program(ABC):
     def release(self, patch: Callable[[Process], None]) -> None:
         """Has the code patched while no thread runs, then lets the program go."""
 
+    def hold(self, pid: int) -> AbstractContextManager[Process]:
+        """A process of the run, with all its threads stopped. Raises ProcessLookupError if it has ended."""
+        raise NotImplementedError
+
+    def own_id(self, id: int) -> int:
+        """Our number for a process or thread that the agent knows by another, as in a container."""
+        return id
+
     @abstractmethod
     def lent_process(self, pid: int, call: Call) -> AbstractContextManager[Process]:
         """A process whose thread waits at the agent's mailbox."""
@@ -123,3 +154,24 @@ class Program(ABC):
     @abstractmethod
     def close(self) -> None:
         """Kills a program that was never released."""
+
+
+class AttachedProgram(Program):
+    """One that was running before us, and runs on after us."""
+
+    argv: list[str]
+    directory: Path
+    executable: LoadedImage
+
+    @abstractmethod
+    def view(self) -> AbstractContextManager[Process]:
+        """The process, while it runs."""
+
+    @abstractmethod
+    def descendants(self) -> list[int]: ...
+
+    def pass_on(self, signal_number: int) -> None:
+        """Signals to the profiler are none of its business."""
+
+    def close(self) -> None:
+        """It is left running."""

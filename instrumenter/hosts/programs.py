@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from instrumenter.errors import InstrumenterError, ProgramNotFoundError, ProgramNotRunnableError
-from instrumenter.hosts.model import LoadedImage, Program
+from instrumenter.hosts.model import AttachedProgram, LoadedImage, Program
 from instrumenter.symbols.model import Image
 
 
@@ -36,3 +36,11 @@ def launch(
 
         return LaunchedProgram(image, argv, directory, is_hooked)
     raise InstrumenterError(f"{image.path} is a {image.system} program, which cannot be run here.")
+
+
+def attach(pid: int) -> AttachedProgram:
+    if sys.platform == "linux":
+        from instrumenter.hosts.linux.attached import RunningProgram
+
+        return RunningProgram(pid)
+    raise InstrumenterError("attaching needs a Linux host; start the program under the profiler instead.")

@@ -1,6 +1,7 @@
 """Puts the agent's code into mappings of our own, which stay when Frida leaves."""
 
 import mmap
+from typing import NamedTuple
 
 from instrumenter.agent.layout import PROCESS, SHARED
 from instrumenter.agent.source import runtime_source
@@ -32,12 +33,33 @@ def install_runtime(
         target, arena, arena_address, process.allocate_data(PROCESS.size), dispatch, thread_slot, services
     )
     process.write(code, bytes(plan.linked_code(agent.bases(0, code, 0))) + compiled)
-    loops = {name: services[name] for name in _LOOPS}
-    process.write(agent.process_address, PROCESS.pack(shared=arena_address, thread_slot=thread_slot, **loops))
-    arena[: SHARED.size] = SHARED.pack(size=len(arena), used=ARENA_HEADER_BYTES)
+    fields = {name: services[name] for name in _LOOPS}
+    fields |= {"code_start": code, "code_end": code + len(plan.code) + len(compiled)}
+    process.write(agent.process_address, PROCESS.pack(shared=arena_address, thread_slot=thread_slot, **fields))
+    arena[: SHARED.size] = SHARED.pack(size=len(arena), used=ARENA_HEADER_BYTES, process=agent.process_address)
     return agent
 
 
-def set_process_fields(process: Process, agent: Agent, **values: int) -> None:
+def set_process_fields(process: Process, address: int, **values: int) -> None:
     for field, value in values.items():
-        process.write(agent.process_address + PROCESS.offset(field), value.to_bytes(8, "little"))
+        process.write(address + PROCESS.offset(field), value.to_bytes(8, "little"))
+
+
+def process_field(process: Process, address: int, field: str) -> int:
+    return int.from_bytes(process.read(address + PROCESS.offset(field), 8), "little")
+
+
+class ResidentAgent(NamedTuple):
+    """One that an earlier profiler installed."""
+
+    arena_address: int
+    process_address: int
+    removed: bool
+
+
+def resident_agents(process: Process) -> list[ResidentAgent]:
+    found = []
+    for arena in process.arenas():
+        if address := SHARED.unpack(process.read(arena, SHARED.size), "process"):
+            found.append(ResidentAgent(arena, address, bool(process_field(process, address, "removed"))))
+    return found

@@ -3,6 +3,7 @@ which stays true across forks."""
 
 import mmap
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,9 @@ from numpy.typing import NDArray
 
 from instrumenter.agent.layout import FIELD_BYTES, MODULE, PROCESS
 from instrumenter.hosts.model import Agent, Process
+from instrumenter.hosts.runtime import process_field, set_process_fields
 from instrumenter.recorder.hooks import HookedModule
+from instrumenter.recorder.undo import Undo
 from instrumenter.rewriter.plan import Numbers
 from instrumenter.symbols.model import Range
 
@@ -25,18 +28,8 @@ class Installed(NamedTuple):
     cache_size: int
 
 
-def _link_address(agent: Agent, before: Installed | None) -> int:
-    return (
-        before.cache + MODULE.offset("next") if before else agent.process_address + PROCESS.offset("modules")
-    )
-
-
-def _first(process: Process, agent: Agent) -> int:
-    return int.from_bytes(process.read(_link_address(agent, None), FIELD_BYTES), "little")
-
-
-def installed_modules(process: Process, agent: Agent) -> Iterator[Installed]:
-    cache = _first(process, agent)
+def installed_modules(process: Process, process_address: int) -> Iterator[Installed]:
+    cache = process_field(process, process_address, "modules")
     while cache:
         head = process.read(cache, MODULE.size)
         key, start, size = (MODULE.unpack(head, field) for field in ("key", "start", "cache_size"))
@@ -47,45 +40,57 @@ def installed_modules(process: Process, agent: Agent) -> Iterator[Installed]:
 def write_cache(process: Process, agent: Agent, module: HookedModule, start: int) -> Installed:
     """Nothing runs it until `write_patches`."""
     plan, end = module.plan, start + module.selection.module.image.size
-    cache = process.allocate_code(len(plan.code), Range(start, end))
-    code = plan.linked_code(agent.bases(start, cache, module.first_slot))
+    undo = Undo.of(plan, _read_bytes(process, plan.patch_addresses + start)).to_bytes()
+    cache = process.allocate_code(len(plan.code) + len(undo), Range(start, end))
+    code = plan.linked_code(agent.bases(start, cache, module.first_slot)) + undo
     code[: MODULE.size] = MODULE.pack(
-        next=_first(process, agent),
+        next=process_field(process, agent.process_address, "modules"),
         start=start,
         end=end,
         cache_size=len(code),
         key=module.key,
         sites=cache + plan.site_table[0],
         site_count=plan.site_table[1],
+        undo=cache + len(plan.code),
+        undo_size=len(undo),
     )
     process.write(cache, bytes(code))
-    process.write(_link_address(agent, None), cache.to_bytes(FIELD_BYTES, "little"))
+    set_process_fields(process, agent.process_address, modules=cache)
     return Installed(module.key, start, cache, len(code))
 
 
-def exchange_bytes(process: Process, addresses: Numbers, values: NDArray[np.uint8]) -> NDArray[np.uint8]:
-    """Writes scattered bytes, and returns those that were there."""
-    earlier = np.empty_like(values)
+def _spans(process: Process, addresses: Numbers) -> Iterator[tuple[slice, Numbers, NDArray[np.uint8]]]:
+    """For each cluster of addresses: its place among them, its offsets, and the memory that it covers."""
     bounds = [0, *(np.flatnonzero(np.diff(addresses) > _JOINED_GAP) + 1).tolist(), len(addresses)]
-    for low, high in zip(bounds, bounds[1:], strict=False) if len(addresses) else ():
-        first, offsets = int(addresses[low]), addresses[low:high] - addresses[low]
-        span = np.frombuffer(process.read(first, int(offsets[-1]) + 1), np.uint8).copy()
-        earlier[low:high] = span[offsets]
-        span[offsets] = values[low:high]
-        process.write(first, span.tobytes())
-    return earlier
+    for low, high in pairwise(bounds) if len(addresses) else ():
+        offsets = addresses[low:high] - addresses[low]
+        memory = process.read(int(addresses[low]), int(offsets[-1]) + 1)
+        yield slice(low, high), offsets, np.frombuffer(bytearray(memory), np.uint8)
+
+
+def _read_bytes(process: Process, addresses: Numbers) -> NDArray[np.uint8]:
+    values = np.empty(len(addresses), np.uint8)
+    for part, offsets, memory in _spans(process, addresses):
+        values[part] = memory[offsets]
+    return values
+
+
+def write_bytes(process: Process, addresses: Numbers, values: NDArray[np.uint8]) -> None:
+    for part, offsets, memory in _spans(process, addresses):
+        memory[offsets] = values[part]
+        process.write(int(addresses[part.start]), memory.tobytes())
 
 
 def write_patches(process: Process, agent: Agent, module: HookedModule, installed: Installed) -> None:
     patches = module.plan.linked_patches(agent.bases(installed.start, installed.cache, module.first_slot))
-    exchange_bytes(process, module.plan.patch_addresses + installed.start, patches)
+    write_bytes(process, module.plan.patch_addresses + installed.start, patches)
 
 
 def remove_cache(process: Process, agent: Agent, unloaded: Installed) -> None:
     """Its first page stays mapped, since another thread may be walking the list."""
-    modules = list(installed_modules(process, agent))
+    modules = list(installed_modules(process, agent.process_address))
     position = modules.index(unloaded)
-    link = _link_address(agent, modules[position - 1] if position else None)
+    link = modules[position - 1].cache + MODULE.offset("next") if position else agent.process_address + PROCESS.offset("modules")
     process.write(link, process.read(unloaded.cache + MODULE.offset("next"), FIELD_BYTES))
     if unloaded.cache_size > mmap.PAGESIZE:
         process.free(unloaded.cache + mmap.PAGESIZE, unloaded.cache_size - mmap.PAGESIZE)

@@ -144,7 +144,7 @@ class ProbeCollector:
 
     def _install_changes(self, process: Process, images: list[LoadedImage]) -> None:
         wanted = {image.start: selection for image, selection in self._selected(images)}
-        for installed in list(installing.installed_modules(process, self._agent)):
+        for installed in list(installing.installed_modules(process, self._agent.process_address)):
             if wanted.get(installed.start) is self._hooks.modules[installed.key].selection:
                 del wanted[installed.start]
             else:

@@ -52,7 +52,7 @@ class Patches:
                 jump = reentry.island
             self._write(jump, _LONG_JUMP)
             self._point(jump + LONG_JUMP - INT32.size, door)
-            self.detours += [(place, self._labels[door]) for place in places | {jump}]
+            self.detours += [(place, reentry.address) for place in places | {jump}]
 
     def finish(self) -> tuple[Numbers, np.typing.NDArray[np.uint8], Numbers]:
         addresses = np.flatnonzero(np.frombuffer(self._changed, np.uint8))

@@ -36,7 +36,7 @@ class Plan:
     patch_bytes: NDArray[np.uint8]
     patch_distances: Numbers  # where in patch_bytes a 32-bit field points into the cache
     moves: Numbers  # original address, offset in the code, length; by offset
-    detours: Numbers  # the address of each jump that was put in the original body, and its offset in the code
+    detours: Numbers  # each instruction that was put in the original body, and the re-entry that it serves
     site_table: tuple[int, int]  # offset, count
     slot_bytes: int
     hooks: Numbers  # function, slot

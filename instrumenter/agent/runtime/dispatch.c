@@ -1,5 +1,8 @@
 /* The one way into the C code. */
 
+/* A longer visit waited for the recorder or the scheduler. That is taken off too, but is no probe's cost. */
+#define STALL_TICKS 5000
+
 static void count_only(Thread *thread, word function) {
     word *calls = (word *)&AT(FunctionSlots, thread, function)->calls;
     if (fetch_add(calls, 1) == ~(word)0 && WORD_SIZE == 4) fetch_add(calls + 1, 1);
@@ -44,7 +47,7 @@ static void visit_thread(Request *request) {
     Visit visit;
     i64 spent;
     if (thread && thread->is_decoy) thread = thread->twin;
-    if (!thread) thread = claim(process, request->sp);
+    if (!thread) thread = claim(process, request->sp, 0);
     if (operation == OP_CLAIM) return;
     if (thread == shared->overflow || interrupts_probe(process, thread, request->sp)) {
         if (operation == OP_ENTER) count_only(current_thread(process), request->argument);
@@ -53,7 +56,6 @@ static void visit_thread(Request *request) {
     }
     gate = thread->gate;
     thread->gate = (word)request;
-    if (thread->unsettled) settle(process, thread, request->sp);
     spent = -begin_visit(&visit, process, thread, request->sp);
     perform(&visit, operation, request->argument);
     if (thread->twin) publish(process, thread);
@@ -66,7 +68,7 @@ static void visit_thread(Request *request) {
     if (operation == OP_ENTER) spent -= thread->enter_cost;
     if (operation == OP_EXIT) spent -= thread->exit_cost;
     if (operation == OP_LINE) spent -= thread->line_cost;
-    if (operation != OP_LIBRARIES_CHANGED) thread->top->node->detour += spent;
+    if (spent < STALL_TICKS) thread->top->node->detour += spent;
     thread->gate = gate;
 }
 
@@ -74,8 +76,9 @@ void dispatch(Request *request) {
     Process *process = request->process;
     word operation = request->operation;
     if (operation <= OP_LINE) visit_thread(request);
+    else if (process->removed) return;
     else if (operation == OP_CALIBRATE) calibrate(process, request->sp);
-    else if (operation == OP_RESERVE) reserve_block(process);
+    else if (operation == OP_ADOPT) claim(process, request->sp, process->seed_count);
     else if (operation == OP_THREAD_ENDS) note_end(process, request->sp, 1);
     else if (operation == OP_EXEC) process->shared->saw_exec = 1, note_end(process, request->sp, 0);
     else if (operation == OP_BEFORE_FORK) before_fork(process);

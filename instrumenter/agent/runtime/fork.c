@@ -7,11 +7,12 @@ static void before_fork(Process *process) {
     thread_words(process)[1] = child;
     if (!child || !parent || parent->is_decoy) return;
     count = parent->top - parent->frames;
-    if (!(child->seeds = allocate(process, child, count * sizeof(Frame)))) return;
+    if (!(child->seeds = allocate(process, child, count * sizeof(Seed)))) return;
     for (index = 0; index < count; index++) {
-        Frame *seed = child->seeds + index, *frame = parent->frames + index + 1;
-        seed->node = (Node *)frame->node->function;
-        seed->tail_site = frame->node->site;
+        Seed *seed = child->seeds + index;
+        Frame *frame = parent->frames + index + 1;
+        seed->function = frame->node->function;
+        seed->site = frame->node->site;
         seed->sp = sp_of(frame);
         seed->return_address = frame->return_address;
     }

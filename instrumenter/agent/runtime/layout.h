@@ -27,7 +27,7 @@
 #define OP_AFTER_FORK 9
 #define OP_LIBRARIES_CHANGED 10
 #define OP_CALIBRATE 11
-#define OP_RESERVE 12            /* makes a block for a thread that is already running */
+#define OP_ADOPT 12              /* a thread that was running at the attach takes a block */
 #define OP_THREAD_ENDS 13
 #define OP_EXEC 14
 
@@ -113,6 +113,14 @@ struct Node {
     WORD(context_index);
 };
 
+/* A call that was running before its thread had a block: at an attach, or a fork. */
+struct Seed {
+    WORD(function);
+    WORD(site);
+    WORD(sp);
+    WORD(return_address);
+};
+
 struct SlowCall {
     i64 duration;
     u64 entered;
@@ -162,9 +170,8 @@ struct Thread {
     WORD(number);
     WORD(pid);
     WORD(tid);                   /* 0 while reserved */
-    WORD(unsettled);             /* reserved, and its thread has not reached the C code yet */
-    WORD(seed_count);            /* calls that were running at the attach, as frames that name a function */
-    POINTER(Frame, seeds);
+    POINTER(Seed, seeds);
+    WORD(seed_count);
     WORD(tenants);
     u64 started;                 /* ticks */
     u64 ended;                   /* 0 unless the thread said that it ends, or tried an exec */
@@ -185,6 +192,7 @@ struct Thread {
 struct Shared {
     WORD(size);
     WORD(used);
+    WORD(process);               /* where the Process lies */
     WORD(block_size);
     WORD(heartbeat);
     WORD(abandoned);             /* the recorder is gone, or wants no more */
@@ -237,6 +245,8 @@ struct Module {
     WORD(key);                   /* the recorder's name for its plan */
     POINTER(u32, sites);         /* each probed return site's offset, doubled, plus 1 in a hooked function */
     WORD(site_count);
+    WORD(undo);                  /* what it takes to remove the probes, for whichever profiler comes to do it */
+    WORD(undo_size);
 };
 
 struct Process {
@@ -249,6 +259,12 @@ struct Process {
     WORD(set_specific);          /* pthread_setspecific, and a key whose destructor tells of a thread's end */
     WORD(specific_key);
     WORD(has_xsave);
+    WORD(code_start);            /* the services and the C code */
+    WORD(code_end);
+    u64 detours[4];              /* the address and the original bytes of each patched system function */
+    WORD(removed);               /* no probe is left, and a later agent may use the thread slot */
+    POINTER(Seed, seeds);        /* for OP_ADOPT */
+    WORD(seed_count);
     WORD(bare_loop);
     WORD(call_loop);
     WORD(line_loop);

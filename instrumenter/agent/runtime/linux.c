@@ -79,6 +79,7 @@ static u64 read_cpu_nanoseconds(Process *process) { return read_system_clock(pro
 
 static void watch_for_end(Process *process) {
     VectorState state;
+    if (process->specific_key >= 32) return; /* for a later key, the C library would allocate */
     save_vectors(process, &state);
     ((int (*)(u32, void *))process->set_specific)(process->specific_key, process);
     restore_vectors(process, &state);

@@ -73,7 +73,6 @@ static Thread *reserve_block(Process *process) {
         while (!replace(&shared->threads, (word)thread->next, (word)thread));
     }
     thread->gate = GATE_DETOUR;
-    thread->unsettled = 1;
     return thread;
 }
 
@@ -96,24 +95,18 @@ static int is_collected(Process *process, Thread *thread, word function) {
     return !thread->twin || thread->top > thread->frames || is_inside_function(process->shared, function);
 }
 
-/* Opens the calls that were running before this block was made. */
 static void open_seeds(Visit *visit) {
     Thread *thread = visit->thread;
-    Frame *seed;
-    if (visit->process->shared->clock != CLOCK_CPU && thread->started && thread->tenants == 1) {
-        visit->now -= visit->tick - thread->started;
-        visit->tick = thread->started;
-    }
+    Seed *seed;
     thread->last = visit->now;
     for (seed = thread->seeds; seed < thread->seeds + thread->seed_count; seed++)
-        if (is_collected(visit->process, thread, (word)seed->node))
-            open_frame(visit, (word)seed->node, seed->tail_site, seed->sp, seed->return_address, MARK_UNCOUNTED);
+        if (is_collected(visit->process, thread, seed->function))
+            open_frame(visit, seed->function, seed->site, seed->sp, seed->return_address, MARK_UNCOUNTED);
     thread->seed_count = 0;
 }
 
 static void settle(Process *process, Thread *thread, word sp) {
     Visit visit;
-    thread->unsettled = 0;
     thread->tenants++;
     find_stack(process, thread, sp);
     read_thread_name(process, thread);
@@ -149,7 +142,7 @@ static void note_end(Process *process, word sp, int for_good) {
     }
 }
 
-static Thread *claim(Process *process, word sp) {
+static Thread *claim(Process *process, word sp, word seed_count) {
     Thread *thread;
     /* A signal handler that runs meanwhile counts in the overflow block. */
     set_current_thread(process, process->shared->overflow);
@@ -157,6 +150,8 @@ static Thread *claim(Process *process, word sp) {
         reach_limit(process->shared, LIMIT_THREADS);
         return process->shared->overflow;
     }
+    thread->seeds = process->seeds;
+    thread->seed_count = seed_count;
     settle(process, thread, sp);
     return thread;
 }

@@ -23,6 +23,7 @@ typedef struct LineSlots LineSlots;
 typedef struct FunctionSlots FunctionSlots;
 typedef struct Frame Frame;
 typedef struct Node Node;
+typedef struct Seed Seed;
 typedef struct SlowCall SlowCall;
 typedef struct Record Record;
 typedef struct Event Event;

@@ -7,21 +7,23 @@ import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
+from itertools import pairwise
 
+from instrumenter.agent.layout import PROCESS
 from instrumenter.errors import InstrumenterError
 from instrumenter.hosts.frida_link import FridaLink, frida_link
 from instrumenter.hosts.linux import procfs
 from instrumenter.hosts.linux.detours import Detour, prepare_detour
 from instrumenter.hosts.linux.loader import Loader
-from instrumenter.hosts.linux.process import Libc, LinuxProcess
+from instrumenter.hosts.linux.process import MEMORY_FILE_NAME, Libc, LinuxProcess, holds_frida
 from instrumenter.hosts.linux.thread_library import SLOT_OFFSET_ADDRESS, thread_library
 from instrumenter.hosts.model import Agent, Call, Injection, Process
-from instrumenter.hosts.runtime import ARENA_HEADER_BYTES, install_runtime, set_process_fields
+from instrumenter.hosts.runtime import ARENA_HEADER_BYTES, install_runtime, process_field, resident_agents, set_process_fields
 from instrumenter.rewriter.target import Probing, Target
 
 _FUNCTIONS = (
     *("mmap", "munmap", "mprotect", "madvise", "memfd_create", "close", "dlopen", "execve"),
-    *("__register_atfork", "pthread_key_create", "pthread_setspecific"),
+    *("__register_atfork", "pthread_key_create", "pthread_key_delete", "pthread_setspecific"),
 )
 _ARENA_BYTES = {8: 64 << 30, 4: 384 << 20}  # address space; only what is used takes memory
 _LARGEST_STACK = 1 << 30
@@ -35,6 +37,7 @@ class Installation:
     def __init__(self, pid: int, word_size: int) -> None:
         self._pid, self._word_size = pid, word_size
         self._libc: Libc | None = None
+        self._process_address = 0
         self.detours: list[Detour] = []
 
     @contextmanager
@@ -48,9 +51,10 @@ class Installation:
             if missing := [name for name, address in libc.addresses.items() if not address]:
                 raise InstrumenterError(f"the program's C library has no {missing[0]}. Use --sample.")
             with closing(LinuxProcess(self._pid, libc)) as process:
-                slot = self._reserve_thread_slot(link, process)
+                slot = self._inherit_thread_slot(process) or self._reserve_thread_slot(link, process)
                 target = Target("linux", 8 if self._word_size == 8 else 4)
                 agent = install_runtime(link, process, target, probing, *self._map_arena(link, libc), slot)
+                self._process_address = agent.process_address
                 self._connect(process, agent, loader)
                 execve = libc.addresses["execve"]
                 for function, service, code in (
@@ -65,20 +69,26 @@ class Installation:
                 libc("__register_atfork", agent.services["before_fork"], 0, agent.services["after_fork"], 0)
         self._wait_for_frida_to_leave(own_threads)
 
+    @property
+    def is_installed(self) -> bool:
+        return bool(self._process_address)
+
     def lent_process(self, pid: int, call: Call) -> closing[LinuxProcess]:
         assert self._libc
         return closing(LinuxProcess(pid, replace(self._libc, call=call)))
 
     def add_detours(self, process: Process) -> None:
         """After the clones: a function that has been rewritten is left as it is."""
-        for detour in self.detours:
+        for number, detour in enumerate(self.detours):
             if process.read(detour.address, len(detour.original)) == detour.original:
+                note = self._process_address + PROCESS.offset("detours") + 16 * number
+                process.write(note, detour.address.to_bytes(8, "little") + detour.original)
                 process.write(detour.address, detour.jump)
 
     @contextmanager
     def _memory_file(self, link: FridaLink, libc: Libc) -> Iterator[tuple[int, int]]:
         """The process's descriptor of a new file in memory, and ours."""
-        theirs = libc.integer("memfd_create", link.text("instrumenter"), os.MFD_CLOEXEC)
+        theirs = libc.integer("memfd_create", link.text(MEMORY_FILE_NAME), os.MFD_CLOEXEC)
         if theirs < 0:
             raise InstrumenterError(
                 "the program may not create shared memory, or open more files. Use --sample."
@@ -90,6 +100,16 @@ class Installation:
         finally:
             os.close(ours)
             libc("close", theirs)
+
+    def _inherit_thread_slot(self, process: LinuxProcess) -> int | None:
+        """From an agent that has been removed, since the loader has few to give. Its key is freed too."""
+        slot = None
+        for _, address, removed in resident_agents(process):
+            if removed and process_field(process, address, "set_specific"):
+                process.libc("pthread_key_delete", process_field(process, address, "specific_key"))
+                set_process_fields(process, address, set_specific=0)
+                slot = (process_field(process, address, "thread_slot") + 2**63) % 2**64 - 2**63
+        return slot
 
     def _reserve_thread_slot(self, link: FridaLink, process: LinuxProcess) -> int:
         with self._memory_file(link, process.libc) as (theirs, ours):
@@ -136,12 +156,12 @@ class Installation:
             )
         mappings = procfs.mappings(self._pid)
         below, stack = next(
-            pair for pair in zip(mappings, mappings[1:], strict=False) if pair[1].path == "[stack]"
+            pair for pair in pairwise(mappings) if pair[1].path == "[stack]"
         )
         limit = self._limit(resource.RLIMIT_STACK)
         set_process_fields(
             process,
-            agent,
+            agent.process_address,
             main_stack_low=max(below.end, stack.end - (limit if limit > 0 else _LARGEST_STACK)),
             main_stack_high=stack.end,
             loader_state=loader.state,
@@ -153,6 +173,6 @@ class Installation:
         """Its threads restore the hooks and handlers that it set, and must not run into our patches."""
         deadline = time.monotonic() + _FRIDA_LEAVES_WITHIN_S
         while time.monotonic() < deadline:
-            if own_threads.issuperset(procfs.thread_ids(self._pid)):
+            if own_threads.issuperset(procfs.thread_ids(self._pid)) or not holds_frida(self._pid):
                 return
             time.sleep(0.001)

@@ -10,15 +10,15 @@ from pathlib import Path
 
 from instrumenter.errors import InstrumenterError, ProgramNotRunnableError
 from instrumenter.hosts.linux import ptrace
+from instrumenter.hosts.linux.holding import holding
 from instrumenter.hosts.linux.injection import Installation
 from instrumenter.hosts.linux.parking import PR_SET_PDEATHSIG, Parking, run_to_first_hooked_code
 from instrumenter.hosts.linux.process import LinuxProcess
-from instrumenter.hosts.linux.watching import EndWatch, thread_state
+from instrumenter.hosts.linux.watching import EndWatch, ending_of, thread_state
 from instrumenter.hosts.model import Call, Ending, Injection, LoadedImage, Process, Program, ThreadState
 from instrumenter.rewriter.target import Probing
 from instrumenter.symbols.model import Image
 
-_STOPPED_FROM_OUTSIDE = (signal.SIGHUP, signal.SIGINT, signal.SIGPIPE, signal.SIGTERM)
 _prctl = ctypes.CDLL(None).prctl
 
 
@@ -72,6 +72,7 @@ class LaunchedProgram(Program):
     ) -> None:
         self._child = _start(image.path, argv, directory)
         self.pid = self._child.pid
+        self._word_size = image.word_size
         self._installation = Installation(self.pid, image.word_size)
         self._is_traced, self._is_released = True, False
         try:
@@ -104,6 +105,9 @@ class LaunchedProgram(Program):
             self._installation.add_detours(self._process)
         self._is_released = True
 
+    def hold(self, pid: int) -> AbstractContextManager[Process]:
+        return holding(pid, self._word_size)
+
     def lent_process(self, pid: int, call: Call) -> AbstractContextManager[Process]:
         return self._installation.lent_process(pid, call)
 
@@ -115,10 +119,7 @@ class LaunchedProgram(Program):
             return None
         result = os.waitid(os.P_PID, self.pid, os.WEXITED | os.WNOWAIT)
         assert result is not None
-        if result.si_code == os.CLD_EXITED:
-            return Ending(instant, "complete", result.si_status)
-        from_outside = result.si_status in _STOPPED_FROM_OUTSIDE
-        return Ending(instant, "interrupted" if from_outside else "crashed", 128 + result.si_status)
+        return ending_of(instant, result.si_status * (1 if result.si_code == os.CLD_EXITED else -1))
 
     def pass_on(self, signal_number: int) -> None:
         with suppress(ProcessLookupError):

@@ -11,12 +11,12 @@ from instrumenter.symbols.elf.image import ElfImage
 
 PR_SET_PDEATHSIG = 1
 _TRAP = b"\xcc"
-_NO_SYSTEM_CALL = 2**64 - 1
+NO_SYSTEM_CALL = 2**64 - 1
 # `mov eax, pause; syscall; jmp` back to the start
 _PAUSE_LOOP = {8: b"\xb8\x22\0\0\0\x0f\x05\xeb\xf7", 4: b"\xb8\x1d\0\0\0\xcd\x80\xeb\xf7"}
 _PRCTL = {8: b"\xb8\x9d\0\0\0\x0f\x05\xcc", 4: b"\xb8\xac\0\0\0\xcd\x80\xcc"}
 _FAULTS = (signal.SIGILL, signal.SIGTRAP, signal.SIGBUS, signal.SIGFPE, signal.SIGSEGV)
-_ASYNCHRONOUS_SIGNALS = 2**64 - 1 - sum(1 << number - 1 for number in _FAULTS)
+ASYNCHRONOUS_SIGNALS = 2**64 - 1 - sum(1 << number - 1 for number in _FAULTS)
 
 
 def _run_to(process: Process, addresses: Iterable[int]) -> int:
@@ -62,7 +62,7 @@ class Parking:
         self._place = procfs.auxiliary_vector(pid, word_size)[AT_ENTRY]
         self._code = process.read(self._place, len(_PAUSE_LOOP[word_size]))
         self._registers = ptrace.registers(pid)
-        self._registers.orig_rax = _NO_SYSTEM_CALL
+        self._registers.orig_rax = NO_SYSTEM_CALL
         self._mask = ptrace.signal_mask(pid)
 
     def _divert(self, code: bytes, **values: int) -> None:
@@ -73,7 +73,7 @@ class Parking:
         ptrace.set_registers(self._process.pid, registers)
 
     def stop_tracing(self) -> None:
-        ptrace.set_signal_mask(self._process.pid, _ASYNCHRONOUS_SIGNALS)
+        ptrace.set_signal_mask(self._process.pid, ASYNCHRONOUS_SIGNALS)
         self._divert(_PAUSE_LOOP[self._word_size])
         ptrace.detach(self._process.pid)
 

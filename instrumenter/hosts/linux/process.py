@@ -11,6 +11,7 @@ from instrumenter.hosts.linux import procfs
 from instrumenter.hosts.model import Call, LoadedImage, Process
 from instrumenter.symbols.model import Range
 
+MEMORY_FILE_NAME = "instrumenter"
 _REACH = 2**31 - 2**20
 _LOWEST_ADDRESS = 0x10000
 _FIXED_NOREPLACE = 0x100000
@@ -36,6 +37,10 @@ class Libc:
     def map(self, address: int, size: int, protection: int, flags: int, descriptor: int = -1) -> int | None:
         result = self("mmap", address, size, protection, flags, descriptor, 0)
         return None if result == 2 ** (8 * self.word_size) - 1 else result
+
+
+def holds_frida(pid: int) -> bool:
+    return any(mapping.path.startswith(_FRIDA) for mapping in procfs.mappings(pid))
 
 
 class LinuxProcess(Process):
@@ -72,6 +77,11 @@ class LinuxProcess(Process):
             for run in runs
             if any("x" in mapping.permissions for mapping in run)
         ]
+
+    def arenas(self) -> list[int]:
+        name = f"/memfd:{MEMORY_FILE_NAME}{_DELETED}"
+        mappings = procfs.mappings(self.pid)
+        return [each.start for each in mappings if (each.path, each.offset, each.permissions) == (name, 0, "rw-s")]
 
     @staticmethod
     def _belongs(run: list[procfs.Mapping], mapping: procfs.Mapping) -> bool:

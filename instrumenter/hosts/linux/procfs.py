@@ -1,6 +1,7 @@
 """What /proc says of a process."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -62,3 +63,15 @@ class Memory:
 
     def close(self) -> None:
         os.close(self._descriptor)
+
+
+def descendants(pid: int) -> list[int]:
+    """Not every kernel lists a process's children, so each process is asked for its parent."""
+    parents = {}
+    for other in {int(name) for name in os.listdir("/proc") if name.isdecimal()} - {os.getpid()}:
+        with suppress(OSError):
+            parents[other] = int(status(other)["PPid"])
+    family = {pid}
+    while found := {child for child, parent in parents.items() if parent in family} - family:
+        family |= found
+    return sorted(family - {pid})

@@ -2,11 +2,21 @@
 
 import os
 import select
+import signal
 import threading
 import time
 from pathlib import Path
 
-from instrumenter.hosts.model import ThreadState
+from instrumenter.hosts.model import Ending, ThreadState
+
+_STOPPED_FROM_OUTSIDE = (signal.SIGHUP, signal.SIGINT, signal.SIGPIPE, signal.SIGTERM)
+
+
+def ending_of(instant: int, status: int) -> Ending:
+    """`status` is negative for a signal."""
+    if status >= 0:
+        return Ending(instant, "complete", status)
+    return Ending(instant, "interrupted" if -status in _STOPPED_FROM_OUTSIDE else "crashed", 128 - status)
 
 
 def thread_state(pid: int, tid: int) -> ThreadState | None:

@@ -13,7 +13,7 @@ from contextlib import suppress
 
 from instrumenter.hosts.linux import procfs, ptrace
 from instrumenter.sampler.linux.tasks import ARGUMENT_REGISTERS
-from instrumenter.sampler.linux.transfers import Call, remainder
+from instrumenter.sampler.linux.transfers import remainder
 from instrumenter.unwinding.machine import Machine, Registers
 
 # The kernel then restarts the call, or gives EINTR after all if a real signal's handler runs.
@@ -32,6 +32,7 @@ _Stop = Generator[bool, None, None]
 class Stopper:
     def __init__(self) -> None:
         self._pending: dict[int, _Stop] = {}
+        self._held: set[int] = set()
 
     def stop(self, tid: int, machine: Machine, inspect: Inspect) -> None:
         """Calls `inspect` now or in a later `poll`; never, if the thread ends or is still in an earlier stop.
@@ -41,8 +42,17 @@ class Stopper:
         if tid not in self._pending:
             with suppress(ProcessLookupError):
                 ptrace.seize(tid)
-                self._pending[tid] = _stop(tid, machine, inspect)
+                self._pending[tid] = _stop(tid, machine, inspect, self._held)
                 self._advance(tid, _PATIENCE_S)
+
+    def hold(self, tid: int, machine: Machine) -> bool:
+        """Keeps a thread stopped until `close`. False if it has ended."""
+        stopped: list[bool] = []
+        self._held.add(tid)
+        self.stop(tid, machine, lambda *_: stopped.append(True))
+        while not stopped and tid in self._pending:
+            self._advance(tid, _PATIENCE_S)
+        return bool(stopped)
 
     def poll(self) -> None:
         for tid in list(self._pending):
@@ -50,6 +60,8 @@ class Stopper:
 
     def close(self) -> None:
         """A transfer that is still blocked after a second is cut short: there is no other way to let go."""
+        self._held.clear()
+        self.poll()
         for _ in range(2):
             deadline = time.monotonic() + _LAST_PATIENCE_S
             while self._pending and time.monotonic() < deadline:
@@ -68,19 +80,21 @@ class Stopper:
             del self._pending[tid]
 
 
-def _stop(tid: int, machine: Machine, inspect: Inspect) -> _Stop:
+def _stop(tid: int, machine: Machine, inspect: Inspect, held: set[int]) -> _Stop:
     try:
         ptrace.interrupt(tid)
         signal = yield from _next_stop(tid, soon=True)
         try:
             registers = ptrace.registers(tid)
-            number, result = ctypes.c_int32(registers.orig_rax).value, _result(registers, machine)
+            number, result = system_call_number(registers), _result(registers, machine)
             if number >= 0 and result == -errno.EINTR and number != _CLOSE[machine.word_size]:
                 registers.rax = _RESTART_UNLESS_HANDLED
                 ptrace.set_registers(tid, registers)
-            inspect([getattr(registers, _field(name)) for name in machine.names], number >= 0)
+            inspect([getattr(registers, register_field(name)) for name in machine.names], number >= 0)
+            while tid in held:
+                yield False
             if number >= 0 and result > 0 and not signal:
-                signal = yield from _complete(tid, machine, registers, number)
+                signal = yield from _complete(tid, machine, ptrace.registers(tid), number)
         finally:
             ptrace.detach(tid, signal)
     except ProcessLookupError:
@@ -95,12 +109,9 @@ def _next_stop(tid: int, soon: bool) -> Generator[bool, None, int]:
 
 def _complete(tid: int, machine: Machine, saved: ptrace.Registers, number: int) -> Generator[bool, None, int]:
     """Has the thread move the rest of a transfer. Returns the signal that ended this early, or 0."""
-    fields = [_field(name) for name in ARGUMENT_REGISTERS[machine.word_size]]
+    fields = [register_field(name) for name in ARGUMENT_REGISTERS[machine.word_size]]
     arguments = tuple(getattr(saved, field) for field in fields)
-    calls: list[Call] = []
-    with suppress(OSError):  # another thread has closed the descriptor
-        calls = remainder(tid, machine.word_size, number, arguments, saved.rax)
-    for call in calls:
+    for call in remainder(tid, machine.word_size, number, arguments, saved.rax):
         registers = ptrace.Registers.from_buffer_copy(saved)
         registers.rip, registers.rax, registers.orig_rax = saved.rip - _SYSCALL_SIZE, call.number, -1
         for field, value in zip(fields, call.arguments, strict=False):
@@ -129,9 +140,14 @@ def _collect(tid: int) -> _Stop:
                 yield False
 
 
+def system_call_number(registers: ptrace.Registers) -> int:
+    """Negative unless the thread was stopped in one."""
+    return ctypes.c_int32(registers.orig_rax).value
+
+
 def _result(registers: ptrace.Registers, machine: Machine) -> int:
     return (ctypes.c_int64 if machine.word_size == 8 else ctypes.c_int32)(registers.rax).value
 
 
-def _field(name: str) -> str:
+def register_field(name: str) -> str:
     return name if name.startswith("r") else f"r{name}"

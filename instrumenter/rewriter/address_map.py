@@ -1,0 +1,48 @@
+"""Translates between a module's original code and its clones, at the places where both are in the same state."""
+
+from bisect import bisect_right
+from functools import cached_property
+
+from instrumenter.rewriter.plan import Numbers
+
+
+class AddressMap:
+    """Takes a plan's `moves` and `detours`, and the addresses of the module and its cache."""
+
+    def __init__(self, moves: Numbers, detours: Numbers, module: int, cache: int) -> None:
+        self._moves, self._detours = moves, detours
+        self._module, self._cache = module, cache
+
+    @cached_property
+    def _by_clone(self) -> tuple[list[int], list[int], list[int]]:
+        return self._moves[:, 1].tolist(), self._moves[:, 0].tolist(), self._moves[:, 2].tolist()
+
+    @cached_property
+    def _by_original(self) -> tuple[list[int], list[int], list[int]]:
+        moves = self._moves[self._moves[:, 0].argsort(kind="stable")]
+        return moves[:, 0].tolist(), moves[:, 1].tolist(), moves[:, 2].tolist()
+
+    @cached_property
+    def _reentries(self) -> dict[int, int]:
+        return dict(self._detours.tolist())
+
+    def original(self, pc: int) -> int | None:
+        """For an address in the cache. None inside a probe."""
+        found = _look_up(*self._by_clone, pc - self._cache)
+        return None if found is None else self._module + found
+
+    def clone(self, pc: int) -> int | None:
+        found = _look_up(*self._by_original, pc - self._module)
+        return None if found is None else self._cache + found
+
+    def reentry(self, pc: int) -> int | None:
+        """For an address on one of the jumps from the original body to the clone: where that began."""
+        found = self._reentries.get(pc - self._module)
+        return None if found is None else self._module + found
+
+
+def _look_up(starts: list[int], counterparts: list[int], sizes: list[int], offset: int) -> int | None:
+    index = bisect_right(starts, offset) - 1
+    if index < 0 or offset >= starts[index] + sizes[index]:
+        return None
+    return counterparts[index] + offset - starts[index]

@@ -138,7 +138,8 @@ def test_map_gives_what_the_dwarf_gave(tmp_path, bits):
         assert (ours.file, ours.line) == (str(SUBJECTS / "Guarded.pas"), expected.line)
         assert ours.pieces == (expected.pieces if bits == 64 else expected.pieces[:1])
         for address in (at for piece in ours.pieces for at in range(piece.start, piece.end)):
-            assert module.locate(address).chain[0].line == truth.locate(address).chain[0].line
+            if chain := truth.locate(address).chain:  # a map cannot say that code has no line
+                assert module.locate(address).chain[0].line == chain[0].line
     assert_consistent(module, module.functions().functions)
 
 
@@ -206,6 +207,7 @@ def test_generics_belong_to_the_implementing_file_and_included_code_to_its_unit(
             {"Shapes.Finally", "Shapes.Except", "Shapes.Größe", "Shapes.Main"},
             {"Shapes"},
         ),
+        (Options(function=("shapes.main",)), {"Shapes.Main"}, {"Shapes"}),
         (Options(only=("Lists",)), {GENERIC}, {"Shapes"}),
         (Options(only=("System",)), {"System.@HandleFinally", "System.@Halt0"}, {"System"}),
         (Options(exclude=("sh*;dx*",)), {GENERIC}, {"Shapes", "System"}),

@@ -221,6 +221,18 @@ def test_names_signatures_and_inlined_functions(bits):
     }
 
 
+def test_files_defining_a_name():
+    module = open_module(shapes())
+    assert module.files_defining("perimeter") == {str(SHAPES[1])}
+    assert module.files_defining("Twin") == set(map(str, SHAPES))
+
+
+def test_no_function_with_code_is_said_to_be_inlined_everywhere(real):
+    module, functions, _ = real
+    with_code = {(each.name, each.file) for function in functions for each in (function, *function.aliases)}
+    assert with_code.isdisjoint((each.name, each.file) for each in module.functions().inlined)
+
+
 def test_function_that_is_also_inlined():
     module = open_module(conda_openssl())
     functions = {
@@ -246,7 +258,7 @@ def test_funclets_belong_to_the_right_overload(bits):
     module = open_module(build_msvc_abi(SUBJECTS / "catches.cpp", flags=["-O2"], bits=bits))
     functions = module.functions().functions
     assert not [function.name for function in functions if "$" in function.name]
-    for signature, text in (("Excepts(int)", "sink == 9"), ("Excepts(long)", "sink == 12")):
+    for signature, text in (("Excepts(int)", "sink != 99"), ("Excepts(long)", "sink != 12")):
         funclets = [piece for piece in named(module, signature).pieces if piece.kind == "funclet"]
         assert line_of("catches.cpp", text) in [
             module.locate(piece.start).chain[0].line for piece in funclets

@@ -101,6 +101,13 @@ class MapFile:
             if row := _ROW.match(self._text, position, position + _LONGEST_ROW):
                 yield offset, _decode(row[0].rstrip())
 
+    def places_named(self, text: str) -> Iterator[Place]:
+        """Of the publics whose name holds this ASCII text, in any letter case."""
+        pattern = re.compile(
+            _PLACE + rb"[^\r\n]{0,%d}?" % _LONGEST_ROW + re.escape(text.encode()), re.IGNORECASE
+        )
+        return (_place(row[1], row[2]) for row in pattern.finditer(self._text, *self._publics))
+
     def lines(self, block: LineBlock) -> Iterator[tuple[Place, int]]:
         for line, segment, offset in _LINE.findall(self._text, *block.text):
             yield _place(segment, offset), int(line)

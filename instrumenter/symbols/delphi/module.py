@@ -73,6 +73,11 @@ class DelphiModule(PeModule):
         pieces = (pair for unit in units for pair in self._decode(unit).pieces)
         return FunctionList(tuple(function for piece, function in pieces if piece.kind == "main"))
 
+    def files_defining(self, identifier: str) -> set[str] | None:
+        places = self._map.places_named(identifier) if identifier.isascii() else ()
+        units = {self._placement.unit_at(self._placement.address(place) or 0) for place in places}
+        return {self._unit_files[each.unit][0] for each in units if each and each.unit} or None
+
     def function_at(self, address: int) -> Function | None:
         unit = self._placement.unit_at(address)
         pieces = self._decode(unit).pieces if unit else []

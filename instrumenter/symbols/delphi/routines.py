@@ -49,7 +49,12 @@ def _unwound_routines(image: PeImage, code: Range, names: dict[int, list[str]]) 
     bodies = {
         start: Range(start, min(end, code.end)) for start, end, _ in entries if code.start <= start < end
     }
-    called = {start: image.funclets(body) & bodies.keys() - names.keys() for start, body in bodies.items()}
+    nameless = bodies.keys() - names.keys()
+    called = {
+        entry.start: image.funclets(bodies[entry.start]) & nameless
+        for entry in entries
+        if nameless and entry.start in bodies and image.function_table.unwind_info(entry).handler
+    }
     funclets = set().union(*called.values())
     unclaimed = set(funclets)
     named = list(names)
@@ -58,10 +63,9 @@ def _unwound_routines(image: PeImage, code: Range, names: dict[int, list[str]]) 
             continue
         pieces = [Piece(*body, "main")]
         for piece in pieces:  # grows, since a finally block can hold another
-            pieces += [
-                Piece(*bodies[funclet], "funclet") for funclet in sorted(called[piece.start] & unclaimed)
-            ]
-            unclaimed -= called[piece.start]
+            own = unclaimed.intersection(called.get(piece.start, ()))
+            unclaimed -= own
+            pieces += [Piece(*bodies[funclet], "funclet") for funclet in sorted(own)]
         entered = bisect_right(named, start) < bisect_left(named, body.end)
         reason = "another routine enters it in the middle" if entered else None
         yield Routine(names.get(start, ()), Outline(tuple(pieces), reason))

@@ -119,8 +119,9 @@ class Database:
         table = self._contribution_table
         record = struct.Struct("<H2xIIIH" + ("14x" if self._contributions_v2 else "10x"))
 
-        def start(index: int) -> tuple[int, ...]:
-            return record.unpack_from(table, 4 + index * record.size)[:2]
+        def start(index: int) -> tuple[int, int]:
+            section, offset, *_ = record.unpack_from(table, 4 + index * record.size)
+            return section, offset
 
         for number, section in self.code_sections.items():
             if section.start <= address < section.end:

@@ -57,6 +57,16 @@ class Layout:
     def starts(self) -> Iterator[int]:
         return (key >> _COMPILAND_BITS for key in self._starts)
 
+    def copies_named(self, text: str) -> Iterator[Copy]:
+        """The procedures whose name holds this text, in any letter case."""
+        text = text.lower()
+        for index, entry in enumerate(self._database.compilands):
+            if text.encode() in self._database.msf.read(entry.stream, 0, entry.symbols_size).lower():
+                compiland = self.compiland(index)
+                yield from (
+                    Copy(compiland, each) for each in compiland.procedures if text in each.name.lower()
+                )
+
     def next_start(self, address: int) -> int:
         index = bisect_left(self._starts, address + 1 << _COMPILAND_BITS)
         return self._starts[index] >> _COMPILAND_BITS if index < len(self._starts) else self._image.size

@@ -69,6 +69,11 @@ class PdbModule(PeModule):
             ]
             return FunctionList(functions, tuple(inlined))
 
+    def files_defining(self, identifier: str) -> set[str] | None:
+        with self._reading():
+            sources = [copy.opening_line for copy in self._layout.copies_named(identifier)]
+        return {source.file for source in sources if source} if sources and all(sources) else None
+
     def function_at(self, address: int) -> Function | None:
         with self._reading():
             if part := self._layout.part_at(address):

@@ -29,7 +29,8 @@ class Msf:
                 self._data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
         except OSError as error:
             raise SymbolError(f"cannot read {path}: {error.strerror}") from error
-        self._block_size, _, block_count, directory_size, _ = struct.unpack_from("<5I", header, len(_MAGIC))
+        block_size, _, block_count, directory_size, _ = struct.unpack_from("<5I", header, len(_MAGIC))
+        self._block_size: int = block_size
         if self._block_size not in (1 << shift for shift in range(9, 17)):
             raise damaged(path, f"its block size reads {self._block_size}")
         expected = max(block_count * self._block_size, directory_size)

@@ -26,6 +26,7 @@ _BASIC_TYPES = {
 _NULL_POINTER = 0x103
 _NUMERIC_SIZES = {0x8000: 1, 0x8001: 2, 0x8002: 2, 0x8003: 4, 0x8004: 4, 0x8009: 8, 0x800A: 8}
 _POINTER_MARKS = {1: "&", 4: "&&"}
+_SPECIAL_METHODS = {"{ctor}": "", "{dtor}": "~"}
 _MEMBER_POINTERS = {2, 3}
 _THIS_QUALIFIERS = {1 << 20: " &", 1 << 21: " &&"}
 
@@ -100,6 +101,8 @@ class Types:
             self._string(_dword(record, 0)) if kind == _Leaf.FUNCTION_ID else self._name(_dword(record, 0), 0)
         )
         name = c_string(record, 8)
+        if name in _SPECIAL_METHODS:
+            name = _SPECIAL_METHODS[name] + _last_component(scope)
         return f"{scope}::{name}" if scope else name, self.parameters(_dword(record, 4))
 
     def _string(self, index: int) -> str:
@@ -175,6 +178,15 @@ def _split(data: bytes) -> list[bytes]:
         records.append(data[position + 2 : end])
         position = end
     return records
+
+
+def _last_component(name: str) -> str:
+    depth = 0
+    for index in reversed(range(len(name))):
+        depth += (name[index] == ">") - (name[index] == "<")
+        if not depth and name[index] == ":":
+            return name[index + 1 :]
+    return name
 
 
 def _dword(record: bytes, offset: int) -> int:

@@ -40,7 +40,7 @@ KEEP int Excepts(int kind) {
             sink = 9;
         }
         return 0;
-    } __except (sink == 9) {
+    } __except (sink != 99) {
         sink = 10;
     }
     return 11;
@@ -51,12 +51,12 @@ KEEP int Excepts(long kind) {
     __try {
         Fail(kind);
         return 0;
-    } __except (sink == 12) {
+    } __except (sink != 12) {
         return 13;
     }
 }
 
-extern "C" int start() { return Catches(sink) + Excepts(sink) + Excepts(long{sink}); }
+extern "C" int start() { return Catches(1) + Excepts(1) + Excepts(1L) - (8 + 11 + 13); }
 // The runtime's vtable for type_info, of which only the address is used.
 extern const void* const type_info_vtable asm("??_7type_info@@6B@") = nullptr;
 #else

@@ -332,6 +332,16 @@ def test_fastlink_pdb_names_the_full_option(program):
     assert re.search("/DEBUG:FASTLINK.*/DEBUG:FULL", open_module(program).problem)
 
 
+def test_file_table_that_ends_within_a_number(program):
+    pdb = program.with_suffix(".pdb")
+    data = bytearray(pdb.read_bytes())
+    header = data.index(b"\xff\xff\xff\xff" + (19990903).to_bytes(4, "little"))
+    count = len(open_module(shapes())._database.compilands)
+    data[header + 36 : header + 40] = (4 + 4 * count + 5).to_bytes(4, "little")
+    pdb.write_bytes(data)
+    assert "truncated or damaged" in open_module(program).problem
+
+
 def test_damaged_pdbs(program):
     pdb = program.with_suffix(".pdb")
     survives_damage(program, pdb, damaged_copies(pdb.read_bytes(), 150, seed=1))

@@ -11,7 +11,7 @@ from uuid import UUID
 
 from instrumenter.errors import SymbolError
 from instrumenter.symbols.model import Range
-from instrumenter.symbols.pdb.msf import Msf, damaged
+from instrumenter.symbols.pdb.msf import Msf, damaged, dwords
 from instrumenter.symbols.pe.directories import PdbIdentity
 from instrumenter.symbols.pe.headers import Section
 
@@ -103,7 +103,7 @@ class Database:
         count = int.from_bytes(table[:2], "little")
         counts = struct.unpack_from(f"<{count}H", table, 4 + 2 * count) if count else ()
         names = 4 + 4 * count + 4 * sum(counts)
-        offsets = memoryview(table)[4 + 4 * count : names].cast("I")
+        offsets = dwords(table[4 + 4 * count : names])
         by_offset: dict[int, list[int]] = {offset: [] for offset in sorted(set(offsets))}
         position = 0
         for compiland, size in enumerate(counts[: len(self.compilands)]):
@@ -160,8 +160,7 @@ def c_string(data: bytes, start: int) -> str:
 
 def _named_streams_and_features(info: bytes) -> tuple[dict[str, int], Sequence[int]]:
     (names_size,) = struct.unpack_from("<I", info, 28)
-    tail = info[32 + names_size :]
-    words = memoryview(tail)[: len(tail) & ~3].cast("I")
+    words = dwords(info[32 + names_size :])
     position = 2
     for _ in ("present", "deleted"):  # the hash table's bit sets
         position += 1 + words[position]

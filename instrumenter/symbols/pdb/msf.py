@@ -19,6 +19,11 @@ def damaged(path: Path, cause: str) -> SymbolError:
     )
 
 
+def dwords(data: bytes) -> memoryview:
+    """As many as are whole."""
+    return memoryview(data)[: len(data) & ~3].cast("I")
+
+
 class Msf:
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -39,8 +44,8 @@ class Msf:
         # Two levels lead to the directory: the header lists the blocks that list its blocks.
         list_size = 4 * self._blocks_for(directory_size)
         roots = struct.unpack_from(f"<{self._blocks_for(list_size)}I", self._data, len(header))
-        directory_blocks = memoryview(self._gather(roots, 0, list_size)).cast("I")
-        directory = memoryview(self._gather(directory_blocks, 0, directory_size & ~3)).cast("I")
+        directory_blocks = dwords(self._gather(roots, 0, list_size))
+        directory = dwords(self._gather(directory_blocks, 0, directory_size))
         count = directory[0]
         self._sizes = [0 if size == _DELETED else size for size in directory[1 : 1 + count]]
         self._firsts = list(accumulate(map(self._blocks_for, self._sizes), initial=0))

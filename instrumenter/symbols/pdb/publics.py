@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from instrumenter.symbols.model import Range
 from instrumenter.symbols.pdb.database import Database, c_string
+from instrumenter.symbols.pdb.msf import dwords
 
 _PUBLIC = struct.Struct("<4xIIH")
 _PLACE = struct.Struct("<8xIH")
@@ -27,7 +28,7 @@ class Publics:
         self._database = database
         stream = database.publics_stream
         hash_size, size = struct.unpack("<II", database.msf.read(stream, 0, 8).ljust(8, b"\0"))
-        self._by_address = memoryview(database.msf.read(stream, _HEADER_SIZE + hash_size, size)).cast("I")
+        self._by_address = dwords(database.msf.read(stream, _HEADER_SIZE + hash_size, size))
         self._records = database.msf.read(database.records_stream)
 
     def between(self, start: int, end: int) -> Iterator[Public]:

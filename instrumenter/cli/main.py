@@ -27,6 +27,8 @@ COMMANDS = {
     "skipped": "instrumenter.cli.skipped",
     "sql": "instrumenter.cli.sql",
     "diff": "instrumenter.cli.diff",
+    "view": "instrumenter.cli.view",
+    "export": "instrumenter.cli.export",
 }
 # These pass on a program's status, so their own failures must not look like a program's 1 or 2.
 _RECORDING = ("run", "rerun", "attach")

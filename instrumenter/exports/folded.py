@@ -1,0 +1,24 @@
+"""Folded stacks, as flamegraph.pl reads them: `main;sort;swap NANOSECONDS`."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+
+from instrumenter.exports.stacks import timed_stacks
+from instrumenter.exports.symbols import Symbols
+from instrumenter.profile.reader import Snapshot
+
+
+def chunks(profile: Snapshot, thread: int | None) -> Iterator[bytes]:
+    symbols = Symbols(profile)
+    times: Counter[tuple[int, ...]] = Counter()
+    for path, node in timed_stacks(profile, thread):
+        times[tuple(path)] += node.self_ns
+    frames = {id: _frame(symbols[id].name) for id in set().union(*times)}
+    for stack, ns in sorted(times.items()):
+        yield f"{';'.join([frames[id] for id in stack])} {ns}\n".encode()
+
+
+def _frame(name: str) -> str:
+    """The format has no escapes: `;` would split the frame, and a last number would read as a count."""
+    return re.sub(r"\s(?=[\d.]+$)", "_", name.replace(";", ":"))

@@ -1,0 +1,124 @@
+// A table that holds elements only for the rows in view.
+
+const SPARE_ROWS = 8;
+
+/**
+ * A column has a `title`, a least `width`, and `cell(row)`. It may `grow`, and have a `kind` (its class),
+ * a `hint`, and a `sort` name, which a click on its title hands to `onSort`.
+ */
+class Grid {
+  #rows = [];
+  #columns = [];
+  #selected = -1;
+  #drawn = new Map();
+
+  /** `onSelect` hears of clicks and arrow keys, `onClick` of clicks alone, `onOpen` of Enter and double clicks. */
+  constructor({ label, kind = "", rowHeight = 26, ...handlers }) {
+    Object.assign(this, { rowHeight, handlers });
+    this.head = el("div.head", { role: "row" });
+    this.body = el("div.body", { role: "rowgroup" });
+    this.nothing = el("p.empty");
+    this.element = el(`div.grid${kind}`, { role: "grid", ariaLabel: label, tabIndex: 0 });
+    this.element.append(this.head, this.body, this.nothing);
+    this.element.onscroll = () => this.#draw();
+    this.element.onkeydown = (event) => this.#press(event);
+    new ResizeObserver(() => this.#draw()).observe(this.element);
+  }
+
+  setColumns(columns, sorted, ascending) {
+    this.#columns = columns.filter(Boolean);
+    const track = ({ width, grow }) => (grow ? `minmax(${width}px, ${grow}fr)` : `${width}px`);
+    this.element.style.setProperty("--columns", this.#columns.map(track).join(" "));
+    this.element.style.setProperty("--width", `${sum(this.#columns, (column) => column.width) + 16}px`);
+    const title = ({ title, kind = "", hint = "", sort }) => {
+      const cell = el(sort ? "button" : "div", { role: "columnheader", className: kind, title: hint }, title);
+      if (sort) cell.onclick = () => this.handlers.onSort(sort);
+      if (sort && sort === sorted) cell.ariaSort = ascending ? "ascending" : "descending";
+      return cell;
+    };
+    fill(this.head, this.#columns.map(title));
+  }
+
+  /** Shows rows, of which the one at `selected` is brought into view. `nothing` stands in for no rows. */
+  setRows(rows, selected = -1, nothing = "") {
+    const moved = rows !== this.#rows || selected !== this.#selected;
+    this.#rows = rows;
+    this.#selected = selected;
+    this.element.ariaRowCount = rows.length;
+    this.body.style.height = `${rows.length * this.rowHeight}px`;
+    fill(this.nothing, nothing).hidden = rows.length > 0;
+    if (moved) this.#reveal();
+    this.#drawn.clear();
+    this.body.replaceChildren();
+    this.#draw();
+  }
+
+  get selectedRow() {
+    return this.#rows[this.#selected];
+  }
+
+  /** Puts a row a quarter of the way down. */
+  scrollTo(index) {
+    this.element.scrollTop = index * this.rowHeight - this.element.clientHeight / 4;
+    this.#draw();
+  }
+
+  select(index) {
+    if (!this.#rows.length) return;
+    this.#selected = clamp(index, 0, this.#rows.length - 1);
+    this.#reveal();
+    this.#draw();
+    this.handlers.onSelect?.(this.selectedRow);
+  }
+
+  get #height() {
+    return this.element.clientHeight - this.head.offsetHeight;
+  }
+
+  #reveal() {
+    if (this.#selected < 0) return;
+    const top = this.#selected * this.rowHeight;
+    const now = this.element.scrollTop;
+    const nearest = clamp(now, top + this.rowHeight - this.#height, top);
+    if (Math.abs(nearest - now) > 2 * this.rowHeight) this.scrollTo(this.#selected);
+    else this.element.scrollTop = nearest;
+  }
+
+  /** Rows that stay in view keep their elements, and with them any text that the user has selected. */
+  #draw() {
+    const top = Math.floor(this.element.scrollTop / this.rowHeight);
+    const first = Math.max(0, top - SPARE_ROWS);
+    const end = Math.min(this.#rows.length, top + Math.ceil(this.#height / this.rowHeight) + SPARE_ROWS);
+    for (const [index, element] of this.#drawn) {
+      if (index >= first && index < end) continue;
+      element.remove();
+      this.#drawn.delete(index);
+    }
+    for (let index = end - 1, below = null; index >= first; index--) {
+      below = entry(this.#drawn, index, () => this.body.insertBefore(this.#row(index), below));
+      below.ariaSelected = String(index === this.#selected);
+    }
+    this.body.style.paddingTop = `${Math.min(first, this.#rows.length) * this.rowHeight}px`;
+  }
+
+  #row(index) {
+    const row = this.#rows[index];
+    const cell = ({ kind = "", cell }) => el("div", { role: "gridcell", className: kind }, cell(row));
+    const onclick = (event) => {
+      this.select(index);
+      (event.detail === 2 ? this.handlers.onOpen : this.handlers.onClick)?.(row);
+    };
+    return el("div.row", { role: "row", ariaRowIndex: index + 1, onclick }, this.#columns.map(cell));
+  }
+
+  #press(event) {
+    if (event.target !== this.element || event.altKey || event.ctrlKey || event.metaKey) return;
+    const page = Math.floor(this.#height / this.rowHeight) - 1;
+    const step = { ArrowDown: 1, ArrowUp: -1, PageDown: page, PageUp: -page, Home: -Infinity, End: Infinity };
+    const act = this.handlers[{ Enter: "onOpen", ArrowLeft: "onLeft", ArrowRight: "onRight" }[event.key]];
+    if (event.key in step) this.select(this.#selected + step[event.key]);
+    else if (act && this.selectedRow) act(this.selectedRow);
+    else return;
+    event.preventDefault();
+  }
+}

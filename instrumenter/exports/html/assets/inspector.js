@@ -1,0 +1,90 @@
+// The selected function's figures, beside the tabs that show many functions.
+
+const HISTOGRAM_BARS = 36;
+const HOTTEST_LINES = 5;
+
+function inspect(fn) {
+  if (!fn) return [el("p.dim", "Select a function to see its figures.")];
+  const row = profile.statistics(state.thread).byId.get(fn.id);
+  const jump = (label, changes) => el("button", { onclick: () => go(changes) }, label);
+  return [
+    el("h2", functionLink(fn)),
+    fn.signature !== fn.name && el("code.dim", fn.signature),
+    el("p.dim", fn.file && link("a.link", toSource(fn), place(fn.file, fn.line)), fn.file && fn.module && " in ", fn.module),
+    el(
+      "div.actions",
+      jump("Source", toSource(fn)),
+      !whyNoTree() && [jump("Relations", { tab: "relations" }), jump("Call Tree", { tab: "tree", tree: "top-down" })],
+    ),
+    row ? figureList(row) : el("p.dim", fn.measured ? "It did not run on this thread." : "Not measured: it is known only as a caller."),
+    ...[...fn.marks].map((mark) => el("p.yellow", profile.run.marks[mark])),
+    ...section(state.thread ? "Call durations, all threads" : "Call durations", histogram(profile.histogram(fn.id))),
+    ...section("Slowest calls", profile.slowestCalls(fn.id, state.thread).map(slowCall)),
+    ...section("Hottest lines", hottestLines(fn).map((line) => hotLine(fn, line))),
+  ];
+}
+
+const section = (title, parts) => (parts.length ? [el("h3", title), ...parts] : []);
+
+function figureList(row) {
+  const figures = [
+    [selfTitle(), row.self_ns == null ? null : busy(row)],
+    ["Waiting", row.wait_ns],
+    ["Total", row.total_ns],
+    ["Calls", row.calls, count],
+    ["Shortest", row.min_ns],
+    ["Median", row.p50_ns],
+    ["Longest", row.max_ns],
+    ["Mean", row.calls && row.total_ns != null ? Math.round(row.total_ns / row.calls) : null],
+    ["99th percentile", row.p99_ns],
+    ["Probe cost", row.overhead_ns],
+  ];
+  const item = ([name, value, spell = duration]) => el("div", el("dt", name), el("dd", spell(value)));
+  return el("dl", figures.filter(([, value]) => value != null).map(item));
+}
+
+/** Time runs along a log scale. Heights go by the square root, so that a rare slow call still shows. */
+function histogram(buckets) {
+  if (sum(buckets, (bucket) => bucket.calls) < 2) return [];
+  const low = Math.max(1, buckets[0].low_ns);
+  const high = Math.max(low + 1, buckets.at(-1).high_ns);
+  const along = (ns) => Math.log(Math.max(low, ns) / low) / Math.log(high / low);
+  // Narrower bars than the stored buckets would show gaps that are not there.
+  const widest = Math.max(...buckets.map((bucket) => along(bucket.high_ns) - along(Math.max(bucket.low_ns, 16))));
+  const size = clamp(Math.round(1 / Math.max(widest, 0.001)), 1, HISTOGRAM_BARS);
+  const bars = Array.from({ length: size }, () => []);
+  for (const bucket of buckets) {
+    bars[Math.min(size - 1, Math.floor((size * (along(bucket.low_ns) + along(bucket.high_ns))) / 2))].push(bucket);
+  }
+  const callsIn = (bar) => sum(bar, (bucket) => bucket.calls);
+  const most = Math.max(...bars.map(callsIn));
+  const draw = (bar) => {
+    if (!bar.length) return el("div");
+    const title = `${counted(callsIn(bar), "call")} from ${duration(bar[0].low_ns)} to ${duration(bar.at(-1).high_ns)}`;
+    return el("div", { title }, el("b", { style: `height:${Math.max(3, 100 * Math.sqrt(callsIn(bar) / most))}%` }));
+  };
+  const ticks = [low, Math.round(Math.sqrt(low * high)), high].map((ns) => el("span", duration(ns)));
+  return [el("div.histogram", bars.map(draw)), el("div.pair.dim", ticks)];
+}
+
+function slowCall({ thread, start_ns, duration_ns }) {
+  const when = start_ns == null ? "" : `at ${instant(start_ns, 1e3)}`;
+  const text = profile.threads.size > 1 ? `${when} on thread ${thread}` : when;
+  const margin = Math.max(duration_ns, 1000);
+  const around = { tab: "timeline", from: start_ns - margin, to: start_ns + duration_ns + margin };
+  const linked = profile.run.stored_calls > 0 && start_ns != null;
+  return el("div.pair", el("span", duration(duration_ns)), linked ? link("a.link", around, text) : el("span.dim", text));
+}
+
+const lineWeight = (line) => (profile.run.has_times ? busy(line) : line.hits);
+
+function hottestLines(fn) {
+  const lines = profile.measuredLines("function_id", fn.id, state.thread).filter(lineWeight);
+  return lines.sort((a, b) => lineWeight(b) - lineWeight(a)).slice(0, HOTTEST_LINES);
+}
+
+function hotLine(fn, line) {
+  const there = { ...toSource(fn), file: line.file_id, line: line.line };
+  const figure = profile.run.has_times ? duration(busy(line)) : counted(line.hits, "hit");
+  return el("div.pair", el("span", figure), link("a.link", there, place(profile.files.get(line.file_id), line.line)));
+}

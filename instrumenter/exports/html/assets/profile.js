@@ -1,0 +1,117 @@
+// The profile, as contents.py packed it. Thread 0 stands for all threads together.
+
+/** The one profile that the page shows. */
+let profile;
+
+async function unpack(base64) {
+  const text = atob(base64);
+  const bytes = new Uint8Array(text.length);
+  for (let at = 0; at < text.length; at++) bytes[at] = text.charCodeAt(at);
+  return new Response(new Response(bytes).body.pipeThrough(new DecompressionStream("gzip"))).json();
+}
+
+/** The rows of a table that is stored by column; with `keep`, only those whose index it accepts. */
+function rowsOf(table, keep = () => true) {
+  const names = Object.keys(table);
+  const rows = [];
+  for (let index = 0, length = table[names[0]].length; index < length; index++) {
+    if (!keep(index)) continue;
+    const row = {};
+    for (const name of names) row[name] = table[name][index];
+    rows.push(row);
+  }
+  return rows;
+}
+
+/** Adds up the `figures` of the rows that share a key. */
+function merged(rows, key, figures) {
+  const groups = new Map();
+  for (const row of rows) {
+    const first = entry(groups, key(row), () => row);
+    if (first !== row) for (const name of figures) first[name] += row[name];
+  }
+  return [...groups.values()];
+}
+
+/** Self time, less whatever is known to have been spent waiting. */
+const busy = (row) => Math.max(0, (row.self_ns ?? 0) - (row.wait_ns ?? 0));
+const hasRun = (row) => Boolean(row.calls || row.total_ns || row.self_ns);
+
+/** A test for text: it must hold each word of the search, in any case. */
+function matcher(search) {
+  const words = search.toLowerCase().split(/\s+/).filter(Boolean);
+  return (text) => {
+    const lower = words.length ? text.toLowerCase() : "";
+    return words.every((word) => lower.includes(word));
+  };
+}
+
+class Profile {
+  constructor(data) {
+    Object.assign(this, data);
+    this.files = new Map(data.files.map((file) => [file.id, file]));
+    this.threads = new Map(data.threads.map((thread) => [thread.id, thread.title]));
+    this.functions = new Map(rowsOf(data.functions).map((fn) => [fn.id, fn]));
+    for (const fn of this.functions.values()) fn.file = this.files.get(fn.file_id);
+    this.hasLines = data.lines.line.length > 0;
+    this.statistics = lastAnswer((thread) => this.#statistics(thread));
+    this.matching = lastAnswer((search) => this.#matching(search));
+  }
+
+  /** What ranks functions: time on the CPU, or calls where there are no times. */
+  weight = (row) => (this.run.has_times ? busy(row) : row.calls ?? 0);
+
+  #statistics(thread) {
+    const rows = rowsOf(this.figures, (index) => this.figures.thread[index] === thread);
+    for (const row of rows) row.fn = this.functions.get(row.function_id);
+    rows.sort((a, b) => this.weight(b) - this.weight(a) || b.total_ns - a.total_ns || b.calls - a.calls);
+    return {
+      rows,
+      byId: new Map(rows.map((row) => [row.function_id, row])),
+      whole: sum(rows, this.weight),
+      time: sum(rows, (row) => row.self_ns),
+    };
+  }
+
+  /** The ids of the functions that a search finds, by name, file or module. */
+  #matching(search) {
+    const matches = matcher(search);
+    const found = new Set();
+    for (const fn of this.functions.values()) {
+      if (!search || matches(`${fn.name} ${fn.file?.name ?? ""} ${fn.module ?? ""}`)) found.add(fn.id);
+    }
+    return found;
+  }
+
+  threadTitle(id) {
+    return this.threads.get(id) ?? `Thread ${id}`;
+  }
+
+  /** The calls whose `column` has this value, one row for each site and callee, longest first. */
+  calls(column, value, thread) {
+    const rows = this.#where(this.edges, column, value, thread);
+    const key = (row) => `${row.caller_id} ${row.callee_id} ${row.file_id} ${row.line}`;
+    return merged(rows, key, ["calls", "total_ns"]).sort((a, b) => b.total_ns - a.total_ns || b.calls - a.calls);
+  }
+
+  /** The measured lines whose `column` has this value, one row for each line. */
+  measuredLines(column, value, thread) {
+    const figures = ["hits", "self_ns", "total_ns", "wait_ns"];
+    const rows = this.#where(this.lines, column, value, 0);
+    for (const row of rows) if (thread && row.thread !== thread) for (const name of figures) row[name] = 0;
+    return merged(rows, (row) => `${row.file_id} ${row.line}`, figures);
+  }
+
+  histogram(id) {
+    return this.#where(this.buckets, "function_id", id, 0);
+  }
+
+  slowestCalls(id, thread) {
+    return this.#where(this.slowest, "function_id", id, thread);
+  }
+
+  #where(table, column, value, thread) {
+    const values = table[column];
+    return rowsOf(table, (index) => values[index] === value && (!thread || table.thread[index] === thread));
+  }
+}

@@ -1,0 +1,54 @@
+// The Relations tab: who calls the selected function, from where, and what it calls.
+
+/** `end` is the column that names the function on the far side of each call. */
+function relationGrid(title, end, wholeOf) {
+  const far = (edge) => profile.functions.get(edge[end]);
+  const walk = (edge) => go({ fn: edge[end] });
+  const grid = new Grid({ label: title, onClick: walk, onOpen: walk });
+  const recursive = (edge) => edge.caller_id === edge.callee_id;
+  const name = (edge) => [
+    functionLink(far(edge)),
+    recursive(edge) && el("span.note", "recursion"),
+    !far(edge).measured && el("span.note", "not hooked"),
+  ];
+  const site = (edge) => {
+    const file = profile.files.get(edge.file_id);
+    const there = { tab: "lines", fn: edge.caller_id, file: edge.file_id, line: edge.line ?? 0 };
+    return file && link("a.link", there, place(file, edge.line));
+  };
+  const bar = shareColumn((edge) => share(edge.total_ns, wholeOf()));
+  grid.setColumns([
+    { title, width: 200, grow: 3, cell: name },
+    timeColumn("Total", (edge) => edge.total_ns),
+    // The time of a recursive call is already part of the call around it.
+    { ...bar, cell: (edge) => !recursive(edge) && bar.cell(edge) },
+    profile.run.has_counts && countColumn("Calls", (edge) => edge.calls),
+    { title: "Call site", width: 150, grow: 1, cell: site },
+  ]);
+  return grid;
+}
+
+function relationsTab() {
+  if (whyNoTree()) return emptyTab(whyNoTree());
+  let whole;
+  const list = functionList();
+  const callers = relationGrid("Called by", "caller_id", () => whole);
+  const callees = relationGrid("Calls to", "callee_id", () => whole);
+  const focus = el("div.toolbar.focus");
+
+  function show() {
+    list.show();
+    const fn = profile.functions.get(state.fn);
+    const row = profile.statistics(state.thread).byId.get(fn.id);
+    const calls = profile.calls("caller_id", fn.id, state.thread);
+    whole = row?.total_ns ?? sum(calls, (edge) => edge.total_ns);
+    callers.setRows(profile.calls("callee_id", fn.id, state.thread), -1, "No caller was recorded.");
+    callees.setRows(calls, -1, "It calls no measured function.");
+    const figures = row && `${callsAndTime(row)} in total  ·  ${duration(row.self_ns)} in itself`;
+    fill(focus, functionLink(fn), el("span.dim", whereIs(fn)), el("span.end", figures ?? "Not measured here"));
+  }
+
+  const footer = el("p.footer", "Click a row to walk to that function, or its name to see its source.");
+  const element = el("div.split", list.element, el("div.column", callers.element, focus, callees.element, footer));
+  return { element, show };
+}

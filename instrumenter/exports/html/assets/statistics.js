@@ -1,0 +1,60 @@
+// The Statistics tab: every measured function.
+
+function statisticsColumns() {
+  const { has_counts, has_times, has_waits } = profile.run;
+  const has = (name) => profile.figures[name].some((value) => value != null);
+  const stored = (title, sort, hint) =>
+    has(`${sort}_ns`) && timeColumn(title, (row) => row[`${sort}_ns`], { sort, hint });
+  const calls = countColumn("Calls", (row) => row.calls, { sort: "calls" });
+  const ownHint = has_waits ? "Time on the CPU in the function itself" : "Time in the function, and in callees that are not hooked";
+  return [
+    { ...functionColumn, sort: "name", text: ({ fn }) => fn.name.toLowerCase() },
+    has_times ? timeColumn(selfTitle(), busy, { sort: "self", hint: ownHint }) : calls,
+    shareColumn((row) => share(profile.weight(row), profile.statistics(state.thread).whole)),
+    stored("Waiting", "wait", "Time off the CPU in the function itself"),
+    stored("Total", "total", "With everything that it calls; recursion counts once"),
+    has_times && has_counts && calls,
+    stored("Median", "p50", "Of single calls"),
+    stored("Longest", "max", "Of single calls"),
+    { ...sourceColumn, sort: "source", text: ({ fn }) => `${fn.file?.name ?? fn.module} ${1e9 + fn.line}` },
+  ].filter(Boolean);
+}
+
+function statisticsTab() {
+  const columns = statisticsColumns();
+  const sortedBy = (sort) => columns.find((column) => column.sort && column.sort === sort.replace(/^-/, "")) ?? columns[1];
+  const grid = new Grid({
+    label: "Statistics",
+    onSelect: (row) => adjust({ fn: row.fn.id }),
+    onOpen: (row) => go(toSource(row.fn)),
+    onSort(name) {
+      const again = sortedBy(state.sort).sort === name && !state.sort.startsWith("-");
+      go({ sort: again ? `-${name}` : name });
+      grid.scrollTo(0);
+    },
+  });
+  const sorted = lastAnswer((rows, sort) => {
+    const { text, figure } = sortedBy(sort);
+    const sign = sort.startsWith("-") ? -1 : 1;
+    const keyed = rows.map((row) => ({ row, key: text ? text(row) : -(figure(row) ?? -1) }));
+    grid.setColumns(columns, sortedBy(sort).sort, Boolean(text) === sign > 0);
+    return keyed.sort((a, b) => (a.key < b.key ? -sign : a.key > b.key ? sign : 0)).map(({ row }) => row);
+  });
+  const footer = el("p.footer");
+
+  function show() {
+    const all = profile.statistics(state.thread);
+    const rows = sorted(matchingRows(state.thread, state.search), state.sort);
+    grid.setRows(rows, indexOfSelected(rows), state.search ? noMatch() : "No function was measured.");
+    const weight = sum(rows, profile.weight);
+    const idle = rows.length - rows.filter(hasRun).length;
+    footer.textContent = sentence(
+      `${state.search ? `${count(rows.length)} of ` : ""}${counted(all.rows.length, "function")}`,
+      idle && profile.run.has_counts && `${count(idle)} never called`,
+      profile.run.has_times ? `${duration(weight)} of ${profile.run.has_waits ? "CPU" : "self"} time` : counted(weight, "call"),
+      state.search && percent(share(weight, all.whole)),
+    );
+  }
+
+  return { element: el("div.column", grid.element, footer), show, inspects: true };
+}

@@ -1,0 +1,27 @@
+// Figures as people read them.
+
+const NOT_MEASURED = "–";
+const TIME_UNITS = [["s", 1e9], ["ms", 1e6], ["µs", 1e3], ["ns", 1]];
+const THOUSANDS = new Intl.NumberFormat("en-US");
+
+/** Three significant digits, in the unit that suits. */
+function duration(ns) {
+  if (ns == null) return NOT_MEASURED;
+  if (ns === 0) return "0";
+  const [unit, size] = TIME_UNITS.find(([, size]) => ns / size >= 0.9995) ?? TIME_UNITS.at(-1);
+  const value = ns / size;
+  return `${value.toFixed(size === 1 || value >= 99.95 ? 0 : value >= 9.995 ? 1 : 2)} ${unit}`;
+}
+
+/** A moment of the run, with enough digits to tell it from one `step` away. */
+function instant(ns, step, largest = ns) {
+  const [unit, size] = TIME_UNITS.find(([, size]) => largest >= size) ?? TIME_UNITS.at(-1);
+  return `${(ns / size).toFixed(clamp(Math.ceil(Math.log10(size / step) - 1e-9), 0, 9))} ${unit}`;
+}
+
+const count = (number) => (number == null ? NOT_MEASURED : THOUSANDS.format(number));
+const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
+const share = (part, whole) => (whole > 0 ? clamp((part ?? 0) / whole, 0, 1) : 0);
+const percent = (fraction) => `${(100 * fraction).toFixed(1)}%`;
+const place = (file, line) => (file ? (line ? `${file.name}:${line}` : file.name) : "");
+const sentence = (...parts) => parts.filter(Boolean).join("  ·  ");

@@ -1,0 +1,167 @@
+"""What the page knows of a profile. Tables go by column, which is smaller and parses faster than rows."""
+
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+from instrumenter.comparison.model import Comparison, FunctionChange, LineChange
+from instrumenter.exports import spans, stacks
+from instrumenter.exports.stored import Edge, read
+from instrumenter.exports.symbols import Symbol, Symbols, thread_title
+from instrumenter.profile.reader import Snapshot
+from instrumenter.profile.rows import Function, Skipped
+from instrumenter.reports import advice, caveats, diff
+from instrumenter.reports.page import Paragraph, Question
+from instrumenter.reports.text import printable, printable_lines
+
+Json = dict[str, Any]
+
+# As many as a run stores by default.
+MOST_SPANS = 500_000
+_SLOWEST_CALLS = 5
+
+
+class _File(NamedTuple):
+    id: int
+    path: str
+    filename: str
+
+
+class _Figures(NamedTuple):
+    thread: int  # 0 for all of them
+    function_id: int
+    calls: int | None
+    self_ns: int | None
+    total_ns: int | None
+    wait_ns: int | None
+    overhead_ns: int | None
+    min_ns: int | None
+    p50_ns: int | None
+    p99_ns: int | None
+    max_ns: int | None
+
+
+class _Line(NamedTuple):
+    thread: int
+    function_id: int
+    file_id: int
+    line: int
+    hits: int
+    self_ns: int
+    total_ns: int
+    wait_ns: int
+
+
+class _Bucket(NamedTuple):
+    function_id: int
+    low_ns: int
+    high_ns: int
+    calls: int
+
+
+class _SlowCall(NamedTuple):
+    thread: int
+    function_id: int
+    start_ns: int | None
+    duration_ns: int
+
+
+def contents(profile: Snapshot, comparison: Comparison | None) -> Json:
+    symbols, functions, threads = Symbols(profile), profile.functions(), profile.threads()
+    figures = [
+        _Figures(0, row.id, *(getattr(row, name) for name in _Figures._fields[2:])) for row in functions
+    ]
+    if len(threads) > 1:
+        figures += read(profile, _Figures, "thread_figures")
+    marks = {row.id: caveats.symbols(caveats.function_marks(profile, row)) for row in functions}
+    tables = {
+        "figures": _columns(_Figures, figures),
+        "nodes": _tree(profile),
+        "edges": _columns(Edge, read(profile, Edge, "edges", thread=None), without=["file"]),
+        "lines": _columns(_Line, read(profile, _Line, "line_figures")),
+        "buckets": _columns(_Bucket, read(profile, _Bucket, "buckets")),
+        "slowest": _columns(_SlowCall, read(profile, _SlowCall, "slowest", most=_SLOWEST_CALLS)),
+        "spans": _timeline(profile),
+    }
+    for table in tables.values():
+        for column in table.keys() & {"function_id", "caller_id", "callee_id"}:
+            table[column] = [symbols[id].id for id in table[column]]  # fails here, not in the browser
+    return {
+        **tables,
+        "run": _run(profile, functions),
+        "threads": [{"id": row.id, "title": thread_title(row)} for row in threads],
+        "files": [_file(profile, row) for row in read(profile, _File, "files")],
+        "functions": {
+            **_columns(Symbol, symbols.values(), without=["file", "filename"]),
+            "marks": [marks.get(id, "") for id in symbols],
+        },
+        "skipped": _columns(Skipped, profile.skipped()),
+        "changes": comparison and _changes(comparison),
+    }
+
+
+def _run(profile: Snapshot, functions: Sequence[Function]) -> Json:
+    run, recording = profile.run, profile.recording
+    warnings = [
+        *caveats.status(profile),
+        *caveats.few_samples(profile, sum(row.self_ns or 0 for row in functions)),
+        *caveats.waiting(profile),
+        *caveats.notices(profile),
+    ]
+    return {
+        **run._asdict(),
+        "command": printable(run.command),
+        "label": run.label and printable(run.label),
+        "has_counts": recording.has_counts,
+        "has_times": recording.has_times,
+        "has_waits": recording.has_waits,
+        "warnings": [printable(paragraph.text) for paragraph in warnings],
+        "marks": {mark.value: caveats.legend([mark])[0].text for mark in caveats.Mark},
+        "stored_calls": spans.count(profile),
+        "why_no_calls": spans.why_none(profile),
+        "lines_command": printable(advice.recording_command(profile, "--lines")),
+    }
+
+
+def _file(profile: Snapshot, file: _File) -> Json:
+    lines = profile.source(file.path)
+    # A form feed is a page break, not something to spell out.
+    text = printable_lines("\n".join(lines).replace("\f", "")) if lines else None
+    return {"id": file.id, "path": printable(file.path), "name": printable(file.filename), "text": text}
+
+
+def _tree(profile: Snapshot) -> Json:
+    nodes = stacks.nodes(profile, None)
+    places: dict[int | None, int] = {id: place for place, id in enumerate(nodes)}
+    table = _columns(stacks.Node, nodes.values(), without=["id", "parent_id"])
+    return {**table, "parent": [places.get(node.parent_id, -1) for node in nodes.values()]}
+
+
+def _timeline(profile: Snapshot) -> Json:
+    table = _columns(spans.Span, spans.spans(profile, most=MOST_SPANS))
+    starts, ends = table.pop("start_ns"), table.pop("end_ns")
+    # Differences have a third of the digits.
+    table["step_ns"] = [start - earlier for earlier, start in pairwise([0, *starts])]
+    table["length_ns"] = [end - start for start, end in zip(starts, ends, strict=True)]
+    return table
+
+
+def _changes(comparison: Comparison) -> Json:
+    paragraphs = [block for block in diff.page(comparison, Question(limit=0)) if isinstance(block, Paragraph)]
+    return {
+        "summary": [{"text": printable(each.text), "style": each.style} for each in paragraphs if each.text],
+        "timed": comparison.total is not None,
+        "functions": _columns(FunctionChange, comparison.functions),
+        "lines": _columns(LineChange, comparison.lines),
+    }
+
+
+def _columns(row_type: Any, rows: Iterable[tuple[Any, ...]], without: Sequence[str] = ()) -> Json:
+    listed = list(rows)
+    table = {}
+    for index, (name, kind) in enumerate(row_type.__annotations__.items()):
+        if name not in without:
+            column = [row[index] for row in listed]
+            is_text = kind in (str, str | None)
+            table[name] = [text and printable(text.expandtabs(4)) for text in column] if is_text else column
+    return table

@@ -1,0 +1,88 @@
+"""pprof's format: a gzipped `perftools.profiles.Profile` message, with the field numbers of profile.proto."""
+
+import gzip
+from collections.abc import Callable, Iterator
+from functools import cache
+
+from instrumenter.exports.stacks import Node, stacks
+from instrumenter.exports.symbols import Symbols, thread_title
+from instrumenter.profile.reader import Snapshot
+
+_NANOSECONDS = "nanoseconds"
+_MAPPING = 1
+
+
+def chunks(profile: Snapshot, thread: int | None) -> Iterator[bytes]:
+    yield gzip.compress(b"".join(_profile(profile, thread)), compresslevel=6, mtime=0)
+
+
+def _profile(profile: Snapshot, thread: int | None) -> Iterator[bytes]:
+    recording, run, symbols = profile.recording, profile.run, Symbols(profile)
+    strings = {"": 0}
+
+    def text(value: str) -> int:
+        return strings.setdefault(value, len(strings))
+
+    # pprof shows the last kind by default.
+    kinds: list[tuple[str, str, Callable[[Node], int]]] = []
+    if recording.has_counts:
+        kinds.append(("calls", "count", lambda node: node.calls))
+    if recording.has_waits:
+        kinds.append(("wait", _NANOSECONDS, lambda node: node.wait_ns))
+        kinds.append(("cpu", _NANOSECONDS, lambda node: max(0, node.self_ns - node.wait_ns)))
+    if recording.has_times:
+        kinds.append(("time", _NANOSECONDS, lambda node: node.self_ns))
+    for kind, unit, _ in kinds:
+        yield _field(1, _message({1: text(kind), 2: text(unit)}))
+
+    labels = {
+        row.id: _field(3, _message({1: text("thread"), 2: text(thread_title(row))}))
+        for row in profile.threads()
+    }
+    used: set[int] = set()
+    location = cache(_varint)
+    for path, node in stacks(profile, thread) if recording.has_times else _counts(profile, thread):
+        used.update(path)
+        values = b"".join([_varint(value(node)) for _, _, value in kinds])
+        sample = _message({1: b"".join(map(location, reversed(path))), 2: values})
+        yield _field(2, sample + labels.get(node.thread, b""))
+
+    # The flags say that functions, files and lines are known, so that pprof looks for no binary.
+    program = recording.argv[0] if recording.argv else ""
+    yield _field(3, _message({1: _MAPPING, 5: text(program), 7: 1, 8: 1, 9: 1}))
+    for id in sorted(used):
+        symbol = symbols[id]
+        yield _field(4, _message({1: id, 2: _MAPPING, 4: _message({1: id, 2: symbol.line or 0})}))
+        yield _field(
+            5, _message({1: id, 2: text(symbol.name), 4: text(symbol.file or ""), 5: symbol.line or 0})
+        )
+    yield _message({10: run.wall_ns or 0, 13: text(run.command)})
+    for string in strings:
+        yield _field(6, string.encode(errors="backslashreplace"))
+
+
+def _counts(profile: Snapshot, thread: int | None) -> Iterator[tuple[list[int], Node]]:
+    """Without a call tree, each function is a stack of its own."""
+    for row in profile.functions(thread):
+        if row.calls:
+            yield [row.id], Node(row.id, None, thread or 0, row.id, row.calls, 0, 0)
+
+
+def _message(fields: dict[int, int | bytes]) -> bytes:
+    return b"".join([_field(number, value) for number, value in fields.items()])
+
+
+def _field(number: int, value: int | bytes) -> bytes:
+    if isinstance(value, int):
+        return _varint(number << 3) + _varint(value)
+    return _varint(number << 3 | 2) + _varint(len(value)) + value
+
+
+def _varint(value: int) -> bytes:
+    value &= 2**64 - 1
+    encoded = bytearray()
+    while value > 0x7F:
+        encoded.append(value & 0x7F | 0x80)
+        value >>= 7
+    encoded.append(value)
+    return bytes(encoded)

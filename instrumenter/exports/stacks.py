@@ -1,0 +1,55 @@
+"""The call tree, as the stacks that flame graphs are made from."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from instrumenter.errors import ProfileError
+from instrumenter.exports.stored import read
+from instrumenter.profile.reader import Snapshot
+
+
+class Node(NamedTuple):
+    id: int
+    parent_id: int | None
+    thread: int
+    function_id: int
+    calls: int
+    self_ns: int
+    wait_ns: int
+
+
+def nodes(profile: Snapshot, thread: int | None) -> dict[int, Node]:
+    """By id, parents first."""
+    found: dict[int, Node] = {}
+    for node in read(profile, Node, "nodes", thread=thread):
+        if node.parent_id is not None and node.parent_id not in found:
+            raise profile.database.damaged("its call tree is broken")
+        found[node.id] = node
+    return found
+
+
+def stacks(profile: Snapshot, thread: int | None) -> Iterator[tuple[list[int], Node]]:
+    """Each node that has calls or time of its own, after the function ids from its root down to itself."""
+    tree = nodes(profile, thread)
+    for node in tree.values():
+        if node.calls or node.self_ns:
+            path, above = [node.function_id], node
+            while above.parent_id is not None:
+                above = tree[above.parent_id]
+                path.append(above.function_id)
+            yield path[::-1], node
+
+
+def timed_stacks(profile: Snapshot, thread: int | None) -> list[tuple[list[int], Node]]:
+    """Those with time. Viewers reject a file without any, so that is an error."""
+    if not profile.recording.has_times:
+        raise ProfileError(
+            f"{profile.path} holds no stacks, since --clock none only counts; "
+            "export its counts to callgrind, pprof or html, or record with another clock"
+        )
+    if found := [(path, node) for path, node in stacks(profile, thread) if node.self_ns]:
+        return found
+    where = "" if thread is None else f" on thread {thread}"
+    raise ProfileError(
+        f"{profile.path} holds no stacks: no time was measured{where}; run longer, or select more code"
+    )

@@ -1,0 +1,52 @@
+"""Functions and threads under names that tell them apart, since other tools know them by name alone."""
+
+from collections import Counter
+from collections.abc import Callable
+from typing import NamedTuple
+
+from instrumenter.exports.stored import read
+from instrumenter.profile.reader import Snapshot
+from instrumenter.profile.rows import Thread
+from instrumenter.reports import units
+from instrumenter.reports.text import printable
+
+
+class Symbol(NamedTuple):
+    id: int
+    name: str
+    signature: str
+    module: str | None
+    file_id: int | None
+    file: str | None
+    filename: str | None
+    line: int | None
+    measured: int
+    own: int
+
+
+_LONGER_NAMES: list[Callable[[Symbol], str]] = [
+    lambda row: row.signature,
+    lambda row: f"{row.name} [{units.place(row.filename, row.line) or row.module}]",
+    lambda row: f"{row.name} [#{row.id}]",
+]
+
+
+class Symbols(dict[int, Symbol]):
+    """By id. Each name is one printable line, and no two are equal."""
+
+    def __init__(self, profile: Snapshot) -> None:
+        self._database = profile.database
+        rows = list(read(profile, Symbol, "symbols"))
+        names = [row.name for row in rows]
+        for longer in _LONGER_NAMES:
+            uses = Counter(names)
+            names = [longer(row) if uses[name] > 1 else name for row, name in zip(rows, names, strict=True)]
+        for row, name in zip(rows, names, strict=True):
+            self[row.id] = row._replace(name=printable(name))
+
+    def __missing__(self, id: int) -> Symbol:
+        raise self._database.damaged(f"function {id} is missing")
+
+
+def thread_title(thread: Thread) -> str:
+    return f"Thread {thread.id} ({printable(thread.name)})" if thread.name else f"Thread {thread.id}"

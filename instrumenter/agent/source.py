@@ -3,7 +3,7 @@
 from importlib.resources import files
 
 _PORTABLE_PARTS = ("memory.c", "tree.c", "events.c", "frames.c", "threads.c", "calibration.c")
-_SYSTEM_PARTS = {"linux": (("linux.c",), ("fork.c",))}
+_SYSTEM_PARTS = {"linux": (("linux.c",), ("fork.c",)), "windows": (("windows.c",), ("windows_faults.c",))}
 
 
 def read_source(name: str) -> str:

@@ -92,7 +92,7 @@ class Agent:
     """The agent, as installed. Forked children inherit it at the same addresses."""
 
     target: Target
-    arena: mmap.mmap
+    arena: mmap.mmap | memoryview
     arena_address: int
     process_address: int
     dispatch_address: int
@@ -118,6 +118,10 @@ class Program(ABC):
     """A program that we started and hold before its own code, or one that we attached to."""
 
     pid: int
+
+    @property
+    def main_thread(self) -> int:
+        return self.pid
 
     @abstractmethod
     def inject(self, probing: Probing) -> AbstractContextManager[Injection]:

@@ -35,7 +35,33 @@ def launch(
         from instrumenter.hosts.linux.launched import LaunchedProgram
 
         return LaunchedProgram(image, argv, directory, is_hooked)
-    raise InstrumenterError(f"{image.path} is a {image.system} program, which cannot be run here.")
+    if image.system == "windows":
+        return _launch_windows(image, argv, directory, is_hooked)
+    raise ProgramNotRunnableError(f"{image.path} is a Linux program. Profile it on Linux, or in WSL.")
+
+
+def _launch_windows(
+    image: Image, argv: Sequence[str], directory: Path, is_hooked: Callable[[LoadedImage], bool] | None
+) -> Program:
+    from instrumenter.symbols.pe.image import PeImage
+
+    assert isinstance(image, PeImage)
+    if image.is_library:
+        raise ProgramNotRunnableError(
+            f"{image.path} is a library, not a program. "
+            f"Profile a program that loads it, with --module {image.path.name}."
+        )
+    if is_hooked is None:
+        raise InstrumenterError(
+            f"{image.path} is a Windows program, and those cannot be sampled. Omit --sample."
+        )
+    if sys.platform == "win32":
+        from instrumenter.hosts.windows.native import NativeProgram
+
+        return NativeProgram(image, argv, directory, is_hooked)
+    from instrumenter.hosts.wine.launched import WineProgram
+
+    return WineProgram(image, argv, directory, is_hooked)
 
 
 def attach(pid: int) -> AttachedProgram:

@@ -20,7 +20,7 @@ def install_runtime(
     process: Process,
     target: Target,
     probing: Probing,
-    arena: mmap.mmap,
+    arena: mmap.mmap | memoryview,
     arena_address: int,
     thread_slot: int,
 ) -> Agent:

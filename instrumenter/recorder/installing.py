@@ -14,6 +14,7 @@ from instrumenter.hosts.model import Agent, Process
 from instrumenter.hosts.runtime import process_field, set_process_fields
 from instrumenter.recorder.hooks import HookedModule
 from instrumenter.recorder.undo import Undo
+from instrumenter.rewriter.fault_tables import fault_tables
 from instrumenter.rewriter.plan import Numbers
 from instrumenter.symbols.model import Range
 
@@ -41,8 +42,9 @@ def write_cache(process: Process, agent: Agent, module: HookedModule, start: int
     """Nothing runs it until `write_patches`."""
     plan, end = module.plan, start + module.selection.module.image.size
     undo = Undo.of(plan, _read_bytes(process, plan.patch_addresses + start)).to_bytes()
-    cache = process.allocate_code(len(plan.code) + len(undo), Range(start, end))
-    code = plan.linked_code(agent.bases(start, cache, module.first_slot)) + undo
+    faults = fault_tables(plan, agent.target)
+    cache = process.allocate_code(len(plan.code) + len(undo) + len(faults.data), Range(start, end))
+    code = plan.linked_code(agent.bases(start, cache, module.first_slot)) + undo + faults.data
     code[: MODULE.size] = MODULE.pack(
         next=process_field(process, agent.process_address, "modules"),
         start=start,
@@ -53,6 +55,9 @@ def write_cache(process: Process, agent: Agent, module: HookedModule, start: int
         site_count=plan.site_table[1],
         undo=cache + len(plan.code),
         undo_size=len(undo),
+        fault_tables=len(plan.code) + len(undo),
+        move_count=faults.move_count,
+        reentry_count=faults.reentry_count,
     )
     process.write(cache, bytes(code))
     set_process_fields(process, agent.process_address, modules=cache)

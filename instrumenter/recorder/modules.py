@@ -16,6 +16,8 @@ _LIBRARY_LOADERS = frozenset(
     {"dlopen", "dlmopen", *(f"LoadLibrary{form}" for form in ("A", "W", "ExA", "ExW"))}
 )
 _LIBRARY_LOADERS |= {"LoadPackagedLibrary"}
+# The loader is at work whenever the agent is asked to rewrite something, and on Windows the probes call these.
+_NEVER_REWRITTEN = ("ld-", "ntdll.dll", "kernel32.dll", "kernelbase.dll")
 FileKey = tuple[int, int, int]
 
 
@@ -61,8 +63,7 @@ class Modules:
         except OSError:
             return None
         if key not in self._selections:
-            # The loader is at work whenever the agent is asked to rewrite something.
-            wanted = self.selector.wants(image.path) and not image.path.name.startswith("ld-")
+            wanted = self.selector.wants(image.path) and not image.path.name.lower().startswith(_NEVER_REWRITTEN)
             module = self.module(image) if wanted else None
             self._selections[key] = module and self.selector.select(module)
         return self._selections[key]

@@ -35,7 +35,7 @@ class Threads:
         self._start_tick = self._start_cpu_ns = 0
 
     def start(self, tick: int) -> None:
-        state = self._program.thread_state(self._program.pid, self._program.pid)
+        state = self._program.thread_state(self._program.pid, self._program.main_thread)
         self._start_tick, self._start_cpu_ns = tick, (state and state.cpu_ns) or 0
 
     def new_thread(self, block: Fields) -> Thread:
@@ -87,7 +87,7 @@ class Threads:
                 thread.id, None, None, f"[{block['tenants']:,} short-lived threads]", None, None
             )
             return
-        is_main = block["tid"] == self._program.pid
+        is_main = block["tid"] == self._program.main_thread
         start, start_cpu_ns = (
             (self._start_tick, self._start_cpu_ns) if is_main else (block["started"], block["started_cpu"])
         )

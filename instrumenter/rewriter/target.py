@@ -40,6 +40,11 @@ class Target:
         return tuple(number for number in range(len(self.registers)) if number not in (SP, BP))
 
     @property
+    def unwinds_faults(self) -> bool:
+        """The system finds a fault's handler by its address, which must therefore be the original one."""
+        return self.system == "windows"
+
+    @property
     def return_site_prefix(self) -> bytes:
         """Win64's unwinder would take a jump at a return address for an epilogue."""
         return b"\x90" if self.system == "windows" and self.word_size == 8 else b""

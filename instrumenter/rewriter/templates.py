@@ -68,7 +68,7 @@ def _keystone(text: str, target: Target) -> bytes:
     return bytes(keystone.Ks(keystone.KS_ARCH_X86, mode).asm(text)[0] or b"")
 
 
-def _assemble(source: str, target: Target, register: int = AX, **switches: bool) -> Template:
+def assemble(source: str, target: Target, register: int = AX, **switches: bool) -> Template:
     text = re.sub(r"#.*", "", source)
     text = re.sub(r"\$\{([\w.]+)\}", lambda found: _expand(found[1], target, register, switches), text)
     # Keystone reports no symbols, so a table of the exported ones is assembled behind the code.
@@ -94,7 +94,7 @@ def probe_sources() -> dict[str, str]:
 
 @cache
 def probe(name: str, target: Target, register: int = AX) -> Template:
-    return _assemble(probe_sources()[name], target, register)
+    return assemble(probe_sources()[name], target, register)
 
 
 @cache
@@ -102,4 +102,4 @@ def routines(target: Target, *, lines: bool, keep_flags: bool, services: bool = 
     source = read_source(("x86_64" if target.word_size == 8 else "x86") + "/routines.s")
     if services:
         source += read_source("services.s")
-    return _assemble(source, target, lines=lines, keep_flags=keep_flags)
+    return assemble(source, target, lines=lines, keep_flags=keep_flags)

@@ -81,8 +81,7 @@ void dispatch(Request *request) {
     else if (operation == OP_ADOPT) claim(process, request->sp, process->seed_count);
     else if (operation == OP_THREAD_ENDS) note_end(process, request->sp, 1);
     else if (operation == OP_EXEC) process->shared->saw_exec = 1, note_end(process, request->sp, 0);
-    else if (operation == OP_BEFORE_FORK) before_fork(process);
-    else if (operation == OP_AFTER_FORK) after_fork(process, request->sp);
+    else if (operation != OP_LIBRARIES_CHANGED) serve_system(request);
     else if (process->shared->abandoned || *process->loader_state) return;
     else if (current_thread(process)) visit_thread(request);
     else serve_recorder(process);

@@ -24,3 +24,8 @@ static void after_fork(Process *process, word sp) {
     if (child) settle(process, child, sp);
     else set_current_thread(process, 0);
 }
+
+static void serve_system(Request *request) {
+    if (request->operation == OP_BEFORE_FORK) before_fork(request->process);
+    else after_fork(request->process, request->sp);
+}

@@ -114,7 +114,7 @@ static Frame *survivor_by_return_address(Thread *thread, Frame *survivor) {
     Frame *frame = survivor;
     int searched;
     for (searched = 0; frame > thread->frames && searched < SEARCHED_FRAMES; frame--, searched++) {
-        if (!frame->return_address || !is_own_stack(thread, sp_of(frame))) break;
+        if (!frame->return_address || !is_own_stack(thread, sp_of(frame)) || !is_mapped_stack(sp_of(frame))) break;
         if (*(word *)sp_of(frame) != frame->return_address) {
             survivor = frame - 1;
             searched = 0;

@@ -30,6 +30,8 @@
 #define OP_ADOPT 12              /* a thread that was running at the attach takes a block */
 #define OP_THREAD_ENDS 13
 #define OP_EXEC 14
+#define OP_FAULT 15              /* Windows is about to look for a handler */
+#define OP_RESUME 16             /* a handler has asked Windows to carry on */
 
 /* Shared.clock */
 #define CLOCK_TSC 0
@@ -178,6 +180,8 @@ struct Thread {
     u64 started_cpu;             /* nanoseconds */
     u64 ended_cpu;
     u64 name[2];
+    WORD(fault_shown);           /* the address that Windows was given for the latest fault */
+    WORD(fault_in_clone);
     WORD(spare);
     WORD(spare_end);
     POINTER(Event, ring);
@@ -247,6 +251,9 @@ struct Module {
     WORD(site_count);
     WORD(undo);                  /* what it takes to remove the probes, for whichever profiler comes to do it */
     WORD(undo_size);
+    WORD(fault_tables);          /* their offset in the cache */
+    WORD(move_count);
+    WORD(reentry_count);
 };
 
 struct Process {
@@ -258,6 +265,7 @@ struct Process {
     POINTER(u32, loader_state);  /* non-zero while the loader's list is changing */
     WORD(set_specific);          /* pthread_setspecific, and a key whose destructor tells of a thread's end */
     WORD(specific_key);
+    POINTER(Windows, windows);
     WORD(has_xsave);
     WORD(code_start);            /* the services and the C code */
     WORD(code_end);
@@ -268,6 +276,40 @@ struct Process {
     WORD(bare_loop);
     WORD(call_loop);
     WORD(line_loop);
+};
+
+/* What the agent needs of Windows. The host writes neighbouring fields at once, so their order matters. */
+struct Windows {
+    WORD(is_idle);               /* the parked thread has done what it was asked */
+    WORD(function);              /* with 0, it goes on at the first argument */
+    u64 arguments[6];
+    WORD(result);
+    WORD(wait_for_any);
+    u64 wait_arguments[6];
+    u64 handles[2];              /* an event that wakes it, and the profiler's process */
+    WORD(terminate);
+    u64 terminate_arguments[6];
+    WORD(process);
+    WORD(dispatch);
+    WORD(call_api);
+    WORD(tls_index);
+    WORD(notice_reason);         /* of the loader's latest notification */
+    WORD(notice);
+    WORD(cookie);
+    WORD(zero);
+    WORD(tls_set_value);         /* functions of Windows, from here on */
+    WORD(open_thread);
+    WORD(wait_for_one);
+    WORD(close_handle);
+    WORD(sleep);
+    WORD(query_thread);
+    WORD(to_utf8);
+    WORD(virtual_alloc);
+    WORD(performance_counter);
+    u64 count_ns;
+    i64 counter_offset_ns;
+    WORD(thread_cycles);
+    u64 cycle_ns;
 };
 
 /* What the assembly hands to the C code. */

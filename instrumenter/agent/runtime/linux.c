@@ -107,6 +107,8 @@ static void find_stack(Process *process, Thread *thread, word sp) {
     thread->stack_high = here;
 }
 
+static int is_mapped_stack(word sp) { return 1; }
+
 /* A signal stack may be an array on the thread's own stack. */
 static void find_signal_stack(Process *process, Thread *thread) {
     word stack[3];

@@ -32,6 +32,7 @@ typedef struct Shared Shared;
 typedef struct Calibration Calibration;
 typedef struct Module Module;
 typedef struct Process Process;
+typedef struct Windows Windows;
 typedef struct Request Request;
 typedef Node *NodeLink;
 

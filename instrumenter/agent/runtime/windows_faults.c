@@ -1,0 +1,95 @@
+/* Hardware faults in clones. Windows and the program's handlers are shown the original address, which the
+   unwind data and the __try ranges describe, and a handler that resumes is led back into the clone. */
+
+#if WORD_SIZE == 8
+enum { CONTEXT_IP = 0xf8 };
+#else
+enum { CONTEXT_IP = 0xb8 };
+#endif
+enum { CONTINUE_SEARCH = 0, CONTINUE_EXECUTION = -1 };
+#define STATUS_BREAKPOINT 0x80000003
+
+typedef struct { u32 code, flags; void *nested; word address; } ExceptionRecord;
+typedef struct { ExceptionRecord *record; void *context; } ExceptionPointers;
+typedef struct { u32 from, to, length; } Move;
+
+/* What `place` moves to, or 0. */
+static word follow_moves(Move *moves, word count, word place) {
+    word low = 0, high = count, middle;
+    while (low < high) {
+        middle = (low + high) / 2;
+        if (moves[middle].from <= place) low = middle + 1;
+        else high = middle;
+    }
+    if (!low || place - moves[low - 1].from >= moves[low - 1].length) return 0;
+    return moves[low - 1].to + (place - moves[low - 1].from);
+}
+
+static Move *first_move(Module *module) { return AT(Move, module, module->fault_tables); }
+
+static word original_address(Process *process, word address) {
+    Module *module = process->modules;
+    word found;
+    while (module && address - (word)module >= module->cache_size) module = module->next;
+    if (!module) return 0;
+    found = follow_moves(first_move(module), module->move_count, address - (word)module);
+    return found ? module->start + found : 0;
+}
+
+/* 0 also at a re-entry, whose jump leads to the probes that belong there. */
+static word clone_address(Process *process, word address) {
+    Module *module = process->modules;
+    Move *moves;
+    word found;
+    while (module && (address < module->start || address >= module->end)) module = module->next;
+    if (!module) return 0;
+    moves = first_move(module) + module->move_count;
+    if (follow_moves(moves + module->move_count, module->reentry_count, address - module->start)) return 0;
+    found = follow_moves(moves, module->move_count, address - module->start);
+    return found ? (word)module + found : 0;
+}
+
+/* Whether Win64's unwinder could take these bytes for the start of an epilogue. */
+static int may_be_epilogue(unsigned char *code) {
+    unsigned char first = code[(code[0] & 0xf0) == 0x40];
+    return WORD_SIZE == 8 && ((first & 0xf8) == 0x58 || (first & 0xfe) == 0xc2 || (first & 0xfd) == 0xe9 ||
+                              (first & 0xfe) == 0xf2 || first == 0xff || first == 0x81 || first == 0x83 || first == 0x8d);
+}
+
+static int on_fault(Process *process, ExceptionPointers *fault) {
+    word *ip = AT(word, fault->context, CONTEXT_IP), original = original_address(process, *ip), clone;
+    Thread *thread = current_thread(process);
+    if (!original) {
+        /* The program's own traps run in the clone, so this is one over dead code that we thought unreachable. */
+        clone = fault->record->code == STATUS_BREAKPOINT ? clone_address(process, fault->record->address) : 0;
+        if (!clone) return CONTINUE_SEARCH;
+        *ip = clone;
+        return CONTINUE_EXECUTION;
+    }
+    /* The distance of a re-entry's jump may lie there, and spell anything. The next byte is the same instruction's. */
+    if (clone_address(process, original) && may_be_epilogue((unsigned char *)original)) original++;
+    if (thread) {
+        thread->fault_shown = original;
+        thread->fault_in_clone = *ip;
+    }
+    fault->record->address += original - *ip;
+    *ip = original;
+    return CONTINUE_SEARCH;
+}
+
+static void on_resume(Process *process, void *context) {
+    word *ip = AT(word, context, CONTEXT_IP), clone;
+    Thread *thread = current_thread(process);
+    clone = thread && thread->fault_shown == *ip ? thread->fault_in_clone : clone_address(process, *ip);
+    if (clone) *ip = clone;
+    if (thread) thread->fault_shown = 0;
+}
+
+static void serve_system(Request *request) {
+    if (request->operation == OP_FAULT) {
+        request->argument = on_fault(request->process, (ExceptionPointers *)request->argument);
+    } else {
+        on_resume(request->process, (void *)request->argument);
+        request->argument = CONTINUE_SEARCH;
+    }
+}

@@ -1,0 +1,45 @@
+"""The functions of Windows' own libraries, as a process has them loaded."""
+
+import struct
+from functools import cached_property
+
+from instrumenter.errors import InstrumenterError
+from instrumenter.hosts.windows.process import WindowsProcess
+
+_FIRST_DIRECTORY = {4: 96, 8: 112}  # in the optional header
+
+
+class SystemLibrary:
+    def __init__(self, process: WindowsProcess, name: str) -> None:
+        self._process, self._name = process, name
+        images = (image for image in process.images() if image.path.name.lower() == f"{name}.dll")
+        if (image := next(images, None)) is None:
+            raise InstrumenterError(f"the program has not loaded {name}.dll, which the agent needs.")
+        self._start = image.start
+        directory = process.optional_header(image.start) + _FIRST_DIRECTORY[process.word_size]
+        self._offset, size = struct.unpack("<II", process.read(directory, 8))
+        self._table = process.read(image.start + self._offset, size)
+
+    def _numbers(self, kind: str, count: int, address: int) -> tuple[int, ...]:
+        return struct.unpack_from(f"<{count}{kind}", self._table, address - self._offset)
+
+    def _text(self, address: int) -> str:
+        start = address - self._offset
+        return self._table[start : self._table.index(0, start)].decode("latin-1")
+
+    @cached_property
+    def _addresses(self) -> dict[str, int]:
+        count, named, functions, names, ordinals = self._numbers("I", 5, self._offset + 20)
+        addresses = self._numbers("I", count, functions)
+        pairs = zip(self._numbers("I", named, names), self._numbers("H", named, ordinals), strict=True)
+        return {self._text(name): addresses[ordinal] for name, ordinal in pairs}
+
+    def __getitem__(self, function: str) -> int:
+        if (address := self._addresses.get(function)) is None:
+            raise InstrumenterError(
+                f"{self._name}.dll has no {function}. The agent needs Windows 10 or later."
+            )
+        if 0 <= address - self._offset < len(self._table):
+            library, _, forwarded = self._text(address).rpartition(".")
+            return SystemLibrary(self._process, library.lower())[forwarded]
+        return self._start + address

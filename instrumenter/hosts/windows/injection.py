@@ -1,0 +1,148 @@
+"""Installs the agent in a Windows process that lends us a thread."""
+
+from instrumenter.errors import InstrumenterError
+from instrumenter.hosts.frida_link import FridaLink
+from instrumenter.hosts.model import Agent, Call
+from instrumenter.hosts.runtime import ARENA_HEADER_BYTES, install_runtime, set_process_fields
+from instrumenter.hosts.windows import clocks
+from instrumenter.hosts.windows.exports import SystemLibrary
+from instrumenter.hosts.windows.process import WindowsProcess
+from instrumenter.hosts.windows.routines import Routines, far_jump
+from instrumenter.hosts.windows.system import MEM_COMMIT, PAGE_READWRITE, Section, narrow, number
+from instrumenter.rewriter.target import Probing, Target
+
+_ARENA_BYTES = {8: 16 << 30, 4: 256 << 20}  # address space; only what is used is committed
+_DIRECT_TLS_SLOTS, _NO_INDEX = 64, 0xFFFFFFFF
+_TEB_SLOTS, _TEB_EXPANSION_SLOTS = {8: 0x1480, 4: 0xE10}, {8: 0x1780, 4: 0xF94}
+_VIEW_UNMAP = 2
+_LIBRARY_LOADED = 1
+_SYSTEM_CALL_STUB_BYTES = 32
+_FROM_KERNELBASE = {
+    "tls_set_value": "TlsSetValue",
+    "open_thread": "OpenThread",
+    "wait_for_one": "WaitForSingleObject",
+    "close_handle": "CloseHandle",
+    "sleep": "Sleep",
+}
+_FROM_NTDLL = {
+    "query_thread": "NtQueryInformationThread",
+    "to_utf8": "RtlUnicodeToUTF8N",
+    "performance_counter": "RtlQueryPerformanceCounter",
+}
+
+
+class Installation:
+    def __init__(self, process: WindowsProcess, routines: Routines, call: Call) -> None:
+        self._process, self._routines, self._call = process, routines, call
+        self._ntdll, self._kernelbase = SystemLibrary(process, "ntdll"), SystemLibrary(process, "kernelbase")
+
+    def install(self, link: FridaLink, probing: Probing) -> Agent:
+        process, routines = self._process, self._routines
+        target, slot = self._reserve_thread_slot()
+        section = process.system.create_section(_ARENA_BYTES[process.word_size], ARENA_HEADER_BYTES)
+        agent = install_runtime(link, process, target, probing, section.view, self._map(section), slot)
+        for library, functions in ((self._kernelbase, _FROM_KERNELBASE), (self._ntdll, _FROM_NTDLL)):
+            for field, function in functions.items():
+                routines.set(field, library[function])
+        routines.set("call_api", routines.labels["call_api"])
+        routines.set("process", agent.process_address)
+        routines.set("dispatch", agent.dispatch_address)
+        self._set_clocks()
+        set_process_fields(
+            process,
+            agent.process_address,
+            windows=routines.structure,
+            loader_state=routines.address("zero"),
+            set_specific=self._kernelbase["FlsSetValue"],
+            specific_key=self._allocate_index("FlsAlloc", routines.labels["on_thread_end"]),
+        )
+        return agent
+
+    def connect(self) -> None:
+        """Has Windows tell the agent of faults and libraries. From here on, loads wait for the recorder."""
+        call, ntdll, routines = self._call, self._ntdll, self._routines
+        call(ntdll["RtlAddVectoredExceptionHandler"], True, routines.labels["on_exception"])
+        if self._process.system.is_wine:
+            stub = ntdll["NtContinue"]
+            self._process.write(
+                routines.labels["copy_of_continue"], self._process.read(stub, _SYSTEM_CALL_STUB_BYTES)
+            )
+            self._process.write(stub, far_jump(routines.labels["before_continue"], self._process.word_size))
+        else:
+            call(ntdll["RtlAddVectoredContinueHandler"], False, routines.labels["on_resumption"])
+        call(
+            ntdll["LdrRegisterDllNotification"],
+            0,
+            routines.labels["on_library"],
+            0,
+            routines.address("cookie"),
+        )
+
+    def take_notice(self) -> None:
+        """Brings the process's images up to date, while the loader's notification waits at the mailbox."""
+        process, notice, size = self._process, self._routines.get("notice"), self._process.word_size
+        start = process.word(notice + 3 * size)
+        if self._routines.get("notice_reason") == _LIBRARY_LOADED:
+            name = process.word(notice + size)
+            process.add_image(
+                start, narrow(process.read(process.word(name + size), number(process.read(name, 2))))
+            )
+        else:
+            process.remove_image(start)
+
+    def _allocate_index(self, function: str, *arguments: int) -> int:
+        index = self._call(self._kernelbase[function], *arguments) & _NO_INDEX
+        if index == _NO_INDEX:
+            raise InstrumenterError(
+                f"the program has used up the slots of {function}, and the agent needs one."
+            )
+        return index
+
+    def _reserve_thread_slot(self) -> tuple[Target, int]:
+        size, index = self._process.word_size, self._allocate_index("TlsAlloc")
+        self._routines.set("tls_index", index)
+        is_direct = index < _DIRECT_TLS_SLOTS
+        target = Target(
+            "windows",
+            8 if size == 8 else 4,
+            slot_array_field=None if is_direct else _TEB_EXPANSION_SLOTS[size],
+            shadow_stack=self._process.has_shadow_stacks(),
+        )
+        return target, _TEB_SLOTS[size] + index * size if is_direct else (index - _DIRECT_TLS_SLOTS) * size
+
+    def _map(self, section: Section) -> int:
+        system, place = self._process.system, bytearray(8)
+        failed = system.call(
+            "NtMapViewOfSection",
+            *(
+                section.handle,
+                self._process.handle,
+                place,
+                0,
+                0,
+                0,
+                bytearray(8),
+                _VIEW_UNMAP,
+                0,
+                PAGE_READWRITE,
+            ),
+            library="ntdll",
+        ).low
+        system.call("CloseHandle", section.handle)
+        if failed:
+            raise InstrumenterError(f"the program has no room for the agent's memory (status {failed:#x}).")
+        if section.needs_commit:
+            allocate = self._kernelbase["VirtualAlloc"]
+            self._routines.set("virtual_alloc", allocate)
+            self._call(allocate, number(place), ARENA_HEADER_BYTES, MEM_COMMIT, PAGE_READWRITE)
+        return number(place)
+
+    def _set_clocks(self) -> None:
+        system, routines = self._process.system, self._routines
+        routines.set("count_ns", *clocks.counter_scale(system))
+        if system.is_wine:
+            routines.set("thread_cycles", routines.labels["linux_thread_time"], clocks.ONE_NANOSECOND)
+        else:
+            routines.set(
+                "thread_cycles", self._kernelbase["QueryThreadCycleTime"], clocks.cycle_scale(system)
+            )

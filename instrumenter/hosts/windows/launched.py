@@ -1,0 +1,92 @@
+"""A Windows program that we started. What differs between Windows and Wine is left to subclasses."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+from instrumenter.errors import InstrumenterError
+from instrumenter.hosts.model import Call, Ending, Injection, LoadedImage, Process, Program, ThreadState
+from instrumenter.hosts.windows.injection import Installation
+from instrumenter.hosts.windows.parking import Parking
+from instrumenter.hosts.windows.routines import Routines
+from instrumenter.hosts.windows.starting import Created, Debugger
+from instrumenter.hosts.windows.watching import ThreadWatch
+from instrumenter.rewriter.target import Probing
+from instrumenter.symbols.model import Image
+
+_STATUS_CONTROL_C_EXIT = 0xC000013A
+# The statuses of unhandled exceptions, by their high half: Windows' own, then MSVC's C++, gcc's and Delphi's.
+# Other codes with high bits are the program's choice, such as -1 or an HRESULT.
+_EXCEPTION_FACILITIES = (0xC000, 0x8000, 0xE06D, 0x2047, 0x0EED)
+
+
+def ending(instant: int, exit_code: int) -> Ending:
+    if exit_code == _STATUS_CONTROL_C_EXIT:
+        return Ending(instant, "interrupted", exit_code)
+    return Ending(instant, "crashed" if exit_code >> 16 in _EXCEPTION_FACILITIES else "complete", exit_code)
+
+
+class WindowsProgram(Program):
+    def __init__(self, created: Created, image: Image, is_hooked: Callable[[LoadedImage], bool]) -> None:
+        self._process = process = created.process
+        self.pid, self._main_thread = process.pid, created.main_thread
+        self._threads = ThreadWatch(process)
+        self._is_released = False
+        try:
+            debugger = Debugger(process, image, is_hooked)
+            self._stop = debugger.run()
+            routines = Routines(process)
+            self._parking = Parking(process, routines, self._stop.address)
+            debugger.leave()
+            with self._starting():
+                self._parking.await_thread()
+            self._installation = Installation(process, routines, self._parking.call)
+        except BaseException:
+            self.close()
+            raise
+
+    @property
+    def main_thread(self) -> int:
+        return self._main_thread
+
+    @contextmanager
+    def _starting(self) -> Iterator[None]:
+        try:
+            yield
+        except ProcessLookupError as error:
+            raise InstrumenterError(
+                "the program ended as the agent was installed. Check that no security software ends it."
+            ) from error
+
+    @contextmanager
+    def inject(self, probing: Probing) -> Iterator[Injection]:
+        process = self._process
+        with self._starting():
+            with process.system.frida(self.pid, process.word_size, self._stop.holds_loader_lock) as link:
+                agent = self._installation.install(link, probing)
+            yield Injection(agent, process, self._parking.call)
+
+    def release(self, patch: Callable[[Process], None]) -> None:
+        with self._starting():
+            self._installation.connect()
+            patch(self._process)
+            self._parking.release()
+        self._is_released = True
+
+    @contextmanager
+    def lent_process(self, pid: int, call: Call) -> Iterator[Process]:
+        self._installation.take_notice()
+        yield self._process
+
+    def thread_state(self, pid: int, tid: int) -> ThreadState | None:
+        with suppress(ProcessLookupError):
+            return self._threads.state(tid)
+        return None
+
+    def close(self) -> None:
+        system, handle = self._process.system, self._process.handle
+        with suppress(ProcessLookupError):
+            if not self._is_released:
+                system.call("TerminateProcess", handle, InstrumenterError.exit_code)
+                system.call("DebugActiveProcessStop", self.pid)
+            self._threads.close()
+            system.call("CloseHandle", handle)

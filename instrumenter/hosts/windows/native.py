@@ -1,0 +1,134 @@
+"""The host for a profiler that runs on Windows itself."""
+
+import ctypes
+import os
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from instrumenter.errors import InstrumenterError
+from instrumenter.hosts.frida_link import FridaLink, frida_link
+from instrumenter.hosts.model import Ending, LoadedImage
+from instrumenter.hosts.windows.launched import WindowsProgram, ending
+from instrumenter.hosts.windows.starting import create
+from instrumenter.hosts.windows.system import (
+    MEM_COMMIT,
+    PAGE_READWRITE,
+    Argument,
+    Reply,
+    Section,
+    WindowsSystem,
+    number,
+)
+from instrumenter.symbols.model import Image
+
+assert sys.platform == "win32"
+
+_PAGING_FILE, _SEC_RESERVE, _FILE_MAP_WRITE = -1, 0x4000000, 2
+_CREATE_SUSPENDED, _FOR_EVER, _SYNCHRONIZE = 4, 0xFFFFFFFF, 0x100000
+_LIST_THREADS, _THREAD_ENTRY_BYTES = 4, 28
+_FRIDA_LEAVES_WITHIN_S = 5
+
+
+@cache
+def _function(library: str, name: str) -> Any:
+    function = ctypes.WinDLL(library, use_last_error=True)[name]
+    function.restype = ctypes.c_uint64
+    return function
+
+
+def _passed(argument: Argument) -> object:
+    if isinstance(argument, int):
+        return ctypes.c_uint64(argument)
+    return argument if isinstance(argument, bytes) else (ctypes.c_char * len(argument)).from_buffer(argument)
+
+
+class NativeSystem(WindowsSystem):
+    is_wine = hasattr(ctypes.WinDLL("ntdll"), "wine_get_version")
+
+    def call(self, function: str, *arguments: Argument, library: str = "kernel32") -> Reply:
+        return Reply(_function(library, function)(*map(_passed, arguments)), ctypes.get_last_error())
+
+    def windows_path(self, path: Path) -> str:
+        return str(path)
+
+    def local_path(self, path: str) -> Path:
+        return Path(path)
+
+    def create_section(self, size: int, committed: int) -> Section:
+        protection = PAGE_READWRITE | _SEC_RESERVE
+        handle = self.handle("CreateFileMappingW", _PAGING_FILE, 0, protection, *divmod(size, 2**32), 0)
+        view = self.handle("MapViewOfFile", handle, _FILE_MAP_WRITE, 0, 0, 0)
+        # Windows opens a page in every view once it is committed in one. Wine does not, but charges nothing.
+        self.handle("VirtualAlloc", view, size if self.is_wine else committed, MEM_COMMIT, PAGE_READWRITE)
+        return Section(handle, memoryview((ctypes.c_char * size).from_address(view)).cast("B"), True)
+
+    @contextmanager
+    def frida(self, pid: int, word_size: int, holds_loader_lock: bool) -> Iterator[FridaLink]:
+        if holds_loader_lock:
+            # Frida enters by a new thread, which would wait for that lock. It builds the agent elsewhere.
+            with _stand_in(word_size) as other, frida_link(other) as link:
+                yield link
+            return
+        own_threads = self._thread_ids(pid)
+        with frida_link(pid) as link:
+            yield link
+        # As they end, its threads run the program's TLS callbacks, which we are about to patch.
+        deadline = time.monotonic() + _FRIDA_LEAVES_WITHIN_S
+        while not self._thread_ids(pid) <= own_threads and time.monotonic() < deadline:
+            time.sleep(0.005)
+
+    def _thread_ids(self, pid: int) -> set[int]:
+        snapshot = self.handle("CreateToolhelp32Snapshot", _LIST_THREADS, 0)
+        entry = bytearray(_THREAD_ENTRY_BYTES.to_bytes(_THREAD_ENTRY_BYTES, "little"))
+        found, step = set(), "Thread32First"
+        while self.call(step, snapshot, entry).low:
+            step = "Thread32Next"
+            if number(entry[12:16]) == pid:
+                found.add(number(entry[8:12]))
+        self.call("CloseHandle", snapshot)
+        return found
+
+
+@contextmanager
+def _stand_in(word_size: int) -> Iterator[int]:
+    """A process of the given word size that runs nothing of its own."""
+    program = Path(os.environ["SYSTEMROOT"], "System32" if word_size == 8 else "SysWOW64", "cmd.exe")
+    try:
+        process = subprocess.Popen([program], creationflags=_CREATE_SUSPENDED | subprocess.DETACHED_PROCESS)
+    except OSError as error:
+        raise InstrumenterError(f"cannot start {program}, where Frida builds the agent: {error}") from error
+    with process:
+        try:
+            yield process.pid
+        finally:
+            process.kill()
+
+
+class NativeProgram(WindowsProgram):
+    def __init__(
+        self, image: Image, argv: Sequence[str], directory: Path, is_hooked: Callable[[LoadedImage], bool]
+    ) -> None:
+        super().__init__(create(NativeSystem(), image, argv, directory), image, is_hooked)
+        self._ended, self._instant = threading.Event(), 0
+        handle = self._process.system.handle("OpenProcess", _SYNCHRONIZE, False, self.pid)
+        threading.Thread(target=self._watch, args=(handle,), daemon=True).start()
+
+    def _watch(self, handle: int) -> None:
+        """Notes the instant of the end, however busy the recorder is then."""
+        self._process.system.call("WaitForSingleObject", handle, _FOR_EVER)
+        self._instant = time.perf_counter_ns()
+        self._ended.set()
+        self._process.system.call("CloseHandle", handle)
+
+    def wait(self, timeout: float) -> Ending | None:
+        return ending(self._instant, self._process.exit_code()) if self._ended.wait(timeout) else None
+
+    def pass_on(self, signal_number: int) -> None:
+        """Only Ctrl-C and Ctrl-Break come from outside, and the console sends those to the program too."""

@@ -1,0 +1,130 @@
+"""A Windows process's modules and memory, reached from outside."""
+
+import struct
+from collections.abc import Iterator
+
+from instrumenter.errors import InstrumenterError
+from instrumenter.hosts.model import LoadedImage, Process
+from instrumenter.hosts.windows.system import (
+    CURRENT_PROCESS,
+    MEM_COMMIT,
+    MEM_RESERVE,
+    PAGE_EXECUTE_READ,
+    PAGE_READWRITE,
+    WindowsSystem,
+    number,
+)
+from instrumenter.symbols.model import Range
+
+LARGEST_TRANSFER = 1 << 20
+_REACH = 2**31 - 2**20
+_GRANULE = 0x10000
+_MEM_DECOMMIT, _MEM_FREE = 0x4000, 0x10000
+_REGION = struct.Struct("<Q16xQI12x")  # MEMORY_BASIC_INFORMATION: start, size, state
+_SAME_ACCESS = 2
+_USER_SHADOW_STACK_POLICY = 15
+_PE_MAGIC = {4: 0x10B, 8: 0x20B}
+
+
+class WindowsProcess(Process):
+    def __init__(self, system: WindowsSystem, handle: int, pid: int, word_size: int) -> None:
+        self.system, self.handle, self.pid, self.word_size = system, handle, pid, word_size
+        self._images: dict[int, LoadedImage] = {}
+
+    def images(self) -> list[LoadedImage]:
+        return list(self._images.values())
+
+    def add_image(self, start: int, windows_path: str) -> LoadedImage | None:
+        """None for the 64-bit modules of a 32-bit process."""
+        magic, size = struct.unpack("<H54xI", self.read(self.optional_header(start), 60))
+        if magic != _PE_MAGIC[self.word_size]:
+            return None
+        path = self.system.local_path(windows_path)
+        return self._images.setdefault(start, LoadedImage(path, path, start, start + size))
+
+    def remove_image(self, start: int) -> None:
+        self._images.pop(start, None)
+
+    def optional_header(self, image_start: int) -> int:
+        return image_start + number(self.read(image_start + 0x3C, 4)) + 24
+
+    def word(self, address: int) -> int:
+        return number(self.read(address, self.word_size))
+
+    def read(self, address: int, size: int) -> bytes:
+        parts = []
+        for offset in range(0, size, LARGEST_TRANSFER):
+            parts.append(bytearray(min(LARGEST_TRANSFER, size - offset)))
+            self._transfer("ReadProcessMemory", address + offset, parts[-1])
+        return b"".join(parts)
+
+    def write(self, address: int, data: bytes) -> None:
+        """Windows lifts the protection of code by itself, and flushes the instruction cache."""
+        for offset in range(0, len(data), LARGEST_TRANSFER):
+            self._transfer("WriteProcessMemory", address + offset, data[offset : offset + LARGEST_TRANSFER])
+
+    def _transfer(self, function: str, address: int, data: bytes | bytearray) -> None:
+        reply = self.system.call(function, self.handle, address, data, len(data), 0)
+        if not reply.low:
+            if self.has_ended(within_ms=100):
+                raise ProcessLookupError("the process has ended")
+            raise self.system.failure(function, reply)
+
+    def has_ended(self, within_ms: int = 0) -> bool:
+        return self.system.call("WaitForSingleObject", self.handle, within_ms).low == 0
+
+    def exit_code(self) -> int:
+        code = bytearray(4)
+        self.system.require("GetExitCodeProcess", self.handle, code)
+        return number(code)
+
+    def give(self, handle: int) -> int:
+        """The process's own copy of one of our handles."""
+        copy = bytearray(8)
+        self.system.require("DuplicateHandle", CURRENT_PROCESS, handle, self.handle, copy, 0, 0, _SAME_ACCESS)
+        return number(copy)
+
+    def has_shadow_stacks(self) -> bool:
+        policy = bytearray(4)
+        self.system.call("GetProcessMitigationPolicy", self.handle, _USER_SHADOW_STACK_POLICY, policy, 4)
+        return bool(policy[0] & 1)
+
+    def allocate_code(self, size: int, near: Range | None = None) -> int:
+        """Control-flow guard takes all of such memory for valid targets."""
+        return self._allocate(size, PAGE_EXECUTE_READ, near if self.word_size == 8 else None)
+
+    def allocate_data(self, size: int) -> int:
+        return self._allocate(size, PAGE_READWRITE, None)
+
+    def protect(self, address: int, size: int, protection: int) -> None:
+        self.system.require("VirtualProtectEx", self.handle, address, size, protection, bytearray(4))
+
+    def free(self, address: int, size: int) -> None:
+        self.system.call("VirtualFreeEx", self.handle, address, size, _MEM_DECOMMIT)
+
+    def _allocate(self, size: int, protection: int, near: Range | None) -> int:
+        for wish in self._gaps_near(size, near) if near else (0,):
+            flags = MEM_COMMIT | MEM_RESERVE
+            if address := self.system.call(
+                "VirtualAllocEx", self.handle, wish, size, flags, protection
+            ).value:
+                return address
+        raise InstrumenterError(
+            f"the program has no room for {size >> 10:,} KB of rewritten code, or may not map any. "
+            "Select fewer functions, and check that Exploit protection allows it dynamic code."
+        )
+
+    def _gaps_near(self, size: int, near: Range) -> Iterator[int]:
+        """Above the module first, where the search is short."""
+        for address, limit in (
+            (near.end, near.start + _REACH),
+            (max(near.end - _REACH, _GRANULE), near.start),
+        ):
+            region = bytearray(_REGION.size)
+            while address < limit:
+                if not self.system.call("VirtualQueryEx", self.handle, address, region, len(region)).value:
+                    break
+                start, length, state = _REGION.unpack(region)
+                wish, address = address + -address % _GRANULE, start + length
+                if state == _MEM_FREE and wish + size <= min(address, limit):
+                    yield wish

@@ -1,0 +1,147 @@
+"""Starts a program, and runs it as its debugger up to the first code that may be hooked.
+
+The first thread to run in a process runs the constructors of its libraries, so a thread injected into a
+suspended process would come too late for those.
+"""
+
+import struct
+import subprocess
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from instrumenter.errors import ProgramNotRunnableError
+from instrumenter.hosts.model import LoadedImage
+from instrumenter.hosts.windows.process import WindowsProcess
+from instrumenter.hosts.windows.system import WindowsSystem, narrow, number, wide
+from instrumenter.symbols.model import Image
+from instrumenter.symbols.pe.image import PeImage
+
+_DEBUG_ONLY_THIS_PROCESS = 2
+_STARTUP_INFO = struct.Struct("<I56xI16x3Q")  # size, flags, standard handles
+_USE_STANDARD_HANDLES, _STANDARD_HANDLES, _INHERIT = 0x100, (-10, -11, -12), 1
+_EXCEPTION, _PROCESS_CREATED, _PROCESS_EXITED, _DLL_LOADED, _DLL_UNLOADED = 1, 3, 5, 6, 7
+_EVENT_BYTES, _EVENT_WAIT_MS = 176, 200
+_HANDLED, _NOT_HANDLED = 0x10002, 0x80010001
+_BREAKPOINTS = (0x80000003, 0x4000001F)  # the second from 32-bit code
+_BASIC_INFORMATION, _WOW64_INFORMATION, _BEING_DEBUGGED = 0, 26, 2
+_TRAP = b"\xcc"
+
+
+class Created(NamedTuple):
+    process: WindowsProcess
+    main_thread: int
+
+
+class Stop(NamedTuple):
+    address: int
+    holds_loader_lock: bool
+
+
+def create(system: WindowsSystem, image: Image, argv: Sequence[str], directory: Path) -> Created:
+    """Nothing runs before `Debugger.run`, and the program dies with us until `Debugger.leave`."""
+    handles = [system.call("GetStdHandle", which).value for which in _STANDARD_HANDLES]
+    for handle in handles:
+        system.call("SetHandleInformation", handle, _INHERIT, _INHERIT)
+    path, created = system.windows_path(image.path), bytearray(24)
+    reply = system.call(
+        "CreateProcessW",
+        *(wide(path), bytearray(wide(subprocess.list2cmdline([path, *argv[1:]]))), 0, 0, True),
+        *(_DEBUG_ONLY_THIS_PROCESS, 0, wide(system.windows_path(directory))),
+        *(_STARTUP_INFO.pack(_STARTUP_INFO.size, _USE_STANDARD_HANDLES, *handles), created),
+    )
+    if not reply.low:
+        remedy = (
+            "A 32-bit program needs 32-bit Wine (Debian's wine32:i386)."
+            if system.is_wine and image.word_size == 4
+            else "Check that it starts without the profiler, from this same prompt."
+        )
+        raise ProgramNotRunnableError(f"cannot run {image.path}: {system.describe(reply.error)} {remedy}")
+    process, thread, pid, tid = struct.unpack("<QQII", created)
+    system.call("CloseHandle", thread)
+    return Created(WindowsProcess(system, process, pid, image.word_size), tid)
+
+
+class Debugger:
+    def __init__(
+        self, process: WindowsProcess, image: Image, is_hooked: Callable[[LoadedImage], bool]
+    ) -> None:
+        self._process, self._system, self._image, self._is_hooked = process, process.system, image, is_hooked
+        self._traps: dict[int, bytes] = {}
+        self._entry = self._tid = 0
+
+    def run(self) -> Stop:
+        event = bytearray(_EVENT_BYTES)
+        while True:
+            if not self._system.call("WaitForDebugEvent", event, _EVENT_WAIT_MS).low:
+                continue
+            kind, self._tid, *details = struct.unpack_from("<I4xI4x4Q", event)
+            status = _HANDLED
+            if kind == _EXCEPTION:
+                if details[2] in self._traps:
+                    for address, original in self._traps.items():
+                        self._process.write(address, original)
+                    return Stop(details[2], details[2] != self._entry)
+                status = _HANDLED if details[0] & 0xFFFFFFFF in _BREAKPOINTS else _NOT_HANDLED
+            elif kind == _PROCESS_CREATED:
+                self._on_created(file=details[0], start=details[3])
+            elif kind == _DLL_LOADED:
+                self._on_loaded(file=details[0], start=details[1])
+            elif kind == _DLL_UNLOADED:
+                self._on_unloaded(start=details[0])
+            self._system.require("ContinueDebugEvent", self._process.pid, self._tid, status)
+            if kind == _PROCESS_EXITED:
+                raise ProgramNotRunnableError(
+                    f"{self._image.path} ended with status {details[0] & 0xFFFFFFFF:#x} before its own code "
+                    "ran. Check that it starts without the profiler, and finds every DLL that it needs."
+                )
+
+    def leave(self) -> None:
+        self._system.require("ContinueDebugEvent", self._process.pid, self._tid, _HANDLED)
+        self._system.require("DebugActiveProcessStop", self._process.pid)
+
+    def _on_created(self, file: int, start: int) -> None:
+        self._system.call("CloseHandle", file)
+        self._admit_debugging(False)
+        loaded = self._process.add_image(start, self._system.windows_path(self._image.path))
+        self._entry = start + (self._image.entry or 0)
+        self._trap(self._entry)
+        if loaded and self._is_hooked(loaded):
+            self._trap_constructors(loaded)
+
+    def _on_loaded(self, file: int, start: int) -> None:
+        name = bytearray(8192)
+        self._system.call("GetFinalPathNameByHandleW", file, name, len(name) // 2, 0)
+        self._system.call("CloseHandle", file)
+        path = narrow(name).replace("\\\\?\\UNC\\", "\\\\").removeprefix("\\\\?\\")
+        if path and (loaded := self._process.add_image(start, path)):
+            if loaded.path.name.lower() == "kernel32.dll":
+                self._admit_debugging(True)
+            elif self._is_hooked(loaded):
+                self._trap_constructors(loaded)
+
+    def _on_unloaded(self, start: int) -> None:
+        for loaded in self._process.images():
+            if loaded.start == start:
+                self._traps = {at: code for at, code in self._traps.items() if not start <= at < loaded.end}
+        self._process.remove_image(start)
+
+    def _trap_constructors(self, loaded: LoadedImage) -> None:
+        image = PeImage(loaded.readable)
+        for offset in filter(None, (image.entry, *image.tls_callbacks)):
+            self._trap(loaded.start + offset)
+
+    def _trap(self, address: int) -> None:
+        self._traps.setdefault(address, self._process.read(address, len(_TRAP)))
+        self._process.write(address, _TRAP)
+
+    def _admit_debugging(self, admit: bool) -> None:
+        """A process that sees a debugger as it makes its heap gets the slow, checking one. Wine, though,
+        reports breakpoints only while it sees one."""
+        for kind, size, field in ((_BASIC_INFORMATION, 48, 8), (_WOW64_INFORMATION, 8, 0)):
+            answer = bytearray(size)
+            self._system.call(
+                "NtQueryInformationProcess", self._process.handle, kind, answer, size, 0, library="ntdll"
+            )
+            if block := number(answer[field : field + 8]):
+                self._process.write(block + _BEING_DEBUGGED, bytes([admit]))

@@ -1,0 +1,50 @@
+"""Asks Windows about a process's threads."""
+
+from instrumenter.hosts.model import ThreadState
+from instrumenter.hosts.windows.process import WindowsProcess
+from instrumenter.hosts.windows.system import narrow, number
+
+_ACCESS = 0x100000 | 0x800  # SYNCHRONIZE, THREAD_QUERY_LIMITED_INFORMATION
+_NAME_INFORMATION, _NAME_HEADER_BYTES = 38, 16
+_FILETIME_NS = 100
+
+
+class ThreadWatch:
+    """It holds each thread that it has seen until that has ended, so that its last figures can be read."""
+
+    def __init__(self, process: WindowsProcess) -> None:
+        self._system, self._pid = process.system, process.pid
+        self._handles: dict[int, int] = {}
+
+    def state(self, tid: int) -> ThreadState | None:
+        system = self._system
+        if not (handle := self._handles.pop(tid, 0) or system.call("OpenThread", _ACCESS, False, tid).value):
+            return None
+        state = None
+        if system.call("GetProcessIdOfThread", handle).low == self._pid:  # ids are soon given out again
+            is_running = system.call("WaitForSingleObject", handle, 0).low != 0
+            state = ThreadState(self._name(handle), self._cpu_ns(handle, is_running), is_running)
+        if state and state.running:
+            self._handles[tid] = handle
+        else:
+            system.call("CloseHandle", handle)
+        return state
+
+    def _name(self, handle: int) -> str | None:
+        name = bytearray(1024)
+        self._system.call(
+            "NtQueryInformationThread", handle, _NAME_INFORMATION, name, len(name), 0, library="ntdll"
+        )
+        return narrow(name[_NAME_HEADER_BYTES:][: number(name[:2])]) or None
+
+    def _cpu_ns(self, handle: int, is_running: bool) -> int | None:
+        if self._system.is_wine and not is_running:
+            return None  # Wine has forgotten it, and says 0
+        created, ended, kernel, user = (bytearray(8) for _ in range(4))
+        if not self._system.call("GetThreadTimes", handle, created, ended, kernel, user).low:
+            return None
+        return (number(kernel) + number(user)) * _FILETIME_NS
+
+    def close(self) -> None:
+        while self._handles:
+            self._system.call("CloseHandle", self._handles.popitem()[1])

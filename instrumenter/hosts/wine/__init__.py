@@ -1,0 +1,1 @@
+"""Windows programs on Linux, under Wine."""

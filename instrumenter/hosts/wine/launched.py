@@ -1,0 +1,166 @@
+"""A Windows program under Wine. It is also a Linux process, which we adopt as our child."""
+
+import ctypes
+import mmap
+import os
+import signal
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from instrumenter.errors import InstrumenterError
+from instrumenter.hosts.frida_link import FridaLink, frida_link
+from instrumenter.hosts.linux import procfs
+from instrumenter.hosts.linux.watching import EndWatch, ending_of
+from instrumenter.hosts.model import Ending, LoadedImage
+from instrumenter.hosts.windows.launched import WindowsProgram, ending
+from instrumenter.hosts.windows.starting import create
+from instrumenter.hosts.windows.system import (
+    PAGE_READWRITE,
+    Argument,
+    Reply,
+    Section,
+    WindowsSystem,
+    narrow,
+    wide,
+)
+from instrumenter.hosts.wine.launcher import Launcher, descriptor_path
+from instrumenter.symbols.pe.image import PeImage
+
+_SET_CHILD_SUBREAPER = 36
+_READ_AND_WRITE, _SHARE_ALL, _OPEN_EXISTING = 0xC0000000, 7, 3
+_LONGEST_PATH_BYTES = 8192
+_FRIDA_LEAVES_WITHIN_S = 5
+_WINE_NOTICES_WITHIN_MS = 1000
+
+
+class WineSystem(WindowsSystem):
+    is_wine = True
+    linux_pid = 0  # the program's
+
+    def __init__(self, launcher: Launcher) -> None:
+        self._launcher = launcher
+
+    def call(self, function: str, *arguments: Argument, library: str = "kernel32") -> Reply:
+        return self._launcher.call(function, *arguments, library=library)
+
+    def _converted(self, function: str, path: bytes, copy: str) -> bytearray:
+        result = bytearray(_LONGEST_PATH_BYTES)
+        if text := self.call(function, path).value:
+            self.call(copy, result, text, len(result) // 2)
+            self.call("HeapFree", self.call("GetProcessHeap").value, 0, text)
+        return result
+
+    def windows_path(self, path: Path) -> str:
+        return narrow(self._converted("wine_get_dos_file_name", os.fsencode(path) + b"\0", "lstrcpynW"))
+
+    def local_path(self, path: str) -> Path:
+        name = self._converted("wine_get_unix_file_name", wide(path), "lstrcpynA").partition(b"\0")[0]
+        # The drives are links, and the rest of the path may hold the user's own.
+        parts = Path(os.fsdecode(bytes(name)) or path.replace("\\", "/")).parts
+        drive = parts.index("dosdevices") + 2 if "dosdevices" in parts else 1
+        return Path(os.path.realpath(Path(*parts[:drive])), *parts[drive:])
+
+    def create_section(self, size: int, committed: int) -> Section:
+        descriptor = os.memfd_create("instrumenter")
+        try:
+            os.fchmod(descriptor, 0o600)
+            os.ftruncate(descriptor, size)
+            path = wide(descriptor_path(descriptor))
+            file = self.handle("CreateFileW", path, _READ_AND_WRITE, _SHARE_ALL, 0, _OPEN_EXISTING, 0, 0)
+            section = self.handle("CreateFileMappingW", file, 0, PAGE_READWRITE, 0, 0, 0)
+            self.call("CloseHandle", file)
+            return Section(section, mmap.mmap(descriptor, size), False)
+        finally:
+            os.close(descriptor)
+
+    @contextmanager
+    def frida(self, pid: int, word_size: int, holds_loader_lock: bool) -> Iterator[FridaLink]:
+        """Linux's Frida, whose threads Wine knows nothing of."""
+        own_threads = set(procfs.thread_ids(self.linux_pid))
+        with frida_link(self.linux_pid) as link:
+            yield link
+        # Until they are gone, Wine's handlers for faults are not back in place.
+        deadline = time.monotonic() + _FRIDA_LEAVES_WITHIN_S
+        while not own_threads.issuperset(procfs.thread_ids(self.linux_pid)) and time.monotonic() < deadline:
+            time.sleep(0.001)
+
+
+def _children() -> set[int]:
+    found = set()
+    for pid in (int(name) for name in os.listdir("/proc") if name.isdigit()):
+        with suppress(OSError):
+            if int(procfs.status(pid)["PPid"]) == os.getpid():
+                found.add(pid)
+    return found
+
+
+@contextmanager
+def _adopting() -> Iterator[set[int]]:
+    """Wine starts a process as an orphan. The set then holds those that it started meanwhile."""
+    prctl, before, adopted = ctypes.CDLL(None).prctl, _children(), set[int]()
+    prctl(_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    try:
+        yield adopted
+    finally:
+        prctl(_SET_CHILD_SUBREAPER, 0, 0, 0, 0)
+    adopted |= _children() - before
+
+
+def _runs(pid: int, program: Path) -> bool:
+    with suppress(OSError):
+        return any(mapping.path == os.path.realpath(program) for mapping in procfs.mappings(pid))
+    return False
+
+
+class WineProgram(WindowsProgram):
+    def __init__(
+        self, image: PeImage, argv: Sequence[str], directory: Path, is_hooked: Callable[[LoadedImage], bool]
+    ) -> None:
+        self._launcher = Launcher(image.path, image.subsystem, directory)
+        system = WineSystem(self._launcher)
+        try:
+            with _adopting() as adopted:
+                created = create(system, image, argv, directory)
+            # A console may have been started with it.
+            if len(adopted) > 1:
+                adopted = {pid for pid in adopted if _runs(pid, image.path)}
+            if len(adopted) != 1:
+                raise InstrumenterError(
+                    f"Wine started {image.path} out of the profiler's reach. Use a Wine without a sandbox."
+                )
+        except BaseException:
+            self._launcher.close()
+            raise
+        self.linux_pid = system.linux_pid = adopted.pop()
+        self._end = EndWatch(self.linux_pid)
+        super().__init__(created, image, is_hooked)
+
+    def wait(self, timeout: float) -> Ending | None:
+        if (instant := self._end.wait(timeout)) is None:
+            return None
+        result = os.waitid(os.P_PID, self.linux_pid, os.WEXITED | os.WNOWAIT)
+        assert result is not None
+        on_linux = ending_of(instant, result.si_status * (1 if result.si_code == os.CLD_EXITED else -1))
+        # Linux keeps the low byte of the code alone, but Windows knows nothing of signals.
+        with suppress(ProcessLookupError):
+            if on_linux.status == "complete" and self._process.has_ended(_WINE_NOTICES_WITHIN_MS):
+                on_windows = ending(instant, code := self._process.exit_code())
+                return (
+                    on_windows
+                    if code % 256 == on_linux.exit_code
+                    else on_windows._replace(exit_code=on_linux.exit_code)
+                )
+        return on_linux
+
+    def pass_on(self, signal_number: int) -> None:
+        with suppress(ProcessLookupError):
+            os.kill(self.linux_pid, signal_number)
+
+    def close(self) -> None:
+        super().close()
+        self._launcher.close()
+        if not self._is_released:
+            self.pass_on(signal.SIGKILL)
+        os.waitpid(self.linux_pid, os.WNOHANG if self._is_released else 0)

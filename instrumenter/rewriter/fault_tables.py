@@ -1,0 +1,28 @@
+"""The tables by which windows_faults.c takes an address from a clone to the original, and back."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from instrumenter.rewriter.plan import Plan
+from instrumenter.rewriter.target import Target
+
+
+class FaultTables(NamedTuple):
+    """Three arrays of that file's Move, each in order: from the cache, from the module, and the re-entries."""
+
+    data: bytes = b""
+    move_count: int = 0
+    reentry_count: int = 0
+
+
+def fault_tables(plan: Plan, target: Target) -> FaultTables:
+    if not target.unwinds_faults:
+        return FaultTables()
+    reentries = np.unique(plan.detours[:, 1])
+    rows = (
+        plan.moves[:, (1, 0, 2)],
+        plan.moves[plan.moves[:, 0].argsort(kind="stable")],
+        np.column_stack((reentries, reentries, np.ones_like(reentries))),
+    )
+    return FaultTables(np.concatenate(rows).astype("<u4").tobytes(), len(plan.moves), len(reentries))

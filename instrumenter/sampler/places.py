@@ -39,6 +39,7 @@ class Places:
         self._inside: set[int] = set()
         self._symbol_numbers: dict[Hashable, int] = {}
         self._place_numbers: dict[tuple[int, SourceLine | None], int] = {}
+        self._by_offset: dict[tuple[Binary, int], int] = {}
         self._by_address: WeakKeyDictionary[CodeMap[Binary], dict[int, int]] = WeakKeyDictionary()
 
     def stack(self, sample: Sample) -> tuple[int, ...]:
@@ -69,6 +70,14 @@ class Places:
         return self._place(self._number(name, Symbol(name)), None)
 
     def _locate(self, binary: Binary, address: int) -> int:
+        """Each library that comes or goes makes a new map, in which most code is the same as before."""
+        if (binary, address) not in self._by_offset:
+            if len(self._by_offset) > _MOST_ADDRESSES:
+                self._by_offset.clear()
+            self._by_offset[binary, address] = self._look_up(binary, address)
+        return self._by_offset[binary, address]
+
+    def _look_up(self, binary: Binary, address: int) -> int:
         scope = self._scope
         module = scope.module(binary)
         nameless = Range(address, address + 1)
@@ -108,9 +117,8 @@ class Places:
         return self._number(name if module is None else (binary.path, entry.start), symbol)
 
     def _is_own(self, module: Module, function: Function) -> bool:
-        own = module.image.path.is_absolute() and self._scope.selector.is_own(
-            module, function
-        )  # not the vDSO
+        is_file = module.image.path.is_absolute()  # the vDSO is none
+        own = is_file and self._scope.selector.is_own(module, function)
         if own and module.problem:
             self._scope.problems.add(module.problem)
         return own

@@ -27,6 +27,7 @@ class Observer:
         self.samples: list[Sample] = []
         self.stopper = Stopper()
         self.stop_refused = False
+        self.busy_at_ns = 0  # when a thread was last found in a new wait, or had to be stopped
 
     def tick(self, task: Task, space: AddressSpace, tick: Tick) -> None:
         """Records the time in `task.skipped_ns`."""
@@ -116,6 +117,7 @@ class Observer:
         task.unfinished.clear()
 
     def _find_wait(self, task: Task, space: AddressSpace, wait: Wait) -> None:
+        self.busy_at_ns = time.monotonic_ns()
         halt, registers = task.halt, wait.registers_of(space.machine)
         # Our own stop gave the thread a turn, and going back into the call another.
         if halt and (halt.wait.sp, halt.wait.pc) == (wait.sp, wait.pc) and task.usage.turns <= halt.turns + 2:
@@ -142,10 +144,13 @@ class Observer:
 
     def _stop(self, task: Task, space: AddressSpace, inspect: Inspect) -> None:
         def inspect_and_discount(registers: Registers, in_call: bool) -> None:
+            if task.thread.ended:  # the stop was long in coming
+                return
             inspect(registers, in_call)
             if task.waits.current is None:
                 task.waits.write_off(task.read_usage().asleep_ns(time.monotonic_ns()))
 
+        self.busy_at_ns = time.monotonic_ns()
         try:
             self.stopper.stop(task.thread.tid, space.machine, inspect_and_discount)
         except PermissionError:

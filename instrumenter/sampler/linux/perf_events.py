@@ -12,7 +12,7 @@ from operator import itemgetter
 from pathlib import Path
 from typing import NamedTuple
 
-from instrumenter.unwinding.machine import Machine, Registers
+from instrumenter.unwinding.machine import MACHINES, Machine, Registers
 
 _PERF_EVENT_OPEN, _CLOSE_ON_EXEC = 298, 8
 _SET_OUTPUT, _GET_ID = 0x2405, 0x80082407
@@ -23,6 +23,9 @@ _FLAGS = sum(1 << bit for bit in (1, 6, 8, 9, 11, 13, 18, 23, 24, 25))
 _EXCLUDE_KERNEL = 1 << 5
 _REGISTER_MASK = 0xFF01FF
 _REGISTER_NAMES = ("ax", "bx", "cx", "dx", "si", "di", "bp", "sp", "ip", *(f"r{n}" for n in range(8, 16)))
+_IN_DWARF_ORDER = {
+    size: itemgetter(*map(_REGISTER_NAMES.index, each.names)) for size, each in MACHINES.items()
+}
 _LOST, _COMM, _EXIT, _FORK, _READ, _SAMPLE, _MMAP2 = 2, 3, 4, 7, 8, 9, 10
 _COMM_EXEC = 1 << 13
 _HEADER = struct.Struct("<IHH")
@@ -44,7 +47,7 @@ class Tick(NamedTuple):
     stack: bytes
 
     def registers_of(self, machine: Machine) -> Registers:
-        return machine.registers(**dict(zip(_REGISTER_NAMES, self.registers, strict=True)))
+        return list(_IN_DWARF_ORDER[machine.word_size](self.registers))
 
 
 class Mapped(NamedTuple):

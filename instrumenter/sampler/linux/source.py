@@ -21,6 +21,9 @@ _SHORTEST_PERIOD_NS = 10_000  # the kernel's limit
 # Visiting threads, and looking for new ones, may each take one part in this many of our time.
 _VISIT_SHARE = 5
 _SEARCH_SHARE = 50
+# Waking up is most of a visit's cost. While no thread begins a wait, visits are fewer.
+_CALM_AFTER_NS = _SECOND // 4
+_CALM_INTERVAL_NS = 5 * VISIT_INTERVAL_NS
 # Of thousands of idle threads, a batch has only those whose waits are longest overdue.
 _MOST_WAITS_TAKEN = 100
 
@@ -37,7 +40,7 @@ class LinuxSource(SampleSource):
         self._file_limits = resource.getrlimit(resource.RLIMIT_NOFILE)
         self._visit_at = self._search_at = 0
         self._cpu_ns = self._queued_ns = self._unsampled_ns = 0  # of the threads that have ended
-        self._stopped = False
+        self._stopped = self._closed_to_us = False
 
     @property
     def ended(self) -> bool:
@@ -63,6 +66,9 @@ class LinuxSource(SampleSource):
     def poll(self) -> float:
         if self._stopped:
             return 1.0
+        if not self._visit_at:  # until now the recorder may have held the program
+            for task in self._family.live():
+                task.forget_sleep()
         self._observer.stopper.poll()
         self._read_timers()
         if time.monotonic_ns() >= self._search_at:
@@ -76,7 +82,9 @@ class LinuxSource(SampleSource):
             started = time.thread_time_ns()
             self._visit()
             busy_ns = min(time.thread_time_ns() - started, _SECOND // 50)
-            self._visit_at = now + max(_SECOND // self._visit_rate, _VISIT_SHARE * busy_ns)
+            calm = self._timers is not None and now - self._observer.busy_at_ns > _CALM_AFTER_NS
+            pause = max(_SECOND // self._visit_rate, _CALM_INTERVAL_NS if calm else 0)
+            self._visit_at = now + max(pause, _VISIT_SHARE * busy_ns)
         due_ns = self._visit_at - time.monotonic_ns()
         return max(0, min(due_ns, self._timers.perf.ring_ns // 4) if self._timers else due_ns) / _SECOND
 
@@ -155,9 +163,13 @@ class LinuxSource(SampleSource):
                     observer.settle(task, timers.kernel_ns(task), last=False)
                 else:
                     observer.sample_by_stop(task, space)
-            except (FileNotFoundError, ProcessLookupError, PermissionError):
-                # It has ended, or has started a set-user-ID program.
+            except (FileNotFoundError, ProcessLookupError):
                 task.end(time.monotonic_ns())
+            except PermissionError:  # which is also the answer for a thread that is ending
+                if task.is_alive():
+                    self._closed_to_us = True
+                else:
+                    task.end(time.monotonic_ns())
 
     def _notices(self) -> list[str]:
         notices = list(self._family.files.notices)
@@ -167,6 +179,11 @@ class LinuxSource(SampleSource):
             notices.append(
                 "Some samples needed ptrace, which was refused: detach any debugger from the program, "
                 "and in a container add --cap-add SYS_PTRACE."
+            )
+        if self._closed_to_us:
+            notices.append(
+                "A process changed its user or made itself undumpable, so some of its time is missing. "
+                "Run the profiler as root."
             )
         if not self._stopped:
             return notices

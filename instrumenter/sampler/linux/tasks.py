@@ -2,6 +2,7 @@
 
 import os
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -74,9 +75,14 @@ class Task:
 
     def join_late(self, count_earlier_work: bool) -> None:
         self.usage = self.read_usage()
-        self.waits = Waits(self.usage.asleep_ns(self.born_ns), self.born_ns)
+        self.forget_sleep()
         if not count_earlier_work:
             self._before = self.usage
+
+    def forget_sleep(self) -> None:
+        with suppress(FileNotFoundError, ProcessLookupError):
+            usage, now_ns = self.read_usage(), time.monotonic_ns()
+            self.waits = Waits(usage.asleep_ns(now_ns), now_ns)
 
     @property
     def run_ns(self) -> int:
@@ -106,7 +112,7 @@ class Task:
 
     def is_alive(self) -> bool:
         try:
-            return procfs.status(self.thread.tid)["State"][0] not in "ZX"
+            return "VmSize" in procfs.status(self.thread.tid)  # an ending thread gives up its memory first
         except (FileNotFoundError, ProcessLookupError):
             return False
 
@@ -130,7 +136,11 @@ class Task:
         return self._watched_through == watched
 
     def end(self, now_ns: int) -> None:
+        if self.thread.ended:
+            return
         self._note(now_ns)
+        # Since `usage` was read it has run at least for as long as its ticks say.
+        self.waits.visit(self.usage.asleep_ns(now_ns) - max(0, self.sampled_ns - self.run_ns), now_ns)
         self.thread.ended = True
         if self._schedstat is not None:
             os.close(self._schedstat)

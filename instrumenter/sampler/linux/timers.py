@@ -30,9 +30,9 @@ class Timers:
     def read(self) -> None:
         family, started = self._family, time.thread_time_ns()
         if losing := self.perf.is_full():
-            for task in family.live():
+            for each in family.live():
                 with suppress(FileNotFoundError, ProcessLookupError):
-                    task.note_usage(task.read_usage())
+                    each.note_usage(each.read_usage())
         self.read_at_ns = time.monotonic_ns()
         records = self.perf.read()
         weights = self._make_up_for_losses(records) if losing else {}

@@ -54,7 +54,7 @@ def remainder(tid: int, word_size: int, number: int, arguments: tuple[int, ...],
         if not flags & socket.MSG_WAITALL or flags & socket.MSG_PEEK or not _is_stream(tid, target):
             return []
     elif name == "read":
-        if done >= size or os.readlink(f"/proc/{tid}/fd/{target}") not in _ENDLESS_DEVICES:
+        if done >= size or not _is_endless(tid, target):
             return []
     elif name is None:
         return []
@@ -63,8 +63,15 @@ def remainder(tid: int, word_size: int, number: int, arguments: tuple[int, ...],
 
 def _is_stream(tid: int, descriptor: int) -> bool:
     """A datagram may well be shorter than its buffer."""
-    protocol = os.getxattr(f"/proc/{tid}/fd/{descriptor}", "system.sockprotoname")
+    try:
+        protocol = os.getxattr(f"/proc/{tid}/fd/{descriptor}", "system.sockprotoname")
+    except OSError:  # another thread has closed it
+        return False
     return protocol.startswith((b"TCP", b"UNIX-STREAM"))
+
+
+def _is_endless(tid: int, descriptor: int) -> bool:
+    return os.path.realpath(f"/proc/{tid}/fd/{descriptor}") in _ENDLESS_DEVICES
 
 
 def _vectors(tid: int, word_size: int, address: int, count: int) -> list[tuple[int, int]]:

@@ -17,6 +17,8 @@ COMMANDS = {
     "run": "instrumenter.cli.run",
     "rerun": "instrumenter.cli.rerun",
     "top": "instrumenter.cli.top",
+    "attach": "instrumenter.cli.attach",
+    "detach": "instrumenter.cli.detach",
     "plan": "instrumenter.cli.plan",
     "report": "instrumenter.cli.report",
     "lines": "instrumenter.cli.lines",

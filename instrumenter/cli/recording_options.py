@@ -70,6 +70,13 @@ def selection_options(command: Command) -> Command:
         click.option(
             "--symbols", multiple=True, metavar="DIR", callback=_folders, help="Look here for debug files."
         ),
+        click.option(
+            "--source-dir",
+            multiple=True,
+            metavar="DIR",
+            callback=_folders,
+            help="Look under here for sources.",
+        ),
         _switch("lines", "Also measure every line."),
     )
 
@@ -79,13 +86,6 @@ def recording_options(command: Command) -> Command:
     return _apply(
         command,
         selection_options,
-        click.option(
-            "--source-dir",
-            multiple=True,
-            metavar="DIR",
-            callback=_folders,
-            help="Look under here for sources.",
-        ),
         click.option(
             "--clock",
             type=click.Choice(get_args(Clock), case_sensitive=False),

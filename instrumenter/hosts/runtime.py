@@ -35,8 +35,12 @@ def install_runtime(
     process.write(code, bytes(plan.linked_code(agent.bases(0, code, 0))) + compiled)
     fields = {name: services[name] for name in _LOOPS}
     fields |= {"code_start": code, "code_end": code + len(plan.code) + len(compiled)}
-    process.write(agent.process_address, PROCESS.pack(shared=arena_address, thread_slot=thread_slot, **fields))
-    arena[: SHARED.size] = SHARED.pack(size=len(arena), used=ARENA_HEADER_BYTES, process=agent.process_address)
+    process.write(
+        agent.process_address, PROCESS.pack(shared=arena_address, thread_slot=thread_slot, **fields)
+    )
+    arena[: SHARED.size] = SHARED.pack(
+        size=len(arena), used=ARENA_HEADER_BYTES, process=agent.process_address
+    )
     return agent
 
 
@@ -55,11 +59,15 @@ class ResidentAgent(NamedTuple):
     arena_address: int
     process_address: int
     removed: bool
+    has_probes: bool
 
 
 def resident_agents(process: Process) -> list[ResidentAgent]:
     found = []
     for arena in process.arenas():
         if address := SHARED.unpack(process.read(arena, SHARED.size), "process"):
-            found.append(ResidentAgent(arena, address, bool(process_field(process, address, "removed"))))
+            removed, modules = (
+                bool(process_field(process, address, name)) for name in ("removed", "modules")
+            )
+            found.append(ResidentAgent(arena, address, removed, modules))
     return found

@@ -1,77 +1,67 @@
 """Writes the threads' totals into the profile, again and again while the program runs."""
 
-from itertools import count
-
 import numpy as np
 
 from instrumenter.agent.layout import CONSTANTS, FIELD_BYTES, NODE, THREAD
-from instrumenter.recorder.arena import Arena, Fields
-from instrumenter.recorder.calibration import ProbeCosts
+from instrumenter.options import Options
+from instrumenter.recorder.arena import Fields
 from instrumenter.recorder.call_sites import CallSites
 from instrumenter.recorder.call_tree import CallTree
+from instrumenter.recorder.deployment import Deployment
 from instrumenter.recorder.events import EventDrain
 from instrumenter.recorder.grouping import columns
-from instrumenter.recorder.hooks import Hooks
+from instrumenter.recorder.measures import is_timed
 from instrumenter.recorder.snapshot import Snapshot, copy_nodes, take_snapshot
 from instrumenter.recorder.threads import Thread, Threads
 from instrumenter.recorder.ticks import Ticks
 from instrumenter.recorder.totals import CALLS, SELF, TOTAL, FunctionTotals, ThreadTotals
 from instrumenter.rewriter.plan import Numbers
-from instrumenter.store.writer import ProfileWriter
-
-_ALL_THREADS = 0
+from instrumenter.store.ledger import Ledger
 
 
 class Harvest:
     def __init__(
         self,
-        arena: Arena,
-        hooks: Hooks,
+        deployment: Deployment,
         threads: Threads,
         sites: CallSites,
         ticks: Ticks,
-        costs: ProbeCosts,
-        writer: ProfileWriter,
-        clock: str,
+        ledger: Ledger,
+        options: Options,
     ) -> None:
-        self._arena, self._hooks, self._threads, self._sites = arena, hooks, threads, sites
-        self._ticks, self._costs, self._writer, self._clock = ticks, costs, writer, clock
-        self._is_timed = clock not in ("none", "sampled")
-        self._drain = EventDrain(arena, hooks, ticks, writer)
-        self._node_ids = count(1)
+        self._arena, self._hooks, self._costs = deployment.arena, deployment.hooks, deployment.costs
+        self._threads, self._sites, self._ticks = threads, sites, ticks
+        self._ledger, self._writer = ledger, ledger.writer
+        self._clock, self._is_timed = options.clock, is_timed(options)
+        self._drain = EventDrain(self._arena, self._hooks, ticks, ledger.writer)
         self._trees: dict[int, CallTree] = {}
         self._open: dict[int, FunctionTotals] = {}
         self._finished = FunctionTotals.merge()
         self._open_events: dict[int, int] = {}
         self._line_probes: dict[int, int] = {}
         self._overflow: Thread | None = None
-        self._calls = 0
 
     def drain_events(self) -> int:
         self._threads.discover()
         return sum(self._drain.drain(thread.block, thread.id) for thread in self._threads.open)
 
-    def write(self, tick: int, *, is_last: bool = False) -> None:
-        self._hooks.store(self._writer)
+    def write(self, tick: int, *, is_last: bool = False) -> FunctionTotals:
+        """Returns the totals of all the threads."""
         self._threads.observe(tick, is_last=is_last)
         for thread in self._threads.open:
             self._drain.drain(thread.block, thread.id)
-            self._threads.store(self._writer, thread)
+            self._threads.store(thread)
             self._write_thread(thread, self._totals(thread))
         self._write_overflow()
-        done = list(self._threads.finished())
+        done = self._threads.finished()
         self._finished = FunctionTotals.merge(self._finished, *(self._open.pop(thread.id) for thread in done))
         for thread in done:
             self._trees.pop(thread.id, None)
-            self._writer.forget(thread.id)
-        overall = FunctionTotals.merge(self._finished, *self._open.values())
-        self._calls = int(overall.figures[:, CALLS].sum())
-        self._put_functions(_ALL_THREADS, overall)
-        if self._is_timed:
-            self._writer.put("duration_bucket", _ALL_THREADS, overall.durations.bucket_rows(self._ticks))
+        return FunctionTotals.merge(self._finished, *self._open.values())
 
-    def events_dropped(self, *, lines_too: bool) -> int:
-        calls = max(0, self._calls - self._drain.calls - sum(self._open_events.values()))
+    def events_dropped(self, totals: FunctionTotals, *, lines_too: bool) -> int:
+        stored = self._drain.calls + sum(self._open_events.values())
+        calls = max(0, int(totals.figures[:, CALLS].sum()) - stored)
         return 2 * calls + lines_too * max(0, sum(self._line_probes.values()) - self._drain.lines)
 
     def _totals(self, thread: Thread) -> tuple[Snapshot, ThreadTotals]:
@@ -90,17 +80,13 @@ class Harvest:
             )
             self._write_thread(self._overflow, taken)
 
-    def _put_functions(self, thread_id: int, totals: FunctionTotals) -> None:
-        self._writer.put(
-            "function_total", thread_id, totals.rows(thread_id, self._ticks if self._is_timed else None)
-        )
-
     def _write_thread(self, thread: Thread, taken: tuple[Snapshot, ThreadTotals]) -> None:
         snapshot, totals = taken
         self._open[thread.id] = totals.functions
-        self._put_functions(thread.id, totals.functions)
+        rows = totals.functions.rows(thread.id, self._ticks if self._is_timed else None)
+        self._ledger.put(self, "function_total", thread.id, rows)
         if self._hooks.probing.lines:
-            self._writer.put("line_total", thread.id, totals.line_rows(thread.id, timed=self._is_timed))
+            self._ledger.put(self, "line_total", thread.id, totals.line_rows(thread.id, timed=self._is_timed))
         if self._is_timed:
             self._write_calls(thread, snapshot, totals)
 
@@ -111,10 +97,12 @@ class Harvest:
                 self._grown_tree(thread, copy_nodes(self._arena, thread.block))
 
     def _grown_tree(self, thread: Thread, nodes: Numbers) -> CallTree:
-        catalog, pid = self._writer.catalog, thread.block["pid"]
+        catalog, pid = self._writer.catalog, thread.pid
         if thread.id not in self._trees:
             self._trees[thread.id] = CallTree(
-                thread.id, self._node_ids, lambda: catalog.named_function_id("[merged paths]", measured=False)
+                thread.id,
+                self._ledger.node_ids,
+                lambda: catalog.named_function_id("[merged paths]", measured=False),
             )
         function_ids = self._hooks.id_of_slot[nodes[:, NODE["function"]] // FIELD_BYTES]
         self._trees[thread.id].place_new_nodes(

@@ -75,7 +75,7 @@ class Hooks:
 
     def _store_module(self, writer: ProfileWriter, hooked: HookedModule) -> None:
         plan, selection, catalog = hooked.plan, hooked.selection, writer.catalog
-        for skipped in skipped_functions(selection, plan):
+        for skipped in () if catalog.knows(selection.module) else skipped_functions(selection, plan):
             writer.skip(skipped.name, skipped.file, skipped.reason)
         function_ids = np.zeros(len(selection.functions), np.int64)
         for position in plan.hooks[:, 0].tolist():

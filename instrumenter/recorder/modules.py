@@ -37,7 +37,10 @@ class Modules:
     def offer_libraries(self) -> None:
         """Those that the program will load as it starts, found without running it."""
         paths = (Path(os.path.realpath(path)) for path in self._program.libraries())
-        for image in self.own_first(LoadedImage(path, path, 0, 0) for path in paths):
+        self.offer(LoadedImage(path, path, 0, 0) for path in paths)
+
+    def offer(self, images: Iterable[LoadedImage]) -> None:
+        for image in self.own_first(images):
             self.selection(image)
 
     def own_first(self, images: Iterable[LoadedImage]) -> list[LoadedImage]:

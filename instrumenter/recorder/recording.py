@@ -8,7 +8,7 @@ from instrumenter.errors import InstrumenterError
 from instrumenter.hosts.programs import find_program, launch
 from instrumenter.options import Options
 from instrumenter.recorder.collecting import Collecting, wait_for_end
-from instrumenter.recorder.collectors import collector_for
+from instrumenter.recorder.equipment import equip
 from instrumenter.recorder.modules import Modules
 from instrumenter.recorder.signals import noting_signals
 from instrumenter.recorder.ticks import Ticks
@@ -37,38 +37,24 @@ def record(
         if modules.is_empty:
             if not modules.may_load_more:
                 raise InstrumenterError(modules.selector.explain_empty())
-            say(
-                f"{modules.selector.explain_empty()}\nRunning all the same, since it may load a library that matches."
-            )
+            say(f"{modules.selector.explain_empty()}\nRunning it, since it may load a library that matches.")
     with closing(launch(image, argv, directory, None if options.sample else modules.is_hooked)) as program:
-        collector = collector_for(program, modules, options, ticks, say)
+        collectors = equip([program], modules, options, ticks, say, children=True)
         ticks.calibrate()
-        with noting_signals() as signals:
-            writer = profile.create(
-                argv, directory, options, system=image.system, attached=False, **_measures(options)
-            )
-            with closing(writer):
-                collecting = Collecting(program, collector, writer, ticks)
-                collecting.begin()
-                try:
-                    collecting.run(signals, options.duration)
-                    if not options.sample:
-                        modules.report(writer.notice)
-                    writer.commit()
-                finally:  # whatever becomes of the profile, the program runs to its end
-                    ending = wait_for_end(program, signals)
-                writer.update(exit_code=ending.exit_code)
+        with (
+            noting_signals() as signals,
+            closing(profile.create(argv, directory, options, system=image.system, attached=False)) as writer,
+        ):
+            collecting = Collecting(collectors, writer, ticks)
+            try:
+                collecting.run(signals, options.duration)
+                if not options.sample:
+                    modules.report(writer.notice)
+                writer.commit()
+            finally:  # whatever becomes of the profile, the program runs to its end
+                ending = wait_for_end(program, signals) if collecting.has_begun else None
+            exit_code = (ending and ending.exit_code) or 0
+            writer.update(exit_code=exit_code)
     if not options.sample and modules.is_empty:
         raise InstrumenterError(modules.selector.explain_empty())
-    return ending.exit_code or 0
-
-
-def _measures(options: Options):  # type: ignore[no-untyped-def]
-    clock = "sample" if options.sample else options.clock
-    return {
-        "clock": clock,
-        "has_counts": clock != "sample",
-        "has_times": clock != "none",
-        "has_waits": clock in ("sample", "sampled"),
-        "has_probe_cost": clock in ("tsc", "cpu", "monotonic"),
-    }
+    return exit_code

@@ -7,9 +7,9 @@ import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 
-from instrumenter.agent.layout import FIELD_BYTES, MODULE, PROCESS
+from instrumenter.agent.layout import FIELD_BYTES, MODULE, PROCESS, SHARED
 from instrumenter.hosts.model import Process
-from instrumenter.hosts.runtime import process_field, set_process_fields
+from instrumenter.hosts.runtime import process_field, resident_agents, set_process_fields
 from instrumenter.recorder.installing import Installed, installed_modules, write_bytes
 from instrumenter.recorder.undo import Undo
 from instrumenter.rewriter.address_map import AddressMap
@@ -27,12 +27,16 @@ class _Removal:
         mapped = {image.start for image in process.images()}
         for installed in installed_modules(process, process_address):
             head = process.read(installed.cache, MODULE.size)
-            undo = Undo.from_bytes(process.read(MODULE.unpack(head, "undo"), MODULE.unpack(head, "undo_size")))
+            undo = Undo.from_bytes(
+                process.read(MODULE.unpack(head, "undo"), MODULE.unpack(head, "undo_size"))
+            )
             # With no profiler to tell, the library may have been unloaded, and another put in its place.
             if installed.start in mapped and _still_jumps_to_cache(process, installed, undo):
                 addresses = AddressMap(undo.moves, undo.detours, installed.start, installed.cache)
                 self._modules.append((installed, undo, addresses))
-        self._runtime = Range(*(process_field(process, process_address, f"code_{end}") for end in Range._fields))
+        self._runtime = Range(
+            *(process_field(process, process_address, f"code_{end}") for end in Range._fields)
+        )
         self._stragglers = 0
 
     def _off_jumps(self, pc: int) -> int:
@@ -74,10 +78,16 @@ def _still_jumps_to_cache(process: Process, installed: Installed, undo: Undo) ->
     return False
 
 
-def remove_probes(hold: Callable[[], AbstractContextManager[Process]], process_address: int) -> int:
+def remove_probes(hold: Callable[[], AbstractContextManager[Process]], arena_address: int) -> int:
     """Returns the instant at which the probes went. Raises ProcessLookupError if the process has ended."""
     with hold() as process:
         instant = time.perf_counter_ns()
+        # After an exec, the arena's address means something else.
+        agents = [agent for agent in resident_agents(process) if agent.arena_address == arena_address]
+        if not agents:
+            return instant
+        process_address = agents[0].process_address
+        process.write(arena_address + SHARED.offset("abandoned"), b"\x01")
         removal = _Removal(process, process_address)
         removal.restore_code(process)
         done = removal.move_threads_out(process)

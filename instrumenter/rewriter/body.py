@@ -2,7 +2,9 @@
 
 from instrumenter.rewriter.instructions import Instruction, decode
 from instrumenter.rewriter.target import UnsafeCodeError
-from instrumenter.symbols.model import Function, Image, Piece
+from instrumenter.symbols.model import Function, Image, Piece, Range
+
+_FUNCTION_ALIGNMENT = 16
 
 
 class Body:
@@ -44,3 +46,16 @@ class Body:
                 break
             start = instruction.end
         return start
+
+    def spare_behind(self, end: int) -> Range | None:
+        """The padding up to the next function or section."""
+        aligned = end + -end % _FUNCTION_ALIGNMENT
+        if self.piece_at(end):
+            return None
+        sections = self.image.code_ranges
+        if any(section.end == end for section in sections):
+            aligned = min([aligned, *(section.start for section in sections if section.start >= end)])
+            is_spare = self.image.read(end, aligned - end) == bytes(aligned - end)
+        else:
+            is_spare = self.padding_end(end, aligned) == aligned
+        return Range(end, aligned) if is_spare and aligned > end else None

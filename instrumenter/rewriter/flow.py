@@ -13,7 +13,6 @@ from instrumenter.symbols.model import Function, Range
 _BRANCHES = (Kind.JUMP, Kind.BRANCH, Kind.SHORT_BRANCH)
 _NO_FALL_THROUGH = (Kind.JUMP, Kind.INDIRECT_JUMP, Kind.RETURN, Kind.TRAP)
 _WITHIN_BLOCK = (Kind.PLAIN, Kind.PUSH_OWN_ADDRESS)
-_FUNCTION_ALIGNMENT = 16
 _MOST_TABLE_BASES = 8
 
 
@@ -216,14 +215,7 @@ def trace_flow(body: Body, side_entries: Collection[int]) -> FlowGraph:
     padding = [gap for gap in gaps if body.padding_end(*gap) == gap.end]
     if not function.compiled and not targets and has_table_jump() and padding != gaps:
         raise UnsafeCodeError("it computes the target of a jump, and some of its code was not found")
-    for piece in pieces:
-        aligned = piece.end + -piece.end % _FUNCTION_ALIGNMENT
-        if (
-            aligned > piece.end
-            and not body.piece_at(piece.end)
-            and body.padding_end(piece.end, aligned) == aligned
-        ):
-            padding.append(Range(piece.end, aligned))
+    padding += [spare for piece in pieces if (spare := body.spare_behind(piece.end))]
     relocations = frozenset(place for piece in pieces for place in image.relocations(piece))
     if relocations and image.system == "linux":
         raise UnsafeCodeError("the loader relocates its code; build it with -fPIC")

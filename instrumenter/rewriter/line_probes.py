@@ -8,6 +8,7 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 from instrumenter.rewriter.flow import Block, Door, FlowGraph
 from instrumenter.rewriter.instructions import Kind
@@ -139,7 +140,7 @@ def _plan_counters(
 ) -> None:
     turns = _turns(graph, marks, last)
     for start, passed in marks.items():
-        always = {line for pair in zip(passed, passed[1:], strict=False) for line in _arrivals(*pair)}
+        always = {line for pair in pairwise(passed) for line in _arrivals(*pair)}
         by_edge = {
             source: {*(_arrivals(last[source], passed[0]) if passed else ()), *turns.get((source, start), ())}
             for source in sources[start]

@@ -6,6 +6,7 @@ outside the function, means a tail call.
 """
 
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 
 import numpy as np
 
@@ -61,7 +62,7 @@ class JumpTable:
         cache.put("jump_and_unspill_over_red_zone" if self._red_zone else "jump_and_unspill")
         cache.label(("other piece", address))
         position = 0
-        for previous, piece in zip(pieces, pieces[1:], strict=False):
+        for previous, piece in pairwise(pieces):
             position += previous.end - previous.start
             cache.put("shift_by", value=previous.start - piece.start)
             cache.put("compare_with", value=piece.end - piece.start)

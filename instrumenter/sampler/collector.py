@@ -4,12 +4,12 @@ from instrumenter.options import Options
 from instrumenter.sampler.places import Places
 from instrumenter.sampler.samples import CUT, KERNEL, Batch
 from instrumenter.sampler.sampling import digest, open_source
-from instrumenter.sampler.scope import Scope
+from instrumenter.sampler.scope import Measured, Scope
 from instrumenter.sampler.storing import TotalsWriter
 from instrumenter.sampler.totals import MOST_NODES, ThreadTotals, Totals
 from instrumenter.selection.selector import Selector
-from instrumenter.store.writer import ProfileWriter
-from instrumenter.unwinding.unwinder import MOST_FRAMES
+from instrumenter.store.ledger import Ledger
+from instrumenter.unwinding.unwinder import MOST_FRAMES, Translate
 
 _NOTABLE_SHARE = 0.02
 _MARKERS = {
@@ -22,14 +22,23 @@ _MARKERS = {
 
 class SampleCollector:
     def __init__(
-        self, pid: int, options: Options, writer: ProfileWriter, selector: Selector, *, children: bool
+        self,
+        pid: int,
+        options: Options,
+        ledger: Ledger,
+        selector: Selector,
+        *,
+        children: bool,
+        translate: Translate | None = None,
+        measured: Measured | None = None,
     ) -> None:
-        self._writer = writer
-        self._source = open_source(pid, options.rate, children=children)
-        self._scope = Scope(options, selector)
+        """The last two are for a program with probes: see `open_source` and `Scope`."""
+        self._writer = ledger.writer
+        self._source = open_source(pid, options.rate, children=children, translate=translate)
+        self._scope = Scope(options, selector, measured)
         places = Places(self._scope)
         self._totals = Totals(places)
-        self._store = TotalsWriter(writer, places)
+        self._store = TotalsWriter(ledger, places)
         self._time_ns = 0
         self._marked_ns = dict.fromkeys(_MARKERS, 0)
 
@@ -46,8 +55,11 @@ class SampleCollector:
         for notice in (*batch.notices, *sorted(self._scope.problems)):
             self._writer.notice(notice)
 
-    def finish(self) -> None:
+    def stop(self) -> None:
         self._source.stop()
+
+    def finish(self) -> None:
+        self.stop()
         try:
             self.flush()
         finally:

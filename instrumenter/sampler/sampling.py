@@ -1,12 +1,17 @@
 """Drives the system's source of samples, also while earlier samples are being worked on."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import closing, contextmanager
+from functools import partial
 from typing import TypeVar
 
 from instrumenter.errors import InstrumenterError
 from instrumenter.sampler.samples import Batch, SampleSource
+from instrumenter.unwinding.machine import Registers
+from instrumenter.unwinding.memory import StackMemory
+from instrumenter.unwinding.stacks import Stack
 from instrumenter.unwinding.unwinder import Translate
 
 Result = TypeVar("Result")
@@ -36,3 +41,20 @@ def digest(source: SampleSource, work: Callable[[Batch], Result]) -> Result:
             return result.result()
     finally:
         sys.setswitchinterval(interval)
+
+
+@contextmanager
+def stack_reader(pid: int) -> Iterator[Callable[[int, Registers], Stack | None]]:
+    """Unwinds the threads of a process that is held still, given each one's id and registers."""
+    from instrumenter.sampler.linux.address_spaces import AddressSpace
+    from instrumenter.sampler.linux.mapped_files import MappedFiles
+    from instrumenter.sampler.linux.memory import read_memory
+
+    with closing(MappedFiles()) as files:
+        space = AddressSpace(files, None)
+
+        def read_stack(tid: int, registers: Registers) -> Stack | None:
+            space.refresh(tid)
+            return space.unwind(registers, StackMemory(0, b"", partial(read_memory, tid)))
+
+        yield read_stack

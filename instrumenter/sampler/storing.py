@@ -7,20 +7,19 @@ import numpy as np
 from instrumenter.sampler.places import Places
 from instrumenter.sampler.samples import Batch, Thread
 from instrumenter.sampler.totals import Rows, ThreadTotals
-from instrumenter.store.writer import ProfileWriter
+from instrumenter.store.ledger import Ledger
 
 _NULL = -1
 
 
 class TotalsWriter:
-    def __init__(self, writer: ProfileWriter, places: Places) -> None:
-        self._writer = writer
+    def __init__(self, ledger: Ledger, places: Places) -> None:
+        self._ledger = ledger
+        self._writer = ledger.writer
         self._places = places
         self._function_ids: dict[int, int] = {}
         self._thread_ids: dict[Thread, int] = {}
-        self._thread_count = 0
         self._node_ids: dict[Thread, Rows] = {}
-        self._node_count = 0
         self._functions: dict[Thread, Rows] = {}  # as last added to `_overall`
         self._overall = np.zeros((0, 3), np.int64)  # by symbol
 
@@ -28,8 +27,7 @@ class TotalsWriter:
         """Calls `meanwhile` after each thread, so that sampling can go on."""
         for thread in batch.threads:
             if thread not in self._thread_ids:
-                self._thread_count += 1
-                self._thread_ids[thread] = self._thread_count
+                self._thread_ids[thread] = self._ledger.thread_id(self, (thread.pid, thread.tid))
             id = self._thread_ids[thread]
             self._writer.put_thread(id, thread.pid, thread.tid, thread.name, thread.wall_ns, thread.cpu_ns)
         self._overall = np.pad(self._overall, ((0, len(self._places.symbols) - len(self._overall)), (0, 0)))
@@ -39,7 +37,7 @@ class TotalsWriter:
         sampled = np.flatnonzero(self._overall[:, 1])
         self._put_functions(0, np.column_stack([sampled, self._overall[sampled]]))
         for thread in batch.ended:
-            self._writer.forget(self._thread_ids.pop(thread))
+            self._ledger.finish_thread(self, self._thread_ids.pop(thread))
             self._node_ids.pop(thread, None)
             self._functions.pop(thread, None)
 
@@ -66,8 +64,7 @@ class TotalsWriter:
         self._put("call_total", id, id, sites, self._ids(callees), _NULL, times)
 
         known = self._node_ids.get(thread, np.zeros(0, np.int64))
-        fresh = self._node_count + 1 + np.arange(len(totals.nodes) - len(known))
-        self._node_count += len(fresh)
+        fresh = np.fromiter(self._ledger.node_ids, np.int64, len(totals.nodes) - len(known))
         ids = self._node_ids[thread] = np.concatenate([known, fresh])
         parents, depths, symbols, *node_times = totals.nodes.T
         parent_ids = np.where(parents < 0, _NULL, ids[parents])
@@ -78,7 +75,7 @@ class TotalsWriter:
 
     def _put(self, table: str, thread_id: int, *columns: Rows | list[int] | int) -> None:
         arrays = np.broadcast_arrays(*(np.asarray(column, np.int64) for column in columns))
-        self._writer.put(table, thread_id, np.column_stack(arrays))
+        self._ledger.put(self, table, thread_id, np.column_stack(arrays))
 
     def _ids(self, symbols: Rows) -> Rows:
         distinct, inverse = np.unique(symbols, return_inverse=True)

@@ -67,6 +67,13 @@ class Catalog:
             self._keep_text(function.file, row)
         return row.id
 
+    def knows(self, module: Module) -> bool:
+        """Whether any function of the module is measured already, as by another process's collector."""
+        id = self._modules.get(str(module.image.path))
+        return id is not None and any(
+            row.measured and row.module_id == id for row in self._functions.values()
+        )
+
     def unknown_function_id(self, module_name: str, offset: int, *, measured: bool) -> int:
         """An address in no known function."""
         name = f"{module_name}+0x{offset:x}"

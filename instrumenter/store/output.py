@@ -38,13 +38,9 @@ class ProfileFile:
         *,
         system: str,
         attached: bool,
-        clock: str,
-        has_counts: bool,
-        has_times: bool,
-        has_waits: bool,
-        has_probe_cost: bool,
     ) -> ProfileWriter:
         """Set the earlier profile aside and start a new one. Call it only once the program has started."""
+        clock = "sample" if options.sample else options.clock
         recording = {
             "id": 1,
             "command": storable(subprocess.list2cmdline(argv) if os.name == "nt" else shlex.join(argv)),
@@ -55,10 +51,10 @@ class ProfileFile:
             "system": system,
             "label": options.label and storable(options.label),
             "clock": clock,
-            "has_counts": has_counts,
-            "has_times": has_times,
-            "has_waits": has_waits,
-            "has_probe_cost": has_probe_cost,
+            "has_counts": clock != "sample",
+            "has_times": clock != "none",
+            "has_waits": clock in ("sample", "sampled"),
+            "has_probe_cost": clock in ("tsc", "cpu", "monotonic"),
             "heartbeat": int(time.time()),
         }
         # Built under another name, so that the path never holds half a schema.

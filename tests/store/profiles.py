@@ -27,11 +27,6 @@ def create(path, clock="tsc", argv=("app",), system="linux", attached=False, **o
         Options(**chosen, **options),
         system=system,
         attached=attached,
-        clock=clock,
-        has_counts=clock != "sample",
-        has_times=clock != "none",
-        has_waits=clock == "sample",
-        has_probe_cost=clock in ("tsc", "cpu", "monotonic"),
     )
 
 

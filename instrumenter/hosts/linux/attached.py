@@ -6,13 +6,21 @@ from contextlib import AbstractContextManager, closing, suppress
 from pathlib import Path
 
 from instrumenter.hosts.linux import procfs
-from instrumenter.sampler.linux.access import check_access
 from instrumenter.hosts.linux.holding import holding
 from instrumenter.hosts.linux.injection import Installation
 from instrumenter.hosts.linux.process import LinuxProcess
 from instrumenter.hosts.linux.watching import EndWatch, ending_of, thread_state
-from instrumenter.hosts.model import AttachedProgram, Call, Ending, Injection, LoadedImage, Process, ThreadState
+from instrumenter.hosts.model import (
+    AttachedProgram,
+    Call,
+    Ending,
+    Injection,
+    LoadedImage,
+    Process,
+    ThreadState,
+)
 from instrumenter.rewriter.target import Probing
+from instrumenter.sampler.linux.access import check_access
 from instrumenter.symbols.loading import open_image
 
 _EXIT_CODE_FIELD = 49  # in /proc/PID/stat, behind the name
@@ -24,7 +32,9 @@ class RunningProgram(AttachedProgram):
         self.pid = pid
         self._end = EndWatch(pid)
         folder = Path(f"/proc/{pid}")
-        self.argv = [os.fsdecode(word) for word in (folder / "cmdline").read_bytes().rstrip(b"\0").split(b"\0")]
+        self.argv = [
+            os.fsdecode(word) for word in (folder / "cmdline").read_bytes().rstrip(b"\0").split(b"\0")
+        ]
         self.directory = Path(os.readlink(folder / "cwd"))
         path = Path(os.readlink(folder / "exe").removesuffix(" (deleted)"))
         self.executable = next((image for image in self.images() if image.path == path), None) or LoadedImage(

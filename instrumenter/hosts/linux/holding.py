@@ -9,8 +9,8 @@ from instrumenter.errors import InstrumenterError
 from instrumenter.hosts.linux import procfs, ptrace
 from instrumenter.hosts.linux.parking import ASYNCHRONOUS_SIGNALS, NO_SYSTEM_CALL
 from instrumenter.hosts.linux.process import LinuxProcess
-from instrumenter.sampler.linux.stops import Stopper, register_field, system_call_number
 from instrumenter.hosts.model import HeldThread, Process
+from instrumenter.sampler.linux.stops import Stopper, register_field, system_call_number
 from instrumenter.unwinding.machine import MACHINES, Registers
 
 _BELOW_RED_ZONE = 256
@@ -81,11 +81,15 @@ def holding(pid: int, word_size: int) -> Iterator[Process]:
         try:
             while fresh := set(procfs.thread_ids(pid)) - seen:  # a running thread may start another
                 seen |= fresh
-                held += [tid for tid in sorted(fresh) if _is_live(tid) and stopper.hold(tid, MACHINES[word_size])]
+                held += [
+                    tid for tid in sorted(fresh) if _is_live(tid) and stopper.hold(tid, MACHINES[word_size])
+                ]
         except FileNotFoundError:
             raise ProcessLookupError(pid) from None
         except PermissionError:
-            raise InstrumenterError(f"cannot stop process {pid}. Detach any debugger or tracer from it.") from None
+            raise InstrumenterError(
+                f"cannot stop process {pid}. Detach any debugger or tracer from it."
+            ) from None
         if not held:
             raise ProcessLookupError(pid)
         # The first thread may have ended, and its entry in /proc then shows no memory.

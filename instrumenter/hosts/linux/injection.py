@@ -3,7 +3,6 @@
 import mmap
 import os
 import resource
-import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
@@ -11,14 +10,21 @@ from itertools import pairwise
 
 from instrumenter.agent.layout import PROCESS
 from instrumenter.errors import InstrumenterError
-from instrumenter.hosts.frida_link import FridaLink, frida_link
+from instrumenter.hosts.frida_link import FridaLink
+from instrumenter.hosts.linux.frida_visit import frida_visit
 from instrumenter.hosts.linux import procfs
 from instrumenter.hosts.linux.detours import Detour, prepare_detour
 from instrumenter.hosts.linux.loader import Loader
-from instrumenter.hosts.linux.process import MEMORY_FILE_NAME, Libc, LinuxProcess, holds_frida
+from instrumenter.hosts.linux.process import MEMORY_FILE_NAME, Libc, LinuxProcess
 from instrumenter.hosts.linux.thread_library import SLOT_OFFSET_ADDRESS, thread_library
 from instrumenter.hosts.model import Agent, Call, Injection, Process
-from instrumenter.hosts.runtime import ARENA_HEADER_BYTES, install_runtime, process_field, resident_agents, set_process_fields
+from instrumenter.hosts.runtime import (
+    ARENA_HEADER_BYTES,
+    install_runtime,
+    process_field,
+    resident_agents,
+    set_process_fields,
+)
 from instrumenter.rewriter.target import Probing, Target
 
 _FUNCTIONS = (
@@ -27,7 +33,6 @@ _FUNCTIONS = (
 )
 _ARENA_BYTES = {8: 64 << 30, 4: 384 << 20}  # address space; only what is used takes memory
 _LARGEST_STACK = 1 << 30
-_FRIDA_LEAVES_WITHIN_S = 5
 _CODE_READ = 16
 
 
@@ -45,8 +50,7 @@ class Installation:
         with closing(LinuxProcess(self._pid)) as untouched:
             loader = Loader.of(untouched, self._word_size)
             notifier_code = untouched.read(loader.notifier, _CODE_READ)  # Frida hooks it while it stays
-        own_threads = set(procfs.thread_ids(self._pid))
-        with frida_link(self._pid) as link:
+        with frida_visit(self._pid) as link:
             self._libc = libc = Libc(self._word_size, link.resolve(_FUNCTIONS), link.call)
             if missing := [name for name, address in libc.addresses.items() if not address]:
                 raise InstrumenterError(f"the program's C library has no {missing[0]}. Use --sample.")
@@ -67,7 +71,6 @@ class Installation:
                         self.detours.append(detour)
                 yield Injection(agent, process, link.call)
                 libc("__register_atfork", agent.services["before_fork"], 0, agent.services["after_fork"], 0)
-        self._wait_for_frida_to_leave(own_threads)
 
     @property
     def is_installed(self) -> bool:
@@ -104,7 +107,7 @@ class Installation:
     def _inherit_thread_slot(self, process: LinuxProcess) -> int | None:
         """From an agent that has been removed, since the loader has few to give. Its key is freed too."""
         slot = None
-        for _, address, removed in resident_agents(process):
+        for _, address, removed, _ in resident_agents(process):
             if removed and process_field(process, address, "set_specific"):
                 process.libc("pthread_key_delete", process_field(process, address, "specific_key"))
                 set_process_fields(process, address, set_specific=0)
@@ -155,9 +158,7 @@ class Installation:
                 "the program has no thread-specific key left for the agent. Use --sample."
             )
         mappings = procfs.mappings(self._pid)
-        below, stack = next(
-            pair for pair in pairwise(mappings) if pair[1].path == "[stack]"
-        )
+        below, stack = next(pair for pair in pairwise(mappings) if pair[1].path == "[stack]")
         limit = self._limit(resource.RLIMIT_STACK)
         set_process_fields(
             process,
@@ -168,11 +169,3 @@ class Installation:
             set_specific=libc.addresses["pthread_setspecific"],
             specific_key=int.from_bytes(process.read(scratch, 4), "little"),
         )
-
-    def _wait_for_frida_to_leave(self, own_threads: set[int]) -> None:
-        """Its threads restore the hooks and handlers that it set, and must not run into our patches."""
-        deadline = time.monotonic() + _FRIDA_LEAVES_WITHIN_S
-        while time.monotonic() < deadline:
-            if own_threads.issuperset(procfs.thread_ids(self._pid)) or not holds_frida(self._pid):
-                return
-            time.sleep(0.001)

@@ -39,10 +39,6 @@ class Libc:
         return None if result == 2 ** (8 * self.word_size) - 1 else result
 
 
-def holds_frida(pid: int) -> bool:
-    return any(mapping.path.startswith(_FRIDA) for mapping in procfs.mappings(pid))
-
-
 class LinuxProcess(Process):
     def __init__(self, pid: int, libc: Libc | None = None) -> None:
         self.pid = pid
@@ -81,7 +77,9 @@ class LinuxProcess(Process):
     def arenas(self) -> list[int]:
         name = f"/memfd:{MEMORY_FILE_NAME}{_DELETED}"
         mappings = procfs.mappings(self.pid)
-        return [each.start for each in mappings if (each.path, each.offset, each.permissions) == (name, 0, "rw-s")]
+        return [
+            each.start for each in mappings if (each.path, each.offset, each.permissions) == (name, 0, "rw-s")
+        ]
 
     @staticmethod
     def _belongs(run: list[procfs.Mapping], mapping: procfs.Mapping) -> bool:

@@ -1,0 +1,115 @@
+"""Profiling a process that is already running, and cleaning up after a profiler that was killed."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
+from functools import partial
+from pathlib import Path
+
+from instrumenter.agent.layout import SHARED
+from instrumenter.errors import InstrumenterError
+from instrumenter.hosts.model import AttachedProgram, Process
+from instrumenter.hosts.programs import attach
+from instrumenter.hosts.runtime import ResidentAgent, resident_agents
+from instrumenter.options import Options
+from instrumenter.recorder.collecting import Collecting
+from instrumenter.recorder.equipment import equip
+from instrumenter.recorder.modules import Modules
+from instrumenter.recorder.removing import remove_probes
+from instrumenter.recorder.signals import noting_signals
+from instrumenter.recorder.ticks import Ticks
+from instrumenter.store.output import ProfileFile
+from instrumenter.symbols.loading import check_profilable, open_image
+
+_HEARTBEAT_WITHIN_S = 0.5
+_EXIT_SHOWS_WITHIN_S = 0.1
+
+
+@contextmanager
+def _explaining_exit(program: AttachedProgram) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, InstrumenterError) as error:
+        if program.wait(_EXIT_SHOWS_WITHIN_S) is None:
+            raise
+        raise InstrumenterError(
+            f"process {program.pid} exited during the attach; to profile a short run, start it with: "
+            "instrument PROGRAM"
+        ) from error
+
+
+def _is_recording(process: Process, agent: ResidentAgent) -> bool:
+    def heartbeat() -> int:
+        return SHARED.unpack(process.read(agent.arena_address, SHARED.size), "heartbeat")
+
+    before = heartbeat()
+    time.sleep(_HEARTBEAT_WITHIN_S)
+    return heartbeat() != before
+
+
+def _left_behind(program: AttachedProgram) -> list[ResidentAgent]:
+    with program.view() as process:
+        agents = [agent for agent in resident_agents(process) if agent.has_probes]
+        if any(_is_recording(process, agent) for agent in agents):
+            raise InstrumenterError(
+                f"another profiler is recording process {program.pid}. End that one first."
+            )
+    return agents
+
+
+def _children(program: AttachedProgram) -> Iterator[AttachedProgram]:
+    """Its workers: the descendants that run the same executable."""
+    for pid in program.descendants():
+        with suppress(InstrumenterError, OSError):
+            if (child := attach(pid)).executable.path == program.executable.path:
+                yield child
+
+
+def record_attached(
+    pid: int, options: Options, output: Path, *, children: bool, say: Callable[[str], None]
+) -> None:
+    ticks, program = Ticks(options.clock), attach(pid)
+    profile = ProfileFile(output)
+    with _explaining_exit(program):
+        image = open_image(program.executable.readable, program.executable.path)
+        modules = Modules(options, image, program.executable.readable)
+        programs = [program, *(_children(program) if children and not options.sample else ())]
+        if not options.sample:
+            check_profilable(image)
+            for each in programs:
+                if _left_behind(each):
+                    raise InstrumenterError(
+                        f"process {each.pid} still has an earlier profiler's probes. "
+                        f"Remove them with: instrument detach {each.pid}"
+                    )
+            with program.view() as process:
+                modules.offer(process.images())
+            if modules.is_empty:
+                raise InstrumenterError(modules.selector.explain_empty())
+    # From here on the process is being changed, and Ctrl-C must not leave that half done.
+    with noting_signals() as signals:
+        with _explaining_exit(program):
+            collectors = equip(programs, modules, options, ticks, say, children=children)
+        ticks.calibrate()
+        writer = profile.create(program.argv, program.directory, options, system=image.system, attached=True)
+        with closing(writer):
+            if options.duration is None:
+                say(f"attached to process {pid}; Ctrl-C ends the recording")
+            collecting = Collecting(collectors, writer, ticks)
+            with _explaining_exit(program):
+                ending = collecting.run(signals, options.duration)
+            if ending.status == "detached" and program.wait(0):
+                writer.notice("The process ended during the recording; only its parent knows how.")
+            if not options.sample:
+                modules.report(writer.notice)
+
+
+def detach(pid: int) -> int:
+    """Returns the number of processes that had probes: this one and its forked children."""
+    program, count = attach(pid), 0
+    for each in (program, *_children(program)):
+        with suppress(ProcessLookupError):
+            for agent in _left_behind(each):
+                remove_probes(partial(each.hold, each.pid), agent.arena_address)
+                count += 1
+    return count

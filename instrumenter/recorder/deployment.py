@@ -1,0 +1,113 @@
+"""One agent and its probes: installs them, and follows the libraries that come and go."""
+
+from collections.abc import Callable, Iterator
+
+from instrumenter.agent.layout import CONSTANTS, FIELD_BYTES
+from instrumenter.errors import InstrumenterError
+from instrumenter.hosts.model import AttachedProgram, LoadedImage, Process, Program
+from instrumenter.hosts.runtime import process_field
+from instrumenter.options import Options
+from instrumenter.recorder import installing
+from instrumenter.recorder.arena import Arena
+from instrumenter.recorder.calibration import calibrate
+from instrumenter.recorder.events import NEVER
+from instrumenter.recorder.hooks import HookedModule, Hooks
+from instrumenter.recorder.installing import Installed
+from instrumenter.recorder.measures import probing_for
+from instrumenter.recorder.modules import Modules
+from instrumenter.rewriter.address_map import AddressMap
+from instrumenter.selection.selector import ModuleSelection
+from instrumenter.symbols.model import Range
+
+# A block cannot grow, so it has room from the start for the slots of libraries that are loaded later.
+_SPARE_SLOT_BYTES = {("linux", 8): 32 << 20}
+_FEW_SPARE_SLOT_BYTES = 2 << 20
+_MOST_INSIDE_FUNCTIONS = 1 << 16
+_AGENT_CLOCKS = {"monotonic": CONSTANTS["CLOCK_MONOTONIC"], "cpu": CONSTANTS["CLOCK_CPU"]}
+
+
+class Deployment:
+    """Making one installs the agent and the clones; `patch` then sends the program through them."""
+
+    def __init__(
+        self, program: Program, modules: Modules, options: Options, say: Callable[[str], None]
+    ) -> None:
+        self._modules, self._is_inside = modules, bool(options.inside)
+        self.address_maps: dict[Installed, AddressMap] = {}
+        probing = probing_for(options)
+        with program.inject(probing) as injection:
+            self.agent = agent = injection.agent
+            process, target = injection.process, agent.target
+            self.arena = Arena(agent)
+            self.hooks = Hooks(target, probing, modules.selector, say)
+            self.runtime = Range(
+                *(process_field(process, agent.process_address, f"code_{end}") for end in Range._fields)
+            )
+            self.first_images = process.images()
+            wanted = [
+                (self.hooks.add(each), image.start) for image, each in self._selected(self.first_images)
+            ]
+            self._pending = [(module, self._write_cache(process, module, start)) for module, start in wanted]
+            shared = self.arena.shared
+            spare = _SPARE_SLOT_BYTES.get((target.system, target.word_size), _FEW_SPARE_SLOT_BYTES)
+            shared["block_size"] = self.hooks.block_bytes + min(spare, shared["size"] >> 9)
+            shared["clock"] = _AGENT_CLOCKS.get(options.clock, CONSTANTS["CLOCK_TSC"])
+            shared["times_lines"] = probing.times_lines
+            shared["long_event_ticks"] = NEVER
+            self.costs = calibrate(injection, shared)
+            if options.inside:
+                shared["inside"] = process.allocate_data(_MOST_INSIDE_FUNCTIONS * FIELD_BYTES)
+                shared["inside_size"] = _MOST_INSIDE_FUNCTIONS
+                self._update_inside(process)
+            self._seed_space = None
+            if isinstance(program, AttachedProgram) and probing.frames:
+                from instrumenter.recorder.adopting import SEED_BYTES
+
+                self._seed_space = process.allocate_data(SEED_BYTES)
+
+    def _selected(self, images: list[LoadedImage]) -> Iterator[tuple[LoadedImage, ModuleSelection]]:
+        for image in self._modules.own_first(images):
+            selection = self._modules.selection(image)
+            if selection and (selection.functions or selection.inlined):
+                yield image, selection
+
+    def _write_cache(self, process: Process, module: HookedModule, start: int) -> Installed:
+        installed = installing.write_cache(process, self.agent, module, start)
+        addresses = AddressMap(module.plan.moves, module.plan.detours, start, installed.cache)
+        self.address_maps = {each: known for each, known in self.address_maps.items() if each.start != start}
+        self.address_maps[installed] = addresses
+        return installed
+
+    def _update_inside(self, process: Process) -> None:
+        if self._is_inside:
+            slots, size = self.hooks.inside_slots()[:_MOST_INSIDE_FUNCTIONS], self.agent.target.word_size
+            process.write(
+                self.arena.shared["inside"], b"".join(slot.to_bytes(size, "little") for slot in slots)
+            )
+            self.arena.shared["inside_count"] = len(slots)
+
+    def patch(self, process: Process) -> None:
+        if process.held_threads:
+            from instrumenter.recorder.adopting import adopt_threads
+
+            mapped = {image.start for image in process.images()}  # one may have gone since the injection
+            self._pending = [each for each in self._pending if each[1].start in mapped]
+            adopt_threads(process, self.agent, self._pending, self._seed_space)
+        for module, installed in self._pending:
+            installing.write_patches(process, self.agent, module, installed)
+
+    def follow(self, process: Process, images: list[LoadedImage]) -> None:
+        """Brings a process's probes in line with the libraries that it has now."""
+        wanted = {image.start: selection for image, selection in self._selected(images)}
+        for installed in list(installing.installed_modules(process, self.agent.process_address)):
+            if wanted.get(installed.start) is self.hooks.modules[installed.key].selection:
+                del wanted[installed.start]
+            else:
+                installing.remove_cache(process, self.agent, installed)
+        for start, selection in wanted.items():
+            module = self.hooks.add(selection)
+            if self.hooks.block_bytes > self.arena.shared["block_size"]:
+                self.hooks.remove_last()
+                raise InstrumenterError(f"there is no room to count in {selection.module.name}. Select less.")
+            self._update_inside(process)
+            installing.write_patches(process, self.agent, module, self._write_cache(process, module, start))

@@ -1,0 +1,63 @@
+"""--inside, --duration and the other clocks."""
+
+from pathlib import Path
+
+import pytest
+
+from tests.profiling import instrument, line_of
+from tests.toolchain import compile_program
+
+PHASES = Path(__file__).with_name("phases.c")
+
+
+def run(folder, *options, arguments=()):
+    outcome = instrument(folder, *options, compile_program("gcc", "-O2", "-g", PHASES), *arguments)
+    assert outcome.status == 3, outcome.stderr
+    slept, spun = map(int, outcome.stdout.split())
+    return outcome.profile, slept, spun
+
+
+@pytest.mark.parametrize("clock", ["tsc", "none", "sampled", "cpu"])
+def test_inside_counts_only_the_calls_within(tmp_path, clock):
+    profile, _, _ = run(tmp_path, "--inside", "collector", "--lines", "--clock", clock, "--events", "none")
+    assert {name: calls for name, calls in profile.calls().items() if calls} == {
+        "collector": 30,
+        "helper": 210,
+    }
+    assert profile.hits(PHASES.name)[line_of(PHASES, "the helper's line")] == 210
+    assert not profile.function("spinner").total_ns
+
+
+def test_a_sleep_costs_no_cpu_time(tmp_path):
+    profile, _, _ = run(tmp_path, "--clock", "cpu")
+    assert profile.function("sleeper").total_ns < 2_000_000
+    assert profile.function("spinner").total_ns == pytest.approx(200_000_000, rel=0.05)
+
+
+@pytest.mark.parametrize("clock", ["tsc", "monotonic"])
+def test_wall_clocks_agree_with_the_program(tmp_path, clock):
+    profile, slept, spun = run(tmp_path, "--clock", clock)
+    assert profile.function("sleeper").total_ns == pytest.approx(slept, rel=0.025)
+    assert profile.function("spinner").total_ns == pytest.approx(spun, rel=0.025)
+
+
+def test_sampled_clock_has_exact_counts_and_tells_waiting_apart(tmp_path):
+    profile, slept, _ = run(tmp_path, "--clock", "sampled", "--lines", arguments=["0.5"])
+    assert (
+        profile.function("helper").calls
+        == profile.hits(PHASES.name)[line_of(PHASES, "the helper's line")]
+        == 240
+    )
+    assert profile.function("sleeper").wait_ns == pytest.approx(slept, rel=0.1)
+    assert profile.function("spinner").self_ns > 100_000_000
+    assert profile.parents("spinner") == {"main"}
+    assert profile.value("SELECT count(*) FROM threads") == 1
+
+
+@pytest.mark.parametrize("options", [(), ("--lines",), ("--sample",)], ids=str)
+def test_duration_stops_collecting_and_the_program_runs_on(tmp_path, options):
+    profile, _, spun = run(tmp_path, "--duration", "1", *options, arguments=["1.5"])
+    assert spun >= 1_500_000_000
+    assert (profile.run.status, profile.run.exit_code) == ("detached", 3)
+    assert profile.run.wall_ns == pytest.approx(1e9, rel=0.1)
+    assert 0 < profile.function("main").total_ns < 1.1e9

@@ -182,6 +182,7 @@ struct Thread {
     u64 name[2];
     WORD(fault_shown);           /* the address that Windows was given for the latest fault */
     WORD(fault_in_clone);
+    WORD(owes_overflow);         /* the stack overflowed in a probe, and the program is still to hear of it */
     WORD(spare);
     WORD(spare_end);
     POINTER(Event, ring);

@@ -2,12 +2,14 @@
    unwind data and the __try ranges describe, and a handler that resumes is led back into the clone. */
 
 #if WORD_SIZE == 8
-enum { CONTEXT_IP = 0xf8 };
+enum { CONTEXT_IP = 0xf8, CONTEXT_FLAGS = 0x44 };
 #else
-enum { CONTEXT_IP = 0xb8 };
+enum { CONTEXT_IP = 0xb8, CONTEXT_FLAGS = 0xc0 };
 #endif
-enum { CONTINUE_SEARCH = 0, CONTINUE_EXECUTION = -1 };
+enum { CONTINUE_SEARCH = 0, CONTINUE_EXECUTION = -1, TRAP_FLAG = 0x100, LONGEST_INSTRUCTION = 15 };
 #define STATUS_BREAKPOINT 0x80000003
+#define STATUS_SINGLE_STEP 0x80000004
+#define STATUS_STACK_OVERFLOW 0xc00000fd
 
 typedef struct { u32 code, flags; void *nested; word address; } ExceptionRecord;
 typedef struct { ExceptionRecord *record; void *context; } ExceptionPointers;
@@ -27,10 +29,15 @@ static word follow_moves(Move *moves, word count, word place) {
 
 static Move *first_move(Module *module) { return AT(Move, module, module->fault_tables); }
 
-static word original_address(Process *process, word address) {
+static Module *cache_at(Process *process, word address) {
     Module *module = process->modules;
-    word found;
     while (module && address - (word)module >= module->cache_size) module = module->next;
+    return module;
+}
+
+static word original_address(Process *process, word address) {
+    Module *module = cache_at(process, address);
+    word found;
     if (!module) return 0;
     found = follow_moves(first_move(module), module->move_count, address - (word)module);
     return found ? module->start + found : 0;
@@ -56,9 +63,45 @@ static int may_be_epilogue(unsigned char *code) {
                               (first & 0xfe) == 0xf2 || first == 0xff || first == 0x81 || first == 0x83 || first == 0x8d);
 }
 
+/* The distance of a re-entry's jump may lie at the original address, and spell anything. Then the instruction's
+   second byte stands in for it. A push has none, but is in a prologue, where Windows reads no code. */
+static word shown_address(Process *process, word original, unsigned char *clone) {
+    return original + (clone_address(process, original) && may_be_epilogue((unsigned char *)original) &&
+                       (*clone & 0xf8) != 0x50);
+}
+
+static Thread *faulting_thread(Process *process) {
+    Thread *thread = current_thread(process);
+    return thread && thread->is_decoy ? thread->twin : thread;
+}
+
+static int is_agent_code(Process *process, word address) {
+    return cache_at(process, address) || (address >= process->code_start && address < process->code_end);
+}
+
+/* Nothing can unwind from a probe. When the stack overflows in one, what is left of the stack carries it by
+   single steps to the program's next instruction, and the overflow is reported there. */
+static int postpones_overflow(Process *process, Thread *thread, ExceptionPointers *fault, word original) {
+    word ip = *AT(word, fault->context, CONTEXT_IP);
+    u32 *flags = AT(u32, fault->context, CONTEXT_FLAGS);
+    if (fault->record->code == STATUS_STACK_OVERFLOW && !original && is_agent_code(process, ip)) {
+        thread->owes_overflow = 1;
+    } else if (!thread->owes_overflow || fault->record->code != STATUS_SINGLE_STEP) {
+        return 0;
+    } else if (original && !may_be_epilogue((unsigned char *)ip)) {
+        thread->owes_overflow = 0;
+        fault->record->code = STATUS_STACK_OVERFLOW;
+        *flags &= ~TRAP_FLAG;
+        return 0;
+    }
+    *flags |= TRAP_FLAG;
+    return 1;
+}
+
 static int on_fault(Process *process, ExceptionPointers *fault) {
     word *ip = AT(word, fault->context, CONTEXT_IP), original = original_address(process, *ip), clone;
-    Thread *thread = current_thread(process);
+    Thread *thread = faulting_thread(process);
+    if (thread && postpones_overflow(process, thread, fault, original)) return CONTINUE_EXECUTION;
     if (!original) {
         /* The program's own traps run in the clone, so this is one over dead code that we thought unreachable. */
         clone = fault->record->code == STATUS_BREAKPOINT ? clone_address(process, fault->record->address) : 0;
@@ -66,8 +109,7 @@ static int on_fault(Process *process, ExceptionPointers *fault) {
         *ip = clone;
         return CONTINUE_EXECUTION;
     }
-    /* The distance of a re-entry's jump may lie there, and spell anything. The next byte is the same instruction's. */
-    if (clone_address(process, original) && may_be_epilogue((unsigned char *)original)) original++;
+    original = shown_address(process, original, (unsigned char *)*ip);
     if (thread) {
         thread->fault_shown = original;
         thread->fault_in_clone = *ip;
@@ -78,11 +120,17 @@ static int on_fault(Process *process, ExceptionPointers *fault) {
 }
 
 static void on_resume(Process *process, void *context) {
-    word *ip = AT(word, context, CONTEXT_IP), clone;
-    Thread *thread = current_thread(process);
-    clone = thread && thread->fault_shown == *ip ? thread->fault_in_clone : clone_address(process, *ip);
+    word *ip = AT(word, context, CONTEXT_IP), clone = clone_address(process, *ip);
+    Thread *thread = faulting_thread(process);
+    if (thread && thread->owes_overflow) return;
+    if (thread && thread->fault_shown) {
+        word skipped = *ip - thread->fault_shown, original = original_address(process, thread->fault_in_clone);
+        if (!skipped) clone = thread->fault_in_clone;
+        /* A handler that skips the instruction counts from the address that it was shown. */
+        else if (clone && original && skipped <= LONGEST_INSTRUCTION) clone = clone_address(process, original + skipped);
+        thread->fault_shown = 0;
+    }
     if (clone) *ip = clone;
-    if (thread) thread->fault_shown = 0;
 }
 
 static void serve_system(Request *request) {

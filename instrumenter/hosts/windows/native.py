@@ -34,6 +34,7 @@ _PAGING_FILE, _SEC_RESERVE, _FILE_MAP_WRITE = -1, 0x4000000, 2
 _CREATE_SUSPENDED, _FOR_EVER, _SYNCHRONIZE = 4, 0xFFFFFFFF, 0x100000
 _LIST_THREADS, _THREAD_ENTRY_BYTES = 4, 28
 _FRIDA_LEAVES_WITHIN_S = 5
+_DYING_MS = 100
 
 
 @cache
@@ -54,6 +55,23 @@ class NativeSystem(WindowsSystem):
 
     def call(self, function: str, *arguments: Argument, library: str = "kernel32") -> Reply:
         return Reply(_function(library, function)(*map(_passed, arguments)), ctypes.get_last_error())
+
+    def read(self, process: int, address: int, size: int) -> bytes:
+        data = bytearray(size)
+        self._transfer("ReadProcessMemory", process, address, data)
+        return bytes(data)
+
+    def write(self, process: int, address: int, data: bytes) -> None:
+        """Windows lifts the protection of code by itself."""
+        self._transfer("WriteProcessMemory", process, address, data)
+        self.call("FlushInstructionCache", process, address, len(data))
+
+    def _transfer(self, function: str, process: int, address: int, data: bytes | bytearray) -> None:
+        reply = self.call(function, process, address, data, len(data), 0)
+        if not reply.low:
+            if self.call("WaitForSingleObject", process, _DYING_MS).low == 0:
+                raise ProcessLookupError("the process has ended")
+            raise self.failure(function, reply)
 
     def windows_path(self, path: Path) -> str:
         return str(path)

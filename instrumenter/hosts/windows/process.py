@@ -16,7 +16,6 @@ from instrumenter.hosts.windows.system import (
 )
 from instrumenter.symbols.model import Range
 
-LARGEST_TRANSFER = 1 << 20
 _REACH = 2**31 - 2**20
 _GRANULE = 0x10000
 _MEM_DECOMMIT, _MEM_FREE = 0x4000, 0x10000
@@ -52,25 +51,12 @@ class WindowsProcess(Process):
         return number(self.read(address, self.word_size))
 
     def read(self, address: int, size: int) -> bytes:
-        parts = []
-        for offset in range(0, size, LARGEST_TRANSFER):
-            parts.append(bytearray(min(LARGEST_TRANSFER, size - offset)))
-            self._transfer("ReadProcessMemory", address + offset, parts[-1])
-        return b"".join(parts)
+        return self.system.read(self.handle, address, size)
 
     def write(self, address: int, data: bytes) -> None:
-        """Windows lifts the protection of code by itself, and flushes the instruction cache."""
-        for offset in range(0, len(data), LARGEST_TRANSFER):
-            self._transfer("WriteProcessMemory", address + offset, data[offset : offset + LARGEST_TRANSFER])
+        self.system.write(self.handle, address, data)
 
-    def _transfer(self, function: str, address: int, data: bytes | bytearray) -> None:
-        reply = self.system.call(function, self.handle, address, data, len(data), 0)
-        if not reply.low:
-            if self.has_ended(within_ms=100):
-                raise ProcessLookupError("the process has ended")
-            raise self.system.failure(function, reply)
-
-    def has_ended(self, within_ms: int = 0) -> bool:
+    def has_ended(self, within_ms: int) -> bool:
         return self.system.call("WaitForSingleObject", self.handle, within_ms).low == 0
 
     def exit_code(self) -> int:

@@ -41,6 +41,13 @@ class WindowsSystem(ABC):
         """Raises ProcessLookupError once Windows can no longer be reached."""
 
     @abstractmethod
+    def read(self, process: int, address: int, size: int) -> bytes:
+        """`process` is a handle. Raises ProcessLookupError once it has ended, as does `write`."""
+
+    @abstractmethod
+    def write(self, process: int, address: int, data: bytes) -> None: ...
+
+    @abstractmethod
     def windows_path(self, path: Path) -> str: ...
 
     @abstractmethod

@@ -3,7 +3,6 @@
 import struct
 from importlib.resources import files
 
-from instrumenter.hosts.windows.process import LARGEST_TRANSFER
 from instrumenter.hosts.windows.routines import assembled
 from instrumenter.hosts.windows.system import wide
 
@@ -17,7 +16,7 @@ _IMPORTS = (
 )
 _DESCRIPTOR, _LIBRARY_NAME, _IMPORT_NAMES, _REQUESTS_NAME, _ANSWERS_NAME = 0x80, 0xC0, 0x100, 0x400, 0x500
 _NAME_BYTES = 0x20
-_SECTION_BYTES = 3 * _PAGE + LARGEST_TRANSFER
+_SECTION_BYTES = 1 << 20  # the data, the code, and room for any message
 _AMD64, _FIXED_EXECUTABLE, _PE32_PLUS, _NX_COMPATIBLE, _ANY_ACCESS = 0x8664, 0x23, 0x20B, 0x100, 0xE0000060
 
 

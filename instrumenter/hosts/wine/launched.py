@@ -37,13 +37,21 @@ _WINE_NOTICES_WITHIN_MS = 1000
 
 class WineSystem(WindowsSystem):
     is_wine = True
-    linux_pid = 0  # the program's
+    # Of the program. Wine would reach its memory by ptrace, and collide with Frida.
+    linux_pid: int
+    memory: procfs.Memory
 
     def __init__(self, launcher: Launcher) -> None:
         self._launcher = launcher
 
     def call(self, function: str, *arguments: Argument, library: str = "kernel32") -> Reply:
         return self._launcher.call(function, *arguments, library=library)
+
+    def read(self, process: int, address: int, size: int) -> bytes:
+        return self.memory.read(address, size)
+
+    def write(self, process: int, address: int, data: bytes) -> None:
+        self.memory.write(address, data)
 
     def _converted(self, function: str, path: bytes, copy: str) -> bytearray:
         result = bytearray(_LONGEST_PATH_BYTES)
@@ -134,6 +142,7 @@ class WineProgram(WindowsProgram):
             self._launcher.close()
             raise
         self.linux_pid = system.linux_pid = adopted.pop()
+        self._memory = system.memory = procfs.Memory(self.linux_pid)
         self._end = EndWatch(self.linux_pid)
         super().__init__(created, image, is_hooked)
 
@@ -160,6 +169,7 @@ class WineProgram(WindowsProgram):
 
     def close(self) -> None:
         super().close()
+        self._memory.close()
         self._launcher.close()
         if not self._is_released:
             self.pass_on(signal.SIGKILL)

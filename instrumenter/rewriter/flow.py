@@ -76,6 +76,7 @@ class _Explorer:
         self.reached: dict[int, Instruction] = {}
         self.leaders: set[int] = set()
         self.inner_calls: set[int] = set()
+        self.pads: Collection[int] = ()
         self.entries = {piece.start for piece in body.function.pieces if piece.kind != "cold"}
 
     def stays_inside(self, jump: Instruction) -> bool:
@@ -93,7 +94,17 @@ class _Explorer:
             following = self.body.at(instruction.end)
             if instruction.end in self.entries or (following and following.mnemonic == "int3"):
                 return None
+            if instruction.kind in CALLS and following and self._is_filler(following):
+                return following.end if following.end in self.pads else None
         return instruction.end
+
+    def _is_filler(self, instruction: Instruction) -> bool:
+        """Win64 compilers put a nop behind a call to keep its return address out of what follows: a landing
+        pad, or another function. It leaves no room for a jump, so it stays as it is."""
+        end, image = instruction.end, self.body.image
+        if instruction.code != b"\x90" or image.system != "windows" or instruction.address in self.pads:
+            return False
+        return end in self.pads or end in self.entries or not self.body.piece_at(end)
 
     def explore(self, starts: Iterable[int]) -> None:
         pending = list(starts)
@@ -189,6 +200,7 @@ def trace_flow(body: Body, side_entries: Collection[int]) -> FlowGraph:
     pieces = [Range(piece.start, piece.end) for piece in function.pieces]
     pads = {pad for piece in pieces for pad in image.landing_pads(piece) if body.piece_at(pad)}
     doors = dict.fromkeys(pads, Door.LANDING_PAD) | doors
+    explorer.pads = pads - explorer.entries
     explorer.explore(doors)
 
     def has_table_jump() -> bool:

@@ -92,6 +92,12 @@ class Instruction:
         return self.mnemonic in ("nop", "int3")
 
     @property
+    def may_fault(self) -> bool:
+        if "[" in self.operands:
+            return self.mnemonic not in ("lea", "nop")
+        return self.kind is Kind.TRAP or self.mnemonic in ("div", "idiv", "int", "int3")
+
+    @property
     def condition(self) -> int:
         return self.code[-5 if len(self.code) >= 6 else -2] & 0x0F
 

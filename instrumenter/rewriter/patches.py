@@ -8,7 +8,7 @@ from instrumenter.rewriter.code_cache import INT32
 from instrumenter.rewriter.flow import FlowGraph
 from instrumenter.rewriter.linkage import Linkage
 from instrumenter.rewriter.plan import Numbers
-from instrumenter.rewriter.reentries import LONG_JUMP, SHORT_JUMP, Placement
+from instrumenter.rewriter.reentries import LONG_JUMP, NOP, SHORT_JUMP, Placement
 
 _TRAP, _LONG_JUMP, _SHORT_JUMP = b"\xcc", b"\xe9", b"\xeb"
 
@@ -42,11 +42,14 @@ class Patches:
             call = block.last
             if call.address in placement.kept_calls and (callee := linkage.callee_label(graph, call)):
                 self._point(call.end - INT32.size, callee)
+            if block.falls_to is not None and block.falls_to != call.end:
+                self._write(call.end, NOP)
+                self.detours.append((call.end, block.falls_to))
         for reentry in placement.reentries:
             door = ("door", reentry.address)
             self._write(reentry.address, reentry.prefix)
             jump = reentry.address + len(reentry.prefix)
-            places = {reentry.address, jump}
+            places = set(range(reentry.address, jump + 1))
             if reentry.island is not None:
                 self._write(jump, _SHORT_JUMP + (reentry.island - jump - SHORT_JUMP).to_bytes(1, signed=True))
                 jump = reentry.island

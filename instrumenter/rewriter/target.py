@@ -45,9 +45,9 @@ class Target:
         return self.system == "windows"
 
     @property
-    def return_site_prefix(self) -> bytes:
-        """Win64's unwinder would take a jump at a return address for an epilogue."""
-        return b"\x90" if self.system == "windows" and self.word_size == 8 else b""
+    def unwinder_reads_code(self) -> bool:
+        """Win64's takes a jump out of the function for an epilogue, at a return or fault address."""
+        return self.system == "windows" and self.word_size == 8
 
 
 @dataclass(frozen=True)

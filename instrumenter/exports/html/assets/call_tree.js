@@ -24,7 +24,7 @@ function treeTable() {
   let root, bottomUp;
   const refresh = (selected) => {
     const rows = openRows(root);
-    const deepest = Math.min(MOST_INDENTS, rows.reduce((depth, row) => Math.max(depth, row.depth), 0));
+    const deepest = Math.min(MOST_INDENTS, largest(rows, (row) => row.depth));
     const total = timeColumn("Total", (row) => row.total);
     const self = timeColumn("Self", (row) => row.self);
     grid.setColumns([
@@ -32,7 +32,7 @@ function treeTable() {
       shareColumn((row) => share(row.weight, root.whole)),
       bottomUp ? total : self,
       profile.run.has_counts && countColumn("Calls", (row) => row.calls),
-      { title: bottomUp ? "Function, then its callers" : "Function", width: 240 + deepest * INDENT, grow: 4, cell: name },
+      { title: bottomUp ? "Function, then its callers" : "Function", width: 240 + deepest * INDENT, grow: 4, kind: "named", cell: name },
       sourceColumn,
     ]);
     grid.setRows(rows, rows.indexOf(selected), state.search ? noMatch() : "Nothing was measured here.");

@@ -11,8 +11,9 @@ const VERDICT_STYLES = {
 
 function timeChange({ self_ns_before: before, self_ns_after: after }) {
   if (!before || !after) return "";
-  if (after >= 2 * before) return `${(after / before).toFixed(1)}× more`;
-  if (before >= 2 * after) return `${(before / after).toFixed(1)}× less`;
+  const times = (ratio) => (ratio < 100 ? ratio.toFixed(1) : count(Math.round(ratio)));
+  if (after >= 2 * before) return `${times(after / before)}× more`;
+  if (before >= 2 * after) return `${times(before / after)}× less`;
   return `${after < before ? "−" : "+"}${percent(Math.abs(after / before - 1))}`;
 }
 
@@ -22,12 +23,12 @@ function changeColumns(kind) {
   const passes = kind === "lines" ? ["Hits", "hits"] : ["Calls", "calls"];
   const figures = [
     { title: "Verdict", width: 90, cell: styled((row) => row.verdict) },
-    timed && { title: "Change", width: 100, kind: "figure", cell: styled(timeChange) },
+    timed && { title: "Change", width: 120, kind: "figure", cell: styled(timeChange) },
     timed && timeColumn("Self before", (row) => row.self_ns_before, { width: 92 }),
     timed && timeColumn("After", (row) => row.self_ns_after),
     timed && kind !== "lines" && timeColumn("Noise", (row) => row.noise_ns, { kind: "figure dim", hint: "The largest change that noise would explain" }),
-    profile.run.has_counts && countColumn(`${passes[0]} before`, (row) => row[`${passes[1]}_before`]),
-    profile.run.has_counts && countColumn("After", (row) => row[`${passes[1]}_after`]),
+    profile.run.has_counts && countColumn(`${passes[0]} before`, (row) => row[`${passes[1]}_before`], { width: 124 }),
+    profile.run.has_counts && countColumn("After", (row) => row[`${passes[1]}_after`], { width: 124 }),
   ];
   if (kind === "lines") {
     const where = (row) => {
@@ -37,7 +38,7 @@ function changeColumns(kind) {
     const source = (row) => el("code", (row.source_after ?? row.source_before ?? "").trim());
     return [{ title: "Line", width: 170, cell: where }, ...figures, { title: "Source", width: 240, grow: 1, cell: source }];
   }
-  const name = (row) => (row.fn ? functionLink(row.fn) : row.name);
+  const name = (row) => (row.fn ? functionLink(row.fn) : el("span.name", nameParts(row)));
   const where = (row) => place(row.filename && { name: row.filename }, row.line);
   return [{ ...functionColumn, cell: name }, ...figures, { ...sourceColumn, cell: where }];
 }

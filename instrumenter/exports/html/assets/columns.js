@@ -3,10 +3,13 @@
 const timeColumn = (title, figure, more) =>
   ({ title, width: 76, kind: "figure", cell: (row) => duration(figure(row)), figure, ...more });
 
-const countColumn = (title, figure, more) =>
-  ({ title, width: 104, kind: "figure", cell: (row) => count(figure(row)), figure, ...more });
+/** Wide enough for every count up to `most`. */
+const countWidth = (most) => 18 + 8 * Math.max(7, count(most).length);
 
-function shareColumn(fraction, width = 116) {
+const countColumn = (title, figure, more) =>
+  ({ title, width: countWidth(profile.mostCalls), kind: "figure", cell: (row) => count(figure(row)), figure, ...more });
+
+function shareColumn(fraction, width = 122) {
   const cell = (row) => {
     const bar = el("b", { style: `width:${100 * fraction(row)}%` });
     return [el("span", percent(fraction(row))), el("i", bar)];
@@ -21,9 +24,10 @@ const functionColumn = {
   title: "Function",
   width: 220,
   grow: 3,
+  kind: "named",
   cell: ({ fn }) => [functionLink(fn), ...markBadges(fn)],
 };
-const sourceColumn = { title: "Source", width: 130, grow: 1, kind: "dim", cell: ({ fn }) => whereIs(fn) };
+const sourceColumn = { title: "Source", width: 150, grow: 1, kind: "dim", cell: ({ fn }) => whereIs(fn) };
 
 const selfTitle = () => (profile.run.has_waits ? "CPU" : "Self");
 const noMatch = () => `Nothing matches “${state.search}”.`;
@@ -42,9 +46,9 @@ function functionList() {
     onSelect: (row) => adjust({ fn: row.fn.id }),
     onOpen: (row) => go(toSource(row.fn)),
   });
-  const name = ({ fn }) => el("span", { title: fn.signature }, fn.name);
+  const name = ({ fn }) => el("span.name", { title: fn.signature }, nameParts(fn));
   grid.setColumns([
-    { title: "Function", width: 80, grow: 1, cell: name },
+    { title: "Function", width: 80, grow: 1, kind: "named", cell: name },
     (profile.run.has_times ? timeColumn : countColumn)(profile.run.has_times ? selfTitle() : "Calls", profile.weight),
   ]);
   const show = () => {

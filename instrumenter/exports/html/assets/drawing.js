@@ -2,6 +2,10 @@
 
 const BOX_HEIGHT = 20;
 const LETTER_WIDTH = 5.5;
+const SHADES = 18;
+
+const shades = (hue, saturation, lightness) =>
+  Array.from({ length: SHADES }, (_, n) => `hsl(${hue + 2 * n} ${saturation}% ${lightness + 4 * ((n % 3) - 1)}%)`);
 
 function hash(text) {
   let value = 0;
@@ -45,25 +49,24 @@ class Drawing {
   /** The user's own code is warm, libraries are cool, and what a search does not find is grey. */
   colour(fn) {
     if (!fn || (state.search && !profile.matching(state.search).has(fn.id))) return this.theme.line;
-    fn.hash ??= hash(fn.name);
-    const [hue, saturation] = fn.own ? [8 + (fn.hash % 40), 82] : [195 + (fn.hash % 35), 48];
-    const dark = this.theme.lightness < 50;
-    return `hsl(${hue} ${saturation * (dark ? 0.75 : 1)}% ${this.theme.lightness + ((fn.hash >> 8) % 9) - 4}%)`;
+    fn.shade ??= hash(fn.name) % SHADES;
+    return (fn.own ? this.theme.warm : this.theme.cool)[fn.shade];
   }
 
   box(item, fn, x, y, width, label) {
     const { context } = this;
     this.#boxes.push({ item, x, y, width });
-    context.fillStyle = this.colour(fn);
+    const colour = (context.fillStyle = this.colour(fn));
     context.fillRect(x, y, width > 3 ? width - 1 : width, BOX_HEIGHT - 1);
     if (fn?.id === state.fn && width > 5) {
       context.strokeStyle = this.theme.text;
       context.strokeRect(x + 0.5, y + 0.5, width - 2, BOX_HEIGHT - 2);
     }
-    if (width > 28) this.text(this.#fitted(label(), width - 10), x + 5, y);
+    const ink = colour === this.theme.line ? this.theme.text : this.theme.ink;
+    if (width > 30) this.text(this.#fitted(label(), width - 10), x + 5, y, ink);
   }
 
-  text(text, x, y, colour = this.theme.text) {
+  text(text, x, y, colour) {
     this.context.fillStyle = colour;
     this.context.fillText(text, x, y + BOX_HEIGHT / 2);
   }
@@ -75,7 +78,7 @@ class Drawing {
     if (whole) return whole;
     let start = spellings.at(-1).slice(0, room / LETTER_WIDTH);
     while (start && !fits(`${start}…`)) start = start.slice(0, -1);
-    return `${start}…`;
+    return start && `${start}…`;
   }
 
   #repaint() {
@@ -88,7 +91,9 @@ class Drawing {
     const style = getComputedStyle(element);
     const value = (name) => style.getPropertyValue(`--${name}`);
     this.theme = Object.fromEntries(["text", "dim", "line", "panel", "page"].map((name) => [name, value(name)]));
-    this.theme.lightness = Number(value("frame-lightness"));
+    this.theme.ink = value("frame-text");
+    this.theme.warm = shades(10, 82, Number(value("frame-lightness")));
+    this.theme.cool = shades(195, 52, Number(value("frame-lightness")));
     context.scale(devicePixelRatio, devicePixelRatio);
     context.font = `12px ${value("sans")}`;
     context.textBaseline = "middle";
@@ -113,4 +118,4 @@ class Drawing {
 }
 
 /** A box's label, from the longest to the shortest. In a narrow box the scope gives way to the name. */
-const spellings = (fn, ns) => [`${fn.name}  ${duration(ns)}`, fn.name, fn.name.replace(/^([^<:]+::)+/, "")];
+const spellings = (fn, ns) => [`${fn.name}  ${duration(ns)}`, fn.name, splitName(fn.name)[1]];

@@ -40,6 +40,7 @@ function lastAnswer(answer) {
 
 const clamp = (value, low, high) => Math.max(low, Math.min(high, value));
 const sum = (rows, figure) => rows.reduce((total, row) => total + (figure(row) ?? 0), 0);
+const largest = (rows, figure) => rows.reduce((most, row) => Math.max(most, figure(row) ?? 0), 0);
 
 function entry(map, key, make) {
   if (!map.has(key)) map.set(key, make());

@@ -15,7 +15,7 @@ function flameGraph() {
       const label = () => (branch.fn ? spellings(branch.fn, branch.total) : [`All  ${duration(branch.total)}`]);
       if (inView(branch.depth)) drawing.box(branch, branch.fn, x, top(branch.depth), width, label);
     };
-    drawing.context.globalAlpha = 0.55;
+    drawing.context.globalAlpha = 0.6;
     for (let above = focus.parent; above; above = above.parent) box(above, FLAME_MARGIN, full);
     drawing.context.globalAlpha = 1;
 

@@ -1,6 +1,6 @@
 // A table that holds elements only for the rows in view.
 
-const SPARE_ROWS = 8;
+const SPARE_ROWS = 4;
 
 /**
  * A column has a `title`, a least `width`, and `cell(row)`. It may `grow`, and have a `kind` (its class),
@@ -37,30 +37,25 @@ class Grid {
       return cell;
     };
     fill(this.head, this.#columns.map(title));
+    this.#erase();
   }
 
-  /** Shows rows, of which the one at `selected` is brought into view. `nothing` stands in for no rows. */
-  setRows(rows, selected = -1, nothing = "") {
+  /** `nothing` stands in for no rows. The selected row comes into view, unless `top` names one to start at. */
+  setRows(rows, selected = -1, nothing = "", top = null) {
     const moved = rows !== this.#rows || selected !== this.#selected;
+    if (rows !== this.#rows) this.#erase();
     this.#rows = rows;
     this.#selected = selected;
     this.element.ariaRowCount = rows.length;
     this.body.style.height = `${rows.length * this.rowHeight}px`;
     fill(this.nothing, nothing).hidden = rows.length > 0;
-    if (moved) this.#reveal();
-    this.#drawn.clear();
-    this.body.replaceChildren();
+    if (top !== null) this.element.scrollTop = top * this.rowHeight;
+    else if (moved) this.#reveal();
     this.#draw();
   }
 
   get selectedRow() {
     return this.#rows[this.#selected];
-  }
-
-  /** Puts a row a quarter of the way down. */
-  scrollTo(index) {
-    this.element.scrollTop = index * this.rowHeight - this.element.clientHeight / 4;
-    this.#draw();
   }
 
   select(index) {
@@ -75,13 +70,19 @@ class Grid {
     return this.element.clientHeight - this.head.offsetHeight;
   }
 
+  /** A row nearby is just brought in. One far away is put a quarter of the way down. */
   #reveal() {
     if (this.#selected < 0) return;
     const top = this.#selected * this.rowHeight;
     const now = this.element.scrollTop;
     const nearest = clamp(now, top + this.rowHeight - this.#height, top);
-    if (Math.abs(nearest - now) > 2 * this.rowHeight) this.scrollTo(this.#selected);
-    else this.element.scrollTop = nearest;
+    this.element.scrollTop = Math.abs(nearest - now) > 2 * this.rowHeight ? top - this.#height / 4 : nearest;
+  }
+
+  #erase() {
+    this.#drawn.clear();
+    this.body.replaceChildren();
+    this.body.style.paddingTop = "0";
   }
 
   /** Rows that stay in view keep their elements, and with them any text that the user has selected. */

@@ -35,7 +35,7 @@ function figureList(row) {
     ["Shortest", row.min_ns],
     ["Median", row.p50_ns],
     ["Longest", row.max_ns],
-    ["Mean", row.calls && row.total_ns != null ? Math.round(row.total_ns / row.calls) : null],
+    ["Total per call", row.calls && row.total_ns != null ? Math.round(row.total_ns / row.calls) : null],
     ["99th percentile", row.p99_ns],
     ["Probe cost", row.overhead_ns],
   ];

@@ -2,12 +2,13 @@
 
 const CODE_LETTER_WIDTH = 7.3;
 const WIDEST_CODE = 400;
+const LINES_ABOVE = 6;
 const MOST_NOTES = 3;
 
 /** A file's lines, their numbers, and the length of the longest. */
 const textOf = lastAnswer((file) => {
   const lines = file.text?.split("\n") ?? [];
-  const longest = lines.reduce((length, line) => Math.max(length, line.length), 0);
+  const longest = largest(lines, (line) => line.length);
   return { lines, numbers: lines.map((_, index) => index + 1), width: Math.min(longest, WIDEST_CODE) };
 });
 
@@ -24,7 +25,7 @@ const listingOf = lastAnswer((file, thread) => {
     const callee = profile.functions.get(edge.callee_id);
     note(edge.line, () => el("span.note", "→ ", functionLink(callee), `  ·  ${callsAndTime(edge)}`));
   }
-  const most = (figure) => measured.reduce((high, row) => Math.max(high, figure(row)), 0);
+  const most = (figure) => largest(measured, figure);
   const known = [...new Set([...figures.keys(), ...notes.keys()])].sort((a, b) => a - b);
   const { lines, numbers, width } = textOf(file);
   // A file that was edited after the build can be shorter than its line table.
@@ -54,24 +55,23 @@ function listingColumns({ file, figures, notes, most, lines, width }) {
     return el("div.heat", { style }, highlighted(languageOf(file), lines, line - 1), remarks);
   };
   return [
-    has_counts && gutter("Hits", (row) => row.hits, count, has_times ? "cool" : "heat", 100),
+    has_counts && gutter("Hits", (row) => row.hits, count, has_times ? "cool" : "heat", countWidth(most((row) => row.hits))),
     has_times && gutter("Total", (row) => row.total_ns, duration, "heat"),
     has_waits && gutter("Waiting", (row) => row.wait_ns, duration, "cool"),
     has_times && gutter(selfTitle(), busy, duration, "heat"),
     { title: "Line", width: 62, kind: "figure dim", cell: String },
-    { title: "", width: (width + 50) * CODE_LETTER_WIDTH, grow: 1, kind: "code", cell: code },
+    { title: "", width: (width + 40) * CODE_LETTER_WIDTH, grow: 1, kind: "code", cell: code },
   ];
 }
 
 function lineTimingTab() {
   const list = functionList();
   const grid = new Grid({ label: "Source", kind: ".listing", rowHeight: 20 });
-  const [toolbar, footer] = [el("div.toolbar"), el("p.footer")];
+  const [toolbar, footer] = [el("div.toolbar"), el("div.footer")];
   const arrive = (listing, line) => {
     const index = listing.listed.indexOf(line);
     grid.setColumns(listingColumns(listing));
-    grid.setRows(listing.listed, index, `The text of ${listing.file.path} is not in the profile.`);
-    grid.scrollTo(index);
+    grid.setRows(listing.listed, index, `The text of ${listing.file.path} is not in the profile.`, index - LINES_ABOVE);
   };
   const nowhere = el("p.empty");
 
@@ -89,7 +89,8 @@ function lineTimingTab() {
     );
     [grid.element.hidden, nowhere.hidden] = [!file, Boolean(file)];
     nowhere.textContent = fn ? `There is no debug information on where ${fn.name} is defined.` : "No function was measured.";
-    footer.textContent = file ? whatIsMissing(file) : "";
+    const doubts = [file && whatIsMissing(file), ...[...(fn?.marks ?? "")].map((mark) => profile.run.marks[mark])];
+    fill(footer, doubts.filter(Boolean).map((text) => el("p", text)));
     if (file) arrive(listingOf(file, state.thread), state.line || fn?.line);
   }
 

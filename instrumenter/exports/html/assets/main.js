@@ -47,7 +47,9 @@ function describeRun() {
     run.exit_code && `exit status ${run.exit_code}`,
     run.started_at && `${run.started_at.slice(0, 16).replace("T", " ")} UTC`,
   );
-  fill(byId("warnings"), run.warnings.map((text) => el("p", text))).hidden = !run.warnings.length;
+  const warnings = byId("warnings");
+  const close = el("button", { ariaLabel: "Hide these notes", onclick: () => (warnings.hidden = true) }, "✕");
+  fill(warnings, close, run.warnings.map((text) => el("p", text))).hidden = !run.warnings.length;
 }
 
 function connectControls() {

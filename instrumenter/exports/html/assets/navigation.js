@@ -63,8 +63,14 @@ function link(selector, changes, ...children) {
 
 const toSource = (fn) => ({ tab: "lines", fn: fn.id });
 
+/** Where there is too little room, the scope is cut before the name. */
+function nameParts(fn) {
+  const [scope, last] = splitName(fn.name);
+  return [el("span.scope", scope), el("span", last)];
+}
+
 function functionLink(fn) {
-  return Object.assign(link("a.name", toSource(fn), fn.name), { title: fn.signature, tabIndex: -1 });
+  return Object.assign(link("a.name", toSource(fn), nameParts(fn)), { title: fn.signature, tabIndex: -1 });
 }
 
 function startNavigation(render) {

@@ -53,6 +53,7 @@ class Profile {
     this.threads = new Map(data.threads.map((thread) => [thread.id, thread.title]));
     this.functions = new Map(rowsOf(data.functions).map((fn) => [fn.id, fn]));
     for (const fn of this.functions.values()) fn.file = this.files.get(fn.file_id);
+    this.mostCalls = largest(data.figures.calls, (calls) => calls);
     this.hasLines = data.lines.line.length > 0;
     this.statistics = lastAnswer((thread) => this.#statistics(thread));
     this.matching = lastAnswer((search) => this.#matching(search));

@@ -18,7 +18,7 @@ function relationGrid(title, end, wholeOf) {
   };
   const bar = shareColumn((edge) => share(edge.total_ns, wholeOf()));
   grid.setColumns([
-    { title, width: 200, grow: 3, cell: name },
+    { title, width: 200, grow: 3, kind: "named", cell: name },
     timeColumn("Total", (edge) => edge.total_ns),
     // The time of a recursive call is already part of the call around it.
     { ...bar, cell: (edge) => !recursive(edge) && bar.cell(edge) },

@@ -18,7 +18,7 @@ function skippedTab() {
     const matches = matcher(state.search);
     const rows = all.filter((row) => matches(`${row.name} ${path(row)} ${row.reason}`));
     grid.setRows(rows, -1, noMatch());
-    footer.textContent = `${counted(rows.length, "function")}. The time of a skipped function counts as its caller's.`;
+    footer.textContent = `${counted(rows.length, "function")} not measured. Their time counts as their callers'.`;
   }
 
   return { element: el("div.column", grid.element, footer), show };

@@ -30,7 +30,6 @@ function statisticsTab() {
     onSort(name) {
       const again = sortedBy(state.sort).sort === name && !state.sort.startsWith("-");
       go({ sort: again ? `-${name}` : name });
-      grid.scrollTo(0);
     },
   });
   const sorted = lastAnswer((rows, sort) => {
@@ -41,11 +40,14 @@ function statisticsTab() {
     return keyed.sort((a, b) => (a.key < b.key ? -sign : a.key > b.key ? sign : 0)).map(({ row }) => row);
   });
   const footer = el("p.footer");
+  let lastSort = state.sort;
 
   function show() {
     const all = profile.statistics(state.thread);
     const rows = sorted(matchingRows(state.thread, state.search), state.sort);
-    grid.setRows(rows, indexOfSelected(rows), state.search ? noMatch() : "No function was measured.");
+    const nothing = state.search ? noMatch() : "No function was measured.";
+    grid.setRows(rows, indexOfSelected(rows), nothing, state.sort === lastSort ? null : 0);
+    lastSort = state.sort;
     const weight = sum(rows, profile.weight);
     const idle = rows.length - rows.filter(hasRun).length;
     footer.textContent = sentence(

@@ -39,7 +39,8 @@ function beginsInComment(language, lines, index) {
 }
 
 function highlighted(language, lines, index) {
-  let text = lines[index] ?? "";
+  let text = lines[index];
+  if (!text) return [];
   const parts = [];
   if (beginsInComment(language, lines, index)) {
     const end = text.includes(language.closes) ? text.indexOf(language.closes) + language.closes.length : text.length;

@@ -25,3 +25,14 @@ const share = (part, whole) => (whole > 0 ? clamp((part ?? 0) / whole, 0, 1) : 0
 const percent = (fraction) => `${(100 * fraction).toFixed(1)}%`;
 const place = (file, line) => (file ? (line ? `${file.name}:${line}` : file.name) : "");
 const sentence = (...parts) => parts.filter(Boolean).join("  ·  ");
+
+/** A qualified name's scope and its last part, which begins after the last `::` outside all brackets. */
+function splitName(name) {
+  let [depth, start] = [0, 0];
+  for (const { 0: token, index } of name.matchAll(/::|[<(>)]|\boperator\b/g)) {
+    if (token === "operator" && depth === 0) break;
+    if (token === "::" && depth === 0) start = index + 2;
+    depth += "<(".includes(token) - ">)".includes(token);
+  }
+  return [name.slice(0, start), name.slice(start)];
+}

@@ -1,0 +1,187 @@
+"""Drives a headless Chromium over its debugging pipe, so that no port is opened and no driver is needed."""
+
+import fcntl
+import json
+import os
+import shutil
+import signal
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, BinaryIO
+
+_FLAGS = [
+    "--headless",
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--remote-debugging-pipe",
+]
+_PAINTED = "new Promise((done) => requestAnimationFrame(() => setTimeout(done)))"
+_KEY_CODES = {
+    "Enter": 13,
+    "Escape": 27,
+    "End": 35,
+    "ArrowLeft": 37,
+    "ArrowUp": 38,
+    "ArrowRight": 39,
+    "ArrowDown": 40,
+}
+
+
+class BrowserError(Exception):
+    """Chromium refused a command, or a script threw."""
+
+
+class Browser:
+    """One tab. `events` collects what Chromium reports unasked, such as exceptions and requests."""
+
+    def __init__(self, commands: BinaryIO, answers: BinaryIO) -> None:
+        self._commands, self._answers = commands, answers
+        self._unread = bytearray()
+        self._last_id = 0
+        self._tab: dict[str, str] = {}
+        self.events: list[dict[str, Any]] = []
+        target = self.send("Target.createTarget", url="about:blank")
+        self._tab = self.send("Target.attachToTarget", **target, flatten=True)
+        for domain in ("Page", "Runtime", "Log", "Network", "Performance"):
+            self.send(f"{domain}.enable")
+        self.send("Emulation.setFocusEmulationEnabled", enabled=True)
+        self.resize(1360, 820)
+
+    def send(self, method: str, **params: object) -> Any:
+        self._last_id += 1
+        message = {"id": self._last_id, "method": method, "params": params, **self._tab}
+        self._commands.write(json.dumps(message).encode() + b"\0")
+        self._commands.flush()
+        while (answer := self._receive()).get("id") != self._last_id:
+            self.events.append(answer)
+        if "error" in answer:
+            raise BrowserError(f"{method}: {answer['error']}")
+        return answer["result"]
+
+    def _receive(self) -> Any:
+        while (end := self._unread.find(0)) < 0:
+            if not (more := self._answers.read(1 << 20)):
+                raise BrowserError("Chromium has ended")
+            self._unread += more
+        message = json.loads(self._unread[:end])
+        del self._unread[: end + 1]
+        return message
+
+    def evaluate(self, script: str) -> Any:
+        answer = self.send("Runtime.evaluate", expression=script, awaitPromise=True, returnByValue=True)
+        if "exceptionDetails" in answer:
+            raise BrowserError(f"{script}: {answer['result'].get('description')}")
+        return answer["result"].get("value")
+
+    def resize(self, width: int, height: int) -> None:
+        self.send(
+            "Emulation.setDeviceMetricsOverride",
+            width=width,
+            height=height,
+            deviceScaleFactor=1,
+            mobile=False,
+        )
+
+    def open(self, report: Path, fragment: str = "") -> None:
+        """Returns once the report is painted."""
+        for address in ("about:blank", f"{report.resolve().as_uri()}#{fragment}"):
+            self.events.clear()
+            self.send("Page.navigate", url=address)
+            while not any(event.get("method") == "Page.loadEventFired" for event in self.events):
+                self.events.append(self._receive())
+        self.evaluate("ready")
+        self.settle()
+
+    def settle(self) -> None:
+        self.evaluate(_PAINTED)
+
+    def locate(self, selector: str, text: str = "") -> tuple[float, float]:
+        """The middle of the first visible element that matches, and holds the text."""
+        x, y = self.evaluate(
+            f"(({{x, y, width, height}}) => [x + width / 2, y + height / 2])({_visible(selector)}"
+            f".find((each) => each.textContent.includes({json.dumps(text)})).getBoundingClientRect())"
+        )
+        return x, y
+
+    def texts(self, selector: str) -> list[str]:
+        return list(self.evaluate(f"{_visible(selector)}.map((each) => each.textContent)"))
+
+    def click(self, selector: str, text: str = "") -> None:
+        self.click_at(*self.locate(selector, text))
+
+    def click_at(self, x: float, y: float, times: int = 1) -> None:
+        for count in range(1, times + 1):
+            for kind in ("mousePressed", "mouseReleased"):
+                self.send("Input.dispatchMouseEvent", type=kind, x=x, y=y, button="left", clickCount=count)
+        self.settle()
+
+    def point_at(self, x: float, y: float) -> None:
+        self.send("Input.dispatchMouseEvent", type="mouseMoved", x=x, y=y)
+        self.settle()
+
+    def press(self, *keys: str) -> None:
+        for key in keys:
+            typed = {"windowsVirtualKeyCode": _KEY_CODES[key]} if key in _KEY_CODES else {"text": key}
+            self.send("Input.dispatchKeyEvent", type="keyDown", key=key, **typed)
+            self.send("Input.dispatchKeyEvent", type="keyUp", key=key)
+        self.settle()
+
+    def back(self) -> None:
+        self.evaluate(
+            "new Promise((done) => { addEventListener('popstate', () => done()); history.back(); })"
+        )
+        self.settle()
+
+    def metric(self, name: str) -> float:
+        return float(
+            next(
+                row["value"] for row in self.send("Performance.getMetrics")["metrics"] if row["name"] == name
+            )
+        )
+
+
+def _visible(selector: str) -> str:
+    return f"[...document.querySelectorAll({json.dumps(selector)})].filter((each) => each.checkVisibility())"
+
+
+@contextmanager
+def chromium(program: str = "chromium") -> Iterator[Browser]:
+    if not (found := shutil.which(program)):
+        raise BrowserError(f"{program} is not installed")
+    (its_input, commands), (answers, its_output) = os.pipe(), os.pipe()
+
+    def place_pipes() -> None:
+        copies = [fcntl.fcntl(end, fcntl.F_DUPFD_CLOEXEC, 10) for end in (its_input, its_output)]
+        for number, copy in enumerate(copies, 3):  # where Chromium expects them
+            os.dup2(copy, number)
+
+    # Its sandbox refuses to start as root.
+    flags = _FLAGS + ["--no-sandbox"] * (os.geteuid() == 0)
+    with (
+        tempfile.TemporaryDirectory(prefix="instrumenter-chromium-", ignore_cleanup_errors=True) as folder,
+        open(commands, "wb") as writing,
+        open(answers, "rb", buffering=0) as reading,
+        subprocess.Popen(
+            [found, *flags, f"--user-data-dir={folder}"],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            close_fds=False,
+            preexec_fn=place_pipes,
+            process_group=0,
+        ) as process,
+    ):
+        os.close(its_input)
+        os.close(its_output)
+        try:
+            yield Browser(writing, reading)
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)

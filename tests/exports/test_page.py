@@ -1,0 +1,311 @@
+"""The HTML report in Chromium, driven by mouse and keyboard."""
+
+import time
+
+import pytest
+
+from instrumenter.exports.html import contents
+from instrumenter.reports.units import duration
+from tests.acceptance.sample import COMPARISON_LINE, MAIN_FRAME
+from tests.exports.recordings import MARKUP, NAMES, export, sorts, troublesome, workers
+from tests.profiling import line_of
+from tests.store.profiles import MS, Node, write
+
+BUBBLE = "CMainFrame::BubbleSort"
+
+
+@pytest.fixture
+def show(browser, tmp_path):
+    def open_report(profile, fragment="", *options):
+        browser.open(export(profile, "html", tmp_path, *options), fragment)
+
+    return open_report
+
+
+def table(browser, label):
+    """A grid's rows, each by column title."""
+    titles = browser.texts(f"[aria-label='{label}'] [role=columnheader]")
+    cells = browser.texts(f"[aria-label='{label}'] [role=gridcell]")
+    return [dict(zip(titles, cells[at:], strict=False)) for at in range(0, len(cells), len(titles))]
+
+
+def names(browser):
+    return browser.texts(".row a.name")
+
+
+def selected_line(browser):
+    return int(browser.texts(".listing [aria-selected=true] .figure.dim")[0])
+
+
+def current_tab(browser):
+    return browser.texts("[role=tab][aria-selected=true]")[0]
+
+
+def spelled(ns):
+    return duration(ns).replace("us", "µs")
+
+
+def on_canvas(browser, fraction, y):
+    x, top, width = browser.evaluate(
+        "(({x, y, width}) => [x, y, width])(document.querySelector('canvas').getBoundingClientRect())"
+    )
+    return x + fraction * width, top + y
+
+
+def tip_at(browser, fraction, y):
+    browser.point_at(*on_canvas(browser, fraction, y))
+    return browser.texts(".tip p")
+
+
+def staged(folder):
+    """Two threads that share a path, and a function with two callers."""
+
+    def main(copy_ms):
+        load = Node("load", 10 * MS, [Node("copy", copy_ms * MS, calls=3)])
+        return Node("main", 0, [load, Node("save", 5 * MS, [Node("copy", 20 * MS, calls=2)])])
+
+    return write(folder / "profile.db", [main(40)], [main(90)])
+
+
+def test_statistics_shows_sorts_and_searches(browser, show):
+    show(sorts())
+    rows = table(browser, "Statistics")
+    stored = sorts().rows("SELECT * FROM functions ORDER BY self_ns DESC, total_ns DESC")
+    assert names(browser) == [row.name for row in stored]
+    assert [row["Calls"] for row in rows] == [f"{row.calls:,}" for row in stored]
+    assert (rows[0]["Self"], rows[0]["Total"]) == (spelled(stored[0].self_ns), spelled(stored[0].total_ns))
+
+    browser.click("[role=columnheader]", "Calls")
+    assert names(browser)[0] == "CMainFrame::MergeSort"
+    browser.click("[role=columnheader]", "Calls")
+    assert names(browser)[-1] == "CMainFrame::MergeSort"
+    browser.press("/", *"mainfrm SIFT", "Enter")
+    assert names(browser) == browser.texts("#inspector h2") == ["CMainFrame::SiftDown"]
+    bars = browser.evaluate("[...document.querySelectorAll('.histogram [title]')].map((bar) => bar.title)")
+    assert (
+        sum(int(bar.split()[0].replace(",", "")) for bar in bars) == sorts().calls()["CMainFrame::SiftDown"]
+    )
+
+
+@pytest.mark.parametrize("fragment", ["", "tab=tree", "tab=tree&tree=bottom-up"])
+def test_each_name_leads_to_its_own_line_and_back(browser, show, fragment):
+    show(sorts("--only", "MainFrm.cpp"), fragment)
+    start = current_tab(browser)
+    for name in ("CMainFrame::HeapSort", BUBBLE, "CMainFrame::OnSort"):
+        browser.click(".row a.name", name)
+        assert selected_line(browser) == line_of(MAIN_FRAME, f" {name}(")
+        assert f" {name}(" in browser.texts(".listing [aria-selected=true] .code")[0]
+        browser.back()
+        assert current_tab(browser) == start
+
+
+def test_line_timing_has_each_lines_figures(browser, show):
+    profile = sorts("--lines")
+    show(profile, "tab=lines")
+    browser.click(".sidebar .name", BUBBLE)
+    (row,) = [row for row in table(browser, "Source") if row["Line"] == str(COMPARISON_LINE)]
+    ns = profile.value("SELECT self_ns FROM lines WHERE function = ? AND line = ?", BUBBLE, COMPARISON_LINE)
+    assert (row["Hits"], row["Self"]) == (f"{1500 * 1499 // 2:,}", spelled(ns))
+    assert row[""] == MAIN_FRAME.read_text().splitlines()[COMPARISON_LINE - 1]
+    browser.click("button", "Hottest line")
+    hottest = "SELECT line FROM lines WHERE function = ? ORDER BY self_ns DESC LIMIT 1"
+    assert selected_line(browser) == profile.value(hottest, BUBBLE)
+
+
+def test_relations_walks_between_callers_and_callees(browser, show):
+    show(sorts(), "tab=relations")
+    browser.click(".sidebar .name", "CMainFrame::Partition")
+    (caller,) = table(browser, "Called by")
+    assert caller["Called by"] == "CMainFrame::QuickSort"
+    assert caller["Calls"] == f"{sorts().function('CMainFrame::Partition').calls:,}"
+    browser.click("[aria-label='Called by'] .row .share")
+    assert browser.texts(".focus .name") == ["CMainFrame::QuickSort"]
+    site = line_of(MAIN_FRAME, "= Partition(")
+    browser.click("[aria-label='Calls to'] .link", f"MainFrm.cpp:{site}")
+    assert selected_line(browser) == site
+
+
+def tree(browser, figure):
+    rows = table(browser, "Call tree")
+    return [(name, row[figure], row["Calls"]) for name, row in zip(names(browser), rows, strict=True)]
+
+
+def test_the_tree_merges_threads_or_keeps_them_apart(browser, show, tmp_path):
+    show(staged(tmp_path), "tab=tree")
+    merged = [
+        ("main", "200 ms", "2"),
+        ("load", "150 ms", "2"),
+        ("copy", "130 ms", "6"),
+        ("save", "50.0 ms", "2"),
+    ]
+    assert tree(browser, "Total") == merged
+    browser.press("End", "ArrowRight")
+    assert tree(browser, "Total") == [*merged, ("copy", "40.0 ms", "4")]
+    browser.press("ArrowLeft", "ArrowLeft", "ArrowLeft")
+    assert tree(browser, "Total") == merged[:1]
+
+    browser.evaluate("document.getElementById('thread').focus()")
+    browser.press("ArrowDown")
+    assert tree(browser, "Total")[:3] == [
+        ("main", "75.0 ms", "1"),
+        ("load", "50.0 ms", "1"),
+        ("copy", "40.0 ms", "3"),
+    ]
+    browser.click("[role=tab]", "Statistics")
+    assert table(browser, "Statistics")[0]["Self"] == "60.0 ms"
+
+
+def test_bottom_up_shares_self_time_among_callers(browser, show, tmp_path):
+    show(staged(tmp_path), "tab=tree&tree=bottom-up&search=copy")
+    assert tree(browser, "Self") == [
+        ("copy", "170 ms", "10"),
+        ("load", "130 ms", "6"),
+        ("main", "130 ms", "6"),
+        ("save", "40.0 ms", "4"),
+    ]
+    assert browser.texts(".toolbar .end") == ["Matches hold 85.0% of 200 ms"]
+
+
+def test_the_flame_graph_zooms_and_leads_to_the_source(browser, show, tmp_path):
+    show(staged(tmp_path), "tab=tree&tree=flame")
+    third_row = 58
+    assert tip_at(browser, 0.72, third_row)[:2] == ["load", "150 ms (75.0%)  ·  20.0 ms in itself"]
+    assert tip_at(browser, 0.78, third_row)[0] == "save"
+    browser.click_at(*on_canvas(browser, 0.78, third_row))
+    assert tip_at(browser, 0.1, third_row)[0] == "save"
+    browser.back()
+    assert tip_at(browser, 0.2, third_row)[0] == "load"
+    browser.click_at(*on_canvas(browser, 0.9, third_row), times=2)
+    assert (current_tab(browser), browser.texts(".toolbar .bold")) == ("Line Timing", ["save"])
+
+
+def test_the_timeline_shows_each_thread_and_zooms(browser, show):
+    show(workers(), "tab=timeline")
+    first_lane = 54
+    main = tip_at(browser, 0.5, first_lane)
+    assert (main[0], main[1].endswith("never returned")) == ("main", True)
+    assert tip_at(browser, 0.99, first_lane + 20)[0] == "leave"
+    browser.click_at(*on_canvas(browser, 0.99, first_lane + 20))
+    assert browser.texts("#inspector h2") == ["leave"]
+    for _ in range(8):
+        x, y = on_canvas(browser, 0.995, first_lane)
+        browser.send("Input.dispatchMouseEvent", type="mouseWheel", x=x, y=y, deltaX=0, deltaY=-200)
+    browser.settle()
+    assert tip_at(browser, 0.01, first_lane + 20)[0] == "leave"
+
+    show(workers(), "tab=timeline&thread=2&search=spin")
+    browser.press("/", "Enter")
+    browser.click("#inspector .pair .link")
+    longest = workers().value("SELECT max(duration_ns) FROM calls WHERE thread = 2 AND function = 'spin'")
+    name, _, time_taken = tip_at(browser, 0.5, first_lane + 20)
+    assert (name, time_taken) == ("spin", f"{spelled(longest)} without the probes")
+
+
+def test_a_timeline_too_long_keeps_the_longest_calls(browser, show, monkeypatch):
+    monkeypatch.setattr(contents, "MOST_SPANS", 1)
+    show(sorts(), "tab=timeline")
+    stored = sorts().value("SELECT count(*) FROM calls")
+    assert browser.texts(".toolbar .dim")[0].startswith(f"The longest 1 of {stored:,} stored calls")
+    assert tip_at(browser, 0.5, 54)[0] == "main"
+
+
+def test_skipped_functions_have_their_reasons(browser, show):
+    show(sorts(), "tab=skipped")
+    shown = {row["Function"]: row["Why it was not measured"] for row in table(browser, "Skipped functions")}
+    assert shown == sorts().skipped() != {}
+
+
+def test_changes_are_shown_against_an_older_profile(browser, show, tmp_path):
+    def version(name, sort_ms, last):
+        children = [Node("sort", sort_ms * MS, lines={4: (9, sort_ms * MS)}), Node("load", 300 * MS)]
+        return write(tmp_path / name, [Node("main", MS, [*children, Node(last, 50 * MS)])], lines=True)
+
+    old = version("old.db", 900, "gone")
+    show(version("new.db", 100, "fresh"), "", "--against", old.path)
+    rows = {row["Function"]: row for row in table(browser, "Changes")}
+    verdicts = {"sort": "faster", "gone": "removed", "fresh": "added", "load": "same", "main": "same"}
+    assert {name: row["Verdict"] for name, row in rows.items()} == verdicts
+    assert (rows["sort"]["Self before"], rows["sort"]["Change"]) == (
+        "900 ms",
+        "9.0\N{MULTIPLICATION SIGN} less",
+    )
+    assert any("faster" in text for text in browser.texts(".summary .green"))
+    browser.click(".choices button", "Lines")
+    browser.click(".row .link", "main.c:4")
+    assert selected_line(browser) == 4
+
+
+def test_what_a_mode_does_not_measure_is_absent_or_explained(browser, show):
+    show(sorts("--clock", "none"))
+    assert list(table(browser, "Statistics")[0]) == ["Function", "Calls", "", "Source"]
+    for key in "235":
+        browser.press(key)
+        assert "--clock none" in browser.texts(".empty")[0]
+
+    show(workers("--sample"))
+    assert list(table(browser, "Statistics")[0]) == ["Function", "CPU", "", "Waiting", "Total", "Source"]
+    assert names(browser)[0] == "spin"
+    browser.press("5")
+    assert "--sample" in browser.texts(".empty")[0]
+    browser.press("3")
+    browser.click(".choices button", "Waiting")
+    assert browser.texts(".toolbar .end") == [
+        spelled(workers("--sample").value("SELECT sum(wait_ns) FROM functions"))
+    ]
+
+
+def test_the_programs_text_stays_text(browser, show, tmp_path):
+    show(troublesome(tmp_path))
+    assert {name.replace("\n", "\\n") for name in NAMES} <= set(names(browser))
+    assert MARKUP in browser.texts("h1")[0]
+    browser.click(".row a.name", MARKUP)
+    assert table(browser, "Source")[1][""] == f'puts("{MARKUP}");'
+    browser.press(*"123456")
+    assert browser.evaluate("document.querySelectorAll('img').length + document.scripts.length") == 1
+
+
+def test_only_the_rows_in_view_exist(browser, show, tmp_path):
+    show(write(tmp_path / "profile.db", [Node(f"f{n}", 3000 - n) for n in range(3000)]))
+    browser.press("End")
+    assert names(browser)[-1] == browser.texts("#inspector h2")[0] == "f2999"
+    assert len(names(browser)) < 60
+    browser.press("Enter")
+    browser.back()
+    assert browser.locate(".row[aria-selected=true]")[1] < browser.evaluate("innerHeight")
+    assert names(browser)[-1] == "f2999"
+
+
+def test_an_empty_profile_and_a_stale_address(browser, show, tmp_path):
+    stale = "tab=gone&fn=999&thread=9&sort=x&tree=y&measure=z&zoom=9.x&file=99&line=-1&from=5&to=1"
+    show(write(tmp_path / "profile.db"), stale)
+    for key in "123456":
+        browser.press(key)
+        assert len(browser.texts(".empty")) >= 1
+    show(workers(), stale)
+    assert names(browser) != []
+    browser.press(*"23456")
+    assert current_tab(browser) == "Skipped"
+
+
+def test_the_theme_follows_the_system_until_it_is_switched(browser, show):
+    def is_dark():
+        return int(browser.evaluate("getComputedStyle(document.body).backgroundColor")[4:].split(",")[0]) < 64
+
+    for scheme in ("dark", "light"):
+        browser.send(
+            "Emulation.setEmulatedMedia", features=[{"name": "prefers-color-scheme", "value": scheme}]
+        )
+        show(workers())
+        assert is_dark() == (scheme == "dark")
+        browser.click("#theme")
+        assert is_dark() != (scheme == "dark")
+
+
+def test_no_script_runs_while_idle(browser, show):
+    show(workers(), "tree=flame")
+    for key in "123456":
+        browser.press(key)
+        browser.settle()
+        before = browser.metric("ScriptDuration")
+        time.sleep(0.2)
+        assert browser.metric("ScriptDuration") == before

@@ -100,6 +100,12 @@ return_address_pushed:
     xchg [${sp}], ${cx}
     ret
 
+# The same where hardware checks every return.
+== unspill_and_jump
+    xchg [${sp}], ${cx}
+    lea ${sp}, [${sp} + ${word_size}]
+    jmp ${word} ptr [${sp} - ${word_size}]
+
 == jump_and_unspill_over_red_zone
     xchg [${sp}], ${cx}
     ret 0x80

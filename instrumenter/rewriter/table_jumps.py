@@ -59,7 +59,10 @@ class JumpTable:
         cache.put("add_base", place=cache.cache_constant(None))
         if self._flags:
             cache.put("pop_flags")
-        cache.put("jump_and_unspill_over_red_zone" if self._red_zone else "jump_and_unspill")
+        if cache.target.shadow_stack:
+            cache.put("unspill_and_jump")
+        else:
+            cache.put("jump_and_unspill_over_red_zone" if self._red_zone else "jump_and_unspill")
         cache.label(("other piece", address))
         position = 0
         for previous, piece in pairwise(pieces):

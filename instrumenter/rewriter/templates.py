@@ -52,6 +52,8 @@ def _expand(name: str, target: Target, register: int, switches: dict[str, bool])
     if name in _FIELDS:
         base = "rip + " if name == "place" and wide else ""
         return base + hex(int.from_bytes(_marker(name, target), "little"))
+    if name == "has_teb":
+        return hex(target.system == "windows")
     if name == "word":
         return "qword" if wide else "dword"
     if name in ("pushf", "popf"):

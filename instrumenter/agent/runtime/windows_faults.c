@@ -2,7 +2,7 @@
    unwind data and the __try ranges describe, and a handler that resumes is led back into the clone. */
 
 #if WORD_SIZE == 8
-enum { CONTEXT_IP = 0xf8, CONTEXT_FLAGS = 0x44 };
+enum { CONTEXT_IP = 0xf8, CONTEXT_SP = 0x98, CONTEXT_FLAGS = 0x44 };
 #else
 enum { CONTEXT_IP = 0xb8, CONTEXT_FLAGS = 0xc0 };
 #endif
@@ -98,6 +98,16 @@ static int postpones_overflow(Process *process, Thread *thread, ExceptionPointer
     return 1;
 }
 
+/* Unwinding to a handler passes through the system's dispatcher, whose frame has its own copy of the address:
+   a machine frame behind the context and the record, or under Wine 8 a return address. */
+static void show_to_unwinder(void *context, word clone, word original) {
+#if WORD_SIZE == 8
+    word *machine_frame = AT(word, context, 0x590), *return_address = *AT(word *, context, CONTEXT_SP) - 1;
+    if (*machine_frame == clone) *machine_frame = original;
+    if (*return_address == clone) *return_address = original;
+#endif
+}
+
 static int on_fault(Process *process, ExceptionPointers *fault) {
     word *ip = AT(word, fault->context, CONTEXT_IP), original = original_address(process, *ip), clone;
     Thread *thread = faulting_thread(process);
@@ -114,6 +124,7 @@ static int on_fault(Process *process, ExceptionPointers *fault) {
         thread->fault_shown = original;
         thread->fault_in_clone = *ip;
     }
+    show_to_unwinder(fault->context, *ip, original);
     fault->record->address += original - *ip;
     *ip = original;
     return CONTINUE_SEARCH;

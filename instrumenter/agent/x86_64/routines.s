@@ -145,6 +145,10 @@ enter_from_outside:
     mov rdx, [rdi + ${Frame.sp}]
     cmp rdx, [rsi + ${Thread.stack_high}]
     jae enter_gives_up
+.if ${has_teb}
+    .byte 0x65, 0x48, 0x3b, 0x14, 0x25, 0x8, 0x0, 0x0, 0x0 # cmp rdx, gs:[StackBase]: see is_mapped_stack
+    jae enter_gives_up
+.endif
     inc rdx
     and rdx, -0x2
     cmp rbx, [rdx]

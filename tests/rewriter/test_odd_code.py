@@ -1,0 +1,22 @@
+from pathlib import Path
+
+import pytest
+
+from tests.profiling import execute, record
+from tests.toolchain import compile_program
+
+ONCE_A_TURN = ("computed_entry", "lender", "borrower", "runs_off", "is_below", "uses_carry", "short_branches")
+CALLS = dict.fromkeys((*ONCE_A_TURN, "back_to_back", "skips_lock"), 4) | {
+    "run_into": 8,
+    "bump": 20,
+    "main": 1,
+}
+
+
+@pytest.mark.parametrize("options", ["--clock tsc", "--lines", "--clock none", "--clock none --lines"])
+def test_odd_code_runs_as_before(tmp_path, options):
+    program = compile_program("gcc", "-O2", "-g", Path(__file__).with_name("odd_code.c"))
+    outcome = record(tmp_path, "--third-party", *options.split(), program)
+    assert outcome.stdout == execute(tmp_path, program).stdout
+    calls = outcome.profile.calls()
+    assert {name: calls.get(name) for name in CALLS} == CALLS, outcome.profile.skipped()

@@ -1,0 +1,76 @@
+"""keystone can mis-encode in silence, so every template is decoded again by capstone."""
+
+import re
+
+import pytest
+
+from instrumenter.agent.source import read_source
+from instrumenter.rewriter import templates
+from instrumenter.rewriter.instructions import decode
+from instrumenter.rewriter.target import Target
+
+TARGETS = [
+    Target("linux", 8),
+    Target("linux", 4),
+    Target("windows", 8),
+    Target("windows", 4),
+    Target("windows", 8, slot_array_field=0x1780),
+]
+
+
+def disassemble(template, target):
+    instructions = list(decode(template.code, 0, target.word_size))
+    assert sum(len(each.code) for each in instructions) == len(template.code)
+    return [f"{each.mnemonic} {each.operands}".strip() for each in instructions]
+
+
+@pytest.mark.parametrize(
+    "target, register, expected",
+    [
+        (TARGETS[0], 3, ["mov rbx, qword ptr fs:[0]"]),
+        (TARGETS[0], 12, ["mov r12, qword ptr fs:[0]"]),
+        (TARGETS[1], 2, ["mov edx, dword ptr gs:[0]"]),
+        (TARGETS[2], 11, ["mov r11, qword ptr gs:[0]"]),
+        (TARGETS[3], 0, ["mov eax, dword ptr fs:[0]"]),
+        (
+            TARGETS[4],
+            1,
+            ["mov rcx, qword ptr gs:[0x1780]", "test rcx, rcx", "je 0x15", "mov rcx, qword ptr [rcx]"],
+        ),
+    ],
+)
+def test_the_thread_is_reached_through_its_segment(target, register, expected):
+    template = templates.probe("load_thread", target, register)
+    assert disassemble(template, target) == expected
+    assert template.fields == (("thread_slot", len(template.code) - 4),)
+
+
+@pytest.mark.parametrize("target", TARGETS, ids=str)
+def test_each_probe_has_the_fields_that_its_source_names(target):
+    for name, source in templates.probe_sources().items():
+        template = templates.probe(name, target)
+        assert disassemble(template, target), name
+        named = set(re.findall(r"\$\{(slot|value|place)\}", re.sub(r"#.*", "", source)))
+        assert {field for field, _ in template.fields} - {"thread_slot", "slot_high"} == named, name
+
+
+@pytest.mark.parametrize("target", TARGETS[:2], ids=str)
+def test_a_counter_works_through_every_scratch_register(target):
+    for register in target.scratch_registers:
+        first, *_ = disassemble(templates.probe("count", target, register), target)
+        assert re.fullmatch(rf"(inc q|add d)word ptr \[{target.registers[register]}\](, 1)?", first)
+
+
+@pytest.mark.parametrize("target", TARGETS, ids=str)
+@pytest.mark.parametrize("keep_flags", [False, True])
+def test_routines_name_no_address_by_accident(target, keep_flags):
+    """The mis-encodings turn a segment offset or an absolute address into a rip-relative one."""
+    listing = disassemble(templates.routines(target, lines=True, keep_flags=keep_flags), target)
+    assert not [line for line in listing if "rip" in line]
+    assert ("sahf" in listing) == keep_flags
+
+
+@pytest.mark.parametrize("name", ["probes.s", "services.s", "x86_64/routines.s", "x86/routines.s"])
+def test_numbers_of_two_digits_are_written_in_hex(name):
+    """keystone may read `10` as sixteen."""
+    assert not re.findall(r"(?<![\w.$])\d\d+\b", re.sub(r"#.*", "", read_source(name)))

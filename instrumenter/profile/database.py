@@ -159,10 +159,21 @@ class Database:
                     raise ProfileError("SQL here is read-only; change a copy with sqlite3 instead") from error
                 if _code(error) in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_INTERRUPT, sqlite3.SQLITE_IOERR):
                     raise
-                views = "".join(
-                    f"\n  {view.name}: {view.columns}" for view in self.rows(_View, query("structure"))
-                )
-                raise ProfileError(f"SQL error: {error}\nThe views and their columns:{views}") from error
+                raise ProfileError(f"SQL error: {error}\n{self._sql_hint(str(error))}") from error
+
+    def _sql_hint(self, message: str) -> str:
+        from difflib import get_close_matches
+
+        views = {view.name: view.columns for view in self.rows(_View, query("structure"))}
+        kind, _, name = message.partition(": ")
+        columns = {column for listed in views.values() for column in listed.split(", ")}
+        known = {"no such table": views.keys(), "no such column": columns}.get(kind, ())
+        close = get_close_matches(name.rpartition(".")[2], known, 1)
+        hint = f"Did you mean {close[0]}? " if close and close[0] != name else ""
+        return (
+            f"{hint}The views are {', '.join(views)}.\n"
+            'To see the columns of one: instrument sql "SELECT * FROM functions LIMIT 1"'
+        )
 
 
 def _code(error: Exception) -> int:

@@ -3,7 +3,7 @@
 from instrumenter.errors import SymbolError
 from instrumenter.hosts.model import LoadedImage
 from instrumenter.recorder.modules import Modules
-from instrumenter.rewriter.line_probes import selected_chain
+from instrumenter.rewriter.line_marks import selected_chain
 from instrumenter.store.catalog import Catalog
 
 _NO_MODULE = "[no module]"

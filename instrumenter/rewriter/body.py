@@ -5,6 +5,7 @@ from instrumenter.rewriter.target import UnsafeCodeError
 from instrumenter.symbols.model import Function, Image, Piece, Range
 
 _FUNCTION_ALIGNMENT = 16
+_LONG_PADDING = [*map(bytes.fromhex, ("0f1f840000000000", "0f1f8000000000", "0f1f440000", "cccccccccc"))]
 
 
 class Body:
@@ -59,3 +60,13 @@ class Body:
         else:
             is_spare = self.padding_end(end, aligned) == aligned
         return Range(end, aligned) if is_spare and aligned > end else None
+
+
+def spare_before(image: Image, start: int) -> Range | None:
+    """Five bytes or more of the padding that aligns a function. Code cannot be decoded backwards."""
+    if start % _FUNCTION_ALIGNMENT == 0:
+        before = image.read(start - _FUNCTION_ALIGNMENT, _FUNCTION_ALIGNMENT)
+        for padding in _LONG_PADDING:
+            if before.endswith(padding):
+                return Range(start - len(padding), start)
+    return None

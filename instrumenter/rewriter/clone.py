@@ -6,7 +6,8 @@ from functools import cached_property, partial
 from instrumenter.rewriter.effects import FLAGS, REGISTERS
 from instrumenter.rewriter.flow import Block, Door, FlowGraph, goes_through_table
 from instrumenter.rewriter.instructions import CALLS, Instruction, Kind
-from instrumenter.rewriter.line_probes import FROM_OUTSIDE, FROM_TABLE, Edge, LineProbes
+from instrumenter.rewriter.line_marks import Edge
+from instrumenter.rewriter.line_probes import FROM_OUTSIDE, FROM_TABLE, LineProbes
 from instrumenter.rewriter.linkage import Linkage
 from instrumenter.rewriter.liveness import Liveness
 from instrumenter.rewriter.probes import ProbeWriter

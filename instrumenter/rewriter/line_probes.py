@@ -1,23 +1,22 @@
 """Decides where lines are counted and where their timers switch.
 
-A line's hits are its arrivals from other lines plus the turns of loops within it. Each is a sum of block and
-edge counters and never a difference, so a call that does not return cannot falsify other lines.
+A line is hit when control arrives at it, and again in each turn of a loop that holds it. Coming back to it
+within one turn, from a call, from inlined code or from the next line of the same expression, is no new hit.
+Hits are sums of block and edge counters and never differences, so a call that does not return, or a fault,
+cannot falsify other lines.
 """
 
-from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from itertools import pairwise
 
-from instrumenter.rewriter.flow import Block, Door, FlowGraph
-from instrumenter.rewriter.instructions import Kind
+from instrumenter.rewriter.flow import Block, Door, FlowGraph, goes_through_table
+from instrumenter.rewriter.line_marks import Chain, Edge, LineMarks, find_marks
 from instrumenter.symbols.model import LineTable, SourceLine
 
-# A line, after the lines that it was inlined into. Unselected files are left out.
-Chain = tuple[SourceLine, ...]
-Edge = tuple[int, int]
+# Two nodes beside the blocks: whatever leads to a door, and the hub that all indirect jumps go through.
 FROM_OUTSIDE, FROM_TABLE = -1, -2
+_Nodes = dict[int, list[int]]
 
 
 @dataclass
@@ -29,139 +28,100 @@ class LineProbes:
     first: Chain = ()  # running when the function is entered
 
 
-def selected_chain(chain: Chain, is_selected: Callable[[str], bool]) -> Chain:
-    return chain[:1] + tuple(source for source in chain[1:] if is_selected(source.file))
-
-
-def _predecessors(graph: FlowGraph) -> dict[int, list[int]]:
-    sources: dict[int, list[int]] = defaultdict(list)
+def _edges(graph: FlowGraph) -> tuple[_Nodes, _Nodes]:
+    """Each node's successors, and its predecessors."""
+    successors = {start: list(dict.fromkeys(block.successors)) for start, block in graph.blocks.items()}
     for start, block in graph.blocks.items():
-        for successor in set(block.successors):
-            sources[successor].append(start)
-    for start in graph.indirect_targets:
-        sources[start].append(FROM_TABLE)
-    for start in graph.doors:
-        sources[start].append(FROM_OUTSIDE)
-    return sources
+        successors[start] += [FROM_TABLE] * goes_through_table(block.last)
+    successors[FROM_TABLE] = sorted(graph.indirect_targets)
+    successors[FROM_OUTSIDE] = sorted(graph.doors, key=lambda start: graph.doors[start] is not Door.ENTRY)
+    sources: _Nodes = defaultdict(list)
+    for node, following in successors.items():
+        for successor in following:
+            sources[successor].append(node)
+    return successors, sources
 
 
-def _chains_by_instruction(
-    graph: FlowGraph, table: LineTable, is_selected: Callable[[str], bool]
-) -> dict[int, Chain]:
-    addresses = sorted(instruction.address for instruction in graph.instructions())
-    chains: dict[int, Chain] = {}
-    for start, end, chain in table.spans:
-        covered = addresses[bisect_left(addresses, start) : bisect_left(addresses, end)]
-        chains.update(dict.fromkeys(covered, selected_chain(chain, is_selected)))
-    return chains
+def _walk(successors: _Nodes) -> tuple[list[int], _Nodes]:
+    """The nodes, each after all that lead to it without a loop; and the nodes that jump back to each loop head."""
+    order, latches, seen = [], defaultdict(list), {FROM_OUTSIDE}
+    path = {FROM_OUTSIDE: iter(successors[FROM_OUTSIDE])}
+    while path:
+        node = next(reversed(path))
+        successor = next(path[node], None)
+        if successor is None:
+            order.append(path.popitem()[0])
+        elif successor in path:
+            latches[successor].append(node)
+        elif successor not in seen:
+            seen.add(successor)
+            path[successor] = iter(successors[successor])
+    return order[::-1], latches
 
 
-def _marks(
-    graph: FlowGraph, table: LineTable, chains: dict[int, Chain], is_selected: Callable[[str], bool]
-) -> dict[int, list[Chain]]:
-    """The lines that each block passes, in order."""
-    at: dict[int, list[Chain]] = defaultdict(list)
-    stated = set()
-    # An optimiser mixes the instructions of neighbouring lines, but its statement marks stay in order.
-    for address, source in table.statements or ():
-        if source.file == graph.function.file or is_selected(source.file):
-            at[address].append((source,))
-            stated.add(source)
-    for address, chain in chains.items():
-        if table.statements is None:
-            at[address].append(chain)
-        elif chain[-1] not in stated:
-            at[address].append(chain[-1:])
-    marks: dict[int, list[Chain]] = {}
-    for start, block in graph.blocks.items():
-        marks[start] = passed = []
-        for instruction in block.instructions:
-            for chain in at.get(instruction.address, ()):
-                if not passed or passed[-1] != chain:
-                    passed.append(chain)
-    return marks
+def _loop(head: int, latches: list[int], sources: _Nodes, places: dict[int, int]) -> set[int]:
+    body, pending = {head}, list(latches)
+    while pending:
+        if (node := pending.pop()) not in body and places.get(node, 0) > places[head]:
+            body.add(node)
+            pending += sources[node]
+    return body
 
 
-def _arrivals(before: Chain, after: Chain) -> list[Chain]:
-    """Coming back from inlined code is no arrival at the line that used it."""
-    return [after[:depth] for depth in range(1, len(after) + 1) if before[:depth] != after[:depth]]
+def _plan_counters(probes: LineProbes, marks: LineMarks, successors: _Nodes, sources: _Nodes) -> None:
+    """Follows, as sets of bits, the marks that have certainly been passed in the current turn."""
+    bits: dict[Chain, int] = {}
 
+    def mask(chains: list[Chain]) -> int:
+        return sum(bits.setdefault(chain, 1 << len(bits)) for chain in dict.fromkeys(chains))
 
-def _last_marks(
-    graph: FlowGraph, marks: dict[int, list[Chain]], sources: dict[int, list[int]], chains: dict[int, Chain]
-) -> dict[int, Chain]:
-    last = {start: passed[-1] for start, passed in marks.items() if passed}
-    last[FROM_OUTSIDE] = ()
-    for start, block in graph.blocks.items():
-        if start not in last:
-            before = {last.get(source) for source in sources[start]}
-            only = before.pop() if len(before) == 1 else None
-            last[start] = only or chains.get(block.last.address, ())
-    jumps = {last[start] for start, block in graph.blocks.items() if block.last.kind is Kind.INDIRECT_JUMP}
-    last[FROM_TABLE] = jumps.pop() if len(jumps) == 1 else ()
-    return last
+    def lines(chains: list[Chain], chosen: int) -> list[SourceLine]:
+        return sorted(chain[-1] for chain in set(chains) if bits[chain] & chosen)
 
-
-def _turns(
-    graph: FlowGraph, marks: dict[int, list[Chain]], last: dict[int, Chain]
-) -> dict[Edge, list[Chain]]:
-    """One edge of each loop that never leaves a line."""
-    members: dict[Chain, list[int]] = defaultdict(list)
-    for start, passed in marks.items():
-        chain = last[start]
-        for depth in range(1, len(chain) + 1):
-            if all(mark[:depth] == chain[:depth] for mark in passed):
-                members[chain[:depth]].append(start)
-    turns: dict[Edge, list[Chain]] = defaultdict(list)
-    for line, starts in members.items():
-        unseen = set(starts)
-        for root in starts:
-            path = {root: graph.blocks[root].successors} if root in unseen else {}
-            unseen.discard(root)
-            while path:
-                start, successors = next(reversed(path.items()))
-                if not successors:
-                    del path[start]
-                elif (successor := successors.pop()) in path:
-                    turns[start, successor].append(line)
-                elif successor in unseen:
-                    unseen.remove(successor)
-                    path[successor] = graph.blocks[successor].successors
-    # A loop inside inlined code turns that code's line, not the line that used it.
-    return {edge: [max(lines, key=len)] for edge, lines in turns.items()}
-
-
-def _plan_counters(
-    probes: LineProbes,
-    graph: FlowGraph,
-    marks: dict[int, list[Chain]],
-    sources: dict[int, list[int]],
-    last: dict[int, Chain],
-) -> None:
-    turns = _turns(graph, marks, last)
-    for start, passed in marks.items():
-        always = {line for pair in pairwise(passed) for line in _arrivals(*pair)}
-        by_edge = {
-            source: {*(_arrivals(last[source], passed[0]) if passed else ()), *turns.get((source, start), ())}
-            for source in sources[start]
-        }
-        always |= set.intersection(*by_edge.values()) if by_edge else set()
+    order, latches = _walk(successors)
+    places = {node: place for place, node in enumerate(order)}
+    own = defaultdict(int, {start: mask(chains) for start, chains in marks.in_blocks.items()})
+    passed = {FROM_OUTSIDE: 0}
+    for node in order[1:]:
+        chains, turning = marks.in_blocks.get(node, []), 0
+        for member in _loop(node, latches[node], sources, places) if node in latches else ():
+            turning |= own[member]
+        # A loop's first line may go on from before the loop, as `for` does from its first clause.
+        opening = mask(_opening(chains)) if turning else 0
+        fresh, certain = {}, -1
+        for source in sources[node]:
+            on_edge = marks.on_edges.get((source, node), [])
+            before = passed.get(source, 0)
+            if node in latches and source in latches[node]:
+                fresh[source] = own[node] | mask(on_edge) & ~before
+                continue
+            fresh[source] = (mask(on_edge) | own[node]) & ~before | own[node] & turning & ~opening
+            certain &= before | mask(on_edge)
+        passed[node] = max(certain, 0) & ~turning | own[node]
+        always = own[node]
+        for arrivals in fresh.values():
+            always &= arrivals
         if always:
-            probes.block_hits[start] = sorted(line[-1] for line in always)
-        for source, lines in by_edge.items():
-            if lines - always:
-                probes.edge_hits[source, start] = sorted(line[-1] for line in lines - always)
+            probes.block_hits[node] = lines(chains, always)
+        for source, arrivals in fresh.items():
+            if arrivals & ~always:
+                on_edge = marks.on_edges.get((source, node), [])
+                probes.edge_hits[source, node] = lines(chains + on_edge, arrivals & ~always)
+
+
+def _opening(chains: list[Chain]) -> list[Chain]:
+    """The first mark, and those of the inlined code that it begins with."""
+    count = 1
+    while count < len(chains) and chains[count][:-1] == chains[count - 1]:
+        count += 1
+    return chains[:count]
 
 
 def _running_at_end(block: Block, chains: dict[int, Chain]) -> Chain | None:
-    return next(
-        (chains[each.address] for each in reversed(block.instructions) if each.address in chains), None
-    )
+    return next((chains[each.address] for each in reversed(block.instructions) if each.address in chains), None)
 
 
-def _plan_switches(
-    probes: LineProbes, graph: FlowGraph, sources: dict[int, list[int]], chains: dict[int, Chain]
-) -> None:
+def _plan_switches(probes: LineProbes, graph: FlowGraph, sources: _Nodes, chains: dict[int, Chain]) -> None:
     ends = {start: _running_at_end(block, chains) for start, block in graph.blocks.items()}
     for start, block in graph.blocks.items():
         ends[FROM_OUTSIDE] = probes.first if graph.doors.get(start) is Door.ENTRY else None
@@ -176,13 +136,14 @@ def _plan_switches(
 def plan_line_probes(
     graph: FlowGraph, table: LineTable, is_selected: Callable[[str], bool], *, timed: bool
 ) -> LineProbes:
-    chains = _chains_by_instruction(graph, table, is_selected)
-    sources = _predecessors(graph)
-    marks = _marks(graph, table, chains, is_selected)
+    marks = find_marks(graph, table, is_selected)
+    chains = marks.chains
+    successors, sources = _edges(graph)
     probes = LineProbes(first=chains.get(graph.function.address) or next(iter(chains.values()), ()))
     probes.lines.update(line for chain in set(chains.values()) for line in chain)
-    probes.lines.update(chain[-1] for passed in marks.values() for chain in passed)
-    _plan_counters(probes, graph, marks, sources, _last_marks(graph, marks, sources, chains))
+    for passed in (*marks.in_blocks.values(), *marks.on_edges.values()):
+        probes.lines.update(chain[-1] for chain in passed)
+    _plan_counters(probes, marks, successors, sources)
     if timed:
         _plan_switches(probes, graph, sources, chains)
     return probes

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from instrumenter.rewriter import templates
-from instrumenter.rewriter.body import Body
+from instrumenter.rewriter.body import Body, spare_before
 from instrumenter.rewriter.clone import Clone
 from instrumenter.rewriter.code_cache import CodeCache
 from instrumenter.rewriter.flow import FlowGraph, trace_flow
@@ -73,6 +73,9 @@ class _Survey:
             except UnsafeCodeError:
                 cramped.append((position, graph))
         for position, graph in cramped:  # the functions behind them have room to lend by now
+            spare = spare_before(self._module.image, graph.function.address)
+            if spare and graph.function.compiled and self._is_unclaimed(*spare):
+                graph = replace(graph, padding=(*graph.padding, spare))
             try:
                 self._place(position, graph)
             except UnsafeCodeError as error:

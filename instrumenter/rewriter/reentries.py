@@ -89,6 +89,7 @@ class Space:
 
     def __init__(self, size: int, target: Target) -> None:
         self._free = bytearray(size + 256)
+        self._lent = bytearray(size + 256)  # padding between two functions is given out once
         self._target = target
         self._faults: set[int] = set()
 
@@ -97,7 +98,8 @@ class Space:
             block.last.address: block.last for block in graph.blocks.values() if block.last.kind in CALLS
         }
         attempt = _Attempt(self._free, self._target, calls, self._faults)
-        dead = (*(Range(block.start, block.last.end) for block in graph.blocks.values()), *graph.padding)
+        padding = [gap for gap in graph.padding if self._lent.find(1, *gap) < 0]
+        dead = (*(Range(block.start, block.last.end) for block in graph.blocks.values()), *padding)
         try:
             for start, end in dead:
                 attempt.mark(start, end, free=True)
@@ -109,6 +111,8 @@ class Space:
         except UnsafeCodeError:
             attempt.roll_back()
             raise
+        for start, end in padding:
+            self._lent[start:end] = b"\x01" * (end - start)
         return Placement(tuple(reentries), frozenset(calls), dead)
 
     def _keep_clear_for_unwinder(self, graph: FlowGraph, attempt: _Attempt) -> None:

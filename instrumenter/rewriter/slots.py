@@ -1,7 +1,8 @@
 """Hands out the slots of a thread's block, and records what each of them means."""
 
 from instrumenter.agent.layout import FIELD_BYTES, FUNCTION_SLOTS, LINE_SLOTS
-from instrumenter.rewriter.line_probes import Chain, LineProbes
+from instrumenter.rewriter.line_marks import Chain
+from instrumenter.rewriter.line_probes import LineProbes
 from instrumenter.symbols.model import SourceLine
 
 

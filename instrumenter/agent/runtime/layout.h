@@ -163,6 +163,7 @@ struct Thread {
     i64 line_cost;
     WORD(stack_low);
     WORD(stack_high);
+    WORD(reserve_stack);         /* its top; for the C code, when the thread's own is nearly used up */
     WORD(signal_stack_low);
     WORD(signal_stack_high);
     POINTER(Frame, frames);

@@ -1,6 +1,7 @@
 /* Giving each thread its block. */
 
 #define FIRST_FRAMES 256
+#define RESERVE_STACK_BYTES 32768 /* a signal handler may run on it too */
 #define FIRST_BUCKET_BYTES 4096
 
 static u64 read_clock(Process *process) {
@@ -25,7 +26,9 @@ static Thread *new_block(Process *process) {
     if (!thread) return 0;
     thread->frames = thread->top = allocate(process, thread, FIRST_FRAMES * sizeof(Frame));
     thread->buckets = allocate(process, thread, FIRST_BUCKET_BYTES);
-    if (!thread->frames || !thread->buckets) return 0;
+    thread->reserve_stack = (word)allocate(process, thread, RESERVE_STACK_BYTES);
+    if (!thread->frames || !thread->buckets || !thread->reserve_stack) return 0;
+    thread->reserve_stack += RESERVE_STACK_BYTES;
     thread->last_frame = thread->frames + FIRST_FRAMES - 1;
     thread->bucket_mask = FIRST_BUCKET_BYTES - WORD_SIZE;
     thread->top->sp = ~(word)1;

@@ -413,6 +413,15 @@ slowly_at_rdx:
     push r9
     push r10
     push r11
+    ${load_thread.rsi}
+    test rsi, rsi
+    jz slowly_has_stack
+    mov rdi, rsp
+    sub rdi, [rsi + ${Thread.stack_low}]
+    cmp rdi, 0x1000
+    jae slowly_has_stack
+    mov rsp, [rsi + ${Thread.reserve_stack}]
+slowly_has_stack:
     and rsp, -0x10
     sub rsp, 0x20 + ${Request}
     lea rdi, [rsp + 0x20]

@@ -74,8 +74,8 @@ class Abbreviations(dict[int, Abbreviation]):
             self._starts[code] = start
             attributes = unsigned_leb(data, start)[1] + 1
             end = data.index(b"\0\0", attributes)
-            # An implicit constant of zero looks like the start of the terminator.
-            ambiguous = data[end - 1] == Form.IMPLICIT_CONST
+            # An implicit constant that ends in a zero byte looks like the start of the terminator.
+            ambiguous = data[end + 2 : end + 3] == b"\0"
             self._position = self._read(start)[1] if ambiguous else end + 2
         self[wanted] = abbreviation = self._read(self._starts[wanted])[0]
         return abbreviation

@@ -1,0 +1,96 @@
+"""Which lines a function's blocks pass."""
+
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from instrumenter.rewriter.flow import FlowGraph
+from instrumenter.symbols.model import LineTable, SourceLine
+
+# A line, after the lines that it was inlined into. Unselected files are left out.
+Chain = tuple[SourceLine, ...]
+Edge = tuple[int, int]
+
+
+@dataclass(frozen=True)
+class LineMarks:
+    """A mark is a chain that stands for its last line alone. The rest tells inlined copies apart."""
+
+    chains: dict[int, Chain]  # of each instruction
+    in_blocks: dict[int, list[Chain]]  # in order
+    on_edges: dict[Edge, list[Chain]]
+
+
+def selected_chain(chain: Chain, is_selected: Callable[[str], bool]) -> Chain:
+    return chain[:1] + tuple(source for source in chain[1:] if is_selected(source.file))
+
+
+def _with_callers(chain: Chain) -> list[Chain]:
+    return [chain[:depth] for depth in range(1, len(chain) + 1)]
+
+
+def _statement_marks(
+    graph: FlowGraph, table: LineTable, chains: dict[int, Chain], is_selected: Callable[[str], bool]
+) -> dict[int, list[Chain]]:
+    """An optimiser mixes the instructions of neighbouring lines, but its statement marks stay in order."""
+    function = graph.function
+    own = [chain[0].line for chain in chains.values() if chain[0].file == function.file]
+    own_lines = range(min(own, default=0), max(own, default=0) + 1)
+    at: dict[int, list[Chain]] = defaultdict(list)
+    for address, source in table.statements or ():
+        if source.file == function.file and source.line in own_lines:
+            at[address].append((source,))
+        elif source.file == function.file or is_selected(source.file):
+            chain = chains.get(address, ())
+            levels = [level for level in range(1, len(chain)) if chain[level].file == source.file]
+            level = min(levels, key=lambda level: abs(chain[level].line - source.line), default=len(chain))
+            at[address].append((*chain[:level], source))
+    stated = {mark[-1] for marks in at.values() for mark in marks}
+    for address, chain in chains.items():
+        if chain[-1] not in stated:
+            at[address].append(chain)
+    return at
+
+
+def _take_edge_marks(graph: FlowGraph, marks: LineMarks, at: dict[int, list[Chain]]) -> None:
+    """A statement with no code of its own, just above a label, has the label's address.
+
+    It runs only when control falls into the label. The table cannot say so, but the code on either side can.
+    """
+
+    def lines_of(start: int) -> set[SourceLine]:
+        chains = (marks.chains.get(each.address, ()) for each in graph.blocks[start].instructions)
+        return {line for chain in chains for line in chain}
+
+    for start, block in graph.blocks.items():
+        if block.falls_to is not None and (leading := at.get(block.falls_to)):
+            above, below, count = lines_of(start), lines_of(block.falls_to), 0
+            for position, mark in enumerate(leading, 1):
+                if mark[-1] in below:
+                    break
+                if mark[-1] in above:
+                    count = position
+            if count:
+                marks.on_edges[start, block.falls_to] = marks.in_blocks[block.falls_to][:count]
+                del marks.in_blocks[block.falls_to][:count]
+
+
+def find_marks(graph: FlowGraph, table: LineTable, is_selected: Callable[[str], bool]) -> LineMarks:
+    addresses = sorted(instruction.address for instruction in graph.instructions())
+    chains: dict[int, Chain] = {}
+    for start, end, chain in table.spans:
+        covered = addresses[bisect_left(addresses, start) : bisect_left(addresses, end)]
+        chains.update(dict.fromkeys(covered, selected_chain(chain, is_selected)))
+    if table.statements is None:
+        at = {address: _with_callers(chain) for address, chain in chains.items()}
+    else:
+        at = _statement_marks(graph, table, chains, is_selected)
+    in_blocks = {
+        start: [mark for each in block.instructions for mark in at.get(each.address, ())]
+        for start, block in graph.blocks.items()
+    }
+    marks = LineMarks(chains, in_blocks, {})
+    if table.statements is not None:
+        _take_edge_marks(graph, marks, at)
+    return marks

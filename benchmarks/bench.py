@@ -36,7 +36,7 @@ class Bench:
     def run(self, *argv: str) -> Run:
         if not shutil.which(argv[0]):
             raise NotMeasuredError(f"{argv[0]} is not installed")
-        environment = {**os.environ, "INSTRUMENTER_CACHE": str(self.cache)}
+        environment = {**os.environ, "INSTRUMENTER_CACHE": str(self.cache), "PYTHONDONTWRITEBYTECODE": ""}
         errors = self.folder / "stderr"
         with errors.open("w") as stderr:
             start = time.perf_counter()

@@ -27,6 +27,8 @@ def pytest_configure(config):
     config.add_cleanup(lambda: shutil.rmtree(folder, ignore_errors=True))
     os.environ[RUN_FOLDER_VARIABLE] = folder
     os.environ["INSTRUMENTER_CACHE"] = os.path.join(folder, "cache")
+    # Or each of some hundred commands would compile the package anew.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 
 def pytest_collection_modifyitems(config, items):

@@ -1,7 +1,7 @@
 """Profiling a process that is already running, and cleaning up after a profiler that was killed."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -20,6 +20,7 @@ from instrumenter.recorder.signals import noting_signals
 from instrumenter.recorder.ticks import Ticks
 from instrumenter.store.output import ProfileFile
 from instrumenter.symbols.loading import check_profilable, open_image
+from instrumenter.symbols.model import Image
 
 _HEARTBEAT_WITHIN_S = 0.5
 _EXIT_SHOWS_WITHIN_S = 0.1
@@ -65,6 +66,22 @@ def _children(program: AttachedProgram) -> Iterator[AttachedProgram]:
                 yield child
 
 
+def _select(programs: Sequence[AttachedProgram], image: Image, options: Options) -> Modules:
+    check_profilable(image)
+    for program in programs:
+        if _left_behind(program):
+            raise InstrumenterError(
+                f"process {program.pid} still has an earlier profiler's probes. "
+                f"Remove them with: instrument detach {program.pid}"
+            )
+    modules = Modules(options, image, programs[0].executable.readable)
+    with programs[0].view() as process:
+        modules.offer(process.images())
+    if modules.is_empty:
+        raise InstrumenterError(modules.selector.explain_empty())
+    return modules
+
+
 def record_attached(
     pid: int, options: Options, output: Path, *, children: bool, say: Callable[[str], None]
 ) -> None:
@@ -72,24 +89,12 @@ def record_attached(
     profile = ProfileFile(output)
     with _explaining_exit(program):
         image = open_image(program.executable.readable, program.executable.path)
-        modules = Modules(options, image, program.executable.readable)
         programs = [program, *(_children(program) if children and not options.sample else ())]
-        if not options.sample:
-            check_profilable(image)
-            for each in programs:
-                if _left_behind(each):
-                    raise InstrumenterError(
-                        f"process {each.pid} still has an earlier profiler's probes. "
-                        f"Remove them with: instrument detach {each.pid}"
-                    )
-            with program.view() as process:
-                modules.offer(process.images())
-            if modules.is_empty:
-                raise InstrumenterError(modules.selector.explain_empty())
+        modules = None if options.sample else _select(programs, image, options)
     # From here on the process is being changed, and Ctrl-C must not leave that half done.
     with noting_signals() as signals:
         with _explaining_exit(program):
-            collectors = equip(programs, modules, options, ticks, say, children=children)
+            collectors = equip(programs, image.path, modules, options, ticks, say, children=children)
         ticks.calibrate()
         writer = profile.create(program.argv, program.directory, options, system=image.system, attached=True)
         with closing(writer):
@@ -100,7 +105,7 @@ def record_attached(
                 ending = collecting.run(signals, options.duration)
             if ending.status == "detached" and program.wait(0):
                 writer.notice("The process ended during the recording; only its parent knows how.")
-            if not options.sample:
+            if modules:
                 modules.report(writer.notice)
 
 

@@ -9,6 +9,8 @@ from instrumenter.errors import InstrumenterError
 from instrumenter.hosts.model import Injection
 from instrumenter.recorder.arena import Fields
 
+_BATCHES = CONSTANTS["CALIBRATION_BATCHES"]
+
 
 class ProbeCosts(NamedTuple):
     """In ticks. The names are those of the agent's fields."""
@@ -24,8 +26,11 @@ def calibrate(injection: Injection, shared: Fields) -> ProbeCosts:
     injection.call(injection.agent.services["calibrate"])
     if not shared["overflow"]:
         raise InstrumenterError("the agent has no memory for its tables. Raise `ulimit -v`, or select less.")
-    batches = shared.array("calibration", CONSTANTS["CALIBRATION_BATCHES"] * CALIBRATION.words)
-    turns = np.median(batches.reshape(-1, CALIBRATION.words), axis=0) / CONSTANTS["CALIBRATION_TURNS"]
+    batches = shared.array("calibration", _BATCHES * CALIBRATION.words)
+    turns = (
+        np.sort(batches.reshape(-1, CALIBRATION.words), axis=0)[_BATCHES // 2]
+        / CONSTANTS["CALIBRATION_TURNS"]
+    )
     turn = {name: float(turns[position]) for name, position in CALIBRATION.positions.items()}
     measured = (
         turn["within_calls"],

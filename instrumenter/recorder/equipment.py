@@ -1,28 +1,34 @@
 """Chooses the collectors for a run, and installs those that need the agent."""
 
 from collections.abc import Callable, Sequence
+from pathlib import Path
 
 from instrumenter.hosts.model import Program
 from instrumenter.options import Options
 from instrumenter.recorder.collectors import Collector
 from instrumenter.recorder.modules import Modules
 from instrumenter.recorder.ticks import Ticks
+from instrumenter.selection.selector import Selector
 
 
 def equip(
     programs: Sequence[Program],
-    modules: Modules,
+    path: Path,
+    modules: Modules | None,
     options: Options,
     ticks: Ticks,
     say: Callable[[str], None],
     *,
     children: bool,
 ) -> list[Collector]:
-    """The first program is the one that was named; the others are children that it had already."""
-    if options.sample:
+    """The first program is the one that was named; the others are children that it had already.
+
+    Without modules, it is only sampled.
+    """
+    if modules is None:
         from instrumenter.recorder.sampling import SamplingCollector
 
-        return [SamplingCollector(programs[0], modules.selector, options, children=children)]
+        return [SamplingCollector(programs[0], Selector(options, path), options, children=children)]
     from instrumenter.recorder.probing import ProbeCollector
 
     probes: list[ProbeCollector] = []
@@ -36,7 +42,7 @@ def equip(
     code = RewrittenCode([collector.deployment for collector in probes])
     samples = SamplingCollector(
         programs[0],
-        modules.selector,
+        Selector(options, path),
         options,
         children=True,
         translate=code.original,

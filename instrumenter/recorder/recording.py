@@ -14,6 +14,18 @@ from instrumenter.recorder.signals import noting_signals
 from instrumenter.recorder.ticks import Ticks
 from instrumenter.store.output import ProfileFile
 from instrumenter.symbols.loading import check_profilable, open_image
+from instrumenter.symbols.model import Image
+
+
+def _select(image: Image, options: Options, say: Callable[[str], None]) -> Modules:
+    check_profilable(image)
+    modules = Modules(options, image)
+    modules.offer_libraries()
+    if modules.is_empty:
+        if not modules.may_load_more:
+            raise InstrumenterError(modules.selector.explain_empty())
+        say(f"{modules.selector.explain_empty()}\nRunning it, since it may load a library that matches.")
+    return modules
 
 
 def record(
@@ -29,17 +41,9 @@ def record(
     ticks = Ticks(options.clock)
     image = open_image(find_program(argv[0], directory))
     profile = ProfileFile(output)
-    if not options.sample:
-        check_profilable(image)
-    modules = Modules(options, image)
-    if not options.sample:
-        modules.offer_libraries()
-        if modules.is_empty:
-            if not modules.may_load_more:
-                raise InstrumenterError(modules.selector.explain_empty())
-            say(f"{modules.selector.explain_empty()}\nRunning it, since it may load a library that matches.")
-    with closing(launch(image, argv, directory, None if options.sample else modules.is_hooked)) as program:
-        collectors = equip([program], modules, options, ticks, say, children=True)
+    modules = None if options.sample else _select(image, options, say)
+    with closing(launch(image, argv, directory, modules and modules.is_hooked)) as program:
+        collectors = equip([program], image.path, modules, options, ticks, say, children=True)
         ticks.calibrate()
         with (
             noting_signals() as signals,
@@ -48,13 +52,13 @@ def record(
             collecting = Collecting(collectors, writer, ticks)
             try:
                 collecting.run(signals, options.duration)
-                if not options.sample:
+                if modules:
                     modules.report(writer.notice)
                 writer.commit()
             finally:  # whatever becomes of the profile, the program runs to its end
                 ending = wait_for_end(program, signals) if collecting.has_begun else None
             exit_code = (ending and ending.exit_code) or 0
             writer.update(exit_code=exit_code)
-    if not options.sample and modules.is_empty:
+    if modules and modules.is_empty:
         raise InstrumenterError(modules.selector.explain_empty())
     return exit_code

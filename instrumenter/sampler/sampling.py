@@ -46,9 +46,9 @@ def digest(source: SampleSource, work: Callable[[Batch], Result]) -> Result:
 @contextmanager
 def stack_reader(pid: int) -> Iterator[Callable[[int, Registers], Stack | None]]:
     """Unwinds the threads of a process that is held still, given each one's id and registers."""
+    from instrumenter.hosts.linux.live_memory import read_memory
     from instrumenter.sampler.linux.address_spaces import AddressSpace
     from instrumenter.sampler.linux.mapped_files import MappedFiles
-    from instrumenter.sampler.linux.memory import read_memory
 
     with closing(MappedFiles()) as files:
         space = AddressSpace(files, None)

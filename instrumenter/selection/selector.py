@@ -59,17 +59,34 @@ class Selector:
         self._functions = _function_patterns("--function", options.function)
         self._inside = _function_patterns("--inside", options.inside)
         self._excluded_files = [FilePattern("--exclude", text) for text in split_list(options.exclude)]
-        self._exclusions: Sequence[CodePattern] = (
-            *self._excluded_files,
-            *_function_patterns("--exclude-function", options.exclude_function),
-        )
-        self._inclusions: Sequence[CodePattern] = (*self._only, *self._functions, *self._inside)
+        self._excluded_functions = _function_patterns("--exclude-function", options.exclude_function)
+        self._typed_files = {"--only": options.only, "--exclude": options.exclude}
         self._matched: set[Pattern] = set()
         self._matched_own: set[Pattern] = set()
         self._inside_functions: set[Function] = set()
         # For the messages.
         self._module_names: set[str] = set()
         self._seen: list[tuple[ModuleSelection, list[Candidate]]] = []
+
+    @property
+    def _inclusions(self) -> Sequence[CodePattern]:
+        return (*self._only, *self._functions, *self._inside)
+
+    @property
+    def _exclusions(self) -> Sequence[CodePattern]:
+        return (*self._excluded_files, *self._excluded_functions)
+
+    def _rejoin_names_with_commas(self, module: Module) -> None:
+        """What looks like a list is one name, if the module has such a file."""
+        ignore_case = module.image.system == "windows"
+        for option, patterns in (("--only", self._only), ("--exclude", self._excluded_files)):
+            for text in self._typed_files[option]:
+                parts, whole = split_list([text]), FilePattern(option, text)
+                split = [pattern for pattern in patterns if pattern.text in parts]
+                if len(split) > 1 and any(
+                    whole.match(file, None, ignore_case) for file in module.source_files()
+                ):
+                    patterns[:] = [*(pattern for pattern in patterns if pattern not in split), whole]
 
     def wants(self, path: Path) -> bool:
         """Whether a module could hold selected code, by its path alone."""
@@ -82,6 +99,7 @@ class Selector:
         return any(self._reaches_out(pattern) for pattern in searching)
 
     def select(self, module: Module) -> ModuleSelection:
+        self._rejoin_names_with_commas(module)
         path, ignore_case = module.image.path, module.image.system == "windows"
         is_system, is_named = is_system_library(path, self._program), self._is_named(path)
         listed = FunctionList(())

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from instrumenter.hosts.linux import ptrace
-from instrumenter.sampler.linux.memory import read_memory
+from instrumenter.hosts.linux.live_memory import read_memory
 from instrumenter.unwinding.memory import StackMemory
 
 

@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager, closing, suppress
 from pathlib import Path
 
 from instrumenter.hosts.linux import procfs
+from instrumenter.hosts.linux.access import check_access
 from instrumenter.hosts.linux.holding import holding
 from instrumenter.hosts.linux.injection import Installation
 from instrumenter.hosts.linux.process import LinuxProcess
@@ -20,7 +21,6 @@ from instrumenter.hosts.model import (
     ThreadState,
 )
 from instrumenter.rewriter.target import Probing
-from instrumenter.sampler.linux.access import check_access
 from instrumenter.symbols.loading import open_image
 
 _EXIT_CODE_FIELD = 49  # in /proc/PID/stat, behind the name

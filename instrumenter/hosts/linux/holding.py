@@ -9,8 +9,8 @@ from instrumenter.errors import InstrumenterError
 from instrumenter.hosts.linux import procfs, ptrace
 from instrumenter.hosts.linux.parking import ASYNCHRONOUS_SIGNALS, NO_SYSTEM_CALL
 from instrumenter.hosts.linux.process import LinuxProcess
+from instrumenter.hosts.linux.stops import Stopper, register_field, system_call_number
 from instrumenter.hosts.model import HeldThread, Process
-from instrumenter.sampler.linux.stops import Stopper, register_field, system_call_number
 from instrumenter.unwinding.machine import MACHINES, Registers
 
 _BELOW_RED_ZONE = 256

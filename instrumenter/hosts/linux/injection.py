@@ -11,9 +11,9 @@ from itertools import pairwise
 from instrumenter.agent.layout import PROCESS
 from instrumenter.errors import InstrumenterError
 from instrumenter.hosts.frida_link import FridaLink
-from instrumenter.hosts.linux.frida_visit import frida_visit
 from instrumenter.hosts.linux import procfs
 from instrumenter.hosts.linux.detours import Detour, prepare_detour
+from instrumenter.hosts.linux.frida_visit import frida_visit
 from instrumenter.hosts.linux.loader import Loader
 from instrumenter.hosts.linux.process import MEMORY_FILE_NAME, Libc, LinuxProcess
 from instrumenter.hosts.linux.thread_library import SLOT_OFFSET_ADDRESS, thread_library

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from instrumenter.errors import SymbolError
 from instrumenter.hosts.linux import procfs
+from instrumenter.hosts.linux.live_memory import read_memory
 from instrumenter.hosts.linux.procfs import Mapping
 from instrumenter.sampler.binaries import Binary
-from instrumenter.sampler.linux.memory import read_memory
 
 VDSO = "[vdso]"
 # Where the ELF header says how to find the section headers, which are not loaded; by ELF class.

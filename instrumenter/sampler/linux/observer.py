@@ -3,12 +3,12 @@
 import time
 from functools import partial
 
+from instrumenter.hosts.linux.live_memory import read_memory
+from instrumenter.hosts.linux.stops import Inspect, Stopper
+from instrumenter.hosts.linux.transfers import remainder
 from instrumenter.sampler.linux.address_spaces import AddressSpace
-from instrumenter.sampler.linux.memory import read_memory
 from instrumenter.sampler.linux.perf_events import Tick
-from instrumenter.sampler.linux.stops import Inspect, Stopper
 from instrumenter.sampler.linux.tasks import Halt, Task, Unfinished, Wait
-from instrumenter.sampler.linux.transfers import remainder
 from instrumenter.sampler.samples import CUT, KERNEL, Sample
 from instrumenter.unwinding.code_map import CodeMap
 from instrumenter.unwinding.machine import Registers

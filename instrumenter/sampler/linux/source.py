@@ -5,7 +5,7 @@ import time
 from contextlib import suppress
 from heapq import nlargest
 
-from instrumenter.sampler.linux.access import check_access, ended_error, without_perf_notice
+from instrumenter.hosts.linux.access import check_access, ended_error, without_perf_notice
 from instrumenter.sampler.linux.family import Family
 from instrumenter.sampler.linux.observer import Observer
 from instrumenter.sampler.linux.perf_events import PerfEvents

@@ -7,11 +7,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from instrumenter.hosts.linux import procfs
+from instrumenter.hosts.linux.stops import ARGUMENT_REGISTERS
 from instrumenter.sampler.linux.waits import Waits
 from instrumenter.sampler.samples import Sample, Thread
 from instrumenter.unwinding.machine import Machine, Registers
-
-ARGUMENT_REGISTERS = {8: ("di", "si", "dx", "r10", "r8", "r9"), 4: ("bx", "cx", "dx", "si", "di")}
 
 
 class Usage(NamedTuple):

@@ -12,10 +12,10 @@ from collections.abc import Callable, Generator
 from contextlib import suppress
 
 from instrumenter.hosts.linux import procfs, ptrace
-from instrumenter.sampler.linux.tasks import ARGUMENT_REGISTERS
-from instrumenter.sampler.linux.transfers import remainder
+from instrumenter.hosts.linux.transfers import remainder
 from instrumenter.unwinding.machine import Machine, Registers
 
+ARGUMENT_REGISTERS = {8: ("di", "si", "dx", "r10", "r8", "r9"), 4: ("bx", "cx", "dx", "si", "di")}
 # The kernel then restarts the call, or gives EINTR after all if a real signal's handler runs.
 _RESTART_UNLESS_HANDLED = -514
 _CLOSE = {8: 3, 4: 6}  # it has closed the descriptor even when it fails

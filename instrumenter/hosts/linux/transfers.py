@@ -6,7 +6,7 @@ import struct
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from instrumenter.sampler.linux.memory import read_memory
+from instrumenter.hosts.linux.live_memory import read_memory
 
 _NUMBERS = {
     8: {"read": 0, "write": 1, "writev": 20, "sendto": 44, "recvfrom": 45, "sendmsg": 46, "getrandom": 318},

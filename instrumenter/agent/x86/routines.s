@@ -1,4 +1,5 @@
-# The routines that timed probes call in 32-bit programs, with the contract of x86_64/routines.s.
+# The routines that timed probes call in 32-bit programs, with the contract of x86_64/routines.s, which
+# explains each path. Here a time takes two registers, edx:eax, and a counter two additions.
 
 .macro save_few
     push eax
@@ -23,50 +24,310 @@
     ret
 .endm
 
-.set FEW, 0x14 + 0x4 * ${keep_flags}
+.macro save_rest
+    push edi
+    push ebx
+    push ebp
+.endm
 
-.macro routine name, operation
-\name:
-    save_few
-    mov eax, \operation
-    jmp slowly
+.macro restore_all
+    pop ebp
+    pop ebx
+    pop edi
+    restore_few
+.endm
+
+# From esp to the program's own stack pointer.
+.set FEW, 0x14 + 0x4 * ${keep_flags}
+.set ALL, FEW + 0xc
+
+# esi = the thread's block, if it has one and the gate is open; the gate is then ours.
+.macro take_gate otherwise
+    ${load_thread.esi}
+    test esi, esi
+    jz \otherwise
+    cmp dword ptr [esi + ${Thread.gate}], ${GATE_OPEN}
+    jne \otherwise
+    mov [esi + ${Thread.gate}], esp
+.endm
+
+.macro open_gate
+    mov dword ptr [esi + ${Thread.gate}], ${GATE_OPEN}
+.endm
+
+.macro count base, field
+    add dword ptr [\base + \field], 0x1
+    adc dword ptr [\base + \field + 0x4], 0x0
+.endm
+
+.macro with_time low, high, base, field
+    \low eax, [\base + \field]
+    \high edx, [\base + \field + 0x4]
+.endm
+
+.macro time_into low, high, base, field
+    \low [\base + \field], eax
+    \high [\base + \field + 0x4], edx
+.endm
+
+.macro take_off cost
+    with_time mov, mov, esi, \cost
+    time_into add, adc, esi, ${Thread.skew}
+.endm
+
+# The tick in edx:eax becomes the thread's latest time. With lines, the running one, then in ebx, gets the
+# time up to it. Uses ebp.
+.macro advance
+    with_time sub, sbb, esi, ${Thread.skew}
+.if ${lines}
+    mov ebp, eax
+    sub ebp, [esi + ${Thread.last}]
+    mov [esi + ${Thread.last}], eax
+    mov eax, edx
+    sbb eax, [esi + ${Thread.last} + 0x4]
+    mov [esi + ${Thread.last} + 0x4], edx
+    mov ebx, [esi + ${Thread.line}]
+    add [esi + ebx + ${LineSlots.ticks}], ebp
+    adc [esi + ebx + ${LineSlots.ticks} + 0x4], eax
+    add dword ptr [esi + ebx + ${LineSlots.intervals}], 0x1
+    adc dword ptr [esi + ebx + ${LineSlots.intervals} + 0x4], 0x0
+    mov eax, [esi + ${Thread.last}]
+.else
+    time_into mov, mov, esi, ${Thread.last}
+.endif
 .endm
 
 .globl on_enter
-    routine on_enter, ${OP_ENTER}
+.p2align 4
+on_enter:
+    save_few
+    save_rest
+    take_gate enter_slowly
+    mov edi, [esi + ${Thread.top}]
+    cmp edi, [esi + ${Thread.last_frame}]
+    jae enter_gives_up
+    lea edx, [esp + ALL]
+    mov ebx, [edx]
+    mov [edi + ${Frame} + ${Frame.sp}], edx
+    mov [edi + ${Frame} + ${Frame.return_address}], ebx
+    cmp edx, [edi + ${Frame.sp}]
+    jae enter_by_tail_call
+enter_at_site:
+    mov edx, [edi + ${Frame.node}]
+    mov edx, [edx + ${Node.context}]
+    lea eax, [edx + ebx]
+    add eax, ecx
+    imul eax, eax, 0x61c88647
+    shr eax, 0xa
+    and eax, [esi + ${Thread.bucket_mask}]
+    add eax, [esi + ${Thread.buckets}]
+    mov eax, [eax]
+enter_compares:
+    test eax, eax
+    jz enter_gives_up
+    cmp ebx, [eax + ${Node.site}]
+    jne enter_tries_next
+    cmp edx, [eax + ${Node.parent}]
+    jne enter_tries_next
+    cmp ecx, [eax + ${Node.function}]
+    jne enter_tries_next
+    test byte ptr [eax + ${Node.flags}], ${FROM_OUTSIDE}
+    jnz enter_from_outside
+enter_opens_frame:
+    add edi, ${Frame}
+    mov [edi + ${Frame.node}], eax
+    mov dword ptr [edi + ${Frame.tail_site}], 0x0
+    count eax, ${Node.calls}
+    inc dword ptr [eax + ${Node.active}]
+    mov eax, [eax + ${Node.record}]
+    inc dword ptr [eax + ${Record.active}]
+    rdtsc
+    time_into mov, mov, edi, ${Frame.entered}
+    advance
+    time_into mov, mov, edi, ${Frame.start}
+    take_off ${Thread.enter_cost}
+.if ${lines}
+    mov [edi + ${Frame.line}], ebx
+    inc dword ptr [esi + ebx + ${LineSlots.active}]
+    add ecx, ${FunctionSlots.first_line}
+    mov [esi + ${Thread.line}], ecx
+.endif
+    mov [esi + ${Thread.top}], edi
+    open_gate
+    restore_all
+
+enter_tries_next:
+    mov eax, [eax + ${Node.next}]
+    jmp enter_compares
+
+enter_from_outside:
+    mov ebx, [edi + ${Frame.return_address}]
+    test ebx, ebx
+    jz enter_opens_frame
+    cmp esp, [esi + ${Thread.stack_low}]
+    jb enter_gives_up
+    mov edx, [edi + ${Frame.sp}]
+    cmp edx, [esi + ${Thread.stack_high}]
+    jae enter_gives_up
+.if ${has_teb}
+    .byte 0x64, 0x3b, 0x15, 0x4, 0x0, 0x0, 0x0 # cmp edx, fs:[StackBase]
+    jae enter_gives_up
+.endif
+    inc edx
+    and edx, -0x2
+    cmp ebx, [edx]
+    je enter_opens_frame
+    jmp enter_gives_up
+
+enter_by_tail_call:
+    jne enter_gives_up
+    cmp ebx, [edi + ${Frame.return_address}]
+    jne enter_gives_up
+    mov ebx, [edi + ${Frame.tail_site}]
+    test ebx, ebx
+    jz enter_gives_up
+    mov eax, edi
+enter_searches_chain:
+    mov edx, [eax + ${Frame.node}]
+    cmp ecx, [edx + ${Node.function}]
+    je enter_gives_up
+    sub eax, ${Frame}
+    mov edx, [eax + ${Frame.sp}]
+    cmp edx, [edi + ${Frame.sp}]
+    je enter_searches_chain
+    ja enter_at_site
+enter_gives_up:
+    open_gate
+enter_slowly:
+    mov eax, ${OP_ENTER}
+    jmp slowly
+
 .globl on_exit
-    routine on_exit, ${OP_EXIT}
-.globl on_line
-    routine on_line, ${OP_LINE}
-.globl on_catch
-    routine on_catch, ${OP_CAUGHT}
-.globl on_continue
-    routine on_continue, ${OP_CONTINUE}
-.globl on_request
-    routine on_request, ecx
+.p2align 4
+on_exit:
+    save_few
+    save_rest
+    take_gate exit_slowly
+    mov edi, [esi + ${Thread.top}]
+    lea ecx, [esp + ALL]
+    cmp ecx, [edi + ${Frame.sp}]
+    jne exit_gives_up_at_ecx
+exit_from_top:
+    rdtsc
+    advance
+# Durations of more than 32 bits are left to the C code.
+exit_closes_frame:
+    mov ebx, [edi + ${Frame.node}]
+    mov ebp, [ebx + ${Node.record}]
+    cmp dword ptr [ebp + ${Record.shortest} + 0x4], 0x0
+    jne exit_gives_up
+    xor ecx, ecx
+    with_time sub, sbb, edi, ${Frame.start}
+    test edx, edx
+    jg exit_gives_up
+    cmovz ecx, eax
+    sub ecx, [ebp + ${Record.shortest}]
+    jb exit_sets_a_record
+    cmp ecx, [ebp + ${Record.span}]
+    jae exit_gives_up
+    add ecx, [ebp + ${Record.shortest}]
+exit_adds:
+    time_into add, adc, ebx, ${Node.inclusive}
+    dec dword ptr [ebx + ${Node.active}]
+    jnz exit_within_node
+    time_into add, adc, ebx, ${Node.total}
+exit_within_node:
+    dec dword ptr [ebp + ${Record.active}]
+    jnz exit_within_function
+    time_into add, adc, ebp, ${Record.total}
+exit_within_function:
+.if ${lines}
+    mov ebx, [edi + ${Frame.line}]
+    mov [esi + ${Thread.line}], ebx
+    add ebx, esi
+    dec dword ptr [ebx + ${LineSlots.active}]
+    jnz exit_within_line
+    time_into add, adc, ebx, ${LineSlots.called}
+exit_within_line:
+.endif
+    mov eax, ecx
+    or ecx, 0x8
+    bsr ecx, ecx
+    sub ecx, 0x3
+    shr eax, cl
+    lea eax, [eax + ecx * 8]
+    lea eax, [ebp + eax * 8]
+    count eax, ${Record.histogram}
+    mov ecx, [edi + ${Frame.sp}]
+    sub edi, ${Frame}
+    mov [esi + ${Thread.top}], edi
+    cmp ecx, [edi + ${Frame.sp}]
+    jae exit_from_tail_caller
+    take_off ${Thread.exit_cost}
+    open_gate
+    restore_all
+
+exit_from_tail_caller:
+    with_time mov, mov, esi, ${Thread.last}
+    je exit_closes_frame
+    jmp exit_gives_up_at_ecx
+
+exit_sets_a_record:
+    cmp dword ptr [ebp + ${Record.span}], 0x0
+    je exit_gives_up
+    sub [ebp + ${Record.span}], ecx
+    sbb dword ptr [ebp + ${Record.span} + 0x4], -0x1
+    add ecx, [ebp + ${Record.shortest}]
+    mov [ebp + ${Record.shortest}], ecx
+    jmp exit_adds
+
+exit_gives_up:
+    mov ecx, [edi + ${Frame.sp}]
+exit_gives_up_at_ecx:
+    open_gate
+    mov edx, ecx
+    mov eax, ${OP_EXIT}
+    jmp slowly_at_edx
+exit_slowly:
+    mov eax, ${OP_EXIT}
+    jmp slowly
 
 .globl on_return
+.p2align 4
 on_return:
     save_few
     ${load_thread.esi}
     test esi, esi
-    jz return_slowly
+    jz return_is_unusual
     mov eax, [esi + ${Thread.top}]
     lea edx, [esp + FEW - 0x1]
     cmp edx, [eax + ${Frame.sp}]
-    ja return_slowly
-    test ecx, ecx
-    jz return_is_done
+    ja return_is_unusual
     mov eax, [eax + ${Frame.node}]
     cmp ecx, [eax + ${Node.function}]
-    jne return_slowly
+    jne return_to_other_function
 return_is_done:
     restore_few
+return_to_other_function:
+    test ecx, ecx
+    jz return_is_done
+return_is_unusual:
+    save_rest
+    take_gate return_slowly
+    mov edi, [esi + ${Thread.top}]
+    lea edx, [esp + ALL - 0x4]
+    cmp edx, [edi + ${Frame.sp}]
+    jne return_gives_up
+    cmp dword ptr [edi + ${Frame.tail_site}], 0x0
+    jne exit_from_top
+return_gives_up:
+    open_gate
 return_slowly:
     mov eax, ${OP_RETURNED}
     jmp slowly
 
 .globl on_tail_call
+.p2align 4
 on_tail_call:
     save_few
     ${load_thread.esi}
@@ -79,17 +340,118 @@ tail_call_is_done:
     restore_few
 
 .globl on_tail_out
+.p2align 4
 on_tail_out:
     save_few
+    save_rest
     add ecx, ${module_address}
+    take_gate tail_out_slowly
+    mov edi, [esi + ${Thread.top}]
+    lea edx, [esp + ALL]
+    cmp edx, [edi + ${Frame.sp}]
+    jne tail_out_gives_up
+    mov eax, edi
+tail_out_searches_chain:
+    mov ebx, [eax + ${Frame.node}]
+    sub eax, ${Frame}
+    cmp edx, [eax + ${Frame.sp}]
+    je tail_out_searches_chain
+    ja tail_out_gives_up
+    test byte ptr [ebx + ${Node.flags}], ${RETURN_WATCHED}
+    jz tail_out_is_cut
+    mov [edi + ${Frame.tail_site}], ecx
+    open_gate
+    restore_all
+tail_out_is_cut:
+    mov eax, [edi + ${Frame.node}]
+    mov eax, [eax + ${Node.record}]
+    mov dword ptr [eax + ${Record.cut}], 0x1
+    jmp exit_from_top
+tail_out_gives_up:
+    open_gate
+tail_out_slowly:
     mov eax, ${OP_TAIL_OUT}
+    jmp slowly
 
+# It takes the gate, since a signal could come between the halves of a time.
+.globl on_line
+.p2align 4
+on_line:
+    save_few
+    save_rest
+    take_gate line_slowly
+    rdtsc
+    advance
+    take_off ${Thread.line_cost}
+    mov [esi + ${Thread.line}], ecx
+    open_gate
+    restore_all
+line_slowly:
+    mov eax, ${OP_LINE}
+    jmp slowly
+
+# Windows runs a handler below the frames that the exception has ended, but with its function's own ebp. If
+# that leads to a frame of the function, it says which frames are over.
+.globl on_catch
+.p2align 4
+on_catch:
+    save_few
+    save_rest
+    ${load_thread.esi}
+    test esi, esi
+    jz catch_slowly
+    mov edi, [esi + ${Thread.top}]
+    lea edx, [ebp + 0x4]
+catch_searches:
+    cmp edi, [esi + ${Thread.frames}]
+    jbe catch_slowly
+    mov eax, [edi + ${Frame.sp}]
+    inc eax
+    and eax, -0x2
+    cmp eax, edx
+    je catch_finds_frame
+    lea edi, [edi - ${Frame}]
+    jb catch_searches
+catch_slowly:
+    mov eax, ${OP_CAUGHT}
+    jmp slowly
+catch_finds_frame:
+    mov eax, [edi + ${Frame.node}]
+    cmp ecx, [eax + ${Node.function}]
+    jne catch_slowly
+    mov edx, ebp
+    mov eax, ${OP_CAUGHT}
+    cmp edi, [esi + ${Thread.top}]
+    jne slowly_at_edx
+    restore_all
+
+.globl on_continue
+on_continue:
+    save_few
+    save_rest
+    mov eax, ${OP_CONTINUE}
+    jmp slowly
+
+.globl on_request
+on_request:
+    save_few
+    save_rest
+    mov eax, ecx
+
+# eax = the operation, ecx = its argument.
 slowly:
-    lea edx, [esp + FEW]
-    push ebp
+    lea edx, [esp + ALL]
+slowly_at_edx:
     mov ebp, esp
-    push ebx
-    push edi
+    ${load_thread.esi}
+    test esi, esi
+    jz slowly_has_stack
+    mov edi, esp
+    sub edi, [esi + ${Thread.stack_low}]
+    cmp edi, 0x1000
+    jae slowly_has_stack
+    mov esp, [esi + ${Thread.reserve_stack}]
+slowly_has_stack:
     and esp, -0x10
     sub esp, 0x10 + ${Request}
     lea esi, [esp + 0x10]
@@ -100,8 +462,5 @@ slowly:
     mov [esp], esi
     mov eax, ${dispatch_address}
     call eax
-    lea esp, [ebp - 0x8]
-    pop edi
-    pop ebx
-    pop ebp
-    restore_few
+    mov esp, ebp
+    restore_all

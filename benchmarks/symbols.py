@@ -13,6 +13,8 @@ from benchmarks.figures import Figure, Series
 
 UNITS = 5000
 SELECTED = "Unit7;Unit400;Unit1000"
+EXCLUDED = "dx*;cx*;system*"
+_LIBRARIES = ("dx", "cx", "System.", "Vcl.")  # the last is left out only as third-party code
 _ROUTINES = 150  # in a unit
 _LINES = 8  # in a routine
 _CODE = b"\x48\x83\xec\x28" + b"\xff\xc0" * 11 + b"\x48\x83\xc4\x28\xc3\xcc"
@@ -60,11 +62,19 @@ def delphi(bench: Bench) -> Iterator[Figure]:
         peaks.extend([run.peak_bytes / 1e6] if units == UNITS else [])
         return run.whole_s
 
-    seconds = bench.interleave({"large": partial(measure, UNITS), "small": partial(measure, UNITS // 4)})
+    excluding = *INSTRUMENT, "plan", "--exclude", EXCLUDED, str(programs[UNITS])
+    seconds = bench.interleave(
+        {
+            "large": partial(measure, UNITS),
+            "small": partial(measure, UNITS // 4),
+            "excluding": lambda: bench.run(*excluding).whole_s,
+        }
+    )
     label = (
         f"Delphi map of {programs[UNITS].with_suffix('.map').stat().st_size / 1e6:.0f} MB, plan three units"
     )
     yield Figure(label, seconds["large"], " s", at_most=10)
+    yield Figure(f"{label}, by leaving out the others", seconds["excluding"], " s", at_most=10)
     yield Figure(f"{label}, memory", Series(tuple(peaks), seconds["large"].failure), " MB", at_most=1000)
     yield Figure(
         "Delphi map, growth in time / growth in size", seconds["large"] / seconds["small"] / 4, at_most=1
@@ -104,20 +114,26 @@ def _image(routines: int) -> bytes:
 
 
 def _map(units: int) -> Iterator[str]:
+    names = [f"Unit{unit}" for unit in range(units)]
+    own = SELECTED.split(";")
+    names = [name if name in own else _LIBRARIES[unit % 4] + name for unit, name in enumerate(names)]
     yield "\n Start         Length     Name                   Class\n"
     yield f" 0001:{_BASE + _PAGE:08X} {units * _UNIT_SIZE:08X}H .text                   CODE\n"
     yield "\n\nDetailed map of segments\n\n"
     for unit in range(units):
         place = f"0001:{unit * _UNIT_SIZE:08X} {_UNIT_SIZE:08X}"
-        yield f" {place} C=CODE     S=.text    G=(none)   M=Unit{unit} ALIGN=4\n"
-    for title, order in (("Name", sorted(range(units), key=str)), ("Value", list(range(units)))):
+        yield f" {place} C=CODE     S=.text    G=(none)   M={names[unit]} ALIGN=4\n"
+    for title, order in (
+        ("Name", sorted(range(units), key=names.__getitem__)),
+        ("Value", list(range(units))),
+    ):
         yield f"\n\n  Address             Publics by {title}\n\n"
         for unit in order:
             for routine in range(_ROUTINES):
                 offset = unit * _UNIT_SIZE + routine * len(_CODE)
-                yield f" 0001:{offset:08X}       Unit{unit}.TCustomForm.Method{routine:03}\n"
+                yield f" 0001:{offset:08X}       {names[unit]}.TForm.Method{routine:03}\n"
     for unit in range(units):
-        yield f"\nLine numbers for Unit{unit}(Unit{unit}.pas) segment .text\n\n"
+        yield f"\nLine numbers for {names[unit]}({names[unit]}.pas) segment .text\n\n"
         for line in range(_ROUTINES * _LINES):
             offset = (
                 unit * _UNIT_SIZE + line // _LINES * len(_CODE) + (line % _LINES and 2 + 2 * (line % _LINES))

@@ -7,7 +7,7 @@ from pathlib import Path
 from instrumenter.errors import SymbolError
 from instrumenter.hosts.model import LoadedImage
 from instrumenter.options import Options
-from instrumenter.selection.selector import ModuleSelection, Selector
+from instrumenter.selection.selector import ModuleSelection, Selector, removed_amounts
 from instrumenter.selection.third_party import is_system_library
 from instrumenter.symbols.loading import open_module
 from instrumenter.symbols.model import Image, Module
@@ -66,7 +66,9 @@ class Modules:
         except OSError:
             return None
         if key not in self._selections:
-            wanted = self.selector.wants(image.path) and not image.path.name.lower().startswith(_NEVER_REWRITTEN)
+            wanted = self.selector.wants(image.path) and not image.path.name.lower().startswith(
+                _NEVER_REWRITTEN
+            )
             module = self.module(image) if wanted else None
             self._selections[key] = module and self.selector.select(module)
         return self._selections[key]
@@ -93,19 +95,15 @@ class Modules:
 
     def report(self, tell: Callable[[str], None]) -> None:
         """What the user should know about the selection, once it has seen every module."""
-        removed: dict[str, int] = {}
         for selection in self.selections:
             module = selection.module
             if module.problem and (selection.functions or self._is_own(module.image.path)):
                 tell(module.problem)
-            for reason, count in selection.removed.items():
-                removed[reason] = removed.get(reason, 0) + count
-        for reason, count in removed.items():
-            plural = "s" * (count != 1)
+        for reason, amount in removed_amounts(self.selections).items():
             if reason.startswith("--"):
-                tell(f"{reason} left out {count:,} function{plural}.")
+                tell(f"{reason} left out {amount}.")
             else:
-                tell(f"Left out {count:,} function{plural} of {reason}; --third-party keeps such code.")
+                tell(f"Left out {amount} of {reason}; --third-party keeps such code.")
         for message in (*self.problems, *(() if self.is_empty else self.selector.unmatched())):
             tell(message)
 

@@ -5,12 +5,14 @@ Too many does no harm, so every table that the function names is read for as lon
 
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator
+from itertools import takewhile
 
 from instrumenter.rewriter.body import Body
 from instrumenter.rewriter.instructions import Instruction, Kind
 from instrumenter.symbols.model import Image
 
 _LARGE_NUMBER = re.compile(r"(?<!- )0x[0-9a-f]{4,}")
+_DISPLACEMENT = re.compile(r"([+-]) (0x[0-9a-f]+)\]")
 _LONGEST_TABLE = 1 << 16
 
 
@@ -30,10 +32,39 @@ def _constants(image: Image, instruction: Instruction) -> Iterator[int]:
                 yield int(number, 16)  # MSVC indexes its tables from the image base
 
 
-def labels(body: Body, instructions: Iterable[Instruction]) -> set[int]:
+def _from_offset_table(
+    image: Image, instructions: Collection[Instruction]
+) -> tuple[int, dict[Instruction, int]]:
+    """The global offset table, or 0, and what each operand may name by its distance from there.
+
+    32-bit position-independent code finds that table by adding a constant to its own address.
+    """
+    if image.word_size == 8 or image.system != "linux":
+        return 0, {}
+    own = {each.end: each.end for each in instructions if each.kind is Kind.CALL}
+    own |= {each.end + 1: each.end for each in instructions if each.kind is Kind.PUSH_OWN_ADDRESS}
+    sums = (
+        (own[each.address] + int.from_bytes(each.code[-4:], "little")) % 2**32
+        for each in instructions
+        if each.address in own
+        and each.mnemonic == "add"
+        and len(each.code) >= 5
+        and each.code[0] in b"\x05\x81"
+        and not each.operands.startswith("esp")
+        and "[" not in each.operands
+    )
+    table = next((each for each in sums if each < image.size), 0)
+    named = ((each, _DISPLACEMENT.search(each.operands)) for each in (instructions if table else ()))
+    return table, {each: table + int(found[1] + found[2], 16) for each, found in named if found}
+
+
+def labels(body: Body, instructions: Collection[Instruction]) -> set[int]:
     """Addresses within the function that it loads as values."""
     takers = ("lea", "mov", "push") if _has_absolute_addresses(body.image) else ("lea",)
-    found = set()
+    _, named = _from_offset_table(body.image, instructions)
+    found = {
+        address for each, address in named.items() if each.mnemonic == "lea" and "*" not in each.operands
+    }
     for instruction in instructions:
         is_taken = instruction.mnemonic == "lea" or "[0x" not in instruction.operands
         if instruction.mnemonic in takers and is_taken and "*" not in instruction.operands:
@@ -54,7 +85,8 @@ def table_targets(body: Body, instructions: Collection[Instruction], bases: Coll
     """What the function's tables point to. An entry is a pointer, or relative to its table or to a base."""
     image = body.image
     named = {address for instruction in instructions for address in _constants(image, instruction)}
-    tables = {address for address in named if 0 < address < image.size}
+    offset_table, from_there = _from_offset_table(image, instructions)
+    tables = {address for address in (*named, *from_there.values()) if 0 < address < image.size}
     # `jmp [table + index * size]` leaves no doubt, so its targets may lie beyond data that derails the sweep.
     certain = {
         address
@@ -74,8 +106,15 @@ def table_targets(body: Body, instructions: Collection[Instruction], bases: Coll
 
     found: set[int] = set()
     for table in tables:
+        if table in certain and not body.function.compiled:
+            # Hand-written code also indexes a table backwards.
+            backwards = (
+                pointer(place, True) for place in range(table - image.word_size, 0, -image.word_size)
+            )
+            found.update(filter(None, takewhile(bool, backwards)))
         found.update(_entries(table, image.word_size, lambda place: pointer(place, table in certain), tables))  # noqa: B023
-        for base in (table, 0, *bases):
+        # Among 32-bit code lie tables of pointers and of bytes, never of distances.
+        for base in () if image.word_size == 4 and body.piece_at(table) else (table, offset_table, *bases):
             found.update(_entries(table, 4, lambda place: relative(place, base), tables))  # noqa: B023
     return found - tables_within(body, instructions)
 

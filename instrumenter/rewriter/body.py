@@ -1,11 +1,17 @@
 """A function's bytes, decoded on demand."""
 
-from instrumenter.rewriter.instructions import Instruction, decode
+import re
+
+from instrumenter.rewriter.instructions import Instruction, Kind, decode
 from instrumenter.rewriter.target import UnsafeCodeError
 from instrumenter.symbols.model import Function, Image, Piece, Range
 
 _FUNCTION_ALIGNMENT = 16
 _LONG_PADDING = [*map(bytes.fromhex, ("0f1f840000000000", "0f1f8000000000", "0f1f440000", "cccccccccc"))]
+# What 32-bit Delphi aligns its routines with, by length: nop; mov eax, eax; lea eax, [eax + 0].
+_DELPHI_FILLERS = (b"", b"\x90", b"\x8b\xc0", b"\x8d\x40\x00")
+_TABLE_OPERAND = re.compile(r"dword ptr \[e..\*4 \+ (0x\w+)\]")
+_LONGEST_INDEX = 256  # the bytes that map a case's value to an entry of its table
 
 
 class Body:
@@ -15,7 +21,13 @@ class Body:
         self._bytes = {piece: image.read(piece.start, piece.end - piece.start) for piece in function.pieces}
         if any(len(code) != piece.end - piece.start for piece, code in self._bytes.items()):
             raise UnsafeCodeError("its code lies outside the file")
-        # A straight sweep is right up to the first data among the code; `at` decodes afresh beyond.
+        self._may_be_delphi32 = image.word_size == 4 and not function.compiled
+        self.stubs = {
+            stub.code.start: stub
+            for piece in function.pieces
+            for stub in image.handler_stubs(Range(piece.start, piece.end))
+        }
+        # A straight sweep is right up to the first unknown data among the code; `at` decodes afresh beyond.
         self.swept: dict[int, Instruction] = {}
         for piece in function.pieces:
             self.swept.update(self._sweep(piece, piece.start))
@@ -23,7 +35,44 @@ class Body:
 
     def _sweep(self, piece: Piece, start: int) -> dict[int, Instruction]:
         code = self._bytes[piece][start - piece.start :]
-        return {instruction.address: instruction for instruction in decode(code, start, self.image.word_size)}
+        instructions = decode(code, start, self.image.word_size)
+        if not self.stubs and not self._may_be_delphi32:
+            return {instruction.address: instruction for instruction in instructions}
+        found = {}
+        while instruction := next(instructions, None):
+            found[instruction.address] = instruction
+            stub = self.stubs.get(instruction.end)
+            if (
+                stub
+                and stub.continuation is not None
+                and instruction.kind in (Kind.RETURN, Kind.INDIRECT_JUMP)
+            ):
+                instruction.kind = Kind.FINALLY_END
+            if end := stub.code.end if stub else self._end_of_table_behind(instruction, piece):
+                instructions = decode(code[end - start :], end, self.image.word_size)
+        return found
+
+    def _end_of_table_behind(self, jump: Instruction, piece: Piece) -> int | None:
+        """Delphi puts a `case` statement's table between its jump and its branches."""
+        named = jump.kind is Kind.INDIRECT_JUMP and _TABLE_OPERAND.fullmatch(jump.operands)
+        if not named:
+            return None
+        table = end = int(named[1], 16) - self.image.link_base
+        limit = piece.end if jump.end <= table <= jump.end + _LONGEST_INDEX else table
+        while end + 4 <= limit and self.piece_at(target := self.image.pointer_at(end) or 0):
+            if jump.end <= target < table:
+                return None
+            limit, end = min(limit, target) if target > table else limit, end + 4
+        return end if end > table else None
+
+    def ends_finally(self, address: int) -> bool:
+        """Whether a finally block's `ret` lies there. One byte has no room for a jump, so it stays too."""
+        instruction = self.swept.get(address)
+        return (
+            instruction is not None
+            and instruction.kind is Kind.FINALLY_END
+            and instruction.end == address + 1
+        )
 
     def piece_at(self, address: int) -> Piece | None:
         for piece in self.function.pieces:
@@ -59,6 +108,9 @@ class Body:
             is_spare = self.image.read(end, aligned - end) == bytes(aligned - end)
         else:
             is_spare = self.padding_end(end, aligned) == aligned
+        if not is_spare and self._may_be_delphi32:
+            aligned = end + -end % len(_DELPHI_FILLERS)
+            is_spare = self.image.read(end, aligned - end) == _DELPHI_FILLERS[aligned - end]
         return Range(end, aligned) if is_spare and aligned > end else None
 
 

@@ -172,7 +172,7 @@ class Clone:
             if self._frames and self._slots:
                 self._probes.call("on_exit", self._liveness.outside)
             self._mover.copy(last)
-        elif last.kind is Kind.TRAP:
+        elif last.kind in (Kind.TRAP, Kind.FINALLY_END):
             self._mover.copy(last)
         elif last.kind is Kind.INDIRECT_JUMP:
             self._write_indirect_jump(last)

@@ -11,7 +11,7 @@ from instrumenter.rewriter.target import UnsafeCodeError
 from instrumenter.symbols.model import Function, Range
 
 _BRANCHES = (Kind.JUMP, Kind.BRANCH, Kind.SHORT_BRANCH)
-_NO_FALL_THROUGH = (Kind.JUMP, Kind.INDIRECT_JUMP, Kind.RETURN, Kind.TRAP)
+_NO_FALL_THROUGH = (Kind.JUMP, Kind.INDIRECT_JUMP, Kind.RETURN, Kind.FINALLY_END, Kind.TRAP)
 _WITHIN_BLOCK = (Kind.PLAIN, Kind.PUSH_OWN_ADDRESS)
 _MOST_TABLE_BASES = 8
 
@@ -59,6 +59,10 @@ class FlowGraph:
     indirect_targets: frozenset[int]
     padding: tuple[Range, ...]
     relocations: frozenset[int]
+    kept_returns: frozenset[int]  # of finally blocks; they run in the original as well as in the clone
+    continuations: dict[
+        int, int
+    ]  # the landing pad behind each finally block, and that block's last instruction
 
     def instructions(self) -> Iterable[Instruction]:
         return (instruction for block in self.blocks.values() for instruction in block.instructions)
@@ -90,9 +94,13 @@ class _Explorer:
     def fall_through(self, instruction: Instruction) -> int | None:
         if instruction.kind in _NO_FALL_THROUGH or not self.body.piece_at(instruction.end):
             return None
+        if instruction.end in self.body.stubs:
+            return None
         if instruction.kind in CALLS or instruction.mnemonic == "int3":
             following = self.body.at(instruction.end)
             if instruction.end in self.entries or (following and following.mnemonic == "int3"):
+                return None
+            if self.body.ends_finally(instruction.end):
                 return None
             if instruction.kind in CALLS and following and self._is_filler(following):
                 return following.end if following.end in self.pads else None
@@ -199,7 +207,8 @@ def trace_flow(body: Body, side_entries: Collection[int]) -> FlowGraph:
     }
     pieces = [Range(piece.start, piece.end) for piece in function.pieces]
     pads = {pad for piece in pieces for pad in image.landing_pads(piece) if body.piece_at(pad)}
-    doors = dict.fromkeys(pads, Door.LANDING_PAD) | doors
+    kept_returns = frozenset(start - 1 for start in body.stubs if body.ends_finally(start - 1))
+    doors = dict.fromkeys(pads - kept_returns, Door.LANDING_PAD) | doors
     explorer.pads = pads - explorer.entries
     explorer.explore(doors)
 
@@ -235,4 +244,11 @@ def trace_flow(body: Body, side_entries: Collection[int]) -> FlowGraph:
     blocks = {
         at: explorer.block_at(at) for piece in pieces for at in leaders if piece.start <= at < piece.end
     }
-    return FlowGraph(function, blocks, doors, frozenset(targets), tuple(padding), relocations)
+    continuations = {
+        stub.continuation: max(address for address in explorer.reached if address < start)
+        for start, stub in body.stubs.items()
+        if stub.continuation
+    }
+    return FlowGraph(
+        function, blocks, doors, frozenset(targets), tuple(padding), relocations, kept_returns, continuations
+    )

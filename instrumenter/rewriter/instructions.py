@@ -20,6 +20,7 @@ class Kind(Enum):
     SYSTEM_CALL = auto()
     PUSH_OWN_ADDRESS = auto()  # a call of the next instruction, by which 32-bit code learns where it is
     RETURN = auto()
+    FINALLY_END = auto()  # Delphi's jump to an address that it pushed; the function goes on
     TRAP = auto()
     UNSUPPORTED = auto()
 

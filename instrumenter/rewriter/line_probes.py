@@ -68,7 +68,9 @@ def _loop(head: int, latches: list[int], sources: _Nodes, places: dict[int, int]
     return body
 
 
-def _plan_counters(probes: LineProbes, marks: LineMarks, successors: _Nodes, sources: _Nodes) -> None:
+def _plan_counters(
+    probes: LineProbes, marks: LineMarks, successors: _Nodes, sources: _Nodes, continuations: dict[int, int]
+) -> None:
     """Follows, as sets of bits, the marks that have certainly been passed in the current turn."""
     bits: dict[Chain, int] = {}
 
@@ -92,6 +94,9 @@ def _plan_counters(probes: LineProbes, marks: LineMarks, successors: _Nodes, sou
         for source in sources[node]:
             on_edge = marks.on_edges.get((source, node), [])
             before = passed.get(source, 0)
+            if source == FROM_OUTSIDE and node in continuations:
+                # A routine's `end` is one line with the hidden finally block that frees its strings.
+                before = mask([marks.chains.get(continuations[node], ())])
             if node in latches and source in latches[node]:
                 fresh[source] = own[node] | mask(on_edge) & ~before
                 continue
@@ -118,7 +123,9 @@ def _opening(chains: list[Chain]) -> list[Chain]:
 
 
 def _running_at_end(block: Block, chains: dict[int, Chain]) -> Chain | None:
-    return next((chains[each.address] for each in reversed(block.instructions) if each.address in chains), None)
+    return next(
+        (chains[each.address] for each in reversed(block.instructions) if each.address in chains), None
+    )
 
 
 def _plan_switches(probes: LineProbes, graph: FlowGraph, sources: _Nodes, chains: dict[int, Chain]) -> None:
@@ -143,7 +150,7 @@ def plan_line_probes(
     probes.lines.update(line for chain in set(chains.values()) for line in chain)
     for passed in (*marks.in_blocks.values(), *marks.on_edges.values()):
         probes.lines.update(chain[-1] for chain in passed)
-    _plan_counters(probes, marks, successors, sources)
+    _plan_counters(probes, marks, successors, sources, graph.continuations)
     if timed:
         _plan_switches(probes, graph, sources, chains)
     return probes

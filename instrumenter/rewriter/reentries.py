@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from instrumenter.rewriter.flow import Door, FlowGraph
+from instrumenter.rewriter.flow import Block, Door, FlowGraph
 from instrumenter.rewriter.instructions import CALLS, Instruction, Kind
 from instrumenter.rewriter.target import Target, UnsafeCodeError
 from instrumenter.symbols.model import Range
@@ -84,6 +84,11 @@ class _Attempt:
         return NOP * length
 
 
+def _dead_part(graph: FlowGraph, block: Block) -> Range:
+    last = block.last
+    return Range(block.start, last.address if last.address in graph.kept_returns else last.end)
+
+
 class Space:
     """The bytes of a module that are free for jumps. Functions lend their dead bodies to their neighbours."""
 
@@ -99,7 +104,7 @@ class Space:
         }
         attempt = _Attempt(self._free, self._target, calls, self._faults)
         padding = [gap for gap in graph.padding if self._lent.find(1, *gap) < 0]
-        dead = (*(Range(block.start, block.last.end) for block in graph.blocks.values()), *padding)
+        dead = (*(_dead_part(graph, block) for block in graph.blocks.values()), *padding)
         try:
             for start, end in dead:
                 attempt.mark(start, end, free=True)

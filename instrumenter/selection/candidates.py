@@ -1,6 +1,6 @@
 """A module's functions as patterns see them."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from instrumenter.selection.patterns import CodePattern, FilePattern, FunctionPattern, Match, pascal_unit_of
@@ -28,14 +28,17 @@ def list_functions(
     functions: Sequence[FunctionPattern],
     inside: Sequence[FunctionPattern],
     thorough: bool,
+    ruled_out: Collection[str],
 ) -> FunctionList:
-    """Decode as little as the patterns allow.
+    """Decode as little as the patterns allow, and none of the units that are `ruled_out`.
 
     A name that has no code was inlined or misspelled; only if `thorough` is everything read to tell which.
     """
     files, ignore_case = module.source_files(), module.image.system == "windows"
+    if ruled_out:
+        return module.functions(_own_files(module, only, ruled_out).__contains__)
     # A Pascal unit's functions may lie in other files, or have none.
-    misses_units = not module.lists_whole_units and any(map(pascal_unit_of, files))
+    misses_units = not module.unit_files() and any(map(pascal_unit_of, files))
     if not files or not (only or functions) or misses_units:
         return module.functions()
     by_name = inside if only else [*functions, *inside]
@@ -49,6 +52,16 @@ def list_functions(
     candidates = candidates_of(listed, False)
     found = all(Match.EXACT in match_all(each, candidates, ignore_case).values() for each in by_name)
     return module.functions() if thorough and not found else listed
+
+
+def _own_files(module: Module, only: Sequence[FilePattern], ruled_out: Collection[str]) -> set[str]:
+    ignore_case = module.image.system == "windows"
+    return {
+        files[0]
+        for unit, files in module.unit_files().items()
+        if unit not in ruled_out
+        and (not only or any(pattern.match(file, None, ignore_case) for pattern in only for file in files))
+    }
 
 
 def candidates_of(listed: FunctionList, fileless_is_runtime: bool) -> list[Candidate]:

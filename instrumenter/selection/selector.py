@@ -23,6 +23,7 @@ from instrumenter.selection.patterns import (
     Match,
     ModulePattern,
     Pattern,
+    pascal_unit_of,
 )
 from instrumenter.selection.suggestions import describe_unmatched
 from instrumenter.selection.third_party import is_system_library, is_third_party_source
@@ -38,11 +39,24 @@ class ModuleSelection:
     functions: tuple[Function, ...]
     inlined: tuple[InlinedFunction, ...]  # selected, but inlined everywhere
     removed: Mapping[str, int]  # how many functions each exclusion took out
+    removed_units: Mapping[str, int]  # and how many whole units, whose functions were never decoded
     _selects_file: Callable[[str], bool] = field(repr=False, compare=False)
 
     def counts_lines_of(self, file: str) -> bool:
         """Whether code inlined from this file keeps its own lines, or belongs to the line that used it."""
         return self._selects_file(file)
+
+
+def removed_amounts(selections: Sequence[ModuleSelection]) -> dict[str, str]:
+    """What each exclusion took out, such as "2 units and 1 function"."""
+    amounts: dict[str, list[str]] = {}
+    for noun, counts in (
+        ("unit", [each.removed_units for each in selections]),
+        ("function", [each.removed for each in selections]),
+    ):
+        for reason, count in sum(map(Counter, counts), Counter[str]()).items():
+            amounts.setdefault(reason, []).append(f"{count:,} {noun}{'s' * (count != 1)}")
+    return {reason: " and ".join(parts) for reason, parts in amounts.items()}
 
 
 class Selector:
@@ -102,15 +116,18 @@ class Selector:
         self._rejoin_names_with_commas(module)
         path, ignore_case = module.image.path, module.image.system == "windows"
         is_system, is_named = is_system_library(path, self._program), self._is_named(path)
-        listed = FunctionList(())
+        keep_third_party = self._keep_third_party or (is_system and is_named)
+        listed, ruled_out = FunctionList(()), {}
         if self.wants(path):
-            listed = list_functions(module, self._only, self._functions, self._inside, thorough=not is_system)
+            ruled_out = self._rule_out_units(module, keep_third_party)
+            listed = list_functions(
+                module, self._only, self._functions, self._inside, not is_system, ruled_out
+            )
         candidates = candidates_of(listed, links_runtime_without_lines(module))
         matches = {
             each: match_all(each, candidates, ignore_case) for each in (*self._inclusions, *self._exclusions)
         }
         self._note_matches(module, matches, is_system)
-        keep_third_party = self._keep_third_party or (is_system and is_named)
 
         def names_explicitly(pattern: Pattern, match: Match) -> bool:
             return (match == Match.EXACT and not is_system) or bool(match and self._reaches_out(pattern))
@@ -152,10 +169,32 @@ class Selector:
             tuple(function for function in listed.functions if function in chosen),
             tuple(function for function in listed.inlined if function in chosen),
             dict(removed),
+            dict(Counter(ruled_out.values())),
             selects_file,
         )
         self._seen.append((selection, candidates))
         return selection
+
+    def _rule_out_units(self, module: Module, keep_third_party: bool) -> dict[str, str]:
+        """The units of which nothing can be selected, as their files alone tell, each with the reason."""
+        ignore_case = module.image.system == "windows"
+
+        def reason(file: str, unit: str) -> str | None:
+            if not (keep_third_party or self._only) and is_third_party_source(file, unit):
+                return THIRD_PARTY
+            matching = (each for each in self._excluded_files if each.match(file, unit, ignore_case))
+            return next((f"{each.option} {each.text}" for each in matching), None)
+
+        ruled_out = {}
+        for unit, files in () if self._functions or self._inside else module.unit_files().items():
+            if self._only and not any(
+                each.match(file, None, ignore_case) for each in self._only for file in files
+            ):
+                continue
+            first, *others = (reason(file, pascal_unit_of(file) or unit) for file in files)
+            if first and all(others):
+                ruled_out[unit] = first
+        return ruled_out
 
     def is_own(self, module: Module, function: Function) -> bool:
         if is_system_library(module.image.path, self._program):
@@ -187,10 +226,9 @@ class Selector:
         for kind in (self._modules, self._only, self._functions):
             if kind and self._matched.isdisjoint(kind):
                 return "\n".join([*map(self._describe, kind), *problems[:3]])
-        removed = sum((Counter(selection.removed) for selection in own), Counter[str]())
-        if removed:
+        if removed := removed_amounts(own):
             counts = ", ".join(
-                f"{count} by {reason}" for reason, count in removed.items() if reason != THIRD_PARTY
+                f"{amount} by {reason}" for reason, amount in removed.items() if reason != THIRD_PARTY
             )
             if counts:
                 return f"every selected function was excluded: {counts}. Exclude less."

@@ -51,7 +51,7 @@ _PASCAL_UNITS = _any_of(
     r"ExtCtrls|ComCtrls|Dialogs|ExtDlgs|Menus|ActnList|StdActns|ImgList|Buttons|Grids|Clipbrd|Printers|ToolWin",
     r"HelpIntfs|WinHelpViewer|DB|DBCtrls|DBGrids|DBClient|DBCommon|DBConsts|ADODB|FMTBcd|SqlTimSt",
     r"ObjPas|FPIntRes|BaseUnix|Unix|UnixType|UnixUtil|CThreads|CMem|CTypes|LineInfo|LnfoDwrf|ExeInfo|HeapTrc|FGL",
-    r"SysInitPas|si_prc|si_c|si_dll",
+    r"SysInitPas|si_prc|si_c|si_dll|InitC|UnixCP|SysCall",
 )
 # Without a source file, only the name can tell. C and C++ reserve the leading underscores to the runtime.
 _RUNTIME_NAMES = _any_of(
@@ -62,7 +62,7 @@ _RUNTIME_NAMES = _any_of(
     r"<[^:]* as (std|core|alloc)::|(ATL|Concurrency)::",
     r"__|_[A-Z]|_(start|init|fini|dl_relocate_static_pie)$|(de)?register_tm_clones$|frame_dummy$",
     r"(atexit|at_quick_exit|pthread_atfork)$|operator (new|delete)|(w?(main|WinMain)|_?DllMain)CRTStartup$",
-    r"(?i:fpc_)|(\w+_?\$)?(SYSTEM|SYSUTILS|OBJPAS|CLASSES|BASEUNIX|UNIX|SI_PRC)(_\$\$_|\$_\$)",
+    rf"(?i:fpc_|(\w+_?\$)?({_PASCAL_UNITS}|DL|Errors|Linux)(_\$\$_|\$_\$))",
 )
 _SYSTEM_FOLDERS = _any_of(
     r"^(/usr)?/lib(32|64|x32|exec)?/|^/nix/store/|^/snap/|/lib/rustlib/",

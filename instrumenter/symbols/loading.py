@@ -48,9 +48,14 @@ def check_profilable(image: Image) -> None:
                 f"{image.path} is a library, not a program. "
                 f"Profile a program that loads it, with --module {image.path.name}."
             )
+        remedy = (
+            "Free Pascal links dynamically once a program uses the C library: build with -Facthreads"
+            if image.is_free_pascal
+            else "Link it dynamically (without -static)"
+        )
         raise SymbolError(
             f"{image.path} is statically linked, so the agent cannot be loaded into it. "
-            "Link it dynamically (without -static), or use --sample."
+            f"{remedy}, or use --sample."
         )
 
 

@@ -5,7 +5,7 @@ PE file's image base.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -103,6 +103,14 @@ class Location(NamedTuple):
     chain: tuple[SourceLine, ...]  # as in LineSpan; empty when the line is unknown
 
 
+class HandlerStub(NamedTuple):
+    """A jump to 32-bit Delphi's runtime, which finds the table or the second jump behind it by address."""
+
+    code: Range
+    # For a finally block, whose last instruction lies just ahead of the stub: where that goes on to.
+    continuation: int | None = None
+
+
 class Image(ABC):
     """An executable or library, as the loader would map it."""
 
@@ -131,6 +139,10 @@ class Image(ABC):
     def landing_pads(self, code: Range) -> Sequence[int]:
         """Where the exception tables that cover this code resume execution."""
 
+    def handler_stubs(self, code: Range) -> Sequence[HandlerStub]:
+        """Those that this code registers. They must stay as they are; what they lead to are landing pads."""
+        return ()
+
     @abstractmethod
     def imports(self) -> frozenset[str]:
         """The names of the functions taken from other modules."""
@@ -152,7 +164,6 @@ class Module(ABC):
     has_symbols: bool  # more than the exports
     has_lines: bool
     problem: str | None  # why symbols or lines are missing, where we looked, and the remedy
-    lists_whole_units = False  # wanting a Pascal unit's own file gives all the unit's functions
 
     @property
     def name(self) -> str:
@@ -165,6 +176,13 @@ class Module(ABC):
     @abstractmethod
     def functions(self, wanted_file: Callable[[str], bool] | None = None) -> FunctionList:
         """At least the functions defined in the wanted files, or all of them, by address."""
+
+    def unit_files(self) -> Mapping[str, Sequence[str]]:
+        """Each Pascal unit's own file, then the others that its code comes from.
+
+        Empty unless wanting a unit's own file gives all the unit's functions.
+        """
+        return {}
 
     def files_defining(self, identifier: str) -> set[str] | None:
         """At least the files of the functions with code whose unqualified name this is, if that is quick to say."""

@@ -132,7 +132,7 @@ def test_which_files_keep_their_inlined_lines(program):
         ({"function": "Shape::aera"}, "did you mean Shape::area?"),
         ({"module": "libshape"}, "did you mean libshapes.so?"),
         ({"function": "innermost"}, "inlined into its callers: innermost."),
-        ({"only": "main.cpp", "exclude": "*.cpp"}, "7 by --exclude *.cpp"),
+        ({"only": "main.cpp", "exclude": "*.cpp"}, "7 functions by --exclude *.cpp"),
         ({"function": "*push_back"}, "--third-party"),
         ({"only": "main.cpp", "function": "checked"}, 'no function of the selected files matches "checked"'),
     ],

@@ -20,8 +20,16 @@ def strip_to_map(program, folder, name="app.exe"):
         for piece in function.pieces[1:]:
             # As in Delphi, a finally block has no public where an unwind entry tells of it.
             publics.append((piece.start, unit, None if module.image.word_size == 8 else f"{routine}$finally"))
-        for start, _, (source, *_) in module.line_table(function).spans:
-            rows.append((start, unit, PureWindowsPath(source.file).name, source.line))
+        previous_end = None
+        for start, end, (source, *_) in module.line_table(function).spans:
+            # A map cannot say that code has no line, so such code joins the line behind it.
+            same_piece = previous_end and any(
+                first < previous_end <= start < last for first, last, _ in function.pieces
+            )
+            rows.append(
+                (previous_end if same_piece else start, unit, PureWindowsPath(source.file).name, source.line)
+            )
+            previous_end = end
     copy.with_suffix(".map").write_bytes(map_text(module.image, publics, rows).encode())
     return copy
 

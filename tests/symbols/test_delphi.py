@@ -57,7 +57,7 @@ class Assembled:
         if bits == 32:
             rows = [
                 (routines["Shapes_Finally"], "Shapes", "Shapes.pas", 10),
-                (self.labels["cleanup"], "Shapes", "Shapes.pas", 12),
+                (self.labels["pad_Finally_cleanup"], "Shapes", "Shapes.pas", 12),
                 (routines["Shapes_Except"], "Shapes", "Bodies.inc", 3),
                 (routines["Shapes_Case"], "Shapes", "Shapes.pas", 20),
                 (routines["Shapes_Generic"], "Shapes", "Lists.pas", 500),
@@ -210,7 +210,13 @@ def test_generics_belong_to_the_implementing_file_and_included_code_to_its_unit(
         (Options(function=("shapes.main",)), {"Shapes.Main"}, {"Shapes"}),
         (Options(only=("Lists",)), {GENERIC}, {"Shapes"}),
         (Options(only=("System",)), {"System.@HandleFinally", "System.@Halt0"}, {"System"}),
-        (Options(exclude=("sh*;dx*",)), {GENERIC}, {"Shapes", "System"}),
+        (Options(exclude=("sh*;dx*",)), {GENERIC}, {"Shapes"}),
+        (
+            Options(exclude=("sh*;lists",), third_party=True),
+            {"System.@HandleFinally", "System.@Halt0"},
+            {"System"},
+        ),
+        (Options(only=("s*",), exclude=("shapes;lists",)), set(), {"System"}),
     ],
 )
 def test_selection_by_unit_decodes_only_those_units(shapes, monkeypatch, options, names, decoded):
@@ -221,6 +227,13 @@ def test_selection_by_unit_decodes_only_those_units(shapes, monkeypatch, options
     selection = Selector(options, shapes.program).select(open_module(shapes.program))
     assert {function.name for function in selection.functions} == names
     assert units == decoded
+
+
+def test_units_that_are_left_out_whole_are_counted(shapes):
+    selector = Selector(Options(exclude=("shapes;lists",)), shapes.program)
+    selection = selector.select(open_module(shapes.program))
+    assert selection.removed_units == {"third-party code": 1, "--exclude shapes": 1}
+    assert "1 unit by --exclude shapes" in selector.explain_empty()
 
 
 @pytest.mark.parametrize(

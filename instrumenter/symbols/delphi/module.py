@@ -1,8 +1,9 @@
 """A module whose symbols come from a Delphi map. It is decoded a unit at a time."""
 
+import re
 from bisect import bisect_left, bisect_right
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from operator import itemgetter
@@ -20,6 +21,9 @@ from instrumenter.symbols.pe.module import PeModule
 LINKER_OPTION = "Project > Options > Linking > Map file: Detailed (dcc32 or dcc64 -GD)"
 _UNIT_SUFFIXES = (".pas", ".dpr", ".dpk", ".pp", ".lpr")
 _PDATA_ENTRY = 12
+# xor eax, eax; pop edx; pop ecx; pop ecx; mov fs:[eax], edx. It has no row, yet is no part of the statement
+# before it, which may not have run.
+_END_OF_TRY = re.compile(rb"[\x31\x33]\xc0\x5a\x59\x59\x64\x89\x10")
 
 
 @dataclass
@@ -35,8 +39,6 @@ class _DecodedUnit:
 
 
 class DelphiModule(PeModule):
-    lists_whole_units = True
-
     def __init__(self, image: PeImage, map_file: MapFile, source_dirs: Sequence[Path]) -> None:
         self.image = image
         self.debug_path = map_file.path
@@ -64,6 +66,9 @@ class DelphiModule(PeModule):
         """A unit without lines counts as Unit.pas, so that it too can be selected without decoding it."""
         return list({file: None for files in self._unit_files.values() for file in files})
 
+    def unit_files(self) -> Mapping[str, Sequence[str]]:
+        return self._unit_files
+
     def functions(self, wanted_file: Callable[[str], bool] | None = None) -> FunctionList:
         """With a unit's own file comes all its code, also what it includes from other files."""
         wanted = set(filter(wanted_file, self.source_files()))
@@ -86,7 +91,7 @@ class DelphiModule(PeModule):
 
     def line_table(self, function: Function) -> LineTable:
         unit = self._placement.unit_at(function.address)
-        return LineTable(tuple(_spans(self._decode(unit), function)) if unit else ())
+        return LineTable(tuple(_spans(self.image, self._decode(unit), function)) if unit else ())
 
     @cached_property
     def _unit_files(self) -> dict[str, list[str]]:
@@ -166,10 +171,13 @@ class DelphiModule(PeModule):
         return function
 
 
-def _spans(decoded: _DecodedUnit, function: Function) -> Iterator[LineSpan]:
+def _spans(image: PeImage, decoded: _DecodedUnit, function: Function) -> Iterator[LineSpan]:
     for piece in sorted(function.pieces):
         rows = decoded.rows(piece)
         for row in rows:
+            start = decoded.line_starts[row]
             end = decoded.line_starts[row + 1] if row + 1 in rows else piece.end
-            if decoded.line_starts[row] < end:
-                yield LineSpan(decoded.line_starts[row], end, (decoded.lines[row],))
+            if image.word_size == 4 and (found := _END_OF_TRY.search(image.read(start, end - start), 1)):
+                end = start + found.start()
+            if start < end:
+                yield LineSpan(start, end, (decoded.lines[row],))

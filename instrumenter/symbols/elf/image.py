@@ -58,6 +58,10 @@ class ElfImage(Image):
         return any(name in self.file.sections for name in (".go.buildinfo", ".note.go.buildid", ".gopclntab"))
 
     @property
+    def is_free_pascal(self) -> bool:
+        return ".fpcdata" in self.file.sections
+
+    @property
     def is_library(self) -> bool:
         return self.position_independent and not self._dynamic.number(dynamic.FLAGS_1) & dynamic.FLAG_1_PIE
 

@@ -7,7 +7,7 @@ through the addresses in its own code.
 import re
 from collections.abc import Iterator
 
-from instrumenter.symbols.model import Range
+from instrumenter.symbols.model import HandlerStub, Range
 from instrumenter.symbols.pe.handlers64 import FUNC_INFO_MAGICS, MAX_ENTRIES
 from instrumenter.symbols.pe.headers import PeFile
 
@@ -28,6 +28,7 @@ _DELPHI_TRY = _operand(rb"\x68", rb"\x64\xff[\x30-\x33\x35]")
 _DELPHI_FINALLY = _operand(rb"\x64\x89[\x00-\x3f]\x68")
 # push the except block or the list of clauses; push ebp; push handler; push fs:[reg]
 _FREE_PASCAL_TRY = _operand(rb"\x68", rb"\x55\x68....\x64\xff[\x30-\x33\x35]")
+_JUMP_SIZES = {b"\xeb": 2, b"\xe9": 5}
 _OUTERMOST = {0xFFFFFFFF, 0xFFFFFFFE}
 _COOKIE_HEADER = 16  # ahead of _except_handler4's scope table
 _HANDLER_STUB_SIZE = 96
@@ -37,8 +38,7 @@ def landing_pads(file: PeFile, code: Range) -> set[int]:
     body = file.read(code.start, code.end - code.start)
 
     def operands(pattern: re.Pattern[bytes]) -> set[int]:
-        addresses = (int.from_bytes(match[1], "little") - file.base for match in pattern.finditer(body))
-        return {address for address in addresses if file.section_at(address)}
+        return _addresses(file, pattern, body)
 
     def inside(addresses: set[int]) -> set[int]:
         return {address for address in addresses if code.start < address < code.end}
@@ -52,11 +52,35 @@ def landing_pads(file: PeFile, code: Range) -> set[int]:
     for target in operands(_FREE_PASCAL_TRY):
         pads |= inside({target, *_on_clauses(file, target)})
     # Delphi's shapes leave no doubt, so they count beyond the given code: that is how its end is found.
-    for handler in operands(_DELPHI_TRY):
-        if handler >= code.start and file.read(handler, 1) == b"\xe9":
-            # The runtime reads on from the jump: the list of clauses, or else the block's code.
-            pads.update([handler], _on_clauses(file, handler + 5) or [handler + 5])
+    for _, targets in _delphi_handlers(file, code):
+        pads.update(targets)
     return pads | set(filter(file.is_code, operands(_DELPHI_FINALLY)))
+
+
+def handler_stubs(file: PeFile, code: Range) -> list[HandlerStub]:
+    return [stub for stub, _ in _delphi_handlers(file, code)]
+
+
+def _addresses(file: PeFile, pattern: re.Pattern[bytes], code: bytes) -> set[int]:
+    addresses = (int.from_bytes(match[1], "little") - file.base for match in pattern.finditer(code))
+    return {address for address in addresses if file.section_at(address)}
+
+
+def _delphi_handlers(file: PeFile, code: Range) -> Iterator[tuple[HandlerStub, list[int]]]:
+    """Behind a stub's jump lies a list of clauses, a jump back to the finally block, or the except block."""
+    for start in sorted(_addresses(file, _DELPHI_TRY, file.read(code.start, code.end - code.start))):
+        if start < code.start or file.read(start, 1) != b"\xe9":
+            continue
+        behind = start + 5
+        if clauses := _on_clauses(file, behind):
+            yield HandlerStub(Range(start, behind + 4 + 8 * len(clauses))), clauses
+            continue
+        end = behind + _JUMP_SIZES.get(file.read(behind, 1), 1)
+        block = end + int.from_bytes(file.read(behind + 1, end - behind - 1), "little", signed=True)
+        if code.start < block < start and file.read(block - 5, 1) == b"\x68":
+            yield HandlerStub(Range(start, end), file.pointer(block - 4)), [block]
+        else:
+            yield HandlerStub(Range(start, behind)), [behind]
 
 
 def _scope_table(file: PeFile, address: int) -> Iterator[int]:

@@ -12,7 +12,7 @@ from pathlib import Path
 from instrumenter.errors import SymbolError
 from instrumenter.symbols.damage import reporting_damage
 from instrumenter.symbols.elf.landing_pads import EncodedData, LandingPads, read_lsda
-from instrumenter.symbols.model import Image, Range
+from instrumenter.symbols.model import HandlerStub, Image, Range
 from instrumenter.symbols.pe import handlers32
 from instrumenter.symbols.pe.directories import (
     ControlFlowGuard,
@@ -98,6 +98,9 @@ class PeImage(Image):
         for table in (self.guard.longjmp_targets, self.guard.exception_continuations):
             pads.update(table[bisect_left(table, code.start) : bisect_left(table, code.end)])
         return sorted(pads)
+
+    def handler_stubs(self, code: Range) -> Sequence[HandlerStub]:
+        return handlers32.handler_stubs(self.file, code) if self.word_size == 4 else ()
 
     def funclets(self, code: Range) -> set[int]:
         """The filters, catch blocks and cleanups that the x64 exception tables of this code call."""

@@ -17,7 +17,7 @@ public_Shapes_Resource:
 public_Shapes_Finally:
     xor eax, eax
     push ebp
-    push offset pad_Finally_handler
+    push offset finally_stub
     push dword ptr fs:[eax]
     mov fs:[eax], esp
     mov eax, offset text
@@ -26,12 +26,11 @@ public_Shapes_Finally:
     pop edx
     mov fs:[eax], edx
     push offset pad_Finally_after
-cleanup:
+pad_Finally_cleanup:
     ret
-pad_Finally_handler:
+finally_stub:
     {disp32} jmp public_System_HandleFinally
-pad_Finally_unwinding:
-    jmp cleanup
+    jmp pad_Finally_cleanup
 pad_Finally_after:
     ret
 end_Finally:
@@ -40,10 +39,10 @@ text:
     .asciz "text"
 
 public_Shapes_Except:
-    push offset pad_Except_handler
+    push offset except_stub
     push dword ptr fs:[eax]
     jmp done
-pad_Except_handler:
+except_stub:
     {disp32} jmp public_System_HandleFinally
     .long 2, public_Shapes_Class, pad_Except_first, 0, pad_Except_second
 pad_Except_first:

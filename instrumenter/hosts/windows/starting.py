@@ -25,6 +25,7 @@ _EVENT_BYTES, _EVENT_WAIT_MS = 176, 200
 _HANDLED, _NOT_HANDLED = 0x10002, 0x80010001
 _BREAKPOINTS = (0x80000003, 0x4000001F)  # the second from 32-bit code
 _BASIC_INFORMATION, _WOW64_INFORMATION, _BEING_DEBUGGED = 0, 26, 2
+_WINE_32_BIT_BLOCK = 0x1000  # behind the 64-bit one
 _TRAP = b"\xcc"
 
 
@@ -51,11 +52,7 @@ def create(system: WindowsSystem, image: Image, argv: Sequence[str], directory: 
         *(_STARTUP_INFO.pack(_STARTUP_INFO.size, _USE_STANDARD_HANDLES, *handles), created),
     )
     if not reply.low:
-        remedy = (
-            "A 32-bit program needs 32-bit Wine (Debian's wine32:i386)."
-            if system.is_wine and image.word_size == 4
-            else "Check that it starts without the profiler, from this same prompt."
-        )
+        remedy = "Check that it starts without the profiler, from this same prompt."
         raise ProgramNotRunnableError(f"cannot run {image.path}: {system.describe(reply.error)} {remedy}")
     process, thread, pid, tid = struct.unpack("<QQII", created)
     system.call("CloseHandle", thread)
@@ -138,10 +135,13 @@ class Debugger:
     def _admit_debugging(self, admit: bool) -> None:
         """A process that sees a debugger as it makes its heap gets the slow, checking one. Wine, though,
         reports breakpoints only while it sees one."""
+        block = 0
         for kind, size, field in ((_BASIC_INFORMATION, 48, 8), (_WOW64_INFORMATION, 8, 0)):
             answer = bytearray(size)
             self._system.call(
                 "NtQueryInformationProcess", self._process.handle, kind, answer, size, 0, library="ntdll"
             )
-            if block := number(answer[field : field + 8]):
+            found = number(answer[field : field + 8])
+            # Wine may only say that there is a 32-bit block.
+            if block := block + _WINE_32_BIT_BLOCK if found == 1 else found:
                 self._process.write(block + _BEING_DEBUGGED, bytes([admit]))

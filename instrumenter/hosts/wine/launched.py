@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from instrumenter.errors import InstrumenterError
+from instrumenter.errors import InstrumenterError, ProgramNotRunnableError
 from instrumenter.hosts.frida_link import FridaLink, frida_link
 from instrumenter.hosts.linux import procfs
 from instrumenter.hosts.linux.watching import EndWatch, ending_of
@@ -30,6 +30,7 @@ from instrumenter.symbols.pe.image import PeImage
 
 _SET_CHILD_SUBREAPER = 36
 _READ_AND_WRITE, _SHARE_ALL, _OPEN_EXISTING = 0xC0000000, 7, 3
+_NO_SUCH_FILE = 0xFFFFFFFF
 _LONGEST_PATH_BYTES = 8192
 _FRIDA_LEAVES_WITHIN_S = 5
 _WINE_NOTICES_WITHIN_MS = 1000
@@ -122,13 +123,29 @@ def _runs(pid: int, program: Path) -> bool:
     return False
 
 
+def _require_32_bits(system: WineSystem, program: Path) -> None:
+    """Without its 32-bit half, Wine starts the program and lets it die in silence."""
+    folder = bytearray(_LONGEST_PATH_BYTES)
+    system.call("GetSystemWow64DirectoryW", folder, len(folder) // 2)
+    if system.call("GetFileAttributesW", wide(rf"{narrow(folder)}\ntdll.dll")).low == _NO_SUCH_FILE:
+        raise ProgramNotRunnableError(
+            f"{program} is a 32-bit program, and this Wine runs only 64-bit ones. Install 32-bit Wine (on "
+            "Debian and Ubuntu: dpkg --add-architecture i386; apt update; apt install wine32:i386), "
+            "then run `wineboot --update`."
+        )
+
+
 class WineProgram(WindowsProgram):
     def __init__(
         self, image: PeImage, argv: Sequence[str], directory: Path, is_hooked: Callable[[LoadedImage], bool]
     ) -> None:
-        self._launcher = Launcher(image.path, image.subsystem, directory)
+        # Where `wine` is the 32-bit loader, the launcher is an orphan too.
+        with _adopting():
+            self._launcher = Launcher(image.path, image.subsystem, directory)
         system = WineSystem(self._launcher)
         try:
+            if image.word_size == 4:
+                _require_32_bits(system, image.path)
             with _adopting() as adopted:
                 created = create(system, image, argv, directory)
             # A console may have been started with it.

@@ -22,6 +22,7 @@ from instrumenter.symbols.model import Function, Piece, SourceLine
 
 FUNCTIONS, NODES, THREADS = 20_000, 200_000, 4
 _FUNCTIONS_A_FILE, _LINES_A_FUNCTION = 100, 10
+_START_S = 2  # Chromium goes on starting up after its first answer
 _IDLE_S = 2
 
 # In this order, each is the first visit to its view: a selector and the text of the element to click.
@@ -43,11 +44,13 @@ def report(bench: Bench) -> Iterator[Figure]:
     command = [sys.executable, "-m", "instrumenter", "export", "--to", "html", "-o", "report.html"]
     page = bench.folder / "report.html"
     seconds: dict[str, list[float]] = defaultdict(list)
+    seconds["export"].append(bench.run(*command).whole_s)
     try:
-        with chromium() as browser:
-            for _ in range(bench.rounds):
-                seconds["export"].append(bench.run(*command).whole_s)
-                seconds["open"].append(_timed(lambda: browser.open(page)))
+        for _ in range(bench.rounds):
+            with chromium() as browser:
+                time.sleep(_START_S)
+                seconds["open"].append(_timed(partial(browser.open, page)))
+                seconds["open CPU"].append(browser.metric("ThreadTime"))
                 for name, target in _CLICKS.items():
                     click = partial(browser.click_at, *browser.locate(*target))
                     before = browser.metric("ThreadTime")
@@ -60,6 +63,7 @@ def report(bench: Bench) -> Iterator[Figure]:
     yield Figure("HTML report: export", series["export"], " s")
     yield Figure("HTML report: size", Series((page.stat().st_size / 1e6,)), " MB")
     yield Figure("HTML report: open", series["open"], " s", at_most=2)
+    yield Figure("HTML report: open, CPU of the page's thread", series["open CPU"], " s")
     for name in _CLICKS:
         yield Figure(f"HTML report: click, {name}", series[name], " s", at_most=0.2)
         yield Figure(f"HTML report: click, {name}, CPU of the page's thread", series[f"{name} CPU"], " s")

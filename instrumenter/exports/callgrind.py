@@ -47,7 +47,7 @@ class _Writer:
         for edge in read(profile, Edge, "edges", thread=thread):
             site = (edge.file, edge.line or 0, edge.callee_id)
             samples = round(edge.total_ns * self._recording.options.rate / 1e9)
-            self._calls[edge.caller_id][site] += edge.calls if self._recording.has_counts else samples
+            self._calls[edge.caller_id][site] += samples if self._recording.from_samples else edge.calls
             # Readers add up the calls to a function, and the outer call already holds a recursive one's time.
             self._times[edge.caller_id][site] += edge.total_ns if edge.caller_id != edge.callee_id else 0
         # A cost that is unknown along calls, as waits are, would give false inclusive figures.
@@ -63,8 +63,8 @@ class _Writer:
         ]
         yield from ("# callgrind format", "version: 1", "creator: instrumenter")
         yield f"cmd: {printable(self._profile.run.command)}"
-        if not self._recording.has_counts:
-            yield "desc: Calls: not counted; each call count is a number of samples"
+        if self._recording.from_samples:
+            yield "desc: Calls: each call count is a number of samples"
         yield from ("positions: line", f"events: {' '.join(self._events)}", f"summary: {_spaced(totals)}")
         for id in sorted({*costs, *self._calls}):
             yield from self._block(self._symbols[id], costs.get(id, []))

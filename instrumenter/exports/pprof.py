@@ -41,7 +41,7 @@ def _profile(profile: Snapshot, thread: int | None) -> Iterator[bytes]:
     }
     used: set[int] = set()
     location = cache(_varint)
-    for path, node in stacks(profile, thread) if recording.has_times else _counts(profile, thread):
+    for path, node in _samples(profile, thread):
         used.update(path)
         values = b"".join([_varint(value(node)) for _, _, value in kinds])
         sample = _message({1: b"".join(map(location, reversed(path))), 2: values})
@@ -61,11 +61,13 @@ def _profile(profile: Snapshot, thread: int | None) -> Iterator[bytes]:
         yield _field(6, string.encode(errors="backslashreplace"))
 
 
-def _counts(profile: Snapshot, thread: int | None) -> Iterator[tuple[list[int], Node]]:
-    """Without a call tree, each function is a stack of its own."""
-    for row in profile.functions(thread):
-        if row.calls:
-            yield [row.id], Node(row.id, None, thread or 0, row.id, row.calls, 0, 0)
+def _samples(profile: Snapshot, thread: int | None) -> Iterator[tuple[list[int], Node]]:
+    yield from stacks(profile, thread)
+    # Where no tree holds the counts, each function is a stack of its own.
+    if profile.recording.from_samples or not profile.recording.has_times:
+        for row in profile.functions(thread):
+            if row.calls:
+                yield [row.id], Node(row.id, None, thread or 0, row.id, row.calls, 0, 0)
 
 
 def _message(fields: dict[int, int | bytes]) -> bytes:

@@ -27,6 +27,7 @@ def chunks(profile: Snapshot, thread: int | None) -> Iterator[bytes]:
     about = {
         "command": run.command,
         "started_at": run.started_at,
+        "events_dropped": run.events_dropped,
         "events_complete_until_ns": run.events_complete_until_ns,
     }
     yield f'{{"displayTimeUnit":"ns","otherData":{json.dumps(about)},"traceEvents":['.encode()

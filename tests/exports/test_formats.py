@@ -82,6 +82,13 @@ def test_pprof_has_calls_waits_and_threads(tmp_path):
     assert waits == figures(sampled, "wait_ns") != {}
 
 
+def test_pprof_keeps_exact_counts_beside_sampled_times(tmp_path):
+    profile = workers("--clock", "sampled")
+    path = export(profile, "pprof", tmp_path)
+    assert consumers.pprof_top(path, "calls")[0] == {"main": 1, "work": 1, "leave": 1, "spin": 42}
+    assert consumers.pprof_top(path, "time")[0] == figures(profile, "self_ns")
+
+
 def test_one_thread_alone(tmp_path):
     def exported(format):
         return export(workers(), format, tmp_path, "--thread", "2")
@@ -107,7 +114,7 @@ def test_a_trace_holds_every_stored_call(tmp_path, run):
 
 def test_a_call_that_never_returned_lasts_to_the_end(tmp_path):
     calls = {call[1]: call[3:] for call in consumers.trace_calls(export(workers(), "trace", tmp_path))}
-    assert calls["leave"][1] - calls["leave"][0] >= 39 * MS
+    assert calls["leave"][1] - calls["leave"][0] >= 299 * MS
     assert calls["leave"][1] == calls["main"][1]
 
 

@@ -181,6 +181,7 @@ def test_the_flame_graph_zooms_and_leads_to_the_source(browser, show, tmp_path):
 
 def test_the_timeline_shows_each_thread_and_zooms(browser, show):
     show(workers(), "tab=timeline")
+    assert browser.texts(".toolbar .dim") == ["45 stored calls"]
     first_lane = 54
     main = tip_at(browser, 0.5, first_lane)
     assert (main[0], main[1].endswith("never returned")) == ("main", True)
@@ -252,6 +253,15 @@ def test_what_a_mode_does_not_measure_is_absent_or_explained(browser, show):
     assert browser.texts(".toolbar .end") == [
         spelled(workers("--sample").value("SELECT sum(wait_ns) FROM functions"))
     ]
+
+
+def test_sampled_paths_claim_no_counts(browser, show):
+    show(workers("--clock", "sampled"), "search=spin")
+    assert table(browser, "Statistics")[0]["Calls"] == "42"
+    browser.press("/", "Enter", "2")
+    assert "Calls" not in table(browser, "Called by")[0]
+    browser.press("3")
+    assert "Calls" not in table(browser, "Call tree")[0]
 
 
 def test_the_programs_text_stays_text(browser, show, tmp_path):

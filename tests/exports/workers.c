@@ -20,7 +20,7 @@ static void *work(void *unused)
 
 static void leave(void)
 {
-    usleep(40000);
+    usleep(300000);
     exit(0);
 }
 

@@ -113,6 +113,8 @@ def _run(profile: Snapshot, functions: Sequence[Function]) -> Json:
         "command": printable(run.command),
         "label": run.label and printable(run.label),
         "has_counts": recording.has_counts,
+        # Samples give the tree and the callers no counts, even where functions have theirs.
+        "has_path_counts": not recording.from_samples,
         "has_times": recording.has_times,
         "has_waits": recording.has_waits,
         "warnings": [printable(paragraph.text) for paragraph in warnings],

@@ -22,12 +22,16 @@ const forest = lastAnswer((measure) => {
     nextSibling[index] = firstChild[parent];
     firstChild[parent] = index;
   }
-  return { ...nodes, size, self, total, firstChild, nextSibling };
+  // The newest branch of each function, by id. An array is several times faster than a Map for each parent.
+  const growing = new Array(profile.functions.size + 1).fill(null);
+  return { ...nodes, size, self, total, firstChild, nextSibling, growing };
 });
 
 class Branch {
   #children;
-  members = [];
+  // Siblings share one array, in which each member is a node, a counted node and the place of the member before.
+  #members;
+  #lastMember = -1;
   self = 0;
   total = 0;
   calls = 0;
@@ -48,19 +52,32 @@ class Branch {
   /** `visit` names each stored node that belongs to a child, and the node whose figures it brings. */
   grow(visit) {
     const { nodes } = this;
-    const groups = new Map();
+    const [children, members] = [[], []];
+    const keepsTimeless = profile.run.has_path_counts;
     visit((node, counted = node) => {
-      if (!nodes.total[counted] && !profile.run.has_counts) return;
+      if (!nodes.total[counted] && !keepsTimeless) return;
       const id = nodes.function_id[node];
-      let child = groups.get(id);
-      if (!child) groups.set(id, (child = new this.constructor(nodes, this, profile.functions.get(id))));
-      child.members.push(node, counted);
+      let child = nodes.growing[id];
+      if (child?.parent !== this) {
+        child = nodes.growing[id] = new this.constructor(nodes, this, profile.functions.get(id));
+        child.#members = members;
+        children.push(child);
+      }
+      child.#lastMember = members.push(node, counted, child.#lastMember) - 3;
       child.self += nodes.self[counted];
       child.total += nodes.total[counted];
       child.calls += nodes.calls[counted];
     });
-    this.#children = [...groups.values()].sort((a, b) => b.weight - a.weight || b.calls - a.calls);
+    this.#children = children.sort((a, b) => b.weight - a.weight || b.calls - a.calls);
     return this.#children;
+  }
+
+  /** Whether `test(node, counted)` holds for any of the stored nodes that it merges. */
+  someMember(test) {
+    for (let at = this.#lastMember; at >= 0; at = this.#members[at + 2]) {
+      if (test(this.#members[at], this.#members[at + 1])) return true;
+    }
+    return false;
   }
 
   /** The ids of the functions from the root down to here. */
@@ -88,14 +105,14 @@ class Callees extends Branch {
   }
 
   get isLeaf() {
-    return this.members.every((node) => this.nodes.firstChild[node] < 0);
+    return !this.someMember((node) => this.nodes.firstChild[node] >= 0);
   }
 
   visitChildren(add) {
     const { firstChild, nextSibling } = this.nodes;
-    for (let at = 0; at < this.members.length; at += 2) {
-      for (let child = firstChild[this.members[at]]; child >= 0; child = nextSibling[child]) add(child);
-    }
+    this.someMember((node) => {
+      for (let child = firstChild[node]; child >= 0; child = nextSibling[child]) add(child);
+    });
   }
 }
 
@@ -106,14 +123,13 @@ class Callers extends Branch {
   }
 
   get isLeaf() {
-    return this.members.every((node, at) => at % 2 || this.nodes.parent[node] < 0);
+    return !this.someMember((node) => this.nodes.parent[node] >= 0);
   }
 
   visitChildren(add) {
-    for (let at = 0; at < this.members.length; at += 2) {
-      const parent = this.nodes.parent[this.members[at]];
-      if (parent >= 0) add(parent, this.members[at + 1]);
-    }
+    this.someMember((node, counted) => {
+      if (this.nodes.parent[node] >= 0) add(this.nodes.parent[node], counted);
+    });
   }
 }
 
@@ -128,7 +144,7 @@ function growTree(bottomUp, thread, measure, search) {
     for (let node = 0; node < nodes.size; node++) {
       if (thread && nodes.thread[node] !== thread) continue;
       root.whole += nodes.self[node];
-      if (!bottomUp && covered[nodes.parent[node]]) covered[node] = 1;
+      if (!bottomUp && nodes.parent[node] >= 0 && covered[nodes.parent[node]]) covered[node] = 1;
       else if (!found || found.has(nodes.function_id[node])) {
         covered[node] = 1;
         add(node);

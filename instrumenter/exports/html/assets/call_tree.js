@@ -10,29 +10,40 @@ function openRows(root) {
   while (pending.length) {
     const branch = pending.pop();
     rows.push(branch);
-    if (branch.open) for (let at = branch.children.length - 1; at >= 0; at--) pending.push(branch.children[at]);
+    if (branch.open)
+      for (let at = branch.children.length - 1; at >= 0; at--) pending.push(branch.children[at]);
   }
   return rows;
 }
 
 /** Opens a branch, and goes on down for as long as one child holds most of the time. */
 function openHotPath(branch) {
-  for (let next = branch; next; next = next.children.find((child) => child.weight > next.weight / 2)) next.open = true;
+  for (let next = branch; next; next = next.children.find((child) => child.weight > next.weight / 2))
+    next.open = true;
 }
 
 function treeTable() {
   let root, bottomUp;
   const refresh = (selected) => {
     const rows = openRows(root);
-    const deepest = Math.min(MOST_INDENTS, largest(rows, (row) => row.depth));
+    const deepest = Math.min(
+      MOST_INDENTS,
+      largest(rows, (row) => row.depth),
+    );
     const total = timeColumn("Total", (row) => row.total);
     const self = timeColumn("Self", (row) => row.self);
     grid.setColumns([
       bottomUp ? self : total,
       shareColumn((row) => share(row.weight, root.whole)),
       bottomUp ? total : self,
-      profile.run.has_counts && countColumn("Calls", (row) => row.calls),
-      { title: bottomUp ? "Function, then its callers" : "Function", width: 240 + deepest * INDENT, grow: 4, kind: "named", cell: name },
+      profile.run.has_path_counts && countColumn("Calls", (row) => row.calls),
+      {
+        title: bottomUp ? "Function, then its callers" : "Function",
+        width: 240 + deepest * INDENT,
+        grow: 4,
+        kind: "named",
+        cell: name,
+      },
       sourceColumn,
     ]);
     grid.setRows(rows, rows.indexOf(selected), state.search ? noMatch() : "Nothing was measured here.");
@@ -53,21 +64,34 @@ function treeTable() {
       event.stopPropagation();
       toggle(branch);
     };
-    return [twisty, functionLink(branch.fn), branch.depth > MOST_INDENTS && el("span.note", `depth ${branch.depth}`)];
+    return [
+      twisty,
+      functionLink(branch.fn),
+      branch.depth > MOST_INDENTS && el("span.note", `depth ${branch.depth}`),
+    ];
   };
   const grid = new Grid({
     label: "Call tree",
     onSelect: (branch) => adjust({ fn: branch.fn.id }),
     onOpen: (branch) => go(toSource(branch.fn)),
-    onLeft: (branch) => (branch.open && !branch.isLeaf ? toggle(branch) : branch.depth && choose(branch.parent)),
-    onRight: (branch) => (branch.open ? branch.children.length && choose(branch.children[0]) : toggle(branch)),
+    onLeft: (branch) =>
+      branch.open && !branch.isLeaf ? toggle(branch) : branch.depth && choose(branch.parent),
+    onRight: (branch) =>
+      branch.open ? branch.children.length && choose(branch.children[0]) : toggle(branch),
   });
 
   /** Opens the way to the selected function. With a search, the way begins at the first match. */
   function findSelected(measure) {
     const found = profile.matching(state.search);
     const path = bottomUp ? [state.fn] : heaviestPath(state.fn, state.thread, measure);
-    const branch = root.follow(path.slice(Math.max(0, path.findIndex((id) => found.has(id)))));
+    const branch = root.follow(
+      path.slice(
+        Math.max(
+          0,
+          path.findIndex((id) => found.has(id)),
+        ),
+      ),
+    );
     for (let above = branch.parent; above; above = above.parent) above.open = true;
     return branch;
   }
@@ -101,7 +125,11 @@ function callTreeTab() {
       toolbar,
       choices(TREES, kind, (tree) => go({ tree })),
       profile.run.has_waits && choices(measures, measure, (measure) => go({ measure })),
-      el("span.dim.end", matches ? `Matches hold ${percent(share(matches.total, tree.whole))} of ` : "", duration(tree.whole)),
+      el(
+        "span.dim.end",
+        matches ? `Matches hold ${percent(share(matches.total, tree.whole))} of ` : "",
+        duration(tree.whole),
+      ),
     );
     [table.element.hidden, flame.element.hidden] = [isFlame, !isFlame];
     footer.textContent = isFlame

@@ -26,8 +26,14 @@ function changeColumns(kind) {
     timed && { title: "Change", width: 120, kind: "figure", cell: styled(timeChange) },
     timed && timeColumn("Self before", (row) => row.self_ns_before, { width: 92 }),
     timed && timeColumn("After", (row) => row.self_ns_after),
-    timed && kind !== "lines" && timeColumn("Noise", (row) => row.noise_ns, { kind: "figure dim", hint: "The largest change that noise would explain" }),
-    profile.run.has_counts && countColumn(`${passes[0]} before`, (row) => row[`${passes[1]}_before`], { width: 124 }),
+    timed &&
+      kind !== "lines" &&
+      timeColumn("Noise", (row) => row.noise_ns, {
+        kind: "figure dim",
+        hint: "The largest change that noise would explain",
+      }),
+    profile.run.has_counts &&
+      countColumn(`${passes[0]} before`, (row) => row[`${passes[1]}_before`], { width: 124 }),
     profile.run.has_counts && countColumn("After", (row) => row[`${passes[1]}_after`], { width: 124 }),
   ];
   if (kind === "lines") {
@@ -36,7 +42,11 @@ function changeColumns(kind) {
       return row.there ? link("a.link", row.there, text) : text;
     };
     const source = (row) => el("code", (row.source_after ?? row.source_before ?? "").trim());
-    return [{ title: "Line", width: 170, cell: where }, ...figures, { title: "Source", width: 240, grow: 1, cell: source }];
+    return [
+      { title: "Line", width: 170, cell: where },
+      ...figures,
+      { title: "Source", width: 240, grow: 1, cell: source },
+    ];
   }
   const name = (row) => (row.fn ? functionLink(row.fn) : el("span.name", nameParts(row)));
   const where = (row) => place(row.filename && { name: row.filename }, row.line);
@@ -53,11 +63,14 @@ function changeRows() {
   const measured = profile.changes.lines.function.length ? rowsOf(profile.lines) : [];
   const key = (line, name) => `${line} ${name}`;
   const byLine = new Map();
-  for (const row of measured) entry(byLine, key(row.line, profile.files.get(row.file_id)?.name), () => []).push(row);
+  for (const row of measured)
+    entry(byLine, key(row.line, profile.files.get(row.file_id)?.name), () => []).push(row);
   const lines = rowsOf(profile.changes.lines);
   for (const row of lines) {
     const candidates = byLine.get(key(row.line_after, row.filename)) ?? [];
-    const found = candidates.find((each) => profile.functions.get(each.function_id).name.includes(row.function));
+    const found = candidates.find((each) =>
+      profile.functions.get(each.function_id).name.includes(row.function),
+    );
     row.there = found && { tab: "lines", fn: found.function_id, file: found.file_id, line: found.line };
   }
   return { functions, lines };
@@ -72,7 +85,10 @@ function changesTab() {
   function show() {
     const kind = state.changes === "lines" && all.lines.length ? "lines" : "functions";
     const matches = matcher(state.search);
-    fill(toolbar, choices({ functions: "Functions", lines: "Lines" }, kind, (changes) => go({ changes })));
+    fill(
+      toolbar,
+      choices({ functions: "Functions", lines: "Lines" }, kind, (changes) => go({ changes })),
+    );
     grid.setColumns(changeColumns(kind));
     const rows = all[kind].filter((row) => matches(`${row.name ?? row.function} ${row.filename ?? ""}`));
     grid.setRows(rows, -1, state.search ? noMatch() : "No function ran in either profile.");

@@ -1,13 +1,25 @@
 // Columns and lists that several tabs share.
 
-const timeColumn = (title, figure, more) =>
-  ({ title, width: 76, kind: "figure", cell: (row) => duration(figure(row)), figure, ...more });
+const timeColumn = (title, figure, more) => ({
+  title,
+  width: 76,
+  kind: "figure",
+  cell: (row) => duration(figure(row)),
+  figure,
+  ...more,
+});
 
 /** Wide enough for every count up to `most`. */
 const countWidth = (most) => 18 + 8 * Math.max(7, count(most).length);
 
-const countColumn = (title, figure, more) =>
-  ({ title, width: countWidth(profile.mostCalls), kind: "figure", cell: (row) => count(figure(row)), figure, ...more });
+const countColumn = (title, figure, more) => ({
+  title,
+  width: countWidth(profile.mostCalls),
+  kind: "figure",
+  cell: (row) => count(figure(row)),
+  figure,
+  ...more,
+});
 
 function shareColumn(fraction, width = 122) {
   const cell = (row) => {
@@ -17,7 +29,8 @@ function shareColumn(fraction, width = 122) {
   return { title: "", width, kind: "share", cell };
 }
 
-const markBadges = (fn) => [...fn.marks].map((mark) => el("span.mark", { title: profile.run.marks[mark] }, mark));
+const markBadges = (fn) =>
+  [...fn.marks].map((mark) => el("span.mark", { title: profile.run.marks[mark] }, mark));
 const whereIs = (fn) => place(fn.file, fn.line) || (fn.module ?? "");
 
 const functionColumn = {
@@ -49,7 +62,10 @@ function functionList() {
   const name = ({ fn }) => el("span.name", { title: fn.signature }, nameParts(fn));
   grid.setColumns([
     { title: "Function", width: 80, grow: 1, kind: "named", cell: name },
-    (profile.run.has_times ? timeColumn : countColumn)(profile.run.has_times ? selfTitle() : "Calls", profile.weight),
+    (profile.run.has_times ? timeColumn : countColumn)(
+      profile.run.has_times ? selfTitle() : "Calls",
+      profile.weight,
+    ),
   ]);
   const show = () => {
     const rows = matchingRows(state.thread, state.search);
@@ -58,14 +74,14 @@ function functionList() {
   return { element: grid.element, show };
 }
 
-/** A function's calls and total time, in words. */
-function callsAndTime({ calls, total_ns }) {
-  const { has_counts, has_times } = profile.run;
-  return sentence(has_counts && counted(calls, "call"), has_times && duration(total_ns));
+/** The calls and total time of a function or a call site, in words. */
+function callsAndTime({ calls, total_ns }, hasCounts = profile.run.has_counts) {
+  return sentence(hasCounts && counted(calls, "call"), profile.run.has_times && duration(total_ns));
 }
 
 /** Why there are no callers and no tree, if there are none. */
 function whyNoTree() {
-  if (!profile.run.has_times) return "This run only counted calls (--clock none). Another clock also records who called whom.";
+  if (!profile.run.has_times)
+    return "This run only counted calls (--clock none). Another clock also records who called whom.";
   return profile.nodes.parent.length ? null : "No call was measured in this run.";
 }

@@ -5,7 +5,10 @@ const LETTER_WIDTH = 5.5;
 const SHADES = 18;
 
 const shades = (hue, saturation, lightness) =>
-  Array.from({ length: SHADES }, (_, n) => `hsl(${hue + 2 * n} ${saturation}% ${lightness + 4 * ((n % 3) - 1)}%)`);
+  Array.from(
+    { length: SHADES },
+    (_, n) => `hsl(${hue + 2 * n} ${saturation}% ${lightness + 4 * ((n % 3) - 1)}%)`,
+  );
 
 function hash(text) {
   let value = 0;
@@ -42,7 +45,8 @@ class Drawing {
   }
 
   itemAt({ offsetX, offsetY }) {
-    const holds = ({ x, y, width }) => offsetX >= x && offsetX < x + width && offsetY >= y && offsetY < y + BOX_HEIGHT;
+    const holds = ({ x, y, width }) =>
+      offsetX >= x && offsetX < x + width && offsetY >= y && offsetY < y + BOX_HEIGHT;
     return this.#boxes.findLast(holds)?.item;
   }
 
@@ -90,7 +94,9 @@ class Drawing {
     Object.assign(canvas.style, { width: `${this.width}px`, height: `${this.height}px` });
     const style = getComputedStyle(element);
     const value = (name) => style.getPropertyValue(`--${name}`);
-    this.theme = Object.fromEntries(["text", "dim", "line", "panel", "page"].map((name) => [name, value(name)]));
+    this.theme = Object.fromEntries(
+      ["text", "dim", "line", "panel", "page"].map((name) => [name, value(name)]),
+    );
     this.theme.ink = value("frame-text");
     this.theme.warm = shades(10, 82, Number(value("frame-lightness")));
     this.theme.cool = shades(195, 52, Number(value("frame-lightness")));
@@ -108,7 +114,11 @@ class Drawing {
     this.canvas.style.cursor = this.tip.hidden ? "" : "pointer";
     if (this.tip.hidden) return;
     const [title, ...lines] = describe(item).filter(Boolean);
-    fill(this.tip, el("p.bold", title.slice(0, 400)), lines.map((line) => el("p.dim", line)));
+    fill(
+      this.tip,
+      el("p.bold", title.slice(0, 400)),
+      lines.map((line) => el("p.dim", line)),
+    );
     this.tip.style.left = "0";
     this.tip.style.left = `${Math.min(event.clientX + 12, innerWidth - this.tip.offsetWidth - 8)}px`;
     const below = event.clientY + 18;

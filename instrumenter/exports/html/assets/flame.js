@@ -5,14 +5,16 @@ const FLAME_MARGIN = 8;
 
 function flameGraph() {
   let root, focus;
-  const zoomTo = (branch, step) => branch && step({ zoom: branch.path.join("."), ...(branch.fn && { fn: branch.fn.id }) });
+  const zoomTo = (branch, step) =>
+    branch && step({ zoom: branch.path.join("."), ...(branch.fn && { fn: branch.fn.id }) });
 
   function paint(scrolled) {
     const full = drawing.width - 2 * FLAME_MARGIN;
     const top = (depth) => FLAME_MARGIN + (depth + 1) * BOX_HEIGHT - scrolled;
     const inView = (depth) => top(depth) > -BOX_HEIGHT && top(depth) < drawing.height;
     const box = (branch, x, width) => {
-      const label = () => (branch.fn ? spellings(branch.fn, branch.total) : [`All  ${duration(branch.total)}`]);
+      const label = () =>
+        branch.fn ? spellings(branch.fn, branch.total) : [`All  ${duration(branch.total)}`];
       if (inView(branch.depth)) drawing.box(branch, branch.fn, x, top(branch.depth), width, label);
     };
     drawing.context.globalAlpha = 0.6;
@@ -34,15 +36,19 @@ function flameGraph() {
       }
       // Callees too narrow to tell apart make one grey strip, lest their time look like the caller's own.
       drawing.context.fillStyle = drawing.theme.line;
-      if (end - x >= NARROWEST_FRAME) drawing.context.fillRect(x, top(branch.depth + 1), end - x, BOX_HEIGHT - 1);
+      if (end - x >= NARROWEST_FRAME)
+        drawing.context.fillRect(x, top(branch.depth + 1), end - x, BOX_HEIGHT - 1);
     }
     drawing.contentHeight = top(deepest + 2) + scrolled + FLAME_MARGIN;
   }
 
   const describe = ({ fn, total, self, calls }) => [
     fn?.name ?? "All",
-    sentence(`${duration(total)} (${percent(share(total, root.whole))})`, fn && `${duration(self)} in itself`),
-    fn && sentence(profile.run.has_counts && counted(calls, "call"), whereIs(fn)),
+    sentence(
+      `${duration(total)} (${percent(share(total, root.whole))})`,
+      fn && `${duration(self)} in itself`,
+    ),
+    fn && sentence(profile.run.has_path_counts && counted(calls, "call"), whereIs(fn)),
   ];
   const drawing = new Drawing({ label: "Flame graph", paint, describe });
 

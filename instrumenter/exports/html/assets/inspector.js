@@ -10,17 +10,36 @@ function inspect(fn) {
   return [
     el("h2", functionLink(fn)),
     fn.signature !== fn.name && el("code.dim", fn.signature),
-    el("p.dim", fn.file && link("a.link", toSource(fn), place(fn.file, fn.line)), fn.file && fn.module && " in ", fn.module),
+    el(
+      "p.dim",
+      fn.file && link("a.link", toSource(fn), place(fn.file, fn.line)),
+      fn.file && fn.module && " in ",
+      fn.module,
+    ),
     el(
       "div.actions",
       jump("Source", toSource(fn)),
-      !whyNoTree() && [jump("Relations", { tab: "relations" }), jump("Call Tree", { tab: "tree", tree: "top-down" })],
+      !whyNoTree() && [
+        jump("Relations", { tab: "relations" }),
+        jump("Call Tree", { tab: "tree", tree: "top-down" }),
+      ],
     ),
-    row ? figureList(row) : el("p.dim", fn.measured ? "It did not run on this thread." : "Not measured: it is known only as a caller."),
+    row
+      ? figureList(row)
+      : el(
+          "p.dim",
+          fn.measured ? "It did not run on this thread." : "Not measured: it is known only as a caller.",
+        ),
     ...[...fn.marks].map((mark) => el("p.yellow", profile.run.marks[mark])),
-    ...section(state.thread ? "Call durations, all threads" : "Call durations", histogram(profile.histogram(fn.id))),
+    ...section(
+      state.thread ? "Call durations, all threads" : "Call durations",
+      histogram(profile.histogram(fn.id)),
+    ),
     ...section("Slowest calls", profile.slowestCalls(fn.id, state.thread).map(slowCall)),
-    ...section("Hottest lines", hottestLines(fn).map((line) => hotLine(fn, line))),
+    ...section(
+      "Hottest lines",
+      hottestLines(fn).map((line) => hotLine(fn, line)),
+    ),
   ];
 }
 
@@ -50,18 +69,26 @@ function histogram(buckets) {
   const high = Math.max(low + 1, buckets.at(-1).high_ns);
   const along = (ns) => Math.log(Math.max(low, ns) / low) / Math.log(high / low);
   // Narrower bars than the stored buckets would show gaps that are not there.
-  const widest = Math.max(...buckets.map((bucket) => along(bucket.high_ns) - along(Math.max(bucket.low_ns, 16))));
+  const widest = Math.max(
+    ...buckets.map((bucket) => along(bucket.high_ns) - along(Math.max(bucket.low_ns, 16))),
+  );
   const size = clamp(Math.round(1 / Math.max(widest, 0.001)), 1, HISTOGRAM_BARS);
   const bars = Array.from({ length: size }, () => []);
   for (const bucket of buckets) {
-    bars[Math.min(size - 1, Math.floor((size * (along(bucket.low_ns) + along(bucket.high_ns))) / 2))].push(bucket);
+    bars[Math.min(size - 1, Math.floor((size * (along(bucket.low_ns) + along(bucket.high_ns))) / 2))].push(
+      bucket,
+    );
   }
   const callsIn = (bar) => sum(bar, (bucket) => bucket.calls);
   const most = Math.max(...bars.map(callsIn));
   const draw = (bar) => {
     if (!bar.length) return el("div");
     const title = `${counted(callsIn(bar), "call")} from ${duration(bar[0].low_ns)} to ${duration(bar.at(-1).high_ns)}`;
-    return el("div", { title }, el("b", { style: `height:${Math.max(3, 100 * Math.sqrt(callsIn(bar) / most))}%` }));
+    return el(
+      "div",
+      { title },
+      el("b", { style: `height:${Math.max(3, 100 * Math.sqrt(callsIn(bar) / most))}%` }),
+    );
   };
   const ticks = [low, Math.round(Math.sqrt(low * high)), high].map((ns) => el("span", duration(ns)));
   return [el("div.histogram", bars.map(draw)), el("div.pair.dim", ticks)];
@@ -73,7 +100,11 @@ function slowCall({ thread, start_ns, duration_ns }) {
   const margin = Math.max(duration_ns, 1000);
   const around = { tab: "timeline", from: start_ns - margin, to: start_ns + duration_ns + margin };
   const linked = profile.run.stored_calls > 0 && start_ns != null;
-  return el("div.pair", el("span", duration(duration_ns)), linked ? link("a.link", around, text) : el("span.dim", text));
+  return el(
+    "div.pair",
+    el("span", duration(duration_ns)),
+    linked ? link("a.link", around, text) : el("span.dim", text),
+  );
 }
 
 const lineWeight = (line) => (profile.run.has_times ? busy(line) : line.hits);
@@ -86,5 +117,9 @@ function hottestLines(fn) {
 function hotLine(fn, line) {
   const there = { ...toSource(fn), file: line.file_id, line: line.line };
   const figure = profile.run.has_times ? duration(busy(line)) : counted(line.hits, "hit");
-  return el("div.pair", el("span", figure), link("a.link", there, place(profile.files.get(line.file_id), line.line)));
+  return el(
+    "div.pair",
+    el("span", figure),
+    link("a.link", there, place(profile.files.get(line.file_id), line.line)),
+  );
 }

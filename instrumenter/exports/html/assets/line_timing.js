@@ -19,11 +19,13 @@ const listingOf = lastAnswer((file, thread) => {
   const notes = new Map();
   const note = (line, make) => line && entry(notes, line, () => []).push(make);
   for (const row of profile.statistics(thread).rows) {
-    if (row.fn.file === file) note(row.fn.line, () => el("span.note", { title: row.fn.name }, callsAndTime(row)));
+    if (row.fn.file === file)
+      note(row.fn.line, () => el("span.note", { title: row.fn.name }, callsAndTime(row)));
   }
   for (const edge of profile.calls("file_id", file.id, thread)) {
     const callee = profile.functions.get(edge.callee_id);
-    note(edge.line, () => el("span.note", "→ ", functionLink(callee), `  ·  ${callsAndTime(edge)}`));
+    const figures = () => `  ·  ${callsAndTime(edge, profile.run.has_path_counts)}`;
+    note(edge.line, () => el("span.note", "→ ", functionLink(callee), figures()));
   }
   const most = (figure) => largest(measured, figure);
   const known = [...new Set([...figures.keys(), ...notes.keys()])].sort((a, b) => a - b);
@@ -44,7 +46,11 @@ function listingColumns({ file, figures, notes, most, lines, width }) {
     const cell = (line) => {
       const row = figures.get(line);
       if (!row) return null;
-      return el(figure(row) ? "div.heat" : "div.heat.dim", { style: `background:${background(row, 0.6)}` }, spell(figure(row)));
+      return el(
+        figure(row) ? "div.heat" : "div.heat.dim",
+        { style: `background:${background(row, 0.6)}` },
+        spell(figure(row)),
+      );
     };
     return figures.size > 0 && { title, width: columnWidth, kind: "figure", cell };
   };
@@ -55,7 +61,14 @@ function listingColumns({ file, figures, notes, most, lines, width }) {
     return el("div.heat", { style }, highlighted(languageOf(file), lines, line - 1), remarks);
   };
   return [
-    has_counts && gutter("Hits", (row) => row.hits, count, has_times ? "cool" : "heat", countWidth(most((row) => row.hits))),
+    has_counts &&
+      gutter(
+        "Hits",
+        (row) => row.hits,
+        count,
+        has_times ? "cool" : "heat",
+        countWidth(most((row) => row.hits)),
+      ),
     has_times && gutter("Total", (row) => row.total_ns, duration, "heat"),
     has_waits && gutter("Waiting", (row) => row.wait_ns, duration, "cool"),
     has_times && gutter(selfTitle(), busy, duration, "heat"),
@@ -71,7 +84,12 @@ function lineTimingTab() {
   const arrive = (listing, line) => {
     const index = listing.listed.indexOf(line);
     grid.setColumns(listingColumns(listing));
-    grid.setRows(listing.listed, index, `The text of ${listing.file.path} is not in the profile.`, index - LINES_ABOVE);
+    grid.setRows(
+      listing.listed,
+      index,
+      `The text of ${listing.file.path} is not in the profile.`,
+      index - LINES_ABOVE,
+    );
   };
   const nowhere = el("p.empty");
 
@@ -88,13 +106,24 @@ function lineTimingTab() {
       hottest && el("button.end", { onclick: toHottest }, "Hottest line"),
     );
     [grid.element.hidden, nowhere.hidden] = [!file, Boolean(file)];
-    nowhere.textContent = fn ? `There is no debug information on where ${fn.name} is defined.` : "No function was measured.";
-    const doubts = [file && whatIsMissing(file), ...[...(fn?.marks ?? "")].map((mark) => profile.run.marks[mark])];
-    fill(footer, doubts.filter(Boolean).map((text) => el("p", text)));
+    nowhere.textContent = fn
+      ? `There is no debug information on where ${fn.name} is defined.`
+      : "No function was measured.";
+    const doubts = [
+      file && whatIsMissing(file),
+      ...[...(fn?.marks ?? "")].map((mark) => profile.run.marks[mark]),
+    ];
+    fill(
+      footer,
+      doubts.filter(Boolean).map((text) => el("p", text)),
+    );
     if (file) arrive(listingOf(file, state.thread), state.line || fn?.line);
   }
 
-  return { element: el("div.split", list.element, el("div.column", toolbar, grid.element, nowhere, footer)), show };
+  return {
+    element: el("div.split", list.element, el("div.column", toolbar, grid.element, nowhere, footer)),
+    show,
+  };
 }
 
 function whatIsMissing(file) {

@@ -13,7 +13,10 @@ const builtTabs = new Map();
 const tabButtons = new Map();
 
 function focusTab() {
-  builtTabs.get(state.tab).element.querySelector("[tabindex='0']:not([hidden])")?.focus({ preventScroll: true });
+  builtTabs
+    .get(state.tab)
+    .element.querySelector("[tabindex='0']:not([hidden])")
+    ?.focus({ preventScroll: true });
 }
 
 function render() {
@@ -49,21 +52,32 @@ function describeRun() {
   );
   const warnings = byId("warnings");
   const close = el("button", { ariaLabel: "Hide these notes", onclick: () => (warnings.hidden = true) }, "✕");
-  fill(warnings, close, run.warnings.map((text) => el("p", text))).hidden = !run.warnings.length;
+  fill(
+    warnings,
+    close,
+    run.warnings.map((text) => el("p", text)),
+  ).hidden = !run.warnings.length;
 }
 
 function connectControls() {
   for (const [tab, [title]] of Object.entries(TABS)) {
     if (tab === "changes" && !profile.changes) continue;
     const skipped = tab === "skipped" && profile.skipped.name.length;
-    const button = el("button", { role: "tab", title: `Key ${tabButtons.size + 1}`, onclick: () => go({ tab }) });
+    const button = el("button", {
+      role: "tab",
+      title: `Key ${tabButtons.size + 1}`,
+      onclick: () => go({ tab }),
+    });
     tabButtons.set(tab, fill(button, skipped ? `${title} (${count(skipped)})` : title));
   }
   fill(byId("tabs"), [...tabButtons.values()]);
 
   const [thread, search] = [byId("thread"), byId("search")];
   const options = [[0, `All ${count(profile.threads.size)} threads`], ...profile.threads];
-  fill(thread, options.map(([value, title]) => el("option", { value }, title))).hidden = profile.threads.size < 2;
+  fill(
+    thread,
+    options.map(([value, title]) => el("option", { value }, title)),
+  ).hidden = profile.threads.size < 2;
   thread.onchange = () => go({ thread: Number(thread.value), zoom: "" });
   search.oninput = () => adjust({ search: search.value });
   search.onkeydown = (event) => {
@@ -100,7 +114,13 @@ async function start() {
   try {
     profile = new Profile(await unpack(byId("data").textContent));
   } catch (error) {
-    fill(byId("panels"), el("p.empty", `This report cannot be read (${error.message}). Export it again, or use a newer browser.`));
+    fill(
+      byId("panels"),
+      el(
+        "p.empty",
+        `This report cannot be read (${error.message}). Export it again, or use a newer browser.`,
+      ),
+    );
     return;
   }
   byId("data").remove();

@@ -23,7 +23,8 @@ function stateOf(hash) {
   const given = new URLSearchParams(hash.slice(1));
   const parsed = { ...START };
   for (const [name, start] of Object.entries(START)) {
-    if (given.has(name)) parsed[name] = typeof start === "number" ? Number(given.get(name)) || 0 : given.get(name);
+    if (given.has(name))
+      parsed[name] = typeof start === "number" ? Number(given.get(name)) || 0 : given.get(name);
   }
   return parsed;
 }

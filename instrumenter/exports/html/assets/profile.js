@@ -60,7 +60,7 @@ class Profile {
   }
 
   /** What ranks functions: time on the CPU, or calls where there are no times. */
-  weight = (row) => (this.run.has_times ? busy(row) : row.calls ?? 0);
+  weight = (row) => (this.run.has_times ? busy(row) : (row.calls ?? 0));
 
   #statistics(thread) {
     const rows = rowsOf(this.figures, (index) => this.figures.thread[index] === thread);
@@ -92,7 +92,9 @@ class Profile {
   calls(column, value, thread) {
     const rows = this.#where(this.edges, column, value, thread);
     const key = (row) => `${row.caller_id} ${row.callee_id} ${row.file_id} ${row.line}`;
-    return merged(rows, key, ["calls", "total_ns"]).sort((a, b) => b.total_ns - a.total_ns || b.calls - a.calls);
+    return merged(rows, key, ["calls", "total_ns"]).sort(
+      (a, b) => b.total_ns - a.total_ns || b.calls - a.calls,
+    );
   }
 
   /** The measured lines whose `column` has this value, one row for each line. */

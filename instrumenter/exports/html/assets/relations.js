@@ -22,7 +22,7 @@ function relationGrid(title, end, wholeOf) {
     timeColumn("Total", (edge) => edge.total_ns),
     // The time of a recursive call is already part of the call around it.
     { ...bar, cell: (edge) => !recursive(edge) && bar.cell(edge) },
-    profile.run.has_counts && countColumn("Calls", (edge) => edge.calls),
+    profile.run.has_path_counts && countColumn("Calls", (edge) => edge.calls),
     { title: "Call site", width: 150, grow: 1, cell: site },
   ]);
   return grid;
@@ -45,10 +45,19 @@ function relationsTab() {
     callers.setRows(profile.calls("callee_id", fn.id, state.thread), -1, "No caller was recorded.");
     callees.setRows(calls, -1, "It calls no measured function.");
     const figures = row && `${callsAndTime(row)} in total  ·  ${duration(row.self_ns)} in itself`;
-    fill(focus, functionLink(fn), el("span.dim", whereIs(fn)), el("span.end", figures ?? "Not measured here"));
+    fill(
+      focus,
+      functionLink(fn),
+      el("span.dim", whereIs(fn)),
+      el("span.end", figures ?? "Not measured here"),
+    );
   }
 
   const footer = el("p.footer", "Click a row to walk to that function, or its name to see its source.");
-  const element = el("div.split", list.element, el("div.column", callers.element, focus, callees.element, footer));
+  const element = el(
+    "div.split",
+    list.element,
+    el("div.column", callers.element, focus, callees.element, footer),
+  );
   return { element, show };
 }

@@ -4,8 +4,12 @@ function skippedTab() {
   const all = rowsOf(profile.skipped);
   if (!all.length) return emptyTab("No function was skipped.");
   const grid = new Grid({ label: "Skipped functions" });
-  const text = (title, grow, value, shown = value) =>
-    ({ title, width: 150, grow, cell: (row) => el("span", { title: value(row) }, shown(row)) });
+  const text = (title, grow, value, shown = value) => ({
+    title,
+    width: 150,
+    grow,
+    cell: (row) => el("span", { title: value(row) }, shown(row)),
+  });
   const path = (row) => row.file ?? "";
   grid.setColumns([
     text("Function", 3, (row) => row.name),

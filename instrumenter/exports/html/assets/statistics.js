@@ -6,7 +6,9 @@ function statisticsColumns() {
   const stored = (title, sort, hint) =>
     has(`${sort}_ns`) && timeColumn(title, (row) => row[`${sort}_ns`], { sort, hint });
   const calls = countColumn("Calls", (row) => row.calls, { sort: "calls" });
-  const ownHint = has_waits ? "Time on the CPU in the function itself" : "Time in the function, and in callees that are not hooked";
+  const ownHint = has_waits
+    ? "Time on the CPU in the function itself"
+    : "Time in the function, and in callees that are not hooked";
   return [
     { ...functionColumn, sort: "name", text: ({ fn }) => fn.name.toLowerCase() },
     has_times ? timeColumn(selfTitle(), busy, { sort: "self", hint: ownHint }) : calls,
@@ -22,7 +24,8 @@ function statisticsColumns() {
 
 function statisticsTab() {
   const columns = statisticsColumns();
-  const sortedBy = (sort) => columns.find((column) => column.sort && column.sort === sort.replace(/^-/, "")) ?? columns[1];
+  const sortedBy = (sort) =>
+    columns.find((column) => column.sort && column.sort === sort.replace(/^-/, "")) ?? columns[1];
   const grid = new Grid({
     label: "Statistics",
     onSelect: (row) => adjust({ fn: row.fn.id }),
@@ -53,7 +56,9 @@ function statisticsTab() {
     footer.textContent = sentence(
       `${state.search ? `${count(rows.length)} of ` : ""}${counted(all.rows.length, "function")}`,
       idle && profile.run.has_counts && `${count(idle)} never called`,
-      profile.run.has_times ? `${duration(weight)} of ${profile.run.has_waits ? "CPU" : "self"} time` : counted(weight, "call"),
+      profile.run.has_times
+        ? `${duration(weight)} of ${profile.run.has_waits ? "CPU" : "self"} time`
+        : counted(weight, "call"),
       state.search && percent(share(weight, all.whole)),
     );
   }

@@ -8,7 +8,8 @@ const C_LIKE = {
   opens: "/*",
   closes: "*/",
   isKeyword: (word) => word[0] === "#" || C_LIKE.keywords.has(word),
-  keywords: keywords(`as auto bool break case catch char class const constexpr continue default delete do double
+  keywords:
+    keywords(`as auto bool break case catch char class const constexpr continue default delete do double
     else enum extern false float fn for goto if impl inline int let long loop match mod mut namespace new
     noexcept nullptr operator override private protected pub public return short signed sizeof static struct
     switch template this throw trait true try typedef typename union unsafe unsigned use using virtual void
@@ -43,7 +44,9 @@ function highlighted(language, lines, index) {
   if (!text) return [];
   const parts = [];
   if (beginsInComment(language, lines, index)) {
-    const end = text.includes(language.closes) ? text.indexOf(language.closes) + language.closes.length : text.length;
+    const end = text.includes(language.closes)
+      ? text.indexOf(language.closes) + language.closes.length
+      : text.length;
     parts.push(el("span.comment", text.slice(0, end)));
     text = text.slice(end);
   }

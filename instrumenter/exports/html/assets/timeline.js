@@ -2,6 +2,7 @@
 
 const RULER_HEIGHT = 24;
 const TICK_SPACING = 110;
+const NARROWEST_SPAN = 2;
 const SHORTEST_VIEW_NS = 100;
 
 /** One lane for each thread and level. A lane's spans do not overlap, and are in order of time. */
@@ -19,7 +20,9 @@ function timelineLanes() {
     (entry(threads, spans.thread[index], () => [])[spans.level[index]] ??= []).push(index);
   }
   const rows = lastAnswer((only) =>
-    [...threads].filter(([id]) => !only || id === only).flatMap(([id, lanes]) => [profile.threadTitle(id), ...lanes]),
+    [...threads]
+      .filter(([id]) => !only || id === only)
+      .flatMap(([id, lanes]) => [profile.threadTitle(id), ...lanes]),
   );
   return { starts, ends, first, last: Math.max(last, first + SHORTEST_VIEW_NS), rows };
 }
@@ -36,11 +39,13 @@ function firstEndingAfter(lane, ends, ns, low = 0) {
 }
 
 function timelineGaps() {
-  const { stored_calls, events_complete_until_ns } = profile.run;
+  const { stored_calls, events_dropped, events_complete_until_ns } = profile.run;
   const shown = profile.spans.thread.length;
   return sentence(
-    shown < stored_calls ? `The longest ${count(shown)} of ${count(stored_calls)} stored calls` : counted(shown, "stored call"),
-    events_complete_until_ns != null && `after ${duration(events_complete_until_ns)} (shaded) not every call was stored`,
+    shown < stored_calls
+      ? `The longest ${count(shown)} of ${count(stored_calls)} stored calls`
+      : counted(shown, "stored call"),
+    events_dropped && `after ${duration(events_complete_until_ns)} (shaded) not every call was stored`,
   );
 }
 
@@ -65,13 +70,15 @@ function timelineTab() {
     look(around - (around - from) * factor, around + (to - around) * factor);
   }
 
-  /** Of the spans that end within one pixel only the first is drawn, so the cost follows the width. */
+  /** Of the spans that end within one narrowest box only the first is drawn, so the cost follows the width. */
   function paintLane(lane, y) {
-    for (let at = firstEndingAfter(lane, ends, from); at < lane.length && starts[lane[at]] < to; ) {
+    for (let at = firstEndingAfter(lane, ends, from); at < lane.length && starts[lane[at]] < to;) {
       const span = lane[at];
       const x = Math.max(0, xOf(starts[span]));
-      const right = Math.max(x + 1, Math.min(drawing.width, xOf(ends[span])));
-      drawing.box(span, functionOf(span), x, y, right - x, () => spellings(functionOf(span), ends[span] - starts[span]));
+      const right = Math.max(x + NARROWEST_SPAN, Math.min(drawing.width, xOf(ends[span])));
+      drawing.box(span, functionOf(span), x, y, right - x, () =>
+        spellings(functionOf(span), ends[span] - starts[span]),
+      );
       at = firstEndingAfter(lane, ends, nsOf(right), at + 1);
     }
   }
@@ -88,7 +95,8 @@ function timelineTab() {
     const ticks = [];
     for (let ns = Math.ceil(from / step) * step; ns < to; ns += step) ticks.push(ns);
 
-    if (run.events_complete_until_ns != null) band(theme.panel, Math.max(0, xOf(run.events_complete_until_ns)), 0, width, height);
+    if (run.events_dropped)
+      band(theme.panel, Math.max(0, xOf(run.events_complete_until_ns)), 0, width, height);
     for (const ns of ticks) band(theme.line, Math.round(xOf(ns)), 0, 1, height);
     const shown = rows(state.thread);
     if (!shown.length) drawing.text("This thread has no stored calls.", 16, RULER_HEIGHT + 8, theme.dim);
@@ -118,13 +126,21 @@ function timelineTab() {
   );
 
   const button = (label, title, onclick) => el("button", { title, onclick }, label);
-  const zooms = el("div.choices", button("−", "Zoom out", () => zoom(2)), button("+", "Zoom in", () => zoom(0.5)), button("Fit", "Show everything", () => look(first, last)));
+  const zooms = el(
+    "div.choices",
+    button("−", "Zoom out", () => zoom(2)),
+    button("+", "Zoom in", () => zoom(0.5)),
+    button("Fit", "Show everything", () => look(first, last)),
+  );
   const arrive = lastAnswer((start, end) => (end > start ? look(start, end) : look(first, last)));
   const element = el(
     "div.column",
     el("div.toolbar", zooms, el("span.dim", timelineGaps())),
     drawing.element,
-    el("p.footer", "Scroll to zoom and drag to move. Click a call to select its function, or twice for the source."),
+    el(
+      "p.footer",
+      "Scroll to zoom and drag to move. Click a call to select its function, or twice for the source.",
+    ),
   );
   function show() {
     arrive(state.from, state.to);

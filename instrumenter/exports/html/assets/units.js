@@ -1,7 +1,12 @@
 // Figures as people read them.
 
 const NOT_MEASURED = "–";
-const TIME_UNITS = [["s", 1e9], ["ms", 1e6], ["µs", 1e3], ["ns", 1]];
+const TIME_UNITS = [
+  ["s", 1e9],
+  ["ms", 1e6],
+  ["µs", 1e3],
+  ["ns", 1],
+];
 const THOUSANDS = new Intl.NumberFormat("en-US");
 
 /** Three significant digits, in the unit that suits. */

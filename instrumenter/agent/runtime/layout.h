@@ -207,6 +207,7 @@ struct Shared {
     POINTER(Thread, overflow);   /* for threads that no memory is left for */
     WORD(limits);
     WORD(saw_exec);
+    WORD(saw_ctrl_c);            /* no handler of a Windows program took it */
     WORD(clock);
     WORD(times_lines);
     WORD(inside_count);          /* 0 unless --inside was given */
@@ -298,6 +299,7 @@ struct Windows {
     WORD(notice_reason);         /* of the loader's latest notification */
     WORD(notice);
     WORD(cookie);
+    WORD(ctrl_c_flag);
     WORD(zero);
     WORD(tls_set_value);         /* functions of Windows, from here on */
     WORD(open_thread);

@@ -115,6 +115,14 @@ request:
     pop esi
     ret
 
+.globl on_ctrl_c
+on_ctrl_c:
+    find_windows eax, on_ctrl_c_is_here
+    mov eax, [eax + ${Windows.ctrl_c_flag}]
+    mov byte ptr [eax], 0x1
+    xor eax, eax
+    ret 0x4
+
 .globl before_continue
 before_continue:
     mov ecx, [esp + 0x4]

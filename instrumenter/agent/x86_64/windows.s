@@ -116,6 +116,15 @@ request:
     pop rsi
     ret
 
+# The last of the console's handlers. The default one follows, and under Wine ends the program with status 0.
+.globl on_ctrl_c
+on_ctrl_c:
+    find_windows rax
+    mov rax, [rax + ${Windows.ctrl_c_flag}]
+    mov byte ptr [rax], 0x1
+    xor eax, eax
+    ret
+
 # Wine calls no continue handlers, so there NtContinue comes here, and then runs a copy of itself.
 .globl before_continue
 before_continue:

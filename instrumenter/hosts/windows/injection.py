@@ -1,5 +1,6 @@
 """Installs the agent in a Windows process that lends us a thread."""
 
+from instrumenter.agent.layout import SHARED
 from instrumenter.errors import InstrumenterError
 from instrumenter.hosts.frida_link import FridaLink
 from instrumenter.hosts.model import Agent, Call
@@ -47,6 +48,7 @@ class Installation:
         routines.set("call_api", routines.labels["call_api"])
         routines.set("process", agent.process_address)
         routines.set("dispatch", agent.dispatch_address)
+        routines.set("ctrl_c_flag", agent.arena_address + SHARED.offset("saw_ctrl_c"))
         self._set_clocks()
         set_process_fields(
             process,
@@ -63,6 +65,7 @@ class Installation:
         call, ntdll, routines = self._call, self._ntdll, self._routines
         call(ntdll["RtlAddVectoredExceptionHandler"], True, routines.labels["on_exception"])
         if self._process.system.is_wine:
+            call(self._kernelbase["SetConsoleCtrlHandler"], routines.labels["on_ctrl_c"], True)
             stub = ntdll["NtContinue"]
             self._process.write(
                 routines.labels["copy_of_continue"], self._process.read(stub, _SYSTEM_CALL_STUB_BYTES)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
+from instrumenter.agent.layout import SHARED
 from instrumenter.errors import InstrumenterError
 from instrumenter.hosts.model import Call, Ending, Injection, LoadedImage, Process, Program, ThreadState
 from instrumenter.hosts.windows.injection import Installation
@@ -17,12 +18,6 @@ _STATUS_CONTROL_C_EXIT = 0xC000013A
 # The statuses of unhandled exceptions, by their high half: Windows' own, then MSVC's C++, gcc's and Delphi's.
 # Other codes with high bits are the program's choice, such as -1 or an HRESULT.
 _EXCEPTION_FACILITIES = (0xC000, 0x8000, 0xE06D, 0x2047, 0x0EED)
-
-
-def ending(instant: int, exit_code: int) -> Ending:
-    if exit_code == _STATUS_CONTROL_C_EXIT:
-        return Ending(instant, "interrupted", exit_code)
-    return Ending(instant, "crashed" if exit_code >> 16 in _EXCEPTION_FACILITIES else "complete", exit_code)
 
 
 class WindowsProgram(Program):
@@ -62,8 +57,8 @@ class WindowsProgram(Program):
         process = self._process
         with self._starting():
             with process.system.frida(self.pid, process.word_size, self._stop.holds_loader_lock) as link:
-                agent = self._installation.install(link, probing)
-            yield Injection(agent, process, self._parking.call)
+                self._agent = self._installation.install(link, probing)
+            yield Injection(self._agent, process, self._parking.call)
 
     def release(self, patch: Callable[[Process], None]) -> None:
         with self._starting():
@@ -81,6 +76,12 @@ class WindowsProgram(Program):
         with suppress(ProcessLookupError):
             return self._threads.state(tid)
         return None
+
+    def _ending(self, instant: int) -> Ending:
+        code = self._process.exit_code()
+        if code == _STATUS_CONTROL_C_EXIT or self._agent.arena[SHARED.offset("saw_ctrl_c")]:
+            return Ending(instant, "interrupted", code)
+        return Ending(instant, "crashed" if code >> 16 in _EXCEPTION_FACILITIES else "complete", code)
 
     def close(self) -> None:
         system, handle = self._process.system, self._process.handle

@@ -15,7 +15,7 @@ from typing import Any
 from instrumenter.errors import InstrumenterError
 from instrumenter.hosts.frida_link import FridaLink, frida_link
 from instrumenter.hosts.model import Ending, LoadedImage
-from instrumenter.hosts.windows.launched import WindowsProgram, ending
+from instrumenter.hosts.windows.launched import WindowsProgram
 from instrumenter.hosts.windows.starting import create
 from instrumenter.hosts.windows.system import (
     MEM_COMMIT,
@@ -146,7 +146,7 @@ class NativeProgram(WindowsProgram):
         self._process.system.call("CloseHandle", handle)
 
     def wait(self, timeout: float) -> Ending | None:
-        return ending(self._instant, self._process.exit_code()) if self._ended.wait(timeout) else None
+        return self._ending(self._instant) if self._ended.wait(timeout) else None
 
     def pass_on(self, signal_number: int) -> None:
         """Only Ctrl-C and Ctrl-Break come from outside, and the console sends those to the program too."""

@@ -14,7 +14,7 @@ from instrumenter.hosts.frida_link import FridaLink, frida_link
 from instrumenter.hosts.linux import procfs
 from instrumenter.hosts.linux.watching import EndWatch, ending_of
 from instrumenter.hosts.model import Ending, LoadedImage
-from instrumenter.hosts.windows.launched import WindowsProgram, ending
+from instrumenter.hosts.windows.launched import WindowsProgram
 from instrumenter.hosts.windows.starting import create
 from instrumenter.hosts.windows.system import (
     PAGE_READWRITE,
@@ -172,12 +172,10 @@ class WineProgram(WindowsProgram):
         # Linux keeps the low byte of the code alone, but Windows knows nothing of signals.
         with suppress(ProcessLookupError):
             if on_linux.status == "complete" and self._process.has_ended(_WINE_NOTICES_WITHIN_MS):
-                on_windows = ending(instant, code := self._process.exit_code())
-                return (
-                    on_windows
-                    if code % 256 == on_linux.exit_code
-                    else on_windows._replace(exit_code=on_linux.exit_code)
-                )
+                ending = self._ending(instant)
+                # Wine turns a code whose low byte is 0 into 1, so that it still means failure.
+                is_kept = (ending.exit_code or 0) % 256 == on_linux.exit_code
+                return ending if is_kept else ending._replace(exit_code=on_linux.exit_code)
         return on_linux
 
     def pass_on(self, signal_number: int) -> None:

@@ -46,9 +46,8 @@ class Launcher:
         self._is_in_step = True
         with tempfile.TemporaryDirectory(prefix="instrumenter-") as folder:
             path = Path(folder, "instrumenter.exe")
-            path.write_bytes(
-                launcher_executable(*map(descriptor_path, (their_requests, their_answers)), subsystem)
-            )
+            requests, answers = descriptor_path(their_requests), descriptor_path(their_answers)
+            path.write_bytes(launcher_executable(requests, answers, subsystem))
             self._process = subprocess.Popen([wine, path], cwd=directory, env=users_environment())
             try:
                 self.call("GetCurrentProcessId")

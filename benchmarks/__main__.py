@@ -5,13 +5,14 @@ import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from benchmarks import accuracy, latency, probe_cost, slowdown, symbols
+from benchmarks import accuracy, latency, probe_cost, slowdown, symbols, windows
 from benchmarks.bench import Bench, NotMeasuredError
 from benchmarks.figures import HEADER, Figure, Series
 from benchmarks.subjects import BuildError
 
 ROWS: dict[str, Callable[[Bench], Iterator[Figure]]] = {
     "call": probe_cost.call,
+    "windows": windows.call,
     "line": probe_cost.line,
     "events": probe_cost.events,
     "growth": probe_cost.growth,

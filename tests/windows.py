@@ -57,7 +57,7 @@ def build_clang_pdb(*arguments, bits=64, output="app.exe"):
 def build_msvc_abi(*sources, flags=(), link_flags=(), bits=64, output="app.exe"):
     """clang with MSVC's ABI, exceptions and a PDB, but no C runtime: the program begins at `start`.
 
-    It may import from kernel32, and what it needs to throw and catch from the vcruntime140 that Wine has.
+    It may import from kernel32 and msvcrt, and what it needs to throw and catch from the vcruntime140 that Wine has.
     """
     clang, linker = require("clang", "clang"), require("lld-link", "lld")
     processor = PROCESSORS[bits]
@@ -69,7 +69,7 @@ def build_msvc_abi(*sources, flags=(), link_flags=(), bits=64, output="app.exe")
     ]
     entry = ["/dll", "/noentry"] if output.endswith(".dll") else ["/entry:start", "/subsystem:console"]
     linking = [linker, "/debug", "/nodefaultlib", "/safeseh:no", *entry, *link_flags, f"/out:{output}"]
-    return _build(output, *compiling, [*linking, *objects, kernel32, _exception_library(bits)])
+    return _build(output, *compiling, [*linking, *objects, kernel32, *_runtime_libraries(bits)])
 
 
 def build_pascal(source, *flags, bits=64, output="app.exe"):
@@ -94,13 +94,17 @@ def wine_environment():
     wine = require("wine", "wine")
     settings = {"WINEDEBUG": "-all", "WINEDLLOVERRIDES": "mscoree,mshtml=;winedbg.exe=d"}
 
-    def make(folder):
-        environment = os.environ | settings | {"WINEPREFIX": str(folder), "DISPLAY": ""}
+    def run(prefix, *command, check=True):
+        environment = os.environ | settings | {"WINEPREFIX": str(prefix), "DISPLAY": ""}
         # The server outlives the command, and would hold a pipe open.
         silent = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
-        subprocess.run([wine, "wineboot", "--init"], env=environment, check=True, timeout=280, **silent)
+        return subprocess.run(command, env=environment, check=check, timeout=280, process_group=0, **silent)
 
-    return os.environ | settings | {"WINEPREFIX": str(cached("wine", make))}
+    prefix = cached("wine", lambda folder: run(folder, wine, "wineboot", "--init"))
+    # Starting a server and its services takes seconds, so one stays for a while. This fails if it is there.
+    if run(prefix, require("wineserver", "wine"), "--persistent=60", check=False).returncode == 0:
+        run(prefix, wine, "cmd", "/c", "exit")
+    return os.environ | settings | {"WINEPREFIX": str(prefix)}
 
 
 def run_wine(program, *arguments, cwd=None, timeout=120):
@@ -123,18 +127,24 @@ def _build(output, *commands):
     return build_once([list(map(str, command)) for command in commands], make) / output
 
 
-def _exception_library(bits):
+def _runtime_libraries(bits):
     names = ["__CxxFrameHandler3", "_CxxThrowException", "__C_specific_handler", "__std_terminate"]
     if bits == 32:
         names = ["__CxxFrameHandler3", "_CxxThrowException@8", "_except_handler3", "__std_terminate"]
 
+    return _import_library("vcruntime140", names, bits), _import_library(
+        "msvcrt", ["printf", "fflush", "atol", "exit"], bits
+    )
+
+
+def _import_library(name, functions, bits):
     def make(folder):
-        (folder / "runtime.def").write_text("\n".join(["LIBRARY vcruntime140.dll", "EXPORTS", *names]))
+        (folder / "runtime.def").write_text("\n".join([f"LIBRARY {name}.dll", "EXPORTS", *functions]))
         machine = "i386:x86-64" if bits == 64 else "i386"
         tool = require("llvm-dlltool", "llvm")
         run_tool(tool, "-m", machine, "-k", "-d", "runtime.def", "-l", "runtime.lib", cwd=folder)
 
-    return build_once(("vcruntime140", bits), make) / "runtime.lib"
+    return build_once((name, bits), make) / "runtime.lib"
 
 
 def _conda_packages():

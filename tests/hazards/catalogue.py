@@ -129,4 +129,32 @@ LIBRARIES = (
     ),
     Hazard("constructors.cpp", libraries=(Library("libalpha", flags=ALPHA.flags, linked=True),)),
 )
-HAZARDS = UNWINDING + CONTROL_FLOW + MACHINE_STATE + SIGNALS + THREADS + PROCESSES + LIBRARIES
+WIN32, MSVC_ABI, UNHOOKED = ("windows",), ("msvc abi",), ("--exclude-function", "unhooked_*")
+WINDOWS = (
+    Hazard("structured_exceptions.c", needs=MSVC_ABI, parents={**UNDER_MAIN, "clean_up": "with_finally"}),
+    Hazard("faults_at_reentries.c", needs=MSVC_ABI, parents={"attempt": "main"}),
+    Hazard("caught_overflow.c", needs=MSVC_ABI, parents={"afterwards": "worker"}),
+    Hazard(
+        "funclets.cpp",
+        needs=MSVC_ABI,
+        parents={**UNDER_MAIN, "release": "guarded", "in_handler": "rethrower"},
+    ),
+    Hazard("link_thunks.c", needs=MSVC_ABI, parents={**UNDER_MAIN, "step": "forward", "forward": "main"}),
+    Hazard("stack_probes.c", needs=MSVC_ABI, may_skip=("__chkstk",), parents={"leaf": "large growing"}),
+    Hazard(
+        "guarded_calls.c",
+        needs=MSVC_ABI,
+        flags=("-Xclang", "-cfguard"),
+        parents={**UNDER_MAIN, "dispatcher": "by_jump by_call"},
+    ),
+    Hazard(
+        "many_tls_slots.c",
+        needs=WIN32,
+        libraries=(Library("libhoarder", "slot_hoarder.c", linked=True),),
+        options=("--only", "many_tls_slots.c"),
+        parents={"work": "worker"},
+    ),
+    Hazard("last_error.c", needs=WIN32, options=UNHOOKED),
+    Hazard("deleted_fiber.c", needs=WIN32, options=UNHOOKED),
+)
+HAZARDS = UNWINDING + CONTROL_FLOW + MACHINE_STATE + SIGNALS + THREADS + PROCESSES + LIBRARIES + WINDOWS

@@ -86,6 +86,7 @@ class RustTarget(Target):
 class WindowsTarget(Target):
     builder: Callable
     sources = (".c", ".cpp")
+    features = frozenset({"windows"})
     runner = ("wine",)
     program_suffix = ".exe"
     library_suffix = ".dll"
@@ -99,6 +100,17 @@ class WindowsTarget(Target):
         shutil.copytree(built.parent, folder, dirs_exist_ok=True)
 
 
+class MsvcAbiTarget(WindowsTarget):
+    """It has no C runtime, so it builds only the programs that were written for it."""
+
+    def can_build(self, hazard):
+        return hazard.needs == ("msvc abi",)
+
+    def compile(self, folder, source, level, output, flags):
+        built = self.builder(source, flags=(f"-O{level}", "-fno-builtin", *flags), output=output)
+        shutil.copytree(built.parent, folder, dirs_exist_ok=True)
+
+
 GCC = LinuxTarget("gcc", "linux64", "gcc", "g++")
 TARGETS = (
     GCC,
@@ -108,5 +120,6 @@ TARGETS = (
     LinuxTarget("clang32", "linux32", "clang", "clang++", ("-m32",)),
     WindowsTarget("mingw64", "win64", windows.build_mingw),
     WindowsTarget("clang-pdb", "win64", windows.build_clang_pdb),
+    MsvcAbiTarget("msvc-abi", "win64", windows.build_msvc_abi),
     WindowsTarget("mingw32", "win32", partial(windows.build_mingw, bits=32)),
 )

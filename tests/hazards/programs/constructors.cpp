@@ -11,18 +11,23 @@ KEEP void note(const char *moment)
     report_calls();
 }
 
+/* Defined in the class, these would each be two real functions on Windows, one calling the other. */
 struct Global {
-    KEEP Global()
-    {
-        COUNT_AS("Global::Global");
-        note("global made");
-    }
-    KEEP ~Global()
-    {
-        COUNT_AS("Global::~Global");
-        note("global destroyed");
-    }
+    Global();
+    ~Global();
 } global;
+
+KEEP Global::Global()
+{
+    COUNT_AS("Global::Global");
+    note("global made");
+}
+
+KEEP Global::~Global()
+{
+    COUNT_AS("Global::~Global");
+    note("global destroyed");
+}
 
 KEEP __attribute__((constructor)) void before_main()
 {

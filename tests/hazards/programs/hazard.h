@@ -5,7 +5,11 @@
    "measured NAME VALUE" holds a figure that varies between runs. All other output must never vary. */
 #pragma once
 
+#ifdef _MSC_VER
+#include "freestanding.h"
+#else
 #include "portable.h"
+#endif
 
 /* The function stays one real function: never inlined, cloned, merged or summarised for its callers. */
 #ifdef __clang__

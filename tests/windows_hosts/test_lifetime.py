@@ -1,0 +1,101 @@
+"""How a Windows program starts and ends under the profiler."""
+
+import os
+import shutil
+import signal
+from pathlib import Path
+
+import pytest
+
+from tests import windows
+from tests.hazards.targets import PROGRAMS as HAZARD_PROGRAMS
+from tests.profiling import execute, finish
+from tests.windows_hosts.hosts import LINUX, WINDOWS
+
+SOURCE = Path(__file__).resolve().with_name("programs") / "lifetime.c"
+ACCESS_VIOLATION = 0xC0000005
+
+
+def build():
+    return windows.build_clang_pdb("-O2", SOURCE)
+
+
+def test_arguments_streams_and_foreign_paths(tmp_path, host):
+    folder = tmp_path / "Größe 大小"
+    folder.mkdir()
+    program = folder / "mön app.exe"
+    shutil.copy(build(), program)
+    shutil.copy(build().with_suffix(".pdb"), folder)
+    arguments = ["two words", 'a "quote"', "", "back\\slash\\", "*.exe", "été 夏"]
+    locale = {"LC_ALL": "C.UTF-8"}
+    untouched = execute(
+        folder, "wine", program, *arguments, stdin="typed\n", env=windows.wine_environment() | locale
+    )
+    assert "[été 夏]" in untouched.stdout
+    outcome = host.record(folder, program, *arguments, stdin="typed\n", env=locale)
+    assert outcome.stdout == untouched.stdout
+    assert "to stderr" in outcome.stderr
+    assert outcome.profile.row("SELECT calls, module FROM functions WHERE name = 'work'") == (
+        5000,
+        program.name,
+    )
+
+
+@pytest.mark.parametrize(
+    "host, how, code, status",
+    [
+        (LINUX, "exit", 1000, "complete"),
+        (LINUX, "terminate", 7, "complete"),
+        (LINUX, "crash", ACCESS_VIOLATION, "crashed"),
+        (WINDOWS, "crash", ACCESS_VIOLATION, "crashed"),
+        pytest.param(WINDOWS, "exit", 1000, "complete", marks=pytest.mark.long),
+        pytest.param(WINDOWS, "terminate", 7, "complete", marks=pytest.mark.long),
+    ],
+    ids=lambda value: getattr(value, "name", value),
+)
+def test_sudden_end(tmp_path, host, how, code, status):
+    outcome = host.instrument(tmp_path, build(), how)
+    assert outcome.status == host.exit_status(code), outcome.stderr
+    assert (outcome.profile.run.status, outcome.profile.run.exit_code) == (status, code)
+    assert outcome.profile.calls()["work"] == 5000
+
+
+def test_ctrl_c(tmp_path, host):
+    with host.started(tmp_path, build(), "wait") as process:
+        process.stdout.readline()
+        os.killpg(process.pid, signal.SIGINT)
+        outcome = finish(process, tmp_path)
+    assert "Traceback" not in outcome.stderr
+    assert outcome.profile.run.status == "interrupted"
+    assert outcome.profile.calls()["work"] == 5000
+
+
+def test_program_outlives_a_killed_profiler(tmp_path):
+    with LINUX.started(tmp_path, build(), "load") as process:
+        process.stdout.readline()
+        process.kill()
+        outcome = finish(process, tmp_path, "\n")
+    assert outcome.stdout == "loaded 1\n"
+    assert outcome.profile.value("PRAGMA integrity_check") == "ok"
+    assert outcome.profile.run.status != "complete"
+
+
+def test_missing_wine(tmp_path):
+    outcome = LINUX.instrument(tmp_path, build(), env={"PATH": str(tmp_path)})
+    assert outcome.status == 126
+    assert "apt install wine" in outcome.stderr
+    assert not outcome.profile.path.exists()
+
+
+def test_missing_library(tmp_path):
+    library = windows.build_mingw("-shared", HAZARD_PROGRAMS / "slot_hoarder.c", output="libhoarder.dll")
+    outcome = LINUX.instrument(tmp_path, windows.build_mingw(HAZARD_PROGRAMS / "many_tls_slots.c", library))
+    assert outcome.status == 126
+    assert "finds every DLL" in outcome.stderr
+
+
+def test_library_in_place_of_a_program(tmp_path):
+    library = windows.build_mingw("-shared", HAZARD_PROGRAMS / "slot_hoarder.c", output="libhoarder.dll")
+    outcome = LINUX.instrument(tmp_path, library)
+    assert outcome.status == 126
+    assert "--module libhoarder.dll" in outcome.stderr

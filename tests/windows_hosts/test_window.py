@@ -1,0 +1,62 @@
+"""The sample's window, driven through its menu as a user would."""
+
+import os
+import subprocess
+import time
+
+import pytest
+
+from tests import windows
+from tests.acceptance import sample
+from tests.profiling import finish
+from tests.toolchain import require, run_tool
+
+
+@pytest.fixture(scope="module")
+def display():
+    reading, writing = os.pipe()
+    command = [require("Xvfb", "xvfb"), "-displayfd", str(writing), "-screen", "0", "800x600x24", "-noreset"]
+    with subprocess.Popen(command, pass_fds=[writing], stderr=subprocess.DEVNULL) as server:
+        os.close(writing)
+        with open(reading) as pipe:
+            yield {"DISPLAY": f":{pipe.readline().strip()}"}
+        server.terminate()
+
+
+class Keyboard:
+    def __init__(self, display):
+        self._environment = os.environ | display
+
+    def _xdotool(self, *words):
+        return run_tool(require("xdotool", "xdotool"), *words, env=self._environment, timeout=100)
+
+    def press(self, title, *keys):
+        window = self._xdotool("search", "--sync", "--onlyvisible", "--name", f"^{title}$").split()[0]
+        self._xdotool("windowfocus", "--sync", window, "sleep", "0.3", "key", "--delay", "150", *keys)
+
+
+def test_menu_and_dialog(tmp_path, host, display):
+    flags = ("-std=c++17", "-O2", "-DSORTS_WINDOW", "-mwindows")
+    program = windows.build_clang_pdb(*flags, *sample.SOURCES, output="sorts.exe")
+    keyboard = Keyboard(display)
+    with host.started(
+        tmp_path, "--only", "MainFrm.cpp", "--only", "Window.cpp", program, env=display
+    ) as process:
+        for letter in "qchmb":
+            keyboard.press("Sorts", "alt+s", letter)
+            assert "comparisons" in process.stdout.readline()
+        keyboard.press("Sorts", "alt+h", "a")
+        keyboard.press("About Sorts", "shift")
+        time.sleep(1)
+        keyboard.press("About Sorts", "Return")
+        keyboard.press("Sorts", "alt+f", "x")
+        outcome = finish(process, tmp_path)
+    assert outcome.status == 0, outcome.stderr
+    rows = outcome.profile.rows(
+        "SELECT * FROM functions WHERE filename = 'MainFrm.cpp' ORDER BY self_ns DESC"
+    )
+    assert (rows[0].name, rows[0].calls) == ("CMainFrame::BubbleSort", 1)
+    assert outcome.profile.function("CMainFrame::OnSort").calls == 5
+    assert outcome.profile.value("SELECT self_ns FROM functions WHERE name LIKE '%OnAbout'") > 1e9
+    assert "waiting" in outcome.stderr
+    assert "--clock cpu" in outcome.stderr

@@ -89,10 +89,13 @@ def conda_openssl():
     return _conda_packages() / "Library" / "bin" / "libcrypto-3-x64.dll"
 
 
-def wine_environment():
-    """The environment in which `wine` uses the tests' one prefix, and opens no dialog."""
+def wine_environment(bits=64):
+    """The environment in which `wine` runs programs of this size in the tests' prefix, with no dialog."""
     wine = require("wine", "wine")
     settings = {"WINEDEBUG": "-all", "WINEDLLOVERRIDES": "mscoree,mshtml=;winedbg.exe=d"}
+    if bits == 32:
+        wine = _wine32()
+        settings["PATH"] = f"{wine.parent}{os.pathsep}{os.environ['PATH']}"
 
     def run(prefix, *command, check=True):
         environment = os.environ | settings | {"WINEPREFIX": str(prefix), "DISPLAY": ""}
@@ -100,19 +103,52 @@ def wine_environment():
         silent = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
         return subprocess.run(command, env=environment, check=check, timeout=280, process_group=0, **silent)
 
-    prefix = cached("wine", lambda folder: run(folder, wine, "wineboot", "--init"))
+    prefix = cached("wine" if bits == 64 else "wine32-prefix", lambda folder: run(folder, wine, "wineboot", "--init"))
     # Starting a server and its services takes seconds, so one stays for a while. This fails if it is there.
     if run(prefix, require("wineserver", "wine"), "--persistent=60", check=False).returncode == 0:
         run(prefix, wine, "cmd", "/c", "exit")
     return os.environ | settings | {"WINEPREFIX": str(prefix)}
 
 
-def run_wine(program, *arguments, cwd=None, timeout=120):
+def run_wine(program, *arguments, cwd=None, timeout=120, bits=64):
     """Runs a Windows program untouched, and returns the finished process with its output as text."""
     command = ["wine", *map(str, (program, *arguments))]
     return subprocess.run(
-        command, cwd=cwd, env=wine_environment(), timeout=timeout, input="", capture_output=True, text=True
+        command, cwd=cwd, env=wine_environment(bits), timeout=timeout, input="", capture_output=True, text=True
     )
+
+
+def _wine32():
+    """The loader of a private Wine that also runs 32-bit programs.
+
+    Installing wine32:i386 would upgrade much of the system. Unpacking it takes no privileges, and console
+    programs need no 32-bit library but the C library.
+    """
+    apt, dpkg = require("apt-get", "apt"), require("dpkg", "dpkg")
+    require("/lib32/libc.so.6", "libc6-i386")
+    version = run_tool("dpkg-query", "--show", "--showformat=${Version}", "wine64")
+
+    def make(folder):
+        state = folder / "apt"
+        (state / "lists/partial").mkdir(parents=True)
+        private = [
+            f"-oDir::State::Lists={state}/lists",
+            f"-oDir::Cache={state}",
+            "-oAPT::Architectures::=i386",
+        ]
+        run_tool(apt, *private, "update")
+        run_tool(apt, *private, "download", f"wine32:i386={version}", f"libwine:i386={version}", cwd=state)
+        for package in state.glob("*.deb"):
+            run_tool(dpkg, "--extract", package, folder)
+        shutil.rmtree(state)
+        # Wine looks for its other half beside its own files, with links resolved.
+        for part in ("usr/lib/wine", "usr/lib/x86_64-linux-gnu/wine", "usr/share/wine"):
+            shutil.copytree(Path("/", part), folder / part, dirs_exist_ok=True)
+        # The package's install script would have made this one.
+        zlib = "usr/lib/{}-linux-gnu/wine/i386-windows/zlib1.dll"
+        shutil.copy(folder / zlib.format("x86_64"), folder / zlib.format("i386"))
+
+    return cached("wine32", make) / "usr/lib/wine/wine"
 
 
 def _driver(arguments, for_c, for_cpp):

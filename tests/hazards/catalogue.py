@@ -1,7 +1,7 @@
 """Programs that break profilers, and what a true profile of each holds besides its own call counts."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from tests.hazards import checks
@@ -13,6 +13,7 @@ class Hazard:
     source: str
     arguments: tuple[str, ...] = ()
     needs: tuple[str, ...] = ()  # features of a target
+    fails_untouched: tuple[str, ...] = ()  # targets that cannot build it, or run it even unprofiled
     flags: tuple[str, ...] = ()
     libraries: tuple[Library, ...] = ()
     options: tuple[str, ...] = ()  # for the profiler
@@ -30,6 +31,7 @@ class Hazard:
 
 
 POSIX = ("posix",)
+CANNOT_THROW = ("clang-pdb32",)
 ALPHA = Library("libalpha", flags=("-DPLUGIN=alpha",))
 OMEGA = Library("libomega", flags=("-DPLUGIN=omega",))
 UNDER_MAIN = {"afterwards": "main"}
@@ -43,11 +45,11 @@ def _sudden_end(how, exit_status, run_status="crashed", check=checks.open_calls_
 
 
 UNWINDING = (
-    Hazard("throw_and_rethrow.cpp", parents={**UNDER_MAIN, "release": "guarded", "in_handler": "rethrower"}),
+    Hazard("throw_and_rethrow.cpp", fails_untouched=CANNOT_THROW, parents={**UNDER_MAIN, "release": "guarded", "in_handler": "rethrower"}),
     Hazard(
-        "throw_through_library.cpp", parents={**UNDER_MAIN, "compare": "sort_items", "sort_items": "main"}
+        "throw_through_library.cpp", fails_untouched=(*CANNOT_THROW, "mingw32"), parents={**UNDER_MAIN, "compare": "sort_items", "sort_items": "main"}
     ),
-    Hazard("throw_through_tail_calls.cpp", parents={**UNDER_MAIN, "first": "main", "third": "second"}),
+    Hazard("throw_through_tail_calls.cpp", fails_untouched=CANNOT_THROW, parents={**UNDER_MAIN, "first": "main", "third": "second"}),
     Hazard(
         "rust_panic.rs",
         parents={
@@ -157,4 +159,18 @@ WINDOWS = (
     Hazard("last_error.c", needs=WIN32, options=UNHOOKED),
     Hazard("deleted_fiber.c", needs=WIN32, options=UNHOOKED),
 )
-HAZARDS = UNWINDING + CONTROL_FLOW + MACHINE_STATE + SIGNALS + THREADS + PROCESSES + LIBRARIES + WINDOWS
+X86 = (
+    Hazard("conventions.c", needs=("32 bits",), options=UNHOOKED, parents={**UNDER_MAIN, "fast": "main"}),
+    Hazard("x87_state.c", needs=("32 bits",)),
+    Hazard("handler_chain.c", needs=("win32",), parents={**UNDER_MAIN, "repairing": "faulter"}),
+    # The libraries ask for the program's own address, so the loader must relocate their code.
+    Hazard(
+        "reload_library.c",
+        ("relocated",),
+        needs=("win32",),
+        libraries=tuple(
+            replace(each, flags=(*each.flags, "-Wl,--image-base=0x400000")) for each in (ALPHA, OMEGA)
+        ),
+    ),
+)
+HAZARDS = UNWINDING + CONTROL_FLOW + MACHINE_STATE + SIGNALS + THREADS + PROCESSES + LIBRARIES + WINDOWS + X86

@@ -37,7 +37,9 @@ class Target:
         return {}
 
     def can_build(self, hazard):
-        return Path(hazard.source).suffix in self.sources and set(hazard.needs) <= self.features
+        features = {*self.features, self.platform, *["32 bits"] * self.platform.endswith("32")}
+        is_suited = set(hazard.needs) <= features and self.name not in hazard.fails_untouched
+        return Path(hazard.source).suffix in self.sources and is_suited
 
     def build(self, hazard, level):
         """The hazard's program at an optimisation level ("0", "2" or "s"), with its libraries."""
@@ -92,7 +94,7 @@ class WindowsTarget(Target):
     library_suffix = ".dll"
 
     def environment(self):
-        return windows.wine_environment()
+        return windows.wine_environment(32 if self.platform == "win32" else 64)
 
     def compile(self, folder, source, level, output, flags):
         # The stack is as large as Linux's, for the deep recursions.
@@ -104,7 +106,7 @@ class MsvcAbiTarget(WindowsTarget):
     """It has no C runtime, so it builds only the programs that were written for it."""
 
     def can_build(self, hazard):
-        return hazard.needs == ("msvc abi",)
+        return hazard.needs == ("msvc abi",) and self.name not in hazard.fails_untouched
 
     def compile(self, folder, source, level, output, flags):
         built = self.builder(source, flags=(f"-O{level}", "-fno-builtin", *flags), output=output)
@@ -122,4 +124,6 @@ TARGETS = (
     WindowsTarget("clang-pdb", "win64", windows.build_clang_pdb),
     MsvcAbiTarget("msvc-abi", "win64", windows.build_msvc_abi),
     WindowsTarget("mingw32", "win32", partial(windows.build_mingw, bits=32)),
+    WindowsTarget("clang-pdb32", "win32", partial(windows.build_clang_pdb, bits=32)),
+    MsvcAbiTarget("msvc-abi32", "win32", partial(windows.build_msvc_abi, bits=32)),
 )

@@ -1,7 +1,7 @@
 """Each hazard program behaves as it does unprofiled, and the profile holds the counts that it keeps itself.
 
-By default a program meets every compiler, level and mode at least once; --full-matrix runs every
-combination, and --platforms chooses the systems.
+On linux64, and on the systems that --platforms names, a program meets every compiler, level and mode at least
+once. By default it also has one build on each 32-bit system. --full-matrix runs every combination.
 """
 
 import itertools
@@ -10,11 +10,12 @@ import zlib
 
 import pytest
 
-from tests.hazards.catalogue import HAZARDS
+from tests.hazards.catalogue import HAZARDS, X86
 from tests.hazards.output import parse_output
 from tests.hazards.targets import TARGETS
 from tests.profiling import execute, instrument
 
+USUAL_PLATFORMS = ("linux64", "linux32", "win32")
 LEVELS = ("0", "2", "s")
 MODES = {
     "tsc": ("--clock", "tsc"),
@@ -32,16 +33,24 @@ def covering_subset(hazard, targets):
     ]
 
 
+def thin_subset(hazard, targets):
+    """One of those builds, in a mode that rewrites whole functions; all four of a 32-bit hazard."""
+    builds = covering_subset(hazard, targets)
+    mode = ("tsc+lines", "tsc", "none+lines")[zlib.crc32(hazard.name.encode()) // 6 % 3]
+    return [build for build in builds if build[2] == mode or hazard in X86]
+
+
 def pytest_generate_tests(metafunc):
-    cases = []
-    for platform, hazard in itertools.product(metafunc.config.getoption("--platforms").split(","), HAZARDS):
+    cases, named = [], metafunc.config.getoption("--platforms")
+    for platform, hazard in itertools.product(named.split(",") if named else USUAL_PLATFORMS, HAZARDS):
         if all(target.platform != platform for target in TARGETS):
             raise pytest.UsageError(f"no target has the platform {platform}")
         targets = [target for target in TARGETS if target.platform == platform and target.can_build(hazard)]
         if not targets:
             continue
         full = metafunc.config.getoption("--full-matrix")
-        builds = itertools.product(targets, LEVELS, MODES) if full else covering_subset(hazard, targets)
+        subset = thin_subset if platform.endswith("32") and not named else covering_subset
+        builds = itertools.product(targets, LEVELS, MODES) if full else subset(hazard, targets)
         cases += [
             pytest.param(hazard, target, level, mode, id=f"{hazard.name}-{target.name}-O{level}-{mode}")
             for target, level, mode in builds

@@ -1,0 +1,55 @@
+"""The C++ sample as a 32-bit program, and Win32 programs from Windows Python. The hazard matrix has the rest."""
+
+import pytest
+
+from tests import windows
+from tests.acceptance import sample
+from tests.hazards.catalogue import HAZARDS
+from tests.hazards.output import parse_output
+from tests.hazards.targets import TARGETS
+from tests.hazards.test_matrix import assert_counts, assert_tree
+from tests.profiling import record
+from tests.toolchain import compile_program, run_tool
+from tests.windows_hosts.hosts import LINUX, WINDOWS
+
+OPTIONS = "--only", "MainFrm.cpp", "--lines"
+ITEMS = 1000
+
+
+def on_wine32():
+    environment = windows.wine_environment(32)
+    return {name: environment[name] for name in ("PATH", "WINEPREFIX")}
+
+
+def assert_exact(outcome):
+    assert set(outcome.profile.calls()) == sample.FUNCTIONS
+    assert outcome.profile.function("CMainFrame::OnSort").calls == 5
+    sample.assert_bubble_lines_are_exact(outcome)
+
+
+def test_sample_as_elf(tmp_path):
+    program = compile_program("g++", "-m32", "-O2", "-g", *sample.SOURCES, output="sorts")
+    outcome = record(tmp_path, *OPTIONS, program, ITEMS)
+    assert outcome.stdout == run_tool(program, ITEMS)
+    assert_exact(outcome)
+
+
+@pytest.mark.parametrize(
+    "builder, host", [(windows.build_mingw, LINUX), (windows.build_clang_pdb, WINDOWS)], ids=["dwarf", "pdb"]
+)
+def test_sample_as_pe(tmp_path, builder, host):
+    program = builder("-std=c++17", "-O2", *sample.SOURCES, bits=32, output="sorts.exe")
+    outcome = host.record(tmp_path, *OPTIONS, program, ITEMS, env=on_wine32())
+    assert outcome.stdout == windows.run_wine(program, ITEMS, bits=32).stdout
+    assert_exact(outcome)
+
+
+@pytest.mark.parametrize("name", ["handler_chain", "reload_library-relocated"])
+def test_faults_and_libraries_from_windows_python(tmp_path, name):
+    (hazard,) = (each for each in HAZARDS if each.name == name)
+    (target,) = (each for each in TARGETS if each.name == "mingw32")
+    program = target.build(hazard, "2")
+    outcome = WINDOWS.record(tmp_path, "--lines", program, env=on_wine32())
+    assert outcome.stdout == windows.run_wine(program, bits=32).stdout
+    assert_counts(outcome.profile, parse_output(outcome.stdout).calls, ())
+    assert_tree(outcome.profile, hazard)

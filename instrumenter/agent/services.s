@@ -21,6 +21,8 @@
     service thread_ends, ${OP_THREAD_ENDS}
 .globl before_exec
     service before_exec, ${OP_EXEC}
+.globl adopt_by_proxy
+    service adopt_by_proxy, ${OP_ADOPT}
 
 # The profiler points a stopped thread here, waits for the trap, and then puts its registers back.
 .globl adopt

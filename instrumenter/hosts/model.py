@@ -52,8 +52,8 @@ class HeldThread(ABC):
         """Changes each address at which it will carry on: its own, and those that signals interrupted."""
 
     @abstractmethod
-    def run_until_trap(self, address: int) -> None:
-        """Runs code of ours on the thread's stack, and leaves its registers as they were."""
+    def adopt(self, agent: "Agent") -> None:
+        """Has the agent give it a block, with the process's seeds. Its registers stay as they were."""
 
 
 class Process(ABC):
@@ -65,9 +65,17 @@ class Process(ABC):
     @abstractmethod
     def images(self) -> list[LoadedImage]: ...
 
+    @abstractmethod
     def arenas(self) -> list[int]:
         """The addresses of the arenas of all the agents that it holds."""
-        return []
+
+    @abstractmethod
+    def restore_system_code(self, process_address: int) -> None:
+        """Takes an agent's patches out of the system's libraries, while the threads are held."""
+
+    def has_calls_from_probes(self, arena_address: int) -> bool:
+        """Whether a held thread will return to the agent, from a library function that it called."""
+        return False
 
     @abstractmethod
     def read(self, address: int, size: int) -> bytes: ...
@@ -98,6 +106,7 @@ class Agent:
     dispatch_address: int
     thread_slot: int
     services: dict[str, int]
+    system_routines: Range | None = None  # code of its own that only this system needs
 
     def bases(self, module: int, cache: int, slot: int) -> Bases:
         return Bases(
@@ -123,6 +132,11 @@ class Program(ABC):
     def main_thread(self) -> int:
         return self.pid
 
+    @property
+    def host_pid(self) -> int:
+        """Its id on the system that the profiler runs on, which differs under Wine."""
+        return self.pid
+
     @abstractmethod
     def inject(self, probing: Probing) -> AbstractContextManager[Injection]:
         """Installs the agent. No probe is in place yet."""
@@ -131,9 +145,9 @@ class Program(ABC):
     def release(self, patch: Callable[[Process], None]) -> None:
         """Has the code patched while no thread runs, then lets the program go."""
 
+    @abstractmethod
     def hold(self, pid: int) -> AbstractContextManager[Process]:
         """A process of the run, with all its threads stopped. Raises ProcessLookupError if it has ended."""
-        raise NotImplementedError
 
     def own_id(self, id: int) -> int:
         """Our number for a process or thread that the agent knows by another, as in a container."""
@@ -166,6 +180,9 @@ class AttachedProgram(Program):
     argv: list[str]
     directory: Path
     executable: LoadedImage
+
+    def check_rewritable(self) -> None:
+        """Raises InstrumenterError if this host cannot change its code while it runs."""
 
     @abstractmethod
     def view(self) -> AbstractContextManager[Process]:

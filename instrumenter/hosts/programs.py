@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from instrumenter.errors import InstrumenterError, ProgramNotFoundError, ProgramNotRunnableError
+from instrumenter.errors import ProgramNotFoundError, ProgramNotRunnableError
 from instrumenter.hosts.model import AttachedProgram, LoadedImage, Program
 from instrumenter.symbols.model import Image
 
@@ -51,10 +51,6 @@ def _launch_windows(
             f"{image.path} is a library, not a program. "
             f"Profile a program that loads it, with --module {image.path.name}."
         )
-    if is_hooked is None:
-        raise InstrumenterError(
-            f"{image.path} is a Windows program, and those cannot be sampled. Omit --sample."
-        )
     if sys.platform == "win32":
         from instrumenter.hosts.windows.native import NativeProgram
 
@@ -65,8 +61,8 @@ def _launch_windows(
 
 
 def attach(pid: int) -> AttachedProgram:
-    if sys.platform == "linux":
+    if sys.platform == "win32":
+        from instrumenter.hosts.windows.attached import RunningProgram
+    else:
         from instrumenter.hosts.linux.attached import RunningProgram
-
-        return RunningProgram(pid)
-    raise InstrumenterError("attaching needs a Linux host; start the program under the profiler instead.")
+    return RunningProgram(pid)

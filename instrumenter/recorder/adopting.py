@@ -62,14 +62,14 @@ def adopt_threads(
     from instrumenter.sampler.sampling import stack_reader
 
     placed = [_Placed(module, installed) for module, installed in modules]
-    with stack_reader(process.pid) as read_stack:
+    with stack_reader(process) as read_stack:
         for thread in process.held_threads:
             stack = read_stack(thread.tid, thread.registers()) if seed_space else None
             if stack and seed_space:
                 process.write(seed_space, seeds := b"".join(_seeds(stack, placed)))
             count = len(seeds) // SEED.size if stack else 0
             set_process_fields(process, agent.process_address, seeds=seed_space or 0, seed_count=count)
-            thread.run_until_trap(agent.services["adopt"])
+            thread.adopt(agent)
     for thread in process.held_threads:
         for module in placed:
             thread.move(module.after_patching)

@@ -86,6 +86,8 @@ def record_attached(
     pid: int, options: Options, output: Path, *, children: bool, say: Callable[[str], None]
 ) -> None:
     ticks, program = Ticks(options.clock), attach(pid)
+    if not options.sample:
+        program.check_rewritable()
     profile = ProfileFile(output)
     with _explaining_exit(program):
         image = open_image(program.executable.readable, program.executable.path)
@@ -112,6 +114,7 @@ def record_attached(
 def detach(pid: int) -> int:
     """Returns the number of processes that had probes: this one and its forked children."""
     program, count = attach(pid), 0
+    program.check_rewritable()
     for each in (program, *_children(program)):
         with suppress(ProcessLookupError):
             for agent in _left_behind(each):

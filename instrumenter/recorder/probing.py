@@ -56,7 +56,9 @@ class ProbeCollector(Collector):
         self._overall: Overall = (
             self._first._overall if self._first else Overall(ledger, ticks if timed else None)
         )
-        self._threads = Threads(self.deployment.arena, self.program, ticks, ledger)
+        self._threads = Threads(
+            self.deployment.arena, self.program, ticks, ledger, options.clock == "sampled"
+        )
         self._harvest = Harvest(self.deployment, self._threads, self._sites, ticks, ledger, options)
         self.deployment.hooks.store(writer)
         if timed:

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 
-from instrumenter.agent.layout import FIELD_BYTES, MODULE, PROCESS, SHARED
+from instrumenter.agent.layout import MODULE, SHARED
 from instrumenter.hosts.model import Process
 from instrumenter.hosts.runtime import process_field, resident_agents, set_process_fields
 from instrumenter.recorder.installing import Installed, installed_modules, write_bytes
@@ -16,7 +16,6 @@ from instrumenter.rewriter.address_map import AddressMap
 from instrumenter.symbols.model import Range
 
 _DETOUR_BYTES = 5
-_DETOURS = 2
 _PATIENCE_S = 2.0
 
 
@@ -56,17 +55,15 @@ class _Removal:
             thread.move(self._off_jumps)
         for installed, undo, _ in self._modules:
             write_bytes(process, undo.addresses + installed.start, undo.original)
-        for number in range(_DETOURS):
-            note = process.read(self._process_address + PROCESS.offset("detours") + 16 * number, 16)
-            if address := int.from_bytes(note[:FIELD_BYTES], "little"):
-                process.write(address, note[FIELD_BYTES:][:_DETOUR_BYTES])
+        process.restore_system_code(self._process_address)
 
     def move_threads_out(self, process: Process) -> bool:
         """Returns whether all are out. One in the middle of a probe has to run on for a moment first."""
         self._stragglers = 0
         for thread in process.held_threads:
             thread.move(self._out_of_clones)
-        return not self._stragglers
+        arena_address = process_field(process, self._process_address, "shared")
+        return not self._stragglers and not process.has_calls_from_probes(arena_address)
 
 
 def _still_jumps_to_cache(process: Process, installed: Installed, undo: Undo) -> bool:

@@ -15,8 +15,9 @@ class RewrittenCode:
     def original(self, pc: int) -> int | None:
         """None inside a probe."""
         for deployment in self._deployments:
-            if deployment.runtime.start <= pc < deployment.runtime.end:
-                return None
+            for code in (deployment.runtime, deployment.agent.system_routines):
+                if code and code.start <= pc < code.end:
+                    return None
             for installed, addresses in reversed(deployment.address_maps.items()):
                 if 0 <= pc - installed.cache < installed.cache_size:
                     return addresses.original(pc)

@@ -25,7 +25,13 @@ class SamplingCollector(Collector):
     ) -> None:
         self.program = program
         self._make = lambda ledger: SampleCollector(
-            program.pid, options, ledger, selector, children=children, translate=translate, measured=measured
+            program.host_pid,
+            options,
+            ledger,
+            selector,
+            children=children,
+            translate=translate,
+            measured=measured,
         )
 
     def prepare(self, ledger: Ledger) -> None:

@@ -27,7 +27,10 @@ class Thread:
 
 
 class Threads:
-    def __init__(self, arena: Arena, program: Program, ticks: Ticks, ledger: Ledger) -> None:
+    def __init__(
+        self, arena: Arena, program: Program, ticks: Ticks, ledger: Ledger, is_sampled: bool
+    ) -> None:
+        self._has_host_ids = is_sampled and program.host_pid != program.pid
         self._arena, self._program, self._ticks, self._ledger = arena, program, ticks, ledger
         self._newest = 0
         self._reserved: list[Fields] = []
@@ -40,8 +43,14 @@ class Threads:
 
     def new_thread(self, block: Fields) -> Thread:
         thread = Thread(0, block, *self._ids(block))
-        thread.id = self._ledger.thread_id(self, None if thread.is_reused else (thread.pid, thread.tid))
+        thread.id = self._ledger.thread_id(self, None if thread.is_reused else self._shown_ids(thread))
         return thread
+
+    def _shown_ids(self, thread: Thread) -> tuple[int, int]:
+        """Under Wine the sampler knows a thread by its ids on Linux."""
+        if self._has_host_ids:
+            return self._program.host_pid, thread.block["host_tid"]
+        return thread.pid, thread.tid
 
     def _ids(self, block: Fields) -> tuple[int, int]:
         return self._program.own_id(block["pid"]), self._program.own_id(block["tid"])
@@ -105,4 +114,4 @@ class Threads:
         name = thread.name or block.array("name", 2).tobytes().partition(b"\0")[0].decode(errors="replace")
         cpu_ns = None if thread.cpu_ns is None else max(0, thread.cpu_ns - start_cpu_ns)
         wall_ns = self._ticks.between(start, thread.seen) if thread.seen else None
-        writer.put_thread(thread.id, thread.pid, thread.tid, name or None, wall_ns, cpu_ns)
+        writer.put_thread(thread.id, *self._shown_ids(thread), name or None, wall_ns, cpu_ns)

@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager
 from functools import partial
 from typing import TypeVar
 
-from instrumenter.errors import InstrumenterError
+from instrumenter.hosts.model import Process
 from instrumenter.sampler.samples import Batch, SampleSource
 from instrumenter.unwinding.machine import Registers
 from instrumenter.unwinding.memory import StackMemory
@@ -22,8 +22,10 @@ _SWITCH_INTERVAL_S = 0.0001
 
 def open_source(pid: int, rate: int, *, children: bool, translate: Translate | None = None) -> SampleSource:
     """With `translate`, samples inside probes are dropped, and a process is not followed past an exec."""
-    if sys.platform != "linux":
-        raise InstrumenterError("sampling needs a Linux host; choose what to measure with --only instead")
+    if sys.platform == "win32":
+        from instrumenter.sampler.windows.source import WindowsSource
+
+        return WindowsSource(pid, rate, children=children, translate=translate)
     from instrumenter.sampler.linux.source import LinuxSource
 
     return LinuxSource(pid, rate, children=children, translate=translate)
@@ -44,8 +46,13 @@ def digest(source: SampleSource, work: Callable[[Batch], Result]) -> Result:
 
 
 @contextmanager
-def stack_reader(pid: int) -> Iterator[Callable[[int, Registers], Stack | None]]:
+def stack_reader(process: Process) -> Iterator[Callable[[int, Registers], Stack | None]]:
     """Unwinds the threads of a process that is held still, given each one's id and registers."""
+    if sys.platform == "win32":
+        from instrumenter.sampler.windows.address_spaces import stack_reader_of
+
+        yield stack_reader_of(process)
+        return
     from instrumenter.hosts.linux.live_memory import read_memory
     from instrumenter.sampler.linux.address_spaces import AddressSpace
     from instrumenter.sampler.linux.mapped_files import MappedFiles

@@ -83,6 +83,8 @@ class Unwinder:
         if slots and sites[-1] == -1:  # a return address of zero ends a Windows stack
             del sites[-1], slots[-1]
             ending = Ending.COMPLETE
+        if ending is Ending.NO_RULE and self._translate(sites[-1]) is None:  # a probe called a library
+            return None
         return Stack(tuple(sites), tuple(slots), tuple(interrupted), ending)
 
     def _walk(

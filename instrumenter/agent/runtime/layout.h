@@ -173,6 +173,7 @@ struct Thread {
     WORD(number);
     WORD(pid);
     WORD(tid);                   /* 0 while reserved */
+    WORD(host_tid);              /* under Wine, its id on Linux */
     POINTER(Seed, seeds);
     WORD(seed_count);
     WORD(tenants);
@@ -301,6 +302,15 @@ struct Windows {
     WORD(cookie);
     WORD(ctrl_c_flag);
     WORD(zero);
+    WORD(exception_handler);     /* as registered */
+    WORD(continue_handler);
+    WORD(continue_stub);         /* under Wine: NtContinue, its patch's second instruction, and its own bytes */
+    WORD(continue_jump);
+    u64 continue_code[2];
+    WORD(proxy);                 /* the id of a thread that takes a block for a suspended one, or 0 */
+    WORD(adopted_teb);
+    u64 adopted_cpu_ns;
+    WORD(host_thread_id);        /* under Wine, a routine that gives the id that Linux has for the thread */
     WORD(tls_set_value);         /* functions of Windows, from here on */
     WORD(open_thread);
     WORD(wait_for_one);

@@ -51,6 +51,8 @@ static word process_id(Process *process) { return system_call(SYS_GETPID, 0, 0, 
 
 static word thread_id(Process *process) { return system_call(SYS_GETTID, 0, 0, 0); }
 
+static word host_thread_id(Process *process) { return 0; }
+
 static int has_ended(Process *process, word pid, word tid) { return system_call(SYS_TGKILL, pid, tid, 0) == -3; }
 
 static void read_thread_name(Process *process, Thread *thread) { system_call(SYS_PRCTL, 16, (word)thread->name, 0); }

@@ -121,6 +121,7 @@ static void settle(Process *process, Thread *thread, word sp) {
     }
     thread->ended = 0;
     watch_for_end(process);
+    thread->host_tid = host_thread_id(process);
     thread->pid = process_id(process);
     thread->tid = thread_id(process);
     publish(process, thread);

@@ -20,6 +20,13 @@ static word *teb_field(word offset) {
     return AT(word, teb, offset);
 }
 
+static int is_proxy(Process *process) { return process->windows->proxy == *teb_field(TEB_THREAD_ID); }
+
+/* Of the thread that the agent works for. */
+static word *thread_field(Process *process, word offset) {
+    return is_proxy(process) ? AT(word, process->windows->adopted_teb, offset) : teb_field(offset);
+}
+
 static word call_function(Process *process, word function, u64 *arguments) {
     word routine = process->windows->call_api;
     VectorState state;
@@ -43,8 +50,8 @@ static word call_windows(Process *process, word function, word a, word b, word c
 /* 0 until the thread has an array of expansion slots. */
 static Thread **thread_word(Process *process) {
     word array;
-    if (process->windows->tls_index < DIRECT_TLS_SLOTS) return (Thread **)teb_field(process->thread_slot);
-    array = *teb_field(TEB_EXPANSION_SLOTS);
+    if (process->windows->tls_index < DIRECT_TLS_SLOTS) return (Thread **)thread_field(process, process->thread_slot);
+    array = *thread_field(process, TEB_EXPANSION_SLOTS);
     return array ? AT(Thread *, array, process->thread_slot) : 0;
 }
 
@@ -61,7 +68,12 @@ static void set_current_thread(Process *process, Thread *thread) {
 
 static word process_id(Process *process) { return *teb_field(TEB_PROCESS_ID); }
 
-static word thread_id(Process *process) { return *teb_field(TEB_THREAD_ID); }
+static word thread_id(Process *process) { return *thread_field(process, TEB_THREAD_ID); }
+
+static word host_thread_id(Process *process) {
+    word routine = process->windows->host_thread_id;
+    return routine && !is_proxy(process) ? call_windows(process, routine, 0, 0, 0, 0, 0) : 0;
+}
 
 static int has_ended(Process *process, word pid, word tid) {
     Windows *windows = process->windows;
@@ -117,6 +129,7 @@ static u64 read_system_clock(Process *process, int cpu_time) {
     Windows *windows = process->windows;
     Halves count;
     if (cpu_time) {
+        if (is_proxy(process)) return windows->adopted_cpu_ns;
         call_windows(process, windows->thread_cycles, CURRENT_THREAD, (word)&count, 0, 0, 0);
         return scale(&count, &windows->cycle_ns);
     }
@@ -127,12 +140,12 @@ static u64 read_system_clock(Process *process, int cpu_time) {
 static u64 read_cpu_nanoseconds(Process *process) { return read_system_clock(process, 1); }
 
 static void watch_for_end(Process *process) {
-    call_windows(process, process->set_specific, process->specific_key, (word)process, 0, 0, 0);
+    if (!is_proxy(process)) call_windows(process, process->set_specific, process->specific_key, (word)process, 0, 0, 0);
 }
 
 static void find_stack(Process *process, Thread *thread, word sp) {
-    thread->stack_low = *teb_field(TEB_STACK_ALLOCATION);
-    thread->stack_high = *teb_field(TEB_STACK_BASE);
+    thread->stack_low = *thread_field(process, TEB_STACK_ALLOCATION);
+    thread->stack_high = *thread_field(process, TEB_STACK_BASE);
 }
 
 /* The stack that a thread began on is a fiber's like any other, and may have been deleted since. */

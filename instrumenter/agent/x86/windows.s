@@ -150,6 +150,12 @@ linux_thread_time:
     mov [ecx + 0x4], edx
     ret 0x8
 
+.globl linux_thread_id
+linux_thread_id:
+    mov eax, 0xe0
+    int 0x80
+    ret
+
 .globl copy_of_continue
 copy_of_continue:
     int3

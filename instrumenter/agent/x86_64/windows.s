@@ -156,6 +156,12 @@ linux_thread_time:
     pop rsi
     ret
 
+.globl linux_thread_id
+linux_thread_id:
+    mov eax, 0xba
+    syscall
+    ret
+
 .globl copy_of_continue
 copy_of_continue:
     int3

@@ -3,8 +3,9 @@
 import os
 from collections.abc import Callable
 from contextlib import AbstractContextManager, closing, suppress
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
+from instrumenter.errors import InstrumenterError
 from instrumenter.hosts.linux import procfs
 from instrumenter.hosts.linux.access import check_access
 from instrumenter.hosts.linux.holding import holding
@@ -26,6 +27,18 @@ from instrumenter.symbols.loading import open_image
 _EXIT_CODE_FIELD = 49  # in /proc/PID/stat, behind the name
 
 
+def _windows_executable(pid: int, name: str) -> LoadedImage | None:
+    """The program that Wine runs in the process. Its name is the first word of the command line."""
+    mappings = procfs.mappings(pid)
+    if not any(mapping.path.endswith("/ntdll.so") for mapping in mappings):
+        return None
+    stem = PureWindowsPath(name).name.lower()
+    for mapping in mappings:
+        if (path := Path(mapping.path)).name.lower() in (stem, f"{stem}.exe"):
+            return LoadedImage(path, path, mapping.start, mapping.end)
+    return None
+
+
 class RunningProgram(AttachedProgram):
     def __init__(self, pid: int) -> None:
         check_access(pid)
@@ -40,10 +53,19 @@ class RunningProgram(AttachedProgram):
         self.executable = next((image for image in self.images() if image.path == path), None) or LoadedImage(
             path, folder / "exe", 0, 0
         )
-        self._word_size = open_image(self.executable.readable, path).word_size
+        self.executable = _windows_executable(pid, self.argv[0]) or self.executable
+        self._word_size = open_image(self.executable.readable, self.executable.path).word_size
         self._installation = Installation(pid, self._word_size)
         self._is_nested = len(procfs.status(pid).get("NSpid", "").split()) > 1
         self._own_ids: dict[int, int] = {}
+
+    def check_rewritable(self) -> None:
+        if open_image(self.executable.readable, self.executable.path).system == "windows":
+            raise InstrumenterError(
+                f"process {self.pid} is a Windows program under Wine, and from Linux a running one can only "
+                "be sampled: its probes cannot be added or removed. Attach with --sample, or start it "
+                f"again: instrument {self.executable.path.name}"
+            )
 
     def view(self) -> AbstractContextManager[Process]:
         return closing(LinuxProcess(self.pid))

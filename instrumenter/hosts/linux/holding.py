@@ -10,7 +10,7 @@ from instrumenter.hosts.linux import procfs, ptrace
 from instrumenter.hosts.linux.parking import ASYNCHRONOUS_SIGNALS, NO_SYSTEM_CALL
 from instrumenter.hosts.linux.process import LinuxProcess
 from instrumenter.hosts.linux.stops import Stopper, register_field, system_call_number
-from instrumenter.hosts.model import HeldThread, Process
+from instrumenter.hosts.model import Agent, HeldThread, Process
 from instrumenter.unwinding.machine import MACHINES, Registers
 
 _BELOW_RED_ZONE = 256
@@ -58,10 +58,10 @@ class _Thread(HeldThread):
                         if not 0 <= stack - start < len(data) and len(stacks) < _MOST_STACKS:
                             stacks.append(stack & -size)
 
-    def run_until_trap(self, address: int) -> None:
+    def adopt(self, agent: Agent) -> None:
         saved, mask = ptrace.registers(self.tid), ptrace.signal_mask(self.tid)
         registers = ptrace.Registers.from_buffer_copy(saved)
-        registers.rip, registers.orig_rax = address, NO_SYSTEM_CALL
+        registers.rip, registers.orig_rax = agent.services["adopt"], NO_SYSTEM_CALL
         registers.rsp = saved.rsp - _BELOW_RED_ZONE & -16
         ptrace.set_signal_mask(self.tid, ASYNCHRONOUS_SIGNALS)
         ptrace.set_registers(self.tid, registers)

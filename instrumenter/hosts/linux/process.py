@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from instrumenter.agent.layout import FIELD_BYTES, PROCESS
 from instrumenter.errors import InstrumenterError
 from instrumenter.hosts.linux import procfs
 from instrumenter.hosts.model import Call, LoadedImage, Process
@@ -18,6 +19,7 @@ _FIXED_NOREPLACE = 0x100000
 _DELETED = " (deleted)"
 _FRIDA = "/memfd:frida"
 _ATTEMPTS = 20
+_DETOURS, _DETOUR_BYTES = 2, 5
 
 
 @dataclass(frozen=True)
@@ -80,6 +82,12 @@ class LinuxProcess(Process):
         return [
             each.start for each in mappings if (each.path, each.offset, each.permissions) == (name, 0, "rw-s")
         ]
+
+    def restore_system_code(self, process_address: int) -> None:
+        for number in range(_DETOURS):
+            note = self.read(process_address + PROCESS.offset("detours") + 16 * number, 16)
+            if address := int.from_bytes(note[:FIELD_BYTES], "little"):
+                self.write(address, note[FIELD_BYTES:][:_DETOUR_BYTES])
 
     @staticmethod
     def _belongs(run: list[procfs.Mapping], mapping: procfs.Mapping) -> bool:

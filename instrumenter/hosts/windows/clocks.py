@@ -1,6 +1,7 @@
 """What turns Windows' counters into the nanoseconds of `time.perf_counter_ns`."""
 
 import time
+from functools import cache
 
 from instrumenter.hosts.windows.system import WindowsSystem, number
 
@@ -27,6 +28,7 @@ def counter_scale(system: WindowsSystem) -> tuple[int, int]:
     return factor, (before + after) // 2 - count * factor // ONE_NANOSECOND
 
 
+@cache
 def cycle_scale(system: WindowsSystem) -> int:
     """The factor of a thread's cycles, which Windows does not tell: from the least disturbed spin."""
     factors = []

@@ -1,18 +1,26 @@
 """Installs the agent in a Windows process that lends us a thread."""
 
-from instrumenter.agent.layout import SHARED
+from dataclasses import replace
+
+from instrumenter.agent.layout import SHARED, WINDOWS
 from instrumenter.errors import InstrumenterError
 from instrumenter.hosts.frida_link import FridaLink
 from instrumenter.hosts.model import Agent, Call
-from instrumenter.hosts.runtime import ARENA_HEADER_BYTES, install_runtime, set_process_fields
+from instrumenter.hosts.runtime import (
+    ARENA_HEADER_BYTES,
+    ResidentAgent,
+    install_runtime,
+    process_field,
+    set_process_fields,
+)
 from instrumenter.hosts.windows import clocks
 from instrumenter.hosts.windows.exports import SystemLibrary
 from instrumenter.hosts.windows.process import WindowsProcess
+from instrumenter.hosts.windows.residents import ARENA_BYTES, DIVERTED_BYTES, windows_fields
 from instrumenter.hosts.windows.routines import Routines, far_jump
 from instrumenter.hosts.windows.system import MEM_COMMIT, PAGE_READWRITE, Section, narrow, number
 from instrumenter.rewriter.target import Probing, Target
 
-_ARENA_BYTES = {8: 16 << 30, 4: 256 << 20}  # address space; only what is used is committed
 _DIRECT_TLS_SLOTS, _NO_INDEX = 64, 0xFFFFFFFF
 _TEB_SLOTS, _TEB_EXPANSION_SLOTS = {8: 0x1480, 4: 0xE10}, {8: 0x1780, 4: 0xF94}
 _VIEW_UNMAP = 2
@@ -40,7 +48,7 @@ class Installation:
     def install(self, link: FridaLink, probing: Probing) -> Agent:
         process, routines = self._process, self._routines
         target, slot = self._reserve_thread_slot()
-        section = process.system.create_section(_ARENA_BYTES[process.word_size], ARENA_HEADER_BYTES)
+        section = process.system.create_section(ARENA_BYTES[process.word_size], ARENA_HEADER_BYTES)
         agent = install_runtime(link, process, target, probing, section.view, self._map(section), slot)
         for library, functions in ((self._kernelbase, _FROM_KERNELBASE), (self._ntdll, _FROM_NTDLL)):
             for field, function in functions.items():
@@ -58,21 +66,18 @@ class Installation:
             set_specific=self._kernelbase["FlsSetValue"],
             specific_key=self._allocate_index("FlsAlloc", routines.labels["on_thread_end"]),
         )
-        return agent
+        return replace(agent, system_routines=routines.code)
 
-    def connect(self) -> None:
+    def register_handlers(self) -> None:
         """Has Windows tell the agent of faults and libraries. From here on, loads wait for the recorder."""
         call, ntdll, routines = self._call, self._ntdll, self._routines
-        call(ntdll["RtlAddVectoredExceptionHandler"], True, routines.labels["on_exception"])
+        handler = call(ntdll["RtlAddVectoredExceptionHandler"], True, routines.labels["on_exception"])
+        routines.set("exception_handler", handler)
         if self._process.system.is_wine:
             call(self._kernelbase["SetConsoleCtrlHandler"], routines.labels["on_ctrl_c"], True)
-            stub = ntdll["NtContinue"]
-            self._process.write(
-                routines.labels["copy_of_continue"], self._process.read(stub, _SYSTEM_CALL_STUB_BYTES)
-            )
-            self._process.write(stub, far_jump(routines.labels["before_continue"], self._process.word_size))
         else:
-            call(ntdll["RtlAddVectoredContinueHandler"], False, routines.labels["on_resumption"])
+            handler = call(ntdll["RtlAddVectoredContinueHandler"], False, routines.labels["on_resumption"])
+            routines.set("continue_handler", handler)
         call(
             ntdll["LdrRegisterDllNotification"],
             0,
@@ -80,6 +85,40 @@ class Installation:
             0,
             routines.address("cookie"),
         )
+
+    def divert_resumptions(self) -> None:
+        """Wine calls no continue handlers, so there NtContinue is patched. No thread runs meanwhile."""
+        process, routines = self._process, self._routines
+        if not process.system.is_wine:
+            return
+        stub, copy = self._ntdll["NtContinue"], routines.labels["copy_of_continue"]
+        code = process.read(stub, _SYSTEM_CALL_STUB_BYTES)
+        jump = far_jump(routines.labels["before_continue"], process.word_size)
+        process.write(copy, code)
+        process.write(routines.address("continue_code"), code[:DIVERTED_BYTES])
+        routines.set("continue_stub", stub, stub + jump.rindex(b"\xff\xe0"))
+        for thread in process.held_threads:
+            thread.move(lambda pc: copy + pc - stub if stub < pc < stub + len(jump) else pc)
+        process.write(stub, jump)
+
+    def dismantle(self, earlier: ResidentAgent) -> None:
+        """Frees what a removed agent still has. A 32-bit program has room for few arenas."""
+        process, fields = self._process, windows_fields(self._process, earlier.process_address)
+        for function, field in (
+            ("RtlRemoveVectoredExceptionHandler", "exception_handler"),
+            ("RtlRemoveVectoredContinueHandler", "continue_handler"),
+            ("LdrUnregisterDllNotification", "cookie"),
+        ):
+            if handle := WINDOWS.unpack(fields, field):
+                self._call(self._ntdll[function], handle)
+        self._call(
+            self._kernelbase["FlsFree"], process_field(process, earlier.process_address, "specific_key")
+        )
+        self._call(self._kernelbase["TlsFree"], WINDOWS.unpack(fields, "tls_index"))
+        structure = process_field(process, earlier.process_address, "windows")
+        nowhere = (structure + WINDOWS.offset("notice")).to_bytes(8, "little")
+        process.write(structure + WINDOWS.offset("ctrl_c_flag"), nowhere)  # that handler stays
+        self._call(self._kernelbase["UnmapViewOfFile"], earlier.arena_address)
 
     def take_notice(self) -> None:
         """Brings the process's images up to date, while the loader's notification waits at the mailbox."""
@@ -145,6 +184,7 @@ class Installation:
         routines.set("count_ns", *clocks.counter_scale(system))
         if system.is_wine:
             routines.set("thread_cycles", routines.labels["linux_thread_time"], clocks.ONE_NANOSECOND)
+            routines.set("host_thread_id", routines.labels["linux_thread_id"])
         else:
             routines.set(
                 "thread_cycles", self._kernelbase["QueryThreadCycleTime"], clocks.cycle_scale(system)

@@ -1,15 +1,16 @@
 """A Windows program that we started. What differs between Windows and Wine is left to subclasses."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 
 from instrumenter.agent.layout import SHARED
 from instrumenter.errors import InstrumenterError
 from instrumenter.hosts.model import Call, Ending, Injection, LoadedImage, Process, Program, ThreadState
+from instrumenter.hosts.windows.holding import holding
 from instrumenter.hosts.windows.injection import Installation
-from instrumenter.hosts.windows.parking import Parking
+from instrumenter.hosts.windows.parking import EntryParking
 from instrumenter.hosts.windows.routines import Routines
-from instrumenter.hosts.windows.starting import Created, Debugger
+from instrumenter.hosts.windows.starting import Created, Debugger, resume
 from instrumenter.hosts.windows.watching import ThreadWatch
 from instrumenter.rewriter.target import Probing
 from instrumenter.symbols.model import Image
@@ -20,17 +21,27 @@ _STATUS_CONTROL_C_EXIT = 0xC000013A
 _EXCEPTION_FACILITIES = (0xC000, 0x8000, 0xE06D, 0x2047, 0x0EED)
 
 
+def ending(instant: int, code: int, saw_ctrl_c: bool = False) -> Ending:
+    if code == _STATUS_CONTROL_C_EXIT or saw_ctrl_c:
+        return Ending(instant, "interrupted", code)
+    return Ending(instant, "crashed" if code >> 16 in _EXCEPTION_FACILITIES else "complete", code)
+
+
 class WindowsProgram(Program):
-    def __init__(self, created: Created, image: Image, is_hooked: Callable[[LoadedImage], bool]) -> None:
+    def __init__(
+        self, created: Created, image: Image, is_hooked: Callable[[LoadedImage], bool] | None
+    ) -> None:
         self._process = process = created.process
         self.pid, self._main_thread = process.pid, created.main_thread
         self._threads = ThreadWatch(process)
-        self._is_released = False
+        self._is_released, self._is_only_sampled = False, is_hooked is None
+        if is_hooked is None:
+            return
         try:
             debugger = Debugger(process, image, is_hooked)
             self._stop = debugger.run()
             routines = Routines(process)
-            self._parking = Parking(process, routines, self._stop.address)
+            self._parking = EntryParking(process, routines, self._stop.address)
             debugger.leave()
             with self._starting():
                 self._parking.await_thread()
@@ -62,10 +73,18 @@ class WindowsProgram(Program):
 
     def release(self, patch: Callable[[Process], None]) -> None:
         with self._starting():
-            self._installation.connect()
-            patch(self._process)
-            self._parking.release()
+            if self._is_only_sampled:
+                patch(self._process)
+                resume(self._process.system, self._main_thread)
+            else:
+                self._installation.register_handlers()
+                self._installation.divert_resumptions()
+                patch(self._process)
+                self._parking.release(self._stop.address)
         self._is_released = True
+
+    def hold(self, pid: int) -> AbstractContextManager[Process]:
+        return holding(self._process)
 
     @contextmanager
     def lent_process(self, pid: int, call: Call) -> Iterator[Process]:
@@ -78,10 +97,8 @@ class WindowsProgram(Program):
         return None
 
     def _ending(self, instant: int) -> Ending:
-        code = self._process.exit_code()
-        if code == _STATUS_CONTROL_C_EXIT or self._agent.arena[SHARED.offset("saw_ctrl_c")]:
-            return Ending(instant, "interrupted", code)
-        return Ending(instant, "crashed" if code >> 16 in _EXCEPTION_FACILITIES else "complete", code)
+        saw_ctrl_c = not self._is_only_sampled and bool(self._agent.arena[SHARED.offset("saw_ctrl_c")])
+        return ending(instant, self._process.exit_code(), saw_ctrl_c)
 
     def close(self) -> None:
         system, handle = self._process.system, self._process.handle

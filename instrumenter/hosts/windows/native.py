@@ -15,7 +15,9 @@ from typing import Any
 from instrumenter.errors import InstrumenterError
 from instrumenter.hosts.frida_link import FridaLink, frida_link
 from instrumenter.hosts.model import Ending, LoadedImage
+from instrumenter.hosts.windows.guardian import Guardian
 from instrumenter.hosts.windows.launched import WindowsProgram
+from instrumenter.hosts.windows.process import WindowsProcess
 from instrumenter.hosts.windows.starting import create
 from instrumenter.hosts.windows.system import (
     MEM_COMMIT,
@@ -25,6 +27,7 @@ from instrumenter.hosts.windows.system import (
     Section,
     WindowsSystem,
     number,
+    wide,
 )
 from instrumenter.symbols.model import Image
 
@@ -52,6 +55,7 @@ def _passed(argument: Argument) -> object:
 
 class NativeSystem(WindowsSystem):
     is_wine = hasattr(ctypes.WinDLL("ntdll"), "wine_get_version")
+    _guardian: Guardian | None = None
 
     def call(self, function: str, *arguments: Argument, library: str = "kernel32") -> Reply:
         return Reply(_function(library, function)(*map(_passed, arguments)), ctypes.get_last_error())
@@ -60,6 +64,10 @@ class NativeSystem(WindowsSystem):
         data = bytearray(size)
         self._transfer("ReadProcessMemory", process, address, data)
         return bytes(data)
+
+    def peek(self, process: int, address: int, size: int) -> bytes:
+        data = bytearray(size)
+        return bytes(data) if self.call("ReadProcessMemory", process, address, data, size, 0).low else b""
 
     def write(self, process: int, address: int, data: bytes) -> None:
         """Windows lifts the protection of code by itself."""
@@ -72,6 +80,16 @@ class NativeSystem(WindowsSystem):
             if self.call("WaitForSingleObject", process, _DYING_MS).low == 0:
                 raise ProcessLookupError("the process has ended")
             raise self.failure(function, reply)
+
+    def start_guardian(self) -> Guardian:
+        """It takes a moment to start, which is best not spent while a program is held or sampled."""
+        self._guardian = self._guardian or Guardian()
+        return self._guardian
+
+    @contextmanager
+    def suspending(self, thread: int, tid: int) -> Iterator[bool]:
+        with self.start_guardian().answering_for(tid), super().suspending(thread, tid) as is_suspended:
+            yield is_suspended
 
     def windows_path(self, path: Path) -> str:
         return str(path)
@@ -114,6 +132,19 @@ class NativeSystem(WindowsSystem):
         return found
 
 
+@cache
+def native_system() -> NativeSystem:
+    return NativeSystem()
+
+
+def split_command(line: str) -> list[str]:
+    system, count = native_system(), bytearray(4)
+    words = system.call("CommandLineToArgvW", wide(line), count, library="shell32").value
+    argv = list((ctypes.c_wchar_p * number(count)).from_address(words))
+    system.call("LocalFree", words)
+    return argv
+
+
 @contextmanager
 def _stand_in(word_size: int) -> Iterator[int]:
     """A process of the given word size that runs nothing of its own."""
@@ -129,24 +160,40 @@ def _stand_in(word_size: int) -> Iterator[int]:
             process.kill()
 
 
-class NativeProgram(WindowsProgram):
-    def __init__(
-        self, image: Image, argv: Sequence[str], directory: Path, is_hooked: Callable[[LoadedImage], bool]
-    ) -> None:
-        super().__init__(create(NativeSystem(), image, argv, directory), image, is_hooked)
+class EndWatch:
+    """Notes the instant at which a process ends, however busy the recorder is then."""
+
+    def __init__(self, process: WindowsProcess) -> None:
+        self._process = process
         self._ended, self._instant = threading.Event(), 0
-        handle = self._process.system.handle("OpenProcess", _SYNCHRONIZE, False, self.pid)
+        handle = process.system.handle("OpenProcess", _SYNCHRONIZE, False, process.pid)
         threading.Thread(target=self._watch, args=(handle,), daemon=True).start()
 
     def _watch(self, handle: int) -> None:
-        """Notes the instant of the end, however busy the recorder is then."""
         self._process.system.call("WaitForSingleObject", handle, _FOR_EVER)
         self._instant = time.perf_counter_ns()
         self._ended.set()
         self._process.system.call("CloseHandle", handle)
 
+    def wait(self, timeout: float) -> int | None:
+        return self._instant if self._ended.wait(timeout) else None
+
+
+class NativeProgram(WindowsProgram):
+    def __init__(
+        self,
+        image: Image,
+        argv: Sequence[str],
+        directory: Path,
+        is_hooked: Callable[[LoadedImage], bool] | None,
+    ) -> None:
+        created = create(native_system(), image, argv, directory, debugged=is_hooked is not None)
+        super().__init__(created, image, is_hooked)
+        self._end = EndWatch(self._process)
+
     def wait(self, timeout: float) -> Ending | None:
-        return self._ending(self._instant) if self._ended.wait(timeout) else None
+        instant = self._end.wait(timeout)
+        return None if instant is None else self._ending(instant)
 
     def pass_on(self, signal_number: int) -> None:
         """Only Ctrl-C and Ctrl-Break come from outside, and the console sends those to the program too."""

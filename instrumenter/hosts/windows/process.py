@@ -3,8 +3,10 @@
 import struct
 from collections.abc import Iterator
 
+from instrumenter.agent.layout import PROCESS, SHARED
 from instrumenter.errors import InstrumenterError
 from instrumenter.hosts.model import LoadedImage, Process
+from instrumenter.hosts.windows import residents
 from instrumenter.hosts.windows.system import (
     CURRENT_PROCESS,
     MEM_COMMIT,
@@ -20,7 +22,11 @@ _REACH = 2**31 - 2**20
 _GRANULE = 0x10000
 _MEM_DECOMMIT, _MEM_FREE = 0x4000, 0x10000
 _REGION = struct.Struct("<Q16xQI12x")  # MEMORY_BASIC_INFORMATION: start, size, state
+_VIEW = struct.Struct("<8xQ20xII4x")  # the same: the start of the allocation, protection, type
+_MEM_MAPPED = 0x40000
 _SAME_ACCESS = 2
+_BASIC_INFORMATION, _WOW64_INFORMATION = 0, 26
+_WINE_32_BIT_BLOCK = 0x1000  # behind the 64-bit one
 _USER_SHADOW_STACK_POLICY = 15
 _PE_MAGIC = {4: 0x10B, 8: 0x20B}
 
@@ -47,11 +53,43 @@ class WindowsProcess(Process):
     def optional_header(self, image_start: int) -> int:
         return image_start + number(self.read(image_start + 0x3C, 4)) + 24
 
+    def environment_blocks(self) -> list[int]:
+        """Its PEBs. A 32-bit process has a 64-bit one too, which comes first."""
+        blocks: list[int] = []
+        for kind, size, field in ((_BASIC_INFORMATION, 48, 8), (_WOW64_INFORMATION, 8, 0)):
+            answer = bytearray(size)
+            self.system.call("NtQueryInformationProcess", self.handle, kind, answer, size, 0, library="ntdll")
+            if found := number(answer[field : field + 8]):
+                # Wine may only say that there is a 32-bit block.
+                blocks.append(blocks[0] + _WINE_32_BIT_BLOCK if found == 1 else found)
+        return blocks
+
     def word(self, address: int) -> int:
         return number(self.read(address, self.word_size))
 
     def read(self, address: int, size: int) -> bytes:
         return self.system.read(self.handle, address, size)
+
+    def peek(self, address: int, size: int) -> bytes:
+        return self.system.peek(self.handle, address, size)
+
+    def arenas(self) -> list[int]:
+        found, address, region = [], 0, bytearray(_REGION.size)
+        while self.system.call("VirtualQueryEx", self.handle, address, region, len(region)).value:
+            start, length, state = _REGION.unpack(region)
+            address = start + length
+            if state == MEM_COMMIT and _VIEW.unpack(region) == (start, PAGE_READWRITE, _MEM_MAPPED):
+                head = self.peek(start, SHARED.offset("block_size"))
+                if SHARED.unpack(head, "size") == residents.ARENA_BYTES[self.word_size]:
+                    owner = self.peek(SHARED.unpack(head, "process"), PROCESS.size)
+                    found += [start] * (PROCESS.unpack(owner, "shared") == start)
+        return found
+
+    def restore_system_code(self, process_address: int) -> None:
+        residents.restore_resumptions(self, process_address)
+
+    def has_calls_from_probes(self, arena_address: int) -> bool:
+        return residents.has_calls_from_probes(self, arena_address)
 
     def write(self, address: int, data: bytes) -> None:
         self.system.write(self.handle, address, data)

@@ -13,19 +13,19 @@ from typing import NamedTuple
 from instrumenter.errors import ProgramNotRunnableError
 from instrumenter.hosts.model import LoadedImage
 from instrumenter.hosts.windows.process import WindowsProcess
-from instrumenter.hosts.windows.system import WindowsSystem, narrow, number, wide
+from instrumenter.hosts.windows.system import WindowsSystem, narrow, wide
 from instrumenter.symbols.model import Image
 from instrumenter.symbols.pe.image import PeImage
 
-_DEBUG_ONLY_THIS_PROCESS = 2
+_DEBUG_ONLY_THIS_PROCESS, _CREATE_SUSPENDED = 2, 4
+_THREAD_SUSPEND_RESUME = 2
 _STARTUP_INFO = struct.Struct("<I56xI16x3Q")  # size, flags, standard handles
 _USE_STANDARD_HANDLES, _STANDARD_HANDLES, _INHERIT = 0x100, (-10, -11, -12), 1
 _EXCEPTION, _PROCESS_CREATED, _PROCESS_EXITED, _DLL_LOADED, _DLL_UNLOADED = 1, 3, 5, 6, 7
 _EVENT_BYTES, _EVENT_WAIT_MS = 176, 200
 _HANDLED, _NOT_HANDLED = 0x10002, 0x80010001
 _BREAKPOINTS = (0x80000003, 0x4000001F)  # the second from 32-bit code
-_BASIC_INFORMATION, _WOW64_INFORMATION, _BEING_DEBUGGED = 0, 26, 2
-_WINE_32_BIT_BLOCK = 0x1000  # behind the 64-bit one
+_BEING_DEBUGGED = 2
 _TRAP = b"\xcc"
 
 
@@ -39,8 +39,13 @@ class Stop(NamedTuple):
     holds_loader_lock: bool
 
 
-def create(system: WindowsSystem, image: Image, argv: Sequence[str], directory: Path) -> Created:
-    """Nothing runs before `Debugger.run`, and the program dies with us until `Debugger.leave`."""
+def create(
+    system: WindowsSystem, image: Image, argv: Sequence[str], directory: Path, *, debugged: bool
+) -> Created:
+    """Nothing runs before `Debugger.run`, and the program dies with us until `Debugger.leave`.
+
+    One that is not debugged waits for `resume`.
+    """
     handles = [system.call("GetStdHandle", which).value for which in _STANDARD_HANDLES]
     for handle in handles:
         system.call("SetHandleInformation", handle, _INHERIT, _INHERIT)
@@ -48,7 +53,11 @@ def create(system: WindowsSystem, image: Image, argv: Sequence[str], directory: 
     reply = system.call(
         "CreateProcessW",
         *(wide(path), bytearray(wide(subprocess.list2cmdline([path, *argv[1:]]))), 0, 0, True),
-        *(_DEBUG_ONLY_THIS_PROCESS, 0, wide(system.windows_path(directory))),
+        *(
+            _DEBUG_ONLY_THIS_PROCESS if debugged else _CREATE_SUSPENDED,
+            0,
+            wide(system.windows_path(directory)),
+        ),
         *(_STARTUP_INFO.pack(_STARTUP_INFO.size, _USE_STANDARD_HANDLES, *handles), created),
     )
     if not reply.low:
@@ -57,6 +66,12 @@ def create(system: WindowsSystem, image: Image, argv: Sequence[str], directory: 
     process, thread, pid, tid = struct.unpack("<QQII", created)
     system.call("CloseHandle", thread)
     return Created(WindowsProcess(system, process, pid, image.word_size), tid)
+
+
+def resume(system: WindowsSystem, tid: int) -> None:
+    thread = system.handle("OpenThread", _THREAD_SUSPEND_RESUME, False, tid)
+    system.call("ResumeThread", thread)
+    system.call("CloseHandle", thread)
 
 
 class Debugger:
@@ -135,13 +150,5 @@ class Debugger:
     def _admit_debugging(self, admit: bool) -> None:
         """A process that sees a debugger as it makes its heap gets the slow, checking one. Wine, though,
         reports breakpoints only while it sees one."""
-        block = 0
-        for kind, size, field in ((_BASIC_INFORMATION, 48, 8), (_WOW64_INFORMATION, 8, 0)):
-            answer = bytearray(size)
-            self._system.call(
-                "NtQueryInformationProcess", self._process.handle, kind, answer, size, 0, library="ntdll"
-            )
-            found = number(answer[field : field + 8])
-            # Wine may only say that there is a 32-bit block.
-            if block := block + _WINE_32_BIT_BLOCK if found == 1 else found:
-                self._process.write(block + _BEING_DEBUGGED, bytes([admit]))
+        for block in self._process.environment_blocks():
+            self._process.write(block + _BEING_DEBUGGED, bytes([admit]))

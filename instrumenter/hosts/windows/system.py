@@ -2,7 +2,8 @@
 
 import mmap
 from abc import ABC, abstractmethod
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -45,6 +46,10 @@ class WindowsSystem(ABC):
         """`process` is a handle. Raises ProcessLookupError once it has ended, as does `write`."""
 
     @abstractmethod
+    def peek(self, process: int, address: int, size: int) -> bytes:
+        """Like `read`, for memory that may not be there: then it gives nothing."""
+
+    @abstractmethod
     def write(self, process: int, address: int, data: bytes) -> None: ...
 
     @abstractmethod
@@ -60,6 +65,16 @@ class WindowsSystem(ABC):
     @abstractmethod
     def frida(self, pid: int, word_size: int, holds_loader_lock: bool) -> AbstractContextManager[FridaLink]:
         """Frida, to build the agent for a parked program. Afterwards it has left."""
+
+    @contextmanager
+    def suspending(self, thread: int, tid: int) -> Iterator[bool]:
+        """`thread` is a handle. False if the thread is ending."""
+        is_suspended = self.call("SuspendThread", thread).low != 0xFFFFFFFF
+        try:
+            yield is_suspended
+        finally:
+            if is_suspended:
+                self.call("ResumeThread", thread)
 
     def require(self, function: str, *arguments: Argument) -> None:
         """Calls a function that returns a BOOL."""

@@ -2,11 +2,25 @@
 
 from instrumenter.hosts.model import ThreadState
 from instrumenter.hosts.windows.process import WindowsProcess
-from instrumenter.hosts.windows.system import narrow, number
+from instrumenter.hosts.windows.system import WindowsSystem, narrow, number
 
 _ACCESS = 0x100000 | 0x800  # SYNCHRONIZE, THREAD_QUERY_LIMITED_INFORMATION
 _NAME_INFORMATION, _NAME_HEADER_BYTES = 38, 16
 _FILETIME_NS = 100
+
+
+def thread_name(system: WindowsSystem, handle: int) -> str | None:
+    name = bytearray(1024)
+    system.call("NtQueryInformationThread", handle, _NAME_INFORMATION, name, len(name), 0, library="ntdll")
+    return narrow(name[_NAME_HEADER_BYTES:][: number(name[:2])]) or None
+
+
+def scheduled_ns(system: WindowsSystem, handle: int) -> int | None:
+    """A thread's CPU time, in whole ticks of the scheduler."""
+    created, ended, kernel, user = (bytearray(8) for _ in range(4))
+    if not system.call("GetThreadTimes", handle, created, ended, kernel, user).low:
+        return None
+    return (number(kernel) + number(user)) * _FILETIME_NS
 
 
 class ThreadWatch:
@@ -23,27 +37,17 @@ class ThreadWatch:
         state = None
         if system.call("GetProcessIdOfThread", handle).low == self._pid:  # ids are soon given out again
             is_running = system.call("WaitForSingleObject", handle, 0).low != 0
-            state = ThreadState(self._name(handle), self._cpu_ns(handle, is_running), is_running)
+            state = ThreadState(thread_name(system, handle), self._cpu_ns(handle, is_running), is_running)
         if state and state.running:
             self._handles[tid] = handle
         else:
             system.call("CloseHandle", handle)
         return state
 
-    def _name(self, handle: int) -> str | None:
-        name = bytearray(1024)
-        self._system.call(
-            "NtQueryInformationThread", handle, _NAME_INFORMATION, name, len(name), 0, library="ntdll"
-        )
-        return narrow(name[_NAME_HEADER_BYTES:][: number(name[:2])]) or None
-
     def _cpu_ns(self, handle: int, is_running: bool) -> int | None:
         if self._system.is_wine and not is_running:
             return None  # Wine has forgotten it, and says 0
-        created, ended, kernel, user = (bytearray(8) for _ in range(4))
-        if not self._system.call("GetThreadTimes", handle, created, ended, kernel, user).low:
-            return None
-        return (number(kernel) + number(user)) * _FILETIME_NS
+        return scheduled_ns(self._system, handle)
 
     def close(self) -> None:
         while self._handles:

@@ -51,6 +51,11 @@ class WineSystem(WindowsSystem):
     def read(self, process: int, address: int, size: int) -> bytes:
         return self.memory.read(address, size)
 
+    def peek(self, process: int, address: int, size: int) -> bytes:
+        with suppress(OSError, OverflowError):
+            return self.memory.read(address, size)
+        return b""
+
     def write(self, process: int, address: int, data: bytes) -> None:
         self.memory.write(address, data)
 
@@ -137,7 +142,11 @@ def _require_32_bits(system: WineSystem, program: Path) -> None:
 
 class WineProgram(WindowsProgram):
     def __init__(
-        self, image: PeImage, argv: Sequence[str], directory: Path, is_hooked: Callable[[LoadedImage], bool]
+        self,
+        image: PeImage,
+        argv: Sequence[str],
+        directory: Path,
+        is_hooked: Callable[[LoadedImage], bool] | None,
     ) -> None:
         # Where `wine` is the 32-bit loader, the launcher is an orphan too.
         with _adopting():
@@ -147,7 +156,7 @@ class WineProgram(WindowsProgram):
             if image.word_size == 4:
                 _require_32_bits(system, image.path)
             with _adopting() as adopted:
-                created = create(system, image, argv, directory)
+                created = create(system, image, argv, directory, debugged=is_hooked is not None)
             # A console may have been started with it.
             if len(adopted) > 1:
                 adopted = {pid for pid in adopted if _runs(pid, image.path)}
@@ -162,6 +171,10 @@ class WineProgram(WindowsProgram):
         self._memory = system.memory = procfs.Memory(self.linux_pid)
         self._end = EndWatch(self.linux_pid)
         super().__init__(created, image, is_hooked)
+
+    @property
+    def host_pid(self) -> int:
+        return self.linux_pid
 
     def wait(self, timeout: float) -> Ending | None:
         if (instant := self._end.wait(timeout)) is None:

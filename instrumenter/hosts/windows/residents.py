@@ -1,0 +1,35 @@
+"""The agents that a Windows process holds, as any profiler can find them."""
+
+from instrumenter.agent.layout import CONSTANTS, SHARED, THREAD, WINDOWS
+from instrumenter.hosts.model import Process
+from instrumenter.hosts.runtime import process_field
+from instrumenter.hosts.windows.system import number
+
+ARENA_BYTES = {8: 16 << 30, 4: 256 << 20}  # address space; only what is used is committed
+DIVERTED_BYTES = 16
+
+
+def windows_fields(process: Process, process_address: int) -> bytes:
+    return process.read(process_field(process, process_address, "windows"), WINDOWS.size)
+
+
+def restore_resumptions(process: Process, process_address: int) -> None:
+    """Undoes `Installation.divert_resumptions`."""
+    fields = windows_fields(process, process_address)
+    if stub := WINDOWS.unpack(fields, "continue_stub"):
+        jump = WINDOWS.unpack(fields, "continue_jump")
+        for thread in process.held_threads:
+            thread.move(lambda pc: stub if pc == jump else pc)
+        process.write(stub, fields[WINDOWS.offset("continue_code") :][:DIVERTED_BYTES])
+
+
+def has_calls_from_probes(process: Process, arena: int) -> bool:
+    """Whether a held thread is in a function of Windows that the agent called: its gate is shut."""
+    held = {thread.tid for thread in process.held_threads}
+    block = number(process.read(arena + SHARED.offset("threads"), 8))
+    while block:
+        head = process.read(block, THREAD.offset("seeds"))
+        if THREAD.unpack(head, "tid") in held and THREAD.unpack(head, "gate") > CONSTANTS["GATE_DETOUR"]:
+            return True
+        block = THREAD.unpack(head, "next")
+    return False

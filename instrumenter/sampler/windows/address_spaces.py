@@ -1,0 +1,90 @@
+"""Keeps track of the code that is loaded in one Windows process."""
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+from instrumenter.errors import SymbolError
+from instrumenter.hosts.model import Process
+from instrumenter.hosts.windows.process import WindowsProcess
+from instrumenter.hosts.windows.running import ImageList
+from instrumenter.sampler.binaries import Binary
+from instrumenter.unwinding.code_map import CodeMap, Region
+from instrumenter.unwinding.machine import MACHINES, Registers
+from instrumenter.unwinding.memory import StackMemory
+from instrumenter.unwinding.stacks import Stack
+from instrumenter.unwinding.unwinder import Translate, Unwinder
+
+# Reading the list of libraries may take one part in this many of our time: when a stack ends in unknown
+# code, and when nothing is amiss, since a library may have taken another's place.
+_URGENT_SHARE, _ROUTINE_SHARE = 10, 100
+_ROUTINE_INTERVAL_S = 0.05
+_PAGE = 4096
+_SYSTEM_CALL_LIBRARIES = ("ntdll.dll", "win32u.dll")
+# What precedes the `ret` of a stub: syscall, int 0x2e, WOW64's `call edx`, and Wine's call of its dispatcher.
+_SYSTEM_CALLS = (b"\x0f\x05", b"\xcd\x2e", b"\xff\xd2", b"\x00\x10\xfe\x7f")
+
+
+class Binaries(dict[Path, Binary | None]):
+    def __missing__(self, path: Path) -> Binary | None:
+        self[path] = None
+        with suppress(SymbolError):
+            self[path] = Binary(path, partial(Path, path))
+        return self[path]
+
+
+class AddressSpace:
+    def __init__(self, process: WindowsProcess, binaries: Binaries, translate: Translate | None) -> None:
+        self.machine = MACHINES[process.word_size]
+        self.code_map: CodeMap[Binary] = CodeMap(())
+        self._images = ImageList(process)
+        self._process, self._binaries, self._translate = process, binaries, translate
+        self._unwinder = Unwinder(self.code_map, self.machine, translate)
+        self._refreshed_at = self._refresh_s = 0.0
+
+    def unwind(self, registers: Registers, memory: StackMemory) -> Stack | None:
+        since = time.perf_counter() - self._refreshed_at
+        if since > max(_ROUTINE_INTERVAL_S, _ROUTINE_SHARE * self._refresh_s):
+            self._refresh()
+            since = 0
+        stack = self._unwinder.unwind(registers, memory)
+        is_lost = stack and stack.cut and not self.code_map.find(stack.sites[-1])
+        if is_lost and since > _URGENT_SHARE * self._refresh_s:
+            self._refresh()
+            return self._unwinder.unwind(registers, memory)
+        return stack
+
+    def is_in_system_call(self, pc: int) -> bool:
+        region = self.code_map.find(pc)
+        if region is None or region.owner.path.name.lower() not in _SYSTEM_CALL_LIBRARIES:
+            return False
+        code = region.owner.image.read(pc - region.base - 4, 5)
+        return code[4:] in (b"\xc2", b"\xc3") and code[:4].endswith(_SYSTEM_CALLS)
+
+    def _refresh(self) -> None:
+        started = time.perf_counter()
+        self._images.refresh()
+        # Finding new files is no measure of the next look.
+        self._refresh_s = min(time.perf_counter() - started, 2 * self._refresh_s + 0.001)
+        regions = {
+            Region(image.start, image.end, image.start, binary.code, binary)
+            for image in self._process.images()
+            if (binary := self._binaries[image.path])
+        }
+        if regions != set(self.code_map.regions):
+            self.code_map = CodeMap(regions)
+            self._unwinder = Unwinder(self.code_map, self.machine, self._translate)
+        self._refreshed_at = time.perf_counter()
+
+
+def stack_reader_of(process: Process) -> Callable[[int, Registers], Stack | None]:
+    assert isinstance(process, WindowsProcess)
+    space = AddressSpace(process, Binaries(), None)
+
+    def fetch(address: int, size: int) -> bytes:
+        """Windows reads all or nothing, and the stack may end after any page."""
+        return process.peek(address, _PAGE - address % _PAGE)
+
+    return lambda tid, registers: space.unwind(registers, StackMemory(0, b"", fetch))

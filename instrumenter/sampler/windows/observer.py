@@ -1,0 +1,120 @@
+"""Turns looks at one thread into samples, each with its share of the thread's time."""
+
+import time
+
+from instrumenter.hosts.windows.process import WindowsProcess
+from instrumenter.hosts.windows.system import number
+from instrumenter.hosts.windows.threads import WindowsThread
+from instrumenter.sampler.samples import CUT, Sample, Thread
+from instrumenter.sampler.windows.address_spaces import AddressSpace
+from instrumenter.unwinding.memory import StackMemory
+from instrumenter.unwinding.rules import known
+
+_MOST_STACK_BYTES = 1 << 20
+# Being suspended costs a waiting thread a little CPU time. More than this means that it has run.
+_WOKEN_NS = 100_000
+# It may also have gone on to another wait in less. So it is looked at again, more seldom as the wait lasts.
+_LOOKS_PER_WAIT, _LONGEST_TRUST_NS = 16, 100_000_000
+
+
+class Observer:
+    """A running thread's samples share the CPU time that it has used. A waiting one's get the rest."""
+
+    def __init__(self, process: WindowsProcess, thread: WindowsThread, space: AddressSpace, is_new: bool):
+        """`is_new`: it began after the sampling did, so all its CPU time counts."""
+        self.thread = Thread(process.pid, thread.tid, "")
+        self.unsampled_ns = 0
+        self._process, self._thread, self._space = process, thread, space
+        self._began_ns = self._visited_ns = time.perf_counter_ns()
+        self._cpu_ns = 0 if is_new else thread.cpu_ns()
+        self._samples: list[Sample] = []
+        self._unpaid: list[Sample | None] = []  # found running since the clock last moved; None in a probe
+        self._last_running: Sample | None = None
+        self._wait: Sample | None = None
+        self._wait_began_ns = self._looked_ns = self._cpu_at_look_ns = 0
+        self._stack_span = range(0)
+
+    def visit(self) -> None:
+        now, cpu_ns = time.perf_counter_ns(), self._thread.cpu_ns()
+        elapsed, used = now - self._visited_ns, self._use(cpu_ns)
+        self._visited_ns = now
+        trust_ns = min((now - self._wait_began_ns) // _LOOKS_PER_WAIT, _LONGEST_TRUST_NS)
+        if (
+            self._wait is None
+            or cpu_ns - self._cpu_at_look_ns > _WOKEN_NS
+            or now - self._looked_ns > trust_ns
+        ):
+            self._looked_ns, self._cpu_at_look_ns = now, cpu_ns
+            self._look()
+        if self._wait:
+            self._wait = self._wait._replace(wait_ns=self._wait.wait_ns + max(0, elapsed - used))
+        if not self.thread.ended:
+            self.thread.wall_ns = now - self._began_ns
+        if used:
+            self._pay()
+
+    def take(self) -> list[Sample]:
+        if not self.thread.ended:
+            self.thread.name = self._thread.name() or self.thread.name
+        self._record_wait()
+        samples, self._samples = self._samples, []
+        return samples
+
+    def end(self) -> None:
+        self._use(self._thread.cpu_ns())
+        self._unpaid = self._unpaid or [self._last_running] * bool(self._last_running)
+        self._pay()
+        self._record_wait()
+        self._wait = None
+        self.thread.name = self._thread.name() or self.thread.name
+        self.thread.ended = True
+        self._thread.close()
+
+    def _use(self, cpu_ns: int) -> int:
+        used = max(0, cpu_ns - self._cpu_ns)
+        self._cpu_ns += used
+        self.thread.cpu_ns += used
+        self.unsampled_ns += used
+        return used
+
+    def _pay(self) -> None:
+        if self._unpaid and self.unsampled_ns:
+            share = self.unsampled_ns // len(self._unpaid)
+            self._samples += [sample._replace(cpu_ns=share) for sample in self._unpaid if sample]
+            self.unsampled_ns = 0
+        self._unpaid.clear()
+
+    def _record_wait(self) -> None:
+        if self._wait and self._wait.wait_ns:
+            self._samples.append(self._wait)
+            self._wait = self._wait._replace(wait_ns=0)
+
+    def _look(self) -> None:
+        """The thread stands still only while its stack is copied."""
+        space, is_waiting = self._space, self._thread.is_waiting()
+        with self._thread.suspended() as context:
+            memory = context and self._copy_stack(known(context.registers[space.machine.sp]))
+        if context is None or memory is None:
+            if self._thread.has_ended():
+                self.end()
+            return
+        stack = space.unwind(context.registers, memory)
+        sample = stack and Sample(self.thread, space.code_map, stack.sites, CUT if stack.cut else None, 0, 0)
+        if sample and is_waiting is not False and space.is_in_system_call(sample.sites[0]):
+            if self._wait is None or self._wait.sites != sample.sites:
+                self._record_wait()
+                self._wait, self._wait_began_ns = sample, self._visited_ns
+            return
+        self._record_wait()
+        self._wait, self._last_running = None, sample or self._last_running
+        self._unpaid.append(sample or None)
+
+    def _copy_stack(self, sp: int) -> StackMemory:
+        process, size = self._process, self._process.word_size
+        if sp not in self._stack_span:  # the stack has grown, or is another fiber's
+            bounds = process.peek(self._thread.teb + size, 2 * size)
+            self._stack_span = range(number(bounds[size:]), number(bounds[:size]))
+        length = min(self._stack_span.stop - sp, _MOST_STACK_BYTES) if sp in self._stack_span else 0
+        if not (data := process.peek(sp, length)):
+            self._stack_span = range(0)
+        return StackMemory(sp, data)

@@ -1,0 +1,140 @@
+"""Samples Windows processes, by suspending each thread for a moment."""
+
+import sys
+import time
+from contextlib import suppress
+from typing import NamedTuple
+
+from instrumenter.errors import InstrumenterError
+from instrumenter.hosts.windows import running
+from instrumenter.hosts.windows.native import native_system
+from instrumenter.hosts.windows.process import WindowsProcess
+from instrumenter.hosts.windows.threads import TO_INSPECT, new_threads
+from instrumenter.sampler.samples import Batch, SampleSource
+from instrumenter.sampler.windows.address_spaces import AddressSpace, Binaries
+from instrumenter.sampler.windows.observer import Observer
+from instrumenter.unwinding.unwinder import Translate
+
+assert sys.platform == "win32"
+
+_SECOND = 1_000_000_000
+_HIGHEST_RATE = 1000  # Windows times no shorter wait
+_CURRENT_THREAD, _PRIORITY_NORMAL, _PRIORITY_HIGHEST = -2, 0, 2
+# Looking for new threads, and for new processes, may each take one part in this many of our time.
+_SEARCH_SHARE = 20
+_THREAD_SEARCH_NS, _CHILD_SEARCH_NS = _SECOND // 100, _SECOND // 10
+
+
+class _Member(NamedTuple):
+    process: WindowsProcess
+    space: AddressSpace
+
+
+class WindowsSource(SampleSource):
+    def __init__(self, pid: int, rate: int, *, children: bool, translate: Translate | None = None) -> None:
+        self._system, self._pid, self._rate, self._translate = native_system(), pid, rate, translate
+        self._period_ns = _SECOND // min(rate, _HIGHEST_RATE)
+        self._follows_children = children and translate is None  # a child inherits no probes
+        self._binaries = Binaries()
+        self._members: dict[int, _Member] = {}
+        self._observers: list[Observer] = []
+        self._visit_at = self._threads_at = self._children_at = 0
+        self._began_ns = self._visits = self._cpu_ns = self._unsampled_ns = 0
+        self._stopped_ns = 0
+        self._system.start_guardian()
+
+    @property
+    def ended(self) -> bool:
+        return all(member.process.has_ended(0) for member in self._members.values())
+
+    def start(self) -> None:
+        self._admit(self._pid)
+        self.program = running.executable_of(self._members[self._pid].process)
+        # Waits otherwise end at the scheduler's tick, 64 times a second.
+        self._system.call("timeBeginPeriod", 1, library="winmm")
+        self._system.call("SetThreadPriority", _CURRENT_THREAD, _PRIORITY_HIGHEST)
+        self._began_ns = time.perf_counter_ns()
+        self._find_children()
+        self._find_threads(are_new=False)
+
+    def poll(self) -> float:
+        if self._stopped_ns:
+            return 1.0
+        if (now := time.perf_counter_ns()) >= self._children_at:
+            self._find_children()
+            self._children_at = _next_search(now, _CHILD_SEARCH_NS)
+        if (now := time.perf_counter_ns()) >= self._threads_at:
+            self._find_threads(are_new=True)
+            self._threads_at = _next_search(now, _THREAD_SEARCH_NS)
+        if (now := time.perf_counter_ns()) >= self._visit_at:
+            for observer in self._live():
+                with suppress(ProcessLookupError):
+                    observer.visit()
+            self._visits += 1
+            # However many threads there are, half of the time is left to the program.
+            self._visit_at = now + max(self._period_ns, 2 * (time.perf_counter_ns() - now))
+        return max(0, self._visit_at - time.perf_counter_ns()) / _SECOND
+
+    def take(self) -> Batch:
+        observers, self._observers = self._observers, self._live()
+        samples = [sample for observer in observers for sample in observer.take()]
+        ended = [observer for observer in observers if observer.thread.ended]
+        self._cpu_ns += sum(observer.thread.cpu_ns for observer in ended)
+        self._unsampled_ns += sum(observer.unsampled_ns for observer in ended)
+        threads = [observer.thread for observer in observers]
+        return Batch(samples, threads, [observer.thread for observer in ended], self._notices())
+
+    def stop(self) -> None:
+        if self._stopped_ns or not self._began_ns:
+            return
+        self._stopped_ns = time.perf_counter_ns()
+        for observer in self._live():
+            observer.end()
+        self._system.call("SetThreadPriority", _CURRENT_THREAD, _PRIORITY_NORMAL)
+        self._system.call("timeEndPeriod", 1, library="winmm")
+
+    def close(self) -> None:
+        self.stop()
+        while self._members:
+            self._system.call("CloseHandle", self._members.popitem()[1].process.handle)
+
+    def _live(self) -> list[Observer]:
+        return [observer for observer in self._observers if not observer.thread.ended]
+
+    def _admit(self, pid: int) -> None:
+        process = running.open_process(self._system, pid, running.TO_READ)
+        translate = self._translate if pid == self._pid else None
+        self._members[pid] = _Member(process, AddressSpace(process, self._binaries, translate))
+
+    def _find_children(self) -> None:
+        for pid in running.descendants(self._system, self._pid) if self._follows_children else ():
+            if pid not in self._members:
+                with suppress(InstrumenterError):
+                    self._admit(pid)
+
+    def _find_threads(self, are_new: bool) -> None:
+        known = {observer.thread.tid for observer in self._live()}
+        for process, space in self._members.values():
+            for thread in new_threads(process, TO_INSPECT, known):
+                self._observers.append(Observer(process, thread, space, are_new))
+
+    def _notices(self) -> list[str]:
+        if not self._stopped_ns:
+            return []
+        notices = []
+        rate = self._visits * _SECOND // max(self._stopped_ns - self._began_ns, 1)
+        if rate < self._rate // 2:
+            notices.append(
+                f"Threads were sampled {rate} times a second, not {self._rate}: each has to be suspended in "
+                "turn, which takes longer with many threads or a busy machine."
+            )
+        if self._unsampled_ns > max(_SECOND // 20, self._cpu_ns // 10):
+            notices.append(
+                f"{self._unsampled_ns / _SECOND:.2f} s of CPU time is in no function, because its threads "
+                "were never found running."
+            )
+        return notices
+
+
+def _next_search(began_ns: int, least_ns: int) -> int:
+    return began_ns + max(least_ns, _SEARCH_SHARE * (time.perf_counter_ns() - began_ns))

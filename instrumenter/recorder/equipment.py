@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from instrumenter.errors import InstrumenterError
 from instrumenter.hosts.model import Program
 from instrumenter.options import Options
 from instrumenter.recorder.collectors import Collector
@@ -25,6 +26,10 @@ def equip(
 
     Without modules, it is only sampled.
     """
+    if (modules is None or options.clock == "sampled") and not programs[0].can_be_sampled:
+        raise InstrumenterError(
+            f"{path} is a Windows program, and cannot be sampled. Use --clock tsc or none."
+        )
     if modules is None:
         from instrumenter.recorder.sampling import SamplingCollector
 

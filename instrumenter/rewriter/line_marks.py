@@ -15,41 +15,29 @@ Edge = tuple[int, int]
 
 @dataclass(frozen=True)
 class LineMarks:
-    """A mark is a chain that stands for its last line alone. The rest tells inlined copies apart."""
-
     chains: dict[int, Chain]  # of each instruction
     in_blocks: dict[int, list[Chain]]  # in order
     on_edges: dict[Edge, list[Chain]]
+    # Otherwise they are the instructions' lines, which an optimiser interleaves.
+    are_statements: bool
 
 
 def selected_chain(chain: Chain, is_selected: Callable[[str], bool]) -> Chain:
     return chain[:1] + tuple(source for source in chain[1:] if is_selected(source.file))
 
 
-def _with_callers(chain: Chain) -> list[Chain]:
-    return [chain[:depth] for depth in range(1, len(chain) + 1)]
-
-
 def _statement_marks(
     graph: FlowGraph, table: LineTable, chains: dict[int, Chain], is_selected: Callable[[str], bool]
 ) -> dict[int, list[Chain]]:
     """An optimiser mixes the instructions of neighbouring lines, but its statement marks stay in order."""
-    function = graph.function
-    own = [chain[0].line for chain in chains.values() if chain[0].file == function.file]
-    own_lines = range(min(own, default=0), max(own, default=0) + 1)
     at: dict[int, list[Chain]] = defaultdict(list)
     for address, source in table.statements or ():
-        if source.file == function.file and source.line in own_lines:
+        if source.file == graph.function.file or is_selected(source.file):
             at[address].append((source,))
-        elif source.file == function.file or is_selected(source.file):
-            chain = chains.get(address, ())
-            levels = [level for level in range(1, len(chain)) if chain[level].file == source.file]
-            level = min(levels, key=lambda level: abs(chain[level].line - source.line), default=len(chain))
-            at[address].append((*chain[:level], source))
     stated = {mark[-1] for marks in at.values() for mark in marks}
     for address, chain in chains.items():
         if chain[-1] not in stated:
-            at[address].append(chain)
+            at[address].append(chain[-1:])
     return at
 
 
@@ -83,14 +71,14 @@ def find_marks(graph: FlowGraph, table: LineTable, is_selected: Callable[[str], 
         covered = addresses[bisect_left(addresses, start) : bisect_left(addresses, end)]
         chains.update(dict.fromkeys(covered, selected_chain(chain, is_selected)))
     if table.statements is None:
-        at = {address: _with_callers(chain) for address, chain in chains.items()}
+        at = {address: [chain] for address, chain in chains.items()}
     else:
         at = _statement_marks(graph, table, chains, is_selected)
     in_blocks = {
         start: [mark for each in block.instructions for mark in at.get(each.address, ())]
         for start, block in graph.blocks.items()
     }
-    marks = LineMarks(chains, in_blocks, {})
+    marks = LineMarks(chains, in_blocks, {}, table.statements is not None)
     if table.statements is not None:
         _take_edge_marks(graph, marks, at)
     return marks

@@ -1,22 +1,24 @@
 """Decides where lines are counted and where their timers switch.
 
-A line is hit when control arrives at it, and again in each turn of a loop that holds it. Coming back to it
-within one turn, from a call, from inlined code or from the next line of the same expression, is no new hit.
-Hits are sums of block and edge counters and never differences, so a call that does not return, or a fault,
+A line's hits are its arrivals from other lines, plus the turns of loops within it. Coming back from a call or
+from inlined code is no arrival. Hits are sums of block and edge counters and never differences, so a call that does not return, or a fault,
 cannot falsify other lines.
 """
 
-from collections import defaultdict
-from collections.abc import Callable
+import operator
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import reduce
+from itertools import pairwise
 
 from instrumenter.rewriter.flow import Block, Door, FlowGraph, goes_through_table
 from instrumenter.rewriter.line_marks import Chain, Edge, LineMarks, find_marks
 from instrumenter.symbols.model import LineTable, SourceLine
 
-# Two nodes beside the blocks: whatever leads to a door, and the hub that all indirect jumps go through.
+# What leads to a block besides other blocks: a door, or an indirect jump.
 FROM_OUTSIDE, FROM_TABLE = -1, -2
-_Nodes = dict[int, list[int]]
+_Sources = dict[int, list[int]]
 
 
 @dataclass
@@ -28,98 +30,95 @@ class LineProbes:
     first: Chain = ()  # running when the function is entered
 
 
-def _edges(graph: FlowGraph) -> tuple[_Nodes, _Nodes]:
-    """Each node's successors, and its predecessors."""
-    successors = {start: list(dict.fromkeys(block.successors)) for start, block in graph.blocks.items()}
+def _predecessors(graph: FlowGraph) -> _Sources:
+    sources: _Sources = defaultdict(list)
     for start, block in graph.blocks.items():
-        successors[start] += [FROM_TABLE] * goes_through_table(block.last)
-    successors[FROM_TABLE] = sorted(graph.indirect_targets)
-    successors[FROM_OUTSIDE] = sorted(graph.doors, key=lambda start: graph.doors[start] is not Door.ENTRY)
-    sources: _Nodes = defaultdict(list)
-    for node, following in successors.items():
-        for successor in following:
-            sources[successor].append(node)
-    return successors, sources
+        for successor in set(block.successors):
+            sources[successor].append(start)
+    for start in graph.indirect_targets:
+        sources[start].append(FROM_TABLE)
+    for start in graph.doors:
+        sources[start].append(FROM_OUTSIDE)
+    return sources
 
 
-def _walk(successors: _Nodes) -> tuple[list[int], _Nodes]:
-    """The nodes, each after all that lead to it without a loop; and the nodes that jump back to each loop head."""
-    order, latches, seen = [], defaultdict(list), {FROM_OUTSIDE}
-    path = {FROM_OUTSIDE: iter(successors[FROM_OUTSIDE])}
-    while path:
-        node = next(reversed(path))
-        successor = next(path[node], None)
-        if successor is None:
-            order.append(path.popitem()[0])
-        elif successor in path:
-            latches[successor].append(node)
-        elif successor not in seen:
-            seen.add(successor)
-            path[successor] = iter(successors[successor])
-    return order[::-1], latches
+def _arrivals_along(path: list[Chain], marks: LineMarks) -> Counter[Chain]:
+    """Statements that come again are an unrolled loop; instructions that do are only interleaved."""
+    arrivals = Counter(
+        after[:depth]
+        for before, after in pairwise(path)
+        if before != after
+        for depth in range(1, len(after) + 1)
+        if before[:depth] != after[:depth]
+    )
+    return arrivals if marks.are_statements else Counter(arrivals.keys())
 
 
-def _loop(head: int, latches: list[int], sources: _Nodes, places: dict[int, int]) -> set[int]:
-    body, pending = {head}, list(latches)
-    while pending:
-        if (node := pending.pop()) not in body and places.get(node, 0) > places[head]:
-            body.add(node)
-            pending += sources[node]
-    return body
+def _last_marks(graph: FlowGraph, marks: LineMarks, sources: _Sources) -> dict[int, Chain]:
+    last = {start: passed[-1] for start, passed in marks.in_blocks.items() if passed}
+    last[FROM_OUTSIDE] = ()
+    for start, block in graph.blocks.items():
+        if start not in last:
+            before = {
+                marks.on_edges.get((source, start), [last.get(source)])[-1] for source in sources[start]
+            }
+            only = before.pop() if len(before) == 1 else None
+            last[start] = only or marks.chains.get(block.last.address, ())
+    jumps = {last[start] for start, block in graph.blocks.items() if goes_through_table(block.last)}
+    last[FROM_TABLE] = jumps.pop() if len(jumps) == 1 else ()
+    return last
 
 
-def _plan_counters(
-    probes: LineProbes, marks: LineMarks, successors: _Nodes, sources: _Nodes, continuations: dict[int, int]
-) -> None:
-    """Follows, as sets of bits, the marks that have certainly been passed in the current turn."""
-    bits: dict[Chain, int] = {}
+def _back_edges(graph: FlowGraph, starts: list[int]) -> Iterator[Edge]:
+    """One edge of each loop among the blocks."""
+    unseen = set(starts)
+    for root in starts:
+        path = {root: graph.blocks[root].successors} if root in unseen else {}
+        unseen.discard(root)
+        while path:
+            start, successors = next(reversed(path.items()))
+            if not successors:
+                del path[start]
+            elif (successor := successors.pop()) in path:
+                yield start, successor
+            elif successor in unseen:
+                unseen.remove(successor)
+                path[successor] = graph.blocks[successor].successors
 
-    def mask(chains: list[Chain]) -> int:
-        return sum(bits.setdefault(chain, 1 << len(bits)) for chain in dict.fromkeys(chains))
 
-    def lines(chains: list[Chain], chosen: int) -> list[SourceLine]:
-        return sorted(chain[-1] for chain in set(chains) if bits[chain] & chosen)
+def _turns(graph: FlowGraph, marks: LineMarks, last: dict[int, Chain]) -> dict[Edge, Chain]:
+    """The loops that never leave a line. One in inlined code turns that code's line, not its caller's."""
+    members: dict[Chain, list[int]] = defaultdict(list)
+    for start, passed in marks.in_blocks.items():
+        chain = last[start]
+        for depth in range(1, len(chain) + 1):
+            if all(mark[:depth] == chain[:depth] for mark in passed):
+                members[chain[:depth]].append(start)
+    return {edge: line for line in sorted(members, key=len) for edge in _back_edges(graph, members[line])}
 
-    order, latches = _walk(successors)
-    places = {node: place for place, node in enumerate(order)}
-    own = defaultdict(int, {start: mask(chains) for start, chains in marks.in_blocks.items()})
-    passed = {FROM_OUTSIDE: 0}
-    for node in order[1:]:
-        chains, turning = marks.in_blocks.get(node, []), 0
-        for member in _loop(node, latches[node], sources, places) if node in latches else ():
-            turning |= own[member]
-        # A loop's first line may go on from before the loop, as `for` does from its first clause.
-        opening = mask(_opening(chains)) if turning else 0
-        fresh, certain = {}, -1
-        for source in sources[node]:
-            on_edge = marks.on_edges.get((source, node), [])
-            before = passed.get(source, 0)
-            if source == FROM_OUTSIDE and node in continuations:
+
+def _plan_counters(probes: LineProbes, graph: FlowGraph, marks: LineMarks, sources: _Sources) -> None:
+    def lines(hits: Counter[Chain]) -> list[SourceLine]:
+        return sorted(chain[-1] for chain in hits.elements())
+
+    last = _last_marks(graph, marks, sources)
+    turns = _turns(graph, marks, last)
+    for start, passed in marks.in_blocks.items():
+        by_edge = {}
+        for source in sources[start]:
+            path = [last[source], *marks.on_edges.get((source, start), ()), *passed]
+            if source == FROM_OUTSIDE and start in graph.continuations:
                 # A routine's `end` is one line with the hidden finally block that frees its strings.
-                before = mask([marks.chains.get(continuations[node], ())])
-            if node in latches and source in latches[node]:
-                fresh[source] = own[node] | mask(on_edge) & ~before
-                continue
-            fresh[source] = (mask(on_edge) | own[node]) & ~before | own[node] & turning & ~opening
-            certain &= before | mask(on_edge)
-        passed[node] = max(certain, 0) & ~turning | own[node]
-        always = own[node]
-        for arrivals in fresh.values():
-            always &= arrivals
+                path[0] = marks.chains.get(graph.continuations[start], ())
+            by_edge[source] = _arrivals_along(path, marks)
+            if (source, start) in turns:
+                by_edge[source] |= Counter([turns[source, start]])
+        always = reduce(operator.and_, by_edge.values()) if by_edge else Counter()
         if always:
-            probes.block_hits[node] = lines(chains, always)
-        for source, arrivals in fresh.items():
-            if arrivals & ~always:
-                on_edge = marks.on_edges.get((source, node), [])
-                probes.edge_hits[source, node] = lines(chains + on_edge, arrivals & ~always)
-
-
-def _opening(chains: list[Chain]) -> list[Chain]:
-    """The first mark, and those of the inlined code that it begins with."""
-    count = 1
-    while count < len(chains) and chains[count][:-1] == chains[count - 1]:
-        count += 1
-    return chains[:count]
+            probes.block_hits[start] = lines(always)
+        for source, hits in by_edge.items():
+            if hits != always:
+                probes.edge_hits[source, start] = lines(hits - always)
 
 
 def _running_at_end(block: Block, chains: dict[int, Chain]) -> Chain | None:
@@ -128,7 +127,7 @@ def _running_at_end(block: Block, chains: dict[int, Chain]) -> Chain | None:
     )
 
 
-def _plan_switches(probes: LineProbes, graph: FlowGraph, sources: _Nodes, chains: dict[int, Chain]) -> None:
+def _plan_switches(probes: LineProbes, graph: FlowGraph, sources: _Sources, chains: dict[int, Chain]) -> None:
     ends = {start: _running_at_end(block, chains) for start, block in graph.blocks.items()}
     for start, block in graph.blocks.items():
         ends[FROM_OUTSIDE] = probes.first if graph.doors.get(start) is Door.ENTRY else None
@@ -145,12 +144,12 @@ def plan_line_probes(
 ) -> LineProbes:
     marks = find_marks(graph, table, is_selected)
     chains = marks.chains
-    successors, sources = _edges(graph)
+    sources = _predecessors(graph)
     probes = LineProbes(first=chains.get(graph.function.address) or next(iter(chains.values()), ()))
     probes.lines.update(line for chain in set(chains.values()) for line in chain)
     for passed in (*marks.in_blocks.values(), *marks.on_edges.values()):
         probes.lines.update(chain[-1] for chain in passed)
-    _plan_counters(probes, marks, successors, sources, graph.continuations)
+    _plan_counters(probes, graph, marks, sources)
     if timed:
         _plan_switches(probes, graph, sources, chains)
     return probes

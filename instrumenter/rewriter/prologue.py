@@ -15,14 +15,9 @@ def prologue_of(graph: FlowGraph) -> FlowGraph | None:
     if sum(door is Door.ENTRY for door in graph.doors.values()) > 1:
         return None
     covered = range(start, start + LONG_JUMP)
-    ways_in = (*(graph.doors.keys() - {start}), *graph.indirect_targets)
-    if any(address in covered for address in ways_in):
-        return None
-    if any(block.jumps_to in covered for block in graph.blocks.values() if block.jumps_to is not None):
-        return None
     blocks: dict[int, Block] = {}
-    address: int | None = start
-    while address is not None and address in covered:
+    address = start
+    while address in covered:
         original = graph.blocks[address]
         moved = [instruction for instruction in original.instructions if instruction.address in covered]
         if any(instruction.kind not in _MOVABLE for instruction in moved):
@@ -32,4 +27,8 @@ def prologue_of(graph: FlowGraph) -> FlowGraph | None:
         if moved[-1].end in covered and not goes_on:
             return None
         address = moved[-1].end
+    jumped_to = (block.jumps_to for block in graph.blocks.values() if block.jumps_to is not None)
+    ways_in = {*(graph.doors.keys() - {start}), *graph.indirect_targets, *jumped_to}
+    if not ways_in.isdisjoint(range(start, address)):
+        return None
     return replace(graph, blocks=blocks, doors={start: Door.ENTRY}, indirect_targets=frozenset(), padding=())

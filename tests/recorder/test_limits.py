@@ -52,7 +52,7 @@ def test_events(tmp_path, program):
 def test_memory(tmp_path, program):
     """The arena is a file in memory, so a limit on file sizes shrinks it."""
     outcome = execute(
-        tmp_path, "prlimit", f"--fsize={8 << 20}", *INSTRUMENT, "--events", "none", program, "paths"
+        tmp_path, "prlimit", f"--fsize={32 << 20}", *INSTRUMENT, "--events", "none", program, "paths"
     )
     assert outcome.status == 0, outcome.stderr
     assert level_calls(outcome.profile) == int(outcome.stdout)

@@ -98,7 +98,8 @@ static void find_stack(Process *process, Thread *thread, word sp) {
     for (field = descriptor; field < end && field < descriptor + 400; field++) {
         word low = field[0], high = low + field[1];
         if (low && low + 4096 < here && high > here && high - here < 16384 && !((low | high) & 15)) {
-            thread->stack_low = low;
+            word guard = field[2];
+            thread->stack_low = low + (guard < here - low && !(guard & 4095) ? guard : 0);
             thread->stack_high = here;
             return;
         }

@@ -5,14 +5,17 @@ program's threads once more, to unmap its loader, and reads any fault meanwhile 
 So the program must not run, nor be patched, until the loader is gone.
 """
 
+import resource
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 
+from instrumenter.errors import InstrumenterError
 from instrumenter.hosts.frida_link import FridaLink, frida_link
 from instrumenter.hosts.linux import procfs
 
 _LEAVES_WITHIN_S = 10
+_FRIDA_FILE_BYTES = 32 << 20
 _ENTRY_NAME = b"frida_agent_main\0"
 
 
@@ -32,6 +35,8 @@ def _find_loader(pid: int, earlier: list[procfs.Mapping]) -> list[int]:
 
 @contextmanager
 def frida_visit(pid: int) -> Iterator[FridaLink]:
+    if 0 <= resource.getrlimit(resource.RLIMIT_FSIZE)[0] < _FRIDA_FILE_BYTES:  # it would abort
+        raise InstrumenterError("the limit on file sizes is too low for Frida's agent. Raise `ulimit -f`.")
     earlier = _writable_code(pid)
     with frida_link(pid) as link:
         loader = _find_loader(pid, earlier)

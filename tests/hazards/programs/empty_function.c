@@ -1,6 +1,7 @@
 #include "hazard.h"
 
-KEEP void empty(void) { BARRIER(); }
+/* Aligned, so that there is room for a jump. Packed functions are a hazard of their own. */
+__attribute__((aligned(32))) KEEP void empty(void) { BARRIER(); }
 
 int main(int argc, char **argv)
 {

@@ -127,7 +127,6 @@ class Program(ABC):
     """A program that we started and hold before its own code, or one that we attached to."""
 
     pid: int
-    can_be_sampled = True
 
     @property
     def main_thread(self) -> int:

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from instrumenter.errors import InstrumenterError
 from instrumenter.hosts.model import Program
 from instrumenter.options import Options
 from instrumenter.recorder.collectors import Collector
@@ -26,10 +25,6 @@ def equip(
 
     Without modules, it is only sampled.
     """
-    if (modules is None or options.clock == "sampled") and not programs[0].can_be_sampled:
-        raise InstrumenterError(
-            f"{path} is a Windows program, and cannot be sampled. Use --clock tsc or none."
-        )
     if modules is None:
         from instrumenter.recorder.sampling import SamplingCollector
 

@@ -28,8 +28,6 @@ def ending(instant: int, code: int, saw_ctrl_c: bool = False) -> Ending:
 
 
 class WindowsProgram(Program):
-    can_be_sampled = False  # its ids are Windows', which to Linux's sampler would name other processes
-
     def __init__(
         self, created: Created, image: Image, is_hooked: Callable[[LoadedImage], bool] | None
     ) -> None:

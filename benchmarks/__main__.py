@@ -12,6 +12,7 @@ from benchmarks.subjects import BuildError
 
 ROWS: dict[str, Callable[[Bench], Iterator[Figure]]] = {
     "call": probe_cost.call,
+    "call32": probe_cost.call32,
     "windows": windows.call,
     "line": probe_cost.line,
     "events": probe_cost.events,

@@ -49,6 +49,19 @@ def call(bench: Bench) -> Iterator[Figure]:
     )
 
 
+def call32(bench: Bench) -> Iterator[Figure]:
+    """A timed call in a 32-bit program, against one in a 64-bit program."""
+
+    def added_ns(*flags: str) -> float:
+        command = str(subjects.workload("tiny.c", *flags)), "call", str(STEPS), "1"
+        timed, untouched = (float(bench.run(*tool, *command).stdout.split()[-1]) for tool in (instrument(), ()))
+        return timed - untouched
+
+    ns = bench.interleave({"32": partial(added_ns, "-m32"), "64": added_ns})
+    yield Figure("A timed call, 32-bit", ns["32"], " ns")
+    yield Figure("A timed call, 32-bit / 64-bit", ns["32"] / ns["64"], at_most=1.5)
+
+
 def line(bench: Bench) -> Iterator[Figure]:
     """A timed line, against one rdtsc."""
 

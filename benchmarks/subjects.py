@@ -53,10 +53,11 @@ def googletest(test: str) -> Path:
     return _kept(test, command, lambda folder: _run(folder, *command)) / test
 
 
-def workload(source: str) -> Path:
+def workload(source: str, *flags: str) -> Path:
     """One of our own programs in workloads/, built at -O2."""
     path = WORKLOADS / source
     command = ["gcc" if path.suffix == ".c" else "g++", "-O2", "-g", "-pthread", str(path), "-o", path.stem]
+    command += flags
     return _kept(path.stem, [*command, path.read_text()], lambda folder: _run(folder, *command)) / path.stem
 
 

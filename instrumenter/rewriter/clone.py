@@ -233,6 +233,8 @@ class Clone:
     def _write_call(self, block: Block) -> None:
         call, cache = block.last, self._cache
         callee = self._linkage.callee_label(self._graph, call)
+        if block.returns_unseen and self._frames and self._slots:
+            self._probes.call("on_tail_out", self._liveness.outside, value=call.end)
         if call.address in self._placement.kept_calls:
             self._mover.note(call.address, 1)
             cache.jump_into_module(call.address)

@@ -31,6 +31,7 @@ class Block:
     instructions: list[Instruction]
     falls_to: int | None = None  # after a call, the return site
     jumps_to: int | None = None  # None also for a jump out of the function
+    returns_unseen: bool = False  # its call comes back to a `ret` without a probe, and so is like a tail call
 
     @property
     def start(self) -> int:
@@ -59,7 +60,7 @@ class FlowGraph:
     indirect_targets: frozenset[int]
     padding: tuple[Range, ...]
     relocations: frozenset[int]
-    kept_returns: frozenset[int]  # of finally blocks; they run in the original as well as in the clone
+    kept_returns: frozenset[int]  # too short for a jump; they run in the original as well as in the clone
     continuations: dict[
         int, int
     ]  # the landing pad behind each finally block, and that block's last instruction
@@ -100,11 +101,14 @@ class _Explorer:
             following = self.body.at(instruction.end)
             if instruction.end in self.entries or (following and following.mnemonic == "int3"):
                 return None
-            if self.body.ends_finally(instruction.end):
+            if self.body.ends_finally(instruction.end) or self.returns_unseen(instruction):
                 return None
             if instruction.kind in CALLS and following and self._is_filler(following):
                 return following.end if following.end in self.pads else None
         return instruction.end
+
+    def returns_unseen(self, call: Instruction) -> bool:
+        return call.kind in (Kind.CALL, Kind.INDIRECT_CALL) and self.body.is_lone_return(call.end)
 
     def _is_filler(self, instruction: Instruction) -> bool:
         """Win64 compilers put a nop behind a call to keep its return address out of what follows: a landing
@@ -167,6 +171,14 @@ class _Explorer:
                 self.explore([address])
         return orphans
 
+    def ways_back(self) -> set[int]:
+        """Where code that was not found leads into the rest. A handler that no table told of would."""
+        strays = [each for each in self.body.swept.values() if self.is_orphan(each)]
+        jumps = {each.target for each in strays if each.kind in _BRANCHES}
+        return (
+            jumps | {each.end for each in strays if each.kind not in _NO_FALL_THROUGH}
+        ) & self.reached.keys()
+
     def block_at(self, address: int) -> Block:
         instruction = self.reached[address]
         block = Block([instruction])
@@ -177,6 +189,7 @@ class _Explorer:
             block.instructions.append(instruction)
         following = self.fall_through(instruction)
         block.falls_to = following if following in self.reached else None
+        block.returns_unseen = self.returns_unseen(instruction)
         if instruction.kind in _BRANCHES and self.stays_inside(instruction):
             block.jumps_to = instruction.target
         return block
@@ -225,6 +238,8 @@ def trace_flow(body: Body, side_entries: Collection[int]) -> FlowGraph:
     sides = {address for address in side_entries if address in body.swept} & (
         explorer.reached.keys() | (set() if function.compiled else body.swept.keys())
     )
+    if image.word_size == 4 and any("fs:[0]" in each.operands for each in instructions):
+        labels |= explorer.ways_back() - explorer.entries
     explorer.explore(labels | sides)
     if has_table_jump():
         targets |= (explorer.explore_tables() if orphans or labels else set()) | orphans | labels
@@ -244,6 +259,7 @@ def trace_flow(body: Body, side_entries: Collection[int]) -> FlowGraph:
     blocks = {
         at: explorer.block_at(at) for piece in pieces for at in leaders if piece.start <= at < piece.end
     }
+    kept_returns |= {block.last.end for block in blocks.values() if block.returns_unseen}
     continuations = {
         stub.continuation: max(address for address in explorer.reached if address < start)
         for start, stub in body.stubs.items()

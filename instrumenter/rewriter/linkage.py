@@ -56,7 +56,7 @@ def _tail_targets(graph: FlowGraph) -> set[int]:
         last = block.last
         if last.kind in _JUMPS and block.jumps_to is None:
             targets.add(last.target)
-        if last.kind is Kind.INDIRECT_JUMP:
+        if last.kind is Kind.INDIRECT_JUMP or block.returns_unseen:
             targets.add(-1)
         if block.runs_off:
             targets.add(last.end)

@@ -45,11 +45,21 @@ def _sudden_end(how, exit_status, run_status="crashed", check=checks.open_calls_
 
 
 UNWINDING = (
-    Hazard("throw_and_rethrow.cpp", fails_untouched=CANNOT_THROW, parents={**UNDER_MAIN, "release": "guarded", "in_handler": "rethrower"}),
     Hazard(
-        "throw_through_library.cpp", fails_untouched=(*CANNOT_THROW, "mingw32"), parents={**UNDER_MAIN, "compare": "sort_items", "sort_items": "main"}
+        "throw_and_rethrow.cpp",
+        fails_untouched=CANNOT_THROW,
+        parents={**UNDER_MAIN, "release": "guarded", "in_handler": "rethrower"},
     ),
-    Hazard("throw_through_tail_calls.cpp", fails_untouched=CANNOT_THROW, parents={**UNDER_MAIN, "first": "main", "third": "second"}),
+    Hazard(
+        "throw_through_library.cpp",
+        fails_untouched=(*CANNOT_THROW, "mingw32"),
+        parents={**UNDER_MAIN, "compare": "sort_items", "sort_items": "main"},
+    ),
+    Hazard(
+        "throw_through_tail_calls.cpp",
+        fails_untouched=CANNOT_THROW,
+        parents={**UNDER_MAIN, "first": "main", "third": "second"},
+    ),
     Hazard(
         "rust_panic.rs",
         parents={
@@ -134,18 +144,27 @@ LIBRARIES = (
 WIN32, MSVC_ABI, UNHOOKED = ("windows",), ("msvc abi",), ("--exclude-function", "unhooked_*")
 WINDOWS = (
     Hazard("structured_exceptions.c", needs=MSVC_ABI, parents={**UNDER_MAIN, "clean_up": "with_finally"}),
-    Hazard("faults_at_reentries.c", needs=MSVC_ABI, parents={"attempt": "main"}),
+    Hazard("faults_at_reentries.c", needs=(*MSVC_ABI, "win64"), parents={"attempt": "main"}),
     Hazard("caught_overflow.c", needs=MSVC_ABI, parents={"afterwards": "worker"}),
     Hazard(
         "funclets.cpp",
         needs=MSVC_ABI,
         parents={**UNDER_MAIN, "release": "guarded", "in_handler": "rethrower"},
     ),
-    Hazard("link_thunks.c", needs=MSVC_ABI, parents={**UNDER_MAIN, "step": "forward", "forward": "main"}),
-    Hazard("stack_probes.c", needs=MSVC_ABI, may_skip=("__chkstk",), parents={"leaf": "large growing"}),
+    Hazard(
+        "link_thunks.c",
+        needs=(*MSVC_ABI, "win64"),
+        parents={**UNDER_MAIN, "step": "forward", "forward": "main"},
+    ),
+    Hazard(
+        "stack_probes.c",
+        needs=(*MSVC_ABI, "win64"),
+        may_skip=("__chkstk",),
+        parents={"leaf": "large growing"},
+    ),
     Hazard(
         "guarded_calls.c",
-        needs=MSVC_ABI,
+        needs=(*MSVC_ABI, "win64"),
         flags=("-Xclang", "-cfguard"),
         parents={**UNDER_MAIN, "dispatcher": "by_jump by_call"},
     ),

@@ -105,8 +105,10 @@ class WindowsTarget(Target):
 class MsvcAbiTarget(WindowsTarget):
     """It has no C runtime, so it builds only the programs that were written for it."""
 
+    features = frozenset({"msvc abi"})
+
     def can_build(self, hazard):
-        return hazard.needs == ("msvc abi",) and self.name not in hazard.fails_untouched
+        return "msvc abi" in hazard.needs and super().can_build(hazard)
 
     def compile(self, folder, source, level, output, flags):
         built = self.builder(source, flags=(f"-O{level}", "-fno-builtin", *flags), output=output)

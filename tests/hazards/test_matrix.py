@@ -1,7 +1,7 @@
 """Each hazard program behaves as it does unprofiled, and the profile holds the counts that it keeps itself.
 
 On linux64, and on the systems that --platforms names, a program meets every compiler, level and mode at least
-once. By default it also has one build on each 32-bit system. --full-matrix runs every combination.
+once. By default it also has one 32-bit build. --full-matrix runs every combination.
 """
 
 import itertools
@@ -34,10 +34,15 @@ def covering_subset(hazard, targets):
 
 
 def thin_subset(hazard, targets):
-    """One of those builds, in a mode that rewrites whole functions; all four of a 32-bit hazard."""
-    builds = covering_subset(hazard, targets)
-    mode = ("tsc+lines", "tsc", "none+lines")[zlib.crc32(hazard.name.encode()) // 6 % 3]
-    return [build for build in builds if build[2] == mode or hazard in X86]
+    """One of those builds on one 32-bit system, or on each for a 32-bit hazard. It clones whole functions."""
+    turn = zlib.crc32(hazard.name.encode()) // 12
+    systems = sorted(
+        {each.platform for each in TARGETS if each.platform.endswith("32") and each.can_build(hazard)}
+    )
+    if hazard not in X86 and targets[0].platform != systems[turn % len(systems)]:
+        return []
+    mode = ("tsc+lines", "tsc", "none+lines")[turn % 3]
+    return [build for build in covering_subset(hazard, targets) if build[2] == mode]
 
 
 def pytest_generate_tests(metafunc):

@@ -16,8 +16,10 @@ def _operand(before: bytes, after: bytes = b"") -> re.Pattern[bytes]:
     return re.compile(b"(?=" + before + b"(....)" + after + b")", re.DOTALL)
 
 
-# push imm32, or mov of an imm32 to a register or to the frame
-_CONSTANT = _operand(rb"(?:\x68|[\xb8-\xbf]|\xc7\x45.|\xc7[\x85\x86]....|\xc7\x46.|\xc7\x44\x24.)")
+# push imm32, or mov of an imm32 to a register or to memory
+_CONSTANT = _operand(
+    rb"(?:\x68|[\xb8-\xbf]|\xc7(?:[\x00-\x03\x06\x07]|[\x40-\x47].|[\x80-\x87]....|\x04\x24|\x44\x24.))"
+)
 # push imm32 or mov eax, imm32; not the same byte as the ModRM of a load from a switch table
 _CONTINUATION = _operand(rb"(?<![\xb6\x8a\x8b])[\x68\xb8]")
 # mov eax, FuncInfo; jmp __CxxFrameHandler3

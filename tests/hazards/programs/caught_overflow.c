@@ -2,7 +2,7 @@
 #include "hazard.h"
 
 #define STATUS_STACK_OVERFLOW 0xC00000FD
-IMPORT void *__stdcall CreateThread(void *, __SIZE_TYPE__, unsigned (*)(void *), void *, unsigned, void *);
+IMPORT void *__stdcall CreateThread(void *, __SIZE_TYPE__, unsigned(__stdcall *)(void *), void *, unsigned, void *);
 IMPORT unsigned __stdcall WaitForSingleObject(void *, unsigned);
 IMPORT int __stdcall VirtualProtect(void *, __SIZE_TYPE__, unsigned, unsigned *);
 
@@ -20,14 +20,18 @@ KEEP void afterwards(void) { COUNT(); }
 /* Wine's own dispatcher needs more stack than an overflow leaves, so the stack is made to end early. */
 static inline void shorten_stack(void)
 {
-    enum { STACK_ALLOCATION = 0x1478, GUARDED = 0x104 };
+    enum { STACK_ALLOCATION = sizeof(void *) == 8 ? 0x1478 : 0xe0c, GUARDED = 0x104 };
     char *teb;
+#ifdef __i386__
+    __asm__("movl %%fs:0x18, %0" : "=r"(teb));
+#else
     __asm__("movq %%gs:0x30, %0" : "=r"(teb));
+#endif
     char *end = *(char **)(teb + STACK_ALLOCATION) += 65536;
     CHECK(VirtualProtect(end + 4096, 4096, GUARDED, &(unsigned){0}));
 }
 
-KEEP unsigned worker(void *unused)
+KEEP unsigned __stdcall worker(void *unused)
 {
     COUNT();
     shorten_stack();

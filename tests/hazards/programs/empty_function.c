@@ -1,7 +1,13 @@
 #include "hazard.h"
 
 /* Aligned, so that there is room for a jump. Packed functions are a hazard of their own. */
-__attribute__((aligned(32))) KEEP void empty(void) { BARRIER(); }
+__attribute__((aligned(32))) KEEP void empty(void)
+{
+#ifdef __i386__
+    __asm__ volatile("nop"); /* get_pc_thunk follows with no gap */
+#endif
+    BARRIER();
+}
 
 int main(int argc, char **argv)
 {

@@ -67,10 +67,12 @@ KEEP int catches(int kind)
             passes_on();
         if (kind == 1)
             sum += divide(zero);
+#ifndef __i386__ /* there, clang guards only calls */
         if (kind == 2)
             sum += *nowhere;
         if (kind == 3)
             __debugbreak();
+#endif
         leaf();
     } __except (judge(FAULT, EXECUTE_HANDLER)) {
         return 1;

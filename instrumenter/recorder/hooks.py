@@ -39,7 +39,7 @@ class Hooks:
         self.hit_terms = table([], 2)  # line id, slot
         self.time_terms = table([], 3)  # line id, slot, whether it is the line's own time
         self.function_of_line = np.zeros(1, np.int64)  # by line id
-        self.id_of_slot = np.zeros(0, np.int64)  # a function's or a line's
+        self.id_of_slot = np.zeros(THREAD.words, np.int64)  # a function's or a line's
 
     def add(self, selection: ModuleSelection) -> HookedModule:
         for module in self.modules:

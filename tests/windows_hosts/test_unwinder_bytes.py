@@ -45,6 +45,9 @@ class Patched:
         """The start, end and text of each instruction that was moved into a clone."""
         moved = {at for start, _, size in self.plan.moves.tolist() for at in range(start, start + size)}
         listing = run_tool(require("llvm-objdump", "llvm"), "-d", self.path)
+        listing = re.sub(
+            r": f0 +\tlock\n *[0-9a-f]+:", ": f0", listing
+        )  # llvm gives the prefix a line of its own
         for address, code, text in re.findall(r"^ *([0-9a-f]+): ((?:\w\w )+) *\t(.*)", listing, re.MULTILINE):
             start = int(address, 16) - self.module.image.link_base
             if start in moved:

@@ -7,11 +7,7 @@ from instrumenter.rewriter.target import UnsafeCodeError
 from instrumenter.symbols.model import Function, Image, Piece, Range
 
 _FUNCTION_ALIGNMENT = 16
-_LONG_PADDING = [*map(bytes.fromhex, ("0f1f840000000000", "0f1f8000000000", "0f1f440000", "cccccccccc"))]
-# What 32-bit Delphi aligns its routines with, by length: nop; mov eax, eax; lea eax, [eax + 0].
-_DELPHI_FILLERS = (b"", b"\x90", b"\x8b\xc0", b"\x8d\x40\x00")
-_TABLE_OPERAND = re.compile(r"dword ptr \[e..\*4 \+ (0x\w+)\]")
-_LONGEST_INDEX = 256  # the bytes that map a case's value to an entry of its table
+_NOPS = re.compile(rb"(?:\xcc|\x66*(?:\x90|\x2e?\x0f\x1f(?:\0|\x40\0|\x44\0\0|\x80\0{4}|\x84\0{5})))+\Z")
 
 
 class Body:
@@ -123,8 +119,7 @@ class Body:
 def spare_before(image: Image, start: int) -> Range | None:
     """Five bytes or more of the padding that aligns a function. Code cannot be decoded backwards."""
     if start % _FUNCTION_ALIGNMENT == 0:
-        before = image.read(start - _FUNCTION_ALIGNMENT, _FUNCTION_ALIGNMENT)
-        for padding in _LONG_PADDING:
-            if before.endswith(padding):
-                return Range(start - len(padding), start)
+        found = _NOPS.search(image.read(start - _FUNCTION_ALIGNMENT, _FUNCTION_ALIGNMENT))
+        if found and len(found[0]) >= 5:
+            return Range(start - len(found[0]), start)
     return None

@@ -68,6 +68,9 @@ def find_marks(graph: FlowGraph, table: LineTable, is_selected: Callable[[str], 
     addresses = sorted(instruction.address for instruction in graph.instructions())
     chains: dict[int, Chain] = {}
     for start, end, chain in table.spans:
+        # An optimiser leaves stray instructions of inlined code without saying what used them.
+        if graph.function.file and chain[0].file != graph.function.file and not is_selected(chain[0].file):
+            continue
         covered = addresses[bisect_left(addresses, start) : bisect_left(addresses, end)]
         chains.update(dict.fromkeys(covered, selected_chain(chain, is_selected)))
     if table.statements is None:

@@ -8,6 +8,9 @@ from instrumenter.symbols.model import Function, Image, Piece, Range
 
 _FUNCTION_ALIGNMENT = 16
 _NOPS = re.compile(rb"(?:\xcc|\x66*(?:\x90|\x2e?\x0f\x1f(?:\0|\x40\0|\x44\0\0|\x80\0{4}|\x84\0{5})))+\Z")
+_DELPHI_FILLERS = (b"", b"\x90", b"\x8b\xc0", b"\x8d\x40\x00")
+_TABLE_OPERAND = re.compile(r"dword ptr \[e..\*4 \+ (0x\w+)\]")
+_LONGEST_INDEX = 256  # the bytes that map a case's value to an entry of its table
 
 
 class Body:

@@ -1,5 +1,6 @@
 """The `instrument` command. Each subcommand's module is imported only when it is used."""
 
+import gc
 import io
 import os
 import sys
@@ -34,6 +35,7 @@ COMMANDS = {
 }
 # These pass on a program's status, so their own failures must not look like a program's 1 or 2.
 _RECORDING = ("run", "rerun", "attach")
+_USING_NUMPY = (*_RECORDING, "plan", "top")
 _OWN_FLAGS = ("-h", "--help", "--version")
 _INTERRUPTED = 130
 _PIPE_CLOSED = 141
@@ -50,6 +52,8 @@ class _Commands(click.Group):
         if args and args[0] not in (*COMMANDS, *_OWN_FLAGS):
             ctx.meta["first_word"] = args[0]
             args = ["run", *args]
+        if args and args[0] in _USING_NUMPY:
+            _import_numpy_without_threads()
         return super().parse_args(ctx, args)
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
@@ -75,6 +79,14 @@ class _Commands(click.Group):
             say(str(error))
             return _own_failure(ctx, ProfileError.exit_code)
         return int(status or 0)
+
+
+def _import_numpy_without_threads() -> None:
+    """Its linear algebra, which we never use, would start a spinning thread on every processor."""
+    if "OPENBLAS_NUM_THREADS" not in os.environ:
+        os.environ["OPENBLAS_NUM_THREADS"] = "1"
+        import_module("numpy")
+        del os.environ["OPENBLAS_NUM_THREADS"]  # the program must not inherit it
 
 
 def _own_failure(ctx: click.Context, status: int) -> int:
@@ -106,6 +118,7 @@ def instrument() -> None:
 
 
 def main() -> NoReturn:
+    gc.set_threshold(200_000)  # symbols and imports are many objects, and no garbage
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
@@ -117,6 +130,7 @@ def main() -> NoReturn:
     except click.Abort:
         status = _INTERRUPTED
     _drop_unwritable_output()
+    gc.freeze()  # or leaving would begin with a search for garbage
     # Windows' statuses are unsigned, as in 0xC0000005, and Python exits with a signed one.
     sys.exit(status - (1 << 32) if status >= 1 << 31 else status)
 

@@ -5,6 +5,8 @@ from instrumenter.hosts.model import LoadedImage
 from instrumenter.recorder.modules import Modules
 from instrumenter.rewriter.line_marks import selected_chain
 from instrumenter.store.catalog import Catalog
+from instrumenter.symbols.locations import Locations
+from instrumenter.symbols.model import Module
 
 _NO_MODULE = "[no module]"
 
@@ -14,6 +16,7 @@ class CallSites:
         self._modules = modules
         self._first_pid = first_pid
         self._images: dict[int, list[LoadedImage]] = {}
+        self._locations: dict[Module, Locations] = {}
         self._ids: dict[tuple[LoadedImage | None, int], int] = {}
 
     def images_of(self, pid: int) -> list[LoadedImage]:
@@ -31,13 +34,23 @@ class CallSites:
             self._ids[key] = self._identify(catalog, image, return_address)
         return self._ids[key]
 
+    def remember(self) -> None:
+        """For the next run."""
+        for locations in self._locations.values():
+            locations.save()
+
+    def _locations_of(self, module: Module) -> Locations:
+        if module not in self._locations:
+            self._locations[module] = Locations(module)
+        return self._locations[module]
+
     def _identify(self, catalog: Catalog, image: LoadedImage | None, return_address: int) -> int:
         if image is None:
             return catalog.call_site_id(catalog.named_function_id(_NO_MODULE, measured=False), None)
         offset = return_address - image.start
         module = self._modules.module(image)
         try:
-            function, chain = module.locate(offset - 1) if module else (None, ())
+            function, chain = self._locations_of(module).locate(offset - 1) if module else (None, ())
         except SymbolError:
             function, chain = None, ()
         if module is None or function is None:

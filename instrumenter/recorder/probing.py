@@ -118,6 +118,8 @@ class ProbeCollector(Collector):
         if is_last:
             self.close()
         functions = self._harvest.write(tick, is_last=is_last)
+        if is_last:
+            self._sites.remember()
         begins_whole = self._options.events in (None, "all")
         until = self._shared["events_complete_until"] or (tick if begins_whole else self._start_tick)
         dropped = self._harvest.events_dropped(functions, lines_too=until != tick)

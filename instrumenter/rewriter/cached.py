@@ -6,6 +6,7 @@ from instrumenter import cache
 from instrumenter.rewriter.plan import Plan
 from instrumenter.rewriter.target import Probing, Target
 from instrumenter.selection.selector import ModuleSelection
+from instrumenter.symbols.locations import identity
 
 
 def _cached(key: str, make: Callable[[], Plan]) -> Plan:
@@ -14,15 +15,6 @@ def _cached(key: str, make: Callable[[], Plan]) -> Plan:
     plan = make()
     cache.save(key, plan.to_bytes())
     return plan
-
-
-def _identity(selection: ModuleSelection) -> object:
-    """A binary can be patched, and debug files replaced, under an unchanged build id."""
-    module = selection.module
-    paths = (path for path in (module.image.path, module.debug_path) if path and path.exists())
-    return module.image.build_id, [
-        (status.st_size, status.st_mtime_ns) for status in (p.stat() for p in paths)
-    ]
 
 
 def module_plan(selection: ModuleSelection, target: Target, probing: Probing) -> Plan:
@@ -35,7 +27,7 @@ def module_plan(selection: ModuleSelection, target: Target, probing: Probing) ->
 
     functions = [(function.pieces, function.file) for function in selection.functions]
     files = [*filter(selection.counts_lines_of, module.source_files())] if probing.lines else []
-    return _cached(repr(("plan", _identity(selection), target, probing, functions, files)), make)
+    return _cached(repr(("plan", identity(module), target, probing, functions, files)), make)
 
 
 def services_plan(target: Target, probing: Probing) -> Plan:

@@ -1,14 +1,16 @@
 """The C++ sample as a 32-bit program, and Win32 programs from Windows Python. The hazard matrix has the rest."""
 
+from collections import Counter
+
 import pytest
 
 from tests import windows
 from tests.acceptance import sample
 from tests.hazards.catalogue import HAZARDS
 from tests.hazards.output import parse_output
-from tests.hazards.targets import TARGETS
+from tests.hazards.targets import PROGRAMS, TARGETS
 from tests.hazards.test_matrix import assert_counts, assert_tree
-from tests.profiling import record
+from tests.profiling import line_of, record
 from tests.toolchain import compile_program, run_tool
 from tests.windows_hosts.hosts import LINUX, WINDOWS
 
@@ -32,6 +34,17 @@ def test_sample_as_elf(tmp_path):
     outcome = record(tmp_path, *OPTIONS, program, ITEMS)
     assert outcome.stdout == run_tool(program, ITEMS)
     assert_exact(outcome)
+
+
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+def test_cases_of_a_position_independent_switch(tmp_path, compiler):
+    """Only the table tells that the case behind a fall-through is jumped to."""
+    source = PROGRAMS / "switch_table.c"
+    program = compile_program(compiler, "-m32", "-fPIE", "-pie", "-O0", "-g", source)
+    hits = record(tmp_path, "--lines", "--clock", "none", program).profile.hits(source.name)
+    turns = Counter(turn % 12 for turn in range(5000))
+    expected = {"case 0:": turns[0], "case 1:": turns[1], "case 2:": turns[1] + turns[2], "case 9:": turns[9]}
+    assert {text: hits[line_of(source, text)] for text in expected} == expected
 
 
 @pytest.mark.parametrize(

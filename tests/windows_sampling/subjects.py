@@ -1,5 +1,6 @@
 """The Windows programs that are sampled and attached to, and the hosts that do it."""
 
+import select
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -49,6 +50,7 @@ class Running:
     def state(self):
         """Of busy.c: digests of its code, and whether every worker runs."""
         self.send_line()
+        assert select.select([self.process.stdout], [], [], 30)[0], "the program no longer answers"
         return self.process.stdout.readline().split()
 
     def finish(self):

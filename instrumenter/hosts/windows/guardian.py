@@ -30,7 +30,7 @@ class Guardian:
                 stdout=file,
                 stderr=subprocess.DEVNULL,
                 cwd=tempfile.gettempdir(),
-                creationflags=subprocess.DETACHED_PROCESS,
+                creationflags=subprocess.DETACHED_PROCESS | subprocess.CREATE_NEW_PROCESS_GROUP,
             )
         self._count = 0
 

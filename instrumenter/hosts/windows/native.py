@@ -76,7 +76,7 @@ class NativeSystem(WindowsSystem):
 
     def _transfer(self, function: str, process: int, address: int, data: bytes | bytearray) -> None:
         reply = self.call(function, process, address, data, len(data), 0)
-        if not reply.low:
+        if data and not reply.low:  # Wine refuses to move no bytes
             if self.call("WaitForSingleObject", process, _DYING_MS).low == 0:
                 raise ProcessLookupError("the process has ended")
             raise self.failure(function, reply)

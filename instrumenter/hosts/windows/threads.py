@@ -122,7 +122,8 @@ class WindowsThread:
 
 def new_threads(process: WindowsProcess, access: int, known: set[int]) -> list[WindowsThread]:
     """The live threads whose ids are not `known`, oldest first. A snapshot would list every process's."""
-    system, found, previous = process.system, [], 0
+    system, previous = process.system, 0
+    found: list[WindowsThread] = []
     while True:
         place = bytearray(8)
         reply = system.call("NtGetNextThread", process.handle, previous, access, 0, 0, place, library="ntdll")

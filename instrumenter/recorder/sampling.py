@@ -1,6 +1,7 @@
 """Collects from samples: alone under --sample, or for the times of --clock sampled."""
 
 import time
+from collections.abc import Callable
 
 from instrumenter.hosts.model import Program
 from instrumenter.options import Options
@@ -24,7 +25,7 @@ class SamplingCollector(Collector):
         measured: Measured | None = None,
     ) -> None:
         self.program = program
-        self._make = lambda ledger: SampleCollector(
+        self._make: Callable[[Ledger], SampleCollector] = lambda ledger: SampleCollector(
             program.host_pid,
             options,
             ledger,

@@ -5,7 +5,7 @@ import shlex
 import subprocess
 from collections import Counter
 from collections.abc import Sequence
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 from instrumenter.profile.own_time import charged_to_own_code
 from instrumenter.profile.reader import Snapshot
@@ -23,6 +23,10 @@ def recording_command(profile: Snapshot, *options: str) -> str:
     """A command that records the same program again, with other options."""
     if not profile.recording.attached:
         return command(profile, "rerun", *options)
+    if profile.recording.system == "windows" and os.name != "nt":  # under Wine, probes need a fresh start
+        program, *arguments = profile.recording.argv
+        wanted = (word for word in options if word != "--no-sample")
+        return _quoted(["instrument", *wanted, PureWindowsPath(program).name, *arguments])
     pid = next((str(thread.pid) for thread in profile.threads() if thread.pid), "PID")
     return _quoted(["instrument", "attach", *(word for word in options if word != "--no-sample"), pid])
 

@@ -1,5 +1,6 @@
 """32-bit Windows code has no unwind tables. Its frames are linked through ebp."""
 
+import re
 from collections.abc import Callable
 
 from instrumenter.symbols.model import Range
@@ -18,6 +19,8 @@ _UNLINKED = (
     b"\xc3",
     b"\xff\x25",
 )
+# mov eax, NUMBER; mov edx, GATE; call edx; ret
+_SYSTEM_CALL_STUB = re.compile(rb"\xb8....\xba....\xff\xd2[\xc2\xc3]", re.DOTALL)
 
 
 class FrameChainTable(UnwindTable):
@@ -32,6 +35,8 @@ class FrameChainTable(UnwindTable):
     def rule(self, address: int, interrupted: bool) -> Rule | None:
         if rule := self._described.rule(address, interrupted):
             return rule
+        if not interrupted and _SYSTEM_CALL_STUB.match(self._read(address - 11, 13)):
+            return _FRAMELESS
         if interrupted:
             code = self._read(address, 5)
             if code.startswith(_UNLINKED):

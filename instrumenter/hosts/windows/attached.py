@@ -7,11 +7,10 @@ from pathlib import Path
 
 from instrumenter.hosts.model import AttachedProgram, Call, Ending, Injection, Process, ThreadState
 from instrumenter.hosts.runtime import resident_agents, set_process_fields
-from instrumenter.hosts.windows import running
+from instrumenter.hosts.windows import native, running
 from instrumenter.hosts.windows.holding import holding
 from instrumenter.hosts.windows.injection import Installation
 from instrumenter.hosts.windows.launched import ending
-from instrumenter.hosts.windows.native import EndWatch, native_system, split_command
 from instrumenter.hosts.windows.proxy import ProxyThread
 from instrumenter.hosts.windows.routines import Routines
 from instrumenter.hosts.windows.threads import TO_INSPECT, new_threads
@@ -24,7 +23,7 @@ assert sys.platform == "win32"
 class RunningProgram(AttachedProgram):
     def __init__(self, pid: int) -> None:
         self.pid = pid
-        self._process = process = running.open_process(native_system(), pid, running.TO_REWRITE)
+        self._process = process = running.open_process(native.native_system(), pid, running.TO_REWRITE)
         self._images = running.ImageList(process)
         self._proxy: ProxyThread | None = None
         try:
@@ -32,13 +31,13 @@ class RunningProgram(AttachedProgram):
             command = running.command_of(process)
         except ProcessLookupError:
             raise running.ended_error(pid) from None
-        self.argv, self.directory = split_command(command.line), Path(command.folder)
+        self.argv, self.directory = native.split_command(command.line), Path(command.folder)
         self.executable = process.images()[0]
         self._main_thread = 0
         for thread in new_threads(process, TO_INSPECT, set()):
             with closing(thread):
                 self._main_thread = self._main_thread or thread.tid
-        self._end, self._threads = EndWatch(process), ThreadWatch(process)
+        self._end, self._threads = native.EndWatch(process), ThreadWatch(process)
 
     @property
     def main_thread(self) -> int:

@@ -15,7 +15,7 @@ from typing import Any
 from instrumenter.errors import InstrumenterError
 from instrumenter.hosts.frida_link import FridaLink, frida_link
 from instrumenter.hosts.model import Ending, LoadedImage
-from instrumenter.hosts.windows.guardian import Guardian
+from instrumenter.hosts.windows import guardian
 from instrumenter.hosts.windows.launched import WindowsProgram
 from instrumenter.hosts.windows.process import WindowsProcess
 from instrumenter.hosts.windows.starting import create
@@ -55,7 +55,7 @@ def _passed(argument: Argument) -> object:
 
 class NativeSystem(WindowsSystem):
     is_wine = hasattr(ctypes.WinDLL("ntdll"), "wine_get_version")
-    _guardian: Guardian | None = None
+    _guardian: guardian.Guardian | None = None
 
     def call(self, function: str, *arguments: Argument, library: str = "kernel32") -> Reply:
         return Reply(_function(library, function)(*map(_passed, arguments)), ctypes.get_last_error())
@@ -81,9 +81,9 @@ class NativeSystem(WindowsSystem):
                 raise ProcessLookupError("the process has ended")
             raise self.failure(function, reply)
 
-    def start_guardian(self) -> Guardian:
+    def start_guardian(self) -> guardian.Guardian:
         """It takes a moment to start, which is best not spent while a program is held or sampled."""
-        self._guardian = self._guardian or Guardian()
+        self._guardian = self._guardian or guardian.Guardian()
         return self._guardian
 
     @contextmanager

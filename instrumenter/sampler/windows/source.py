@@ -6,8 +6,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from instrumenter.errors import InstrumenterError
-from instrumenter.hosts.windows import running
-from instrumenter.hosts.windows.native import native_system
+from instrumenter.hosts.windows import native, running
 from instrumenter.hosts.windows.process import WindowsProcess
 from instrumenter.hosts.windows.threads import TO_INSPECT, new_threads
 from instrumenter.sampler.samples import Batch, SampleSource
@@ -32,7 +31,7 @@ class _Member(NamedTuple):
 
 class WindowsSource(SampleSource):
     def __init__(self, pid: int, rate: int, *, children: bool, translate: Translate | None = None) -> None:
-        self._system, self._pid, self._rate, self._translate = native_system(), pid, rate, translate
+        self._system, self._pid, self._rate, self._translate = native.native_system(), pid, rate, translate
         self._period_ns = _SECOND // min(rate, _HIGHEST_RATE)
         self._follows_children = children and translate is None  # a child inherits no probes
         self._binaries = Binaries()

@@ -36,7 +36,7 @@
 # r = the thread's block. No signal can come between the reading and the writing of a word.
 == count
 .if ${wide}
-    inc qword ptr [${r} + ${slot}]
+    add qword ptr [${r} + ${slot}], 0x1
 .else
     add dword ptr [${r} + ${slot}], 0x1
     adc dword ptr [${r} + ${slot_high}], 0x0

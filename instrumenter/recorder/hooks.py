@@ -36,7 +36,7 @@ class Hooks:
         self.block_bytes = THREAD.size
         self._stored = 0
         self.functions = table([], 2)  # slot, function id; by slot
-        self.hit_terms = table([], 2)  # line id, slot
+        self.hit_terms = table([], 3)  # line id, slot, factor
         self.time_terms = table([], 3)  # line id, slot, whether it is the line's own time
         self.function_of_line = np.zeros(1, np.int64)  # by line id
         self.id_of_slot = np.zeros(THREAD.words, np.int64)  # a function's or a line's
@@ -95,9 +95,9 @@ class Hooks:
             return (offsets + hooked.first_slot) // FIELD_BYTES
 
         functions = np.column_stack([slots(plan.hooks[:, 1]), function_ids[plan.hooks[:, 0]]])
-        hits = np.column_stack([line_ids[plan.hit_terms[:, 0]], slots(plan.hit_terms[:, 1])])
-        times = np.column_stack(
-            [line_ids[plan.time_terms[:, 0]], slots(plan.time_terms[:, 1]), plan.time_terms[:, 2]]
+        hits, times = (
+            np.column_stack([line_ids[terms[:, 0]], slots(terms[:, 1]), terms[:, 2]])
+            for terms in (plan.hit_terms, plan.time_terms)
         )
         self.functions = np.concatenate([self.functions, functions])
         self.hit_terms = np.concatenate([self.hit_terms, hits])

@@ -88,7 +88,9 @@ class ThreadTotals:
 
     def line_hits(self) -> Numbers:
         terms = self._hooks.hit_terms
-        return sums(terms[:, 0], self._snapshot.slots[terms[:, 1]], len(self._hooks.function_of_line))
+        counts = self._snapshot.slots[terms[:, 1]] * terms[:, 2]
+        # A running thread may be between two counters, one of which is taken from the other.
+        return np.maximum(sums(terms[:, 0], counts, len(self._hooks.function_of_line)), 0)
 
     def line_rows(self, thread_id: int, *, timed: bool) -> Numbers:
         hits, owners, figures = self.line_hits(), self._hooks.function_of_line, self.functions.figures

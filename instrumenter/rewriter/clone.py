@@ -203,8 +203,10 @@ class Clone:
             self._probes.defer(partial(self._write_taken, block))
         self._mover.note(last.address, 1)
         if last.kind is Kind.SHORT_BRANCH:
-            cache.data += last.code[:-1] + b"\x02\xeb\x05"  # to the long jump, or else over it
+            cache.data += last.code[:-1] + b"\x05"  # over the first jump, to the second
+            cache.jump(("not taken", block.start))
             cache.jump(goal)
+            cache.label(("not taken", block.start))
         else:
             cache.jump(goal, last.condition)
 

@@ -11,7 +11,7 @@ from instrumenter.rewriter.templates import Template
 
 INT32 = Struct("<i")
 _KINDS = {name: kind for kind, name in enumerate(Bases._fields)}
-_JUMP, _CALL = b"\xe9", b"\xe8"
+_JUMP, _CALL, _SHORT_JUMP = b"\xe9", b"\xe8", 0xEB
 
 
 class CodeCache:
@@ -42,6 +42,10 @@ class CodeCache:
         self._distances.append((len(self.data) - 4, name))
 
     def jump(self, name: Hashable, condition: int | None = None) -> None:
+        distance = self.labels.get(name, -1000) - len(self.data) - 2
+        if distance >= -128:
+            self.data += bytes([_SHORT_JUMP if condition is None else 0x70 | condition, distance & 0xFF])
+            return
         self._branch(_JUMP if condition is None else bytes([0x0F, 0x80 | condition]), name)
 
     def call(self, name: Hashable) -> None:

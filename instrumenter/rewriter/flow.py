@@ -61,9 +61,9 @@ class FlowGraph:
     padding: tuple[Range, ...]
     relocations: frozenset[int]
     kept_returns: frozenset[int]  # too short for a jump; they run in the original as well as in the clone
-    continuations: dict[
-        int, int
-    ]  # the landing pad behind each finally block, and that block's last instruction
+    # The landing pad behind each finally block, and that block's last instruction.
+    continuations: dict[int, int]
+    uncloned_calls: tuple[Instruction, ...] = ()  # where only the prologue is moved
 
     def instructions(self) -> Iterable[Instruction]:
         return (instruction for block in self.blocks.values() for instruction in block.instructions)

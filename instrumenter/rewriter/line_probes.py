@@ -1,8 +1,7 @@
 """Decides where lines are counted and where their timers switch.
 
 A line's hits are its arrivals from other lines, plus the turns of loops within it. Coming back from a call or
-from inlined code is no arrival. Hits are sums of block and edge counters and never differences, so a call that does not return, or a fault,
-cannot falsify other lines.
+from inlined code is no arrival.
 """
 
 import operator
@@ -19,13 +18,14 @@ from instrumenter.symbols.model import LineTable, SourceLine
 # What leads to a block besides other blocks: a door, or an indirect jump.
 FROM_OUTSIDE, FROM_TABLE = -1, -2
 _Sources = dict[int, list[int]]
+Hits = Counter[SourceLine]  # what one count of a counter adds to each line
 
 
 @dataclass
 class LineProbes:
     lines: set[SourceLine] = field(default_factory=set)
-    block_hits: dict[int, list[SourceLine]] = field(default_factory=dict)
-    edge_hits: dict[Edge, list[SourceLine]] = field(default_factory=dict)
+    block_hits: dict[int, Hits] = field(default_factory=dict)
+    edge_hits: dict[Edge, Hits] = field(default_factory=dict)
     switches: dict[int, Chain] = field(default_factory=dict)  # by the instruction that they precede
     first: Chain = ()  # running when the function is entered
 
@@ -98,8 +98,8 @@ def _turns(graph: FlowGraph, marks: LineMarks, last: dict[int, Chain]) -> dict[E
 
 
 def _plan_counters(probes: LineProbes, graph: FlowGraph, marks: LineMarks, sources: _Sources) -> None:
-    def lines(hits: Counter[Chain]) -> list[SourceLine]:
-        return sorted(chain[-1] for chain in hits.elements())
+    def lines(hits: Counter[Chain]) -> Hits:
+        return Counter(chain[-1] for chain in hits.elements())
 
     last = _last_marks(graph, marks, sources)
     turns = _turns(graph, marks, last)

@@ -38,10 +38,12 @@ class Patches:
                 self._changed[block.last.address : block.last.end] = bytes(len(block.last.code))
 
     def add_jumps(self, graph: FlowGraph, placement: Placement, linkage: Linkage) -> None:
+        kept = (block.last for block in graph.blocks.values() if block.last.address in placement.kept_calls)
+        for call in (*kept, *graph.uncloned_calls):
+            if callee := linkage.callee_label(graph, call):
+                self._point(call.end - INT32.size, callee)
         for block in graph.blocks.values():
             call = block.last
-            if call.address in placement.kept_calls and (callee := linkage.callee_label(graph, call)):
-                self._point(call.end - INT32.size, callee)
             if block.falls_to is not None and block.falls_to != call.end:
                 self._write(call.end, NOP)
                 self.detours.append((call.end, block.falls_to))

@@ -41,7 +41,7 @@ class Plan:
     slot_bytes: int
     hooks: Numbers  # function, slot
     lines: Numbers  # function, position in files, line
-    hit_terms: Numbers  # position in lines, counter slot; a function's slot stands for its calls
+    hit_terms: Numbers  # position in lines, counter slot, factor; a function's slot stands for its calls
     time_terms: Numbers  # position in lines, line slot, 1 if the line's own time or 0 if inlined into it
     files: tuple[str, ...]
     skipped: tuple[tuple[int, str], ...]

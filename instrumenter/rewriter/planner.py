@@ -23,6 +23,7 @@ from instrumenter.rewriter.reentries import Placement, Space
 from instrumenter.rewriter.references import BranchIndex
 from instrumenter.rewriter.relocation import Mover
 from instrumenter.rewriter.slots import FunctionSlots, SlotTable
+from instrumenter.rewriter.spanning_tree import thin_counters
 from instrumenter.rewriter.target import Probing, Target, UnsafeCodeError
 from instrumenter.symbols.model import Function, Module
 
@@ -145,6 +146,8 @@ def plan_module(
             if probing.lines:
                 line_table = module.line_table(graph.function)
                 lines = plan_line_probes(graph, line_table, counts_lines_of, timed=probing.frames)
+                # Beside the timers, counters cost too little to give up their exactness under faults.
+                lines = lines if probing.frames else thin_counters(graph, lines)
             slots = FunctionSlots(slot_table, rewrite.position, lines, frames=probing.frames)
         clone = Clone(graph, rewrite.placement, linkage, lines, slots, probes, mover)
         clone.write()
@@ -196,7 +199,7 @@ def _plan_of(cache: CodeCache, patches: Patches, slots: SlotTable) -> Plan:
         slot_bytes=slots.size,
         hooks=table(slots.hooks, 2),
         lines=table(slots.lines, 3),
-        hit_terms=table(slots.hit_terms, 2),
+        hit_terms=table(slots.hit_terms, 3),
         time_terms=table(slots.time_terms, 3),
         files=tuple(slots.files),
         skipped=(),

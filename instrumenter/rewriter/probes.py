@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from instrumenter.agent.layout import CONSTANTS
 from instrumenter.rewriter import templates
 from instrumenter.rewriter.code_cache import CodeCache
-from instrumenter.rewriter.effects import FLAGS, OTHER_FLAGS
+from instrumenter.rewriter.effects import FLAGS
 from instrumenter.rewriter.target import AX, CX, Probing
 
 _ZERO = 0x4
@@ -18,11 +18,6 @@ class ProbeWriter:
         self.probing = probing
         self._stubs: list[Callable[[], None]] = []
         self._routine_sets: set[bool] = set()
-        target = cache.target
-        # A 64-bit counter is one `inc`, which leaves the carry alone.
-        self._counter_flags = (
-            OTHER_FLAGS if target.word_size == 8 and target.slot_array_field is None else FLAGS
-        )
 
     def defer(self, write: Callable[[], None]) -> None:
         """Puts rarely run code behind the function."""
@@ -75,12 +70,12 @@ class ProbeWriter:
         )
 
     def counter_cost(self, live: int) -> int:
-        return 4 * bool(live & self._counter_flags) + (self._dead_register(live) is None)
+        return 4 * bool(live & FLAGS) + (self._dead_register(live) is None)
 
     def count(self, slot: int | None, live: int, red_zone: bool, *, claim: bool = False) -> None:
         """Adds one to a counter. With `claim`, first gives the thread its block if it has none."""
         register = self._dead_register(live)
-        keeps_flags = bool(live & (FLAGS if claim else self._counter_flags))
+        keeps_flags = bool(live & FLAGS)
         spills = register is None and not keeps_flags
         if register is None or keeps_flags:
             register = AX

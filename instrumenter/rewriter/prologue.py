@@ -10,7 +10,7 @@ _MOVABLE = (Kind.PLAIN, Kind.BRANCH, Kind.JUMP, Kind.RETURN)
 
 
 def prologue_of(graph: FlowGraph) -> FlowGraph | None:
-    """The instructions under the entry jump, if nothing else leads to them. Its exits go back to the original."""
+    """The instructions under the entry jump, if nothing else leads to them. They exit to the original."""
     start = graph.function.address
     if sum(door is Door.ENTRY for door in graph.doors.values()) > 1:
         return None
@@ -31,4 +31,11 @@ def prologue_of(graph: FlowGraph) -> FlowGraph | None:
     ways_in = {*(graph.doors.keys() - {start}), *graph.indirect_targets, *jumped_to}
     if not ways_in.isdisjoint(range(start, address)):
         return None
-    return replace(graph, blocks=blocks, doors={start: Door.ENTRY}, indirect_targets=frozenset(), padding=())
+    return replace(
+        graph,
+        blocks=blocks,
+        doors={start: Door.ENTRY},
+        indirect_targets=frozenset(),
+        padding=(),
+        uncloned_calls=tuple(block.last for block in graph.blocks.values() if block.last.kind is Kind.CALL),
+    )

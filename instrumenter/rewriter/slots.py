@@ -2,7 +2,7 @@
 
 from instrumenter.agent.layout import FIELD_BYTES, FUNCTION_SLOTS, LINE_SLOTS
 from instrumenter.rewriter.line_marks import Chain
-from instrumenter.rewriter.line_probes import LineProbes
+from instrumenter.rewriter.line_probes import Hits, LineProbes
 from instrumenter.symbols.model import SourceLine
 
 
@@ -12,7 +12,7 @@ class SlotTable:
         self.hooks: list[tuple[int, int]] = []
         self.files: dict[str, int] = {}
         self.lines: list[tuple[int, int, int]] = []
-        self.hit_terms: list[tuple[int, int]] = []
+        self.hit_terms: list[tuple[int, int, int]] = []
         self.time_terms: list[tuple[int, int, bool]] = []
 
     def take(self, size: int) -> int:
@@ -43,8 +43,8 @@ class FunctionSlots:
             self._add_timer(chain, self._table.take(LINE_SLOTS.size))
         return self._timers[chain]
 
-    def counter(self, lines: list[SourceLine], slot: int | None = None) -> int:
-        """A new counter, or the given one, that counts a hit of each line."""
+    def counter(self, hits: Hits, slot: int | None = None) -> int:
+        """A new counter, or the given one."""
         slot = self._table.take(FIELD_BYTES) if slot is None else slot
-        self._table.hit_terms += [(self._rows[source], slot) for source in lines]
+        self._table.hit_terms += [(self._rows[source], slot, factor) for source, factor in hits.items()]
         return slot

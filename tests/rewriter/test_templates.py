@@ -58,7 +58,7 @@ def test_each_probe_has_the_fields_that_its_source_names(target):
 def test_a_counter_works_through_every_scratch_register(target):
     for register in target.scratch_registers:
         first, *_ = disassemble(templates.probe("count", target, register), target)
-        assert re.fullmatch(rf"(inc q|add d)word ptr \[{target.registers[register]}\](, 1)?", first)
+        assert re.fullmatch(rf"add [qd]word ptr \[{target.registers[register]}\], 1", first)
 
 
 @pytest.mark.parametrize("target", TARGETS, ids=str)

@@ -63,7 +63,7 @@
     sub rdx, [rsi + ${Thread.last}]
     mov rbx, [rsi + ${Thread.line}]
     add [rsi + rbx + ${LineSlots.ticks}], rdx
-    inc qword ptr [rsi + rbx + ${LineSlots.intervals}]
+    add qword ptr [rsi + rbx + ${LineSlots.intervals}], 0x1
 .endm
 
 # ecx = the function's slot.
@@ -108,10 +108,10 @@ enter_opens_frame:
     add rdi, ${Frame}
     mov [rdi + ${Frame.node}], rax
     mov qword ptr [rdi + ${Frame.tail_site}], 0x0
-    inc qword ptr [rax + ${Node.calls}]
-    inc qword ptr [rax + ${Node.active}]
+    add qword ptr [rax + ${Node.calls}], 0x1
+    add qword ptr [rax + ${Node.active}], 0x1
     mov rax, [rax + ${Node.record}]
-    inc qword ptr [rax + ${Record.active}]
+    add qword ptr [rax + ${Record.active}], 0x1
     read_tick
     mov [rdi + ${Frame.entered}], rax
     mov rdx, [rsi + ${Thread.skew}]
@@ -122,7 +122,7 @@ enter_opens_frame:
 .if ${lines}
     charge_line
     mov [rdi + ${Frame.line}], rbx
-    inc qword ptr [rsi + rbx + ${LineSlots.active}]
+    add qword ptr [rsi + rbx + ${LineSlots.active}], 0x1
     add ecx, ${FunctionSlots.first_line}
     mov [rsi + ${Thread.line}], rcx
 .endif
@@ -208,18 +208,18 @@ exit_closes_frame:
     add rcx, [rdx + ${Record.shortest}]
 exit_adds:
     add [rbx + ${Node.inclusive}], rax
-    dec qword ptr [rbx + ${Node.active}]
+    sub qword ptr [rbx + ${Node.active}], 0x1
     jnz exit_within_node
     add [rbx + ${Node.total}], rax
 exit_within_node:
-    dec qword ptr [rdx + ${Record.active}]
+    sub qword ptr [rdx + ${Record.active}], 0x1
     jnz exit_within_function
     add [rdx + ${Record.total}], rax
 exit_within_function:
 .if ${lines}
     mov rbx, [rdi + ${Frame.line}]
     mov [rsi + ${Thread.line}], rbx
-    dec qword ptr [rsi + rbx + ${LineSlots.active}]
+    sub qword ptr [rsi + rbx + ${LineSlots.active}], 0x1
     jnz exit_within_line
     add [rsi + rbx + ${LineSlots.called}], rax
 exit_within_line:
@@ -230,7 +230,7 @@ exit_within_line:
     sub ecx, 0x3
     shr rax, cl
     lea rax, [rax + rcx * 8]
-    inc qword ptr [rdx + rax * 8 + ${Record.histogram}]
+    add qword ptr [rdx + rax * 8 + ${Record.histogram}], 0x1
     mov rcx, [rdi + ${Frame.sp}]
     sub rdi, ${Frame}
     mov [rsi + ${Thread.top}], rdi
@@ -373,7 +373,7 @@ on_line:
     mov rdx, [rsi + ${Thread.line}]
     mov [rsi + ${Thread.line}], rcx
     add [rsi + rdx + ${LineSlots.ticks}], rax
-    inc qword ptr [rsi + rdx + ${LineSlots.intervals}]
+    add qword ptr [rsi + rdx + ${LineSlots.intervals}], 0x1
     restore_few
 line_slowly:
     save_rest

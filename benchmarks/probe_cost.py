@@ -54,7 +54,9 @@ def call32(bench: Bench) -> Iterator[Figure]:
 
     def added_ns(*flags: str) -> float:
         command = str(subjects.workload("tiny.c", *flags)), "call", str(STEPS), "1"
-        timed, untouched = (float(bench.run(*tool, *command).stdout.split()[-1]) for tool in (instrument(), ()))
+        timed, untouched = (
+            float(bench.run(*tool, *command).stdout.split()[-1]) for tool in (instrument(), ())
+        )
         return timed - untouched
 
     ns = bench.interleave({"32": partial(added_ns, "-m32"), "64": added_ns})

@@ -13,9 +13,7 @@ pytest.register_assert_rewrite("tests.profiling", "tests.hazards.checks", "tests
 
 def pytest_addoption(parser):
     parser.addoption("--full-matrix", action="store_true", help="run each hazard in every build and mode")
-    parser.addoption(
-        "--platforms", help="for the hazard matrix, from linux64,linux32,win64,win32"
-    )
+    parser.addoption("--platforms", help="for the hazard matrix, from linux64,linux32,win64,win32")
     parser.addoption("--long", action="store_true", help="also run the tests marked long")
 
 

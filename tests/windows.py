@@ -57,7 +57,7 @@ def build_clang_pdb(*arguments, bits=64, output="app.exe"):
 def build_msvc_abi(*sources, flags=(), link_flags=(), bits=64, output="app.exe"):
     """clang with MSVC's ABI, exceptions and a PDB, but no C runtime: the program begins at `start`.
 
-    It may import from kernel32 and msvcrt, and what it needs to throw and catch from the vcruntime140 that Wine has.
+    It may import from kernel32 and msvcrt, and what it needs to throw and catch from Wine's vcruntime140.
     """
     clang, linker = require("clang", "clang"), require("lld-link", "lld")
     processor = PROCESSORS[bits]
@@ -103,7 +103,9 @@ def wine_environment(bits=64):
         silent = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
         return subprocess.run(command, env=environment, check=check, timeout=280, process_group=0, **silent)
 
-    prefix = cached("wine" if bits == 64 else "wine32-prefix", lambda folder: run(folder, wine, "wineboot", "--init"))
+    prefix = cached(
+        "wine" if bits == 64 else "wine32-prefix", lambda folder: run(folder, wine, "wineboot", "--init")
+    )
     # Starting a server and its services takes seconds, so one stays for a while. This fails if it is there.
     if run(prefix, require("wineserver", "wine"), "--persistent=60", check=False).returncode == 0:
         run(prefix, wine, "cmd", "/c", "exit")
@@ -114,7 +116,13 @@ def run_wine(program, *arguments, cwd=None, timeout=120, bits=64):
     """Runs a Windows program untouched, and returns the finished process with its output as text."""
     command = ["wine", *map(str, (program, *arguments))]
     return subprocess.run(
-        command, cwd=cwd, env=wine_environment(bits), timeout=timeout, input="", capture_output=True, text=True
+        command,
+        cwd=cwd,
+        env=wine_environment(bits),
+        timeout=timeout,
+        input="",
+        capture_output=True,
+        text=True,
     )
 
 

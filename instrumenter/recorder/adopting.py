@@ -43,7 +43,7 @@ class _Placed:
         for index in np.flatnonzero((self._bounds[:, 0] <= offset) & (offset < self._bounds[:, 1])).tolist():
             piece, slot = self._functions[index]
             if offset != piece.start or piece.kind == "cold":
-                return slot
+                return int(slot)
         return None
 
 

@@ -1,4 +1,4 @@
-"""Turns the agent's nodes, which tell call sites apart, into the profile's tree of functions and its call totals."""
+"""Turns the agent's nodes, which tell call sites apart, into a tree of functions and call totals."""
 
 from collections.abc import Callable, Iterator
 
@@ -56,7 +56,7 @@ class CallTree:
 
     def node_ids(self, indexes: Numbers) -> Numbers:
         paths = np.array([self._path_of[index] for index in indexes.tolist()], np.int64)
-        return self._shape[paths, 0]
+        return self._shape[:, 0].take(paths)
 
     def tree_rows(self, nodes: Numbers, self_ticks: Numbers, self_ns_by_id: Numbers) -> Numbers:
         """`self_ticks` is by node. Each function's self time is shared among its paths."""
@@ -82,4 +82,6 @@ class CallTree:
         # Passing to another piece of the same function has a node too, but is no call.
         callers = nodes[nodes[:, NODE["parent_index"]], NODE["function"]]
         is_call = (nodes[:, NODE["calls"]] > 0) | (callers != nodes[:, NODE["function"]])
-        return columns(self._thread_id, sites, callees, calls, totals)[np.unique(edges[sited & is_call])]
+        return columns(self._thread_id, sites, callees, calls, totals).take(
+            np.unique(edges[sited & is_call]), 0
+        )

@@ -60,7 +60,7 @@ class Durations:
         return cls(distinct, sums(groups, calls, len(distinct)), least, most)
 
     def statistics(self, function_ids: Numbers, ticks: Ticks) -> Numbers:
-        """For each function: the least, median, 99th percentile and greatest, in nanoseconds. Needs `merge`."""
+        """Each function's least, median, 99th percentile and greatest, in nanoseconds. Needs `merge`."""
         result = np.full((len(function_ids), 4), NULL, np.int64)
         owners, firsts = np.unique(self.cells // _BUCKETS, return_index=True)
         if not len(owners):

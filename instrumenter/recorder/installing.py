@@ -95,7 +95,11 @@ def remove_cache(process: Process, agent: Agent, unloaded: Installed) -> None:
     """Its first page stays mapped, since another thread may be walking the list."""
     modules = list(installed_modules(process, agent.process_address))
     position = modules.index(unloaded)
-    link = modules[position - 1].cache + MODULE.offset("next") if position else agent.process_address + PROCESS.offset("modules")
+    link = (
+        modules[position - 1].cache + MODULE.offset("next")
+        if position
+        else agent.process_address + PROCESS.offset("modules")
+    )
     process.write(link, process.read(unloaded.cache + MODULE.offset("next"), FIELD_BYTES))
     if unloaded.cache_size > mmap.PAGESIZE:
         process.free(unloaded.cache + mmap.PAGESIZE, unloaded.cache_size - mmap.PAGESIZE)

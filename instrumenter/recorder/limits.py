@@ -7,16 +7,16 @@ from instrumenter.recorder.arena import Fields
 from instrumenter.recorder.events import MOST_EVENTS
 
 _NOTICES = {
-    "LIMIT_DEPTH": f"Calls more than {CONSTANTS['MAX_DEPTH']:,} deep were counted, but their time went to the "
-    "call above them.",
-    "LIMIT_TREE": f"A thread's call tree reached {CONSTANTS['MAX_TREE_NODES']:,} nodes. Later paths are merged by "
-    "function under [merged paths]; function and caller totals are complete.",
+    "LIMIT_DEPTH": f"Calls more than {CONSTANTS['MAX_DEPTH']:,} deep were counted, but their time "
+    "went to the call above them.",
+    "LIMIT_TREE": f"A thread's call tree reached {CONSTANTS['MAX_TREE_NODES']:,} nodes. Later paths "
+    "are merged by function under [merged paths]; function and caller totals are complete.",
     "LIMIT_MEMORY": "The agent's memory ran out. Later calls were counted, but some lack times and callers. "
     "Select fewer functions.",
     "LIMIT_THREADS": "The agent had no memory left for some threads. They share one row without times, and "
     "counts there may be low where they ran at once. Select fewer functions.",
-    "LIMIT_LONG_EVENTS": f"The stored events reached their limit of {MOST_EVENTS:,}. Totals and the slowest calls "
-    "are complete; --events all stores everything.",
+    "LIMIT_LONG_EVENTS": f"The stored events reached their limit of {MOST_EVENTS:,}. Totals and the "
+    "slowest calls are complete; --events all stores everything.",
 }
 
 
@@ -24,8 +24,8 @@ def limit_notices(shared: Fields) -> Iterator[str]:
     yield from (notice for limit, notice in _NOTICES.items() if shared["limits"] & CONSTANTS[limit])
     if shared["thread_count"] > CONSTANTS["SEPARATE_THREADS"]:
         yield (
-            f"After the first {CONSTANTS['SEPARATE_THREADS']} threads and processes, one that starts is merged "
-            "with one that has ended. Their counts and times are complete."
+            f"After the first {CONSTANTS['SEPARATE_THREADS']} threads and processes, one that starts "
+            "is merged with one that has ended. Their counts and times are complete."
         )
     if shared["saw_exec"]:
-        yield "The program called exec. What runs after an exec is not profiled; profile that program by itself."
+        yield "The program called exec. What runs after an exec is not profiled; run that by itself."

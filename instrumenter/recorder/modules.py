@@ -16,7 +16,7 @@ _LIBRARY_LOADERS = frozenset(
     {"dlopen", "dlmopen", *(f"LoadLibrary{form}" for form in ("A", "W", "ExA", "ExW"))}
 )
 _LIBRARY_LOADERS |= {"LoadPackagedLibrary"}
-# The loader is at work whenever the agent is asked to rewrite something, and on Windows the probes call these.
+# The loader is at work whenever the agent is asked to rewrite something; on Windows the probes call the rest.
 _NEVER_REWRITTEN = ("ld-", "ntdll.dll", "kernel32.dll", "kernelbase.dll")
 FileKey = tuple[int, int, int]
 
@@ -70,7 +70,7 @@ class Modules:
                 _NEVER_REWRITTEN
             )
             module = self.module(image) if wanted else None
-            self._selections[key] = module and self.selector.select(module)
+            self._selections[key] = self.selector.select(module) if module else None
         return self._selections[key]
 
     def is_hooked(self, image: LoadedImage) -> bool:

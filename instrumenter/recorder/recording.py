@@ -42,7 +42,7 @@ def record(
     image = open_image(find_program(argv[0], directory))
     profile = ProfileFile(output)
     modules = None if options.sample else _select(image, options, say)
-    with closing(launch(image, argv, directory, modules and modules.is_hooked)) as program:
+    with closing(launch(image, argv, directory, modules.is_hooked if modules else None)) as program:
         collectors = equip([program], image.path, modules, options, ticks, say, children=True)
         ticks.calibrate()
         with (

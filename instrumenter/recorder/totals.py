@@ -105,14 +105,14 @@ class ThreadTotals:
         total_ns = np.minimum(self_ns + self._ticks.nanoseconds(beneath), figures[owners, TOTAL])
         overhead_ns = apportion(figures[:, OVERHEAD], owners, self._line_sums("intervals", own_only=True))
         rows = columns(thread_id, np.arange(len(hits)), hits, self_ns, total_ns, NULL, overhead_ns)
-        return rows[(hits | total_ns | overhead_ns) != 0]
+        return rows.compress((hits | total_ns | overhead_ns) != 0, 0)
 
     def line_probe_count(self) -> int:
         intervals = int(self._line_sums("intervals", own_only=True).sum())
         return max(0, intervals - 2 * int(self.functions.figures[:, CALLS].sum()))
 
     def cut_function_ids(self) -> Numbers:
-        return self._record_ids[self._snapshot.records[:, RECORD["cut"]] != 0]
+        return self._record_ids.compress(self._snapshot.records[:, RECORD["cut"]] != 0)
 
     def slowest_calls(self) -> Numbers:
         """Function id, place, node, the tick of its entry, nanoseconds. Running calls take part."""
@@ -131,6 +131,5 @@ class ThreadTotals:
         calls = calls[np.lexsort((-calls[:, 2], self.node_function_ids[calls[:, 0]]))]
         ids = self.node_function_ids[calls[:, 0]]
         places = np.arange(len(ids)) - np.searchsorted(ids, ids)
-        return columns(ids, places, calls[:, 0], calls[:, 1], self._ticks.nanoseconds(calls[:, 2]))[
-            places < _SLOWEST
-        ]
+        rows = columns(ids, places, calls[:, 0], calls[:, 1], self._ticks.nanoseconds(calls[:, 2]))
+        return rows.compress(places < _SLOWEST, 0)

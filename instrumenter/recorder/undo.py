@@ -26,7 +26,8 @@ class Undo:
     @cached_property
     def addresses(self) -> Numbers:
         starts, lengths = self.runs.T
-        return np.repeat(starts - np.cumsum(lengths) + lengths, lengths) + np.arange(len(self.original))
+        shifts: Numbers = np.repeat(starts - np.cumsum(lengths) + lengths, lengths)
+        return shifts + np.arange(len(self.original))
 
     def to_bytes(self) -> bytes:
         stream = io.BytesIO()

@@ -48,6 +48,8 @@ def page(preview: Preview, question: Question) -> Page:
     skipped = len(preview.functions) - len(hooked)
     blocks = _totals(preview.functions, question) + (_listing("Hooked", hooked, question) if hooked else [])
     for reason in dict.fromkeys(row.reason for row in preview.functions if not row.hooked):
-        blocks += _listing(f"Skipped: {reason}", [row for row in preview.functions if row.reason == reason], question)
+        blocks += _listing(
+            f"Skipped: {reason}", [row for row in preview.functions if row.reason == reason], question
+        )
     summary = heading(f"Would hook {units.counted(len(hooked), 'function')} and skip {skipped:,}.")
     return [*blocks, summary, *map(note, preview.notices)]

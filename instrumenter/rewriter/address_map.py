@@ -1,4 +1,4 @@
-"""Translates between a module's original code and its clones, at the places where both are in the same state."""
+"""Translates between a module's original code and its clones, where both are in the same state."""
 
 from bisect import bisect_right
 from functools import cached_property

@@ -68,7 +68,7 @@ class CodeCache:
         return kind, value
 
     def put(self, name: str, register: int = AX, *, value: int = 0, place: Hashable = None) -> None:
-        """Appends a piece of probes.s. `value` is its slot or constant, and `place` the label that it reads."""
+        """Appends a piece of probes.s. `value` is its slot or constant, `place` the label that it reads."""
         self.put_template(templates.probe(name, self.target, register), value, place)
 
     def put_template(self, template: Template, value: int = 0, place: Hashable = None) -> None:

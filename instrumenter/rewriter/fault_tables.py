@@ -9,7 +9,7 @@ from instrumenter.rewriter.target import Target
 
 
 class FaultTables(NamedTuple):
-    """Three arrays of that file's Move, each in order: from the cache, from the module, and the re-entries."""
+    """Three arrays of that file's Move, each in order: from the cache, from the module, the re-entries."""
 
     data: bytes = b""
     move_count: int = 0

@@ -70,7 +70,7 @@ class FlowGraph:
 
 
 def goes_through_table(instruction: Instruction) -> bool:
-    """Whether an indirect jump may stay in its function. One through a fixed pointer is a call of an import."""
+    """Whether an indirect jump may stay in its function. One through a fixed pointer calls an import."""
     fixed = instruction.rip_field or "[0x" in instruction.operands
     return instruction.kind is Kind.INDIRECT_JUMP and not fixed
 
@@ -210,7 +210,7 @@ class _Explorer:
 
 
 def trace_flow(body: Body, side_entries: Collection[int]) -> FlowGraph:
-    """`side_entries` are addresses that code elsewhere may jump to; those inside an instruction are dropped."""
+    """`side_entries` are where code elsewhere may jump to; those inside an instruction are dropped."""
     function, image = body.function, body.image
     explorer = _Explorer(body)
     doors = {

@@ -103,7 +103,7 @@ class Instruction:
         return self.code[-5 if len(self.code) >= 6 else -2] & 0x0F
 
     def with_operand(self, target: Target, opcode: int, register: int, pushed: int) -> tuple[bytes, int]:
-        """An indirect call's or jump's operand under another opcode, after `pushed` more bytes went on the stack.
+        """An indirect call's or jump's operand under another opcode, with `pushed` more bytes on the stack.
 
         Returns the code, and how far the operand has moved within it.
         """

@@ -19,7 +19,7 @@ class Linkage:
     def of(cls, graphs: Collection[FlowGraph]) -> "Linkage":
         owners = {at: graph for graph in graphs for at, door in graph.doors.items() if door is Door.ENTRY}
         jumpers: dict[int, list[FlowGraph]] = defaultdict(list)
-        pending = []
+        pending: list[FlowGraph] = []
         for graph in graphs:
             for goal in _tail_targets(graph):
                 (jumpers[goal] if goal in owners else pending).append(graph)

@@ -14,7 +14,7 @@ Numbers = NDArray[np.int64]
 
 
 class Bases(NamedTuple):
-    """What linking adds to each kind of field. The fields that end in `_address` are words; the rest, 32 bits."""
+    """What linking adds to each kind of field. Those that end in `_address` are words; the rest, 32 bits."""
 
     module_address: int
     cache_address: int

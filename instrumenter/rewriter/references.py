@@ -1,4 +1,4 @@
-"""Finds the direct calls and jumps into chosen code from anywhere in the module, without decoding all of it."""
+"""Finds the direct calls and jumps into chosen code from anywhere in the module, without decoding it all."""
 
 from dataclasses import dataclass
 

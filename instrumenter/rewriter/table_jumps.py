@@ -31,7 +31,8 @@ class JumpTable:
         self._first_move = len(mover.moves)
 
     def write_jump(self, jump: Instruction, leave: Callable[[], None]) -> None:
-        cache, pushed = self._cache, self._cache.target.word_size
+        cache = self._cache
+        pushed: int = cache.target.word_size
         if self._red_zone:
             cache.put("skip_red_zone")
             pushed += _RED_ZONE

@@ -1,4 +1,4 @@
-"""The C++ sample as a 32-bit program, and Win32 programs from Windows Python. The hazard matrix has the rest."""
+"""The C++ sample as a 32-bit program, and Win32 programs from Windows Python. The hazards do the rest."""
 
 from collections import Counter
 

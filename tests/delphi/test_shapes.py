@@ -12,8 +12,18 @@ from tests.symbols.delphi_maps import map_text
 from tests.toolchain import build_once, require, run_tool
 
 FIRST_LINES = {
-    **{"Fail": 1, "Free": 6, "Report": 8, "Guarded": 10, "Strings": 20, "Nested": 30, "Clauses": 40},
-    **{"Swallow": 50, "Choose": 60, "Mean": 70, "Runtime": 80, "Shapes": 90},
+    "Fail": 1,
+    "Free": 6,
+    "Report": 8,
+    "Guarded": 10,
+    "Strings": 20,
+    "Nested": 30,
+    "Clauses": 40,
+    "Swallow": 50,
+    "Choose": 60,
+    "Mean": 70,
+    "Runtime": 80,
+    "Shapes": 90,
 }
 RUNTIME_CALLS = {"Empty": 10, "@CompareToZero": 20, "@Compare": 35, "@Negate": 20, "@Double": 20, "Move": 20}
 

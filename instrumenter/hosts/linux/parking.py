@@ -79,7 +79,7 @@ class Parking:
 
     @contextmanager
     def leaving(self) -> Iterator[None]:
-        """Needs the thread stopped. Within, all is as it was; afterwards the program outlives the profiler."""
+        """Needs the thread stopped. Within, all is as it was; from then on it can outlive us."""
         pid = self._process.pid
         self._divert(_PRCTL[self._word_size], rdi=PR_SET_PDEATHSIG, rsi=0, rbx=PR_SET_PDEATHSIG, rcx=0)
         ptrace.run_to_trap(pid)

@@ -31,7 +31,7 @@ class Libc:
     call: Call
 
     def __call__(self, name: str, *arguments: int) -> int:
-        return self.call(self.addresses[name], *arguments) % 2 ** (8 * self.word_size)
+        return self.call(self.addresses[name], *arguments) % (1 << 8 * self.word_size)
 
     def integer(self, name: str, *arguments: int) -> int:
         return (self(name, *arguments) + 2**31) % 2**32 - 2**31

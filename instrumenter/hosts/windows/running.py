@@ -97,8 +97,10 @@ class ImageList:
         return narrow(name[: 2 * length.low])
 
     def _usual_path(self, file: str) -> str:
-        if file.startswith("\\??\\"):  # as Wine has it
-            return file.removeprefix("\\??\\")
+        if self._system.is_wine and file.startswith("\\??\\"):
+            # Wine gives the 32-bit ntdll the 64-bit one's name.
+            folder = "syswow64" if self._process.word_size == 4 else "system32"
+            return file.removeprefix("\\??\\").replace("\\system32\\ntdll.dll", f"\\{folder}\\ntdll.dll")
         for drive, device in (*self._drives(), ("\\", "\\Device\\Mup")):
             if file.startswith(f"{device}\\"):
                 return drive + file[len(device) :]

@@ -61,4 +61,4 @@ def test_every_function_of_the_interpreter(tmp_path, options):
 def test_incrementally_linked_library_loaded_later(tmp_path):
     profile = profile_python(tmp_path, LINUX, "--only", "crypto/evp", "--only", "crypto/sha")
     assert hooked_share(profile)[1] >= 0.98
-    assert profile.calls()["SHA256_Final"] == 1
+    assert profile.calls()["EVP_DigestFinal_ex"] == 1

@@ -4,7 +4,6 @@ Run it with `python -m benchmarks.html_report`. Chromium paints without a GPU he
 """
 
 import sys
-import tempfile
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -15,7 +14,7 @@ import numpy as np
 
 from benchmarks.bench import Bench, NotMeasuredError
 from benchmarks.browser import Browser, BrowserError, chromium
-from benchmarks.figures import HEADER, Figure, Series
+from benchmarks.figures import Figure, Series
 from instrumenter.options import Options
 from instrumenter.store.output import ProfileFile
 from instrumenter.symbols.model import Function, Piece, SourceLine
@@ -134,10 +133,3 @@ def _write_profile(folder: Path) -> None:
             writer.put_thread(thread, 1, thread, "worker", None, None)
     writer.update(start_tick=0, tick_hz=10**9, status="complete")
     writer.close()
-
-
-if __name__ == "__main__":
-    print(HEADER)
-    with tempfile.TemporaryDirectory(prefix="instrumenter-benchmark-") as scratch:
-        for figure in report(Bench(Path(scratch), rounds=5)):
-            print(figure.table_row())

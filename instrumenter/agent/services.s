@@ -88,3 +88,11 @@ line_turn:
     probe on_line, ${Thread} + ${FunctionSlots.first_line}
 .endr
     end_loop line_turn
+
+.globl return_loop
+    begin_loop return_loop
+return_turn:
+.rept ${CALIBRATION_LINES}
+    probe on_return, 0x0
+.endr
+    end_loop return_turn

@@ -12,7 +12,7 @@ from instrumenter.rewriter.target import Probing, Target
 
 # The part of the arena that the host makes accessible; the agent opens the rest as it needs it.
 ARENA_HEADER_BYTES = SHARED.size + -SHARED.size % mmap.PAGESIZE
-_LOOPS = ("bare_loop", "call_loop", "line_loop")
+_LOOPS = ("bare_loop", "call_loop", "line_loop", "return_loop")
 
 
 def install_runtime(

@@ -18,6 +18,7 @@ class ProbeCosts(NamedTuple):
     enter_cost: int
     exit_cost: int
     line_cost: int
+    return_cost: int
     detour_enter_cost: int
     detour_exit_cost: int
 
@@ -36,6 +37,7 @@ def calibrate(injection: Injection, shared: Fields) -> ProbeCosts:
         turn["within_calls"],
         turn["calls"] - turn["within_calls"] - turn["bare"],
         turn["lines"] / CONSTANTS["CALIBRATION_LINES"],
+        turn["returns"] / CONSTANTS["CALIBRATION_LINES"],
         turn["within_detours"],
         turn["detours"] - turn["within_detours"] - turn["bare"],
     )

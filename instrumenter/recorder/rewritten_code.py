@@ -4,12 +4,14 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from instrumenter.recorder.deployment import Deployment
+from instrumenter.recorder.installing import Installed
 from instrumenter.symbols.model import Function, Module
 
 
 class RewrittenCode:
     def __init__(self, deployments: Sequence[Deployment]) -> None:
         self._deployments = deployments
+        self._thresholds: dict[Installed, dict[int, int]] = {}
         self._hooked: dict[Path, set[int]] = {}
 
     def original(self, pc: int) -> int | None:
@@ -20,10 +22,18 @@ class RewrittenCode:
                     return None
             for installed, addresses in reversed(deployment.address_maps.items()):
                 if 0 <= pc - installed.cache < installed.cache_size:
-                    return addresses.original(pc)
+                    return addresses.original(pc) or self._threshold(deployment, installed, pc)
                 if reentry := addresses.reentry(pc):
                     return reentry
         return pc
+
+    def _threshold(self, deployment: Deployment, installed: Installed, pc: int) -> int | None:
+        if installed not in self._thresholds:
+            self._thresholds[installed] = dict(
+                deployment.hooks.modules[installed.key].plan.thresholds.tolist()
+            )
+        address = self._thresholds[installed].get(pc - installed.cache)
+        return None if address is None else installed.start + address
 
     def is_hooked(self, module: Module, function: Function) -> bool:
         path = module.image.path

@@ -106,6 +106,7 @@ class Clone:
         self._cache.label(("door", start))
         slots, outside = self._slots, self._liveness.outside
         if door is Door.ENTRY and slots and not self._frames:
+            self._mover.note_threshold(start)
             self._probes.count(slots.function, self._liveness.at_start[start], red_zone=False, claim=True)
         elif door in (Door.ENTRY, Door.FUNCLET) and slots and self._frames:
             self._probes.call(
@@ -148,6 +149,7 @@ class Clone:
                 timer = slots.timer(switches[instruction.address])
                 self._probes.call("on_line", live[index], slot=timer, red_zone=self._red_zone)
             if slots and hits and index == cheapest:
+                self._mover.note_threshold(instruction.address)
                 self._probes.count(slots.counter(hits), live[index], self._red_zone)
             if instruction.kind is Kind.PLAIN:
                 self._mover.copy(instruction)
@@ -182,6 +184,7 @@ class Clone:
         elif last.kind in (Kind.BRANCH, Kind.SHORT_BRANCH):
             self._write_branch(block)
         if block.runs_off:
+            self._mover.note_threshold(last.end)
             self._leave(last, last.end)
         elif block.falls_to is not None:
             self._count_edge(block.start, block.falls_to)

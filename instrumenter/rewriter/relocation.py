@@ -13,6 +13,7 @@ class Mover:
         self._cache = cache
         self._link_base = link_base
         self.moves: list[list[int]] = []
+        self.thresholds: list[tuple[int, int]] = []
         self.relocations: Collection[int] = ()
 
     def note(self, address: int, size: int) -> None:
@@ -23,6 +24,10 @@ class Mover:
             last[2] += size
         else:
             self.moves.append([address, offset, size])
+
+    def note_threshold(self, address: int) -> None:
+        """What follows is our own code, entered in the state that the program has at `address`."""
+        self.thresholds.append((len(self._cache.data), address))
 
     def copy(self, instruction: Instruction) -> None:
         self.note(instruction.address, len(instruction.code))

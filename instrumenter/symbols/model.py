@@ -185,7 +185,7 @@ class Module(ABC):
         return {}
 
     def files_defining(self, identifier: str) -> set[str] | None:
-        """At least the files of the functions with code and this unqualified name, if that is quick to say."""
+        """At least the files of the functions with code and this unqualified name, if quick to say."""
         return None
 
     @abstractmethod

@@ -25,6 +25,7 @@ static void calibrate(Process *process, word sp) {
         batch->calls = time_loop(process, thread, process->call_loop, fast);
         batch->within_calls = record->total;
         batch->lines = time_loop(process, thread, process->line_loop, fast);
+        batch->returns = time_loop(process, thread, process->return_loop, fast);
         record->total = 0;
         batch->detours = time_loop(process, thread, process->call_loop, GATE_DETOUR);
         batch->within_detours = record->total;

@@ -12,7 +12,7 @@
 #define SLOWEST_CALLS 3
 #define CALIBRATION_BATCHES 31
 #define CALIBRATION_TURNS 200
-#define CALIBRATION_LINES 8      /* line probes in one turn */
+#define CALIBRATION_LINES 8      /* line or return probes in one turn */
 
 /* Request.operation */
 #define OP_CLAIM 0
@@ -161,6 +161,7 @@ struct Thread {
     i64 enter_cost;              /* from an entry's reading of the clock to the exit's */
     i64 exit_cost;               /* the rest of a call's cost */
     i64 line_cost;
+    i64 return_cost;             /* of a probe that reads no clock: at a return site or a tail call */
     WORD(stack_low);
     WORD(stack_high);
     WORD(reserve_stack);         /* its top; for the C code, when the thread's own is nearly used up */
@@ -222,6 +223,7 @@ struct Shared {
     i64 enter_cost;
     i64 exit_cost;
     i64 line_cost;
+    i64 return_cost;
     i64 detour_enter_cost;       /* what the C code cannot measure of itself */
     i64 detour_exit_cost;
     WORD(mail_owner);
@@ -230,7 +232,7 @@ struct Shared {
     WORD(mail_function);
     WORD(mail_result);
     u64 mail_arguments[6];
-    u64 calibration[248];        /* Calibration[CALIBRATION_BATCHES] */
+    u64 calibration[217];        /* Calibration[CALIBRATION_BATCHES] */
 };
 
 /* The ticks of CALIBRATION_TURNS turns of each loop. */
@@ -241,7 +243,7 @@ struct Calibration {
     i64 detours;
     i64 within_detours;
     i64 lines;
-    u64 unused[2];
+    i64 returns;
 };
 
 /* A rewritten module. This and Process are private to each process. */
@@ -280,6 +282,7 @@ struct Process {
     WORD(bare_loop);
     WORD(call_loop);
     WORD(line_loop);
+    WORD(return_loop);
 };
 
 /* What the agent needs of Windows. The host writes neighbouring fields at once, so their order matters. */

@@ -36,6 +36,7 @@ static Thread *new_block(Process *process) {
     thread->enter_cost = shared->enter_cost;
     thread->exit_cost = shared->exit_cost;
     thread->line_cost = shared->line_cost;
+    thread->return_cost = shared->return_cost;
     thread->gate = GATE_DETOUR;
     thread->top->node = add_node(process, thread, 0, 0, 0, 0);
     return thread->top->node ? thread : 0;

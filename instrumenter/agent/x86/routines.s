@@ -307,6 +307,7 @@ on_return:
     cmp ecx, [eax + ${Node.function}]
     jne return_to_other_function
 return_is_done:
+    take_off ${Thread.return_cost}
     restore_few
 return_to_other_function:
     test ecx, ecx

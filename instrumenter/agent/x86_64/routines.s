@@ -57,6 +57,12 @@
     or rax, rdx
 .endm
 
+# Uses rax.
+.macro take_off cost
+    mov rax, [rsi + \cost]
+    add [rsi + ${Thread.skew}], rax
+.endm
+
 # The running line gets the time up to rax. Uses rdx and rbx.
 .macro charge_line
     mov rdx, rax
@@ -236,8 +242,7 @@ exit_within_line:
     mov [rsi + ${Thread.top}], rdi
     cmp rcx, [rdi + ${Frame.sp}]
     jae exit_from_tail_caller
-    mov rax, [rsi + ${Thread.exit_cost}]
-    add [rsi + ${Thread.skew}], rax
+    take_off ${Thread.exit_cost}
     mov qword ptr [rsi + ${Thread.gate}], ${GATE_OPEN}
     restore_all
 
@@ -284,6 +289,7 @@ on_return:
     cmp rcx, [rax + ${Node.function}]
     jne return_to_other_function
 return_is_done:
+    take_off ${Thread.return_cost}
     restore_few
 return_to_other_function:
     test ecx, ecx
@@ -312,6 +318,7 @@ on_tail_call:
     ${load_thread.rsi}
     test rsi, rsi
     jz tail_call_is_done
+    take_off ${Thread.return_cost}
     movabs rax, ${module_address}
     add rax, rcx
     mov rsi, [rsi + ${Thread.top}]
@@ -343,6 +350,7 @@ tail_out_searches_chain:
     test byte ptr [rbx + ${Node.flags}], ${RETURN_WATCHED}
     jz tail_out_is_cut
     mov [rdi + ${Frame.tail_site}], rcx
+    take_off ${Thread.return_cost}
     mov qword ptr [rsi + ${Thread.gate}], ${GATE_OPEN}
     restore_all
 tail_out_is_cut:

@@ -20,6 +20,7 @@ class CodeCache:
         self.data = bytearray(MODULE.size)
         self.labels: dict[Hashable, int] = {}
         self.fixups: list[tuple[int, int]] = []
+        self._templates: dict[tuple[str, int], Template] = {}
         self._distances: list[tuple[int, Hashable]] = []
         self._addresses: list[tuple[int, Hashable]] = []
         self._constants: dict[tuple[str, Hashable], None] = {}
@@ -69,7 +70,9 @@ class CodeCache:
 
     def put(self, name: str, register: int = AX, *, value: int = 0, place: Hashable = None) -> None:
         """Appends a piece of probes.s. `value` is its slot or constant, `place` the label that it reads."""
-        self.put_template(templates.probe(name, self.target, register), value, place)
+        if (name, register) not in self._templates:
+            self._templates[name, register] = templates.probe(name, self.target, register)
+        self.put_template(self._templates[name, register], value, place)
 
     def put_template(self, template: Template, value: int = 0, place: Hashable = None) -> None:
         start = len(self.data)

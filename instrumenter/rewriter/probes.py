@@ -18,6 +18,7 @@ class ProbeWriter:
         self.probing = probing
         self._stubs: list[Callable[[], None]] = []
         self._routine_sets: set[bool] = set()
+        self._scratch = sum(1 << number for number in cache.target.scratch_registers)
 
     def defer(self, write: Callable[[], None]) -> None:
         """Puts rarely run code behind the function."""
@@ -65,12 +66,11 @@ class ProbeWriter:
             self.cache.put("unspill", CX)
 
     def _dead_register(self, live: int) -> int | None:
-        return next(
-            (number for number in self.cache.target.scratch_registers if not live >> number & 1), None
-        )
+        dead = self._scratch & ~live
+        return (dead & -dead).bit_length() - 1 if dead else None
 
     def counter_cost(self, live: int) -> int:
-        return 4 * bool(live & FLAGS) + (self._dead_register(live) is None)
+        return 4 * bool(live & FLAGS) + (not self._scratch & ~live)
 
     def count(self, slot: int | None, live: int, red_zone: bool, *, claim: bool = False) -> None:
         """Adds one to a counter. With `claim`, first gives the thread its block if it has none."""

@@ -39,6 +39,8 @@ def thin_subset(hazard, targets):
     systems = sorted(
         {each.platform for each in TARGETS if each.platform.endswith("32") and each.can_build(hazard)}
     )
+    if hazard.name == "short_threads":  # Wine takes half a minute to start them
+        systems = ["linux32"]
     if hazard not in X86 and targets[0].platform != systems[turn % len(systems)]:
         return []
     mode = ("tsc+lines", "tsc", "none+lines")[turn % 3]

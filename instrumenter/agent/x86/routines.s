@@ -334,6 +334,7 @@ on_tail_call:
     ${load_thread.esi}
     test esi, esi
     jz tail_call_is_done
+    take_off ${Thread.return_cost}
     add ecx, ${module_address}
     mov esi, [esi + ${Thread.top}]
     mov [esi + ${Frame.tail_site}], ecx
@@ -361,6 +362,7 @@ tail_out_searches_chain:
     test byte ptr [ebx + ${Node.flags}], ${RETURN_WATCHED}
     jz tail_out_is_cut
     mov [edi + ${Frame.tail_site}], ecx
+    take_off ${Thread.return_cost}
     open_gate
     restore_all
 tail_out_is_cut:
@@ -424,6 +426,7 @@ catch_finds_frame:
     mov eax, ${OP_CAUGHT}
     cmp edi, [esi + ${Thread.top}]
     jne slowly_at_edx
+    take_off ${Thread.return_cost}
     restore_all
 
 .globl on_continue

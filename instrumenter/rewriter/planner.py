@@ -147,7 +147,9 @@ def plan_module(
                 line_table = module.line_table(graph.function)
                 lines = plan_line_probes(graph, line_table, counts_lines_of, timed=probing.frames)
                 # Beside the timers, counters cost too little to give up their exactness under faults.
-                lines = lines if probing.frames else thin_counters(graph, lines)
+                # And in Pascal a fault is an exception like any other.
+                if graph.function.compiled and not probing.frames:
+                    lines = thin_counters(graph, lines)
             slots = FunctionSlots(slot_table, rewrite.position, lines, frames=probing.frames)
         clone = Clone(graph, rewrite.placement, linkage, lines, slots, probes, mover)
         clone.write()

@@ -64,7 +64,7 @@ class WindowsThread:
         """None if it is ending. Suspending only asks; reading the context waits until it has stopped."""
         with self._system.suspending(self.handle, self.tid) as is_suspended:
             raw = self._read_context(_CONTROL | _INTEGER | _EXCEPTION_REQUEST) if is_suspended else None
-            yield (raw and self._decoded(raw)) or None
+            yield self._decoded(raw) if raw else None
 
     def _read_context(self, parts: int) -> bytearray | None:
         """Python's allocator gives the 16-byte alignment that Windows asks for."""

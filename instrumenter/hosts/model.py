@@ -149,6 +149,9 @@ class Program(ABC):
     def hold(self, pid: int) -> AbstractContextManager[Process]:
         """A process of the run, with all its threads stopped. Raises ProcessLookupError if it has ended."""
 
+    def prepare_to_hold(self) -> None:  # noqa: B027
+        """Does beforehand whatever would delay the first `hold`."""
+
     def own_id(self, id: int) -> int:
         """Our number for a process or thread that the agent knows by another, as in a container."""
         return id

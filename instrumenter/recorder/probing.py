@@ -47,6 +47,8 @@ class ProbeCollector(Collector):
         self._sites = CallSites(modules, program.pid)
         self._sites.set_images(program.pid, self.deployment.first_images)
         self._closed = threading.Event()
+        if options.duration is not None:
+            program.prepare_to_hold()
         self._is_stopped = False
 
     def prepare(self, ledger: Ledger) -> None:

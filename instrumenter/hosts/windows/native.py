@@ -195,5 +195,8 @@ class NativeProgram(WindowsProgram):
         instant = self._end.wait(timeout)
         return None if instant is None else self._ending(instant)
 
+    def prepare_to_hold(self) -> None:
+        native_system().start_guardian()
+
     def pass_on(self, signal_number: int) -> None:
         """Only Ctrl-C and Ctrl-Break come from outside, and the console sends those to the program too."""

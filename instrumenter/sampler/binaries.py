@@ -20,5 +20,10 @@ class Binary:
         self.is_program = not getattr(self.image, "is_library", True)
         self._locate = locate
 
+    def prepare_unwinding(self) -> None:
+        """gcc's tables for 32-bit Windows have no index. Reading them later would miss the first waits."""
+        if (self.image.system, self.image.word_size) == ("windows", 4):
+            self.code.rule(0, False)
+
     def open_module(self, symbol_dirs: Sequence[Path], source_dirs: Sequence[Path]) -> Module:
         return open_module(self._locate(), symbol_dirs, source_dirs, self.path)

@@ -60,6 +60,8 @@ class LinuxSource(SampleSource):
         if not binaries:
             self.close()
             raise ended_error(self._pid)
+        for binary in binaries:
+            binary.prepare_unwinding()
         # Under Wine the process has two programs, and the Windows one is meant.
         self.program = max(binaries, key=lambda each: (each.is_program, each.image.system == "windows")).path
 

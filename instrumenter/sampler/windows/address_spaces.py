@@ -56,6 +56,11 @@ class AddressSpace:
             return self._unwinder.unwind(registers, memory)
         return stack
 
+    def prepare(self) -> None:
+        self._refresh()
+        for region in self.code_map.regions:
+            region.owner.prepare_unwinding()
+
     def is_in_system_call(self, pc: int) -> bool:
         region = self.code_map.find(pc)
         if region is None or region.owner.path.name.lower() not in _SYSTEM_CALL_LIBRARIES:

@@ -1,7 +1,7 @@
 """A thread of the program waits here when it has loaded or unloaded a library, and makes calls for us."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import numpy as np
@@ -20,6 +20,15 @@ class Mailbox:
     @property
     def has_visitor(self) -> bool:
         return self._shared["mailbox"] == _WAITING
+
+    def free_if_deserted(self, is_running: Callable[[int, int], bool]) -> None:
+        """A visitor that was killed never leaves, and the next would wait for ever."""
+        shared = self._shared
+        if shared["mailbox"] == _DONE:
+            owner, pid = shared["mail_owner"], shared["mail_pid"]
+            if owner and not is_running(pid, owner) and owner == shared["mail_owner"]:
+                shared["mailbox"] = _IDLE
+                shared["mail_owner"] = 0
 
     @contextmanager
     def visit(self) -> Iterator[int]:

@@ -1,6 +1,7 @@
 """Collects from one agent's probes."""
 
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -27,6 +28,9 @@ _HEARTBEAT_S = 0.1
 _POLL_S = 0.004
 _POLL_AGAIN_S = 0.0003  # libraries come in bursts
 _BUSY_RING_EVENTS = 4096
+# A thread that is killed, or a child that exits, leaves no word: it is known only as it was last seen.
+_GLANCE_NS = 10_000_000
+_GLANCE_SHARE = 50
 
 
 class ProbeCollector(Collector):
@@ -49,7 +53,8 @@ class ProbeCollector(Collector):
         self._closed = threading.Event()
         if options.duration is not None:
             program.prepare_to_hold()
-        self._is_stopped = False
+        self._is_stopped = self._was_given_up = False
+        self._glance_at = 0
 
     def prepare(self, ledger: Ledger) -> None:
         self._writer = writer = ledger.writer
@@ -82,7 +87,7 @@ class ProbeCollector(Collector):
         self.deployment.patch(process)
 
     def start(self, tick: int) -> None:
-        self._start_tick = tick
+        self._start_tick = self._attended_tick = tick
         self._threads.start(tick)
 
     def poll(self) -> float:
@@ -90,7 +95,25 @@ class ProbeCollector(Collector):
             with self._mailbox.visit() as pid:
                 self._follow_libraries(self.program.own_id(pid))
             return _POLL_AGAIN_S
+        if (now := time.perf_counter_ns()) >= self._glance_at:
+            began = time.thread_time_ns()
+            self._glance(self._ticks.at(now))
+            self._glance_at = now + max(_GLANCE_NS, _GLANCE_SHARE * (time.thread_time_ns() - began))
         return 0 if self._harvest.drain_events() > _BUSY_RING_EVENTS else _POLL_S
+
+    def _glance(self, tick: int) -> None:
+        self._threads.observe(tick, is_last=False)
+        self._mailbox.free_if_deserted(self._is_running)
+        self._check_patience()
+        if not self._was_given_up:
+            self._attended_tick = tick
+
+    def _is_running(self, pid: int, tid: int) -> bool:
+        state = self.program.thread_state(self.program.own_id(pid), self.program.own_id(tid))
+        return bool(state and state.running)
+
+    def _check_patience(self) -> None:
+        self._was_given_up |= bool(self._shared["abandoned"]) and not self._closed.is_set()
 
     def _follow_libraries(self, pid: int) -> None:
         try:
@@ -124,6 +147,12 @@ class ProbeCollector(Collector):
             self._sites.remember()
         begins_whole = self._options.events in (None, "all")
         until = self._shared["events_complete_until"] or (tick if begins_whole else self._start_tick)
+        if self._was_given_up:
+            until = min(until, self._attended_tick)
+            self._writer.notice(
+                "The profiler stood still for three seconds, so the program went on without it. Later events "
+                "are missing, and libraries that were loaded later are not profiled."
+            )
         dropped = self._harvest.events_dropped(functions, lines_too=until != tick)
         self._overall.update(
             self, AgentTotals(functions, dropped, self._ticks.between(self._start_tick, until))
@@ -134,5 +163,6 @@ class ProbeCollector(Collector):
             self._writer.notice("Forked processes outlived the program. They are profiled up to its end.")
 
     def close(self) -> None:
+        self._check_patience()
         self._shared["abandoned"] = 1
         self._closed.set()

@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from types import FrameType
 
 _NAMES = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGBREAK", "SIGUSR1", "SIGUSR2")
-# A signal for the whole group has reached the program already. Mostly that ends it within this time.
-_GRACE_S = 0.5
+# A service manager signals each process in turn. Within this time it has reached the program too.
+_GRACE_S = 0.1
 
 
 class Signals:

@@ -42,6 +42,11 @@ def check_profilable(image: Image) -> None:
             f"{image.path} is a Go program, and Go's runtime cannot run rewritten code. "
             "Use Go's own profiler, pprof."
         )
+    if "__tsan_init" in image.imports() or image.export("__tsan_init"):
+        raise SymbolError(
+            f"{image.path} is built with ThreadSanitizer, which crashes on the agent's threads. "
+            "Build it without -fsanitize=thread, or use --sample."
+        )
     if image.interpreter is None:
         if image.is_library:
             raise SymbolError(

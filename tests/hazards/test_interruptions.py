@@ -5,6 +5,7 @@ import random
 import resource
 import signal
 import time
+from pathlib import Path
 
 import pytest
 
@@ -63,6 +64,17 @@ def test_program_outlives_a_killed_profiler(tmp_path, steady):
     assert outcome.stdout == "finished\n"
     assert_sound_but_unfinished(outcome.profile)
     assert outcome.profile.function("tick").calls >= calls
+
+
+def test_a_kill_leaves_no_shared_memory_behind(tmp_path, steady):
+    """It has no name, so it goes with the last process that maps it."""
+    with started(tmp_path, *INSTRUMENT, steady) as process:
+        pid = program_pid(process)
+        process.kill()
+        process.wait()
+        mappings = [line.split(maxsplit=5) for line in Path(f"/proc/{pid}/maps").read_text().splitlines()]
+        assert {each[5] for each in mappings if each[1].endswith("s")} == {"/memfd:instrumenter (deleted)"}
+        assert sorted(os.listdir(f"/proc/{pid}/fd")) == ["0", "1", "2"]
 
 
 def test_program_outlives_a_full_disk(tmp_path, steady):

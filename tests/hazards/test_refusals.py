@@ -45,6 +45,10 @@ def dotnet(path):
     path.write_bytes(image)
 
 
+def thread_sanitizer(path):
+    path.write_bytes(compile_program("gcc", "-g", "-fsanitize=thread", *SOURCES).read_bytes())
+
+
 def script(path):
     path.write_text("#!/bin/sh\necho ran\n")
 
@@ -65,6 +69,7 @@ def corrupt_debug_information(path):
         (arm, r"(?i)\barm|aarch64"),
         (go, r"\bGo\b"),
         (dotnet, r"\.NET"),
+        (thread_sanitizer, r"ThreadSanitizer"),
         (script, r"script"),
         (truncated, r"truncated|damaged|corrupt|cut short"),
         (corrupt_debug_information, r"damaged|corrupt"),

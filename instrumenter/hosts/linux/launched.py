@@ -6,6 +6,7 @@ import signal
 import subprocess
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, suppress
+from functools import cache
 from pathlib import Path
 
 from instrumenter.errors import InstrumenterError, ProgramNotRunnableError
@@ -14,6 +15,7 @@ from instrumenter.hosts.linux.holding import holding
 from instrumenter.hosts.linux.injection import Installation
 from instrumenter.hosts.linux.parking import PR_SET_PDEATHSIG, Parking, run_to_first_hooked_code
 from instrumenter.hosts.linux.process import LinuxProcess
+from instrumenter.hosts.linux.relay import SignalRelay
 from instrumenter.hosts.linux.watching import EndWatch, ending_of, thread_state
 from instrumenter.hosts.model import Call, Ending, Injection, LoadedImage, Process, Program, ThreadState
 from instrumenter.rewriter.target import Probing
@@ -32,6 +34,20 @@ def users_environment() -> dict[bytes, bytes]:
     return environment
 
 
+def _inheritable_files() -> set[tuple[int, int]]:
+    """Each as its descriptor and inode."""
+    files = set()
+    for descriptor in map(int, os.listdir("/proc/self/fd")):
+        with suppress(OSError):
+            if os.get_inheritable(descriptor):
+                files.add((descriptor, os.fstat(descriptor).st_ino))
+    return files
+
+
+# Frida leaves inheritable descriptors of its own in the profiler, and a later run must not get those.
+_users_files = cache(_inheritable_files)
+
+
 def _prepare_child() -> None:
     _prctl(PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)  # a held program would otherwise wait for ever
     ptrace.trace_me()
@@ -44,7 +60,7 @@ def _start(path: Path, argv: Sequence[str], directory: Path) -> subprocess.Popen
             executable=path,
             cwd=directory,
             env=users_environment(),
-            close_fds=False,
+            pass_fds=[descriptor for descriptor, _ in _users_files() & _inheritable_files()],
             preexec_fn=_prepare_child,
         )
     except subprocess.SubprocessError as error:
@@ -82,6 +98,7 @@ class LaunchedProgram(Program):
                 run_to_first_hooked_code(self._process, image.word_size, is_hooked)
             self._parking = Parking(self._process, image.word_size)
             self._end = EndWatch(self.pid)
+            self._relay = SignalRelay(self.pid)
         except ProcessLookupError as error:
             raise ProgramNotRunnableError(
                 f"{image.path} ended with status {self._child.wait()} before its own code ran. "
@@ -122,11 +139,11 @@ class LaunchedProgram(Program):
         return ending_of(instant, result.si_status * (1 if result.si_code == os.CLD_EXITED else -1))
 
     def pass_on(self, signal_number: int) -> None:
-        with suppress(ProcessLookupError):
-            os.kill(self.pid, signal_number)
+        self._relay.pass_on(signal_number)
 
     def close(self) -> None:
         self._process.close()
+        self._relay.close()
         if not self._is_released:
             self._child.kill()
             self._child.wait()

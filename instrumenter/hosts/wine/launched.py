@@ -12,6 +12,7 @@ from pathlib import Path
 from instrumenter.errors import InstrumenterError, ProgramNotRunnableError
 from instrumenter.hosts.frida_link import FridaLink, frida_link
 from instrumenter.hosts.linux import procfs
+from instrumenter.hosts.linux.relay import SignalRelay
 from instrumenter.hosts.linux.watching import EndWatch, ending_of
 from instrumenter.hosts.model import Ending, LoadedImage
 from instrumenter.hosts.windows.launched import WindowsProgram
@@ -170,6 +171,7 @@ class WineProgram(WindowsProgram):
         self.linux_pid = system.linux_pid = adopted.pop()
         self._memory = system.memory = procfs.Memory(self.linux_pid)
         self._end = EndWatch(self.linux_pid)
+        self._relay = SignalRelay(self.linux_pid)
         super().__init__(created, image, is_hooked)
 
     @property
@@ -192,13 +194,13 @@ class WineProgram(WindowsProgram):
         return on_linux
 
     def pass_on(self, signal_number: int) -> None:
-        with suppress(ProcessLookupError):
-            os.kill(self.linux_pid, signal_number)
+        self._relay.pass_on(signal_number)
 
     def close(self) -> None:
         super().close()
         self._memory.close()
+        self._relay.close()
         self._launcher.close()
         if not self._is_released:
-            self.pass_on(signal.SIGKILL)
+            os.kill(self.linux_pid, signal.SIGKILL)
         os.waitpid(self.linux_pid, os.WNOHANG if self._is_released else 0)

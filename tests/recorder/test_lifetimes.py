@@ -1,0 +1,57 @@
+"""Threads, children and signals that come and go without a word to the profiler."""
+
+import os
+import signal
+import time
+from pathlib import Path
+
+import pytest
+
+from tests.profiling import INSTRUMENT, execute, finish, record, started
+from tests.toolchain import compile_program
+
+BURNT_NS = 100_000_000
+
+
+@pytest.fixture
+def program():
+    return compile_program("gcc", "-g", "-pthread", Path(__file__).with_name("lifetimes.c"))
+
+
+@pytest.mark.parametrize("clock", ["tsc", "cpu"])
+def test_what_an_exit_cuts_off_keeps_its_time(tmp_path, program, clock):
+    profile = record(tmp_path, "--clock", clock, "--function", "burn_and_*", program, "cut_off").profile
+    for name in ("burn_and_leave", "burn_and_stay"):
+        assert profile.function(name).total_ns > 0.75 * BURNT_NS
+    assert [row.cpu_ns for row in profile.rows("SELECT cpu_ns FROM threads")] == pytest.approx(
+        [BURNT_NS] * 2, rel=0.25
+    )
+
+
+def test_each_signal_arrives_once(tmp_path, program):
+    with started(tmp_path, *INSTRUMENT, program, "interrupts") as process:
+        counts = [int(process.stdout.readline())]
+        for send in (os.killpg, os.kill, os.killpg):
+            send(process.pid, signal.SIGINT)
+            time.sleep(1)
+            process.stdin.write("?")
+            process.stdin.flush()
+            counts.append(int(process.stdout.readline()))
+        assert finish(process, tmp_path).status == 0
+    assert counts == [0, 1, 2, 3]
+
+
+def test_a_child_killed_while_it_loads_a_library_blocks_nobody(tmp_path, program):
+    assert record(tmp_path, program, "killed_loader", timeout=30).stdout == "loaded\n"
+
+
+def test_the_profile_says_when_the_program_stopped_waiting_for_it(tmp_path, program):
+    outcome = record(tmp_path, program, "unattended")
+    assert "stood still" in outcome.stderr
+    assert outcome.profile.run.events_complete_until_ns < outcome.profile.run.wall_ns - 10**9
+
+
+def test_every_run_gets_the_users_descriptors_and_no_others(tmp_path, program):
+    with_another = ("sh", "-c", 'exec "$@" 7</dev/null', "sh")
+    outcome = execute(tmp_path, *with_another, *INSTRUMENT, "--repeat", "2", program, "descriptors")
+    assert outcome.stdout == "0 1 2 7 \n" * 2

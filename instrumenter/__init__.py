@@ -3,6 +3,7 @@
 # Every command imports this file, so the functions import what they need when they are called.
 from __future__ import annotations
 
+import gc
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -89,6 +90,7 @@ def run(
     )
     folder = None if directory is None else Path(directory).absolute()
     record_runs(_words(argv), options, Path(output), directory=folder, say=say)
+    gc.collect()  # the run's shared memory and open files hang in reference cycles
     return open_profile(output)
 
 

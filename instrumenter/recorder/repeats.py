@@ -1,5 +1,6 @@
 """`--repeat`: several runs into one profile, so that a comparison knows the noise."""
 
+import gc
 import os
 import sqlite3
 import tempfile
@@ -53,6 +54,7 @@ def record_runs(
         try:
             for number in range(1, options.repeat + 1):
                 say(f"run {number} of {options.repeat}")
+                gc.collect()  # the last run's arena hangs in reference cycles
                 rewind()
                 paths.append(Path(scratch, f"{number}.db"))
                 statuses.append(record(argv, options, paths[-1], directory=directory, say=say))

@@ -74,5 +74,10 @@ int main(int count, char **words) {
     if (!strcmp(words[1], "killed_loader")) kill_a_loading_child();
     if (!strcmp(words[1], "unattended")) load_unattended();
     if (!strcmp(words[1], "descriptors")) list_descriptors();
+    if (!strcmp(words[1], "without_main")) {
+        pthread_t thread;
+        pthread_create(&thread, 0, burn_and_stay, 0);
+        pthread_exit(0);
+    }
     return 0;
 }

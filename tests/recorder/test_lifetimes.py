@@ -2,12 +2,13 @@
 
 import os
 import signal
+import sys
 import time
 from pathlib import Path
 
 import pytest
 
-from tests.profiling import INSTRUMENT, execute, finish, record, started
+from tests.profiling import INSTRUMENT, execute, finish, instrument, record, started, wait_until
 from tests.toolchain import compile_program
 
 BURNT_NS = 100_000_000
@@ -55,3 +56,32 @@ def test_every_run_gets_the_users_descriptors_and_no_others(tmp_path, program):
     with_another = ("sh", "-c", 'exec "$@" 7</dev/null', "sh")
     outcome = execute(tmp_path, *with_another, *INSTRUMENT, "--repeat", "2", program, "descriptors")
     assert outcome.stdout == "0 1 2 7 \n" * 2
+
+
+def test_the_python_api_keeps_no_shared_memory(tmp_path, program):
+    script = "import instrumenter, sys; instrumenter.run(sys.argv[1:]); print(open('/proc/self/maps').read())"
+    outcome = execute(tmp_path, sys.executable, "-c", script, program, "nothing")
+    assert "[stack]" in outcome.stdout, outcome.stderr
+    assert "memfd:instrumenter" not in outcome.stdout
+
+
+def state_of(pid):
+    return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0]
+
+
+def test_attaching_leaves_a_stopped_process_stopped(tmp_path, program):
+    with started(tmp_path, program, "interrupts") as process:
+        process.stdout.readline()
+        process.send_signal(signal.SIGSTOP)
+        wait_until(lambda: state_of(process.pid) == "T")
+        outcome = instrument(tmp_path, "attach", "--lines", process.pid)
+        assert (outcome.status, state_of(process.pid)) == (125, "T")
+    assert "kill -CONT" in outcome.stderr
+
+
+def test_attaching_after_the_main_thread_has_exited_is_explained(tmp_path, program):
+    with started(tmp_path, program, "without_main") as process:
+        wait_until(lambda: state_of(process.pid) == "Z")
+        outcome = instrument(tmp_path, "attach", process.pid)
+    assert outcome.status == 125
+    assert "main thread" in outcome.stderr

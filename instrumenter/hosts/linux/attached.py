@@ -48,8 +48,15 @@ class RunningProgram(AttachedProgram):
         self.argv = [
             os.fsdecode(word) for word in (folder / "cmdline").read_bytes().rstrip(b"\0").split(b"\0")
         ]
-        self.directory = Path(os.readlink(folder / "cwd"))
-        path = Path(os.readlink(folder / "exe").removesuffix(" (deleted)"))
+        try:
+            self.directory = Path(os.readlink(folder / "cwd"))
+            path = Path(os.readlink(folder / "exe").removesuffix(" (deleted)"))
+        except FileNotFoundError:
+            check_access(pid)
+            raise InstrumenterError(
+                f"the main thread of process {pid} has exited, and the system then hides its files. "
+                "Start it under the profiler: instrument PROGRAM"
+            ) from None
         self.executable = next((image for image in self.images() if image.path == path), None) or LoadedImage(
             path, folder / "exe", 0, 0
         )
@@ -78,6 +85,8 @@ class RunningProgram(AttachedProgram):
         return procfs.descendants(self.pid)
 
     def inject(self, probing: Probing) -> AbstractContextManager[Injection]:
+        if procfs.status(self.pid)["State"].startswith("T"):  # Frida would wake it
+            raise InstrumenterError(f"process {self.pid} is stopped. Let it run: kill -CONT {self.pid}")
         return self._installation.inject(probing)
 
     def release(self, patch: Callable[[Process], None]) -> None:

@@ -1,5 +1,6 @@
 """PDBs from MSVC and clang, against llvm-pdbutil and addr2line."""
 
+import ntpath
 import re
 import shutil
 from bisect import bisect_right
@@ -90,7 +91,7 @@ def test_lines_equal_pdbutil(real):
     expected, ends, file = {}, set(), None
     for row in dump[dump.index(" Lines ") : dump.index(" Symbols ")].splitlines():
         if match := re.fullmatch(r"(\S.*) \((?:SHA|MD5|no checksum).*", row):
-            file = match[1]
+            file = ntpath.normpath(match[1])
         elif match := re.match(r"  0001:\w+-(\w+),", row):
             end = text + int(match[1], 16)
             ends.add(end)
@@ -345,3 +346,15 @@ def test_file_table_that_ends_within_a_number(program):
 def test_damaged_pdbs(program):
     pdb = program.with_suffix(".pdb")
     survives_damage(program, pdb, damaged_copies(pdb.read_bytes(), 150, seed=1))
+
+
+def test_a_header_has_one_path_however_it_was_included(tmp_path):
+    (tmp_path / "src").mkdir()
+    (tmp_path / "shared.h").write_text("static int twice(int n) { return 2 * n; }\n")
+    (tmp_path / "one.c").write_text('#include "./shared.h"\nint start(void) { return twice(1); }\n')
+    (tmp_path / "src/two.c").write_text('#include "../shared.h"\nint two(void) { return twice(2); }\n')
+    flags = [f"-fdebug-prefix-map={tmp_path}=.", "-fdebug-compilation-dir=/project"]
+    module = open_module(build_msvc_abi(tmp_path / "one.c", tmp_path / "src/two.c", flags=flags))
+    assert [file for file in module.source_files() if file.endswith(".h")] == ["/project/shared.h"]
+    found = module.functions(lambda file: file == "/project/shared.h").functions
+    assert [(function.name, function.file) for function in found] == [("twice", "/project/shared.h")] * 2

@@ -1,10 +1,6 @@
 """A unit's file table, which is quick to read, and its rows of lines, which are not."""
 
-import ntpath
-import posixpath
-import re
 from collections.abc import Iterator
-from functools import lru_cache
 from typing import NamedTuple
 
 from instrumenter.symbols.dwarf.codes import At, Form
@@ -12,8 +8,8 @@ from instrumenter.symbols.dwarf.forms import form_sizes, read_value
 from instrumenter.symbols.dwarf.ranges import CodeMap
 from instrumenter.symbols.dwarf.units import Unit
 from instrumenter.symbols.encoding import fixed, initial_length, signed_leb, string, unsigned_leb
+from instrumenter.symbols.source_paths import full_path
 
-_WINDOWS_ROOT = re.compile(r"[A-Za-z]:[\\/]|\\\\")
 _PATH, _DIRECTORY_INDEX = 1, 2
 _END_SEQUENCE, _SET_ADDRESS = 1, 2
 _EXTENDED, _COPY, _ADVANCE_PC, _ADVANCE_LINE, _SET_FILE, _SET_COLUMN, _NEGATE_STMT = range(7)
@@ -28,13 +24,6 @@ class Rows(NamedTuple):
     files: list[int]
     lines: list[int]
     statements: list[int]  # 1 where a statement begins
-
-
-@lru_cache(maxsize=1 << 16)
-def full_path(directory: str, name: str) -> str:
-    if _WINDOWS_ROOT.match(name) or _WINDOWS_ROOT.match(directory):
-        return ntpath.normpath(ntpath.join(directory, name))
-    return posixpath.normpath(posixpath.join(directory, name).replace("\\", "/"))
 
 
 def line_program_of(unit: Unit) -> "LineProgram | None":

@@ -8,12 +8,13 @@ from typing import Any, NamedTuple
 
 from instrumenter.symbols.dwarf.codes import At, Language, Tag, UnitType
 from instrumenter.symbols.dwarf.declarations import Declarations
-from instrumenter.symbols.dwarf.line_program import Rows, full_path, line_program_of
+from instrumenter.symbols.dwarf.line_program import Rows, line_program_of
 from instrumenter.symbols.dwarf.ranges import CodeMap
 from instrumenter.symbols.dwarf.stored import WORTH_CACHING, contents_from, remembered
 from instrumenter.symbols.dwarf.subprograms import UnitContents, read_contents
 from instrumenter.symbols.dwarf.units import DebugFile, Sections, Unit
 from instrumenter.symbols.model import Range, SourceLine
+from instrumenter.symbols.source_paths import full_path
 
 # Given the path that the compiler recorded and the unit's id, the files that may hold a split unit.
 SplitFinder = Callable[[str, int], Iterator[Sections]]

@@ -14,6 +14,7 @@ from instrumenter.symbols.model import Range
 from instrumenter.symbols.pdb.msf import Msf, damaged, dwords
 from instrumenter.symbols.pe.directories import PdbIdentity
 from instrumenter.symbols.pe.headers import Section
+from instrumenter.symbols.source_paths import full_path
 
 _INFO_STREAM = 1
 _DBI_STREAM = 3
@@ -112,7 +113,7 @@ class Database:
             position += size
         files: dict[str, list[int]] = {}
         for offset, compilands in by_offset.items():
-            files.setdefault(c_string(table, names + offset), []).extend(compilands)
+            files.setdefault(full_path("", c_string(table, names + offset)), []).extend(compilands)
         return files
 
     def contribution_at(self, address: int) -> Contribution | None:

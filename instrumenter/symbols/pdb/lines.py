@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from instrumenter.symbols.model import Range, SourceLine
 from instrumenter.symbols.pdb.database import Database
+from instrumenter.symbols.source_paths import full_path
 
 _LINES = 0xF2
 _FILE_CHECKSUMS = 0xF4
@@ -48,7 +49,7 @@ class CompilandLines:
         (name,) = struct.unpack_from(
             "<I", self._data, self._subsections[_FILE_CHECKSUMS][0].start + checksum_offset
         )
-        return self._database.string(name)
+        return full_path("", self._database.string(name))
 
     def covered_code(self) -> list[Range]:
         return [blocks[0].code for blocks in self._blocks.values()]

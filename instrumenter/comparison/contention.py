@@ -46,7 +46,7 @@ def _may_have_lost_the_cpu(quick: Reading, slow: Reading, noise_ns: int) -> bool
     if calls >= _FEWEST_CALLS and _growth_of_every_call(quick.function, slow.function) * calls > noise_ns / 2:
         return False
     # A program that does little but sleep is not held up by a busy CPU.
-    return quick.profile.off_cpu_ns < 0.9 * quick.profile.total.best
+    return quick.profile.off_cpu_share < 0.9
 
 
 def _growth_of_every_call(quick: Function, slow: Function) -> float:

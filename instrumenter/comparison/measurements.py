@@ -25,6 +25,7 @@ class Measurements:
         # Threads' times are of the stored run alone, and the fastest runs have shed some of its waiting.
         shed_ns = stored_ns - sum(self.timing(row).best for row in self.functions)
         self.off_cpu_ns = max(0, _off_cpu_ns(profile) - max(0, shed_ns))
+        self.off_cpu_share = _off_cpu_ns(profile) / max(1, sum(row.wall_ns or 0 for row in profile.threads()))
         self.lines: dict[int, list[Line]] = defaultdict(list)
         for line in profile.lines() if with_lines else ():
             self.lines[line.function_id].append(line)

@@ -98,6 +98,7 @@ class _Judge:
         old_lines = self._old.lines.get(one.id, []) if one else []
         new_lines = self._new.lines.get(other.id, []) if other else []
         drift = self._drift(one)
+        is_unclear = bool(old_lines and new_lines) and self.function(one, other).verdict == "unclear"
         for old, new in pair_lines(old_lines, new_lines):
             named = new or old
             if named is None or not any(row and (row.hits or row.self_ns) for row in (old, new)):
@@ -107,6 +108,8 @@ class _Judge:
             elif self._timed:
                 before, after = (Timing([row.self_ns or 0], row.overhead_ns or 0) for row in (old, new))
                 verdict = noise.verdict(before, after, self._model.noise(before, after, drift))
+                if is_unclear and verdict != "same":
+                    verdict = "unclear"
             else:
                 verdict = _count_verdict(old.hits, new.hits)
             yield LineChange(

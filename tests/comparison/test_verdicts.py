@@ -69,6 +69,21 @@ def test_time_off_the_cpu_makes_a_change_unclear_unless_every_call_grew(tmp_path
     assert findings(tmp_path, flat(BASE, calls=10), stalled, second=lost) == {"b": "unclear"}
 
 
+def test_a_busy_machine_is_told_from_a_sleeping_program_when_few_functions_are_measured(tmp_path):
+    before, after = flat(BASE), flat(BASE | {"b": 100 * MS})
+    busy = {"unmeasured_ns": 300 * MS, "off_cpu_ns": 330 * MS}
+    assert findings(tmp_path, before, after, **busy) == {"b": "unclear"}
+    asleep = {"unmeasured_ns": 300 * MS, "off_cpu_ns": 490 * MS}
+    assert findings(tmp_path, before, after, **asleep) == {"b": "slower"}
+
+
+def test_the_lines_of_an_unclear_function_are_unclear(tmp_path):
+    for ms in (50, 90):
+        node = Node("f", (10 + ms) * MS, lines={1: (1, 10 * MS), 2: (1, ms * MS)})
+        write(tmp_path / "profile.db", [node], lines=True, off_cpu_ns=(ms - 50) * MS)
+    assert [row["verdict"] for row in ask_json(tmp_path, "diff", "--lines")] == ["unclear", "same"]
+
+
 def test_a_shortest_call_that_is_as_quick_as_ever_makes_a_change_unclear(tmp_path):
     after = flat(BASE | {"b": 75 * MS}, calls=10)
     after[1].shortest_ns = 5 * MS

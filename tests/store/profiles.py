@@ -61,7 +61,7 @@ class Node:
         return self.self_ns + sum(child.total_ns for child in self.children)
 
 
-def write(path, *threads, off_cpu_ns=0, repeats=(), status="complete", **how):
+def write(path, *threads, off_cpu_ns=0, unmeasured_ns=0, repeats=(), status="complete", **how):
     """A profile with a thread for each list of roots. `repeats` holds each run's self times, by name."""
     writer = create(path, **how)
     ids = {}
@@ -95,7 +95,7 @@ def write(path, *threads, off_cpu_ns=0, repeats=(), status="complete", **how):
         for child in node.children:
             visit(thread, child, depth + 1, number, id)
 
-    walls = [sum(root.total_ns for root in roots) for roots in threads]
+    walls = [unmeasured_ns + sum(root.total_ns for root in roots) for roots in threads]
     for thread, (roots, wall) in enumerate(zip(threads, walls, strict=True), 1):
         writer.put_thread(thread, 77, 76 + thread, f"worker{thread}", wall, wall - off_cpu_ns)
         for root in roots:

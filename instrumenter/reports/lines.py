@@ -11,6 +11,7 @@ from instrumenter.profile.reader import Snapshot
 from instrumenter.profile.rows import Line
 from instrumenter.reports import advice, caveats, functions, listing
 from instrumenter.reports.page import BLANK, Page, Question, heading, left_out
+from instrumenter.selection.patterns import pascal_unit_of
 
 Key = TypeVar("Key")
 
@@ -76,7 +77,10 @@ def _scope(profile: Snapshot, target: str | None) -> _Scope:
         raise ProfileError(f"{profile.path} holds no lines; record them with `{rerun}`")
     if target is None:
         return _Scope(with_lines, set())
-    if files := names.match_files({home.file for home in homes}, target):
+    known_files = {home.file for home in homes}
+    # As a function, a Pascal unit's name would find only its initialization section.
+    units = {file for file in known_files if pascal_unit_of(file.lower()) == target.lower()}
+    if files := names.match_files(known_files, target) or units:
         return _Scope({home.function_id for home in homes if home.file in files}, files)
     ids = names.match_functions(profile.traits.values(), target)
     if not ids:

@@ -80,6 +80,16 @@ def test_lines_stand_beside_their_source(folder, target):
     assert "statement_15" not in output
 
 
+def test_a_pascal_unit_s_name_gives_all_its_lines(tmp_path):
+    nodes = [
+        Node(f"{unit}.{name}", MS, file=f"{unit}.pas", line=line, lines={line: (1, MS)})
+        for unit, name, line in (("Geometry", "Add", 3), ("Geometry", "Geometry", 9), ("Colors", "Mix", 5))
+    ]
+    write(tmp_path / "profile.db", nodes, lines=True)
+    assert sorted(row["line"] for row in ask_json(tmp_path, "lines", "geometry")) == [3, 9]
+    assert [row["line"] for row in ask_json(tmp_path, "lines", "Geometry.Geometry")] == [9]
+
+
 def test_single_lines_can_be_ranked(folder):
     assert [row["line"] for row in ask_json(folder, "lines", "--limit", 1)] == [30]
     assert "main.c:2 " in ask(folder, "lines", "--sort", "hits").splitlines()[1]

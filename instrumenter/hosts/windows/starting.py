@@ -127,7 +127,7 @@ class Debugger:
         self._system.call("CloseHandle", file)
         path = narrow(name).replace("\\\\?\\UNC\\", "\\\\").removeprefix("\\\\?\\")
         if path and (loaded := self._process.add_image(start, path)):
-            if loaded.path.name.lower() == "kernel32.dll":
+            if self._system.is_wine and loaded.path.name.lower() == "kernel32.dll":
                 self._admit_debugging(True)
             elif self._is_hooked(loaded):
                 self._trap_constructors(loaded)
@@ -149,6 +149,7 @@ class Debugger:
 
     def _admit_debugging(self, admit: bool) -> None:
         """A process that sees a debugger as it makes its heap gets the slow, checking one. Wine, though,
-        reports breakpoints only while it sees one."""
+        reports breakpoints only while it sees one. There the heap exists once kernel32 loads; on Windows,
+        WOW64 maps that library before."""
         for block in self._process.environment_blocks():
             self._process.write(block + _BEING_DEBUGGED, bytes([admit]))

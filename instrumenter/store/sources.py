@@ -120,4 +120,4 @@ def _decode_lines(data: bytes) -> list[str]:
     try:
         return [line.decode("utf-8") for line in lines]
     except UnicodeDecodeError:
-        return [line.decode("latin-1") for line in lines]
+        return [line.decode("cp1252", "replace") for line in lines]

@@ -28,6 +28,11 @@ def test_any_encoding_and_line_end_gives_the_same_lines(tmp_path, encoding, line
     assert read(tmp_path, tmp_path / "a.c").lines == LINES
 
 
+def test_ansi_text_keeps_its_punctuation(tmp_path):
+    (tmp_path / "a.c").write_bytes(b"// \x935 \x80\x94\x85\nint n;")
+    assert read(tmp_path, tmp_path / "a.c").lines == ["// \u201c5 \u20ac\u201d\u2026", "int n;"]
+
+
 def test_a_moved_file_is_found_by_its_longest_tail(tmp_path):
     put(tmp_path / "moved/a/util.c", "wrong")
     put(tmp_path / "moved/deep/net/util.c", "right")

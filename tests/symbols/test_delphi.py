@@ -21,10 +21,9 @@ from tests.symbols.windows_checks import (
     pads_of,
     survives_damage,
 )
-from tests.toolchain import ROOT, require, run_tool
+from tests.toolchain import require, run_tool
 from tests.windows import build_mingw, build_pascal
 
-EXAMPLES = Path(os.environ.get("INSTRUMENTER_TEST_MAPS") or ROOT.parent / "shared" / "delphi-maps")
 GENERIC = "Shapes.{Lists}TList<Shapes.TShape>.Add"
 PUBLICS = {
     "System_HandleFinally": "System.@HandleFinally",
@@ -89,9 +88,9 @@ def everything(module):
 
 
 def example(name):
-    if not (EXAMPLES / name).exists():
-        pytest.skip(f"{name} is not in {EXAMPLES}; its licence keeps it out of this repository")
-    return EXAMPLES / name
+    if not (folder := os.environ.get("INSTRUMENTER_TEST_MAPS")):
+        pytest.skip("INSTRUMENTER_TEST_MAPS names no folder of example maps, whose licence keeps them out")
+    return Path(folder, name)
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,10 @@
 """Threads, children and signals that come and go without a word to the profiler."""
 
 import os
+import re
 import signal
 import sys
+import tempfile
 import time
 from pathlib import Path
 
@@ -85,3 +87,19 @@ def test_attaching_after_the_main_thread_has_exited_is_explained(tmp_path, progr
         outcome = instrument(tmp_path, "attach", process.pid)
     assert outcome.status == 125
     assert "main thread" in outcome.stderr
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can become another user")
+def test_an_ordinary_user_profiles_their_own_programs_only(program):
+    # The capability only lets it read this checkout and this Python, wherever they are.
+    as_nobody = ("setpriv", "--reuid=65534", "--regid=65534", "--clear-groups")
+    as_nobody += ("--inh-caps=+dac_read_search", "--ambient-caps=+dac_read_search")
+    with tempfile.TemporaryDirectory() as folder:
+        os.chown(folder, 65534, 65534)
+        with started(folder, program, "interrupts") as process:
+            refusal = execute(folder, *as_nobody, *INSTRUMENT, "attach", "--lines", process.pid)
+        assert refusal.status == 125
+        assert re.search("belongs to user 0.*sudo", refusal.stderr)
+        outcome = execute(folder, *as_nobody, *INSTRUMENT, program, "descriptors")
+        assert outcome.status == 0, outcome.stderr
+        assert outcome.profile.function("list_descriptors").calls == 1

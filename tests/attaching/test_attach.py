@@ -150,7 +150,8 @@ def test_another_users_service_in_its_own_namespaces(tmp_path):
     )
     with running(tmp_path, *command, busy()) as process:
         pid = int(execute(tmp_path, require("pgrep", "procps"), "-P", process.pid).stdout)
-        profile = record(tmp_path, "attach", "--only", "busy.c", "--duration", "0.3", pid).profile
+        for _ in range(3):  # Frida's leaving is a race in a pid namespace
+            profile = record(tmp_path, "attach", "--only", "busy.c", "--duration", "0.3", pid).profile
     assert profile.parents("mix") == {"one_round"}
     assert {row.pid for row in profile.rows("SELECT pid FROM threads")} == {pid}
 

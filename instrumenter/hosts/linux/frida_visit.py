@@ -6,15 +6,18 @@ So the program must not run, nor be patched, until the loader is gone.
 """
 
 import resource
+import threading
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 
 from instrumenter.errors import InstrumenterError
 from instrumenter.hosts.frida_link import FridaLink, frida_link
-from instrumenter.hosts.linux import procfs
+from instrumenter.hosts.linux import procfs, ptrace
 
 _LEAVES_WITHIN_S = 10
+_THREADS_END_WITHIN_S = 3
+_TRIES_UNMAPPING_WITHIN_S = 0.3
 _FRIDA_FILE_BYTES = 32 << 20
 _ENTRY_NAME = b"frida_agent_main\0"
 
@@ -34,13 +37,48 @@ def _find_loader(pid: int, earlier: list[procfs.Mapping]) -> list[int]:
 
 
 @contextmanager
+def _keeping_loader(pid: int, visitors: set[int]) -> Iterator[None]:
+    """In another pid namespace Frida looks for its last thread under the wrong id, and unmaps the loader
+    while that still runs there. It cannot while we trace the main thread, so those few pages stay."""
+    is_traced, is_over = threading.Event(), threading.Event()
+
+    def trace() -> None:  # the end of this thread lets go, with no stop
+        with suppress(OSError):
+            try:
+                ptrace.seize(pid)
+            finally:
+                is_traced.set()
+            while not is_over.wait(0.0005):
+                if (signal := ptrace.poll_for_stop(pid)) is not None:
+                    ptrace.resume(pid, signal)
+
+    threading.Thread(target=trace, daemon=True).start()
+    is_traced.wait()
+    try:
+        yield
+    finally:
+        deadline = time.monotonic() + _THREADS_END_WITHIN_S
+        with suppress(OSError):
+            while visitors.intersection(procfs.thread_ids(pid)) and time.monotonic() < deadline:
+                time.sleep(0.001)
+            time.sleep(_TRIES_UNMAPPING_WITHIN_S)
+        is_over.set()
+
+
+@contextmanager
 def frida_visit(pid: int) -> Iterator[FridaLink]:
     if 0 <= resource.getrlimit(resource.RLIMIT_FSIZE)[0] < _FRIDA_FILE_BYTES:  # it would abort
         raise InstrumenterError("the limit on file sizes is too low for Frida's agent. Raise `ulimit -f`.")
     earlier = _writable_code(pid)
-    with frida_link(pid) as link:
-        loader = _find_loader(pid, earlier)
-        yield link
+    is_nested, own_threads = len(procfs.status(pid).get("NSpid", "").split()) > 1, procfs.thread_ids(pid)
+    with ExitStack() as leaving, frida_link(pid) as link:
+        loader = [] if is_nested else _find_loader(pid, earlier)
+        visitors = set(procfs.thread_ids(pid)).difference(own_threads)
+        try:
+            yield link
+        finally:
+            if is_nested:
+                leaving.enter_context(_keeping_loader(pid, visitors))
     deadline = time.monotonic() + _LEAVES_WITHIN_S
     with suppress(OSError):  # it has ended, as the next step will find
         while time.monotonic() < deadline:

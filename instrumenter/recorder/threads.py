@@ -50,7 +50,7 @@ class Threads:
         """Under Wine the sampler knows a thread by its ids on Linux."""
         if self._has_host_ids:
             return self._program.host_pid, thread.block["host_tid"]
-        return thread.pid, thread.tid
+        return abs(thread.pid), abs(thread.tid)
 
     def _ids(self, block: Fields) -> tuple[int, int]:
         return self._program.own_id(block["pid"]), self._program.own_id(block["tid"])

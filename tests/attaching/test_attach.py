@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from instrumenter.hosts.programs import attach
 from tests.profiling import INSTRUMENT, Profile, execute, finish, instrument, record, started, wait_until
 from tests.toolchain import compile_program, require
 
@@ -150,6 +151,8 @@ def test_another_users_service_in_its_own_namespaces(tmp_path):
     )
     with running(tmp_path, *command, busy()) as process:
         pid = int(execute(tmp_path, require("pgrep", "procps"), "-P", process.pid).stdout)
+        assert attach(pid).own_id(1) == pid
+        assert not Path(f"/proc/{attach(pid).own_id(os.getpid())}").exists()  # no such id in there
         for _ in range(3):  # Frida's leaving is a race in a pid namespace
             profile = record(tmp_path, "attach", "--only", "busy.c", "--duration", "0.3", pid).profile
     assert profile.parents("mix") == {"one_round"}

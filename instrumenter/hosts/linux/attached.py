@@ -63,8 +63,9 @@ class RunningProgram(AttachedProgram):
         self.executable = _windows_executable(pid, self.argv[0]) or self.executable
         self._word_size = open_image(self.executable.readable, self.executable.path).word_size
         self._installation = Installation(pid, self._word_size)
-        self._is_nested = len(procfs.status(pid).get("NSpid", "").split()) > 1
-        self._own_ids: dict[int, int] = {}
+        ids = procfs.status(pid).get("NSpid", str(pid)).split()
+        self._is_nested = len(ids) > 1
+        self._own_ids = {int(ids[-1]): pid}
 
     def check_rewritable(self) -> None:
         if open_image(self.executable.readable, self.executable.path).system == "windows":
@@ -106,7 +107,8 @@ class RunningProgram(AttachedProgram):
                 with suppress(OSError):
                     for tid in procfs.thread_ids(pid):
                         self._own_ids[int(procfs.status(tid)["NSpid"].split()[-1])] = tid
-        return self._own_ids.get(id, id)
+        # A thread that ended unseen has no id here, and its own would name a stranger.
+        return self._own_ids.get(id, -id if self._is_nested else id)
 
     def lent_process(self, pid: int, call: Call) -> AbstractContextManager[Process]:
         return self._installation.lent_process(pid, call)

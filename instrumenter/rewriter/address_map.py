@@ -18,11 +18,6 @@ class AddressMap:
         return self._moves[:, 1].tolist(), self._moves[:, 0].tolist(), self._moves[:, 2].tolist()
 
     @cached_property
-    def _by_original(self) -> tuple[list[int], list[int], list[int]]:
-        moves = self._moves[self._moves[:, 0].argsort(kind="stable")]
-        return moves[:, 0].tolist(), moves[:, 1].tolist(), moves[:, 2].tolist()
-
-    @cached_property
     def _reentries(self) -> dict[int, int]:
         return dict(self._detours.tolist())
 
@@ -32,8 +27,10 @@ class AddressMap:
         return None if found is None else self._module + found
 
     def clone(self, pc: int) -> int | None:
-        found = _look_up(*self._by_original, pc - self._module)
-        return None if found is None else self._cache + found
+        """The first copy. An indirect jump has a later one, which does not translate its target."""
+        distances = pc - self._module - self._moves[:, 0]
+        copies = (self._moves[:, 1] + distances)[(distances >= 0) & (distances < self._moves[:, 2])]
+        return self._cache + int(copies.min()) if len(copies) else None
 
     def reentry(self, pc: int) -> int | None:
         """For an address on one of the jumps from the original body to the clone: where that began."""

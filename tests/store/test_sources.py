@@ -46,7 +46,7 @@ def test_windows_paths_are_found_in_any_case(tmp_path):
     assert read(tmp_path, through_wine, windows=True).path == path
     assert read(tmp_path, r"D:\work\src\mainfrm.cpp", ".", windows=True).path == path
     assert read(tmp_path, r"D:\work\src\mainfrm.cpp", binary=tmp_path / "app.exe", windows=True).path == path
-    assert read(tmp_path, "/work/src/mainfrm.cpp", ".") is None
+    assert read(tmp_path, "/build/src/mainfrm.cpp", ".") is None
 
 
 def test_only_regular_files_are_read(tmp_path):

@@ -6,6 +6,7 @@ runs in ~/.cache/instrumenter-tests, or in the folder that INSTRUMENTER_TEST_CAC
 
 import fcntl
 import os
+import shlex
 import shutil
 import subprocess
 from pathlib import Path
@@ -89,13 +90,25 @@ def conda_openssl():
     return _conda_packages() / "Library" / "bin" / "libcrypto-3-x64.dll"
 
 
+def _without_address_randomisation(wine):
+    """Debian's Wine has no preloader, so a random heap can land on the addresses that Windows needs."""
+    setarch = require("setarch", "util-linux")
+
+    def make(folder):
+        (folder / "wine").write_text(f'#!/bin/sh\nexec {shlex.join(map(str, [setarch, "-R", wine]))} "$@"\n')
+        (folder / "wine").chmod(0o755)
+
+    return build_once(("wine", str(wine)), make) / "wine"
+
+
 def wine_environment(bits=64):
     """The environment in which `wine` runs programs of this size in the tests' prefix, with no dialog."""
     wine = require("wine", "wine")
     settings = {"WINEDEBUG": "-all", "WINEDLLOVERRIDES": "mscoree,mshtml=;winedbg.exe=d"}
     if bits == 32:
         wine = _wine32()
-        settings["PATH"] = f"{wine.parent}{os.pathsep}{os.environ['PATH']}"
+    wine = _without_address_randomisation(wine)
+    settings["PATH"] = f"{wine.parent}{os.pathsep}{os.environ['PATH']}"
 
     def run(prefix, *command, check=True):
         environment = os.environ | settings | {"WINEPREFIX": str(prefix), "DISPLAY": ""}

@@ -11,29 +11,30 @@ from instrumenter.symbols.model import Function, Module
 class RewrittenCode:
     def __init__(self, deployments: Sequence[Deployment]) -> None:
         self._deployments = deployments
-        self._thresholds: dict[Installed, dict[int, int]] = {}
+        self._thresholds: dict[Installed, dict[int, tuple[int, int]]] = {}
         self._hooked: dict[Path, set[int]] = {}
 
-    def original(self, pc: int) -> int | None:
-        """None inside a probe."""
+    def original(self, pc: int) -> tuple[int, int] | None:
+        """As the unwinder's `Translate`."""
         for deployment in self._deployments:
-            for code in (deployment.runtime, deployment.agent.system_routines):
-                if code and code.start <= pc < code.end:
-                    return None
+            if deployment.runtime.start <= pc < deployment.runtime.end:
+                return None
             for installed, addresses in reversed(deployment.address_maps.items()):
                 if 0 <= pc - installed.cache < installed.cache_size:
-                    return addresses.original(pc) or self._threshold(deployment, installed, pc)
+                    address = addresses.original(pc)
+                    return (address, 0) if address else self._thresholds_of(deployment, installed).get(pc)
                 if reentry := addresses.reentry(pc):
-                    return reentry
-        return pc
+                    return reentry, 0
+        return pc, 0
 
-    def _threshold(self, deployment: Deployment, installed: Installed, pc: int) -> int | None:
+    def _thresholds_of(self, deployment: Deployment, installed: Installed) -> dict[int, tuple[int, int]]:
         if installed not in self._thresholds:
-            self._thresholds[installed] = dict(
-                deployment.hooks.modules[installed.key].plan.thresholds.tolist()
-            )
-        address = self._thresholds[installed].get(pc - installed.cache)
-        return None if address is None else installed.start + address
+            rows = deployment.hooks.modules[installed.key].plan.thresholds.tolist()
+            self._thresholds[installed] = {
+                installed.cache + offset: (installed.start + address, pushed)
+                for offset, address, pushed in rows
+            }
+        return self._thresholds[installed]
 
     def is_hooked(self, module: Module, function: Function) -> bool:
         path = module.image.path

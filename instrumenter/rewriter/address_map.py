@@ -27,7 +27,6 @@ class AddressMap:
         return None if found is None else self._module + found
 
     def clone(self, pc: int) -> int | None:
-        """The first copy. An indirect jump has a later one, which does not translate its target."""
         distances = pc - self._module - self._moves[:, 0]
         copies = (self._moves[:, 1] + distances)[(distances >= 0) & (distances < self._moves[:, 2])]
         return self._cache + int(copies.min()) if len(copies) else None

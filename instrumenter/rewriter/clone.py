@@ -1,6 +1,6 @@
 """Writes one function's clone: its instructions, with probes between them."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from functools import cached_property, partial
 
 from instrumenter.rewriter.effects import FLAGS, REGISTERS
@@ -127,12 +127,17 @@ class Clone:
         elif self._lines.lines:
             self._probes.count(None, self._liveness.at_start[start], red_zone, claim=True)
 
+    def _count(self, slot: int, live: int, address: int) -> None:
+        """The processor overlaps a counter with the program's work, so samples in it are the program's."""
+        offsets = self._probes.count(slot, live, self._red_zone)
+        self._mover.thresholds += [(offset, address, pushed) for offset, pushed in offsets]
+
     def _count_edge(self, source: int, start: int) -> None:
         edge = (source, start)
         if self._slots and edge in self._lines.edge_hits:
             if edge not in self._edge_slots:
                 self._edge_slots[edge] = self._slots.counter(self._lines.edge_hits[edge])
-            self._probes.count(self._edge_slots[edge], self._liveness.at_start[start], self._red_zone)
+            self._count(self._edge_slots[edge], self._liveness.at_start[start], start)
 
     def _write_body(self, block: Block) -> None:
         slots, switches = self._slots, self._lines.switches
@@ -149,8 +154,7 @@ class Clone:
                 timer = slots.timer(switches[instruction.address])
                 self._probes.call("on_line", live[index], slot=timer, red_zone=self._red_zone)
             if slots and hits and index == cheapest:
-                self._mover.note_threshold(instruction.address)
-                self._probes.count(slots.counter(hits), live[index], self._red_zone)
+                self._count(slots.counter(hits), live[index], instruction.address)
             if instruction.kind is Kind.PLAIN:
                 self._mover.copy(instruction)
             elif instruction.kind is Kind.PUSH_OWN_ADDRESS:
@@ -214,16 +218,16 @@ class Clone:
             cache.jump(goal, last.condition)
 
     def _write_indirect_jump(self, jump: Instruction) -> None:
-        def leave() -> None:
+        def leave(copy: Callable[[Instruction], None]) -> None:
             if self._frames and self._slots:
                 self._probes.call("on_tail_out", self._liveness.outside, value=jump.end)
-            self._mover.copy(jump)
+            copy(jump)
 
         if self.table and goes_through_table(jump):
             self._mover.note(jump.address, 1)
-            self.table.write_jump(jump, leave)
+            self.table.write_jump(jump, partial(leave, self._mover.copy_again))
         else:
-            leave()
+            leave(self._mover.copy)
 
     def _leave(self, jump: Instruction, address: int) -> None:
         is_hooked = address in self._linkage.entries

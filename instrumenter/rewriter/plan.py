@@ -37,7 +37,7 @@ class Plan:
     patch_distances: Numbers  # where in patch_bytes a 32-bit field points into the cache
     moves: Numbers  # original address, offset in the code, length; by offset
     detours: Numbers  # each instruction that was put in the original body, and the re-entry that it serves
-    # Offset in the code, original address. A sample at a probe's first byte is the cost of what ran before.
+    # Places in counters whose samples are the program's: offset in the code, original address, bytes pushed.
     thresholds: Numbers
     site_table: tuple[int, int]  # offset, count
     slot_bytes: int

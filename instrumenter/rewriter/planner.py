@@ -171,7 +171,7 @@ def plan_module(
     return replace(
         _plan_of(cache, patches, slot_table),
         moves=table(mover.moves, 3),
-        thresholds=table(mover.thresholds, 2),
+        thresholds=table(mover.thresholds, 3),
         site_table=site_table,
         skipped=tuple(sorted(survey.skipped)),
     )
@@ -198,7 +198,7 @@ def _plan_of(cache: CodeCache, patches: Patches, slots: SlotTable) -> Plan:
         patch_distances=distances,
         moves=table([], 3),
         detours=table(sorted(patches.detours), 2),
-        thresholds=table([], 2),
+        thresholds=table([], 3),
         site_table=(0, 0),
         slot_bytes=slots.size,
         hooks=table(slots.hooks, 2),

@@ -7,7 +7,7 @@ from instrumenter.agent.layout import CONSTANTS
 from instrumenter.rewriter import templates
 from instrumenter.rewriter.code_cache import CodeCache
 from instrumenter.rewriter.effects import FLAGS
-from instrumenter.rewriter.target import AX, CX, Probing
+from instrumenter.rewriter.target import AX, CX, RED_ZONE_BYTES, Probing
 
 _ZERO = 0x4
 
@@ -72,8 +72,14 @@ class ProbeWriter:
     def counter_cost(self, live: int) -> int:
         return 4 * bool(live & FLAGS) + (not self._scratch & ~live)
 
-    def count(self, slot: int | None, live: int, red_zone: bool, *, claim: bool = False) -> None:
-        """Adds one to a counter. With `claim`, first gives the thread its block if it has none."""
+    def count(
+        self, slot: int | None, live: int, red_zone: bool, *, claim: bool = False
+    ) -> list[tuple[int, int]]:
+        """Adds one to a counter. With `claim`, first gives the thread its block if it has none.
+
+        Returns the offsets of its main instructions, each with the bytes that it has pushed by then.
+        """
+        offsets = [(len(self.cache.data), 0)]
         register = self._dead_register(live)
         keeps_flags = bool(live & FLAGS)
         spills = register is None and not keeps_flags
@@ -84,6 +90,9 @@ class ProbeWriter:
             self._around(keeps_flags, "save_flags", "restore_flags"),
             self._around(spills, "spill", "unspill"),
         ):
+            pushed = self.cache.target.word_size * (2 if keeps_flags else spills)
+            pushed += RED_ZONE_BYTES * (red_zone and pushed > 0)
+            offsets.append((len(self.cache.data), pushed))
             retry = ("load", len(self.cache.data))
             if claim:
                 self.cache.label(retry)
@@ -93,7 +102,10 @@ class ProbeWriter:
                 self.cache.jump(("claim", retry), _ZERO)
                 self.defer(lambda: self._write_claim(retry))
             if slot is not None:
+                offsets.append((len(self.cache.data), pushed))
                 self.cache.put("count", register, value=slot)
+            offsets.append((len(self.cache.data), pushed))
+        return offsets
 
     def _write_claim(self, retry: tuple[str, int]) -> None:
         self.cache.label(("claim", retry))

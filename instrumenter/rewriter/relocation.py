@@ -13,7 +13,7 @@ class Mover:
         self._cache = cache
         self._link_base = link_base
         self.moves: list[list[int]] = []
-        self.thresholds: list[tuple[int, int]] = []
+        self.thresholds: list[tuple[int, int, int]] = []
         self.relocations: Collection[int] = ()
 
     def note(self, address: int, size: int) -> None:
@@ -27,10 +27,14 @@ class Mover:
 
     def note_threshold(self, address: int) -> None:
         """What follows is our own code, entered in the state that the program has at `address`."""
-        self.thresholds.append((len(self._cache.data), address))
+        self.thresholds.append((len(self._cache.data), address, 0))
 
     def copy(self, instruction: Instruction) -> None:
         self.note(instruction.address, len(instruction.code))
+        self._put(instruction, instruction.code, 0)
+
+    def copy_again(self, instruction: Instruction) -> None:
+        """An address must lead to one place in the cache, so a second copy is not noted."""
         self._put(instruction, instruction.code, 0)
 
     def _put(self, instruction: Instruction, code: bytes, shift: int) -> None:

@@ -14,10 +14,9 @@ from instrumenter.rewriter.flow import FlowGraph
 from instrumenter.rewriter.instructions import Instruction
 from instrumenter.rewriter.probes import ProbeWriter
 from instrumenter.rewriter.relocation import Mover
-from instrumenter.rewriter.target import CX
+from instrumenter.rewriter.target import CX, RED_ZONE_BYTES
 
 _ABOVE_OR_EQUAL, _ZERO, _LESS_OR_EQUAL = 0x3, 0x4, 0xE
-_RED_ZONE = 128
 
 
 class JumpTable:
@@ -35,7 +34,7 @@ class JumpTable:
         pushed: int = cache.target.word_size
         if self._red_zone:
             cache.put("skip_red_zone")
-            pushed += _RED_ZONE
+            pushed += RED_ZONE_BYTES
         cache.put("spill", CX)
         if self._flags:
             cache.put("push_flags")

@@ -7,6 +7,7 @@ _REGISTERS = {
     8: ("rax", "rcx", "rdx", "rbx", "rsp", "rbp", "rsi", "rdi", *(f"r{number}" for number in range(8, 16))),
     4: ("eax", "ecx", "edx", "ebx", "esp", "ebp", "esi", "edi"),
 }
+RED_ZONE_BYTES = 128
 AX, CX, DX, BX, SP, BP, SI, DI = range(8)
 
 

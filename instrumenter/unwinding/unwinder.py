@@ -23,8 +23,9 @@ from instrumenter.unwinding.rules import (
 )
 from instrumenter.unwinding.stacks import Ending, Stack
 
-# From an address in rewritten code to the original's; None inside a probe; any other address unchanged.
-Translate = Callable[[int], int | None]
+# From an address in rewritten code to the original's, with the bytes that a probe has pushed there. None
+# where that is not known; any other address unchanged.
+Translate = Callable[[int], tuple[int, int] | None]
 
 MOST_FRAMES = 4096
 _MOST_RULES = 200_000
@@ -59,7 +60,7 @@ class Unwinder:
     def __init__(self, code_map: CodeMap[object], machine: Machine, translate: Translate | None = None):
         self._code_map = code_map
         self._machine = machine
-        self._translate: Translate = translate or (lambda pc: pc)
+        self._translate: Translate = translate or (lambda pc: (pc, 0))
         self._at_call = _Rules(code_map, interrupted=False)
         self._at_interrupt = _Rules(code_map, interrupted=True)
         self._unpack = struct.Struct("<Q" if machine.word_size == 8 else "<I").unpack_from
@@ -67,7 +68,8 @@ class Unwinder:
 
     def unwind(self, registers: Registers, memory: StackMemory) -> Stack | None:
         """The thread's stack; None if it is inside a probe. The pc and stack pointer must be known."""
-        pc = self._translate(known(registers[self._machine.pc]))
+        registers = list(registers)
+        pc = self._original_pc(registers)
         if pc is None:
             return None
         sites, interrupted = [pc], [0]
@@ -86,6 +88,13 @@ class Unwinder:
         if ending is Ending.NO_RULE and self._translate(sites[-1]) is None:  # a probe called a library
             return None
         return Stack(tuple(sites), tuple(slots), tuple(interrupted), ending)
+
+    def _original_pc(self, registers: Registers) -> int | None:
+        """Also takes a probe's pushes off the stack pointer."""
+        if (found := self._translate(known(registers[self._machine.pc]))) is None:
+            return None
+        registers[self._machine.sp] = known(registers[self._machine.sp]) + found[1]
+        return found[0]
 
     def _walk(
         self,
@@ -113,7 +122,7 @@ class Unwinder:
             registers[machine.pc] = sites[-1] + (interrupted[-1] != len(slots))
             registers, slot = self._step(rule, registers, memory)
             pc = known(registers[machine.pc])
-            site = self._translate(pc) if rule.interrupts else pc - 1
+            site = self._original_pc(registers) if rule.interrupts else pc - 1
             if site is None or (site, registers[machine.sp]) == (sites[-1], sp):
                 return Ending.NO_RULE
             if rule.interrupts:

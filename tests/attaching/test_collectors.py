@@ -49,7 +49,7 @@ def test_sampled_clock_has_exact_counts_and_tells_waiting_apart(tmp_path):
         == 240
     )
     assert profile.function("sleeper").wait_ns == pytest.approx(slept, rel=0.1)
-    assert profile.function("spinner").self_ns > 100_000_000
+    assert profile.function("spinner").self_ns == pytest.approx(500_000_000, rel=0.25)
     assert profile.parents("spinner") == {"main"}
     assert profile.value("SELECT count(*) FROM threads") == 1
 

@@ -53,6 +53,6 @@ def test_one_file_of_debians_python(tmp_path):
         "listobject.c"
     ]
     # Each round calls these once, and the count passes one line for each of the list's 26,667 items.
-    for name in ("list_sort", "list_count"):
+    for name in ("list_sort_impl", "list_count"):
         assert profiles[4].function(name).calls - profiles[1].function(name).calls == 3
     assert profiles[4].value("SELECT max(hits) FROM lines WHERE function = 'list_count'") >= 4 * 26_667

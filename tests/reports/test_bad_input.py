@@ -83,7 +83,7 @@ def test_sql_changes_nothing(tmp_path, profile, statement):
 
 def test_wrong_sql_lists_the_views(tmp_path, profile):
     message = refusal(tmp_path, "sql", "SELECT nmae FROM functions")
-    assert "no such column: nmae" in message and "skipped: name, file, reason" in message
+    assert "no such column: nmae" in message and "Did you mean name?" in message and "skipped" in message
 
 
 def test_sql_gives_every_kind_of_value(tmp_path, profile):

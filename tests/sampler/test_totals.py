@@ -70,7 +70,9 @@ def test_unmeasured_callees_go_to_their_caller_and_probes_to_nobody(tmp_path, in
     program = build("phases")
     with started(tmp_path, program) as process:
         process.stdout.readline()
-        source = open_source(process.pid, 1000, children=False, translate=lambda pc: None if in_probe else pc)
+        source = open_source(
+            process.pid, 1000, children=False, translate=lambda pc: None if in_probe else (pc, 0)
+        )
         source.start()
         deadline = time.monotonic() + 0.5
         while time.monotonic() < deadline:

@@ -155,7 +155,8 @@ def test_rewritten_addresses_are_mapped_back_and_probes_are_dropped():
     clone, probe = 1 << 60, 1 << 61
 
     def translate(pc):
-        return None if pc == probe else pc % clone
+        original = None if pc == probe else pc % clone
+        return None if original is None else (original, 0)
 
     with at_breakpoint(linux_program("gcc -O0")) as pid:
         space = space_of(pid)

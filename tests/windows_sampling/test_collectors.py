@@ -10,8 +10,10 @@ FROM_LINUX = on(case(LINUX, 64), case(WINDOWS, 64, long=True), *OTHERS)
 FROM_BOTH = on(case(LINUX, 64), case(WINDOWS, 64), *OTHERS)
 
 
-def run(folder, host, bits, *options, spin_ms=200):
-    outcome = host.instrument(folder, *options, build("collectors", bits), spin_ms, env=wine_for(bits))
+def run(folder, host, bits, *options, spin_ms=200, delay_ms=0):
+    outcome = host.instrument(
+        folder, *options, build("collectors", bits), spin_ms, delay_ms, env=wine_for(bits)
+    )
     assert outcome.status == 3, outcome.stderr
     slept, spun = (int(microseconds) * 1000 for microseconds in outcome.stdout.split())
     return outcome.profile, slept, spun
@@ -41,7 +43,8 @@ def test_the_wall_clocks_agree_with_the_program(tmp_path, host, bits):
 
 @FROM_BOTH
 def test_the_sampled_clock_has_exact_counts_and_tells_waiting_apart(tmp_path, host, bits):
-    profile, slept, _ = run(tmp_path, host, bits, "--clock", "sampled", spin_ms=500)
+    # The first stack waits for the system's unwind tables to be read.
+    profile, slept, _ = run(tmp_path, host, bits, "--clock", "sampled", spin_ms=500, delay_ms=2000)
     assert profile.function("helper").calls == 240
     assert profile.function("sleeper").wait_ns == approx(slept, rel=0.2)
     assert profile.function("spinner").self_ns == approx(500_000_000, rel=0.15)

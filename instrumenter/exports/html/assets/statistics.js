@@ -40,7 +40,8 @@ function statisticsTab() {
     const sign = sort.startsWith("-") ? -1 : 1;
     const keyed = rows.map((row) => ({ row, key: text ? text(row) : -(figure(row) ?? -1) }));
     grid.setColumns(columns, sortedBy(sort).sort, Boolean(text) === sign > 0);
-    return keyed.sort((a, b) => (a.key < b.key ? -sign : a.key > b.key ? sign : 0)).map(({ row }) => row);
+    const byTotal = (a, b) => (b.row.total_ns ?? 0) - (a.row.total_ns ?? 0);
+    return keyed.sort((a, b) => (a.key < b.key ? -sign : a.key > b.key ? sign : byTotal(a, b))).map(({ row }) => row);
   });
   const footer = el("p.footer");
   let lastSort = state.sort;

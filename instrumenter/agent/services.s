@@ -21,6 +21,8 @@
     service thread_ends, ${OP_THREAD_ENDS}
 .globl before_exec
     service before_exec, ${OP_EXEC}
+.globl before_exit
+    service before_exit, ${OP_PROCESS_ENDS}
 .globl adopt_by_proxy
     service adopt_by_proxy, ${OP_ADOPT}
 

@@ -80,6 +80,7 @@ void dispatch(Request *request) {
     else if (operation == OP_CALIBRATE) calibrate(process, request->sp);
     else if (operation == OP_ADOPT) claim(process, request->sp, process->seed_count);
     else if (operation == OP_THREAD_ENDS) note_end(process, request->sp, 1);
+    else if (operation == OP_PROCESS_ENDS) note_end(process, request->sp, 0);
     else if (operation == OP_EXEC) process->shared->saw_exec = 1, note_end(process, request->sp, 0);
     else if (operation != OP_LIBRARIES_CHANGED) serve_system(request);
     else if (process->shared->abandoned || *process->loader_state) return;

@@ -32,6 +32,7 @@
 #define OP_EXEC 14
 #define OP_FAULT 15              /* Windows is about to look for a handler */
 #define OP_RESUME 16             /* a handler has asked Windows to carry on */
+#define OP_PROCESS_ENDS 17
 
 /* Shared.clock */
 #define CLOCK_TSC 0
@@ -275,7 +276,7 @@ struct Process {
     WORD(has_xsave);
     WORD(code_start);            /* the services and the C code */
     WORD(code_end);
-    u64 detours[4];              /* the address and the original bytes of each patched system function */
+    u64 detours[6];              /* the address and the original bytes of each patched system function */
     WORD(removed);               /* no probe is left, and a later agent may use the thread slot */
     POINTER(Seed, seeds);        /* for OP_ADOPT */
     WORD(seed_count);

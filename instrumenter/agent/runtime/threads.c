@@ -128,7 +128,7 @@ static void settle(Process *process, Thread *thread, word sp) {
     publish(process, thread);
 }
 
-/* The thread ends, or with `for_good` unset, may be about to be replaced by an exec. */
+/* The thread ends, or with `for_good` unset, is about to exit or try an exec with its calls still open. */
 static void note_end(Process *process, word sp, int for_good) {
     Thread *thread = current_thread(process);
     Visit visit;

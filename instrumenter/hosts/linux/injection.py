@@ -28,7 +28,7 @@ from instrumenter.hosts.runtime import (
 from instrumenter.rewriter.target import Probing, Target
 
 _FUNCTIONS = (
-    *("mmap", "munmap", "mprotect", "madvise", "memfd_create", "close", "dlopen", "execve"),
+    *("mmap", "munmap", "mprotect", "madvise", "memfd_create", "close", "dlopen", "execve", "_exit"),
     *("__register_atfork", "pthread_key_create", "pthread_key_delete", "pthread_setspecific"),
 )
 _ARENA_BYTES = {8: 64 << 30, 4: 384 << 20}  # address space; only what is used takes memory
@@ -60,10 +60,11 @@ class Installation:
                 agent = install_runtime(link, process, target, probing, *self._map_arena(link, libc), slot)
                 self._process_address = agent.process_address
                 self._connect(process, agent, loader)
-                execve = libc.addresses["execve"]
+                execve, leave = libc.addresses["execve"], libc.addresses["_exit"]
                 for function, service, code in (
                     (loader.notifier, "libraries_changed", notifier_code),
                     (execve, "before_exec", process.read(execve, _CODE_READ)),
+                    (leave, "before_exit", process.read(leave, _CODE_READ)),
                 ):
                     if detour := prepare_detour(
                         process, self._word_size, function, agent.services[service], code

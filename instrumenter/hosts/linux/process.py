@@ -19,7 +19,7 @@ _FIXED_NOREPLACE = 0x100000
 _DELETED = " (deleted)"
 _FRIDA = "/memfd:frida"
 _ATTEMPTS = 20
-_DETOURS, _DETOUR_BYTES = 2, 5
+_DETOURS, _DETOUR_BYTES = 3, 5
 
 
 @dataclass(frozen=True)

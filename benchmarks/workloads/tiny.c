@@ -1,12 +1,13 @@
 /* Prints the nanoseconds that one step takes, by the program's own clock:
-   tiny rdtsc|call|ladder STEPS THREADS */
+   tiny rdtsc|call|ladder STEPS THREADS
+   With `paired`, it prints a call's time over that of two rdtsc instead. */
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
 
-enum { WARM_UP = 200000, MOST_THREADS = 8 };
+enum { WARM_UP = 200000, BATCH = 20000, MOST_THREADS = 8 };
 
 static const char *kind;
 static long steps;
@@ -59,10 +60,31 @@ __attribute__((noipa)) void take_steps(long count)
             value = ladder(value);
 }
 
+/* The two alternate every millisecond or so, since a shared machine's speed changes from second to second. */
+static double paired_ratio(void)
+{
+    double calls_ns = 0, rdtsc_ns = 0;
+    for (long done = 0; done < steps; done += BATCH) {
+        double start = now_ns();
+        kind = "rdtsc";
+        take_steps(2 * BATCH);
+        double middle = now_ns();
+        kind = "call";
+        take_steps(BATCH);
+        calls_ns += now_ns() - middle;
+        rdtsc_ns += middle - start;
+    }
+    return calls_ns / rdtsc_ns;
+}
+
 static void *measure(void *step_ns)
 {
     take_steps(WARM_UP);
     pthread_barrier_wait(&warm);
+    if (!strcmp(kind, "paired")) {
+        *(double *)step_ns = paired_ratio();
+        return 0;
+    }
     double start = now_ns();
     take_steps(steps);
     *(double *)step_ns = (now_ns() - start) / steps;

@@ -74,7 +74,8 @@
 
 # ecx = the function's slot.
 .globl on_enter
-.p2align 4
+.p2align 5
+.skip 0x18 # keeps branches off 32-byte boundaries, where Skylake does not cache them
 on_enter:
     save_few
     save_rest
@@ -83,6 +84,8 @@ on_enter:
     mov rdi, [rsi + ${Thread.top}]
     cmp rdi, [rsi + ${Thread.last_frame}]
     jae enter_gives_up
+    read_tick # first, so that the search overlaps it
+    mov [rdi + ${Frame} + ${Frame.entered}], rax
     lea rdx, [rsp + ALL]
     mov rbx, [rdx]
     mov [rdi + ${Frame} + ${Frame.sp}], rdx
@@ -118,8 +121,7 @@ enter_opens_frame:
     add qword ptr [rax + ${Node.active}], 0x1
     mov rax, [rax + ${Node.record}]
     add qword ptr [rax + ${Record.active}], 0x1
-    read_tick
-    mov [rdi + ${Frame.entered}], rax
+    mov rax, [rdi + ${Frame.entered}]
     mov rdx, [rsi + ${Thread.skew}]
     sub rax, rdx
     add rdx, [rsi + ${Thread.enter_cost}]
@@ -185,7 +187,8 @@ enter_slowly:
     jmp slowly
 
 .globl on_exit
-.p2align 4
+.p2align 5
+.skip 0x1a
 on_exit:
     save_few
     save_rest

@@ -49,7 +49,7 @@ def _parse(body: str) -> Struct:
 
 STRUCTS = {name: _parse(body) for name, body in re.findall(r"struct (\w+) \{(.*?)\};", _HEADER, re.DOTALL)}
 
-CALIBRATION = STRUCTS["Calibration"]
+COSTS = STRUCTS["Costs"]
 EVENT = STRUCTS["Event"]
 FRAME = STRUCTS["Frame"]
 FUNCTION_SLOTS = STRUCTS["FunctionSlots"]

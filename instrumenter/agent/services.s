@@ -1,4 +1,5 @@
-# Functions that the C library, the loader and the profiler call. They follow a copy of routines.s.
+# Functions that the C library, the loader and the profiler call. They follow a copy of routines.s, whose
+# probes write to the thread's stand-in.
 
 .macro service name, operation
 \name:
@@ -39,7 +40,7 @@ adopt:
 .p2align 6
 \name:
     push ${cx}
-    mov ecx, ${CALIBRATION_TURNS}
+    mov ecx, ${REHEARSAL_TURNS}
 .endm
 
 .macro end_loop head
@@ -86,7 +87,7 @@ hooked_function:
 .globl line_loop
     begin_loop line_loop
 line_turn:
-.rept ${CALIBRATION_LINES}
+.rept ${REHEARSED_LINES}
     probe on_line, ${Thread} + ${FunctionSlots.first_line}
 .endr
     end_loop line_turn
@@ -94,7 +95,7 @@ line_turn:
 .globl return_loop
     begin_loop return_loop
 return_turn:
-.rept ${CALIBRATION_LINES}
+.rept ${REHEARSED_LINES}
     probe on_return, 0x0
 .endr
     end_loop return_turn

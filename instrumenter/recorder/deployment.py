@@ -54,7 +54,7 @@ class Deployment:
             shared["clock"] = _AGENT_CLOCKS.get(options.clock, CONSTANTS["CLOCK_TSC"])
             shared["times_lines"] = probing.times_lines
             shared["long_event_ticks"] = NEVER
-            self.costs = calibrate(injection, shared)
+            calibrate(injection, shared)
             if options.inside:
                 shared["inside"] = process.allocate_data(_MOST_INSIDE_FUNCTIONS * FIELD_BYTES)
                 shared["inside_size"] = _MOST_INSIDE_FUNCTIONS

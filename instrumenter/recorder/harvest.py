@@ -29,7 +29,7 @@ class Harvest:
         ledger: Ledger,
         options: Options,
     ) -> None:
-        self._arena, self._hooks, self._costs = deployment.arena, deployment.hooks, deployment.costs
+        self._arena, self._hooks = deployment.arena, deployment.hooks
         self._threads, self._sites, self._ticks = threads, sites, ticks
         self._ledger, self._writer = ledger, ledger.writer
         self._clock, self._is_timed = options.clock, is_timed(options)
@@ -67,7 +67,7 @@ class Harvest:
     def _totals(self, thread: Thread) -> tuple[Snapshot, ThreadTotals]:
         reading = (thread.cpu_ns or 0) if self._clock == "cpu" else thread.seen
         snapshot = take_snapshot(self._arena, thread.block, self._hooks, reading)
-        return snapshot, ThreadTotals(snapshot, self._hooks, self._ticks, self._costs)
+        return snapshot, ThreadTotals(snapshot, self._hooks, self._ticks)
 
     def _write_overflow(self) -> None:
         """Calls that had no block of their own to be counted in."""

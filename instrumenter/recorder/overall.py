@@ -30,7 +30,10 @@ class Overall:
         if self._ticks:
             writer = self._ledger.writer
             writer.put("duration_bucket", _ALL_THREADS, functions.durations.bucket_rows(self._ticks))
+            costs, tick_ns = functions.costs, 1e9 / self._ticks.duration_hz
             writer.update(
+                call_cost_ns=(costs.mean("enter") + costs.mean("exit")) * tick_ns or None,
+                line_cost_ns=costs.mean("line") * tick_ns or None,
                 events_dropped=sum(part.events_dropped for part in parts),
                 events_complete_until_ns=min(part.events_complete_until_ns for part in parts),
             )

@@ -58,7 +58,7 @@ class ProbeCollector(Collector):
 
     def prepare(self, ledger: Ledger) -> None:
         self._writer = writer = ledger.writer
-        options, ticks, costs = self._options, self._ticks, self.deployment.costs
+        options, ticks = self._options, self._ticks
         timed = is_timed(options)
         self._overall: Overall = (
             self._first._overall if self._first else Overall(ledger, ticks if timed else None)
@@ -70,10 +70,6 @@ class ProbeCollector(Collector):
         self.deployment.hooks.store(writer)
         if timed:
             ask_for_events(self._shared, options.events, ticks)
-            writer.update(
-                call_cost_ns=(costs.enter_cost + costs.exit_cost) * 1e9 / ticks.duration_hz,
-                line_cost_ns=costs.line_cost * 1e9 / ticks.duration_hz if options.lines else None,
-            )
         if options.clock == "tsc" and not counter_is_steady():
             writer.notice("This processor's time-stamp counter is not steady. Use --clock monotonic.")
         threading.Thread(target=self._beat, daemon=True).start()

@@ -6,6 +6,7 @@ import numpy as np
 
 from instrumenter.agent.layout import CONSTANTS, FIELD_BYTES, FRAME, FUNCTION_SLOTS, LINE_SLOTS, NODE, RECORD
 from instrumenter.recorder.arena import Arena, Fields
+from instrumenter.recorder.calibration import ProbeCosts
 from instrumenter.recorder.hooks import Hooks
 from instrumenter.rewriter.plan import Numbers
 
@@ -32,6 +33,7 @@ class Snapshot:
     record_slots: Numbers  # the functions that have a record, in order
     records: Numbers  # rows of RECORD
     open_calls: OpenCalls
+    costs: ProbeCosts
 
 
 def _stack(arena: Arena, block: Fields) -> Numbers:
@@ -97,7 +99,9 @@ def take_snapshot(arena: Arena, block: Fields, hooks: Hooks, reading: int) -> Sn
         frames[:, FRAME["entered"]],
         frames[:, FRAME["marks"]] * (frames[:, FRAME["sp"]] & 1),
     )
-    snapshot = Snapshot(slots, nodes, function_slots[pointers != 0], records, calls)
+    snapshot = Snapshot(
+        slots, nodes, function_slots[pointers != 0], records, calls, ProbeCosts.of_block(block)
+    )
     np.add.at(slots, nodes[1:, NODE["function"]] // FIELD_BYTES, nodes[1:, NODE["calls"]])
     _add_open_calls(snapshot, frames, hooks.probing.times_lines)
     if len(frames) and hooks.probing.times_lines:

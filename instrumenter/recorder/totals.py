@@ -21,13 +21,15 @@ CALLS, SELF, TOTAL, OVERHEAD = range(4)
 class FunctionTotals:
     figures: Numbers  # a row for each function id, with the columns above
     durations: Durations
+    costs: ProbeCosts
 
     @classmethod
     def merge(cls, *parts: "FunctionTotals") -> "FunctionTotals":
         figures = np.zeros((max((len(part.figures) for part in parts), default=0), 4), np.int64)
         for part in parts:
             figures[: len(part.figures)] += part.figures
-        return cls(figures, Durations.merge(Durations.none(), *(part.durations for part in parts)))
+        durations = Durations.merge(Durations.none(), *(part.durations for part in parts))
+        return cls(figures, durations, ProbeCosts.merge(*(part.costs for part in parts)))
 
     def rows(self, thread_id: int, ticks: Ticks | None) -> Numbers:
         """For function_total; without ticks, the counts alone."""
@@ -40,8 +42,8 @@ class FunctionTotals:
 
 
 class ThreadTotals:
-    def __init__(self, snapshot: Snapshot, hooks: Hooks, ticks: Ticks, costs: ProbeCosts) -> None:
-        self._snapshot, self._hooks, self._ticks, self._costs = snapshot, hooks, ticks, costs
+    def __init__(self, snapshot: Snapshot, hooks: Hooks, ticks: Ticks) -> None:
+        self._snapshot, self._hooks, self._ticks = snapshot, hooks, ticks
         nodes = snapshot.nodes
         self.node_function_ids = hooks.id_of_slot[nodes[:, NODE["function"]] // FIELD_BYTES]
         inclusive = nodes[:, NODE["inclusive"]]
@@ -61,18 +63,21 @@ class ThreadTotals:
         return sums(terms[:, 0], values, len(self._hooks.function_of_line))
 
     def _function_totals(self) -> FunctionTotals:
-        snapshot, hooks, costs, ids = self._snapshot, self._hooks, self._costs, self.node_function_ids
+        snapshot, hooks, costs, ids = (
+            self._snapshot,
+            self._hooks,
+            self._snapshot.costs,
+            self.node_function_ids,
+        )
         count = int(hooks.functions[:, 1].max(initial=0)) + 1
         nodes, node_calls = snapshot.nodes, snapshot.nodes[:, NODE["calls"]]
         calls = sums(hooks.functions[:, 1], snapshot.slots[hooks.functions[:, 0]], count)
         made = sums(ids[nodes[:, NODE["parent_index"]]], node_calls, count)
-        overhead = (
-            sums(ids, node_calls * costs.enter_cost + nodes[:, NODE["detour"]], count)
-            + made * costs.exit_cost
-        )
+        overhead = sums(ids, node_calls, count) * costs.mean("enter") + made * costs.mean("exit")
+        overhead += sums(ids, nodes[:, NODE["detour"]], count)
         # Entries, and returns from callees, begin an interval without a line probe.
         intervals = sums(hooks.function_of_line, self._line_sums("intervals", own_only=True), count)
-        overhead += np.maximum(intervals - calls - made, 0) * costs.line_cost
+        overhead += np.maximum(intervals - calls - made, 0) * costs.mean("line")
         self_ns = self._ticks.nanoseconds(sums(ids, self.node_self_ticks, count))
         total_ns = self._ticks.nanoseconds(
             sums(self._record_ids, snapshot.records[:, RECORD["total"]], count)
@@ -84,7 +89,7 @@ class ThreadTotals:
             Durations.of_records(self._record_ids, snapshot.records),
             Durations.of_calls(ids[running.nodes[self._counted]], running.elapsed[self._counted]),
         )
-        return FunctionTotals(figures, durations)
+        return FunctionTotals(figures, durations, costs)
 
     def line_hits(self) -> Numbers:
         terms = self._hooks.hit_terms

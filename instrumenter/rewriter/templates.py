@@ -103,4 +103,4 @@ def routines(target: Target, *, lines: bool, keep_flags: bool, services: bool = 
     source = read_source(("x86_64" if target.word_size == 8 else "x86") + "/routines.s")
     if services:
         source += read_source("services.s")
-    return assemble(source, target, lines=lines, keep_flags=keep_flags)
+    return assemble(source, target, lines=lines, keep_flags=keep_flags, rehearses=services)

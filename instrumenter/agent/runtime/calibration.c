@@ -1,34 +1,99 @@
-/* Measures what the probes cost, on a block that nobody reads. The recorder takes the medians. */
+/* Measures what the probes cost. That changes by half when another thread takes up the same core, so each
+   thread measures it again and again, by running probes on a stand-in for its block. */
 
-static i64 time_loop(Process *process, Thread *thread, word loop, word gate) {
-    i64 start;
-    thread->gate = gate;
-    start = read_clock(process) - thread->skew;
-    ((void (*)(void))loop)();
-    return read_clock(process) - thread->skew - start;
+#define FIRST_CALIBRATIONS 16
+#define LONGEST_BATCH 0x3fffff
+#define CALIBRATED_FUNCTION sizeof(Thread)
+
+typedef struct { word whole, within_calls; } Timing;
+
+static word bounded(i64 ticks) { return ticks < 0 ? 0 : ticks > LONGEST_BATCH ? LONGEST_BATCH : (word)ticks; }
+
+static word median(word a, word b, word c) {
+    word low = a < b ? a : b, high = a < b ? b : a;
+    return c < low ? low : c > high ? high : c;
 }
 
-static void calibrate(Process *process, word sp) {
+/* The median drops the batch that found the caches cold, or one that was interrupted. */
+static void time_loop(Process *process, Thread *stand_in, word loop, word gate, Timing *timing) {
+    Record *record = AT(FunctionSlots, stand_in, CALIBRATED_FUNCTION)->record;
+    word whole[3], within[3], batch;
+    i64 start;
+    for (batch = 0; batch < 3; batch++) {
+        /* A signal handler may have jumped out of the last batch. */
+        stand_in->top = stand_in->frames;
+        stand_in->gate = gate;
+        stand_in->skew = record->total = record->active = record->shortest = 0;
+        record->span = 0xffffffff;
+        start = read_clock(process);
+        ((void (*)(void))loop)();
+        whole[batch] = bounded(read_clock(process) - stand_in->skew - start);
+        within[batch] = bounded(record->total);
+    }
+    timing->whole = median(whole[0], whole[1], whole[2]);
+    timing->within_calls = median(within[0], within[1], within[2]);
+}
+
+/* The bound limits the harm of a calibration that was interrupted throughout. */
+static void set_cost(i64 *cost, word ticks, word less, word probes) {
+    word measured = ticks > less ? (ticks - less + probes / 2) / probes : 0, most = 2 * (word)*cost + 8;
+    *cost = measured < most ? measured : most;
+}
+
+/* Only the path that the thread is taking is measured: the assembly, or with GATE_DETOUR the C code. */
+static void measure_costs(Process *process, Thread *thread, word gate) {
+    Costs *costs = costs_of(thread);
+    Timing bare, timed;
+    time_loop(process, thread->stand_in, process->bare_loop, gate, &bare);
+    time_loop(process, thread->stand_in, process->call_loop, gate, &timed);
+    set_cost(gate ? &costs->detour_enter : &costs->enter, timed.within_calls, 0, REHEARSAL_TURNS);
+    set_cost(gate ? &costs->detour_exit : &costs->exit, timed.whole, timed.within_calls + bare.whole, REHEARSAL_TURNS);
+    time_loop(process, thread->stand_in, process->return_loop, gate, &timed);
+    set_cost(&costs->unclocked, timed.whole, bare.whole, REHEARSAL_TURNS * REHEARSED_LINES);
+    if (!process->shared->times_lines || gate) return;
+    time_loop(process, thread->stand_in, process->line_loop, gate, &timed);
+    set_cost(&costs->line, timed.whole, bare.whole, REHEARSAL_TURNS * REHEARSED_LINES);
+}
+
+/* The probe cost up to the next calibration, which so takes about a hundredth of it. */
+static word calibration_interval(Costs *costs, word gate) {
+    word turn = gate ? 3 * (word)(costs->detour_enter + costs->detour_exit)
+                     : (word)(costs->enter + costs->exit) + REHEARSED_LINES * (word)costs->line;
+    return turn > 0xffff ? 0x20000000 : SOONEST_CALIBRATION + turn * REHEARSAL_TURNS * 256;
+}
+
+static int find_stand_in(Process *process, Thread *thread) {
+    Thread *stand_in;
+    if (thread->stand_in) return 1;
+    if (!(stand_in = new_block(process, CALIBRATED_FUNCTION + sizeof(FunctionSlots) + sizeof(LineSlots)))) return 0;
+    if (!record_of(process, stand_in, CALIBRATED_FUNCTION)) return 0;
+    stand_in->calibrate_at = 0x7fffffff;
+    if (thread->twin) thread->twin->stand_in = stand_in;
+    thread->stand_in = stand_in;
+    return 1;
+}
+
+static void calibrate(Process *process, Thread *thread, word gate) {
+    thread->calibrate_at = thread->skew + SOONEST_CALIBRATION;
+    if (thread->owes_overflow || !find_stand_in(process, thread)) return;
+    measure_costs(process, thread, gate);
+    thread->calibrate_at = thread->skew + calibration_interval(costs_of(thread), gate);
+    note_costs(thread);
+    copy_costs(process->shared->costs, &thread->enter_cost);
+}
+
+/* Before any probe has run, on a block that nobody reads. */
+static void calibrate_first(Process *process) {
     Shared *shared = process->shared;
-    Calibration *batch = (Calibration *)shared->calibration, *end = batch + CALIBRATION_BATCHES;
-    Thread *own = current_thread(process), *thread = new_block(process);
-    word fast = shared->clock == CLOCK_TSC ? GATE_OPEN : GATE_DETOUR;
-    Record *record;
+    Thread *own = current_thread(process), *thread = new_block(process, sizeof(Thread));
+    word round;
     process->has_xsave = has_xsave();
-    shared->overflow = new_block(process);
-    if (!thread || !(record = record_of(process, thread, sizeof(Thread)))) return;
-    find_stack(process, thread, sp);
+    if (!thread || !find_stand_in(process, thread)) return;
+    shared->overflow = new_block(process, shared->block_size);
     set_current_thread(process, thread);
-    for (; batch < end; batch++) {
-        batch->bare = time_loop(process, thread, process->bare_loop, fast);
-        record->total = 0;
-        batch->calls = time_loop(process, thread, process->call_loop, fast);
-        batch->within_calls = record->total;
-        batch->lines = time_loop(process, thread, process->line_loop, fast);
-        batch->returns = time_loop(process, thread, process->return_loop, fast);
-        record->total = 0;
-        batch->detours = time_loop(process, thread, process->call_loop, GATE_DETOUR);
-        batch->within_detours = record->total;
+    for (round = 0; round < FIRST_CALIBRATIONS; round++) {
+        calibrate(process, thread, GATE_DETOUR);
+        if (shared->clock == CLOCK_TSC) calibrate(process, thread, GATE_OPEN);
     }
     set_current_thread(process, own);
 }

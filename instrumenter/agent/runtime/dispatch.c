@@ -39,13 +39,36 @@ static void perform(Visit *visit, word operation, word argument) {
     }
 }
 
+static word usual_gate(Shared *shared) {
+    return shared->clock != CLOCK_TSC || wants_every_event(shared) ? GATE_DETOUR : GATE_OPEN;
+}
+
+static void visit_block(Request *request, Thread *thread) {
+    Process *process = request->process;
+    word operation = request->operation;
+    Costs *costs = costs_of(thread);
+    Visit visit;
+    i64 spent;
+    thread->gate = (word)request;
+    spent = -begin_visit(&visit, process, thread, request->sp);
+    if (thread->tenants && thread->skew >= thread->calibrate_at) calibrate(process, thread, usual_gate(process->shared));
+    perform(&visit, operation, request->argument);
+    if (thread->twin) publish(process, thread);
+    spent += operation == OP_ENTER ? costs->detour_enter : costs->detour_exit;
+    spent += read_clock(process);
+    thread->skew += spent;
+    /* The recorder reckons with the usual cost of each probe; this is the rest. */
+    if (operation == OP_ENTER) spent -= costs->enter;
+    if (operation == OP_EXIT) spent -= costs->exit;
+    if (operation == OP_LINE) spent -= costs->line;
+    if (spent < STALL_TICKS) thread->top->node->detour += spent;
+}
+
 static void visit_thread(Request *request) {
     Process *process = request->process;
     Shared *shared = process->shared;
     Thread *thread = current_thread(process);
-    word operation = request->operation, gate;
-    Visit visit;
-    i64 spent;
+    word operation = request->operation;
     if (thread && thread->is_decoy) thread = thread->twin;
     if (!thread) thread = claim(process, request->sp, 0);
     if (operation == OP_CLAIM) return;
@@ -54,30 +77,26 @@ static void visit_thread(Request *request) {
         if (operation == OP_LIBRARIES_CHANGED) serve_recorder(process);
         return;
     }
-    gate = thread->gate;
-    thread->gate = (word)request;
-    spent = -begin_visit(&visit, process, thread, request->sp);
-    perform(&visit, operation, request->argument);
-    if (thread->twin) publish(process, thread);
-    /* Calibration sets the gate of its block, which has no tenant, by itself. */
-    if (thread->tenants) gate = shared->clock != CLOCK_TSC || wants_every_event(shared) ? GATE_DETOUR : GATE_OPEN;
-    spent += operation == OP_ENTER ? shared->detour_enter_cost : shared->detour_exit_cost;
-    spent += read_clock(process);
-    thread->skew += spent;
-    /* The recorder reckons with the usual cost of each probe; this is the rest. */
-    if (operation == OP_ENTER) spent -= thread->enter_cost;
-    if (operation == OP_EXIT) spent -= thread->exit_cost;
-    if (operation == OP_LINE) spent -= thread->line_cost;
-    if (spent < STALL_TICKS) thread->top->node->detour += spent;
-    thread->gate = gate;
+    visit_block(request, thread);
+    thread->gate = thread->skew >= thread->calibrate_at ? GATE_DETOUR : usual_gate(shared);
+}
+
+static void visit_stand_in(Request *request) {
+    Thread *stand_in = current_thread(request->process)->stand_in;
+    word gate;
+    if (!stand_in) return; /* a signal handler has forked */
+    gate = stand_in->gate;
+    visit_block(request, stand_in);
+    stand_in->gate = gate;
 }
 
 void dispatch(Request *request) {
     Process *process = request->process;
     word operation = request->operation;
-    if (operation <= OP_LINE) visit_thread(request);
+    if (operation <= OP_LINE && request->is_rehearsal) visit_stand_in(request);
+    else if (operation <= OP_LINE) visit_thread(request);
     else if (process->removed) return;
-    else if (operation == OP_CALIBRATE) calibrate(process, request->sp);
+    else if (operation == OP_CALIBRATE) calibrate_first(process);
     else if (operation == OP_ADOPT) claim(process, request->sp, process->seed_count);
     else if (operation == OP_THREAD_ENDS) note_end(process, request->sp, 1);
     else if (operation == OP_PROCESS_ENDS) note_end(process, request->sp, 0);

@@ -90,7 +90,7 @@ static void close_frame(Visit *visit, i64 time) {
     }
     if (marks & MARK_UNCOUNTED) return;
     note_duration(shared, frame, duration);
-    if (marks & MARK_EVENT || take_long_event(shared, duration)) {
+    if (marks & MARK_EVENT || take_long_event(visit, duration)) {
         u64 left = shared->clock == CLOCK_CPU ? visit->tick : visit->tick - (visit->now - time);
         store_event(visit, node->function, frame - thread->frames - 1, frame->entered, left, duration);
     }

@@ -10,9 +10,8 @@
 #define BUCKETS 304              /* eight to each doubling of a duration, up to LONGEST_TICKS */
 #define LONGEST_TICKS 0xffffffffff
 #define SLOWEST_CALLS 3
-#define CALIBRATION_BATCHES 31
-#define CALIBRATION_TURNS 200
-#define CALIBRATION_LINES 8      /* line or return probes in one turn */
+#define REHEARSAL_TURNS 16       /* of each loop that calibration times */
+#define REHEARSED_LINES 4        /* line or return probes in one turn */
 
 /* Request.operation */
 #define OP_CLAIM 0
@@ -149,6 +148,17 @@ struct Event {
     i64 duration;
 };
 
+/* What is taken off for each probe, in the clock's units. */
+struct Costs {
+    i64 enter;                   /* from an entry's reading of the clock to the exit's */
+    i64 exit;                    /* the rest of a call's cost */
+    i64 line;
+    i64 unclocked;               /* a probe that reads no clock: at a return site or a tail call */
+    i64 detour_enter;            /* what the C code cannot measure of itself */
+    i64 detour_exit;
+};
+#define COST_KINDS 6
+
 /* One thread's block. Its slots follow it. */
 struct Thread {
     WORD(gate);
@@ -159,10 +169,15 @@ struct Thread {
     WORD(line);
     POINTER(NodeLink, buckets);
     WORD(bucket_mask);           /* in bytes */
-    i64 enter_cost;              /* from an entry's reading of the clock to the exit's */
-    i64 exit_cost;               /* the rest of a call's cost */
+    i64 calibrate_at;            /* the skew at which the costs are measured again */
+    i64 enter_cost;              /* a Costs begins here */
+    i64 exit_cost;
     i64 line_cost;
-    i64 return_cost;             /* of a probe that reads no clock: at a return site or a tail call */
+    i64 return_cost;
+    i64 detour_costs[2];
+    i64 cost_sums[COST_KINDS];   /* over every calibration */
+    WORD(calibrations);
+    POINTER(Thread, stand_in);   /* the block that calibration's probes write to */
     WORD(stack_low);
     WORD(stack_high);
     WORD(reserve_stack);         /* its top; for the C code, when the thread's own is nearly used up */
@@ -221,30 +236,13 @@ struct Shared {
     WORD(long_event_budget);
     i64 long_event_ticks;
     u64 events_complete_until;
-    i64 enter_cost;
-    i64 exit_cost;
-    i64 line_cost;
-    i64 return_cost;
-    i64 detour_enter_cost;       /* what the C code cannot measure of itself */
-    i64 detour_exit_cost;
+    i64 costs[COST_KINDS];       /* the latest Costs, for new threads */
     WORD(mail_owner);
     WORD(mailbox);
     WORD(mail_pid);
     WORD(mail_function);
     WORD(mail_result);
     u64 mail_arguments[6];
-    u64 calibration[217];        /* Calibration[CALIBRATION_BATCHES] */
-};
-
-/* The ticks of CALIBRATION_TURNS turns of each loop. */
-struct Calibration {
-    i64 bare;
-    i64 calls;
-    i64 within_calls;
-    i64 detours;
-    i64 within_detours;
-    i64 lines;
-    i64 returns;
 };
 
 /* A rewritten module. This and Process are private to each process. */
@@ -336,4 +334,5 @@ struct Request {
     WORD(operation);
     WORD(argument);
     WORD(sp);
+    WORD(is_rehearsal);          /* a probe's request comes from calibration */
 };

@@ -3,6 +3,7 @@
 #define FIRST_FRAMES 256
 #define RESERVE_STACK_BYTES 32768 /* a signal handler may run on it too */
 #define FIRST_BUCKET_BYTES 4096
+#define SOONEST_CALIBRATION 0x40000
 
 static u64 read_clock(Process *process) {
     word clock = process->shared->clock;
@@ -20,9 +21,22 @@ static u64 begin_visit(Visit *visit, Process *process, Thread *thread, word sp) 
     return reading;
 }
 
-static Thread *new_block(Process *process) {
-    Shared *shared = process->shared;
-    Thread *thread = allocate_pages(process, shared->block_size);
+static Costs *costs_of(Thread *thread) { return (Costs *)&thread->enter_cost; }
+
+static void copy_costs(i64 *to, i64 *from) {
+    word kind;
+    for (kind = 0; kind < COST_KINDS; kind++) to[kind] = from[kind];
+}
+
+/* The recorder reckons with their means. */
+static void note_costs(Thread *thread) {
+    word kind;
+    for (kind = 0; kind < COST_KINDS; kind++) thread->cost_sums[kind] += (&thread->enter_cost)[kind];
+    thread->calibrations++;
+}
+
+static Thread *new_block(Process *process, word size) {
+    Thread *thread = allocate_pages(process, size);
     if (!thread) return 0;
     thread->frames = thread->top = allocate(process, thread, FIRST_FRAMES * sizeof(Frame));
     thread->buckets = allocate(process, thread, FIRST_BUCKET_BYTES);
@@ -33,10 +47,6 @@ static Thread *new_block(Process *process) {
     thread->bucket_mask = FIRST_BUCKET_BYTES - WORD_SIZE;
     thread->top->sp = ~(word)1;
     thread->line = (word)&((Thread *)0)->no_line;
-    thread->enter_cost = shared->enter_cost;
-    thread->exit_cost = shared->exit_cost;
-    thread->line_cost = shared->line_cost;
-    thread->return_cost = shared->return_cost;
     thread->gate = GATE_DETOUR;
     thread->top->node = add_node(process, thread, 0, 0, 0, 0);
     return thread->top->node ? thread : 0;
@@ -66,9 +76,12 @@ static Thread *reserve_block(Process *process) {
     Shared *shared = process->shared;
     Thread *thread = shared->thread_count > SEPARATE_THREADS ? take_over_block(process) : 0;
     if (!thread) {
-        if (!(thread = new_block(process))) return 0;
+        if (!(thread = new_block(process, shared->block_size))) return 0;
+        copy_costs(&thread->enter_cost, shared->costs);
+        note_costs(thread);
+        thread->calibrate_at = SOONEST_CALIBRATION;
         if (shared->inside_size) {
-            if (!(thread->twin = new_block(process))) return 0;
+            if (!(thread->twin = new_block(process, shared->block_size))) return 0;
             thread->twin->twin = thread;
             thread->twin->is_decoy = 1;
         }

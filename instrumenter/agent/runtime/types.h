@@ -29,7 +29,7 @@ typedef struct Record Record;
 typedef struct Event Event;
 typedef struct Thread Thread;
 typedef struct Shared Shared;
-typedef struct Calibration Calibration;
+typedef struct Costs Costs;
 typedef struct Module Module;
 typedef struct Process Process;
 typedef struct Windows Windows;

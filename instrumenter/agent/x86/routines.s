@@ -41,9 +41,16 @@
 .set FEW, 0x14 + 0x4 * ${keep_flags}
 .set ALL, FEW + 0xc
 
+.macro load_block
+    ${load_thread.esi}
+.if ${rehearses}
+    mov esi, [esi + ${Thread.stand_in}]
+.endif
+.endm
+
 # esi = the thread's block, if it has one and the gate is open; the gate is then ours.
 .macro take_gate otherwise
-    ${load_thread.esi}
+    load_block
     test esi, esi
     jz \otherwise
     cmp dword ptr [esi + ${Thread.gate}], ${GATE_OPEN}
@@ -53,6 +60,14 @@
 
 .macro open_gate
     mov dword ptr [esi + ${Thread.gate}], ${GATE_OPEN}
+.endm
+
+# The next probe goes to the C code if a calibration is due. The low halves are enough to tell. Uses eax.
+.macro open_gate_unless_due
+    mov eax, [esi + ${Thread.calibrate_at}]
+    sub eax, [esi + ${Thread.skew}]
+    shr eax, 0x1f
+    mov [esi + ${Thread.gate}], eax
 .endm
 
 .macro count base, field
@@ -153,7 +168,7 @@ enter_opens_frame:
     mov [esi + ${Thread.line}], ecx
 .endif
     mov [esi + ${Thread.top}], edi
-    open_gate
+    open_gate_unless_due
     restore_all
 
 enter_tries_next:
@@ -296,7 +311,7 @@ exit_slowly:
 .p2align 4
 on_return:
     save_few
-    ${load_thread.esi}
+    load_block
     test esi, esi
     jz return_is_unusual
     mov eax, [esi + ${Thread.top}]
@@ -331,7 +346,7 @@ return_slowly:
 .p2align 4
 on_tail_call:
     save_few
-    ${load_thread.esi}
+    load_block
     test esi, esi
     jz tail_call_is_done
     take_off ${Thread.return_cost}
@@ -387,7 +402,7 @@ on_line:
     advance
     take_off ${Thread.line_cost}
     mov [esi + ${Thread.line}], ecx
-    open_gate
+    open_gate_unless_due
     restore_all
 line_slowly:
     mov eax, ${OP_LINE}
@@ -400,7 +415,7 @@ line_slowly:
 on_catch:
     save_few
     save_rest
-    ${load_thread.esi}
+    load_block
     test esi, esi
     jz catch_slowly
     mov edi, [esi + ${Thread.top}]
@@ -461,6 +476,7 @@ slowly_has_stack:
     lea esi, [esp + 0x10]
     mov [esi + ${Request.operation}], eax
     mov [esi + ${Request.argument}], ecx
+    mov dword ptr [esi + ${Request.is_rehearsal}], ${rehearses}
     mov [esi + ${Request.sp}], edx
     mov dword ptr [esi + ${Request.process}], ${process_address}
     mov [esp], esi

@@ -42,9 +42,16 @@
 .set FEW, 0x28 + 0x8 * ${keep_flags}
 .set ALL, FEW + 0x10
 
+.macro load_block
+    ${load_thread.rsi}
+.if ${rehearses}
+    mov rsi, [rsi + ${Thread.stand_in}]
+.endif
+.endm
+
 # rsi = the thread's block, if it has one and the gate is open.
 .macro open_thread otherwise
-    ${load_thread.rsi}
+    load_block
     test rsi, rsi
     jz \otherwise
     cmp qword ptr [rsi + ${Thread.gate}], ${GATE_OPEN}
@@ -136,8 +143,20 @@ enter_opens_frame:
 .endif
     mov [rsi + ${Thread.last}], rax
     mov [rsi + ${Thread.top}], rdi
+.if ${lines}
+    mov rdx, [rsi + ${Thread.skew}]
+.endif
+    cmp rdx, [rsi + ${Thread.calibrate_at}]
+    jge calibration_is_due
     mov qword ptr [rsi + ${Thread.gate}], ${GATE_OPEN}
     restore_all
+
+calibration_is_due:
+    pop rbx
+    pop rdi
+calibration_is_due_at_line:
+    mov qword ptr [rsi + ${Thread.gate}], ${GATE_DETOUR}
+    restore_few
 
 enter_tries_next:
     mov rax, [rax + ${Node.next}]
@@ -281,7 +300,7 @@ exit_slowly:
 .p2align 4
 on_return:
     save_few
-    ${load_thread.rsi}
+    load_block
     test rsi, rsi
     jz return_is_unusual
     mov rax, [rsi + ${Thread.top}]
@@ -318,7 +337,7 @@ return_slowly:
 .p2align 4
 on_tail_call:
     save_few
-    ${load_thread.rsi}
+    load_block
     test rsi, rsi
     jz tail_call_is_done
     take_off ${Thread.return_cost}
@@ -374,10 +393,7 @@ on_line:
     save_few
     open_thread line_slowly
     read_tick
-    mov rdx, [rsi + ${Thread.skew}]
-    sub rax, rdx
-    add rdx, [rsi + ${Thread.line_cost}]
-    mov [rsi + ${Thread.skew}], rdx
+    sub rax, [rsi + ${Thread.skew}]
     mov rdx, rax
     sub rax, [rsi + ${Thread.last}]
     mov [rsi + ${Thread.last}], rdx
@@ -385,6 +401,11 @@ on_line:
     mov [rsi + ${Thread.line}], rcx
     add [rsi + rdx + ${LineSlots.ticks}], rax
     add qword ptr [rsi + rdx + ${LineSlots.intervals}], 0x1
+    mov rdx, [rsi + ${Thread.skew}]
+    add rdx, [rsi + ${Thread.line_cost}]
+    mov [rsi + ${Thread.skew}], rdx
+    cmp rdx, [rsi + ${Thread.calibrate_at}]
+    jge calibration_is_due_at_line
     restore_few
 line_slowly:
     save_rest
@@ -438,6 +459,7 @@ slowly_has_stack:
     lea rdi, [rsp + 0x20]
     mov [rdi + ${Request.operation}], rax
     mov [rdi + ${Request.argument}], rcx
+    mov qword ptr [rdi + ${Request.is_rehearsal}], ${rehearses}
     mov [rdi + ${Request.sp}], rdx
     movabs rax, ${process_address}
     mov [rdi + ${Request.process}], rax

@@ -1,0 +1,25 @@
+"""What is taken off for a probe follows what it costs, also when that changes during the run."""
+
+from pathlib import Path
+
+import pytest
+
+from tests.profiling import record
+from tests.toolchain import compile_program
+
+SOURCE = Path(__file__).resolve().with_name("slow_counter.c")
+STEP = 200
+
+
+@pytest.mark.parametrize("machine, options", [("-m64", []), ("-m64", ["--lines"]), ("-m32", ["--lines"])])
+def test_a_cost_that_changes_is_measured_again(tmp_path, machine, options):
+    program = compile_program("gcc", machine, "-g", f"-DSTEP={STEP}", SOURCE)
+    profile = record(
+        tmp_path, "--exclude-function", "unhooked_*", "--events", "none", *options, program
+    ).profile
+    step_ns = STEP * 1e9 / profile.run.tsc_hz
+    for name in ("settled", "caller"):
+        # Without a new calibration, most of a step would be left for each call.
+        assert profile.function(name).self_ns < 10_000 * step_ns / 100
+    assert profile.calls() == {"main": 1, "settling": 60_000, "caller": 1, "settled": 10_000}
+    assert profile.value("SELECT count(*) FROM call_tree") == 4

@@ -16,6 +16,7 @@ UFTRACE_REPORT = ("uftrace", "report", "--no-pager", "--output-fields=self")
 CALLGRIND = ("valgrind", "--tool=callgrind", "--callgrind-out-file=callgrind.out")
 PERF = ("perf", "record", "--no-buildid-cache", "-o", "perf.data", "-e", "cpu-clock:u", "-F", "1000")
 PERF_REFERENCE = (*PERF[:-1], "10000")  # many samples, so that their noise does not limit agreement
+PERF_WITH_STACKS = (*PERF[:-1], "5000", "--call-graph", "dwarf,4096")
 
 SECONDS = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1.0}
 Shares = dict[str, float]
@@ -42,10 +43,12 @@ def our_shares(bench: Bench, options: str, command: list[str]) -> Shares:
     return _shares(query(bench, sql, Path(command[0]).name))
 
 
-def perf_shares(bench: Bench, command: list[str]) -> Shares:
-    bench.run(*PERF_REFERENCE, *command)
-    samples = bench.run("perf", "script", "-i", "perf.data", "--fields", "ip,sym,dso").stdout
-    symbols = Counter(re.findall(rf"(\S+) \({re.escape(command[0])}\)$", samples, re.M))
+def perf_shares(bench: Bench, command: list[str], *, libraries_to_callers: bool = False) -> Shares:
+    bench.run(*(PERF_WITH_STACKS if libraries_to_callers else PERF_REFERENCE), *command)
+    listing = bench.run("perf", "script", "-i", "perf.data", "--fields", "ip,sym,dso", "--no-inline").stdout
+    own_frame = re.compile(rf"(\S+) \({re.escape(command[0])}\)$", re.M)
+    samples = listing.split("\n\n" if libraries_to_callers else "\n")
+    symbols = Counter(found[1] for sample in samples if (found := own_frame.search(sample)))
     return _shares(list(symbols.items()))
 
 

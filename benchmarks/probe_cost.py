@@ -1,6 +1,8 @@
 """What one probe costs, by the subject's own clock, and how fast events are stored."""
 
+import statistics
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 from benchmarks import subjects
@@ -9,14 +11,25 @@ from benchmarks.contestants import UFTRACE, UFTRACE_REPORT, instrument, number
 from benchmarks.figures import Figure
 
 STEPS = 5_000_000
+LONG_STEPS = 50_000_000
 
 
 def _run(bench: Bench, tool: tuple[str, ...], kind: str, steps: int = STEPS, threads: int = 1) -> Run:
     return bench.run(*tool, str(subjects.workload("tiny.c")), kind, str(steps), str(threads))
 
 
-def _step_ns(bench: Bench, tool: tuple[str, ...], kind: str, threads: int = 1) -> float:
-    return float(_run(bench, tool, kind, threads=threads).stdout.split()[-1])
+def _step_ns(bench: Bench, tool: tuple[str, ...], kind: str, threads: int = 1, steps: int = STEPS) -> float:
+    return float(_run(bench, tool, kind, steps, threads).stdout.split()[-1])
+
+
+def _two_programs_ns(bench: Bench) -> float:
+    """Two runs at once share nothing but the machine. They are long, so that they overlap."""
+
+    def step_ns(name: str) -> float:
+        return float(_run(bench, instrument(f"-o {name}.db"), "call", LONG_STEPS).stdout.split()[-1])
+
+    with ThreadPoolExecutor() as pool:
+        return statistics.mean(pool.map(step_ns, ("first", "second")))
 
 
 def call(bench: Bench) -> Iterator[Figure]:
@@ -34,7 +47,8 @@ def call(bench: Bench) -> Iterator[Figure]:
             "untouched": lambda: _step_ns(bench, (), "call"),
             "untouched, two": lambda: _step_ns(bench, (), "call", threads=2),
             "ours": lambda: _step_ns(bench, instrument(), "call"),
-            "ours, two": lambda: _step_ns(bench, instrument(), "call", threads=2),
+            "ours, two": lambda: _step_ns(bench, instrument(), "call", threads=2, steps=LONG_STEPS),
+            "ours, apart": partial(_two_programs_ns, bench),
             "uftrace": uftrace,
             "untouched, paired": lambda: _step_ns(bench, (), "paired"),
             "ours, paired": lambda: _step_ns(bench, instrument(), "paired"),
@@ -49,6 +63,7 @@ def call(bench: Bench) -> Iterator[Figure]:
     yield Figure(
         "A timed call, two threads / one", (ns["ours, two"] - ns["untouched, two"]) / ours, at_most=1.1
     )
+    yield Figure("A timed call, two threads / two programs", ns["ours, two"] / ns["ours, apart"], at_most=1.1)
 
 
 def call32(bench: Bench) -> Iterator[Figure]:

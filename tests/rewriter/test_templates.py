@@ -1,6 +1,7 @@
 """keystone can mis-encode in silence, so every template is decoded again by capstone."""
 
 import re
+from itertools import pairwise
 
 import pytest
 
@@ -74,3 +75,16 @@ def test_routines_name_no_address_by_accident(target, keep_flags):
 def test_numbers_of_two_digits_are_written_in_hex(name):
     """keystone may read `10` as sixteen."""
     assert not re.findall(r"(?<![\w.$])\d\d+\b", re.sub(r"#.*", "", read_source(name)))
+
+
+@pytest.mark.parametrize("routine, lines", [("on_enter", False), ("on_exit", False), ("on_line", True)])
+def test_the_hottest_routines_keep_their_branches_off_32_byte_boundaries(routine, lines):
+    """If this fails, change the padding before the routine."""
+    template = templates.routines(TARGETS[0], lines=lines, keep_flags=False)
+    start = dict(template.labels)[routine]
+    for before, each in pairwise(decode(template.code[start:], start, 8)):
+        if each.mnemonic.startswith(("j", "ret")):
+            is_fused = each.mnemonic != "ret" and before.mnemonic in ("cmp", "test", "sub")
+            assert (before if is_fused else each).address // 32 == each.end // 32, hex(each.address - start)
+        if each.mnemonic == "ret":
+            break

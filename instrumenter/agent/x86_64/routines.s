@@ -82,7 +82,7 @@
 # ecx = the function's slot.
 .globl on_enter
 .p2align 5
-.skip 0x18 # keeps branches off 32-byte boundaries, where Skylake does not cache them
+.skip 0x18 # Skylake does not cache a branch on a 32-byte boundary; a test tells when the padding is stale
 on_enter:
     save_few
     save_rest
@@ -114,6 +114,7 @@ enter_compares:
     jz enter_gives_up
     cmp rbx, [rax + ${Node.site}]
     jne enter_tries_next
+    mov qword ptr [rdi + ${Frame} + ${Frame.tail_site}], 0x0 # here, it spans a 32-byte boundary
     cmp rdx, [rax + ${Node.parent}]
     jne enter_tries_next
     cmp rcx, [rax + ${Node.function}]
@@ -123,7 +124,6 @@ enter_compares:
 enter_opens_frame:
     add rdi, ${Frame}
     mov [rdi + ${Frame.node}], rax
-    mov qword ptr [rdi + ${Frame.tail_site}], 0x0
     add qword ptr [rax + ${Node.calls}], 0x1
     add qword ptr [rax + ${Node.active}], 0x1
     mov rax, [rax + ${Node.record}]
@@ -388,7 +388,7 @@ tail_out_slowly:
 
 # ecx = the line's slot. It needs no gate: a signal in the middle only moves time between two lines.
 .globl on_line
-.p2align 4
+.p2align 5
 on_line:
     save_few
     open_thread line_slowly

@@ -34,6 +34,7 @@ class Declarations:
         self._respelled = respelled
         self._files: dict[Unit, list[str]] = {}
         self._parents: dict[Unit, dict[int, int]] = {}
+        self._known: dict[tuple[Unit, int], Declaration] = {}
 
     def file(self, entry: Entry, attribute: int) -> str | None:
         number, unit = entry.number(attribute), entry.unit.skeleton
@@ -46,6 +47,12 @@ class Declarations:
         return (files[number] or None) if 0 <= number < len(files) else None
 
     def of(self, chain: list[Entry]) -> Declaration:
+        key = chain[0].unit, chain[0].offset
+        if key not in self._known:
+            self._known[key] = self._read(chain)
+        return self._known[key]
+
+    def _read(self, chain: list[Entry]) -> Declaration:
         """The nearest entry wins: a definition repeats only what differs from its declaration."""
         symbol = name = file = line = None
         for entry in chain:

@@ -1,6 +1,6 @@
 """A unit's file table, which is quick to read, and its rows of lines, which are not."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from instrumenter.symbols.dwarf.codes import At, Form
@@ -20,10 +20,10 @@ class Rows(NamedTuple):
     """The rows of one unbroken stretch of code, in columns."""
 
     end: int
-    addresses: list[int]
-    files: list[int]
-    lines: list[int]
-    statements: list[int]  # 1 where a statement begins
+    addresses: Sequence[int]
+    files: Sequence[int]
+    lines: Sequence[int]
+    statements: Sequence[int]  # 1 where a statement begins
 
 
 def line_program_of(unit: Unit) -> "LineProgram | None":
@@ -111,7 +111,7 @@ class LineProgram:
                 yield rows
 
     def _run(self, position: int, advances: list[tuple[int, int]], link_base: int) -> tuple[Rows, int]:
-        """Run the state machine to the end of one sequence."""
+        """Run the state machine to the end of one sequence. Its common cases are inlined."""
         data, end, opcode_base = self._data, self._end, self._opcode_base
         addresses: list[int] = []
         files: list[int] = []
@@ -135,8 +135,16 @@ class LineProgram:
             elif opcode == _NEGATE_STMT:
                 statement ^= 1
             elif opcode == _ADVANCE_LINE:
-                step, position = signed_leb(data, position)
-                line += step
+                step = data[position]
+                if step < 0x80:
+                    line += (step ^ 0x40) - 0x40
+                    position += 1
+                elif data[position + 1] < 0x80:
+                    line += ((step & 0x7F | data[position + 1] << 7) ^ 0x2000) - 0x2000
+                    position += 2
+                else:
+                    step, position = signed_leb(data, position)
+                    line += step
             elif opcode == _SET_FILE:
                 file, position = unsigned_leb(data, position)
             elif opcode == _EXTENDED:

@@ -35,9 +35,34 @@ class _CallSites:
         yield start, end, self._chains[index - 1]
 
 
-def read_line_table(reader: Reader, body: Subprogram) -> LineTable:
+class LineTables:
+    def __init__(self, reader: Reader) -> None:
+        self._reader = reader
+        self._tables: dict[Subprogram, LineTable] = {}
+        self._call_sites: dict[tuple[int, int], _CallSites] = {}
+
+    def of(self, body: Subprogram) -> LineTable:
+        if body not in self._tables:
+            self._tables[body] = _read_table(self._reader, body, self._call_sites_of(body))
+        return self._tables[body]
+
+    def chain_at(self, body: Subprogram, address: int) -> Chain:
+        """As in the table, which need not be made for it."""
+        for start, end, source, _ in _rows(self._reader, body, Range(address, address + 1)):
+            if start < end:
+                return (*next(self._call_sites_of(body).split(start, end))[2], source)
+        return ()
+
+    def _call_sites_of(self, body: Subprogram) -> _CallSites:
+        key = body.unit, body.entry
+        if key not in self._call_sites:
+            unit = self._reader.full_unit(body.unit) if body.entry else None
+            self._call_sites[key] = _read_call_sites(self._reader, unit, body.entry) if unit else _CallSites()
+        return self._call_sites[key]
+
+
+def _read_table(reader: Reader, body: Subprogram, call_sites: _CallSites) -> LineTable:
     unit = reader.full_unit(body.unit)
-    call_sites = _read_call_sites(reader, unit, body.entry) if unit and body.entry else _CallSites()
     spans: list[LineSpan] = []
     statements = []
     for code in sorted(body.ranges):
@@ -62,7 +87,7 @@ def _rows(reader: Reader, body: Subprogram, code: Range) -> Iterator[tuple[int, 
         if stop <= position:
             continue
         first = bisect_left(addresses, position)
-        if first and addresses[first : first + 1] != [position]:
+        if first and position not in addresses[first : first + 1]:
             first -= 1
         for row in range(first, bisect_left(addresses, stop)):
             if source := reader.source_line(body.unit, rows.files[row], rows.lines[row]):

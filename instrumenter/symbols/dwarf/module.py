@@ -1,6 +1,5 @@
 """A module whose symbols come from DWARF and the linker's table; either may be missing."""
 
-from bisect import bisect_right
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -8,7 +7,7 @@ from typing import Any
 
 from instrumenter.symbols.damage import reporting_damage
 from instrumenter.symbols.dwarf.gathering import NO_UNIT, Gatherer
-from instrumenter.symbols.dwarf.line_tables import read_line_table
+from instrumenter.symbols.dwarf.line_tables import LineTables
 from instrumenter.symbols.dwarf.ranges import CodeMap
 from instrumenter.symbols.dwarf.reader import Reader, SplitFinder
 from instrumenter.symbols.dwarf.stored import function_from, function_row, subprogram_from
@@ -59,7 +58,7 @@ class DwarfModule(Module):
         self._gatherer = Gatherer(self._reader, self._symbols)
         self._known: dict[int, Function] = {}  # by the start of each piece
         self._bodies: dict[int, Subprogram] = {}  # likewise
-        self._line_tables: dict[Subprogram, LineTable] = {}
+        self._line_tables = LineTables(self._reader)
         self.has_lines = bool(self.source_files())
         self.has_symbols = self.has_lines or bool(self._symbols.addresses)
 
@@ -122,9 +121,11 @@ class DwarfModule(Module):
         if function is None:
             return Location(None, ())
         piece = next(piece for piece in function.pieces if piece.start <= address < piece.end)
-        spans = self._line_table(self._bodies[piece.start]).spans
-        index = bisect_right(spans, address, key=lambda span: span.start) - 1
-        return Location(function, spans[index].chain if index >= 0 and address < spans[index].end else ())
+        body = self._bodies[piece.start]
+        with self._reading():
+            return Location(
+                function, () if body.unit == NO_UNIT else self._line_tables.chain_at(body, address)
+            )
 
     def _list_functions(self, paths: set[str] | None) -> tuple[list[Any], list[Any]]:
         """As rows for the cache."""
@@ -148,10 +149,8 @@ class DwarfModule(Module):
     def _line_table(self, body: Subprogram) -> LineTable:
         if body.unit == NO_UNIT:
             return LineTable(())
-        if body not in self._line_tables:
-            with self._reading():
-                self._line_tables[body] = read_line_table(self._reader, body)
-        return self._line_tables[body]
+        with self._reading():
+            return self._line_tables.of(body)
 
     def _reading(self) -> AbstractContextManager[None]:
         return reporting_damage(self.debug_path or self.image.path, "debug information")

@@ -10,7 +10,7 @@ from instrumenter.symbols.dwarf.codes import At, Language, Tag, UnitType
 from instrumenter.symbols.dwarf.declarations import Declarations
 from instrumenter.symbols.dwarf.line_program import Rows, line_program_of
 from instrumenter.symbols.dwarf.ranges import CodeMap
-from instrumenter.symbols.dwarf.stored import WORTH_CACHING, contents_from, remembered
+from instrumenter.symbols.dwarf.stored import WORTH_CACHING, contents_from, remembered, remembered_rows
 from instrumenter.symbols.dwarf.subprograms import UnitContents, read_contents
 from instrumenter.symbols.dwarf.units import DebugFile, Sections, Unit
 from instrumenter.symbols.model import Range, SourceLine
@@ -89,10 +89,10 @@ class Reader:
         """A unit's rows within some code. Functions that were folded have a sequence each."""
         if offset not in self._sequences:
             size = self.index.units[offset].size
-            stored = self.remembered(
-                f"lines {offset}", size, lambda: self._read_sequences(self._file.unit(offset))
+            stored = remembered_rows(
+                self._key(f"lines {offset}"), size, lambda: self._read_sequences(self._file.unit(offset))
             )
-            self._sequences[offset] = sorted((Rows(*rows) for rows in stored), key=_first_address)
+            self._sequences[offset] = sorted(stored, key=_first_address)
         sequences = self._sequences[offset]
         first = bisect_right(sequences, code.start, key=_first_address)
         if first:
@@ -109,18 +109,21 @@ class Reader:
         """The line of the first row that is exactly at an address."""
         for rows in self.sequences_in(offset, Range(address, address + 1)):
             row = bisect_left(rows.addresses, address)
-            if rows.addresses[row : row + 1] == [address]:
+            if address in rows.addresses[row : row + 1]:
                 return self.source_line(offset, rows.files[row], rows.lines[row])
         return None
 
     def remembered(self, part: str, size: int, read: Callable[[], Any]) -> Any:
-        return remembered(f"dwarf {self._cache_key} {part}", size, read)
+        return remembered(self._key(part), size, read)
 
     @cached_property
     def missing_split_files(self) -> list[str]:
         units = self.index.units.items()
         split = [(offset, unit.split_file) for offset, unit in units if unit.split_file]
         return [path for offset, path in split if not self._split_unit(self._file.unit(offset), path)]
+
+    def _key(self, part: str) -> str:
+        return f"dwarf {self._cache_key} {part}"
 
     def _read_index(self) -> tuple[list[str], list[tuple[int, UnitSummary]], dict[str, str]]:
         files: dict[str, int] = {}

@@ -1,11 +1,14 @@
-"""Keeps decoded results between runs, as JSON. Tuples come back from it as lists."""
+"""Keeps decoded results between runs, as JSON, from which tuples come back as lists, or as plain arrays."""
 
 import json
+import struct
 from collections.abc import Callable, Sequence
+from itertools import chain, pairwise
 from typing import Any
 
 from instrumenter import cache
 from instrumenter.symbols.dwarf.declarations import Declaration
+from instrumenter.symbols.dwarf.line_program import Rows
 from instrumenter.symbols.dwarf.subprograms import Subprogram, UnitContents
 from instrumenter.symbols.model import Alias, Function, Piece, Range
 
@@ -13,14 +16,47 @@ from instrumenter.symbols.model import Alias, Function, Piece, Range
 WORTH_CACHING = 16 << 10
 
 
-def remembered(key: str, source_size: int, read: Callable[[], Any]) -> Any:
+def _json(result: Any) -> bytes:
+    return json.dumps(result, separators=(",", ":"), check_circular=False).encode()
+
+
+def remembered(
+    key: str,
+    source_size: int,
+    read: Callable[[], Any],
+    encode: Callable[[Any], bytes] = _json,
+    decode: Callable[[bytes], Any] = json.loads,
+) -> Any:
     if source_size < WORTH_CACHING:
         return read()
-    if stored := cache.load(key):
-        return json.loads(stored)
+    if (stored := cache.load(key)) is not None:
+        return decode(stored)
     result = read()
-    cache.save(key, json.dumps(result, separators=(",", ":")).encode())
+    cache.save(key, encode(result))
     return result
+
+
+def remembered_rows(key: str, source_size: int, read: Callable[[], list[Rows]]) -> list[Rows]:
+    """As JSON, these would take longer to write than to decode again."""
+    sequences: list[Rows] = remembered(key, source_size, read, _pack_rows, _unpack_rows)
+    return sequences
+
+
+def _pack_rows(sequences: list[Rows]) -> bytes:
+    return b"".join(
+        struct.pack(f"{2 + 4 * len(rows.addresses)}q", len(rows.addresses), rows.end, *chain(*rows[1:]))
+        for rows in sequences
+    )
+
+
+def _unpack_rows(data: bytes) -> list[Rows]:
+    numbers, position, sequences = memoryview(data).cast("q"), 0, []
+    while position < len(numbers):
+        count, end = numbers[position : position + 2]
+        starts = [position + 2 + column * count for column in range(5)]
+        sequences.append(Rows(end, *(numbers[low:high] for low, high in pairwise(starts))))
+        position = starts[-1]
+    return sequences
 
 
 def function_row(function: Function) -> list[Any]:

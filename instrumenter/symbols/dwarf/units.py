@@ -41,6 +41,7 @@ class DebugFile:
         self.supplement = supplement
         self._sections: dict[str, bytes] = {}
         self._units: dict[int, Unit] = {}
+        self._entries: dict[int, Entry] = {}
         self.abbreviations: dict[tuple[int, ...], Abbreviations] = {}
 
     def section(self, name: str) -> bytes:
@@ -65,7 +66,11 @@ class DebugFile:
         return self._units[offset]
 
     def entry(self, offset: int) -> Entry:
-        return self.unit(self.unit_offsets[bisect_right(self.unit_offsets, offset) - 1]).entry(offset)
+        """One that another unit refers to, as many do to the same after link-time optimisation or dwz."""
+        if offset not in self._entries:
+            unit = self.unit(self.unit_offsets[bisect_right(self.unit_offsets, offset) - 1])
+            self._entries[offset] = unit.entry(offset)
+        return self._entries[offset]
 
 
 class Unit:

@@ -5,7 +5,7 @@ import re
 import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -39,7 +39,9 @@ class _View(NamedTuple):
 @cache
 def _queries() -> dict[str, str]:
     text = Path(__file__).with_name("queries.sql").read_text(encoding="utf-8")
-    return dict(re.findall(r"^-- name: (\w+)\n(.*?);$", text, re.MULTILINE | re.DOTALL))
+    flags = re.MULTILINE | re.DOTALL
+    views = dict(re.findall(r"^CREATE VIEW (\w+) AS\n(.*?);$", schemas.script("views"), flags))
+    return {name: sql.format_map(views) for name, sql in re.findall(r"^-- name: (\w+)\n(.*?);$", text, flags)}
 
 
 def query(name: str) -> str:
@@ -92,7 +94,7 @@ class Database:
                     for kind in kinds
                 ):
                     raise self.damaged("a value is of the wrong type")
-                yield from (tuple.__new__(row_type, values) for values in batch)
+                yield from map(partial(tuple.__new__, row_type), batch)
 
     def row(self, row_type: type[Row], sql: str) -> Row:
         rows = list(self.rows(row_type, sql))

@@ -17,54 +17,40 @@ FROM functions f
 LEFT JOIN function_total t ON t.thread_id = :thread AND t.function_id = f.id
 ORDER BY f.id;
 
--- The `lines` view, for one thread and for some functions. :functions is a JSON array of ids.
+-- Each of these two narrows the tables under a view, whose own SELECT then takes the place of its name in braces.
+-- :functions is a JSON array of ids, or NULL for all.
 -- name: some_lines
-SELECT s.path, s.filename, l.line, f.name,
-       CASE WHEN r.has_counts THEN coalesce(sum(t.hits), 0) END,
-       CASE WHEN r.has_times THEN coalesce(sum(t.self_ns), 0) END,
-       CASE WHEN r.has_times THEN coalesce(sum(t.total_ns), 0) END,
-       CASE WHEN r.has_probe_cost THEN coalesce(sum(t.overhead_ns), 0) END,
-       x.text,
-       CASE WHEN r.has_waits THEN coalesce(sum(t.wait_ns), 0) END,
-       l.function_id
-FROM recording r
-CROSS JOIN code_line l
-JOIN function f ON f.id = l.function_id
-JOIN source_file s ON s.id = l.file_id
-LEFT JOIN source_text x ON x.file_id = l.file_id AND x.line = l.line
-LEFT JOIN line_total t ON t.line_id = l.id AND (:thread IS NULL OR t.thread_id = :thread)
-WHERE :functions IS NULL OR l.function_id IN (SELECT value FROM json_each(:functions))
-GROUP BY l.id
+WITH code_line AS (
+    SELECT * FROM main.code_line
+    WHERE function_id IN (
+        SELECT value FROM json_each(:functions) UNION ALL SELECT id FROM function WHERE :functions IS NULL
+    )
+), line_total AS (
+    SELECT * FROM main.line_total WHERE :thread IS NULL OR thread_id = :thread
+)
+{lines}
 ORDER BY s.path, l.line, l.function_id;
+
+-- name: some_callers
+WITH call_total AS (
+    SELECT t.* FROM main.call_total t JOIN call_site c ON c.id = t.site_id
+    WHERE (:thread IS NULL OR t.thread_id = :thread)
+      AND (:functions IS NULL
+           OR t.callee_id IN (SELECT value FROM json_each(:functions))
+           OR c.caller_id IN (SELECT value FROM json_each(:functions)))
+)
+{callers};
 
 -- name: line_homes
 SELECT l.function_id, s.path, s.filename
 FROM (SELECT DISTINCT function_id, file_id FROM code_line) l
 JOIN source_file s ON s.id = l.file_id;
 
--- The `callers` view, narrowed in the same way.
--- name: some_callers
-SELECT caller.name, callee.name, s.filename, c.line,
-       CASE WHEN r.has_counts THEN sum(t.calls) END,
-       CASE WHEN r.has_times THEN sum(t.total_ns) END,
-       c.caller_id, t.callee_id
-FROM recording r
-CROSS JOIN call_total t
-JOIN call_site c ON c.id = t.site_id
-JOIN function caller ON caller.id = c.caller_id
-JOIN function callee ON callee.id = t.callee_id
-LEFT JOIN source_file s ON s.id = c.file_id
-WHERE (:thread IS NULL OR t.thread_id = :thread)
-  AND (:functions IS NULL
-       OR t.callee_id IN (SELECT value FROM json_each(:functions))
-       OR c.caller_id IN (SELECT value FROM json_each(:functions)))
-GROUP BY t.site_id, t.callee_id;
-
--- name: source
-SELECT x.text
+-- name: source_blocks
+SELECT x.rowid, x.first_line, x.last_line
 FROM source_file s JOIN source_text x ON x.file_id = s.id
 WHERE s.path = :file
-ORDER BY x.line;
+ORDER BY x.first_line;
 
 -- name: traits
 SELECT id, name, signature, measured, own, also_inlined, cut_at_tail_call FROM function;

@@ -12,6 +12,7 @@ from instrumenter.profile.database import Database, Parameters, query
 from instrumenter.profile.names import find_functions
 from instrumenter.profile.recording import Recording, Traits, read_recording
 from instrumenter.profile.slow_calls import slow_calls
+from instrumenter.profile.sources import source_lines
 
 
 class Profile:
@@ -81,7 +82,7 @@ class Profile:
 
     def source(self, file: str) -> list[str]:
         """The stored lines of a file, given its full path; none if it was not found."""
-        return self._database.texts(query("source"), {"file": file})
+        return list(source_lines(self._database, file).values())
 
     def sql(self, statement: str, parameters: Parameters = ()) -> list[tuple[Any, ...]]:
         """The rows of a read-only statement."""

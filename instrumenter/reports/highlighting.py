@@ -1,6 +1,7 @@
 """Syntax colours, from the terminal's own palette so that they suit a light or a dark background."""
 
 from collections.abc import Sequence
+from itertools import groupby
 from pathlib import PurePath
 
 from rich.segment import Segment
@@ -8,6 +9,7 @@ from rich.syntax import Syntax
 
 from instrumenter.reports.text import printable
 
+_THEME = Syntax.get_theme("ansi_dark")
 # Pygments' own guess from a file name loads every lexer that claims the suffix.
 _LANGUAGES = {".rs": "rust", ".zig": "zig", ".s": "gas", ".asm": "nasm"} | dict.fromkeys(
     (".pas", ".pp", ".dpr", ".lpr", ".inc"), "delphi"
@@ -16,13 +18,13 @@ _LANGUAGES = {".rs": "rust", ".zig": "zig", ".s": "gas", ".asm": "nasm"} | dict.
 
 def highlight(filename: str, lines: Sequence[str]) -> list[list[Segment]]:
     code = "\n".join(printable(line.expandtabs(4)) for line in lines) + "\n"
-    syntax = Syntax(code, _LANGUAGES.get(PurePath(filename).suffix.lower(), "cpp"), theme="ansi_dark")
-    theme = Syntax.get_theme("ansi_dark")
-    assert syntax.lexer is not None
+    lexer = Syntax("", _LANGUAGES.get(PurePath(filename).suffix.lower(), "cpp"), theme=_THEME).lexer
+    assert lexer is not None
     highlighted: list[list[Segment]] = [[]]
-    for _, token, text in syntax.lexer.get_tokens_unprocessed(code):
-        for number, part in enumerate(text.split("\n")):
+    tokens = lexer.get_tokens_unprocessed(code)
+    for style, alike in groupby(tokens, lambda token: _THEME.get_style_for_token(token[1])):
+        for number, part in enumerate("".join([text for _, _, text in alike]).split("\n")):
             if number:
                 highlighted.append([])
-            highlighted[-1].append(Segment(part, theme.get_style_for_token(token)))
+            highlighted[-1].append(Segment(part, style))
     return highlighted + [[] for _ in range(len(lines) - len(highlighted))]

@@ -1,23 +1,26 @@
 """Lays out measured lines beside their source."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache
 from typing import NamedTuple
 
 from instrumenter.profile.reader import Snapshot
 from instrumenter.profile.rows import Function, Line, busy_ns
+from instrumenter.profile.sources import source_lines
 from instrumenter.reports import caveats, units
 from instrumenter.reports.page import BLANK, Cell, Code, Column, Page, Share, Styled, Table, heading, note
 
 _CONTEXT = 1
 _LONGEST_GAP = 8
 _HOT, _WARM = 0.2, 0.05
-# Highlighting starts this far above the first line shown, so that a huge file costs no more than a small one.
-_LEAD_IN = 200
+# Highlighting starts this far above each stretch that is shown, to see a comment that is open there.
+_LEAD_IN = 30
 
 
 class _Listed(NamedTuple):
     number: int | None  # None stands for lines left out
     measured: Line | None = None
+    heat: float = 0
 
 
 def self_weight(row: Line) -> int:
@@ -50,32 +53,50 @@ def of_function(profile: Snapshot, function: Function, lines: Sequence[Line]) ->
 def of_file(profile: Snapshot, lines: Sequence[Line], first: int | None, whole: Sequence[Line] = ()) -> Page:
     """One file's lines. `first` is a line to show besides those measured; shares are of `whole`."""
     file, filename = lines[0].file, lines[0].filename
-    source = profile.source(file)
     measured = _merged(lines)
-    numbers = _around([*measured, *([first] if first else [])], len(source)) if source else sorted(measured)
-    start = max(0, (numbers[0] or 0) - _LEAD_IN)
-    excerpt = source[start : numbers[-1]]
+    anchors = sorted({*measured, first or lines[0].line})
+    source = source_lines(profile.database, file, anchors, _LEAD_IN + _CONTEXT)
+    numbers = _around(anchors, source) if source else sorted(measured)
+    excerpts = _excerpts(source, numbers)
     # Within a function, a line that calls something slow is as hot as one that is slow itself.
     weight = _inclusive if whole else self_weight
     everything = sum(map(weight, whole or lines))
 
-    def heat(row: _Listed) -> float:
-        return units.share(weight(row.measured), everything) if row.measured else 0
+    def listed(number: int | None) -> _Listed:
+        row = measured.get(number or 0)
+        return _Listed(number, row, units.share(weight(row), everything) if row else 0)
 
     def number(row: _Listed) -> Cell:
-        style = "bold red reverse" if heat(row) >= _HOT else "bold yellow" if heat(row) >= _WARM else "dim"
-        return Styled(f"{'> ' * (heat(row) >= _HOT)}{row.number or '...'}", style)
+        if row.heat >= _HOT:
+            return Styled(f"> {row.number}", "bold red reverse")
+        return Styled(str(row.number or "..."), "bold yellow" if row.heat >= _WARM else "dim")
 
     def code(row: _Listed) -> Cell:
-        if row.number is None or not 0 < row.number <= len(source):
+        if row.number not in excerpts:
             return ""
-        return Code(filename, excerpt, row.number - 1 - start, "bold" if heat(row) >= _WARM else "")
+        return Code(filename, *excerpts[row.number], "bold" if row.heat >= _WARM else "")
 
     columns = [*_figures(profile, whole or lines, weight), Column("Line", number), Column("", code, "prose")]
-    table = Table(columns, [_Listed(number, measured.get(number or 0)) for number in numbers])
-    if source:
+    table = Table(columns, list(map(listed, numbers)))
+    if source or profile.source(file):
         return [table]
     return [table, note(f"{filename} was not found during the run; record again with --source-dir DIR.")]
+
+
+def _excerpts(
+    source: Mapping[int, str], numbers: Iterable[int | None]
+) -> dict[int | None, tuple[list[str], int]]:
+    """For each line, the stretch of the file that it is highlighted with, and its place there."""
+    places: dict[int | None, tuple[list[str], int]] = {}
+    excerpt: list[str] = []
+    end = 0
+    for number in numbers:
+        if number and number in source:
+            if number - end > _LEAD_IN:
+                excerpt, end = [], number - _LEAD_IN
+            excerpt += [source.get(above, "") for above in range(end + 1, number + 1)]
+            places[number], end = (excerpt, len(excerpt) - 1), number
+    return places
 
 
 def _inclusive(row: Line) -> int:
@@ -97,10 +118,11 @@ def _merged(lines: Iterable[Line]) -> dict[int, Line]:
     return merged
 
 
-def _around(anchors: Iterable[int], last: int) -> Sequence[int | None]:
+def _around(anchors: Iterable[int], source: Mapping[int, str]) -> Sequence[int | None]:
     """The anchors, the lines near them, and None for each long gap."""
     wanted = {*anchors}
-    wanted |= {near for n in wanted for near in range(n - _CONTEXT, n + _CONTEXT + 1) if 0 < near <= last}
+    near = {number + step for step in range(-_CONTEXT, _CONTEXT + 1) for number in wanted}
+    wanted.update(filter(source.__contains__, near))
     numbers: list[int | None] = []
     previous = None
     for number in sorted(wanted):
@@ -115,6 +137,11 @@ def _of_line(cell: Callable[[Line], Cell]) -> Callable[[_Listed], Cell]:
     return lambda row: cell(row.measured) if row.measured else ""
 
 
+@cache
+def _marks_cell(*marks: caveats.Mark) -> Cell:
+    return Styled(caveats.symbols(marks), "yellow")
+
+
 def _figures(
     profile: Snapshot, lines: Sequence[Line], weight: Callable[[Line], int]
 ) -> list[Column[_Listed]]:
@@ -125,10 +152,10 @@ def _figures(
         columns.append(Column("Hits", _of_line(lambda row: units.count(row.hits))))
     if recording.has_times:
         calls_out = any(row.total_ns != row.self_ns for row in lines)
-        marks = _of_line(lambda row: Styled(caveats.symbols(caveats.line_marks(profile, row)), "yellow"))
+        marks = _of_line(lambda row: _marks_cell(*caveats.line_marks(profile, row)))
         columns += [Column("Self", _of_line(lambda row: units.duration(row.self_ns))), Column("", marks)]
         columns += [Column("Total", _of_line(lambda row: units.duration(row.total_ns)), rank=1)] * calls_out
     if any(row.wait_ns for row in lines):
         columns.append(Column("Waiting", _of_line(lambda row: units.duration(row.wait_ns)), rank=1))
-    bar = _of_line(lambda row: Share(units.share(weight(row), whole)) if weight(row) else "")
+    bar = _of_line(lambda row: Share(units.share(part, whole)) if (part := weight(row)) else "")
     return [*columns, Column("", bar, rank=2)]

@@ -21,11 +21,11 @@ class Share(NamedTuple):
 
 
 class Code(NamedTuple):
-    """A line of a file, which is highlighted as a whole since comments and strings span lines."""
+    """A line of an excerpt, which is highlighted as a whole since comments and strings span lines."""
 
     filename: str
     lines: Sequence[str]
-    index_in_file: int
+    position: int
     style: str = ""
 
 

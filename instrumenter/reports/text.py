@@ -9,7 +9,7 @@ _FORMULA = re.compile(r"[\t\n]|\s*[=+\-@]")
 
 def printable(text: str) -> str:
     """One line, in which each control character is spelled out."""
-    return _ACTIVE.sub(lambda match: ascii(match[0])[1:-1], text)
+    return text if text.isprintable() else _ACTIVE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def printable_lines(text: str) -> str:

@@ -35,12 +35,14 @@ CREATE TABLE module (id INTEGER PRIMARY KEY, name TEXT NOT NULL, path TEXT NOT N
 
 CREATE TABLE source_file (id INTEGER PRIMARY KEY, path TEXT NOT NULL, filename TEXT NOT NULL);
 
+-- Blocks of whole lines, each line ending in a line feed. A row a line takes a second for a large file.
 CREATE TABLE source_text (
     file_id INTEGER NOT NULL REFERENCES source_file,
-    line INTEGER NOT NULL,
+    first_line INTEGER NOT NULL,
+    last_line INTEGER NOT NULL,
     text TEXT NOT NULL,
-    PRIMARY KEY (file_id, line)
-) WITHOUT ROWID;
+    UNIQUE (file_id, first_line, last_line)
+);
 
 CREATE TABLE function (
     id INTEGER PRIMARY KEY,
@@ -61,8 +63,10 @@ CREATE TABLE code_line (
     id INTEGER PRIMARY KEY,
     function_id INTEGER NOT NULL REFERENCES function,
     file_id INTEGER NOT NULL REFERENCES source_file,
-    line INTEGER NOT NULL
+    line INTEGER NOT NULL,
+    source TEXT                       -- that line of source_text
 );
+CREATE INDEX code_line_by_function ON code_line (function_id, file_id);
 
 CREATE TABLE thread (
     id INTEGER PRIMARY KEY,           -- 1, 2, ... in order of appearance

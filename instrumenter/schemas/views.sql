@@ -34,14 +34,13 @@ SELECT s.path AS file, s.filename, l.line, f.name AS function,
        CASE WHEN r.has_times THEN coalesce(sum(t.self_ns), 0) END AS self_ns,
        CASE WHEN r.has_times THEN coalesce(sum(t.total_ns), 0) END AS total_ns,
        CASE WHEN r.has_probe_cost THEN coalesce(sum(t.overhead_ns), 0) END AS overhead_ns,
-       x.text AS source,
+       l.source,
        CASE WHEN r.has_waits THEN coalesce(sum(t.wait_ns), 0) END AS wait_ns,
        l.function_id
 FROM recording r
 CROSS JOIN code_line l
 JOIN function f ON f.id = l.function_id
 JOIN source_file s ON s.id = l.file_id
-LEFT JOIN source_text x ON x.file_id = l.file_id AND x.line = l.line
 LEFT JOIN line_total t ON t.line_id = l.id
 GROUP BY l.id;
 

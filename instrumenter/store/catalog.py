@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable
 from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 
-from instrumenter.store.sources import SourceFinder
+from instrumenter.store.sources import Source, SourceFinder
 from instrumenter.store.text import storable
 from instrumenter.symbols.model import Function, Module, SourceLine
 
@@ -38,6 +38,7 @@ class Catalog:
         self._lines: dict[tuple[int, SourceLine], int] = {}
         self._sites: dict[tuple[int, SourceLine | None], int] = {}
         self._files_with_text: set[str] = set()
+        self._texts: dict[int, Source] = {}
         self._new_modules: list[tuple[int, str, str, str | None]] = []
         self._new_files: list[tuple[int, str, str]] = []
         self._new_functions: dict[int, _FunctionRow] = {}
@@ -107,9 +108,12 @@ class Catalog:
             " ON CONFLICT (id) DO UPDATE SET measured = excluded.measured, own = excluded.own",
             self._new_functions.values(),
         )
-        connection.executemany("INSERT INTO code_line VALUES (?, ?, ?, ?)", self._new_lines)
         connection.executemany("INSERT INTO call_site VALUES (?, ?, ?, ?)", self._new_sites)
         self._store_texts(connection)
+        connection.executemany(
+            "INSERT INTO code_line VALUES (?, ?, ?, ?, ?)",
+            ((*row, self._source_line(*row[2:])) for row in self._new_lines),
+        )
         for pending in (
             self._new_modules,
             self._new_files,
@@ -160,16 +164,21 @@ class Catalog:
             self._files_with_text.add(file)
             self._new_texts.append((file, self._binaries.get(user.module_id)))
 
+    def _source_line(self, file_id: int, line: int) -> str | None:
+        lines = self._texts[file_id].lines if file_id in self._texts else []
+        return lines[line - 1] if 0 < line <= len(lines) else None
+
     def _store_texts(self, connection: sqlite3.Connection) -> None:
-        newer = []
+        newer, found = [], set()
         for file, binary in self._new_texts:
             source = self._sources.read(file, binary)
             if source is None:
                 continue
-            file_id = self._files[file]
+            found.add(file_id := self._files[file])
+            self._texts[file_id] = source
             connection.executemany(
-                "INSERT INTO source_text VALUES (?, ?, ?)",
-                ((file_id, number, text) for number, text in enumerate(source.lines, 1)),
+                "INSERT INTO source_text VALUES (?, ?, ?, ?)",
+                ((file_id, *block) for block in source.blocks()),
             )
             if source.rivals:
                 self._notice(
@@ -178,6 +187,12 @@ class Catalog:
                 )
             if source.newer_than_binary:
                 newer.append(source.path.name)
+        if found:  # code that is not the user's may have had lines in these files before
+            earlier = connection.execute("SELECT id, file_id, line FROM code_line WHERE source IS NULL")
+            connection.executemany(
+                "UPDATE code_line SET source = ? WHERE id = ?",
+                [(self._source_line(file_id, line), id) for id, file_id, line in earlier if file_id in found],
+            )
         if newer:
             self._notice(
                 f"Source newer than the program: {_some(newer, _FILES_NAMED, ', ')}. "

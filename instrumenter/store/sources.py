@@ -4,12 +4,13 @@ import codecs
 import os
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path, PureWindowsPath
 
 MAX_SOURCE_BYTES = 64 << 20
+_BLOCK_CHARACTERS = 16 << 10
 # Checkouts and archives write their files within moments of each other, in any order.
 _CLOCK_SLACK_S = 2
 
@@ -17,9 +18,23 @@ _CLOCK_SLACK_S = 2
 @dataclass(frozen=True)
 class Source:
     path: Path
-    lines: list[str]
+    text: str  # every line ends in a line feed
     rivals: Sequence[Path]  # files that match the recorded path as well, and hold other text
     newer_than_binary: bool
+
+    @cached_property
+    def lines(self) -> list[str]:
+        # str.splitlines would also break at form feeds, which compilers do not count as lines.
+        return self.text.split("\n")[:-1]
+
+    def blocks(self) -> Iterator[tuple[int, int, str]]:
+        """The text in pieces of whole lines, each after the numbers of its first line and its last."""
+        start = last = 0
+        while start < len(self.text):
+            end = self.text.find("\n", start + _BLOCK_CHARACTERS) + 1 or len(self.text)
+            block = self.text[start:end]
+            first, last, start = last + 1, last + block.count("\n"), end
+            yield first, last, block
 
 
 class SourceFinder:
@@ -42,7 +57,7 @@ class SourceFinder:
             data = path.read_bytes()
             return Source(
                 path,
-                _decode_lines(data),
+                _decode(data),
                 [other for other in others if other.read_bytes() != data],
                 binary is not None and _is_newer(path, binary),
             )
@@ -112,12 +127,15 @@ def _is_newer(source: Path, binary: Path) -> bool:
     return binary.exists() and source.stat().st_mtime > binary.stat().st_mtime + _CLOCK_SLACK_S
 
 
-def _decode_lines(data: bytes) -> list[str]:
+def _decode(data: bytes) -> str:
     if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):  # as Visual Studio can save
-        data = data.decode("utf-16", "replace").encode()
-    # Split as bytes: str.splitlines also breaks at form feeds, which compilers do not count as lines.
-    lines = data.removeprefix(codecs.BOM_UTF8).splitlines()
-    try:
-        return [line.decode("utf-8") for line in lines]
-    except UnicodeDecodeError:
-        return [line.decode("cp1252", "replace") for line in lines]
+        text = data.decode("utf-16", "replace")
+    else:
+        data = data.removeprefix(codecs.BOM_UTF8)
+        try:
+            text = data.decode("utf-8")
+        except UnicodeDecodeError:
+            text = data.decode("cp1252", "replace")
+    if "\r" in text:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    return text + "\n" if text and not text.endswith("\n") else text

@@ -4,6 +4,7 @@ from contextlib import closing
 import pytest
 
 from instrumenter.store.sources import SourceFinder
+from instrumenter.symbols.model import SourceLine
 from tests.profiling import Profile
 from tests.store.profiles import create, function
 
@@ -73,5 +74,17 @@ def test_only_measured_own_code_has_its_text_stored_and_doubt_is_noticed(tmp_pat
             ("caller.c", False, True),
         ):
             writer.catalog.function_id(None, function(name, f"/gone/{name}"), measured=measured, own=own)
-    assert profile.value("SELECT text FROM source_text") == "one/own.c"
+    assert profile.value("SELECT text FROM source_text") == "one/own.c\n"
     assert "two/own.c" in profile.value("SELECT text FROM notices")
+
+
+def test_lines_have_their_text_whether_they_come_before_it_or_after(tmp_path):
+    file = str(put(tmp_path / "a.h", "one\ntwo\nthree"))
+    profile = Profile(tmp_path / "profile.db")
+    with closing(create(profile.path)) as writer:
+        for line, own in ((1, False), (2, True), (3, False), (4, True)):
+            id = writer.catalog.function_id(None, function(f"f{line}", file), measured=True, own=own)
+            writer.catalog.line_id(id, SourceLine(file, line))
+            writer.commit()
+    sources = [row[0] for row in profile.rows("SELECT source FROM lines ORDER BY line")]
+    assert sources == ["one", "two", "three", None]

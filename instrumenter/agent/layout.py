@@ -2,11 +2,11 @@
 
 import re
 from dataclasses import dataclass
-from importlib.resources import files
+from pathlib import Path
 
 FIELD_BYTES = 8
 
-_HEADER = re.sub(r"/\*.*?\*/", "", (files(__package__) / "runtime/layout.h").read_text(), flags=re.DOTALL)
+_HEADER = re.sub(r"/\*.*?\*/", "", (Path(__file__).parent / "runtime/layout.h").read_text(), flags=re.DOTALL)
 _FIELD = re.compile(r"(\w+)\)?(?:\[(\w+)\])?;")
 
 CONSTANTS = {name: int(value, 0) for name, value in re.findall(r"#define (\w+) (\w+)", _HEADER)}

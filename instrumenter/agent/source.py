@@ -1,13 +1,13 @@
 """The agent's source text, as Frida takes it."""
 
-from importlib.resources import files
+from pathlib import Path
 
 _PORTABLE_PARTS = ("memory.c", "tree.c", "events.c", "frames.c", "threads.c", "calibration.c")
 _SYSTEM_PARTS = {"linux": (("linux.c",), ("fork.c",)), "windows": (("windows.c",), ("windows_faults.c",))}
 
 
 def read_source(name: str) -> str:
-    return (files(__package__) / name).read_text()
+    return (Path(__file__).parent / name).read_text()
 
 
 def runtime_source(system: str, word_size: int) -> str:

@@ -1,7 +1,9 @@
 """Frida, for as long as it takes to install the agent."""
 
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from importlib import import_module
 from typing import Any
 
 from instrumenter.agent.source import read_source
@@ -30,6 +32,20 @@ class FridaLink:
 
 
 @contextmanager
+def _importing_meanwhile(name: str) -> Iterator[None]:
+    """Frida needs as long to get in as the slowest library that the run has yet to import.
+
+    The body must import nothing: two threads that do can get half-made modules.
+    """
+    thread = threading.Thread(target=import_module, args=[name])
+    thread.start()
+    try:
+        yield
+    finally:
+        thread.join()
+
+
+@contextmanager
 def frida_link(pid: int) -> Iterator[FridaLink]:
     import frida
 
@@ -44,7 +60,8 @@ def frida_link(pid: int) -> Iterator[FridaLink]:
     )
     try:
         # Frida's monitors hook exit and fork, and would outstay it.
-        attachment = frida.get_local_device().attach(pid, exit_monitor=False)
+        with _importing_meanwhile("sqlite_utils"):
+            attachment = frida.get_local_device().attach(pid, exit_monitor=False)
         try:
             script = attachment.create_script(read_source("installer.js"))
             script.load()

@@ -82,6 +82,5 @@ class CallTree:
         # Passing to another piece of the same function has a node too, but is no call.
         callers = nodes[nodes[:, NODE["parent_index"]], NODE["function"]]
         is_call = (nodes[:, NODE["calls"]] > 0) | (callers != nodes[:, NODE["function"]])
-        return columns(self._thread_id, sites, callees, calls, totals).take(
-            np.unique(edges[sited & is_call]), 0
-        )
+        is_used = np.bincount(edges[sited & is_call], minlength=len(sites)) > 0
+        return columns(self._thread_id, sites, callees, calls, totals)[is_used]

@@ -72,7 +72,7 @@ class Durations:
             rank = so_far[firsts] - self.calls[firsts] + (counts * percent + 99) // 100
             buckets = self.cells[np.searchsorted(so_far, rank)] % _BUCKETS
             figures.append(np.clip((_BOUNDS[buckets] + _BOUNDS[buckets + 1]) // 2, least, most))
-        known = np.isin(function_ids, owners)
+        known = np.isin(function_ids, owners, kind="table")
         result[known] = ticks.nanoseconds(columns(*figures, most))[
             np.searchsorted(owners, function_ids[known])
         ]

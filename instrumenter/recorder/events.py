@@ -43,7 +43,8 @@ class EventDrain:
         if not (count := (written - read) % _COUNTER_RANGE):
             return 0
         ring = self._arena.table(block["ring"], EVENT, _RING)
-        events = ring[(read + np.arange(count)) % _RING]
+        first = read % _RING
+        events = np.concatenate([ring[first : first + count], ring[: max(0, first + count - _RING)]])
         block["ring_read"] = written
         what, entered = events[:, EVENT["what"]], events[:, EVENT["entered"]]
         ids, depths = self._hooks.id_of_slot[(what & 0xFFFFFFFF) // FIELD_BYTES], what >> 32 & 0xFFFFFFFF
@@ -52,8 +53,10 @@ class EventDrain:
         calls = columns(
             thread_id, ids, depths, entered, np.maximum(entered, events[:, EVENT["left"]]), durations
         )
-        self._writer.append("call_event", calls[~is_line])
-        self._writer.append("line_event", columns(thread_id, ids, entered)[is_line])
-        self.lines += int(is_line.sum())
-        self.calls += int(count - is_line.sum())
+        if lines := int(np.count_nonzero(is_line)):
+            self._writer.append("line_event", columns(thread_id, ids[is_line], entered[is_line]))
+            calls = calls.compress(~is_line, axis=0)
+        self._writer.append("call_event", calls)
+        self.lines += lines
+        self.calls += count - lines
         return count

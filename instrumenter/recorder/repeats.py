@@ -3,7 +3,6 @@
 import gc
 import os
 import sqlite3
-import tempfile
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
@@ -45,6 +44,8 @@ def record_runs(
     _check(argv, options)
     if options.repeat == 1:
         return record(argv, options, output, directory=directory, say=say)
+    import tempfile
+
     target = ProfileFile(output)
     say = _once(say)
     rewind = _input_rewinder()

@@ -1,6 +1,10 @@
 """Plans, from the cache where they were made before. That spares importing the decoder and the assembler."""
 
+import json
 from collections.abc import Callable
+from dataclasses import fields
+
+import numpy as np
 
 from instrumenter import cache
 from instrumenter.rewriter.plan import Plan
@@ -9,11 +13,37 @@ from instrumenter.selection.selector import ModuleSelection
 from instrumenter.symbols.locations import identity
 
 
+def _to_bytes(plan: Plan) -> bytes:
+    """A line of JSON, then the arrays that it describes, each in the narrowest type that holds it."""
+    values = {field.name: getattr(plan, field.name) for field in fields(plan)}
+    layout, parts = {}, []
+    for name, array in values.items():
+        if isinstance(array, np.ndarray):
+            narrow = np.result_type(*map(np.min_scalar_type, (array.min(initial=0), array.max(initial=0))))
+            stored = narrow if narrow.itemsize < array.itemsize else array.dtype
+            layout[name] = array.dtype.str, stored.str, array.shape
+            parts.append(array.astype(stored).tobytes())
+    rest = {name: value for name, value in values.items() if name not in layout}
+    return b"".join([json.dumps([rest, layout]).encode(), b"\n", *parts])
+
+
+def _from_bytes(data: bytes) -> Plan:
+    position = data.index(b"\n") + 1
+    values, layout = json.loads(data[:position])
+    values |= {name: tuple(values[name]) for name in ("site_table", "files")}
+    values["skipped"] = tuple(map(tuple, values["skipped"]))
+    for name, (kind, stored, shape) in layout.items():
+        array = np.ndarray(shape, stored, data, position)
+        values[name] = array.astype(kind)
+        position += array.nbytes
+    return Plan(**values)
+
+
 def _cached(key: str, make: Callable[[], Plan]) -> Plan:
     if (stored := cache.load(key)) is not None:
-        return Plan.from_bytes(stored)
+        return _from_bytes(stored)
     plan = make()
-    cache.save(key, plan.to_bytes())
+    cache.save(key, _to_bytes(plan))
     return plan
 
 

@@ -1,8 +1,6 @@
 """The rewriter's result: a code cache and patches, good for any load address."""
 
-import io
-import json
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -63,22 +61,6 @@ class Plan:
         patches = bytearray(self.patch_bytes)
         _add(patches, self.patch_distances, 4, -bases.module_distance)
         return np.frombuffer(patches, np.uint8)
-
-    def to_bytes(self) -> bytes:
-        values = {field.name: getattr(self, field.name) for field in fields(self)}
-        arrays = {name: value for name, value in values.items() if isinstance(value, np.ndarray)}
-        rest = json.dumps({name: value for name, value in values.items() if name not in arrays})
-        stream = io.BytesIO()
-        np.savez(stream, allow_pickle=False, rest=np.frombuffer(rest.encode(), np.uint8), **arrays)
-        return stream.getvalue()
-
-    @classmethod
-    def from_bytes(cls, data: bytes) -> "Plan":
-        arrays = dict(np.load(io.BytesIO(data), allow_pickle=False))
-        rest = json.loads(arrays.pop("rest").tobytes())
-        rest |= {name: tuple(rest[name]) for name in ("site_table", "files")}
-        rest["skipped"] = tuple(map(tuple, rest["skipped"]))
-        return cls(**arrays, **rest)
 
 
 def _add(data: bytearray, offsets: Numbers, size: int, amount: int) -> None:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from instrumenter.selection.globs import has_wildcard, translate
 
-_PASCAL_SOURCE = re.compile(r"([^/\\]+)\.(?:pas|pp|dpr|lpr|dpk)$", re.IGNORECASE)
+_PASCAL_SOURCE = re.compile(r"([^/\\]+)\.(?:pas|pp|dpr|lpr|dpk)", re.IGNORECASE)
 _STARRED_OPERATOR = re.compile(r"(\boperator(?:->)?\*)(?=$|[=(<])")
 _TEMPLATE_ARGUMENTS = re.compile(r"(?<!operator)(?<!operator<)(?<=[^:])<[^<>]*>")
 _MODULE_ENDING = re.compile(r"(\.(so|exe|dll|bpl|ocx|pyd))?(\.\d+)*$", re.IGNORECASE)
@@ -23,7 +23,7 @@ class Match(IntEnum):
 
 
 def pascal_unit_of(file: str) -> str | None:
-    found = _PASCAL_SOURCE.search(file)
+    found = _PASCAL_SOURCE.fullmatch(file, max(file.rfind("/"), file.rfind("\\")) + 1)
     return found[1] if found else None
 
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 from instrumenter.options import Options
@@ -67,6 +67,9 @@ class Selector:
 
     def __init__(self, options: Options, program: Path) -> None:
         self._program = program
+        # These two are asked of every function and call site.
+        self._is_system = cache(partial(is_system_library, program=program))
+        self._links_runtime_without_lines = cache(links_runtime_without_lines)
         self._keep_third_party = options.third_party
         self._only = [FilePattern("--only", text) for text in split_list(options.only)]
         self._modules = [ModulePattern("--module", text) for text in split_list(options.module)]
@@ -107,7 +110,7 @@ class Selector:
         self._module_names.add(path.name)
         if self._is_named(path):
             return True
-        if not is_system_library(path, self._program):
+        if not self._is_system(path):
             return not self._modules or bool(self._inside)
         searching = self._inside if self._modules else self._inclusions
         return any(self._reaches_out(pattern) for pattern in searching)
@@ -115,7 +118,7 @@ class Selector:
     def select(self, module: Module) -> ModuleSelection:
         self._rejoin_names_with_commas(module)
         path, ignore_case = module.image.path, module.image.system == "windows"
-        is_system, is_named = is_system_library(path, self._program), self._is_named(path)
+        is_system, is_named = self._is_system(path), self._is_named(path)
         keep_third_party = self._keep_third_party or (is_system and is_named)
         listed, ruled_out = FunctionList(()), {}
         if self.wants(path):
@@ -123,7 +126,7 @@ class Selector:
             listed = list_functions(
                 module, self._only, self._functions, self._inside, not is_system, ruled_out
             )
-        candidates = candidates_of(listed, links_runtime_without_lines(module))
+        candidates = candidates_of(listed, self._links_runtime_without_lines(module))
         matches = {
             each: match_all(each, candidates, ignore_case) for each in (*self._inclusions, *self._exclusions)
         }
@@ -197,12 +200,11 @@ class Selector:
         return ruled_out
 
     def is_own(self, module: Module, function: Function) -> bool:
-        if is_system_library(module.image.path, self._program):
+        if self._is_system(module.image.path):
             return False
-        fileless_is_runtime = function.file is None and links_runtime_without_lines(module)
-        return not all(
-            each.third_party for each in candidates_of(FunctionList((function,)), fileless_is_runtime)
-        )
+        fileless_is_runtime = function.file is None and self._links_runtime_without_lines(module)
+        candidates = candidates_of(FunctionList((function,)), fileless_is_runtime)
+        return not all(each.third_party for each in candidates)
 
     def is_inside(self, function: Function) -> bool:
         """Whether --inside names the function. `select` settles this for the modules that it has seen."""
@@ -266,7 +268,7 @@ class Selector:
         return bool(naming)
 
     def _is_offered(self, path: Path) -> bool:
-        return self._is_named(path) if self._modules else not is_system_library(path, self._program)
+        return self._is_named(path) if self._modules else not self._is_system(path)
 
     def _describe(self, pattern: Pattern) -> str:
         if isinstance(pattern, ModulePattern):

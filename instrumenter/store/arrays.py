@@ -9,8 +9,8 @@ Rows = NDArray[np.int64]
 
 # One INSERT of many rows is about five times faster than as many INSERTs of one.
 _ROWS_PER_INSERT = 250
-# Bounds the memory of the Python integers that exist at one time.
-_ROWS_PER_BATCH = 40 * _ROWS_PER_INSERT
+# From this many rows that begin alike, as a thread's events do, a statement with that value in it pays off.
+_ROWS_FOR_OWN_STATEMENT = 20 * _ROWS_PER_INSERT
 
 
 class ArrayTable:
@@ -26,22 +26,24 @@ class ArrayTable:
         # A row that changes threads must not be deleted by the thread that had it before.
         self._key = [index for index, (column, _, pk) in enumerate(columns) if pk or column == "thread_id"]
         self._delete = f"DELETE FROM {name} WHERE " + " AND ".join(f"{columns[i][0]} = ?" for i in self._key)
-        row = "(" + ",".join("?" if required else "nullif(?,-1)" for _, required, _ in columns) + ")"
+        self._values = ["?" if required else "nullif(?,-1)" for _, required, _ in columns]
         # Under the default, ABORT, SQLite keeps a statement journal for each INSERT of several rows.
         conflict = "REPLACE" if any(pk for _, _, pk in columns) else "FAIL"
-        self._insert_one = f"INSERT OR {conflict} INTO {name} VALUES {row}"
-        self._insert_many = self._insert_one + f",{row}" * (_ROWS_PER_INSERT - 1)
+        self._verb = f"INSERT OR {conflict} INTO {name} VALUES "
         self._stored: dict[int, Rows] = {}
 
     def append(self, rows: Rows) -> None:
         self._check_shape(rows)
+        values = self._values
+        if len(rows) >= _ROWS_FOR_OWN_STATEMENT and (rows[:, 0] == rows[0, 0]).all():
+            values, rows = [values[0].replace("?", str(rows[0, 0])), *values[1:]], rows[:, 1:]
         whole = len(rows) - len(rows) % _ROWS_PER_INSERT
-        for start in range(0, whole, _ROWS_PER_BATCH):
-            batch = rows[start : min(start + _ROWS_PER_BATCH, whole)]
-            self._connection.executemany(
-                self._insert_many, batch.reshape(-1, _ROWS_PER_INSERT * self._width).tolist()
-            )
-        self._connection.executemany(self._insert_one, rows[whole:].tolist())
+        for part, count in ((rows[:whole], _ROWS_PER_INSERT), (rows[whole:], 1)):
+            if len(part):
+                self._connection.executemany(
+                    self._verb + ",".join([f"({','.join(values)})"] * count),
+                    map(np.ndarray.tolist, part.reshape(len(part) // count, -1)),
+                )
 
     def put(self, thread_id: int, rows: Rows) -> None:
         """Make `rows` the thread's rows, writing only what differs from the last time."""

@@ -11,8 +11,6 @@ from contextlib import closing
 from dataclasses import asdict
 from pathlib import Path
 
-from sqlite_utils import Database
-
 from instrumenter import schemas
 from instrumenter.errors import InstrumenterError
 from instrumenter.options import Options
@@ -40,6 +38,8 @@ class ProfileFile:
         attached: bool,
     ) -> ProfileWriter:
         """Set the earlier profile aside and start a new one. Call it only once the program has started."""
+        from sqlite_utils import Database
+
         clock = "sample" if options.sample else options.clock
         recording = {
             "id": 1,

@@ -7,8 +7,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from sqlite_utils import Database
-
 from instrumenter.errors import InstrumenterError
 from instrumenter.store.arrays import ArrayTable, Rows
 from instrumenter.store.catalog import Catalog
@@ -45,6 +43,8 @@ class ProfileWriter:
     """
 
     def __init__(self, path: Path, sources: SourceFinder) -> None:
+        from sqlite_utils import Database
+
         self.path = path
         self.catalog = Catalog(sources, self.notice)
         self._connection = sqlite3.connect(path, timeout=_LOCK_TIMEOUT_S, isolation_level=None)

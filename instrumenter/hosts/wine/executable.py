@@ -1,7 +1,7 @@
 """Links launcher.s into a Windows executable, since users have no compiler."""
 
 import struct
-from importlib.resources import files
+from pathlib import Path
 
 from instrumenter.hosts.windows.routines import assembled
 from instrumenter.hosts.windows.system import wide
@@ -40,7 +40,7 @@ def launcher_executable(requests: str, answers: str, subsystem: int) -> bytes:
         _DATA + _LIBRARY_NAME: b"kernel32.dll",
         _DATA + _REQUESTS_NAME: wide(requests),
         _DATA + _ANSWERS_NAME: wide(answers),
-        _CODE: assembled((files(__package__) / "launcher.s").read_text(), 8)[0],
+        _CODE: assembled((Path(__file__).parent / "launcher.s").read_text(), 8)[0],
     }
     for position, name in enumerate(_IMPORTS):
         hint = _DATA + _IMPORT_NAMES + position * _NAME_BYTES

@@ -66,7 +66,7 @@ def run(
     A program that fails raises nothing: see `run.status` and `run.exit_code` of the result.
     """
     from instrumenter.options import Options
-    from instrumenter.recorder.repeats import record_runs
+    from instrumenter.recorder.runs import record_runs
     from instrumenter.reports.messages import say
 
     options = Options(

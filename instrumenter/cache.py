@@ -4,13 +4,18 @@ Entries are plain bytes under a checksum, keyed also by the state of our own cod
 """
 
 import hashlib
+import json
 import os
 import sys
 import time
 import zlib
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from typing import Any, TypeVar
+
+Result = TypeVar("Result")
 
 SIZE_LIMIT = 512 << 20
 _ABANDONED_AFTER_S = 3600
@@ -21,6 +26,24 @@ _UNFINISHED = ".unfinished"
 # Listing the folder on every save would be quadratic, so it is trimmed once per this many bytes.
 _TRIM_INTERVAL = SIZE_LIMIT // 16
 _saved_since_trim: dict[Path, int] = {}
+
+
+def _json(result: Any) -> bytes:
+    return json.dumps(result, separators=(",", ":"), check_circular=False).encode()
+
+
+def remembered(
+    key: str,
+    make: Callable[[], Result],
+    encode: Callable[[Result], bytes] = _json,
+    decode: Callable[[bytes], Result] = json.loads,
+) -> Result:
+    """What was made before under the key, or else a new result. From JSON, tuples come back as lists."""
+    if (stored := load(key)) is not None:
+        return decode(stored)
+    result = make()
+    save(key, encode(result))
+    return result
 
 
 def load(key: str) -> bytes | None:

@@ -19,7 +19,7 @@ def command(db: Path, output: Path | None, quiet: bool, **values: Any) -> int:
     Options given here replace the stored ones, and an empty value, as in --only "", clears one. The new
     profile takes the old one's place, unless -o names another.
     """
-    from instrumenter.recorder.repeats import record_runs
+    from instrumenter.recorder.runs import record_runs
 
     with Snapshot(db) as profile:
         recording = profile.recording

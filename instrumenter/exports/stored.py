@@ -1,11 +1,9 @@
 """The queries of queries.sql, and their rows. Times are nanoseconds."""
 
-import re
 from collections.abc import Iterator
-from functools import cache
-from pathlib import Path
 from typing import NamedTuple
 
+from instrumenter import schemas
 from instrumenter.profile.database import Row
 from instrumenter.profile.reader import Snapshot
 
@@ -27,11 +25,5 @@ class Edge(NamedTuple):
     total_ns: int
 
 
-@cache
-def _queries() -> dict[str, str]:
-    text = Path(__file__).with_name("queries.sql").read_text(encoding="utf-8")
-    return dict(re.findall(r"^-- name: (\w+)\n(.*?);$", text, re.MULTILINE | re.DOTALL))
-
-
 def read(profile: Snapshot, row_type: type[Row], name: str, **parameters: int | None) -> Iterator[Row]:
-    return profile.database.rows(row_type, _queries()[name], parameters)
+    return profile.database.rows(row_type, schemas.queries(__file__)[name], parameters)

@@ -1,11 +1,10 @@
 """A read-only connection to a profile, whose every failure is a ProfileError."""
 
 import os
-import re
 import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -36,17 +35,9 @@ class _View(NamedTuple):
     columns: str
 
 
-@cache
-def _queries() -> dict[str, str]:
-    text = Path(__file__).with_name("queries.sql").read_text(encoding="utf-8")
-    flags = re.MULTILINE | re.DOTALL
-    views = dict(re.findall(r"^CREATE VIEW (\w+) AS\n(.*?);$", schemas.script("views"), flags))
-    return {name: sql.format_map(views) for name, sql in re.findall(r"^-- name: (\w+)\n(.*?);$", text, flags)}
-
-
 def query(name: str) -> str:
     """A query of queries.sql."""
-    return _queries()[name]
+    return schemas.queries(__file__)[name]
 
 
 class Database:

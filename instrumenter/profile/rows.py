@@ -127,8 +127,3 @@ class SlowCall(NamedTuple):
     started_at: str | None  # ISO 8601, UTC
     stack: tuple[str, ...]  # outermost first, ending in the function itself
     function_id: int
-
-
-def busy_ns(row: Function | Line | TreeNode) -> int:
-    """Self time, less whatever is known to have been spent waiting."""
-    return max(0, (row.self_ns or 0) - (row.wait_ns or 0))

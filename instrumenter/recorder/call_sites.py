@@ -5,11 +5,10 @@ from dataclasses import dataclass, field
 from instrumenter.errors import SymbolError
 from instrumenter.hosts.model import LoadedImage
 from instrumenter.recorder.modules import Modules
-from instrumenter.rewriter.line_marks import selected_chain
 from instrumenter.selection.selector import ModuleSelection
 from instrumenter.store.catalog import Catalog
 from instrumenter.symbols.locations import Locations
-from instrumenter.symbols.model import Module
+from instrumenter.symbols.model import Module, selected_chain
 
 _NO_MODULE = "[no module]"
 

@@ -27,7 +27,7 @@ class Modules:
         self.problems: list[str] = []
         self._program = program
         self._folders = [*map(Path, options.symbols)], [*map(Path, options.source_dir)]
-        self._modules: dict[FileKey, Module | None] = {}
+        self._modules: dict[FileKey | None, Module | None] = {}
         self._selections: dict[FileKey, ModuleSelection | None] = {}
         # Trouble with the program's own symbols is an error; with a library's, a notice.
         readable = readable or program.path
@@ -47,9 +47,7 @@ class Modules:
         return sorted(images, key=lambda image: is_system_library(image.path, self._program.path))
 
     def module(self, image: LoadedImage) -> Module | None:
-        try:
-            key = _key(image.readable)
-        except OSError:
+        if (key := _key(image.readable)) is None:
             return None
         if key not in self._modules:
             try:
@@ -61,9 +59,7 @@ class Modules:
 
     def selection(self, image: LoadedImage) -> ModuleSelection | None:
         """None for a module that the selection does not reach."""
-        try:
-            key = _key(image.readable)
-        except OSError:
+        if (key := _key(image.readable)) is None:
             return None
         if key not in self._selections:
             wanted = self.selector.wants(image.path) and not image.path.name.lower().startswith(
@@ -108,6 +104,9 @@ class Modules:
             tell(message)
 
 
-def _key(path: Path) -> FileKey:
-    status = path.stat()
+def _key(path: Path) -> FileKey | None:
+    try:
+        status = path.stat()
+    except OSError:
+        return None
     return status.st_dev, status.st_ino, status.st_mtime_ns

@@ -29,12 +29,7 @@ def _select(image: Image, options: Options, say: Callable[[str], None]) -> Modul
 
 
 def record(
-    argv: Sequence[str],
-    options: Options,
-    output: Path,
-    *,
-    directory: Path | None = None,
-    say: Callable[[str], None],
+    argv: Sequence[str], options: Options, output: Path, directory: Path | None, say: Callable[[str], None]
 ) -> int:
     """Returns the program's exit status. The earlier profile stays unless the program really starts."""
     directory = directory or Path.cwd()

@@ -3,16 +3,14 @@
 import gc
 import os
 import sqlite3
+import tempfile
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import get_args
 
 from instrumenter.comparison.matching import pair_functions
-from instrumenter.durations import parse_duration_ns
-from instrumenter.errors import InstrumenterError
-from instrumenter.options import Clock, Options
+from instrumenter.options import Options
 from instrumenter.profile.reader import Profile
 from instrumenter.profile.rows import Function, Run
 from instrumenter.recorder.recording import record
@@ -29,23 +27,10 @@ class _Trial:
     functions: list[Function]
 
 
-def record_runs(
-    argv: Sequence[str],
-    options: Options,
-    output: Path,
-    *,
-    directory: Path | None = None,
-    say: Callable[[str], None],
+def record_repeats(
+    argv: Sequence[str], options: Options, output: Path, directory: Path | None, say: Callable[[str], None]
 ) -> int:
-    """Record `options.repeat` runs, and return the last one's exit status.
-
-    A run that is cut short, or that ends otherwise than the first, ends the series. Those before it are kept.
-    """
-    _check(argv, options)
-    if options.repeat == 1:
-        return record(argv, options, output, directory=directory, say=say)
-    import tempfile
-
+    """A run that is cut short, or that ends otherwise than the first, ends the series. The rest stay."""
     target = ProfileFile(output)
     say = _once(say)
     rewind = _input_rewinder()
@@ -58,7 +43,7 @@ def record_runs(
                 gc.collect()  # the last run's arena hangs in reference cycles
                 rewind()
                 paths.append(Path(scratch, f"{number}.db"))
-                statuses.append(record(argv, options, paths[-1], directory=directory, say=say))
+                statuses.append(record(argv, options, paths[-1], directory, say))
                 if statuses[-1] != statuses[0] or statuses[-1] in _ENDED_BY_SIGNAL:
                     break
                 with Profile(paths[-1]) as profile:
@@ -68,23 +53,6 @@ def record_runs(
             if trials := [_read(path) for path in paths if path.exists()]:
                 target.install(_merge(trials, options.repeat))
     return statuses[-1]
-
-
-def _check(argv: Sequence[str], options: Options) -> None:
-    """The command line has checked all this; the Python API has not."""
-    if not argv:
-        raise InstrumenterError("there is no program to run; give its path as the first item of argv")
-    if options.clock not in get_args(Clock):
-        raise InstrumenterError(
-            f"there is no clock {options.clock!r}; use one of {', '.join(get_args(Clock))}"
-        )
-    if options.events not in (None, "all", "none") and parse_duration_ns(str(options.events)) is None:
-        raise InstrumenterError(
-            f"events is {options.events!r}; use 'all', 'none' or a duration such as '1ms'"
-        )
-    for name, value in (("repeat", options.repeat), ("rate", options.rate), ("duration", options.duration)):
-        if value is not None and not value > 0:
-            raise InstrumenterError(f"{name} is {value}; it must be above zero")
 
 
 def _once(say: Callable[[str], None]) -> Callable[[str], None]:

@@ -7,9 +7,10 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path, PureWindowsPath
 
+from instrumenter.profile.busy_time import busy_ns
 from instrumenter.profile.own_time import charged_to_own_code
 from instrumenter.profile.reader import Snapshot
-from instrumenter.profile.rows import Function, busy_ns
+from instrumenter.profile.rows import Function
 from instrumenter.reports.page import Paragraph
 
 

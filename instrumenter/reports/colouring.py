@@ -21,7 +21,7 @@ def show_in_colour(page: Page, stream: TextIO) -> None:
     console = _Console(file=stream)
     width = console.width if stream.isatty() or "COLUMNS" in os.environ else None
     painter, is_coloured = _Painter(), console.color_system is not None
-    segments = []
+    segments: list[Segment] = []
     for line in Layout(width, console.options.ascii_only).lines(page):
         segments += painter.line(line) if is_coloured else [Segment(line.plain())]
         segments.append(Segment.line())

@@ -4,9 +4,10 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 
 from instrumenter.errors import ProfileError
+from instrumenter.profile.busy_time import busy_ns
 from instrumenter.profile.own_time import charged_to_own_code
 from instrumenter.profile.reader import Snapshot
-from instrumenter.profile.rows import Function, busy_ns
+from instrumenter.profile.rows import Function
 from instrumenter.reports import advice, caveats, units
 from instrumenter.reports.page import (
     BLANK,

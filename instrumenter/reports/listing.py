@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
 from typing import NamedTuple
 
+from instrumenter.profile.busy_time import busy_ns
 from instrumenter.profile.reader import Snapshot
-from instrumenter.profile.rows import Function, Line, busy_ns
+from instrumenter.profile.rows import Function, Line
 from instrumenter.profile.sources import source_lines
 from instrumenter.reports import caveats, units
 from instrumenter.reports.page import BLANK, Cell, Code, Column, Page, Share, Styled, Table, heading, note

@@ -1,7 +1,6 @@
 """Plans, from the cache where they were made before. That spares importing the decoder and the assembler."""
 
 import json
-from collections.abc import Callable
 from dataclasses import fields
 
 import numpy as np
@@ -39,14 +38,6 @@ def _from_bytes(data: bytes) -> Plan:
     return Plan(**values)
 
 
-def _cached(key: str, make: Callable[[], Plan]) -> Plan:
-    if (stored := cache.load(key)) is not None:
-        return _from_bytes(stored)
-    plan = make()
-    cache.save(key, _to_bytes(plan))
-    return plan
-
-
 def module_plan(selection: ModuleSelection, target: Target, probing: Probing) -> Plan:
     module = selection.module
 
@@ -57,7 +48,8 @@ def module_plan(selection: ModuleSelection, target: Target, probing: Probing) ->
 
     functions = [(function.pieces, function.file) for function in selection.functions]
     files = [*filter(selection.counts_lines_of, module.source_files())] if probing.lines else []
-    return _cached(repr(("plan", identity(module), target, probing, functions, files)), make)
+    key = repr(("plan", identity(module), target, probing, functions, files))
+    return cache.remembered(key, make, _to_bytes, _from_bytes)
 
 
 def services_plan(target: Target, probing: Probing) -> Plan:
@@ -66,4 +58,4 @@ def services_plan(target: Target, probing: Probing) -> Plan:
 
         return plan_services(target, probing)
 
-    return _cached(repr(("services", target, probing)), make)
+    return cache.remembered(repr(("services", target, probing)), make, _to_bytes, _from_bytes)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from instrumenter.rewriter.flow import FlowGraph
-from instrumenter.symbols.model import LineTable, SourceLine
+from instrumenter.symbols.model import LineTable, SourceLine, selected_chain
 
 # A line, after the lines that it was inlined into. Unselected files are left out.
 Chain = tuple[SourceLine, ...]
@@ -20,10 +20,6 @@ class LineMarks:
     on_edges: dict[Edge, list[Chain]]
     # Otherwise they are the instructions' lines, which an optimiser interleaves.
     are_statements: bool
-
-
-def selected_chain(chain: Chain, is_selected: Callable[[str], bool]) -> Chain:
-    return chain[:1] + tuple(source for source in chain[1:] if is_selected(source.file))
 
 
 def _statement_marks(

@@ -1,5 +1,7 @@
 """The profile's SQL, and the marks that tell a profile from any other SQLite file."""
 
+import re
+from functools import cache
 from pathlib import Path
 
 APPLICATION_ID = 0x494E5354  # "INST"
@@ -8,6 +10,14 @@ FORMAT = 1
 
 def script(name: str) -> str:
     return Path(__file__).with_name(f"{name}.sql").read_text(encoding="utf-8")
+
+
+@cache
+def queries(beside: str) -> dict[str, str]:
+    """Those of the queries.sql beside a module, by name. A view's name in braces stands for its SELECT."""
+    text, flags = Path(beside).with_name("queries.sql").read_text(encoding="utf-8"), re.MULTILINE | re.DOTALL
+    views = dict(re.findall(r"^CREATE VIEW (\w+) AS\n(.*?);$", script("views"), flags))
+    return {name: sql.format_map(views) for name, sql in re.findall(r"^-- name: (\w+)\n(.*?);$", text, flags)}
 
 
 def earlier_path(profile: Path) -> Path:

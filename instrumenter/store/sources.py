@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path, PureWindowsPath
 
+from instrumenter.symbols.file_finder import FileFinder
+
 MAX_SOURCE_BYTES = 64 << 20
 _BLOCK_CHARACTERS = 16 << 10
 # Checkouts and archives write their files within moments of each other, in any order.
@@ -42,6 +44,7 @@ class SourceFinder:
         self._directory = directory
         self._source_dirs = [directory / folder for folder in source_dirs]
         self._ignore_case = ignore_case
+        self._any_case = FileFinder()
 
     def read(self, recorded: str, binary: Path | None) -> Source | None:
         parts = [part for part in re.split(r"[\\/]", recorded) if part not in ("", ".")]
@@ -93,16 +96,8 @@ class SourceFinder:
         return []
 
     def _below(self, folder: Path, parts: Sequence[str]) -> list[Path]:
-        path = folder.joinpath(*parts)
-        if self._ignore_case and not os.path.isfile(path):
-            path = folder
-            for part in parts:
-                if not os.path.isdir(path):
-                    return []
-                if not os.path.exists(path / part):
-                    part = next((name for name in os.listdir(path) if name.lower() == part.lower()), part)
-                path /= part
-        return [path] if os.path.isfile(path) else []
+        path = self._any_case.find(folder, *parts) if self._ignore_case else folder.joinpath(*parts)
+        return [path] if path and os.path.isfile(path) else []
 
     @cached_property
     def _by_name(self) -> dict[str, list[Path]]:

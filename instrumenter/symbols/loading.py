@@ -12,9 +12,9 @@ from instrumenter.symbols.model import Image, Module
 def open_image(path: Path, display_path: Path | None = None) -> Image:
     """`display_path` is what the program calls an ELF file that we read through /proc."""
     if _is_pe(path, display_path or path):
-        from instrumenter.symbols.pe.loading import open_pe_image
+        from instrumenter.symbols.pe.image import PeImage
 
-        return open_pe_image(path)
+        return PeImage(path)
     return ElfImage(path, display_path)
 
 

@@ -4,8 +4,7 @@ looking them up means decoding the line table of every caller."""
 import json
 
 from instrumenter import cache
-from instrumenter.symbols.dwarf.stored import function_from, function_row
-from instrumenter.symbols.model import Location, Module, SourceLine
+from instrumenter.symbols.model import Function, Location, Module, SourceLine
 
 
 def identity(module: Module) -> str:
@@ -20,7 +19,7 @@ class Locations:
         self._module = module
         self._key = f"locations {identity(module)}"
         rows, self._files, self._known = json.loads(cache.load(self._key) or "[[], [], {}]")
-        self._functions = {function.address: function for function in map(function_from, rows)}
+        self._functions = {function.address: function for function in map(Function.from_row, rows)}
         self._stored = len(self._known)
 
     def locate(self, address: int) -> Location:
@@ -38,6 +37,6 @@ class Locations:
 
     def save(self) -> None:
         if len(self._known) > self._stored:
-            rows = [function_row(function) for function in self._functions.values()]
+            rows = [function.to_row() for function in self._functions.values()]
             cache.save(self._key, json.dumps([rows, self._files, self._known]).encode())
             self._stored = len(self._known)

@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 
 class Range(NamedTuple):
@@ -60,6 +60,16 @@ class Function:
     def address(self) -> int:
         return self.pieces[0].start
 
+    def to_row(self) -> list[Any]:
+        """For JSON."""
+        return list(vars(self).values())
+
+    @classmethod
+    def from_row(cls, row: Sequence[Any]) -> "Function":
+        name, signature, file, line, pieces, aliases, *rest = row
+        pieces, aliases = tuple(map(Piece._make, pieces)), tuple(map(Alias._make, aliases))
+        return cls(name, signature, file, line, pieces, aliases, *rest)
+
 
 @dataclass(frozen=True)
 class InlinedFunction:
@@ -81,6 +91,13 @@ class LineSpan(NamedTuple):
     end: int
     # The line in the function itself, then the line within each level of inlined code.
     chain: tuple[SourceLine, ...]
+
+
+def selected_chain(
+    chain: tuple[SourceLine, ...], is_selected: Callable[[str], bool]
+) -> tuple[SourceLine, ...]:
+    """Without the levels of inlined code whose files are not selected."""
+    return chain[:1] + tuple(source for source in chain[1:] if is_selected(source.file))
 
 
 class Statement(NamedTuple):

@@ -70,8 +70,8 @@ def test_tls_callbacks_and_subsystem(bits):
     module = open_module(build_mingw(SUBJECTS / "shapes.cpp", SUBJECTS / "twin.cpp", "-mwindows", bits=bits))
     names = [module.function_at(callback).name for callback in module.image.tls_callbacks]
     assert names == ["__dyn_tls_init", "__dyn_tls_dtor"]
-    assert module.image.is_gui
-    assert not open_image(conda_python()).is_gui
+    assert module.image.subsystem == 2  # windowed
+    assert open_image(conda_python()).subsystem == 3  # console
 
 
 def test_guard_equals_readobj():

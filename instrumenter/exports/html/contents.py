@@ -27,18 +27,10 @@ class _File(NamedTuple):
     filename: str
 
 
-class _Figures(NamedTuple):
-    thread: int  # 0 for all of them
-    function_id: int
-    calls: int | None
-    self_ns: int | None
-    total_ns: int | None
-    wait_ns: int | None
-    overhead_ns: int | None
-    min_ns: int | None
-    p50_ns: int | None
-    p99_ns: int | None
-    max_ns: int | None
+# A function's figures on one thread, or with thread 0 on all.
+_FIGURES = Function._fields[Function._fields.index("calls") :]
+_FIELDS = [("thread", int), ("function_id", int), *((name, int | None) for name in _FIGURES)]
+_Figures = NamedTuple("_Figures", _FIELDS)  # type: ignore[misc]
 
 
 class _Line(NamedTuple):
@@ -68,9 +60,7 @@ class _SlowCall(NamedTuple):
 
 def contents(profile: Snapshot, comparison: Comparison | None) -> Json:
     symbols, functions, threads = Symbols(profile), profile.functions(), profile.threads()
-    figures = [
-        _Figures(0, row.id, *(getattr(row, name) for name in _Figures._fields[2:])) for row in functions
-    ]
+    figures = [_Figures._make([0, row.id, *row[-len(_FIGURES) :]]) for row in functions]
     if len(threads) > 1:
         figures += read(profile, _Figures, "thread_figures")
     marks = {row.id: caveats.symbols(caveats.function_marks(profile, row)) for row in functions}

@@ -1,6 +1,5 @@
 """The assembly that Windows programs need besides the probes."""
 
-import json
 import mmap
 from typing import Literal
 
@@ -15,14 +14,14 @@ from instrumenter.symbols.model import Range
 
 def assembled(source: str, word_size: Literal[4, 8]) -> tuple[bytes, dict[str, int]]:
     """The code and its labels, from the cache where possible, which spares importing the assembler."""
-    key = repr(("assembly", source, word_size))
-    if (stored := cache.load(key)) is None:
+
+    def make() -> tuple[str, dict[str, int]]:
         from instrumenter.rewriter.templates import assemble
 
         template = assemble(source, Target("windows", word_size))
-        stored = json.dumps([template.code.hex(), dict(template.labels)]).encode()
-        cache.save(key, stored)
-    code, labels = json.loads(stored)
+        return template.code.hex(), dict(template.labels)
+
+    code, labels = cache.remembered(repr(("assembly", source, word_size)), make)
     return bytes.fromhex(code), labels
 
 

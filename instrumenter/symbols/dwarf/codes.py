@@ -13,7 +13,6 @@ class Tag:
 
 
 class At:
-    SIBLING = 0x01
     NAME = 0x03
     STMT_LIST = 0x10
     LOW_PC = 0x11

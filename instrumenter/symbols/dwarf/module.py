@@ -10,7 +10,7 @@ from instrumenter.symbols.dwarf.gathering import NO_UNIT, Gatherer
 from instrumenter.symbols.dwarf.line_tables import LineTables
 from instrumenter.symbols.dwarf.ranges import CodeMap
 from instrumenter.symbols.dwarf.reader import Reader, SplitFinder
-from instrumenter.symbols.dwarf.stored import function_from, function_row, subprogram_from
+from instrumenter.symbols.dwarf.stored import subprogram_from
 from instrumenter.symbols.dwarf.subprograms import Subprogram
 from instrumenter.symbols.dwarf.units import DebugFile, Sections
 from instrumenter.symbols.linker import LinkerSymbol, SymbolTable
@@ -81,7 +81,7 @@ class DwarfModule(Module):
             part = f"functions {paths and sorted(paths)} {self._reader.missing_split_files}"
             size = sum(unit.size for unit in index.units.values())
             rows, inlined = self._reader.remembered(part, size, lambda: self._list_functions(paths))
-        functions = [self._keep(function_from(row), map(subprogram_from, bodies)) for row, bodies in rows]
+        functions = [self._keep(Function.from_row(row), map(subprogram_from, bodies)) for row, bodies in rows]
         functions.sort(key=lambda function: function.address)
         return FunctionList(tuple(functions), tuple(InlinedFunction(*row) for row in inlined))
 
@@ -135,7 +135,7 @@ class DwarfModule(Module):
             return paths is None or not paths.isdisjoint(files)
 
         rows = [
-            (function_row(function), bodies)
+            (function.to_row(), bodies)
             for function, bodies in folding.functions()
             if is_wanted(function.file, *(alias.file for alias in function.aliases))
         ]

@@ -1,6 +1,5 @@
-"""Keeps decoded results between runs, as JSON, from which tuples come back as lists, or as plain arrays."""
+"""Keeps decoded results between runs: line rows as plain arrays, and all else as JSON."""
 
-import json
 import struct
 from collections.abc import Callable, Sequence
 from itertools import chain, pairwise
@@ -10,36 +9,19 @@ from instrumenter import cache
 from instrumenter.symbols.dwarf.declarations import Declaration
 from instrumenter.symbols.dwarf.line_program import Rows
 from instrumenter.symbols.dwarf.subprograms import Subprogram, UnitContents
-from instrumenter.symbols.model import Alias, Function, Piece, Range
+from instrumenter.symbols.model import Range
 
 # Less debug information than this decodes about as fast as an entry is written.
 WORTH_CACHING = 16 << 10
 
 
-def _json(result: Any) -> bytes:
-    return json.dumps(result, separators=(",", ":"), check_circular=False).encode()
-
-
-def remembered(
-    key: str,
-    source_size: int,
-    read: Callable[[], Any],
-    encode: Callable[[Any], bytes] = _json,
-    decode: Callable[[bytes], Any] = json.loads,
-) -> Any:
-    if source_size < WORTH_CACHING:
-        return read()
-    if (stored := cache.load(key)) is not None:
-        return decode(stored)
-    result = read()
-    cache.save(key, encode(result))
-    return result
+def remembered(key: str, source_size: int, read: Callable[[], Any]) -> Any:
+    return read() if source_size < WORTH_CACHING else cache.remembered(key, read)
 
 
 def remembered_rows(key: str, source_size: int, read: Callable[[], list[Rows]]) -> list[Rows]:
     """As JSON, these would take longer to write than to decode again."""
-    sequences: list[Rows] = remembered(key, source_size, read, _pack_rows, _unpack_rows)
-    return sequences
+    return read() if source_size < WORTH_CACHING else cache.remembered(key, read, _pack_rows, _unpack_rows)
 
 
 def _pack_rows(sequences: list[Rows]) -> bytes:
@@ -57,16 +39,6 @@ def _unpack_rows(data: bytes) -> list[Rows]:
         sequences.append(Rows(end, *(numbers[low:high] for low, high in pairwise(starts))))
         position = starts[-1]
     return sequences
-
-
-def function_row(function: Function) -> list[Any]:
-    return list(vars(function).values())
-
-
-def function_from(row: Sequence[Any]) -> Function:
-    name, signature, file, line, pieces, aliases, *rest = row
-    pieces, aliases = tuple(map(Piece._make, pieces)), tuple(map(Alias._make, aliases))
-    return Function(name, signature, file, line, pieces, aliases, *rest)
 
 
 def subprogram_from(row: Sequence[Any]) -> Subprogram:

@@ -10,8 +10,8 @@ from instrumenter.errors import SymbolError
 from instrumenter.symbols.damage import reporting_damage
 from instrumenter.symbols.elf import dynamic
 from instrumenter.symbols.elf.container import PT_GNU_EH_FRAME, PT_INTERP, PT_LOAD, ElfFile
-from instrumenter.symbols.elf.landing_pads import EncodedData, LandingPads
 from instrumenter.symbols.elf.libraries import Needs, find_libraries
+from instrumenter.symbols.landing_pads import EncodedData, LandingPads
 from instrumenter.symbols.model import Image, Range
 
 _PAGE = 0x1000

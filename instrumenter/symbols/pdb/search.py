@@ -5,11 +5,11 @@ from pathlib import Path, PureWindowsPath
 
 from instrumenter.errors import SymbolError
 from instrumenter.symbols.damage import reporting_damage
+from instrumenter.symbols.file_finder import FileFinder
 from instrumenter.symbols.pdb.database import Database
 from instrumenter.symbols.pdb.module import PdbModule
 from instrumenter.symbols.pe.directories import PdbReference
 from instrumenter.symbols.pe.image import PeImage
-from instrumenter.symbols.pe.search import FileFinder
 
 
 def open_pdb(image: PeImage, reference: PdbReference, symbol_dirs: Sequence[Path]) -> PdbModule:

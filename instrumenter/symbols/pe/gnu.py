@@ -8,13 +8,13 @@ from pathlib import Path
 
 from instrumenter.errors import SymbolError
 from instrumenter.symbols.dwarf.module import DwarfModule
+from instrumenter.symbols.file_finder import FileFinder
 from instrumenter.symbols.linker import LinkerSymbol
 from instrumenter.symbols.model import Module
 from instrumenter.symbols.pe.free_pascal import FreePascalModule, PascalCodeMap, is_free_pascal
 from instrumenter.symbols.pe.headers import PeFile
 from instrumenter.symbols.pe.image import PeImage
 from instrumenter.symbols.pe.names import private_convention, undecorate
-from instrumenter.symbols.pe.search import FileFinder
 
 _SYMBOL = struct.Struct("<8sIhHBB")
 _FUNCTION_TYPE = 0x20

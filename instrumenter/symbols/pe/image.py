@@ -11,7 +11,8 @@ from pathlib import Path
 
 from instrumenter.errors import SymbolError
 from instrumenter.symbols.damage import reporting_damage
-from instrumenter.symbols.elf.landing_pads import EncodedData, LandingPads, read_lsda
+from instrumenter.symbols.file_finder import FileFinder
+from instrumenter.symbols.landing_pads import EncodedData, LandingPads, read_lsda
 from instrumenter.symbols.model import HandlerStub, Image, Range
 from instrumenter.symbols.pe import handlers32
 from instrumenter.symbols.pe.directories import (
@@ -23,10 +24,8 @@ from instrumenter.symbols.pe.directories import (
 from instrumenter.symbols.pe.handlers64 import Handlers, read_handlers
 from instrumenter.symbols.pe.headers import PeFile
 from instrumenter.symbols.pe.linkage import Import, Relocations, read_exports, read_imports
-from instrumenter.symbols.pe.search import FileFinder
 from instrumenter.symbols.pe.unwind import FunctionTable, RuntimeFunction
 
-_GUI_SUBSYSTEM = 2
 _DLL = 0x2000
 # gcc's and clang's table: no base for the pads, perhaps a list of types, then the call sites' encoding.
 _LSDA_HEADER = re.compile(rb"\xff(?:\xff|[^\xff][\x80-\xff]{0,4}[\x00-\x7f])[\x01\x03]")
@@ -43,7 +42,6 @@ class PeImage(Image):
         self.entry = file.entry or None
         self.code_ranges = tuple(Range(each.start, each.end) for each in file.sections if each.executable)
         self.subsystem = file.subsystem
-        self.is_gui = file.subsystem == _GUI_SUBSYSTEM
         self.is_library = bool(file.characteristics & _DLL)
         self.pdb_reference = read_pdb_reference(file)
         self.function_table = FunctionTable(file)

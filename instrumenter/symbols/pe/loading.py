@@ -5,18 +5,14 @@ from functools import partial
 from pathlib import Path
 
 from instrumenter.errors import SymbolError
+from instrumenter.symbols.file_finder import FileFinder
 from instrumenter.symbols.model import Module
 from instrumenter.symbols.pdb.search import open_pdb
 from instrumenter.symbols.pe.image import PeImage
 from instrumenter.symbols.pe.module import ExportsModule
-from instrumenter.symbols.pe.search import FileFinder
 
 # Sections that only Delphi's linker writes: up to Delphi 7, then on Win32, then on Win64 too.
 _DELPHI_SECTIONS = ("CODE", ".itext", ".didata")
-
-
-def open_pe_image(path: Path) -> PeImage:
-    return PeImage(path)
 
 
 def open_pe_module(path: Path, symbol_dirs: Sequence[Path] = (), source_dirs: Sequence[Path] = ()) -> Module:

@@ -24,31 +24,29 @@ def command(pid: int, children: bool, rate: int, symbols: tuple[str, ...]) -> No
     from rich.console import Console
     from rich.live import Live
 
+    from instrumenter.reports.activity import screen
     from instrumenter.sampler.places import Places
     from instrumenter.sampler.recent import WINDOW_S, Activity, Recent
-    from instrumenter.sampler.sampling import digest, open_source
+    from instrumenter.sampler.sampling import Sampler
     from instrumenter.sampler.scope import Scope
-    from instrumenter.sampler.screen import screen
     from instrumenter.selection.selector import Selector
 
     options = Options(sample=True, rate=rate, symbols=symbols)
     console = Console()
-    with closing(open_source(pid, rate, children=children)) as source, suppress(KeyboardInterrupt):
-        source.start()
-        recent = Recent(Places(Scope(options, Selector(options, source.program))))
+    with closing(Sampler(pid, rate, children=children)) as sampler, suppress(KeyboardInterrupt):
+        recent = Recent(Places(Scope(options, Selector(options, sampler.start()))))
+        sampler.run()
 
         def watch(seconds: float) -> Activity:
-            deadline = time.monotonic() + seconds
-            while (left := deadline - time.monotonic()) > 0:
-                time.sleep(min(left, source.poll()))
-            return digest(source, recent.add)
+            time.sleep(seconds)
+            return recent.add(sampler.take())
 
         if console.is_terminal:
             with Live("Sampling...", console=console, screen=True, auto_refresh=False) as live:
                 live.refresh()
-                while not source.ended:
+                while not sampler.has_ended():
                     live.update(screen(pid, watch(_REFRESH_S), *console.size), refresh=True)
         else:
             console.print(screen(pid, watch(WINDOW_S), *console.size))
-        if source.ended:
+        if sampler.has_ended():
             say(f"process {pid} has exited")

@@ -59,7 +59,7 @@ def adopt_threads(
     process: Process, agent: Agent, modules: Sequence[tuple[HookedModule, Installed]], seed_space: int | None
 ) -> None:
     """Before the patches are written. Without `seed_space`, running calls are of no interest."""
-    from instrumenter.sampler.sampling import stack_reader
+    from instrumenter.sampler.held_stacks import stack_reader
 
     placed = [_Placed(module, installed) for module, installed in modules]
     with stack_reader(process) as read_stack:

@@ -56,6 +56,8 @@ class Collecting:
                 program.release(partial(self._patch, program))
         self._program.release(self._start_clocks)
         self.has_begun = True
+        for collector in self._collectors:
+            collector.follow()
         self._writer.commit()
 
     def _patch(self, program: Program, process: Process) -> None:

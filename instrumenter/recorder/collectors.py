@@ -20,6 +20,9 @@ class Collector(ABC):
     @abstractmethod
     def start(self, tick: int) -> None: ...
 
+    def follow(self) -> None:  # noqa: B027
+        """The program has just been let go."""
+
     @abstractmethod
     def poll(self) -> float:
         """Does what is urgent, and returns the seconds until it wants to be called again."""

@@ -7,6 +7,7 @@ from contextlib import suppress
 from functools import partial
 
 from instrumenter.errors import InstrumenterError
+from instrumenter.hosts.counter import counter_is_steady
 from instrumenter.hosts.model import Process, Program
 from instrumenter.options import Options
 from instrumenter.recorder.call_sites import CallSites
@@ -21,7 +22,7 @@ from instrumenter.recorder.modules import Modules
 from instrumenter.recorder.overall import AgentTotals, Overall
 from instrumenter.recorder.removing import remove_probes
 from instrumenter.recorder.threads import Threads
-from instrumenter.recorder.ticks import Ticks, counter_is_steady
+from instrumenter.recorder.ticks import Ticks
 from instrumenter.store.ledger import Ledger
 
 _HEARTBEAT_S = 0.1

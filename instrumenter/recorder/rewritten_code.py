@@ -19,7 +19,8 @@ class RewrittenCode:
         for deployment in self._deployments:
             if deployment.runtime.start <= pc < deployment.runtime.end:
                 return None
-            for installed, addresses in reversed(deployment.address_maps.items()):
+            # A copy, since the recorder adds libraries while the sampler's thread is here.
+            for installed, addresses in reversed(deployment.address_maps.copy().items()):
                 if 0 <= pc - installed.cache < installed.cache_size:
                     address = addresses.original(pc)
                     return (address, 0) if address else self._thresholds_of(deployment, installed).get(pc)

@@ -1,50 +1,22 @@
 """The agent's clocks, as seen from the profiler."""
 
-import ctypes
-import mmap
-import sys
 import time
-from collections.abc import Callable
-from functools import cache
-from pathlib import Path
 
 import numpy as np
 
+from instrumenter.hosts.counter import counter_reader
 from instrumenter.rewriter.plan import Numbers
 
-_READ_TSC = b"\x0f\x31\x48\xc1\xe2\x20\x48\x09\xd0\xc3"  # rdtsc; shl rdx, 32; or rax, rdx; ret
 _SHORTEST_BASELINE_NS = 20_000_000
 _NANOSECOND_HZ = 10**9
-_COMMIT_AND_RESERVE, _EXECUTE_READ_WRITE = 0x3000, 0x40
-
-
-@cache
-def _tsc_reader() -> Callable[[], int]:
-    if sys.platform == "win32":
-        allocate = ctypes.WinDLL("kernel32").VirtualAlloc
-        allocate.restype = ctypes.c_void_p
-        address = allocate(None, mmap.PAGESIZE, _COMMIT_AND_RESERVE, _EXECUTE_READ_WRITE)
-    else:
-        allocate = ctypes.CDLL(None).mmap
-        allocate.restype = ctypes.c_void_p
-        protection = mmap.PROT_READ | mmap.PROT_WRITE | mmap.PROT_EXEC
-        address = allocate(None, mmap.PAGESIZE, protection, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS, -1, None)
-    ctypes.memmove(address, _READ_TSC, len(_READ_TSC))
-    return ctypes.CFUNCTYPE(ctypes.c_uint64)(address)
 
 
 def _pair() -> tuple[int, int]:
     """The counter and the system's clock at one moment, from the least disturbed of a few readings."""
-    read = _tsc_reader()
+    read = counter_reader()
     readings = [(read(), time.perf_counter_ns(), read()) for _ in range(8)]
     before, instant, after = min(readings, key=lambda reading: reading[2] - reading[0])
     return (before + after) // 2, instant
-
-
-def counter_is_steady() -> bool:
-    """False only where the system says that the counter stops or changes its rate."""
-    cpuinfo = Path("/proc/cpuinfo")
-    return not cpuinfo.exists() or {"constant_tsc", "nonstop_tsc"} <= set(cpuinfo.read_text().split())
 
 
 class Ticks:

@@ -1,17 +1,19 @@
-"""Drives the system's source of samples, also while earlier samples are being worked on."""
+"""Drives the system's source of samples in a thread of its own.
+
+Reading symbols and writing the profile can take seconds, and what a program does meanwhile must be seen too.
+"""
 
 import sys
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import closing, contextmanager
-from functools import partial
-from typing import TypeVar
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import suppress
+from pathlib import Path
+from queue import Empty, SimpleQueue
+from typing import Any, TypeVar
 
-from instrumenter.hosts.model import Process
 from instrumenter.sampler.samples import Batch, SampleSource
-from instrumenter.unwinding.machine import Registers
-from instrumenter.unwinding.memory import StackMemory
-from instrumenter.unwinding.stacks import Stack
 from instrumenter.unwinding.unwinder import Translate
 
 Result = TypeVar("Result")
@@ -20,8 +22,7 @@ Result = TypeVar("Result")
 _SWITCH_INTERVAL_S = 0.0001
 
 
-def open_source(pid: int, rate: int, *, children: bool, translate: Translate | None = None) -> SampleSource:
-    """With `translate`, samples inside probes are dropped, and a process is not followed past an exec."""
+def _open_source(pid: int, rate: int, children: bool, translate: Translate | None) -> SampleSource:
     if sys.platform == "win32":
         from instrumenter.sampler.windows.source import WindowsSource
 
@@ -31,37 +32,80 @@ def open_source(pid: int, rate: int, *, children: bool, translate: Translate | N
     return LinuxSource(pid, rate, children=children, translate=translate)
 
 
-def digest(source: SampleSource, work: Callable[[Batch], Result]) -> Result:
-    """Runs `work` on the source's next batch, in another thread: reading symbols can take seconds."""
-    interval = sys.getswitchinterval()
-    sys.setswitchinterval(_SWITCH_INTERVAL_S)
-    try:
-        with ThreadPoolExecutor(1) as pool:
-            result = pool.submit(work, source.take())
-            while not result.done():
-                wait([result], source.poll())
-            return result.result()
-    finally:
-        sys.setswitchinterval(interval)
+class Sampler:
+    """Only its thread touches the source, since Linux ties a traced thread to the one that stopped it."""
 
+    def __init__(self, pid: int, rate: int, *, children: bool, translate: Translate | None = None) -> None:
+        """With `translate`, samples in probes are dropped, and a process is not followed past an exec."""
+        self._source = _open_source(pid, rate, children, translate)
+        self._requests: SimpleQueue[tuple[Callable[[], Any], Future[Any]]] = SimpleQueue()
+        self._failure: Exception | None = None
+        self._until = 0.0  # the thread polls the source up to this instant
+        self._stopped_at = 0
+        self._is_closed = False
+        self._usual_interval = sys.getswitchinterval()
+        threading.Thread(target=self._serve, daemon=True).start()
 
-@contextmanager
-def stack_reader(process: Process) -> Iterator[Callable[[int, Registers], Stack | None]]:
-    """Unwinds the threads of a process that is held still, given each one's id and registers."""
-    if sys.platform == "win32":
-        from instrumenter.sampler.windows.address_spaces import stack_reader_of
+    def start(self) -> Path:
+        """The program may be held meanwhile. Returns its executable."""
+        self._ask(self._source.start)
+        return self._source.program
 
-        yield stack_reader_of(process)
-        return
-    from instrumenter.hosts.linux.live_memory import read_memory
-    from instrumenter.sampler.linux.address_spaces import AddressSpace
-    from instrumenter.sampler.linux.mapped_files import MappedFiles
+    def run(self, seconds: float | None = None) -> None:
+        """Once the program is no longer held. It samples until `stop`, or for this long."""
+        sys.setswitchinterval(_SWITCH_INTERVAL_S)
+        self._until = float("inf") if seconds is None else time.perf_counter() + seconds
+        self._ask(lambda: None)
 
-    with closing(MappedFiles()) as files:
-        space = AddressSpace(files, None)
+    def take(self) -> Batch:
+        if self._failure:
+            raise self._failure
+        return self._ask(self._source.take)
 
-        def read_stack(tid: int, registers: Registers) -> Stack | None:
-            space.refresh(tid)
-            return space.unwind(registers, StackMemory(0, b"", partial(read_memory, tid)))
+    def has_ended(self) -> bool:
+        return self._ask(lambda: self._source.ended)
 
-        yield read_stack
+    def stop(self) -> int:
+        """Returns the instant at which sampling ended. One more `take` gives the rest."""
+        self._ask(self._stop)
+        return self._stopped_at
+
+    def close(self) -> None:
+        if not self._is_closed:
+            self._ask(self._close)
+            sys.setswitchinterval(self._usual_interval)
+
+    def _ask(self, request: Callable[[], Result]) -> Result:
+        answer: Future[Result] = Future()
+        self._requests.put((request, answer))
+        return answer.result()
+
+    def _serve(self) -> None:
+        while not self._is_closed:
+            with suppress(Empty):
+                request, answer = self._requests.get(timeout=self._poll())
+                try:
+                    answer.set_result(request())
+                except Exception as error:
+                    answer.set_exception(error)
+
+    def _poll(self) -> float | None:
+        """Returns the seconds until there is more to do, if ever."""
+        if not self._until or self._stopped_at or self._failure:
+            return None
+        try:
+            pause = self._source.poll()
+            if (left := self._until - time.perf_counter()) > 0:
+                return min(pause, left)
+            self._stop()
+        except Exception as error:
+            self._failure = error
+        return None
+
+    def _stop(self) -> None:
+        self._source.stop()
+        self._stopped_at = self._stopped_at or time.perf_counter_ns()
+
+    def _close(self) -> None:
+        self._is_closed = True
+        self._source.close()

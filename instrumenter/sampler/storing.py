@@ -1,7 +1,5 @@
 """Writes sampled totals into the profile."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from instrumenter.sampler.places import Places
@@ -23,8 +21,7 @@ class TotalsWriter:
         self._functions: dict[Thread, Rows] = {}  # as last added to `_overall`
         self._overall = np.zeros((0, 3), np.int64)  # by symbol
 
-    def write(self, batch: Batch, changed: list[ThreadTotals], meanwhile: Callable[[], object]) -> None:
-        """Calls `meanwhile` after each thread, so that sampling can go on."""
+    def write(self, batch: Batch, changed: list[ThreadTotals]) -> None:
         for thread in batch.threads:
             if thread not in self._thread_ids:
                 self._thread_ids[thread] = self._ledger.thread_id(self, (thread.pid, thread.tid))
@@ -33,7 +30,6 @@ class TotalsWriter:
         self._overall = np.pad(self._overall, ((0, len(self._places.symbols) - len(self._overall)), (0, 0)))
         for totals in changed:
             self._write_thread(totals)
-            meanwhile()
         sampled = np.flatnonzero(self._overall[:, 1])
         self._put_functions(0, np.column_stack([sampled, self._overall[sampled]]))
         for thread in batch.ended:

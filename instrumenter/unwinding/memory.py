@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-_WINDOW = 1 << 16
+WINDOW = 1 << 16  # the bytes that are fetched at a time
 
 
 class UnreadableError(Exception):
@@ -23,7 +23,7 @@ class StackMemory:
     def read(self, address: int, size: int) -> int:
         offset = address - self.start
         if not 0 <= offset <= len(self.data) - size:
-            data = self._fetch(address, _WINDOW) if self._fetch and 0 < address < 1 << 62 else b""
+            data = self._fetch(address, WINDOW) if self._fetch and 0 < address < 1 << 62 else b""
             if len(data) < size:
                 raise UnreadableError
             self.start, self.data, offset = address, data, 0

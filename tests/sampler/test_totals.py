@@ -13,7 +13,7 @@ from instrumenter.options import Options
 from instrumenter.sampler import totals as totals_module
 from instrumenter.sampler.places import Places
 from instrumenter.sampler.samples import Batch, Sample, Thread
-from instrumenter.sampler.sampling import digest, open_source
+from instrumenter.sampler.sampling import Sampler
 from instrumenter.sampler.scope import Scope
 from instrumenter.sampler.totals import Totals
 from instrumenter.selection.selector import Selector
@@ -70,20 +70,19 @@ def test_unmeasured_callees_go_to_their_caller_and_probes_to_nobody(tmp_path, in
     program = build("phases")
     with started(tmp_path, program) as process:
         process.stdout.readline()
-        source = open_source(
+        sampler = Sampler(
             process.pid, 1000, children=False, translate=lambda pc: None if in_probe else (pc, 0)
         )
-        source.start()
-        deadline = time.monotonic() + 0.5
-        while time.monotonic() < deadline:
-            time.sleep(source.poll())
-        source.stop()
+        sampler.start()
+        sampler.run()
+        time.sleep(0.5)
+        sampler.stop()
         scope = Scope(
             Options(), Selector(Options(), program), lambda module, function: function.name == "main"
         )
         places = Places(scope)
-        threads = digest(source, Totals(places).add)
-        source.close()
+        threads = Totals(places).add(sampler.take())
+        sampler.close()
     if in_probe:
         assert threads == []
         return

@@ -83,7 +83,7 @@ class RunningProgram(AttachedProgram):
             return process.images()
 
     def descendants(self) -> list[int]:
-        return procfs.descendants(self.pid)
+        return procfs.descendants({self.pid}, procfs.process_ids())
 
     def inject(self, probing: Probing) -> AbstractContextManager[Injection]:
         if procfs.status(self.pid)["State"].startswith("T"):  # Frida would wake it

@@ -1,7 +1,6 @@
 """A Linux process's modules and memory."""
 
 import mmap
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,7 +15,6 @@ MEMORY_FILE_NAME = "instrumenter"
 _REACH = 2**31 - 2**20
 _LOWEST_ADDRESS = 0x10000
 _FIXED_NOREPLACE = 0x100000
-_DELETED = " (deleted)"
 _FRIDA = "/memfd:frida"
 _ATTEMPTS = 20
 _DETOURS, _DETOUR_BYTES = 3, 5
@@ -69,19 +67,15 @@ class LinuxProcess(Process):
             elif mapping.offset == 0:
                 runs.append([mapping])
         return [
-            LoadedImage(
-                Path(run[0].path.removesuffix(_DELETED)), self._readable(run[0]), run[0].start, run[-1].end
-            )
+            self._image(run[0], run[-1].end)
             for run in runs
             if any("x" in mapping.permissions for mapping in run)
         ]
 
     def arenas(self) -> list[int]:
-        name = f"/memfd:{MEMORY_FILE_NAME}{_DELETED}"
+        wanted = f"/memfd:{MEMORY_FILE_NAME}", 0, "rw-s"
         mappings = procfs.mappings(self.pid)
-        return [
-            each.start for each in mappings if (each.path, each.offset, each.permissions) == (name, 0, "rw-s")
-        ]
+        return [each.start for each in mappings if (each.name, each.offset, each.permissions) == wanted]
 
     def restore_system_code(self, process_address: int) -> None:
         for number in range(_DETOURS):
@@ -95,17 +89,9 @@ class LinuxProcess(Process):
         first = run[0]
         return bool(mapping.offset) or len(run) > 1 or first.end - first.start <= mmap.PAGESIZE
 
-    def _readable(self, mapping: procfs.Mapping) -> Path:
-        for path in (
-            Path(mapping.path),
-            Path(f"/proc/{self.pid}/root{mapping.path}"),
-            Path(f"/proc/{self.pid}/exe"),
-        ):
-            if os.path.exists(path) and path.stat().st_ino == mapping.inode:
-                return path
-        mapped = Path(f"/proc/{self.pid}/map_files/{mapping.start:x}-{mapping.end:x}")
-        # Some file systems show another inode number here than `stat` does.
-        return mapped if os.access(mapped, os.R_OK) else Path(mapping.path)
+    def _image(self, first: procfs.Mapping, end: int) -> LoadedImage:
+        readable = procfs.mapped_file(self.pid, first) or Path(first.path)
+        return LoadedImage(Path(first.name), readable, first.start, end)
 
     @property
     def libc(self) -> Libc:

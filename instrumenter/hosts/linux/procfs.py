@@ -1,6 +1,8 @@
 """What /proc says of a process."""
 
 import os
+import stat
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -16,6 +18,18 @@ class Mapping(NamedTuple):
     inode: int
     path: str  # empty for anonymous memory; ends in " (deleted)" once the file is replaced
 
+    @property
+    def name(self) -> str:
+        return self.path.removesuffix(" (deleted)")
+
+    def is_of(self, file: Path) -> bool:
+        # Overlay file systems show another device, and may put the layer's number in the inode's high bits.
+        try:
+            found = file.stat()
+        except OSError:
+            return False
+        return stat.S_ISREG(found.st_mode) and (found.st_ino - self.inode) % (1 << 32) == 0
+
 
 def mappings(pid: int) -> list[Mapping]:
     found = []
@@ -25,6 +39,15 @@ def mappings(pid: int) -> list[Mapping]:
         name = os.fsdecode(path[0]) if path else ""
         found.append(Mapping(start, end, permissions.decode(), int(offset, 16), int(inode), name))
     return found
+
+
+def mapped_file(pid: int, mapping: Mapping) -> Path | None:
+    """Where the very file can be read: it may be in another mount namespace, or since replaced."""
+    names = mapping.name, f"/proc/{pid}/root{mapping.name}", f"/proc/{pid}/exe"
+    # Only root may follow this link. It needs no check, which some file systems' inode numbers would fail.
+    link = Path(f"/proc/{pid}/map_files/{mapping.start:x}-{mapping.end:x}")
+    file = next(filter(mapping.is_of, map(Path, names)), link)
+    return file if os.path.isfile(file) and os.access(file, os.R_OK) else None
 
 
 def thread_ids(pid: int) -> list[int]:
@@ -65,13 +88,22 @@ class Memory:
         os.close(self._descriptor)
 
 
-def descendants(pid: int) -> list[int]:
+def process_ids() -> set[int]:
+    """All but the profiler's own, which may have been started from the program, as from a shell."""
+    return {int(name) for name in os.listdir("/proc") if name.isdecimal()} - {os.getpid()}
+
+
+def parents(pids: Iterable[int]) -> dict[int, int]:
     """Not every kernel lists a process's children, so each process is asked for its parent."""
-    parents = {}
-    for other in {int(name) for name in os.listdir("/proc") if name.isdecimal()} - {os.getpid()}:
+    found = {}
+    for pid in pids:
         with suppress(OSError):
-            parents[other] = int(status(other)["PPid"])
-    family = {pid}
-    while found := {child for child, parent in parents.items() if parent in family} - family:
+            found[pid] = int(status(pid)["PPid"])
+    return found
+
+
+def descendants(ancestors: set[int], among: Iterable[int]) -> list[int]:
+    parent_of, family = parents(among), set(ancestors)
+    while found := {child for child, parent in parent_of.items() if parent in family} - family:
         family |= found
-    return sorted(family - {pid})
+    return sorted(family - ancestors)

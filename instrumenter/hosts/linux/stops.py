@@ -45,6 +45,9 @@ class Stopper:
                 self._pending[tid] = _stop(tid, machine, inspect, self._held)
                 self._advance(tid, _PATIENCE_S)
 
+    def is_pending(self, tid: int) -> bool:
+        return tid in self._pending
+
     def hold(self, tid: int, machine: Machine) -> bool:
         """Keeps a thread stopped until `close`. False if it has ended."""
         stopped: list[bool] = []

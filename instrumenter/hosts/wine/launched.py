@@ -103,12 +103,7 @@ class WineSystem(WindowsSystem):
 
 
 def _children() -> set[int]:
-    found = set()
-    for pid in (int(name) for name in os.listdir("/proc") if name.isdigit()):
-        with suppress(OSError):
-            if int(procfs.status(pid)["PPid"]) == os.getpid():
-                found.add(pid)
-    return found
+    return {pid for pid, parent in procfs.parents(procfs.process_ids()).items() if parent == os.getpid()}
 
 
 @contextmanager

@@ -1,6 +1,5 @@
 """The threads and processes that are being sampled."""
 
-import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -100,14 +99,5 @@ class Family:
                 yield from ((pid, tid) for tid in procfs.thread_ids(pid) if tid not in self.tasks)
 
     def _new_children(self) -> list[int]:
-        """Not every kernel lists a process's children, so each new process is asked for its parent."""
-        pids = {int(name) for name in os.listdir("/proc") if name.isdecimal()}
-        parents = {}
-        for pid in pids - self._pids_seen - {os.getpid()}:
-            with suppress(OSError):
-                parents[pid] = int(procfs.status(pid)["PPid"])
-        self._pids_seen = pids
-        family = set(self.spaces)
-        while found := {pid for pid, parent in parents.items() if parent in family} - family:
-            family |= found
-        return sorted(family - set(self.spaces))
+        seen, self._pids_seen = self._pids_seen, procfs.process_ids()
+        return procfs.descendants(set(self.spaces), self._pids_seen - seen)

@@ -1,7 +1,6 @@
-"""Finds the very file that a process has mapped: it may be in another mount namespace, or since replaced."""
+"""Opens the binaries that a process has mapped, from their files or else from its memory."""
 
 import os
-import stat
 from pathlib import Path
 
 from instrumenter.errors import SymbolError
@@ -24,7 +23,7 @@ class MappedFiles:
         self._descriptors: list[int] = []
 
     def binary(self, tid: int, mapping: Mapping) -> Binary | None:
-        path = mapping.path.removesuffix(" (deleted)")
+        path = mapping.name
         # 32-bit and 64-bit processes have different vDSOs.
         key = path, (mapping.start >> 32 > 0) if path == VDSO else mapping.inode
         if key not in self._binaries:
@@ -43,16 +42,9 @@ class MappedFiles:
     def _open(self, tid: int, mapping: Mapping, path: str) -> Binary | None:
         if path == VDSO:
             return self._copy(tid, [mapping], path)
-        names = [
-            path,
-            f"/proc/{tid}/root{path}",
-            f"/proc/{tid}/exe",
-            f"/proc/{tid}/map_files/{mapping.start:x}-{mapping.end:x}",  # only root may follow these
-        ]
-        name = next((name for name in names if _is_file(name, mapping.inode)), None)
-        if name and os.access(name, os.R_OK):
-            held = self._hold(os.open(name, os.O_RDONLY))
-            return Binary(Path(path), lambda: Path(name) if _is_file(name, mapping.inode) else held)
+        if file := procfs.mapped_file(tid, mapping):
+            held = self._hold(os.open(file, os.O_RDONLY))
+            return Binary(Path(path), lambda: file if mapping.is_of(file) else held)
         if "x" not in mapping.permissions:
             return None
         parts = [part for part in procfs.mappings(tid) if part.inode == mapping.inode]
@@ -81,12 +73,3 @@ class MappedFiles:
     def _hold(self, descriptor: int) -> Path:
         self._descriptors.append(descriptor)
         return Path(f"/proc/self/fd/{descriptor}")
-
-
-def _is_file(name: str, inode: int) -> bool:
-    # Overlay file systems show another device, and may put the layer's number in the inode's high bits.
-    try:
-        status = os.stat(name)
-    except OSError:
-        return False
-    return stat.S_ISREG(status.st_mode) and (status.st_ino - inode) % (1 << 32) == 0

@@ -7,12 +7,13 @@ from instrumenter.hosts.linux.live_memory import read_memory
 from instrumenter.hosts.linux.stops import Inspect, Stopper
 from instrumenter.hosts.linux.transfers import remainder
 from instrumenter.sampler.linux.address_spaces import AddressSpace
+from instrumenter.sampler.linux.long_stacks import LongStack, Unfinished
 from instrumenter.sampler.linux.perf_events import Tick
-from instrumenter.sampler.linux.tasks import Halt, Task, Unfinished, Wait
+from instrumenter.sampler.linux.tasks import Halt, Task, Wait
 from instrumenter.sampler.samples import CUT, KERNEL, Sample
 from instrumenter.unwinding.code_map import CodeMap
 from instrumenter.unwinding.machine import Registers
-from instrumenter.unwinding.memory import StackMemory
+from instrumenter.unwinding.memory import WINDOW, StackMemory
 from instrumenter.unwinding.rules import known
 from instrumenter.unwinding.stacks import Ending, Stack
 
@@ -78,7 +79,7 @@ class Observer:
             stack = _unwind_live(task, space, registers)
             sp, share = known(registers[space.machine.sp]), 0
             if stack and any(slot and not sp <= slot < sp + copy_size - 8 for slot in stack.slots):
-                self._finish(task, _sample(task, space, stack, 0), stack.slots)
+                self._finish(task, LongStack.of(_sample(task, space, stack, 0), stack.slots))
             if in_call and kernel_ns > 0:
                 # Page faults are kernel time too: one stop may not stand for much more than its share.
                 share = min(kernel_ns, (task.run_ns - task.run_at_stop_ns) * 3 // 2)
@@ -92,9 +93,10 @@ class Observer:
 
     def settle(self, task: Task, kernel_ns: int, last: bool) -> None:
         """Records the time for which no stop has found a stack."""
-        if last or sum(sample.cpu_ns for sample, _ in task.unfinished) > _MOST_UNFINISHED_NS:
-            self.samples += [sample for sample, _ in task.unfinished]
-            task.unfinished.clear()
+        # A thread with no CPU is slow to stop, and its ticks then wait for that.
+        is_overdue = sum(sample.cpu_ns for sample, _ in task.unfinished) > _MOST_UNFINISHED_NS
+        if last or (is_overdue and not self.stopper.is_pending(task.thread.tid)):
+            self._finish(task, None)
         if last and task.last_tick and task.skipped_ns:
             self.samples.append(task.last_tick._replace(cpu_ns=task.skipped_ns))
             task.skipped_ns = 0
@@ -103,18 +105,17 @@ class Observer:
             task.sampled_ns += kernel_ns
             self.samples.append(Sample(task.thread, CodeMap(()), (), KERNEL, kernel_ns, 0))
 
-    def _finish(self, task: Task, whole: Sample, slots: tuple[int, ...]) -> None:
-        """A short copy goes on with the outer frames of a whole stack, from a frame that both have.
+    def _finish(self, task: Task, latest: LongStack | None) -> None:
+        """A short copy goes on with the outer frames of the whole stack that came after it, or before.
 
-        One that shares no frame gives its time to the whole stack, which is a sample of the same kind.
+        One that shares no frame with either gives its time to the later, which is a sample of the same kind.
         """
-        callers = {slot: index for index, slot in enumerate(slots, 1)}
-        for sample, last_slot in task.unfinished:
-            index, sites = callers.get(last_slot), whole.sites
-            if index and sites[index] == sample.sites[-1] and sample.code_map is whole.code_map:
-                sites = sample.sites + sites[index + 1 :]
-            self.samples.append(whole._replace(sites=sites, cpu_ns=sample.cpu_ns))
+        wholes = [whole for whole in (latest, task.long_stack) if whole]
+        for short in task.unfinished:
+            otherwise = latest.sample._replace(cpu_ns=short.sample.cpu_ns) if latest else short.sample
+            self.samples.append(next(filter(None, (whole.complete(short) for whole in wholes)), otherwise))
         task.unfinished.clear()
+        task.long_stack = latest or task.long_stack
 
     def _find_wait(self, task: Task, space: AddressSpace, wait: Wait) -> None:
         self.busy_at_ns = time.monotonic_ns()
@@ -122,8 +123,14 @@ class Observer:
         # Our own stop gave the thread a turn, and going back into the call another.
         if halt and (halt.wait.sp, halt.wait.pc) == (wait.sp, wait.pc) and task.usage.turns <= halt.turns + 2:
             registers = halt.registers
-        stack = _unwind_live(task, space, registers)
-        if stack is None or task.read_usage() != task.usage:  # it woke while its stack was read
+        # Copied first, since the first walk through a library may take longer than the wait.
+        tid, copy = task.thread.tid, read_memory(task.thread.tid, wait.sp, WINDOW)
+        if task.read_usage() != task.usage:
+            return
+        space.refresh(tid)
+        memory = StackMemory(wait.sp, copy, partial(read_memory, tid))
+        stack = space.unwind(registers, memory)
+        if stack is None or ((stack.cut or memory.data is not copy) and task.read_usage() != task.usage):
             return
         task.waits.current = _sample(task, space, stack, 0)
         if stack.ending is Ending.NO_REGISTER and None in registers and self._may_stop(task, space, wait):

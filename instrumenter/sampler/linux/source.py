@@ -66,8 +66,6 @@ class LinuxSource(SampleSource):
         self.program = max(binaries, key=lambda each: (each.is_program, each.image.system == "windows")).path
 
     def poll(self) -> float:
-        if self._stopped:
-            return 1.0
         if not self._visit_at:  # until now the recorder may have held the program
             for task in self._family.live():
                 task.forget_sleep()

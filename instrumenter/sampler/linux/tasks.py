@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from instrumenter.hosts.linux import procfs
 from instrumenter.hosts.linux.stops import ARGUMENT_REGISTERS
+from instrumenter.sampler.linux.long_stacks import LongStack, Unfinished
 from instrumenter.sampler.linux.waits import Waits
 from instrumenter.sampler.samples import Sample, Thread
 from instrumenter.unwinding.machine import Machine, Registers
@@ -44,13 +45,6 @@ class Halt(NamedTuple):
     registers: Registers
 
 
-class Unfinished(NamedTuple):
-    """A tick whose copy of the stack was too short."""
-
-    sample: Sample
-    last_slot: int
-
-
 class Task:
     def __init__(self, thread: Thread, now_ns: int) -> None:
         """A thread that was born just now. See `join_late` for the others."""
@@ -64,6 +58,7 @@ class Task:
         self.run_at_stop_ns = 0
         self.kernel_ns_at_stop = 0
         self.unfinished: list[Unfinished] = []
+        self.long_stack: LongStack | None = None  # the latest
         self.waits = Waits(now_ns, now_ns)
         self.halt: Halt | None = None
         self._folder = Path(f"/proc/{thread.pid}/task/{thread.tid}")

@@ -1,13 +1,11 @@
 """Keeps track of the code that is loaded in one Windows process."""
 
 import time
-from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
 from instrumenter.errors import SymbolError
-from instrumenter.hosts.model import Process
 from instrumenter.hosts.windows.process import WindowsProcess
 from instrumenter.hosts.windows.running import ImageList
 from instrumenter.sampler.binaries import Binary
@@ -21,7 +19,6 @@ from instrumenter.unwinding.unwinder import Translate, Unwinder
 # code, and when nothing is amiss, since a library may have taken another's place.
 _URGENT_SHARE, _ROUTINE_SHARE = 10, 100
 _ROUTINE_INTERVAL_S = 0.05
-_PAGE = 4096
 _SYSTEM_CALL_LIBRARIES = ("ntdll.dll", "win32u.dll")
 # What precedes the `ret` of a stub: syscall, int 0x2e, WOW64's `call edx`, and Wine's call of its dispatcher.
 _SYSTEM_CALLS = (b"\x0f\x05", b"\xcd\x2e", b"\xff\xd2", b"\x00\x10\xfe\x7f")
@@ -82,14 +79,3 @@ class AddressSpace:
             self.code_map = CodeMap(regions)
             self._unwinder = Unwinder(self.code_map, self.machine, self._translate)
         self._refreshed_at = time.perf_counter()
-
-
-def stack_reader_of(process: Process) -> Callable[[int, Registers], Stack | None]:
-    assert isinstance(process, WindowsProcess)
-    space = AddressSpace(process, Binaries(), None)
-
-    def fetch(address: int, size: int) -> bytes:
-        """Windows reads all or nothing, and the stack may end after any page."""
-        return process.peek(address, _PAGE - address % _PAGE)
-
-    return lambda tid, registers: space.unwind(registers, StackMemory(0, b"", fetch))

@@ -58,8 +58,6 @@ class WindowsSource(SampleSource):
         self._find_threads(are_new=False)
 
     def poll(self) -> float:
-        if self._stopped_ns:
-            return 1.0
         if (now := time.perf_counter_ns()) >= self._children_at:
             self._find_children()
             self._children_at = _next_search(now, _CHILD_SEARCH_NS)

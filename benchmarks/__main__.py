@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from benchmarks import accuracy, html_report, latency, probe_cost, slowdown, symbols, windows
+from benchmarks import accuracy, attaching, html_report, latency, probe_cost, slowdown, symbols, windows
 from benchmarks.bench import Bench, NotMeasuredError
 from benchmarks.figures import HEADER, Figure, Series
 from benchmarks.subjects import BuildError
@@ -24,6 +24,7 @@ ROWS: dict[str, Callable[[Bench], Iterator[Figure]]] = {
     "total": accuracy.total,
     "whole": latency.whole,
     "start": latency.start,
+    "attach": attaching.first_sample,
     "reports": latency.reports,
     "page": html_report.report,
     "pdb": symbols.pdb,

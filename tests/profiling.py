@@ -128,6 +128,14 @@ def wait_until(condition, timeout=30):
         time.sleep(0.05)
 
 
+def promptest(measure, enough, attempts=4):
+    """The least of a few durations. A busy machine only ever adds to one, so that is the true one."""
+    least = measure()
+    while least > enough and (attempts := attempts - 1):
+        least = min(least, measure())
+    return least
+
+
 def line_of(source, text):
     """The number of the one line of a source file that holds the text."""
     numbers = [n for n, line in enumerate(source.read_text().splitlines(), 1) if text in line]

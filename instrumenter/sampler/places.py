@@ -1,7 +1,7 @@
 """Gives each sampled address its function and line. Both are numbered, so that stacks are cheap to sum."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from weakref import WeakKeyDictionary
 
 from instrumenter.errors import SymbolError
@@ -105,9 +105,8 @@ class Places:
         scope = self._scope
         inside = scope.needs_inside and scope.selector.is_inside(function)
         measured, own = scope.measures(module, function), self._is_own(module, function)
-        if not own and not scope.narrowed:
-            function = _by_plainest_name(function)
-        return self._number(key, Symbol(function.name, module, function, measured, own, inside))
+        name = function.name if own else function.by_plainest_name().name
+        return self._number(key, Symbol(name, module, function, measured, own, inside))
 
     def _nameless(self, binary: Binary, module: Module | None, entry: Range) -> int:
         name = f"{binary.path.name}+0x{entry.start:x}"
@@ -138,12 +137,3 @@ class Places:
             if self.symbols[symbol].inside:
                 self._inside.add(place)
         return self._place_numbers[symbol, line]
-
-
-def _by_plainest_name(function: Function) -> Function:
-    """A C library gives one function many names: `nanosleep` says it as well as `__GI___nanosleep`."""
-    names = [function.name, *(alias.name for alias in function.aliases)]
-    name = min(names, key=lambda name: (name.startswith("_"), len(name)))
-    return replace(
-        function, name=name, signature=" / ".join(dict.fromkeys([function.signature, *names[1:]])), aliases=()
-    )

@@ -7,7 +7,6 @@ import sys
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import Future
 from contextlib import suppress
 from pathlib import Path
 from queue import Empty, SimpleQueue
@@ -38,7 +37,7 @@ class Sampler:
     def __init__(self, pid: int, rate: int, *, children: bool, translate: Translate | None = None) -> None:
         """With `translate`, samples in probes are dropped, and a process is not followed past an exec."""
         self._source = _open_source(pid, rate, children, translate)
-        self._requests: SimpleQueue[tuple[Callable[[], Any], Future[Any]]] = SimpleQueue()
+        self._requests: SimpleQueue[tuple[Callable[[], Any], SimpleQueue[Any]]] = SimpleQueue()
         self._failure: Exception | None = None
         self._until = 0.0  # the thread polls the source up to this instant
         self._stopped_at = 0
@@ -76,18 +75,20 @@ class Sampler:
             sys.setswitchinterval(self._usual_interval)
 
     def _ask(self, request: Callable[[], Result]) -> Result:
-        answer: Future[Result] = Future()
-        self._requests.put((request, answer))
-        return answer.result()
+        answers: SimpleQueue[Result | Exception] = SimpleQueue()
+        self._requests.put((request, answers))
+        if isinstance(answer := answers.get(), Exception):
+            raise answer
+        return answer
 
     def _serve(self) -> None:
         while not self._is_closed:
             with suppress(Empty):
-                request, answer = self._requests.get(timeout=self._poll())
+                request, answers = self._requests.get(timeout=self._poll())
                 try:
-                    answer.set_result(request())
+                    answers.put(request())
                 except Exception as error:
-                    answer.set_exception(error)
+                    answers.put(error)
 
     def _poll(self) -> float | None:
         """Returns the seconds until there is more to do, if ever."""

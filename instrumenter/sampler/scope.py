@@ -1,5 +1,6 @@
 """What the selection options mean for samples. With none, every function is shown, the system's too."""
 
+import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
@@ -64,7 +65,7 @@ class Scope:
         if self._measured or options.only or options.function:
             return False
         patterns = (ModulePattern("--module", text) for text in split_list(options.module))
-        ignore_case = binary.image.system == "windows"
+        ignore_case = sys.platform == "win32" or binary.image.system == "windows"
         return not self.narrowed or any(pattern.matches(binary.path, ignore_case) for pattern in patterns)
 
     def shows_lines_of(self, own: bool, measured: bool) -> bool:

@@ -50,7 +50,7 @@ class Catalog:
         """One id for each module path and address. A later call can raise `measured` and `own`."""
         key = (module.image.path, function.address) if module else (None, function.address, function.name)
         if key not in self._function_ids:
-            name, signature = _names(function)
+            name, signature = _names(function if own else function.by_plainest_name())
             self._add_function(
                 key,
                 _FunctionRow(

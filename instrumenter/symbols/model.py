@@ -6,7 +6,7 @@ PE file's image base.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -69,6 +69,17 @@ class Function:
         name, signature, file, line, pieces, aliases, *rest = row
         pieces, aliases = tuple(map(Piece._make, pieces)), tuple(map(Alias._make, aliases))
         return cls(name, signature, file, line, pieces, aliases, *rest)
+
+    def by_plainest_name(self) -> "Function":
+        """A C library gives one function many names: `nanosleep` says it as well as `__GI___nanosleep`.
+
+        Aliases with a source of their own are other functions, and stay.
+        """
+        if any(alias.file for alias in self.aliases):
+            return self
+        names = self.name, *(alias.name for alias in self.aliases)
+        name = min(names, key=lambda name: (name.startswith("_"), len(name)))
+        return replace(self, name=name, signature=self.signature if name == self.name else name, aliases=())
 
 
 @dataclass(frozen=True)

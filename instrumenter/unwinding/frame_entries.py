@@ -1,7 +1,8 @@
 """Finds the entry for an address in .eh_frame or .debug_frame."""
 
+import struct
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,6 +14,8 @@ from instrumenter.unwinding.rules import BadTableError
 
 # Version 1; a relative pointer; a 4-byte count; pairs of 4-byte offsets. Every linker writes this form.
 _SEARCH_TABLE = b"\x01\x1b\x03\x3b"
+_USUAL_ENTRY = struct.Struct("<iIii")  # length, link to the CIE, start and size of the code
+_RELATIVE_WORD = 0x1B
 
 
 class Section(NamedTuple):
@@ -87,19 +90,26 @@ class FrameEntries:
             count = min(len(pairs) // 8, int.from_bytes(self._header.data[8:12], "little"))
             table = memoryview(pairs[: count * 8]).cast("i")
             return table[::2], table[1::2]
-        found = []
-        offset = 0
-        with suppress(BadTableError):
+        # Code that the linker dropped is left at address 0.
+        found = sorted((start, offset) for start, end, offset in self._all_code() if 0 < start < end)
+        return [start for start, _ in found], [self._section.address + offset for _, offset in found]
+
+    def _all_code(self) -> Iterator[tuple[int, int, int]]:
+        """Each entry's code and offset. A first sample waits for this, so the usual form has a short cut."""
+        (address, data), offset = self._section, 0
+        with suppress(BadTableError, struct.error):
             while True:
+                length, link, start, size = _USUAL_ENTRY.unpack_from(data, offset)
+                common = None if self._debug else self._common.get(offset + 4 - link)
+                if common and common.pointer_encoding == _RELATIVE_WORD and _USUAL_ENTRY.size <= length:
+                    start += address + offset + 8
+                    yield start, start + size, offset
+                    offset += 4 + length
+                    continue
                 record = self._record(offset)
                 with suppress(BadTableError):
-                    code = self._entry(record).code
-                    # Code that the linker dropped is left at address 0.
-                    if 0 < code.start < code.end:
-                        found.append((code.start, self._section.address + offset))
+                    yield *self._entry(record).code, offset
                 offset = record.end
-        found.sort()
-        return [start for start, _ in found], [place for _, place in found]
 
     def _record(self, offset: int) -> _Record:
         cursor = Cursor(self._section.data, offset)

@@ -1,5 +1,7 @@
 """Chooses the unwind table that fits an image."""
 
+from collections.abc import Callable
+
 from instrumenter.errors import SymbolError
 from instrumenter.symbols.elf.image import ElfImage
 from instrumenter.symbols.model import Image
@@ -7,16 +9,23 @@ from instrumenter.unwinding.call_frames import CallFrameTable
 from instrumenter.unwinding.code_map import Code
 from instrumenter.unwinding.frame_chains import FrameChainTable
 from instrumenter.unwinding.frame_entries import FrameEntries, Section
-from instrumenter.unwinding.machine import MACHINES
+from instrumenter.unwinding.machine import MACHINES, X86_64
 from instrumenter.unwinding.pdata import PdataTable
 from instrumenter.unwinding.rules import UnwindTable
 from instrumenter.unwinding.stubs import StubTable
 
 
-def code_of(image: Image) -> Code:
-    if isinstance(image, ElfImage):
-        return Code(lambda: _elf_table(image), image.read)
-    return Code(lambda: _pe_table(image), image.read)
+def code_of(image: Callable[[], Image]) -> Code:
+    """`image` is called when first needed. If it raises SymbolError, the code has no rules."""
+    return Code(lambda: _table(image), lambda address, size: image().read(address, size))
+
+
+def _table(open_image: Callable[[], Image]) -> UnwindTable:
+    try:
+        image = open_image()
+    except SymbolError:
+        return CallFrameTable((), X86_64)
+    return _elf_table(image) if isinstance(image, ElfImage) else _pe_table(image)
 
 
 def _elf_table(image: ElfImage) -> UnwindTable:

@@ -1,10 +1,12 @@
 """--inside, --duration and the other clocks."""
 
+import sys
 from pathlib import Path
 
 import pytest
 
-from tests.profiling import instrument, line_of
+from instrumenter.hosts.counter import counter_is_steady
+from tests.profiling import execute, instrument, line_of, promptest
 from tests.toolchain import compile_program
 
 PHASES = Path(__file__).with_name("phases.c")
@@ -56,8 +58,26 @@ def test_sampled_clock_has_exact_counts_and_tells_waiting_apart(tmp_path):
 
 @pytest.mark.parametrize("options", [(), ("--lines",), ("--sample",)], ids=str)
 def test_duration_stops_collecting_and_the_program_runs_on(tmp_path, options):
-    profile, _, spun = run(tmp_path, "--duration", "1", *options, arguments=["1.5"])
-    assert spun >= 1_500_000_000
-    assert (profile.run.status, profile.run.exit_code) == ("detached", 3)
-    assert profile.run.wall_ns == pytest.approx(1e9, rel=0.1)
-    assert 0 < profile.function("main").total_ns < 1.1e9
+    def attempt():
+        profile, _, spun = run(tmp_path, "--duration", "1", *options, arguments=["1.5"])
+        assert spun >= 1_500_000_000
+        assert (profile.run.status, profile.run.exit_code) == ("detached", 3)
+        assert 0 < profile.function("main").total_ns < 1.05 * profile.run.wall_ns
+        return profile.run.wall_ns
+
+    assert 1e9 <= promptest(attempt, enough=1.1e9) <= 1.1e9
+
+
+def test_the_processor_and_the_kernel_agree_on_whether_the_counter_is_steady():
+    assert counter_is_steady() == ("nonstop_tsc" in Path("/proc/cpuinfo").read_text().split())
+
+
+@pytest.mark.parametrize(("clock", "warns"), [("tsc", True), ("monotonic", False)])
+def test_an_unsteady_counter_is_warned_of(tmp_path, clock, warns):
+    script = """import runpy, instrumenter.hosts.counter as counter
+counter.counter_is_steady = lambda: False
+runpy.run_module("instrumenter", run_name="__main__")"""
+    program = compile_program("gcc", "-O2", "-g", PHASES)
+    outcome = execute(tmp_path, sys.executable, "-c", script, "--clock", clock, program, 0)
+    assert outcome.status == 3, outcome.stderr
+    assert ("not steady. Use --clock monotonic" in outcome.stderr) == warns

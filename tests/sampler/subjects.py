@@ -2,7 +2,10 @@
 
 import os
 import shutil
+import sys
 from pathlib import Path
+
+import pytest
 
 from tests.profiling import INSTRUMENT, Profile, execute
 from tests.toolchain import compile_program, require
@@ -10,6 +13,7 @@ from tests.toolchain import compile_program, require
 PROGRAMS = Path(__file__).parent / "programs"
 MS = 1_000_000
 WAYS = ("all", "unprivileged", "no perf")
+as_root = pytest.mark.skipif(sys.platform != "linux" or os.geteuid() != 0, reason="needs root")
 
 
 def build(name, how="gcc -O2"):

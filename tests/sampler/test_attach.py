@@ -9,12 +9,11 @@ import pytest
 from pytest import approx
 
 from tests.profiling import INSTRUMENT, Profile, execute, finish, instrument, started, wait_until
-from tests.sampler.subjects import MS, PROGRAMS, build, copy_into, limited, notices, path_ms
+from tests.sampler.subjects import PROGRAMS, as_root, build, copy_into, limited, notices, path_ms
 from tests.toolchain import ROOT, require, run_tool
 from tests.windows import build_mingw, wine_environment
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="samples Linux programs")
-as_root = pytest.mark.skipif(sys.platform != "linux" or os.geteuid() != 0, reason="needs root")
 
 
 @contextmanager
@@ -37,7 +36,7 @@ def test_a_program_replaced_on_disk_keeps_its_names(tmp_path):
         profile = attach(tmp_path, process.pid, "unprivileged")
         assert profile.parents("first_phase") == {"main"}
         assert profile.function("first_phase").module == "phases"
-        assert profile.function("listen_to_input").total_ns / MS == approx(500, rel=0.3)
+        assert profile.function("listen_to_input").total_ns == approx(profile.run.wall_ns, rel=0.3)
         assert finish(process, tmp_path).status == 0
 
 
@@ -48,7 +47,7 @@ def test_stacks_lead_through_a_library_that_is_gone(tmp_path):
     with running(tmp_path, *command) as process:
         copy.unlink()
         profile = attach(tmp_path, process.pid, "unprivileged")
-    assert profile.function("listen_to_input").total_ns / MS == approx(500, rel=0.3)
+    assert profile.function("listen_to_input").total_ns == approx(profile.run.wall_ns, rel=0.3)
     assert path_ms(profile, "[cut stack]") == 0
     assert f"{copy} was replaced" in notices(profile)
 

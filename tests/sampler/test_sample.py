@@ -1,12 +1,17 @@
 """`--sample`, against programs that spend known amounts of CPU time."""
 
+import os
+import signal
+import sqlite3
 import sys
+from contextlib import closing
+from pathlib import Path
 
 import pytest
 from pytest import approx
 
-from tests.profiling import line_of
-from tests.sampler.subjects import MS, PROGRAMS, WAYS, build, library, notices, path_ms, sample
+from tests.profiling import INSTRUMENT, Profile, finish, line_of, record, started, wait_until
+from tests.sampler.subjects import MS, PROGRAMS, WAYS, as_root, build, library, notices, path_ms, sample
 from tests.toolchain import run_tool
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="samples Linux programs")
@@ -128,6 +133,42 @@ def test_threads_too_short_to_sample_are_listed_with_their_time(tmp_path):
     count, cpu_ns = outcome.profile.row("SELECT count(DISTINCT tid), sum(cpu_ns) FROM threads")
     assert (count, cpu_ns / MS) == (1501, approx(int(outcome.stdout.split()[1]), rel=0.25))
     assert "ended before their next sample" in notices(outcome.profile)
+
+
+def test_sampling_goes_on_while_the_profile_cannot_be_written(tmp_path):
+    """The program runs for longer than the kernel's ring lasts."""
+    with started(tmp_path, *INSTRUMENT, "--sample", build("gated")) as profiler:
+        assert profiler.stdout.readline() == "ready\n"
+        wait_until(lambda: Profile(tmp_path / "profile.db").rows("SELECT 1 FROM functions"))
+        with closing(sqlite3.connect(tmp_path / "profile.db", timeout=30)) as other:
+            other.execute("BEGIN IMMEDIATE")
+            profiler.stdin.write("\n")
+            profiler.stdin.flush()
+            assert profiler.stdout.readline() == "done\n"
+        profile = finish(profiler, tmp_path).profile
+    for name in ("early", "middle", "late"):
+        assert path_ms(profile, "main", name) == approx(400, rel=0.2)
+    assert path_ms(profile, "main", "sleeper") == approx(300, rel=0.3)
+
+
+@as_root
+def test_a_wait_that_was_missed_is_reported(tmp_path):
+    """Root's profiler needs no stops here, so it cannot be holding the program as it is itself stopped."""
+    with started(tmp_path, *INSTRUMENT, "--sample", build("gated"), "sleep first") as profiler:
+        pid = int(profiler.stdout.readline())  # it has stopped the profiler meanwhile
+        os.kill(pid, signal.SIGKILL)
+        wait_until(lambda: ") Z " in Path(f"/proc/{pid}/stat").read_text())
+        profiler.send_signal(signal.SIGCONT)
+        profile = finish(profiler, tmp_path).profile
+    assert path_ms(profile, "sleeper") == 0
+    assert "of waiting is in no function" in notices(profile)
+
+
+@pytest.mark.parametrize("options", [("--sample",), ("--clock", "tsc")], ids=str)
+def test_a_library_function_goes_by_its_plainest_name(tmp_path, options):
+    selection = "--module", "libc.so.6", "--function", "__nanosleep"
+    profile = record(tmp_path, *options, *selection, "sleep", 0.5).profile
+    assert profile.function("nanosleep").signature == "nanosleep"
 
 
 def test_a_pattern_that_matches_nothing_is_reported(tmp_path):

@@ -41,7 +41,7 @@ def windows_program(build, *sources):
 
 def mapped(image):
     base = image.link_base
-    return CodeMap([Region(base, base + image.size, base, code_of(image), None)])
+    return CodeMap([Region(base, base + image.size, base, code_of(lambda: image), None)])
 
 
 def calls_of(stack):

@@ -135,7 +135,9 @@ def test_damaged_tables_give_stacks_and_no_errors(build, tmp_path):
             image = open_image(path)
         except SymbolError:
             continue
-        unwinder = Unwinder(CodeMap([Region(0, image.size, 0, code_of(image), None)]), X86_64)
+        unwinder = Unwinder(
+            CodeMap([Region(0, image.size, 0, code_of(lambda image=image: image), None)]), X86_64
+        )
         code = max(image.code_ranges, key=lambda code: code.end - code.start)
         words = [
             chance.choice([chance.randrange(*code), 0x10_0000 + chance.randrange(4096)]) for _ in range(512)

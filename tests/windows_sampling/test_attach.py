@@ -58,6 +58,16 @@ def test_running_functions_are_the_callers(tmp_path, bits, slots):
     assert profile.run.command.endswith(f"busy.exe 1 {slots}")
 
 
+@on(case(LINUX, 32), case(WINDOWS, 32, long=True))
+def test_a_running_32_bit_program_is_sampled(tmp_path, host, bits):
+    with busy(tmp_path, 1, bits=bits) as program:
+        arguments = "attach", "--duration", "1", program.pid_for(host)
+        profile = host.record(tmp_path, *arguments, env=wine_for(bits)).profile
+    assert profile.parents("mix") == {"one_round"}
+    assert profile.parents("work_until_done") == {"worker"}
+    assert profile.function("waiter").total_ns == approx(profile.run.wall_ns, rel=0.25)
+
+
 def test_detach_cleans_up_after_a_killed_profiler(tmp_path):
     """The profiler also samples, so it may be killed while a thread is suspended."""
     with busy(tmp_path, 1) as program:

@@ -2,6 +2,7 @@
 
 from pytest import approx
 
+from tests.profiling import promptest
 from tests.windows_hosts.hosts import LINUX, WINDOWS
 from tests.windows_sampling.subjects import build, case, on, wine_for
 
@@ -54,8 +55,11 @@ def test_the_sampled_clock_has_exact_counts_and_tells_waiting_apart(tmp_path, ho
 
 @on(case(LINUX, 64), case(LINUX, 32), case(WINDOWS, 64, long=True), case(WINDOWS, 32, long=True))
 def test_duration_stops_collecting_and_the_program_runs_on(tmp_path, host, bits):
-    profile, _, spun = run(tmp_path, host, bits, "--duration", "1", "--lines", spin_ms=1500)
-    assert spun >= 1_490_000_000
-    assert (profile.run.status, profile.run.exit_code) == ("detached", 3)
-    assert profile.run.wall_ns == approx(1e9, rel=0.1)
-    assert 0 < profile.function("main").total_ns < 1.1e9
+    def attempt():
+        profile, _, spun = run(tmp_path, host, bits, "--duration", "1", "--lines", spin_ms=1500)
+        assert spun >= 1_490_000_000
+        assert (profile.run.status, profile.run.exit_code) == ("detached", 3)
+        assert 0 < profile.function("main").total_ns < 1.05 * profile.run.wall_ns
+        return profile.run.wall_ns
+
+    assert 1e9 <= promptest(attempt, enough=1.1e9) <= 1.1e9

@@ -1,8 +1,12 @@
 """`--sample` on Windows programs that spend known amounts of CPU time."""
 
+import os
+from pathlib import Path
+
 from pytest import approx
 
-from tests.profiling import line_of
+from instrumenter.hosts.linux import procfs
+from tests.profiling import finish, line_of
 from tests.sampler.subjects import MS, path_ms
 from tests.toolchain import run_tool
 from tests.windows_hosts.hosts import LINUX, WINDOWS
@@ -38,3 +42,14 @@ def test_two_callers_and_a_sleep(tmp_path, host, bits):
     # In a later thread, and under the C runtime's qsort.
     assert profile.function("sorter").total_ns >= profile.function("compare").total_ns
     assert profile.function("compare").total_ns / MS == approx(200, rel=0.25)
+
+
+def test_wine_is_started_without_address_randomisation(tmp_path):
+    """With it, one start in some thousands fails. The tests' own `wine` would hide that."""
+    with LINUX.started(tmp_path, "--sample", build("busy"), 0, env={"PATH": os.environ["PATH"]}) as profiler:
+        assert profiler.stdout.readline()
+        started = procfs.descendants({profiler.pid}, procfs.process_ids())
+        flags = [int(Path(f"/proc/{pid}/personality").read_text(), 16) for pid in (profiler.pid, *started)]
+        assert finish(profiler, tmp_path).status == 0
+    assert len(started) >= 2  # the launcher and the program
+    assert [bool(each & 0x40000) for each in flags] == [False] + [True] * len(started)

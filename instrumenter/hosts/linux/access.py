@@ -66,12 +66,19 @@ def _refusal(pid: int, status: dict[str, str]) -> str:
     if owners != {os.geteuid()}:
         other = min(owners - {os.geteuid()})
         return f"{start}: it belongs to user {other}, and you lack CAP_SYS_PTRACE. Run this with sudo"
+    if not _is_dumpable(pid):
+        return f"{start}: it is not dumpable (PR_SET_DUMPABLE). Run the same command with sudo"
     if scope:
         return f"{start}: {_YAMA} is {scope}. Run the same command with sudo, or first: sudo sysctl {_YAMA}=0"
-    return (
-        f"{start}: it is not dumpable (PR_SET_DUMPABLE), or has capabilities that you lack. "
-        "Run the same command with sudo"
-    )
+    return f"{start}: it has a group or capabilities that you lack. Run the same command with sudo"
+
+
+def _is_dumpable(pid: int) -> bool:
+    """Of a process of our own. Otherwise the kernel gives its files to root."""
+    try:
+        return os.stat(f"/proc/{pid}/status").st_uid == os.geteuid()
+    except OSError:
+        raise ended_error(pid) from None
 
 
 def _setting(name: str) -> int | None:

@@ -1,5 +1,6 @@
 """Calls Windows' functions from Linux, through a small program of ours under Wine."""
 
+import ctypes
 import os
 import select
 import shutil
@@ -7,7 +8,8 @@ import struct
 import subprocess
 import tempfile
 import threading
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from instrumenter.errors import InstrumenterError, ProgramNotRunnableError
@@ -20,6 +22,7 @@ _HEAD = struct.Struct(f"<Q{_MOST_ARGUMENTS}Q24s64s")  # as in launcher.s
 _SIZE_BYTES, _BUFFER_ALIGNMENT = 8, 16
 _POLL_S = 0.1
 _LEAVES_WITHIN_S = 2
+_ASK_ONLY, _ADDR_NO_RANDOMIZE = -1, 0x40000
 
 
 def descriptor_path(descriptor: int) -> str:
@@ -36,6 +39,21 @@ def _find_wine(program: Path) -> str:
     )
 
 
+@contextmanager
+def _fixed_addresses() -> Iterator[None]:
+    """For the processes that this thread starts, and theirs. A sandbox may refuse it.
+
+    Without its preloader, as on Debian, Wine exits with 1 when a random heap covers Windows' shared page.
+    """
+    personality = ctypes.CDLL(None).personality
+    usual = personality(_ASK_ONLY)
+    personality(usual | _ADDR_NO_RANDOMIZE)
+    try:
+        yield
+    finally:
+        personality(usual)
+
+
 class Launcher:
     """It has our standard streams, to hand to the program, and ends when we do."""
 
@@ -48,7 +66,8 @@ class Launcher:
             path = Path(folder, "instrumenter.exe")
             requests, answers = descriptor_path(their_requests), descriptor_path(their_answers)
             path.write_bytes(launcher_executable(requests, answers, subsystem))
-            self._process = subprocess.Popen([wine, path], cwd=directory, env=users_environment())
+            with _fixed_addresses():
+                self._process = subprocess.Popen([wine, path], cwd=directory, env=users_environment())
             try:
                 self.call("GetCurrentProcessId")
             except ProcessLookupError as error:

@@ -97,7 +97,7 @@ class AddressSpace:
         """Wine maps an image's headers from its file, but often reads its code into anonymous memory."""
         for mapping in mappings:
             binary = self._files.binary(tid, mapping) if mapping.inode and not mapping.offset else None
-            if binary and binary.image.system == "windows" and binary.image.code_ranges:
+            if binary and binary.image.system == "windows":
                 base = mapping.start
                 if any(
                     part.start <= base + binary.image.code_ranges[0].start < part.end for part in executable

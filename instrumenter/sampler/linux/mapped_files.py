@@ -28,7 +28,8 @@ class MappedFiles:
         key = path, (mapping.start >> 32 > 0) if path == VDSO else mapping.inode
         if key not in self._binaries:
             try:
-                self._binaries[key] = self._open(tid, mapping, path)
+                binary = self._open(tid, mapping, path)
+                self._binaries[key] = binary if binary and binary.image.code_ranges else None
             except SymbolError:
                 self._binaries[key] = None
             except OSError:  # the process has just ended, and another may still show us the file

@@ -7,6 +7,7 @@ from heapq import nlargest
 
 from instrumenter.hosts.linux.access import check_access, ended_error, without_perf_notice
 from instrumenter.sampler.linux.family import Family
+from instrumenter.sampler.linux.gaps import Gaps
 from instrumenter.sampler.linux.observer import Observer
 from instrumenter.sampler.linux.perf_events import PerfEvents
 from instrumenter.sampler.linux.tasks import Task
@@ -39,7 +40,7 @@ class LinuxSource(SampleSource):
         self._perf_error: OSError | None = None
         self._file_limits = resource.getrlimit(resource.RLIMIT_NOFILE)
         self._visit_at = self._search_at = 0
-        self._cpu_ns = self._queued_ns = self._unsampled_ns = 0  # of the threads that have ended
+        self._gaps = Gaps()
         self._stopped = self._closed_to_us = False
 
     @property
@@ -60,8 +61,6 @@ class LinuxSource(SampleSource):
         if not binaries:
             self.close()
             raise ended_error(self._pid)
-        for binary in binaries:
-            binary.prepare_unwinding()
         # Under Wine the process has two programs, and the Windows one is meant.
         self.program = max(binaries, key=lambda each: (each.is_program, each.image.system == "windows")).path
 
@@ -100,9 +99,7 @@ class LinuxSource(SampleSource):
         for task in ended:
             timers = self._timers_of(task)
             self._observer.settle(task, timers.kernel_ns(task) if timers else 0, last=True)
-            self._cpu_ns += task.thread.cpu_ns
-            self._queued_ns += task.queued_ns
-            self._unsampled_ns += task.thread.cpu_ns - task.sampled_ns + task.skipped_ns
+            self._gaps.add(task)
         samples, self._observer.samples = self._observer.samples, []
         threads = [task.thread for task in sorted([*ended, *live], key=lambda task: task.born_ns)]
         return Batch(samples, threads, [task.thread for task in ended], self._notices())
@@ -189,14 +186,4 @@ class LinuxSource(SampleSource):
             return notices
         if self._timers:
             notices += self._timers.notices()
-        if self._unsampled_ns > max(_SECOND // 20, self._cpu_ns // 10):
-            notices.append(
-                f"{self._unsampled_ns / _SECOND:.2f} s of CPU time is in no function, because threads ended "
-                "before their next sample. A higher --rate sees more of short threads."
-            )
-        if self._queued_ns > max(_SECOND // 10, self._cpu_ns // 4):
-            notices.append(
-                f"Threads spent {self._queued_ns / _SECOND:.1f} s ready to run with no CPU free. "
-                "That time is in no function."
-            )
-        return notices
+        return notices + self._gaps.notices()

@@ -16,6 +16,7 @@ class Waits:
     def __init__(self, asleep_ns: int, now_ns: int) -> None:
         self.current: Sample | None = None
         self.unrecorded_ns = 0  # of the current wait
+        self.taken_ns = 0
         self._shared_ns = asleep_ns
         self._visited_ns = now_ns
         self._written_off = False
@@ -62,6 +63,7 @@ class Waits:
         if with_current:
             self._record()
         finished, self._finished = self._finished, []
+        self.taken_ns += sum(sample.wait_ns for sample in finished)
         return finished
 
     def _record(self) -> None:

@@ -1,11 +1,8 @@
 """Keeps track of the code that is loaded in one Windows process."""
 
 import time
-from contextlib import suppress
-from functools import partial
 from pathlib import Path
 
-from instrumenter.errors import SymbolError
 from instrumenter.hosts.windows.process import WindowsProcess
 from instrumenter.hosts.windows.running import ImageList
 from instrumenter.sampler.binaries import Binary
@@ -24,12 +21,9 @@ _SYSTEM_CALL_LIBRARIES = ("ntdll.dll", "win32u.dll")
 _SYSTEM_CALLS = (b"\x0f\x05", b"\xcd\x2e", b"\xff\xd2", b"\x00\x10\xfe\x7f")
 
 
-class Binaries(dict[Path, Binary | None]):
-    def __missing__(self, path: Path) -> Binary | None:
-        self[path] = None
-        with suppress(SymbolError):
-            self[path] = Binary(path, partial(Path, path))
-        return self[path]
+class Binaries(dict[Path, Binary]):
+    def __missing__(self, path: Path) -> Binary:
+        return self.setdefault(path, Binary(path, lambda: path))
 
 
 class AddressSpace:
@@ -53,11 +47,6 @@ class AddressSpace:
             return self._unwinder.unwind(registers, memory)
         return stack
 
-    def prepare(self) -> None:
-        self._refresh()
-        for region in self.code_map.regions:
-            region.owner.prepare_unwinding()
-
     def is_in_system_call(self, pc: int) -> bool:
         region = self.code_map.find(pc)
         if region is None or region.owner.path.name.lower() not in _SYSTEM_CALL_LIBRARIES:
@@ -70,11 +59,8 @@ class AddressSpace:
         self._images.refresh()
         # Finding new files is no measure of the next look.
         self._refresh_s = min(time.perf_counter() - started, 2 * self._refresh_s + 0.001)
-        regions = {
-            Region(image.start, image.end, image.start, binary.code, binary)
-            for image in self._process.images()
-            if (binary := self._binaries[image.path])
-        }
+        loaded = ((image, self._binaries[image.path]) for image in self._process.images())
+        regions = {Region(image.start, image.end, image.start, each.code, each) for image, each in loaded}
         if regions != set(self.code_map.regions):
             self.code_map = CodeMap(regions)
             self._unwinder = Unwinder(self.code_map, self.machine, self._translate)

@@ -48,7 +48,6 @@ class WindowsSource(SampleSource):
 
     def start(self) -> None:
         self._admit(self._pid)
-        self._members[self._pid].space.prepare()
         self.program = running.executable_of(self._members[self._pid].process)
         # Waits otherwise end at the scheduler's tick, 64 times a second.
         self._system.call("timeBeginPeriod", 1, library="winmm")

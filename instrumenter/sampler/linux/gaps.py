@@ -1,0 +1,38 @@
+"""Sums the threads' time that is in no function, and says why."""
+
+from instrumenter.sampler.linux.tasks import Task
+
+_SECOND = 1_000_000_000
+
+
+class Gaps:
+    def __init__(self) -> None:
+        self._wall_ns = self._cpu_ns = self._queued_ns = self._unsampled_ns = self._unseen_ns = 0
+
+    def add(self, task: Task) -> None:
+        """It has ended, and its samples have been taken."""
+        thread = task.thread
+        self._wall_ns += thread.wall_ns
+        self._cpu_ns += thread.cpu_ns
+        self._queued_ns += task.queued_ns
+        self._unsampled_ns += thread.cpu_ns - task.sampled_ns + task.skipped_ns
+        self._unseen_ns += thread.wall_ns - thread.cpu_ns - task.queued_ns - task.waits.taken_ns
+
+    def notices(self) -> list[str]:
+        notices = []
+        if self._unsampled_ns > max(_SECOND // 20, self._cpu_ns // 10):
+            notices.append(
+                f"{self._unsampled_ns / _SECOND:.2f} s of CPU time is in no function, because threads ended "
+                "before their next sample. A higher --rate sees more of short threads."
+            )
+        if self._queued_ns > max(_SECOND // 10, self._cpu_ns // 4):
+            notices.append(
+                f"Threads spent {self._queued_ns / _SECOND:.1f} s ready to run with no CPU free. "
+                "That time is in no function."
+            )
+        if self._unseen_ns > max(_SECOND // 20, self._wall_ns // 3):
+            notices.append(
+                f"{self._unseen_ns / _SECOND:.2f} s of waiting is in no function, because those waits were "
+                "over before the profiler saw them. A longer run, or a free CPU, shows more."
+            )
+        return notices

@@ -1,0 +1,28 @@
+"""Processes that a Windows program has started."""
+
+import pytest
+
+from tests.windows_hosts.hosts import WINDOWS
+from tests.windows_sampling.subjects import build, running
+
+PIDS = "SELECT DISTINCT pid FROM call_tree JOIN threads ON threads.id = thread WHERE function = ?"
+
+
+@pytest.mark.parametrize(
+    "options", [("--sample",), pytest.param(("--only", "family.c"), marks=pytest.mark.long)], ids=str
+)
+def test_workers_that_were_started_earlier(tmp_path, options):
+    with running(tmp_path, "family") as program:
+        arguments = "attach", "--children", *options, "--duration", "1", program.windows_pid
+        profile = WINDOWS.record(tmp_path, *arguments).profile
+        assert program.finish().stdout == "child 7\n"
+    assert profile.parents("child_step") == {"in_child"}
+    assert profile.value(PIDS, "in_parent") == program.windows_pid != profile.value(PIDS, "in_child")
+
+
+@pytest.mark.long
+def test_sampling_follows_a_program_into_its_children(tmp_path):
+    outcome = WINDOWS.record(tmp_path, "--sample", build("family"))
+    pid, ending = outcome.stdout.splitlines()
+    assert ending == "child 7"
+    assert outcome.profile.value(PIDS, "child_step") != int(pid)

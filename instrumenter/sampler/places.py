@@ -8,6 +8,7 @@ from instrumenter.errors import SymbolError
 from instrumenter.sampler.binaries import Binary
 from instrumenter.sampler.samples import NO_MODULE, SIGNAL, Sample
 from instrumenter.sampler.scope import Scope
+from instrumenter.symbols.elf.image import ElfImage
 from instrumenter.symbols.model import Function, Module, Piece, Range, SourceLine
 from instrumenter.unwinding.code_map import CodeMap
 from instrumenter.unwinding.rules import ComputedRule
@@ -91,12 +92,14 @@ class Places:
             rule = binary.code.rule(address, False)
             if isinstance(rule, ComputedRule) and rule.interrupts and not scope.narrowed:
                 return self._marker(SIGNAL)
+            if module and (stubs := _linkage_stubs(module, address)):
+                return self._place(self._nameless(binary, module, stubs, "@plt"), None)
             entry = binary.code.table.entry(address)
             if entry and not (module and module.function_at(entry.start)):
                 nameless = entry
         except SymbolError as error:
             scope.problems.add(str(error))
-        return self._place(self._nameless(binary, module, nameless), None)
+        return self._place(self._nameless(binary, module, nameless, f"+0x{nameless.start:x}"), None)
 
     def _function(self, module: Module, function: Function) -> int:
         key = module.image.path, function.address
@@ -108,8 +111,8 @@ class Places:
         name = function.name if own else function.by_plainest_name().name
         return self._number(key, Symbol(name, module, function, measured, own, inside))
 
-    def _nameless(self, binary: Binary, module: Module | None, entry: Range) -> int:
-        name = f"{binary.path.name}+0x{entry.start:x}"
+    def _nameless(self, binary: Binary, module: Module | None, entry: Range, suffix: str) -> int:
+        name = binary.path.name + suffix
         function = Function(name, name, None, None, (Piece(*entry, "main"),))
         own = module is not None and self._is_own(module, function)
         symbol = Symbol(name, module, function, self._scope.measures_nameless_code_of(binary), own)
@@ -137,3 +140,14 @@ class Places:
             if self.symbols[symbol].inside:
                 self._inside.add(place)
         return self._place_numbers[symbol, line]
+
+
+def _linkage_stubs(module: Module, address: int) -> Range | None:
+    """All of the procedure linkage table, if the address is in it."""
+    if not isinstance(image := module.image, ElfImage):
+        return None
+    sections = filter(None, map(image.section, (".plt", ".plt.got", ".plt.sec")))
+    parts = [Range(start, start + len(data)) for start, data in sections]
+    if any(start <= address < end for start, end in parts):
+        return Range(min(parts).start, max(parts).end)
+    return None

@@ -87,6 +87,10 @@ def test_code_without_symbols_is_grouped_by_unwind_entry(tmp_path):
     assert "has no symbols" in notices(profile)
 
 
+def test_the_linkage_table_has_a_name(tmp_path):
+    assert sample(tmp_path, build("stubs")).profile.parents("stubs@plt") == {"main"}
+
+
 @pytest.mark.parametrize("way", ["unprivileged", "no perf"])
 def test_hard_stacks(tmp_path, way):
     profile = sample(tmp_path, build("stacks"), way=way).profile

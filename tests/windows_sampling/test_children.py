@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.profiling import Profile, finish, wait_until
 from tests.windows_hosts.hosts import WINDOWS
 from tests.windows_sampling.subjects import build, running
 
@@ -22,7 +23,9 @@ def test_workers_that_were_started_earlier(tmp_path, options):
 
 @pytest.mark.long
 def test_sampling_follows_a_program_into_its_children(tmp_path):
-    outcome = WINDOWS.record(tmp_path, "--sample", build("family"))
-    pid, ending = outcome.stdout.splitlines()
-    assert ending == "child 7"
-    assert outcome.profile.value(PIDS, "child_step") != int(pid)
+    profile = Profile(tmp_path / "profile.db")
+    with WINDOWS.started(tmp_path, "--sample", build("family")) as profiler:
+        pid = int(profiler.stdout.readline())
+        wait_until(lambda: profile.rows(PIDS, "child_step"), 120)
+        assert finish(profiler, tmp_path).stdout == "child 7\n"
+    assert profile.value(PIDS, "child_step") != pid

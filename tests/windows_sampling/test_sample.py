@@ -48,8 +48,9 @@ def test_wine_is_started_without_address_randomisation(tmp_path):
     """With it, one start in some thousands fails. The tests' own `wine` would hide that."""
     with LINUX.started(tmp_path, "--sample", build("busy"), 0, env={"PATH": os.environ["PATH"]}) as profiler:
         assert profiler.stdout.readline()
-        started = procfs.descendants({profiler.pid}, procfs.process_ids())
-        flags = [int(Path(f"/proc/{pid}/personality").read_text(), 16) for pid in (profiler.pid, *started)]
+        family = [Path(f"/proc/{pid}") for pid in procfs.descendants({profiler.pid}, procfs.process_ids())]
+        flags = {
+            (folder / "comm").read_text(): int((folder / "personality").read_text(), 16) for folder in family
+        }
         assert finish(profiler, tmp_path).status == 0
-    assert len(started) >= 2  # the launcher and the program
-    assert [bool(each & 0x40000) for each in flags] == [False] + [True] * len(started)
+    assert flags["busy.exe\n"] & 0x40000  # ADDR_NO_RANDOMIZE

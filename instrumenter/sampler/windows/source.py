@@ -134,4 +134,6 @@ class WindowsSource(SampleSource):
 
 
 def _next_search(began_ns: int, least_ns: int) -> int:
-    return began_ns + max(least_ns, _SEARCH_SHARE * (time.perf_counter_ns() - began_ns))
+    """A search that was slow only because the machine is busy must not put off the next for long."""
+    now = time.perf_counter_ns()
+    return now + max(least_ns, min(_SEARCH_SHARE * (now - began_ns), _SECOND // 4))

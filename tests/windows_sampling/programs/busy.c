@@ -31,14 +31,22 @@ KEEP void work_until_done(unsigned expected, volatile LONG *count) {
         if (one_round() != expected) wrong = 1;
 }
 
+/* Linux's getpriority or, one further, setpriority, for the calling thread. */
+static inline INT_PTR linux_call(INT_PTR number, INT_PTR value) {
+#ifdef _WIN64
+#define GETPRIORITY 140
+    __asm__ volatile("syscall" : "+a"(number) : "D"(0), "S"(0), "d"(value) : "rcx", "r11");
+#else
+#define GETPRIORITY 96
+    __asm__ volatile("int $0x80" : "+a"(number) : "b"(0), "c"(0), "d"(value));
+#endif
+    return number;
+}
+
 KEEP DWORD WINAPI worker(void *count) {
     /* Linux's nice, so that a crowd leaves some processor time to the profiler. */
-    INT_PTR result, nice = workers > 2 ? 4 : 0;
-#ifdef _WIN64
-    __asm__ volatile("syscall" : "=a"(result) : "0"(141), "D"(0), "S"(0), "d"(nice) : "rcx", "r11");
-#else
-    __asm__ volatile("int $0x80" : "=a"(result) : "0"(97), "b"(0), "c"(0), "d"(nice));
-#endif
+    INT_PTR nice = 20 - linux_call(GETPRIORITY, 0) + (workers > 2 ? 4 : 0);
+    linux_call(GETPRIORITY + 1, nice);
     work_until_done(one_round(), count);
     return wrong;
 }

@@ -1,10 +1,10 @@
-/* Starts a copy of itself, which computes until the parent's input ends and for 300 ms of CPU time at least. */
+/* Starts a copy of itself, which computes until the parent's input ends. */
 #include "work.h"
 
 KEEP void child_step(void) { BURN(5); }
 
 KEEP void in_child(HANDLE ending) {
-    for (int steps = 0; steps < 60 || WaitForSingleObject(ending, 0); steps++) child_step();
+    while (WaitForSingleObject(ending, 0)) child_step();
 }
 
 KEEP void in_parent(void) { while (getchar() != EOF) {} }

@@ -53,10 +53,14 @@ def code_of(pid):
     return b"".join(code)
 
 
+def files_of(pid):
+    return {link.name: os.readlink(link) for link in Path(f"/proc/{pid}/fd").iterdir()}
+
+
 @pytest.mark.parametrize("times", [5, pytest.param(50, marks=[pytest.mark.long, pytest.mark.timeout(900)])])
 def test_attaching_again_and_again_changes_nothing(tmp_path, times):
     with running(tmp_path, busy(), "8") as process:
-        code, descriptors = code_of(process.pid), os.listdir(f"/proc/{process.pid}/fd")
+        code, descriptors = code_of(process.pid), files_of(process.pid)
         for turn in range(times):
             profile = record(
                 tmp_path, "attach", *MODES[turn % len(MODES)], "--duration", "0.2", process.pid
@@ -64,7 +68,7 @@ def test_attaching_again_and_again_changes_nothing(tmp_path, times):
             assert profile.run.status == "detached"
             assert profile.function("mix").calls > 0
             assert code_of(process.pid) == code
-        assert os.listdir(f"/proc/{process.pid}/fd") == descriptors
+            assert files_of(process.pid) == descriptors
         assert len(os.listdir(f"/proc/{process.pid}/task")) == 10
 
 

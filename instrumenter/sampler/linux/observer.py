@@ -47,10 +47,12 @@ class Observer:
         usage, running = task.read_usage(), False
         if task.waits.current is None or usage != task.usage:
             task.note_usage(usage)
-            if wait := task.read_wait():
-                self._find_wait(task, space, wait)
-            else:
+            if (wait := task.read_wait()) is None:
                 running = True
+            elif self.stopper.is_pending(task.thread.tid) and task.is_stopped_by_tracer():
+                task.waits.write_off(usage.asleep_ns(now_ns))  # it waits only for us
+            else:
+                self._find_wait(task, space, wait)
         task.visit(now_ns)
         return running
 

@@ -110,6 +110,9 @@ class Task:
         except (FileNotFoundError, ProcessLookupError):
             return False
 
+    def is_stopped_by_tracer(self) -> bool:
+        return procfs.status(self.thread.tid)["State"].startswith("t")
+
     def note_usage(self, usage: Usage) -> None:
         """The thread has had a turn, so whatever wait it was in is over."""
         now_ns = time.monotonic_ns()

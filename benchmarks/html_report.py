@@ -124,7 +124,7 @@ def _write_profile(folder: Path) -> None:
     parent_ids = np.where(parents < 0, -1, parents + 1)
     append("tree_node", index + 1, parent_ids, threads, depths, functions, calls, self_ns, total_ns, -1)
     append("call_total", threads[THREADS:], sites, *(each[THREADS:] for each in (functions, calls, total_ns)))
-    append("call_event", threads, functions, depths, starts, starts + total_ns, total_ns)
+    append("call_event", threads, functions, depths, starts, total_ns, total_ns)
     for thread in range(THREADS + 1):
         own = (threads == thread) | (thread == 0)
         sums = [np.bincount(functions, own * each)[1:] for each in (calls, self_ns, total_ns)]

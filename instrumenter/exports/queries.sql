@@ -54,14 +54,15 @@ SELECT (SELECT count(*) FROM call_event WHERE :thread IS NULL OR thread_id = :th
      + (SELECT count(*) FROM open_call WHERE :thread IS NULL OR thread_id = :thread);
 
 -- name: span_cutoff
-SELECT end_tick - start_tick FROM call_event ORDER BY 1 DESC LIMIT 1 OFFSET :most;
+SELECT ticks FROM call_event ORDER BY 1 DESC LIMIT 1 OFFSET :most;
 
 -- Callers come before their callees. Calls that never returned end where their thread was last seen.
 -- name: spans
 WITH last_seen AS (
     SELECT thread_id, max(tick) AS tick
     FROM (
-        SELECT thread_id, end_tick AS tick FROM call_event WHERE thread_id IN (SELECT thread_id FROM open_call)
+        SELECT thread_id, start_tick + ticks AS tick
+        FROM call_event WHERE thread_id IN (SELECT thread_id FROM open_call)
         UNION ALL
         SELECT o.thread_id, o.start_tick + CAST(o.duration_ns / 1e9 * r.tick_hz AS INTEGER)
         FROM open_call o CROSS JOIN recording r
@@ -73,8 +74,8 @@ SELECT c.thread_id, c.function_id,
        max(0, CAST((c.end_tick - r.start_tick) * 1e9 / r.tick_hz AS INTEGER)),
        c.duration_ns, c.finished
 FROM (
-    SELECT thread_id, function_id, depth, start_tick, end_tick, duration_ns, 1 AS finished
-    FROM call_event WHERE end_tick - start_tick > :cutoff
+    SELECT thread_id, function_id, depth, start_tick, start_tick + ticks AS end_tick, duration_ns, 1 AS finished
+    FROM call_event WHERE ticks > :cutoff
     UNION ALL
     SELECT thread_id, function_id, depth, start_tick, tick, duration_ns, 0
     FROM open_call JOIN last_seen USING (thread_id)

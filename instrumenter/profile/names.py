@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Iterable
-from difflib import get_close_matches
 from fnmatch import fnmatchcase
 
 from instrumenter.errors import ProfileError
@@ -53,6 +52,8 @@ def find_functions(database: Database, pattern: str) -> set[int]:
 
 
 def no_match(database: Database, kind: str, pattern: str, names: Iterable[str]) -> ProfileError:
+    from difflib import get_close_matches
+
     for row in database.rows(Skipped, "SELECT * FROM skipped"):
         if row.name == pattern or row.name.endswith((f"::{pattern}", f".{pattern}")):
             return ProfileError(f"{row.name} was not measured: {row.reason}")

@@ -50,9 +50,8 @@ class EventDrain:
         ids, depths = self._hooks.id_of_slot[(what & 0xFFFFFFFF) // FIELD_BYTES], what >> 32 & 0xFFFFFFFF
         is_line = depths == CONSTANTS["LINE_EVENT"]
         durations = self._ticks.nanoseconds(events[:, EVENT["duration"]])
-        calls = columns(
-            thread_id, ids, depths, entered, np.maximum(entered, events[:, EVENT["left"]]), durations
-        )
+        ticks = np.maximum(events[:, EVENT["left"]] - entered, 0)
+        calls = columns(thread_id, ids, depths, entered, ticks, durations)
         if lines := int(np.count_nonzero(is_line)):
             self._writer.append("line_event", columns(thread_id, ids[is_line], entered[is_line]))
             calls = calls.compress(~is_line, axis=0)

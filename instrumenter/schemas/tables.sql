@@ -138,10 +138,10 @@ CREATE TABLE slow_call (
     PRIMARY KEY (thread_id, function_id, place)
 ) WITHOUT ROWID;
 
--- An entry and its exit share a row, which halves the cost of storing them.
+-- An entry and its exit share a row, which halves the cost of storing them. `ticks` lie between the two.
 CREATE TABLE call_event (
     thread_id INTEGER NOT NULL, function_id INTEGER NOT NULL, depth INTEGER NOT NULL,
-    start_tick INTEGER NOT NULL, end_tick INTEGER NOT NULL, duration_ns INTEGER NOT NULL
+    start_tick INTEGER NOT NULL, ticks INTEGER NOT NULL, duration_ns INTEGER NOT NULL
 );
 
 -- Stored entries that have no exit: the call is still running, or the thread or program ended inside it.

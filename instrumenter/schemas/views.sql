@@ -82,8 +82,8 @@ FROM (
     UNION ALL
     SELECT thread_id, start_tick, 'enter', function_id, NULL, 1, depth FROM open_call
     UNION ALL
-    SELECT thread_id, end_tick, 'exit', function_id, NULL,
-           CASE WHEN end_tick > start_tick THEN 0 ELSE 3 END, -depth
+    SELECT thread_id, start_tick + ticks, 'exit', function_id, NULL,
+           CASE WHEN ticks > 0 THEN 0 ELSE 3 END, -depth
     FROM call_event
     UNION ALL
     SELECT v.thread_id, v.tick, 'line', l.function_id, l.line, 2, v.rowid

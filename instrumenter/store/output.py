@@ -19,6 +19,8 @@ from instrumenter.store.text import storable
 from instrumenter.store.writer import ProfileWriter, write_error
 
 _OTHER_PATH = "choose another file with -o"
+# Large pages take a stream of events faster, but an empty profile already has dozens of pages.
+_PAGE, _LARGE_PAGE = 4 << 10, 32 << 10
 
 
 class ProfileFile:
@@ -63,6 +65,7 @@ class ProfileFile:
             with closing(sqlite3.connect(draft)) as connection:
                 database = Database(connection, execute_plugins=False)
                 database.executescript(
+                    f"PRAGMA page_size = {_LARGE_PAGE if options.events == 'all' else _PAGE};"
                     "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;"
                     f"PRAGMA application_id = {schemas.APPLICATION_ID};"
                     f"PRAGMA user_version = {schemas.FORMAT};"

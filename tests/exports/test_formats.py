@@ -122,7 +122,9 @@ def test_calls_that_share_a_tick_or_overlap_still_nest(tmp_path):
     writer = create(tmp_path / "profile.db")
     a, b, c = (writer.catalog.function_id(None, function(name), measured=True, own=True) for name in "abc")
     events = [(c, 2, 10, 50), (b, 1, 10, 50), (a, 0, 10, 50), (a, 0, 50, 50), (b, 1, 70, 99), (a, 0, 60, 80)]
-    writer.append("call_event", rows(*[(1, *event, 1) for event in events]))
+    writer.append(
+        "call_event", rows(*[(1, id, depth, start, end - start, 1) for id, depth, start, end in events])
+    )
     writer.update(started_at=STARTED_AT, start_tick=0, tick_hz=10**9, status="complete")
     writer.close()
     calls = consumers.trace_calls(export(Profile(writer.path), "trace", tmp_path))

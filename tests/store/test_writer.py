@@ -48,9 +48,10 @@ def test_put_sees_an_array_that_was_changed_in_place(writer, profile):
     assert profile.value("SELECT calls FROM call_total") == 11
 
 
+@pytest.mark.parametrize("threads", [1, 2**62])
 @pytest.mark.parametrize("count", [0, 1, 250, 10_251])
-def test_append_stores_every_row_in_order(writer, profile, count):
-    array = np.random.default_rng(1).integers(0, 2**62, (count, 6))
+def test_append_stores_every_row_in_order(writer, profile, count, threads):
+    array = np.random.default_rng(1).integers(0, [threads, *[2**62] * 5], (count, 6)) + 1
     writer.append("call_event", array)
     writer.commit()
     assert [list(row) for row in profile.rows("SELECT * FROM call_event")] == array.tolist()
@@ -105,7 +106,7 @@ def test_events_nest_even_where_ticks_are_equal(profile, clock):
     with closing(create(profile.path, clock)) as writer:
         main, outer, inner, empty = (writer.catalog.named_function_id(n, measured=True) for n in "moie")
         writer.update(start_tick=100, tick_hz=2 * 10**9)
-        calls = rows([1, inner, 2, 110, 130, 9], [1, outer, 1, 110, 130, 9], [1, empty, 1, 130, 130, 0])
+        calls = rows([1, inner, 2, 110, 20, 9], [1, outer, 1, 110, 20, 9], [1, empty, 1, 130, 0, 0])
         writer.append("call_event", calls)
         writer.append("line_event", rows([1, writer.catalog.line_id(inner, SourceLine("a.c", 7)), 110]))
         writer.put("open_call", 1, rows([1, 0, main, 100, 50]))

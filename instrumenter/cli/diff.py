@@ -30,7 +30,7 @@ def _percent(_: click.Context, __: click.Parameter, text: str | None) -> float |
 @click.command("diff")
 @click.argument("paths", nargs=-1, type=reading.PROFILE_PATH, metavar="[BEFORE [AFTER]]")
 @click.option("--lines", is_flag=True, help="Compare lines instead of functions.")
-@click.option("--force", is_flag=True, help="Compare even if the clocks, selections or --lines differ.")
+@reading.force_option
 @click.option(
     "--fail-if-slower",
     metavar="PCT",

@@ -20,6 +20,9 @@ PROFILE_PATH = click.Path(path_type=Path, readable=False)
 database_option = click.option(
     "--db", type=PROFILE_PATH, default="profile.db", metavar="FILE", help="The profile to read (profile.db)."
 )
+force_option = click.option(
+    "--force", is_flag=True, help="Compare even if the clocks, selections or --lines differ."
+)
 thread_option = click.option("--thread", metavar="ID|NAME", help="One thread alone.")
 
 

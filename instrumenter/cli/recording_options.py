@@ -18,7 +18,7 @@ from instrumenter.options import Clock, Options
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 DEFAULT_OUTPUT = Path("profile.db")
-_HIGHEST_RATE = 100_000
+RATE = click.IntRange(1, 100_000)
 
 
 def _events(_: click.Context, __: click.Parameter, text: str | None) -> str | None:
@@ -94,9 +94,7 @@ def recording_options(command: Command) -> Command:
             "cpu (the thread's CPU time) or monotonic.",
         ),
         _switch("sample", "Rewrite nothing, and sample every thread's stack."),
-        click.option(
-            "--rate", type=click.IntRange(1, _HIGHEST_RATE), metavar="HZ", help="Samples a second (1000)."
-        ),
+        click.option("--rate", type=RATE, metavar="HZ", help="Samples a second (1000)."),
         _patterns("--inside", "Collect only while such a function is on the stack."),
         click.option(
             "--events",

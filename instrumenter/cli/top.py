@@ -3,6 +3,7 @@ from contextlib import closing, suppress
 
 import click
 
+from instrumenter.cli.recording_options import RATE
 from instrumenter.options import Options
 from instrumenter.reports.messages import say
 
@@ -11,7 +12,7 @@ _REFRESH_S = 0.5
 
 @click.command("top")
 @click.option("--children", is_flag=True, help="Include the processes that it has started.")
-@click.option("--rate", type=click.IntRange(1, 100_000), default=1000, metavar="HZ", help="Samples a second.")
+@click.option("--rate", type=RATE, default=Options.rate, metavar="HZ", help="Samples a second.")
 @click.option(
     "--symbols", multiple=True, metavar="DIR", type=click.Path(exists=True), help="Look here for debug files."
 )

@@ -20,10 +20,7 @@ def comparison_options(command: reading.Command) -> reading.Command:
         metavar="OLD",
         help="Also show what changed since this profile.",
     )
-    force = click.option(
-        "--force", is_flag=True, help="Compare even if the clocks, selections or --lines differ."
-    )
-    return against(force(command))
+    return against(reading.force_option(command))
 
 
 def report(profile: Snapshot, against: Path | None, force: bool) -> Iterator[bytes]:

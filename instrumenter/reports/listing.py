@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
+from itertools import repeat
 from typing import NamedTuple
 
 from instrumenter.profile.busy_time import busy_ns
@@ -95,7 +96,7 @@ def _excerpts(
         if number and number in source:
             if number - end > _LEAD_IN:
                 excerpt, end = [], number - _LEAD_IN
-            excerpt += [source.get(above, "") for above in range(end + 1, number + 1)]
+            excerpt += map(source.get, range(end + 1, number + 1), repeat(""))
             places[number], end = (excerpt, len(excerpt) - 1), number
     return places
 

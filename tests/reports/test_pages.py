@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 
 import pytest
 from rich.cells import cell_len
@@ -196,3 +197,14 @@ def test_csv_holds_no_formula(folder):
 def test_a_narrow_encoding_gets_plain_bars(folder):
     output = instrument(folder, "report", env={"PYTHONIOENCODING": "ascii"}).stdout
     assert "66.0% ####### " in output
+
+
+def test_lines_far_apart_in_a_large_file_keep_their_text(tmp_path):
+    source = [f"int line{number};{' ' * (number % 90)}// é" for number in range(1, 3001)]
+    (tmp_path / "main.c").write_text("\n".join(source), encoding="utf-8")
+    measured = [*range(1, 700, 3), 1500, 3000]
+    write(tmp_path / "profile.db", [Node("main", 1, lines=dict.fromkeys(measured, (1, 1)))])
+    for env in ({}, {"FORCE_COLOR": "1", "TERM": "xterm", "NO_COLOR": None}):
+        shown = Text.from_ansi(ask(tmp_path, "lines", env=env)).plain
+        listed = re.findall(r"(\d+)  (int line.*)", shown)
+        assert listed == [(str(n), source[n - 1]) for n in [*range(1, 699), 1499, 1500, 1501, 2999, 3000]]

@@ -59,43 +59,50 @@ return_address_pushed:
     mov [${sp} + ${word_size}], ${ax}
     pop ${ax}
 
-# An indirect jump. cx = its target, and then the target's distance from a piece of the function.
+# The parts of an indirect jump.
 == push_flags
     ${pushf}
 
 == pop_flags
     ${popf}
 
-== measure_from
-    sub ${cx}, [${place}]
+== drop_word
+    lea ${sp}, [${sp} + ${word_size}]
 
-== shift_by
-    add ${cx}, ${value}
+== load_word
+    mov ${r}, [${place}]
+
+== add_word
+    add ${r}, [${place}]
+
+== subtract_word
+    sub ${r}, [${place}]
+
+== add_value
+    add ${r}, ${value}
 
 == compare_with
-    cmp ${cx}, ${value}
+    cmp ${r}, ${value}
 
-# cx = an index into the table whose address is at `place`. The flags say what kind of entry it was.
-== look_up
+# r = an index into the table of pointers whose address is at `place`.
+== jump_through_table
+    shl ${r}, 0x2 + ${wide}
+    add ${r}, [${place}]
+    jmp ${word} ptr [${r}]
+
+# Undoes that.
+== back_to_index
+    sub ${r}, [${place}]
+    shr ${r}, 0x2 + ${wide}
+
+# cx = an index into the table of offsets whose address is at `place`, and then its entry, which is tested.
+== read_offset
     shl ${cx}, 0x2
     add ${cx}, [${place}]
-.if ${wide}
-    movsxd rcx, dword ptr [rcx]
-.else
-    mov ecx, [ecx]
-.endif
+    mov ecx, [${cx}]
     test ecx, ecx
 
-== negate
-    neg ${cx}
-
-== add_base
-    add ${cx}, [${place}]
-
-== jump_to_stub
-    jmp ${cx}
-
-# Goes to cx with every register restored, where no stub waits to restore them.
+# Goes to cx with every register restored, where no landing waits to restore them.
 == jump_and_unspill
     xchg [${sp}], ${cx}
     ret

@@ -1,20 +1,19 @@
 """Writes one function's clone: its instructions, with probes between them."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from functools import cached_property, partial
 
 from instrumenter.rewriter.effects import FLAGS, REGISTERS
-from instrumenter.rewriter.flow import Block, Door, FlowGraph, goes_through_table
-from instrumenter.rewriter.instructions import CALLS, Instruction, Kind
-from instrumenter.rewriter.line_marks import Edge
+from instrumenter.rewriter.flow import Block, Door, Edge, FlowGraph, goes_through_table
+from instrumenter.rewriter.instructions import CALLS, CONDITIONAL, Instruction, Kind
 from instrumenter.rewriter.line_probes import FROM_OUTSIDE, FROM_TABLE, LineProbes
 from instrumenter.rewriter.linkage import Linkage
 from instrumenter.rewriter.liveness import Liveness
 from instrumenter.rewriter.probes import ProbeWriter
-from instrumenter.rewriter.reentries import Placement
+from instrumenter.rewriter.reentries import LONG_JUMP, Placement
 from instrumenter.rewriter.relocation import Mover
 from instrumenter.rewriter.slots import FunctionSlots
-from instrumenter.rewriter.table_jumps import JumpTable
+from instrumenter.rewriter.table_jumps import JumpTables
 
 
 class Clone:
@@ -40,7 +39,7 @@ class Clone:
         self._liveness = Liveness(graph)
         self._edge_slots: dict[Edge, int] = {}
         self._falling_to: int | None = None
-        self.table: JumpTable | None = None
+        self.tables: JumpTables | None = None
 
     @cached_property
     def _red_zone(self) -> bool:
@@ -50,10 +49,8 @@ class Clone:
         graph = self._graph
         self._mover.relocations = graph.relocations
         if any(goes_through_table(block.last) for block in graph.blocks.values()):
-            flags = any(self._liveness.at_start[target] & FLAGS for target in graph.indirect_targets)
-            flags |= bool(self._liveness.outside & FLAGS)
-            self.table = JumpTable(graph, self._probes, self._mover, self._red_zone, flags)
-        self._cache.align(16)
+            self.tables = JumpTables(graph, self._liveness, self._probes, self._mover, self._red_zone)
+        self._cache.begin_function()
         for start, block in graph.blocks.items():
             self._write_ways_in(start)
             self._cache.label(start)
@@ -73,8 +70,10 @@ class Clone:
         door = self._graph.doors.get(start)
         if door and ("door", start) not in self._cache.labels:
             ways.append(partial(self._write_door, start, door))
-        if self.table and start in self._graph.indirect_targets:
-            ways.insert(0, partial(self._write_landing, self.table, start))
+        is_target = start in self._graph.indirect_targets
+        is_counted = (FROM_TABLE, start) in self._lines.edge_hits
+        if self.tables and is_target and (is_counted or self.tables.needs_landing(start)):
+            ways.insert(0, partial(self._write_landing, self.tables, start))
         if door is Door.ENTRY and self._calls_as_part(start):
             ways.append(partial(self._write_continuation, start))
         if self._falling_to != start:
@@ -92,8 +91,8 @@ class Clone:
             for block in self._graph.blocks.values()
         )
 
-    def _write_landing(self, table: JumpTable, start: int) -> None:
-        table.write_landing(start)
+    def _write_landing(self, tables: JumpTables, start: int) -> None:
+        tables.write_landing(start)
         self._count_edge(FROM_TABLE, start)
 
     def _write_continuation(self, start: int) -> None:
@@ -185,7 +184,7 @@ class Clone:
         elif last.kind is Kind.JUMP:
             self._mover.note(last.address, 1)
             self._write_taken(block)
-        elif last.kind in (Kind.BRANCH, Kind.SHORT_BRANCH):
+        elif last.kind in CONDITIONAL:
             self._write_branch(block)
         if block.runs_off:
             self._mover.note_threshold(last.end)
@@ -202,20 +201,24 @@ class Clone:
             self._cache.jump(block.jumps_to)
 
     def _write_branch(self, block: Block) -> None:
-        last, cache = block.last, self._cache
-        goal: Hashable = block.jumps_to
-        if goal is None or (block.start, goal) in self._lines.edge_hits:
-            goal = ("taken", block.start)
-            self._probes.defer(partial(cache.label, goal))
-            self._probes.defer(partial(self._write_taken, block))
+        last, cache, goal = block.last, self._cache, block.jumps_to
+        is_plain = goal is not None and (block.start, goal) not in self._lines.edge_hits
         self._mover.note(last.address, 1)
         if last.kind is Kind.SHORT_BRANCH:
-            cache.data += last.code[:-1] + b"\x05"  # over the first jump, to the second
-            cache.jump(("not taken", block.start))
-            cache.jump(goal)
-            cache.label(("not taken", block.start))
-        else:
+            cache.data += last.code[:-1] + bytes([LONG_JUMP])
+            cache.long_jump(("not taken", block.start))
+        elif is_plain:
             cache.jump(goal, last.condition)
+            return
+        elif goal is not None and goal <= block.start:  # a loop still takes only one jump a turn
+            cache.jump(("not taken", block.start), last.condition ^ 1)
+        else:
+            cache.jump(("taken", block.start), last.condition)
+            self._probes.defer(partial(cache.label, ("taken", block.start)))
+            self._probes.defer(partial(self._write_taken, block))
+            return
+        self._write_taken(block)
+        cache.label(("not taken", block.start))
 
     def _write_indirect_jump(self, jump: Instruction) -> None:
         def leave(copy: Callable[[Instruction], None]) -> None:
@@ -223,9 +226,8 @@ class Clone:
                 self._probes.call("on_tail_out", self._liveness.outside, value=jump.end)
             copy(jump)
 
-        if self.table and goes_through_table(jump):
-            self._mover.note(jump.address, 1)
-            self.table.write_jump(jump, partial(leave, self._mover.copy_again))
+        if self.tables and goes_through_table(jump):
+            self.tables.write_jump(jump, partial(leave, self._mover.copy_again))
         else:
             leave(self._mover.copy)
 

@@ -6,14 +6,14 @@ from enum import Enum, auto
 
 from instrumenter.rewriter import addresses_taken
 from instrumenter.rewriter.body import Body
-from instrumenter.rewriter.instructions import CALLS, Instruction, Kind, refuse_unsupported
+from instrumenter.rewriter.instructions import CALLS, JUMPS, Instruction, Kind, refuse_unsupported
 from instrumenter.rewriter.target import UnsafeCodeError
 from instrumenter.symbols.model import Function, Range
 
-_BRANCHES = (Kind.JUMP, Kind.BRANCH, Kind.SHORT_BRANCH)
 _NO_FALL_THROUGH = (Kind.JUMP, Kind.INDIRECT_JUMP, Kind.RETURN, Kind.FINALLY_END, Kind.TRAP)
 _WITHIN_BLOCK = (Kind.PLAIN, Kind.PUSH_OWN_ADDRESS)
 _MOST_TABLE_BASES = 8
+Edge = tuple[int, int]  # between the starts of two blocks
 
 
 class Door(Enum):
@@ -67,6 +67,24 @@ class FlowGraph:
 
     def instructions(self) -> Iterable[Instruction]:
         return (instruction for block in self.blocks.values() for instruction in block.instructions)
+
+    def depth_first(self, starts: list[int]) -> tuple[list[int], set[Edge]]:
+        """Those blocks, each before its successors but for one edge of each loop; and those edges."""
+        unseen, finished, back_edges = set(starts), [], set()
+        for root in starts:
+            path = {root: self.blocks[root].successors} if root in unseen else {}
+            unseen.discard(root)
+            while path:
+                start, successors = next(reversed(path.items()))
+                if not successors:
+                    del path[start]
+                    finished.append(start)
+                elif (successor := successors.pop()) in path:
+                    back_edges.add((start, successor))
+                elif successor in unseen:
+                    unseen.remove(successor)
+                    path[successor] = self.blocks[successor].successors
+        return finished[::-1], back_edges
 
 
 def goes_through_table(instruction: Instruction) -> bool:
@@ -138,7 +156,7 @@ class _Explorer:
             return instruction.end
         refuse_unsupported(instruction)
         inner_call = kind is Kind.CALL and instruction.target not in self.entries
-        if (kind in _BRANCHES or inner_call) and self.stays_inside(instruction):
+        if (kind in JUMPS or inner_call) and self.stays_inside(instruction):
             self.leaders.add(instruction.target)
             pending.append(instruction.target)
             if inner_call:
@@ -174,7 +192,7 @@ class _Explorer:
     def ways_back(self) -> set[int]:
         """Where code that was not found leads into the rest. A handler that no table told of would."""
         strays = [each for each in self.body.swept.values() if self.is_orphan(each)]
-        jumps = {each.target for each in strays if each.kind in _BRANCHES}
+        jumps = {each.target for each in strays if each.kind in JUMPS}
         return (
             jumps | {each.end for each in strays if each.kind not in _NO_FALL_THROUGH}
         ) & self.reached.keys()
@@ -190,7 +208,7 @@ class _Explorer:
         following = self.fall_through(instruction)
         block.falls_to = following if following in self.reached else None
         block.returns_unseen = self.returns_unseen(instruction)
-        if instruction.kind in _BRANCHES and self.stays_inside(instruction):
+        if instruction.kind in JUMPS and self.stays_inside(instruction):
             block.jumps_to = instruction.target
         return block
 

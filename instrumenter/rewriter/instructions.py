@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from enum import Enum, auto
+from enum import Enum, IntEnum, auto
 from functools import cache
 from typing import Any
 
@@ -25,7 +25,17 @@ class Kind(Enum):
     UNSUPPORTED = auto()
 
 
+class Condition(IntEnum):
+    """As a branch encodes it. Flipping the lowest bit gives the opposite."""
+
+    BELOW = 0x2
+    ABOVE_OR_EQUAL = 0x3
+    ZERO = 0x4
+
+
 CALLS = (Kind.CALL, Kind.INDIRECT_CALL, Kind.SYSTEM_CALL)
+CONDITIONAL = (Kind.BRANCH, Kind.SHORT_BRANCH)
+JUMPS = (Kind.JUMP, *CONDITIONAL)
 
 _UNSUPPORTED = ("xbegin", "ljmp", "lcall", "retf", "retfq", "iret", "iretd", "iretq", "sysenter", "sysret")
 _KINDS = {
@@ -39,7 +49,7 @@ _KINDS = {
 }
 _INTERRUPTS = {"0x80": Kind.SYSTEM_CALL, "0x29": Kind.TRAP}
 _INDIRECT = {Kind.JUMP: Kind.INDIRECT_JUMP, Kind.CALL: Kind.INDIRECT_CALL}
-_DIRECT = (Kind.JUMP, Kind.BRANCH, Kind.SHORT_BRANCH, Kind.CALL)
+_DIRECT = (*JUMPS, Kind.CALL)
 _RIP_RELATIVE = re.compile(r"\[rip(?: ([+-]) (\w+))?\]")
 _PREFIXES = bytes([0x26, 0x2E, 0x36, 0x3E, 0x64, 0x65, 0x66, 0x67, 0xF0, 0xF2, 0xF3])
 _REX_PREFIXES = bytes(range(0x40, 0x50))

@@ -5,12 +5,11 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from instrumenter.rewriter.flow import FlowGraph
+from instrumenter.rewriter.flow import Edge, FlowGraph
 from instrumenter.symbols.model import LineTable, SourceLine, selected_chain
 
 # A line, after the lines that it was inlined into. Unselected files are left out.
 Chain = tuple[SourceLine, ...]
-Edge = tuple[int, int]
 
 
 @dataclass(frozen=True)

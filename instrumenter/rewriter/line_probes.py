@@ -6,13 +6,13 @@ from inlined code is no arrival.
 
 import operator
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import reduce
 from itertools import pairwise
 
-from instrumenter.rewriter.flow import Block, Door, FlowGraph, goes_through_table
-from instrumenter.rewriter.line_marks import Chain, Edge, LineMarks, find_marks
+from instrumenter.rewriter.flow import Block, Door, Edge, FlowGraph, goes_through_table
+from instrumenter.rewriter.line_marks import Chain, LineMarks, find_marks
 from instrumenter.symbols.model import LineTable, SourceLine
 
 # What leads to a block besides other blocks: a door, or an indirect jump.
@@ -69,23 +69,6 @@ def _last_marks(graph: FlowGraph, marks: LineMarks, sources: _Sources) -> dict[i
     return last
 
 
-def _back_edges(graph: FlowGraph, starts: list[int]) -> Iterator[Edge]:
-    """One edge of each loop among the blocks."""
-    unseen = set(starts)
-    for root in starts:
-        path = {root: graph.blocks[root].successors} if root in unseen else {}
-        unseen.discard(root)
-        while path:
-            start, successors = next(reversed(path.items()))
-            if not successors:
-                del path[start]
-            elif (successor := successors.pop()) in path:
-                yield start, successor
-            elif successor in unseen:
-                unseen.remove(successor)
-                path[successor] = graph.blocks[successor].successors
-
-
 def _turns(graph: FlowGraph, marks: LineMarks, last: dict[int, Chain]) -> dict[Edge, Chain]:
     """The loops that never leave a line. One in inlined code turns that code's line, not its caller's."""
     members: dict[Chain, list[int]] = defaultdict(list)
@@ -94,7 +77,7 @@ def _turns(graph: FlowGraph, marks: LineMarks, last: dict[int, Chain]) -> dict[E
         for depth in range(1, len(chain) + 1):
             if all(mark[:depth] == chain[:depth] for mark in passed):
                 members[chain[:depth]].append(start)
-    return {edge: line for line in sorted(members, key=len) for edge in _back_edges(graph, members[line])}
+    return {edge: line for line in sorted(members, key=len) for edge in graph.depth_first(members[line])[1]}
 
 
 def _plan_counters(probes: LineProbes, graph: FlowGraph, marks: LineMarks, sources: _Sources) -> None:

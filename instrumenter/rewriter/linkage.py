@@ -5,9 +5,7 @@ from collections.abc import Collection, Hashable
 from dataclasses import dataclass
 
 from instrumenter.rewriter.flow import Door, FlowGraph
-from instrumenter.rewriter.instructions import Instruction, Kind
-
-_JUMPS = (Kind.JUMP, Kind.BRANCH, Kind.SHORT_BRANCH)
+from instrumenter.rewriter.instructions import JUMPS, Instruction, Kind
 
 
 @dataclass(frozen=True)
@@ -54,7 +52,7 @@ def _tail_targets(graph: FlowGraph) -> set[int]:
     targets = set()
     for block in graph.blocks.values():
         last = block.last
-        if last.kind in _JUMPS and block.jumps_to is None:
+        if last.kind in JUMPS and block.jumps_to is None:
             targets.add(last.target)
         if last.kind is Kind.INDIRECT_JUMP or block.returns_unseen:
             targets.add(-1)

@@ -4,7 +4,7 @@ from functools import cached_property
 
 from instrumenter.rewriter.effects import FLAGS, REGISTERS, effects
 from instrumenter.rewriter.flow import Block, FlowGraph
-from instrumenter.rewriter.instructions import Kind
+from instrumenter.rewriter.instructions import CONDITIONAL, Kind
 
 _LEAVING = (Kind.CALL, Kind.INDIRECT_CALL, Kind.RETURN)
 
@@ -27,7 +27,7 @@ class Liveness:
         if kind is Kind.INDIRECT_JUMP:
             for target in self._graph.indirect_targets:
                 live |= live_in[target]
-        stays = len(block.successors) == (2 if kind in (Kind.BRANCH, Kind.SHORT_BRANCH) else 1)
+        stays = len(block.successors) == (2 if kind in CONDITIONAL else 1)
         return live if stays else live | self.outside
 
     @cached_property

@@ -4,13 +4,13 @@ from collections.abc import Hashable, Mapping
 
 import numpy as np
 
-from instrumenter.rewriter.code_cache import INT32
+from instrumenter.rewriter.code_cache import INT32, TRAP
 from instrumenter.rewriter.flow import FlowGraph
 from instrumenter.rewriter.linkage import Linkage
 from instrumenter.rewriter.plan import Numbers
 from instrumenter.rewriter.reentries import LONG_JUMP, NOP, SHORT_JUMP, Placement
 
-_TRAP, _LONG_JUMP, _SHORT_JUMP = b"\xcc", b"\xe9", b"\xeb"
+_LONG_JUMP, _SHORT_JUMP = b"\xe9", b"\xeb"
 
 
 class Patches:
@@ -32,7 +32,7 @@ class Patches:
     def fill_dead(self, graph: FlowGraph, placement: Placement) -> None:
         """For every function first, since jumps may go into a neighbour's dead bytes."""
         for start, end in placement.dead:
-            self._write(start, _TRAP * (end - start))
+            self._write(start, TRAP * (end - start))
         for block in graph.blocks.values():
             if block.last.address in placement.kept_calls:
                 self._changed[block.last.address : block.last.end] = bytes(len(block.last.code))

@@ -38,6 +38,7 @@ class Plan:
     # Places in counters whose samples are the program's: offset in the code, original address, bytes pushed.
     thresholds: Numbers
     site_table: tuple[int, int]  # offset, count
+    pointers: tuple[int, int]  # offset and count of words that are offsets in the code until it is linked
     slot_bytes: int
     hooks: Numbers  # function, slot
     lines: Numbers  # function, position in files, line
@@ -55,6 +56,9 @@ class Plan:
         for kind, (name, base) in enumerate(zip(Bases._fields, bases, strict=True)):
             size = self.word_size if name.endswith("_address") else 4
             _add(code, self.fixups[self.fixups[:, 0] == kind, 1], size, base)
+        offset, count = self.pointers
+        pointers = np.frombuffer(code, f"<u{self.word_size}", count, offset)
+        pointers += pointers.dtype.type(bases.cache_address)
         return code
 
     def linked_patches(self, bases: Bases) -> NDArray[np.uint8]:

@@ -24,6 +24,7 @@ from instrumenter.rewriter.references import BranchIndex
 from instrumenter.rewriter.relocation import Mover
 from instrumenter.rewriter.slots import FunctionSlots, SlotTable
 from instrumenter.rewriter.spanning_tree import thin_counters
+from instrumenter.rewriter.table_jumps import JumpTables, Tables
 from instrumenter.rewriter.target import Probing, Target, UnsafeCodeError
 from instrumenter.symbols.model import Function, Module
 
@@ -110,6 +111,19 @@ def _without_collector() -> Iterator[None]:
         gc.enable()
 
 
+def _write_jump_tables(cache: CodeCache, tables: Sequence[tuple[Tables, Tables]]) -> tuple[int, int]:
+    word_size = cache.target.word_size
+    for _, full in tables:
+        for name, offsets in full.items():
+            cache.put_table(name, offsets, 4)
+    cache.align(word_size)
+    start = len(cache.data)
+    for quick, _ in tables:
+        for name, pointers in quick.items():
+            cache.put_table(name, pointers, word_size)
+    return start, (len(cache.data) - start) // word_size
+
+
 def _write_site_table(cache: CodeCache, rewrites: Sequence[_Rewrite]) -> tuple[int, int]:
     sites = [
         block.last.end * 2 + (rewrite.position is not None)
@@ -139,7 +153,7 @@ def plan_module(
 
     cache, slot_table = CodeCache(target), SlotTable()
     probes, mover = ProbeWriter(cache, probing), Mover(cache, module.image.link_base)
-    jump_tables = []
+    jump_tables: list[tuple[JumpTables, slice]] = []
     for rewrite in survey.rewrites:
         graph, lines, slots = rewrite.graph, LineProbes(), None
         if rewrite.position is not None:
@@ -152,14 +166,15 @@ def plan_module(
                     lines = thin_counters(graph, lines)
             slots = FunctionSlots(slot_table, rewrite.position, lines, frames=probing.frames)
         clone = Clone(graph, rewrite.placement, linkage, lines, slots, probes, mover)
+        first_move = len(mover.moves)
         clone.write()
-        if clone.table:
-            jump_tables.append(clone.table.entries())
+        if clone.tables:
+            jump_tables.append((clone.tables, slice(first_move, len(mover.moves))))
+    cuts = cache.shorten_jumps()
+    moves, thresholds = table(mover.moves, 3), table(mover.thresholds, 3)
+    moves[:, 1], thresholds[:, 0] = cuts.moved(moves[:, 1]), cuts.moved(thresholds[:, 0])
     probes.write_routines()
-    for name, entries in jump_tables:
-        cache.align(4)
-        cache.label(name)
-        cache.data += entries
+    pointers = _write_jump_tables(cache, [tables.tables(moves[own]) for tables, own in jump_tables])
     site_table = _write_site_table(cache, survey.rewrites)
     cache.finish()
 
@@ -170,8 +185,9 @@ def plan_module(
         patches.add_jumps(rewrite.graph, rewrite.placement, linkage)
     return replace(
         _plan_of(cache, patches, slot_table),
-        moves=table(mover.moves, 3),
-        thresholds=table(mover.thresholds, 3),
+        moves=moves,
+        thresholds=thresholds,
+        pointers=pointers,
         site_table=site_table,
         skipped=tuple(sorted(survey.skipped)),
     )
@@ -192,7 +208,7 @@ def _plan_of(cache: CodeCache, patches: Patches, slots: SlotTable) -> Plan:
     return Plan(
         word_size=cache.target.word_size,
         code=np.frombuffer(cache.data, np.uint8),
-        fixups=table(cache.fixups, 2),
+        fixups=cache.fixups,
         patch_addresses=addresses,
         patch_bytes=values,
         patch_distances=distances,
@@ -200,6 +216,7 @@ def _plan_of(cache: CodeCache, patches: Patches, slots: SlotTable) -> Plan:
         detours=table(sorted(patches.detours), 2),
         thresholds=table([], 3),
         site_table=(0, 0),
+        pointers=(0, 0),
         slot_bytes=slots.size,
         hooks=table(slots.hooks, 2),
         lines=table(slots.lines, 3),

@@ -7,9 +7,8 @@ from instrumenter.agent.layout import CONSTANTS
 from instrumenter.rewriter import templates
 from instrumenter.rewriter.code_cache import CodeCache
 from instrumenter.rewriter.effects import FLAGS
+from instrumenter.rewriter.instructions import Condition
 from instrumenter.rewriter.target import AX, CX, RED_ZONE_BYTES, Probing
-
-_ZERO = 0x4
 
 
 class ProbeWriter:
@@ -84,11 +83,11 @@ class ProbeWriter:
         keeps_flags = bool(live & FLAGS)
         spills = register is None and not keeps_flags
         if register is None or keeps_flags:
-            register = AX
+            register = AX if keeps_flags else self.cache.target.least_used_register
         with (
             self._around(red_zone and (spills or keeps_flags), "skip_red_zone", "unskip_red_zone"),
             self._around(keeps_flags, "save_flags", "restore_flags"),
-            self._around(spills, "spill", "unspill"),
+            self._around(spills, "spill", "unspill", register),
         ):
             pushed = self.cache.target.word_size * (2 if keeps_flags else spills)
             pushed += RED_ZONE_BYTES * (red_zone and pushed > 0)
@@ -99,7 +98,7 @@ class ProbeWriter:
             self.cache.put("load_thread", register)
             if claim:
                 self.cache.put("test_thread", register)
-                self.cache.jump(("claim", retry), _ZERO)
+                self.cache.jump(("claim", retry), Condition.ZERO)
                 self.defer(lambda: self._write_claim(retry))
             if slot is not None:
                 offsets.append((len(self.cache.data), pushed))

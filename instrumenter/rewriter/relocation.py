@@ -5,7 +5,7 @@ from collections.abc import Collection
 from instrumenter.rewriter.code_cache import CodeCache
 from instrumenter.rewriter.instructions import Instruction, Kind
 
-_MOV, _INDIRECT, _JUMP_FORM = 0x8B, 0xFF, 4
+_MOV, _INDIRECT, _JUMP_FORM, _PUSH_FORM = 0x8B, 0xFF, 4, 6
 
 
 class Mover:
@@ -30,8 +30,11 @@ class Mover:
         self.thresholds.append((len(self._cache.data), address, 0))
 
     def copy(self, instruction: Instruction) -> None:
-        self.note(instruction.address, len(instruction.code))
-        self._put(instruction, instruction.code, 0)
+        if instruction.mnemonic == "nop" and instruction.operands:  # it would align nothing here
+            self.note(instruction.address, 1)
+        else:
+            self.note(instruction.address, len(instruction.code))
+            self._put(instruction, instruction.code, 0)
 
     def copy_again(self, instruction: Instruction) -> None:
         """An address must lead to one place in the cache, so a second copy is not noted."""
@@ -49,6 +52,11 @@ class Mover:
                 value = int.from_bytes(cache.data[offset : offset + size], "little") - self._link_base
                 cache.data[offset : offset + size] = (value % 2 ** (8 * size)).to_bytes(size, "little")
                 cache.fix(offset, "module_address")
+
+    def touch_target(self, jump: Instruction) -> None:
+        """Reads the jump's operand, so that a fault there finds the registers and the stack as they were."""
+        self._put(jump, *jump.with_operand(self._cache.target, _INDIRECT, _PUSH_FORM, 0))
+        self._cache.put("drop_word")
 
     def load_target(self, jump: Instruction, register: int, pushed: int) -> None:
         self._put(jump, *jump.with_operand(self._cache.target, _MOV, register, pushed))

@@ -8,59 +8,34 @@ fault breaks the rule: each one can put the lines up to the nearest calls off by
 from collections import Counter, defaultdict
 from dataclasses import replace
 
-from instrumenter.rewriter.flow import Block, Door, FlowGraph
-from instrumenter.rewriter.instructions import CALLS, Kind
-from instrumenter.rewriter.line_marks import Edge
-from instrumenter.rewriter.line_probes import FROM_OUTSIDE, FROM_TABLE, Hits, LineProbes
+from instrumenter.rewriter.flow import Edge, FlowGraph
+from instrumenter.rewriter.frequencies import OUTSIDE, edge_frequencies
+from instrumenter.rewriter.instructions import CALLS, CONDITIONAL
+from instrumenter.rewriter.line_probes import Hits, LineProbes
 
-_OUTSIDE = FROM_OUTSIDE
-_TURNS = 5.0  # of a loop
-_RARE = 0.01
 _ALWAYS_IN_TREE, _NEVER_IN_TREE = float("inf"), -1.0
-_CONDITIONAL = (Kind.BRANCH, Kind.SHORT_BRANCH)
-
-
-def _ways_out(graph: FlowGraph, block: Block) -> dict[int, float]:
-    """With the chance of each. Compilers let the likelier way fall through, and move the unlikely far off."""
-    if block.last.kind in CALLS:
-        return {_OUTSIDE: 1.0}
-    falls = _OUTSIDE if block.falls_to is None else block.falls_to
-    jumps = _OUTSIDE if block.jumps_to is None else block.jumps_to
-    if block.last.kind not in _CONDITIONAL or falls == jumps:
-        return {max(falls, jumps): 1.0}
-    is_cold = any(
-        piece.kind == "cold" and piece.start <= jumps < piece.end for piece in graph.function.pieces
-    )
-    taken = _RARE if is_cold else 0.7 if 0 <= jumps <= block.start else 0.3
-    return {falls: 1 - taken, jumps: taken}
+_DETOUR = 3.0  # the cost of a counter that takes a jump there and back, over that of one in line
 
 
 def _weights(graph: FlowGraph) -> dict[Edge, float]:
-    weights = {(FROM_TABLE, start): 1.0 for start in sorted(graph.indirect_targets)}
-    weights |= {(_OUTSIDE, start): 1.0 if door is Door.ENTRY else 0.0 for start, door in graph.doors.items()}
-    arriving: defaultdict[int, float] = defaultdict(lambda: _RARE)
-    for (_, start), weight in weights.items():
-        arriving[start] += weight
-    loop_heads = {
-        each.jumps_to for each in graph.blocks.values() if (each.jumps_to or each.last.end) <= each.start
-    }
+    """What a counter would cost on each edge."""
+    weights = edge_frequencies(graph)
+    ways_in = Counter(goal for _, goal in weights)
     for start, block in graph.blocks.items():
-        frequency = min(arriving[start] * (_TURNS if start in loop_heads else 1), 1e9)
-        ways = _ways_out(graph, block)
-        if block.last.kind in CALLS and block.falls_to is not None:
-            ways[block.falls_to] = 1.0
-        for successor, chance in ways.items():
-            arriving[successor] += frequency * chance
-            has_no_place = successor == _OUTSIDE and len(ways) > 1 and block.last.kind not in CALLS
-            weights[start, successor] = _ALWAYS_IN_TREE if has_no_place else frequency * chance
-    weights[_OUTSIDE, graph.function.address] = _NEVER_IN_TREE  # the calls are counted anyway
+        if block.last.kind not in CONDITIONAL:
+            continue
+        if len(block.successors) == 1:  # the way out of the function has no place for a counter
+            weights[start, OUTSIDE] = _ALWAYS_IN_TREE
+        elif block.jumps_to is not None and block.jumps_to > start and ways_in[block.jumps_to] > 1:
+            weights[start, block.jumps_to] *= _DETOUR
+    weights[OUTSIDE, graph.function.address] = _NEVER_IN_TREE  # the calls are counted anyway
     return weights
 
 
 def _ends(graph: FlowGraph, edge: Edge) -> Edge:
     source, goal = edge
     is_return = source >= 0 and goal >= 0 and graph.blocks[source].last.kind in CALLS
-    return _OUTSIDE if source < 0 or is_return else source, goal
+    return OUTSIDE if source < 0 or is_return else source, goal
 
 
 def _tree(ends: dict[Edge, Edge], weights: dict[Edge, float]) -> list[tuple[int, int, Edge]]:
@@ -80,7 +55,7 @@ def _tree(ends: dict[Edge, Edge], weights: dict[Edge, float]) -> list[tuple[int,
             groups[group(source)] = group(goal)
             neighbours[source].append((goal, edge))
             neighbours[goal].append((source, edge))
-    order = [(node, _OUTSIDE, edge) for node, edge in neighbours[_OUTSIDE]]
+    order = [(node, OUTSIDE, edge) for node, edge in neighbours[OUTSIDE]]
     for node, parent, _ in order:
         order += [(child, node, edge) for child, edge in neighbours[node] if child != parent]
     return order
@@ -94,7 +69,7 @@ def thin_counters(graph: FlowGraph, probes: LineProbes) -> LineProbes:
         hits.update(probes.block_hits.get(edge[1], {}))
     # Adding the same hits to a block's ways out and taking them off its ways in changes no sum. Choose them
     # so that the tree's edges are worth nothing.
-    shifts: dict[int, Hits] = {_OUTSIDE: Counter()}
+    shifts: dict[int, Hits] = {OUTSIDE: Counter()}
     for node, parent, edge in _tree(ends, weights):
         shifts[node] = shift = shifts[parent].copy()
         (shift.update if ends[edge][1] == node else shift.subtract)(worth[edge])
@@ -108,9 +83,9 @@ def thin_counters(graph: FlowGraph, probes: LineProbes) -> LineProbes:
         worth[edge].update(shifts[source])
         worth[edge].subtract(shifts[goal])
         if hits := Counter({line: count for line, count in worth[edge].items() if count}):
-            if goal != _OUTSIDE and ways_in[goal] == 1:
+            if goal != OUTSIDE and ways_in[goal] == 1:
                 block_hits[goal].update(hits)
-            elif source != _OUTSIDE and ways_out[source] == 1:
+            elif source != OUTSIDE and ways_out[source] == 1:
                 block_hits[source].update(hits)
             else:
                 edge_hits[edge] = hits

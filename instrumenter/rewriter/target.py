@@ -41,6 +41,11 @@ class Target:
         return tuple(number for number in range(len(self.registers)) if number not in (SP, BP))
 
     @property
+    def least_used_register(self) -> int:
+        """The one to spill: the program is least likely to be waiting for its value."""
+        return 11 if self.word_size == 8 else CX
+
+    @property
     def unwinds_faults(self) -> bool:
         """The system finds a fault's handler by its address, which must therefore be the original one."""
         return self.system == "windows"

@@ -36,6 +36,7 @@ class Hooks:
         self.block_bytes = THREAD.size
         self._stored = 0
         self.functions = table([], 2)  # slot, function id; by slot
+        self.call_terms = table([], 2)  # a function's slot, and a caller's counter that adds to it
         self.hit_terms = table([], 3)  # line id, slot, factor
         self.time_terms = table([], 3)  # line id, slot, whether it is the line's own time
         self.function_of_line = np.zeros(1, np.int64)  # by line id
@@ -100,6 +101,7 @@ class Hooks:
             for terms in (plan.hit_terms, plan.time_terms)
         )
         self.functions = np.concatenate([self.functions, functions])
+        self.call_terms = np.concatenate([self.call_terms, slots(plan.call_terms)])
         self.hit_terms = np.concatenate([self.hit_terms, hits])
         self.time_terms = np.concatenate([self.time_terms, times])
         own_times = times[times[:, 2] == 1]

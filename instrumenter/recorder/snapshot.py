@@ -103,6 +103,7 @@ def take_snapshot(arena: Arena, block: Fields, hooks: Hooks, reading: int) -> Sn
         slots, nodes, function_slots[pointers != 0], records, calls, ProbeCosts.of_block(block)
     )
     np.add.at(slots, nodes[1:, NODE["function"]] // FIELD_BYTES, nodes[1:, NODE["calls"]])
+    np.add.at(slots, hooks.call_terms[:, 0], slots[hooks.call_terms[:, 1]])
     _add_open_calls(snapshot, frames, hooks.probing.times_lines)
     if len(frames) and hooks.probing.times_lines:
         slots[line // FIELD_BYTES + LINE_SLOTS["ticks"]] += now - last

@@ -6,7 +6,7 @@ from functools import cached_property, partial
 from instrumenter.rewriter.effects import FLAGS, REGISTERS
 from instrumenter.rewriter.flow import Block, Door, Edge, FlowGraph, goes_through_table
 from instrumenter.rewriter.instructions import CALLS, CONDITIONAL, Instruction, Kind
-from instrumenter.rewriter.line_probes import FROM_OUTSIDE, FROM_TABLE, LineProbes
+from instrumenter.rewriter.line_probes import OUTSIDE, TABLE, Hits, LineProbes
 from instrumenter.rewriter.linkage import Linkage
 from instrumenter.rewriter.liveness import Liveness
 from instrumenter.rewriter.probes import ProbeWriter
@@ -25,6 +25,7 @@ class Clone:
     def __init__(
         self,
         graph: FlowGraph,
+        liveness: Liveness,
         placement: Placement,
         linkage: Linkage,
         lines: LineProbes,
@@ -36,7 +37,7 @@ class Clone:
         self._lines, self._slots, self._probes, self._mover = lines, slots, probes, mover
         self._cache = probes.cache
         self._frames = probes.probing.frames
-        self._liveness = Liveness(graph)
+        self._liveness = liveness
         self._edge_slots: dict[Edge, int] = {}
         self._falling_to: int | None = None
         self.tables: JumpTables | None = None
@@ -68,10 +69,10 @@ class Clone:
         """One of them can run straight into the block; the others jump to it."""
         ways = []
         door = self._graph.doors.get(start)
-        if door and ("door", start) not in self._cache.labels:
+        if door is Door.ENTRY or (door and ("door", start) not in self._cache.labels):
             ways.append(partial(self._write_door, start, door))
         is_target = start in self._graph.indirect_targets
-        is_counted = (FROM_TABLE, start) in self._lines.edge_hits
+        is_counted = (TABLE, start) in self._lines.edge_hits
         if self.tables and is_target and (is_counted or self.tables.needs_landing(start)):
             ways.insert(0, partial(self._write_landing, self.tables, start))
         if door is Door.ENTRY and self._calls_as_part(start):
@@ -93,13 +94,13 @@ class Clone:
 
     def _write_landing(self, tables: JumpTables, start: int) -> None:
         tables.write_landing(start)
-        self._count_edge(FROM_TABLE, start)
+        self._count_edge(TABLE, start)
 
     def _write_continuation(self, start: int) -> None:
         self._cache.label(("continue", start))
         if self._frames and self._slots:
             self._probes.call("on_continue", self._liveness.outside, slot=self._slots.function)
-        self._count_edge(FROM_OUTSIDE, start)
+        self._count_edge(OUTSIDE, start)
 
     def _write_door(self, start: int, door: Door) -> None:
         self._cache.label(("door", start))
@@ -107,6 +108,8 @@ class Clone:
         if door is Door.ENTRY and slots and not self._frames:
             self._mover.note_threshold(start)
             self._probes.count(slots.function, self._liveness.at_start[start], red_zone=False, claim=True)
+            self._cache.label(("counted", start))
+            slots.add_entry(start)
         elif door in (Door.ENTRY, Door.FUNCLET) and slots and self._frames:
             self._probes.call(
                 "on_enter" if door is Door.ENTRY else "on_continue", outside, slot=slots.function
@@ -115,7 +118,7 @@ class Clone:
             self._write_arrival("on_catch", start, outside, red_zone=False)
         elif door is not Door.ENTRY:
             self._write_arrival("on_return", start, REGISTERS | FLAGS, self._red_zone)
-        self._count_edge(FROM_OUTSIDE, start)
+        self._count_edge(OUTSIDE, start)
 
     def _write_arrival(self, routine: str, start: int, live: int, red_zone: bool) -> None:
         """Control comes back from code without probes, perhaps over other frames or on another thread."""
@@ -126,9 +129,9 @@ class Clone:
         elif self._lines.lines:
             self._probes.count(None, self._liveness.at_start[start], red_zone, claim=True)
 
-    def _count(self, slot: int, live: int, address: int) -> None:
+    def _count(self, slot: int, live: int, address: int, red_zone: bool) -> None:
         """The processor overlaps a counter with the program's work, so samples in it are the program's."""
-        offsets = self._probes.count(slot, live, self._red_zone)
+        offsets = self._probes.count(slot, live, red_zone)
         self._mover.thresholds += [(offset, address, pushed) for offset, pushed in offsets]
 
     def _count_edge(self, source: int, start: int) -> None:
@@ -136,7 +139,7 @@ class Clone:
         if self._slots and edge in self._lines.edge_hits:
             if edge not in self._edge_slots:
                 self._edge_slots[edge] = self._slots.counter(self._lines.edge_hits[edge])
-            self._count(self._edge_slots[edge], self._liveness.at_start[start], start)
+            self._count(self._edge_slots[edge], self._liveness.at_start[start], start, self._red_zone)
 
     def _write_body(self, block: Block) -> None:
         slots, switches = self._slots, self._lines.switches
@@ -153,7 +156,7 @@ class Clone:
                 timer = slots.timer(switches[instruction.address])
                 self._probes.call("on_line", live[index], slot=timer, red_zone=self._red_zone)
             if slots and hits and index == cheapest:
-                self._count(slots.counter(hits), live[index], instruction.address)
+                self._count(slots.counter(hits), live[index], instruction.address, self._red_zone)
             if instruction.kind is Kind.PLAIN:
                 self._mover.copy(instruction)
             elif instruction.kind is Kind.PUSH_OWN_ADDRESS:
@@ -246,6 +249,10 @@ class Clone:
         callee = self._linkage.callee_label(self._graph, call)
         if block.returns_unseen and self._frames and self._slots:
             self._probes.call("on_tail_out", self._liveness.outside, value=call.end)
+        if self._slots and self._linkage.counts_call(self._graph, call):
+            hits = self._lines.edge_hits.get((block.start, OUTSIDE), Hits())
+            live = self._linkage.counted_by_callers[call.target]
+            self._count(self._slots.call_counter(call.target, hits), live, call.address, red_zone=False)
         if call.address in self._placement.kept_calls:
             self._mover.note(call.address, 1)
             cache.jump_into_module(call.address)

@@ -8,9 +8,8 @@ from collections.abc import Iterable
 
 from instrumenter.rewriter.flow import Block, Door, Edge, FlowGraph
 from instrumenter.rewriter.instructions import CALLS, CONDITIONAL
-from instrumenter.rewriter.line_probes import FROM_OUTSIDE, FROM_TABLE
+from instrumenter.rewriter.line_probes import OUTSIDE, TABLE
 
-OUTSIDE = FROM_OUTSIDE
 _TURNS = 3.0  # of a loop
 # The chances that a branch is taken. Compilers let the likelier way fall through, move the unlikely one far
 # off, and come back from there by a branch that closes no loop.
@@ -44,7 +43,7 @@ def _ways_out(graph: FlowGraph, block: Block, back_edges: set[Edge]) -> Iterable
 
 def edge_frequencies(graph: FlowGraph) -> dict[Edge, float]:
     frequencies = {(OUTSIDE, start): float(door is Door.ENTRY) for start, door in graph.doors.items()}
-    frequencies |= {(FROM_TABLE, start): 1.0 for start in sorted(graph.indirect_targets)}
+    frequencies |= {(TABLE, start): 1.0 for start in sorted(graph.indirect_targets)}
     arriving: defaultdict[int, float] = defaultdict(float)
     for (_, start), frequency in frequencies.items():
         arriving[start] += frequency

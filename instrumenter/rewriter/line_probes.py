@@ -15,8 +15,8 @@ from instrumenter.rewriter.flow import Block, Door, Edge, FlowGraph, goes_throug
 from instrumenter.rewriter.line_marks import Chain, LineMarks, find_marks
 from instrumenter.symbols.model import LineTable, SourceLine
 
-# What leads to a block besides other blocks: a door, or an indirect jump.
-FROM_OUTSIDE, FROM_TABLE = -1, -2
+# What an edge joins besides blocks: other functions, and the function's indirect jumps.
+OUTSIDE, TABLE = -1, -2
 _Sources = dict[int, list[int]]
 Hits = Counter[SourceLine]  # what one count of a counter adds to each line
 
@@ -36,9 +36,9 @@ def _predecessors(graph: FlowGraph) -> _Sources:
         for successor in set(block.successors):
             sources[successor].append(start)
     for start in graph.indirect_targets:
-        sources[start].append(FROM_TABLE)
+        sources[start].append(TABLE)
     for start in graph.doors:
-        sources[start].append(FROM_OUTSIDE)
+        sources[start].append(OUTSIDE)
     return sources
 
 
@@ -56,7 +56,7 @@ def _arrivals_along(path: list[Chain], marks: LineMarks) -> Counter[Chain]:
 
 def _last_marks(graph: FlowGraph, marks: LineMarks, sources: _Sources) -> dict[int, Chain]:
     last = {start: passed[-1] for start, passed in marks.in_blocks.items() if passed}
-    last[FROM_OUTSIDE] = ()
+    last[OUTSIDE] = ()
     for start, block in graph.blocks.items():
         if start not in last:
             before = {
@@ -65,7 +65,7 @@ def _last_marks(graph: FlowGraph, marks: LineMarks, sources: _Sources) -> dict[i
             only = before.pop() if len(before) == 1 else None
             last[start] = only or marks.chains.get(block.last.address, ())
     jumps = {last[start] for start, block in graph.blocks.items() if goes_through_table(block.last)}
-    last[FROM_TABLE] = jumps.pop() if len(jumps) == 1 else ()
+    last[TABLE] = jumps.pop() if len(jumps) == 1 else ()
     return last
 
 
@@ -90,7 +90,7 @@ def _plan_counters(probes: LineProbes, graph: FlowGraph, marks: LineMarks, sourc
         by_edge = {}
         for source in sources[start]:
             path = [last[source], *marks.on_edges.get((source, start), ()), *passed]
-            if source == FROM_OUTSIDE and start in graph.continuations:
+            if source == OUTSIDE and start in graph.continuations:
                 # A routine's `end` is one line with the hidden finally block that frees its strings.
                 path[0] = marks.chains.get(graph.continuations[start], ())
             by_edge[source] = _arrivals_along(path, marks)
@@ -113,7 +113,7 @@ def _running_at_end(block: Block, chains: dict[int, Chain]) -> Chain | None:
 def _plan_switches(probes: LineProbes, graph: FlowGraph, sources: _Sources, chains: dict[int, Chain]) -> None:
     ends = {start: _running_at_end(block, chains) for start, block in graph.blocks.items()}
     for start, block in graph.blocks.items():
-        ends[FROM_OUTSIDE] = probes.first if graph.doors.get(start) is Door.ENTRY else None
+        ends[OUTSIDE] = probes.first if graph.doors.get(start) is Door.ENTRY else None
         before = {ends.get(source) for source in sources[start]}
         running = before.pop() if len(before) == 1 else None
         for instruction in block.instructions:

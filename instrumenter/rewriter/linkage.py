@@ -1,8 +1,8 @@
 """How the rewritten functions of one module call each other."""
 
 from collections import defaultdict
-from collections.abc import Collection, Hashable
-from dataclasses import dataclass
+from collections.abc import Collection, Hashable, Mapping
+from dataclasses import dataclass, field
 
 from instrumenter.rewriter.flow import Door, FlowGraph
 from instrumenter.rewriter.instructions import JUMPS, Instruction, Kind
@@ -12,6 +12,9 @@ from instrumenter.rewriter.instructions import JUMPS, Instruction, Kind
 class Linkage:
     entries: frozenset[int]  # of hooked functions
     leaky: frozenset[int]  # entries whose call may return from unhooked code, after a tail jump
+    # The entries whose direct calls the caller counts, and what is live at each. Such a counter is one that
+    # the caller's lines need anyway.
+    counted_by_callers: Mapping[int, int] = field(default_factory=dict)
 
     @classmethod
     def of(cls, graphs: Collection[FlowGraph]) -> "Linkage":
@@ -40,7 +43,11 @@ class Linkage:
                 and not piece.start <= call.address < piece.end
             ):
                 return "continue", call.target
-        return "door", call.target
+        is_counted = graph.function.compiled and call.target in self.counted_by_callers
+        return "counted" if is_counted else "door", call.target
+
+    def counts_call(self, graph: FlowGraph, call: Instruction) -> bool:
+        return self.callee_label(graph, call) == ("counted", call.target)
 
     def returns_in_order(self, call: Instruction) -> bool:
         """Whether the callee's own probes leave the shadow stack as the caller needs it."""

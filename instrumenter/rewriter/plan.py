@@ -41,6 +41,7 @@ class Plan:
     pointers: tuple[int, int]  # offset and count of words that are offsets in the code until it is linked
     slot_bytes: int
     hooks: Numbers  # function, slot
+    call_terms: Numbers  # a function's slot, and a caller's counter that adds to it
     lines: Numbers  # function, position in files, line
     hit_terms: Numbers  # position in lines, counter slot, factor; a function's slot stands for its calls
     time_terms: Numbers  # position in lines, line slot, 1 if the line's own time or 0 if inlined into it

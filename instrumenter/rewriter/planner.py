@@ -11,10 +11,11 @@ from instrumenter.rewriter import templates
 from instrumenter.rewriter.body import Body, spare_before
 from instrumenter.rewriter.clone import Clone
 from instrumenter.rewriter.code_cache import CodeCache
-from instrumenter.rewriter.flow import FlowGraph, trace_flow
+from instrumenter.rewriter.flow import Door, FlowGraph, trace_flow
 from instrumenter.rewriter.instructions import CALLS, Kind
 from instrumenter.rewriter.line_probes import LineProbes, plan_line_probes
 from instrumenter.rewriter.linkage import Linkage
+from instrumenter.rewriter.liveness import Liveness
 from instrumenter.rewriter.patches import Patches
 from instrumenter.rewriter.plan import Plan, table
 from instrumenter.rewriter.probes import ProbeWriter
@@ -33,6 +34,7 @@ from instrumenter.symbols.model import Function, Module
 class _Rewrite:
     position: int | None  # in the selection; None for a witness
     graph: FlowGraph
+    liveness: Liveness
     placement: Placement
 
 
@@ -60,7 +62,7 @@ class _Survey:
         return self._module.function_at(start) is None and self._module.function_at(end - 1) is None
 
     def _place(self, position: int | None, graph: FlowGraph) -> None:
-        self.rewrites.append(_Rewrite(position, graph, self._space.place(graph)))
+        self.rewrites.append(_Rewrite(position, graph, Liveness(graph), self._space.place(graph)))
 
     def add_hooks(self, functions: Sequence[Function]) -> None:
         cramped = []
@@ -111,6 +113,15 @@ def _without_collector() -> Iterator[None]:
         gc.enable()
 
 
+def _live_at_entries(rewrites: Sequence[_Rewrite]) -> dict[int, int]:
+    return {
+        address: rewrite.liveness.at_start[address]
+        for rewrite in rewrites
+        for address, door in rewrite.graph.doors.items()
+        if door is Door.ENTRY
+    }
+
+
 def _write_jump_tables(cache: CodeCache, tables: Sequence[tuple[Tables, Tables]]) -> tuple[int, int]:
     word_size = cache.target.word_size
     for _, full in tables:
@@ -150,6 +161,8 @@ def plan_module(
     linkage = Linkage.of([rewrite.graph for rewrite in survey.rewrites])
     if probing.frames:
         survey.add_witnesses(functions, linkage)
+    elif probing.lines:
+        linkage = replace(linkage, counted_by_callers=_live_at_entries(survey.rewrites))
 
     cache, slot_table = CodeCache(target), SlotTable()
     probes, mover = ProbeWriter(cache, probing), Mover(cache, module.image.link_base)
@@ -163,9 +176,9 @@ def plan_module(
                 # Beside the timers, counters cost too little to give up their exactness under faults.
                 # And in Pascal a fault is an exception like any other.
                 if graph.function.compiled and not probing.frames:
-                    lines = thin_counters(graph, lines)
+                    lines = thin_counters(graph, lines, linkage)
             slots = FunctionSlots(slot_table, rewrite.position, lines, frames=probing.frames)
-        clone = Clone(graph, rewrite.placement, linkage, lines, slots, probes, mover)
+        clone = Clone(graph, rewrite.liveness, rewrite.placement, linkage, lines, slots, probes, mover)
         first_move = len(mover.moves)
         clone.write()
         if clone.tables:
@@ -219,6 +232,7 @@ def _plan_of(cache: CodeCache, patches: Patches, slots: SlotTable) -> Plan:
         pointers=(0, 0),
         slot_bytes=slots.size,
         hooks=table(slots.hooks, 2),
+        call_terms=table(slots.call_terms(), 2),
         lines=table(slots.lines, 3),
         hit_terms=table(slots.hit_terms, 3),
         time_terms=table(slots.time_terms, 3),

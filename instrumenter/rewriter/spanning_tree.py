@@ -9,15 +9,16 @@ from collections import Counter, defaultdict
 from dataclasses import replace
 
 from instrumenter.rewriter.flow import Edge, FlowGraph
-from instrumenter.rewriter.frequencies import OUTSIDE, edge_frequencies
+from instrumenter.rewriter.frequencies import edge_frequencies
 from instrumenter.rewriter.instructions import CALLS, CONDITIONAL
-from instrumenter.rewriter.line_probes import Hits, LineProbes
+from instrumenter.rewriter.line_probes import OUTSIDE, Hits, LineProbes
+from instrumenter.rewriter.linkage import Linkage
 
-_ALWAYS_IN_TREE, _NEVER_IN_TREE = float("inf"), -1.0
+_ALWAYS_IN_TREE, _COUNTED_ANYWAY = float("inf"), -1.0
 _DETOUR = 3.0  # the cost of a counter that takes a jump there and back, over that of one in line
 
 
-def _weights(graph: FlowGraph) -> dict[Edge, float]:
+def _weights(graph: FlowGraph, counted_calls: set[Edge]) -> dict[Edge, float]:
     """What a counter would cost on each edge."""
     weights = edge_frequencies(graph)
     ways_in = Counter(goal for _, goal in weights)
@@ -28,8 +29,7 @@ def _weights(graph: FlowGraph) -> dict[Edge, float]:
             weights[start, OUTSIDE] = _ALWAYS_IN_TREE
         elif block.jumps_to is not None and block.jumps_to > start and ways_in[block.jumps_to] > 1:
             weights[start, block.jumps_to] *= _DETOUR
-    weights[OUTSIDE, graph.function.address] = _NEVER_IN_TREE  # the calls are counted anyway
-    return weights
+    return weights | dict.fromkeys((*counted_calls, (OUTSIDE, graph.function.address)), _COUNTED_ANYWAY)
 
 
 def _ends(graph: FlowGraph, edge: Edge) -> Edge:
@@ -61,8 +61,11 @@ def _tree(ends: dict[Edge, Edge], weights: dict[Edge, float]) -> list[tuple[int,
     return order
 
 
-def thin_counters(graph: FlowGraph, probes: LineProbes) -> LineProbes:
-    weights = _weights(graph)
+def thin_counters(graph: FlowGraph, probes: LineProbes, linkage: Linkage) -> LineProbes:
+    counted_calls = {
+        (start, OUTSIDE) for start, block in graph.blocks.items() if linkage.counts_call(graph, block.last)
+    }
+    weights = _weights(graph, counted_calls)
     ends = {edge: _ends(graph, edge) for edge in weights}
     worth = {edge: Counter(probes.edge_hits.get(edge, {})) for edge in weights}
     for edge, hits in worth.items():
@@ -85,7 +88,7 @@ def thin_counters(graph: FlowGraph, probes: LineProbes) -> LineProbes:
         if hits := Counter({line: count for line, count in worth[edge].items() if count}):
             if goal != OUTSIDE and ways_in[goal] == 1:
                 block_hits[goal].update(hits)
-            elif source != OUTSIDE and ways_out[source] == 1:
+            elif source != OUTSIDE and ways_out[source] == 1 and edge not in counted_calls:
                 block_hits[source].update(hits)
             else:
                 edge_hits[edge] = hits

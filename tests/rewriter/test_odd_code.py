@@ -20,3 +20,16 @@ def test_odd_code_runs_as_before(tmp_path, options):
     assert outcome.stdout == execute(tmp_path, program).stdout
     calls = outcome.profile.calls()
     assert {name: calls.get(name) for name in CALLS} == CALLS, outcome.profile.skipped()
+
+
+@pytest.mark.parametrize("bits", ["-m64", "-m32"])
+@pytest.mark.parametrize("options", ["--clock tsc", "--clock none --lines"])
+def test_an_indirect_jump_reaches_any_instruction_with_its_registers(tmp_path, bits, options):
+    source = Path(__file__).with_name("jumps.c")
+    program = compile_program("gcc", "-O2", "-g", "-fno-pie", "-no-pie", bits, source)
+    outcome = record(tmp_path, "--third-party", *options.split(), program)
+    assert outcome.stdout == execute(tmp_path, program).stdout
+    expected = dict.fromkeys(("in_its_register", "through_memory", "in_two_registers", "choose"), 5)
+    expected |= {"compiled": 6, "rare": 3, "rarer": 1}
+    calls = outcome.profile.calls()
+    assert {name: calls.get(name) for name in expected} == expected, outcome.profile.skipped()

@@ -62,6 +62,14 @@ def test_a_counter_works_through_every_scratch_register(target):
         assert re.fullmatch(rf"add [qd]word ptr \[{target.registers[register]}\], 1", first)
 
 
+@pytest.mark.parametrize("target", TARGETS[:2], ids=str)
+def test_a_jump_goes_through_its_table_in_every_register(target):
+    for register, name in enumerate(target.registers):
+        *steps, jump = disassemble(templates.probe("jump_through_table", target, register), target)
+        assert [step.split(",")[0] for step in steps] == [f"shl {name}", f"add {name}"]
+        assert re.fullmatch(rf"jmp [qd]word ptr \[{name}\]", jump)
+
+
 @pytest.mark.parametrize("target", TARGETS, ids=str)
 @pytest.mark.parametrize("keep_flags", [False, True])
 def test_routines_name_no_address_by_accident(target, keep_flags):

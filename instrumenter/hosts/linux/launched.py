@@ -16,6 +16,7 @@ from instrumenter.hosts.linux.injection import Installation
 from instrumenter.hosts.linux.parking import PR_SET_PDEATHSIG, Parking, run_to_first_hooked_code
 from instrumenter.hosts.linux.process import LinuxProcess
 from instrumenter.hosts.linux.relay import SignalRelay
+from instrumenter.hosts.linux.single_thread import SingleThreadMarks
 from instrumenter.hosts.linux.watching import EndWatch, ending_of, thread_state
 from instrumenter.hosts.model import Call, Ending, Injection, LoadedImage, Process, Program, ThreadState
 from instrumenter.rewriter.target import Probing
@@ -91,6 +92,7 @@ class LaunchedProgram(Program):
         self._word_size = image.word_size
         self._installation = Installation(self.pid, image.word_size)
         self._is_traced, self._is_released = True, False
+        self._marks: SingleThreadMarks | None = None
         try:
             ptrace.wait_for_stop(self.pid)
             self._process = LinuxProcess(self.pid)
@@ -110,6 +112,7 @@ class LaunchedProgram(Program):
             raise
 
     def inject(self, probing: Probing) -> AbstractContextManager[Injection]:
+        self._marks = SingleThreadMarks.of(self._process, self._word_size)
         self._parking.stop_tracing()
         self._is_traced = False
         return self._installation.inject(probing)
@@ -118,6 +121,8 @@ class LaunchedProgram(Program):
         if not self._is_traced:
             ptrace.stop(self.pid)
         with self._parking.leaving():
+            if self._marks:
+                self._marks.restore(self._process)
             patch(self._process)
             self._installation.add_detours(self._process)
         self._is_released = True

@@ -6,7 +6,7 @@ import signal
 
 _TRACEME, _CONT, _SINGLESTEP, _GETREGS, _SETREGS, _DETACH = 0, 7, 9, 12, 13, 17
 _SEIZE, _INTERRUPT, _GETSIGMASK, _SETSIGMASK = 0x4206, 0x4207, 0x420A, 0x420B
-_SYSCALL, _MARK_SYSCALL_STOPS = 24, 1
+_SYSCALL, _GET_THREAD_AREA, _MARK_SYSCALL_STOPS = 24, 25, 1
 _EVENT_STOP = 128
 SYSCALL_STOP = 0x80 | 5  # in place of a signal, after `resume_to_syscall`
 WAIT_ALL = 0x40000000
@@ -68,6 +68,14 @@ def registers(tid: int) -> Registers:
 
 def set_registers(tid: int, values: Registers) -> None:
     _request(_SETREGS, tid, 0, ctypes.addressof(values))
+
+
+def thread_pointer(tid: int, word_size: int) -> int:
+    if word_size == 8:
+        return int(registers(tid).fs_base)
+    descriptor = (ctypes.c_uint32 * 4)()  # its number, base, limit and flags
+    _request(_GET_THREAD_AREA, tid, registers(tid).gs >> 3, ctypes.addressof(descriptor))
+    return int(descriptor[1])
 
 
 def signal_mask(tid: int) -> int:

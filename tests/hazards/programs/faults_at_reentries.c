@@ -4,7 +4,8 @@
 
 enum { CONTINUE_EXECUTION = -1, EXECUTE_HANDLER = 1, RDX = 17, RIP = 31, LOAD_BYTES = 2 };
 enum { RESUME, SKIP, UNWIND };
-static int seven = 7;
+static int eight(void) { return 8; }
+static struct { int number; int (*function)(void); } seven = {7, eight};
 
 KEEP void nothing(void) { __asm__ volatile(".fill 8, 1, 0x90"); }
 
@@ -26,6 +27,9 @@ KEEP void nothing(void) { __asm__ volatile(".fill 8, 1, 0x90"); }
     DO(AFTER_CALL, call_1, 1) DO(AFTER_CALL, call_2, 2) DO(AFTER_CALL, call_4, 4) DO(AFTER_CALL, call_6, 6)
 #define DEFINE(KIND, name, bytes) KIND(name, bytes)
 EACH(DEFINE)
+
+/* A virtual tail call on a broken object. Once resumed, it finds its goal behind the number. */
+__attribute__((naked, noinline)) int tail_call(int unused, int *place) { __asm__(".fill 8, 1, 0xf8; jmpq *8(%rdx)"); }
 
 KEEP int handle(void *pointers, int how)
 {
@@ -53,6 +57,7 @@ int main(void)
 #define TRY(KIND, name, bytes)                                                                      \
     printf("%d %d %d\ncalls " #name " 3\n", attempt(name, RESUME), attempt(name, SKIP), attempt(name, UNWIND));
     EACH(TRY)
+    printf("%d %d\ncalls tail_call 2\n", attempt(tail_call, RESUME), attempt(tail_call, UNWIND));
     report_calls();
     return 0;
 }

@@ -1,0 +1,37 @@
+import random
+
+import pytest
+
+from instrumenter.rewriter.code_cache import CodeCache
+from instrumenter.rewriter.instructions import decode
+from instrumenter.rewriter.target import Target
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_jumps_reach_their_labels_and_the_module_after_shortening(seed):
+    choose, cache, count = random.Random(seed), CodeCache(Target("linux", 8)), 400
+    jumps, functions = {}, []
+    for place in range(count):
+        if place % 20 == 0:
+            cache.begin_function()
+            functions.append(place)
+        cache.label(place)
+        jumps[place] = (
+            min(max(place + choose.randint(-25, 25), 0), count - 1),
+            choose.choice([None, *range(16)]),
+        )
+        cache.jump(*jumps[place])
+        cache.jump_into_module(0x100000 + place)
+        cache.data += b"\x90" * choose.randrange(4)
+    cache.shorten_jumps()
+    cache.finish()
+    lengths = set()
+    for place, (goal, condition) in jumps.items():
+        start = cache.labels[place]
+        jump, away, *_ = decode(bytes(cache.data[start : start + 11]), start, 8)
+        assert (jump.target, away.target) == (cache.labels[goal], 0x100000 + place)
+        assert condition == (None if jump.mnemonic == "jmp" else jump.condition)
+        assert away.address + 1 in cache.fixups[:, 1]
+        lengths.add(len(jump.code))
+    assert lengths == {2, 5, 6}
+    assert all(cache.labels[place] % 16 == 0 for place in functions)

@@ -6,7 +6,7 @@ from functools import cached_property, partial
 from instrumenter.rewriter.effects import FLAGS, REGISTERS
 from instrumenter.rewriter.flow import Block, Door, Edge, FlowGraph, goes_through_table
 from instrumenter.rewriter.instructions import CALLS, CONDITIONAL, Instruction, Kind
-from instrumenter.rewriter.line_probes import OUTSIDE, TABLE, Hits, LineProbes
+from instrumenter.rewriter.line_probes import OUTSIDE, TABLE, LineProbes
 from instrumenter.rewriter.linkage import Linkage
 from instrumenter.rewriter.liveness import Liveness
 from instrumenter.rewriter.probes import ProbeWriter
@@ -250,7 +250,7 @@ class Clone:
         if block.returns_unseen and self._frames and self._slots:
             self._probes.call("on_tail_out", self._liveness.outside, value=call.end)
         if self._slots and self._linkage.counts_call(self._graph, call):
-            hits = self._lines.edge_hits.get((block.start, OUTSIDE), Hits())
+            hits = self._lines.edge_hits.get((block.start, OUTSIDE), {})
             live = self._linkage.counted_by_callers[call.target]
             self._count(self._slots.call_counter(call.target, hits), live, call.address, red_zone=False)
         if call.address in self._placement.kept_calls:

@@ -8,6 +8,7 @@ from functools import lru_cache
 
 from instrumenter.rewriter.target import AX, BP, DX, SP
 
+# Apart, because `inc` and `dec` overwrite the others and keep the carry.
 CARRY = 1 << 16
 OTHER_FLAGS = 1 << 17
 FLAGS = CARRY | OTHER_FLAGS
@@ -38,6 +39,7 @@ _IMPLICIT |= dict.fromkeys(("mul", "div", "idiv"), 1 << AX | 1 << DX)
 _READS_CARRY = _names("adc sbb adcx rcl rcr cmc salc")
 _READS_FLAGS = re.compile(r"lahf|pushf|adox|loop(e|ne)|into|da[as]|aa[as]|fcmov|syscall|int|ud[012]")
 _CONDITION = re.compile(r"(?:j|set|cmov)(?!mp|[er]?cxz)(\w+)")
+_VECTOR_REGISTER = re.compile(r"mm\d")
 _WORD = re.compile(r"[a-z]\w*")
 
 
@@ -63,8 +65,8 @@ def _flags_overwritten(name: str, source: str) -> int:
 def _implicit_reads(name: str, operands: str) -> int:
     if name == "imul" and "," not in operands:
         return 1 << AX
-    is_vector = "mm" in operands and "str" not in name and "maskmov" not in name
-    if name in _ONLY_OPERANDS or is_vector or (_CONDITION.fullmatch(name) or name == "jmp"):
+    is_vector = _VECTOR_REGISTER.search(operands) and "str" not in name and "maskmov" not in name
+    if name in _ONLY_OPERANDS or is_vector or _CONDITION.fullmatch(name) or name == "jmp":
         return 0
     return _IMPLICIT.get(name, REGISTERS)
 

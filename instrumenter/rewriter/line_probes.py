@@ -18,7 +18,7 @@ from instrumenter.symbols.model import LineTable, SourceLine
 # What an edge joins besides blocks: other functions, and the function's indirect jumps.
 OUTSIDE, TABLE = -1, -2
 _Sources = dict[int, list[int]]
-Hits = Counter[SourceLine]  # what one count of a counter adds to each line
+Hits = dict[SourceLine, int]  # what one count of a counter adds to each line
 
 
 @dataclass
@@ -82,7 +82,10 @@ def _turns(graph: FlowGraph, marks: LineMarks, last: dict[int, Chain]) -> dict[E
 
 def _plan_counters(probes: LineProbes, graph: FlowGraph, marks: LineMarks, sources: _Sources) -> None:
     def lines(hits: Counter[Chain]) -> Hits:
-        return Counter(chain[-1] for chain in hits.elements())
+        sums: Hits = {}
+        for chain, count in hits.items():
+            sums[chain[-1]] = sums.get(chain[-1], 0) + count
+        return sums
 
     last = _last_marks(graph, marks, sources)
     turns = _turns(graph, marks, last)
@@ -100,8 +103,8 @@ def _plan_counters(probes: LineProbes, graph: FlowGraph, marks: LineMarks, sourc
         if always:
             probes.block_hits[start] = lines(always)
         for source, hits in by_edge.items():
-            if hits != always:
-                probes.edge_hits[source, start] = lines(hits - always)
+            if hits is not always and (rest := hits - always):
+                probes.edge_hits[source, start] = lines(rest)
 
 
 def _running_at_end(block: Block, chains: dict[int, Chain]) -> Chain | None:

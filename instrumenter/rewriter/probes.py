@@ -1,7 +1,7 @@
 """Writes probes into a clone, saving only what is live."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections import deque
+from collections.abc import Callable
 
 from instrumenter.agent.layout import CONSTANTS
 from instrumenter.rewriter import templates
@@ -15,7 +15,7 @@ class ProbeWriter:
     def __init__(self, cache: CodeCache, probing: Probing) -> None:
         self.cache = cache
         self.probing = probing
-        self._stubs: list[Callable[[], None]] = []
+        self._stubs: deque[Callable[[], None]] = deque()
         self._routine_sets: set[bool] = set()
         self._scratch = sum(1 << number for number in cache.target.scratch_registers)
 
@@ -25,7 +25,7 @@ class ProbeWriter:
 
     def write_deferred(self) -> None:
         while self._stubs:
-            self._stubs.pop(0)()
+            self._stubs.popleft()()
 
     def write_routines(self) -> None:
         for keep_flags in sorted(self._routine_sets):
@@ -34,14 +34,6 @@ class ProbeWriter:
             for name, offset in template.labels:
                 self.cache.labels[name, keep_flags] = len(self.cache.data) + offset
             self.cache.put_template(template)
-
-    @contextmanager
-    def _around(self, wanted: bool, before: str, after: str, register: int = AX) -> Iterator[None]:
-        if wanted:
-            self.cache.put(before, register)
-        yield
-        if wanted:
-            self.cache.put(after, register)
 
     def call(
         self,
@@ -54,19 +46,32 @@ class ProbeWriter:
     ) -> None:
         keep_flags = bool(live & FLAGS)
         self._routine_sets.add(keep_flags)
-        with self._around(red_zone, "skip_red_zone", "unskip_red_zone"):
-            if slot is not None:
-                self.cache.put("pass_slot", value=slot)
-            elif value is not None:
-                self.cache.put("pass_value", value=value)
-            else:
-                self.cache.put("spill", CX)
-            self.cache.call((routine, keep_flags))
-            self.cache.put("unspill", CX)
+        cache = self.cache
+        if red_zone:
+            cache.put("skip_red_zone")
+        if slot is not None:
+            cache.put("pass_slot", value=slot)
+        elif value is not None:
+            cache.put("pass_value", value=value)
+        else:
+            cache.put("spill", CX)
+        cache.call((routine, keep_flags))
+        cache.put("unspill", CX)
+        if red_zone:
+            cache.put("unskip_red_zone")
 
-    def _dead_register(self, live: int) -> int | None:
-        dead = self._scratch & ~live
-        return (dead & -dead).bit_length() - 1 if dead else None
+    def _borrow(self, live: int, red_zone: bool) -> tuple[int, list[tuple[str, str]], int]:
+        """A register for a counter, the pieces that go before and after it, and the bytes that they push."""
+        target = self.cache.target
+        if live & FLAGS:
+            register, pieces, pushed = AX, [("save_flags", "restore_flags")], 2 * target.word_size
+        elif dead := self._scratch & ~live:
+            return (dead & -dead).bit_length() - 1, [], 0
+        else:
+            register, pieces, pushed = target.least_used_register, [("spill", "unspill")], target.word_size
+        if red_zone:
+            return register, [("skip_red_zone", "unskip_red_zone"), *pieces], pushed + RED_ZONE_BYTES
+        return register, pieces, pushed
 
     def counter_cost(self, live: int) -> int:
         return 4 * bool(live & FLAGS) + (not self._scratch & ~live)
@@ -78,32 +83,26 @@ class ProbeWriter:
 
         Returns the offsets of its main instructions, each with the bytes that it has pushed by then.
         """
-        offsets = [(len(self.cache.data), 0)]
-        register = self._dead_register(live)
-        keeps_flags = bool(live & FLAGS)
-        spills = register is None and not keeps_flags
-        if register is None or keeps_flags:
-            register = AX if keeps_flags else self.cache.target.least_used_register
-        with (
-            self._around(red_zone and (spills or keeps_flags), "skip_red_zone", "unskip_red_zone"),
-            self._around(keeps_flags, "save_flags", "restore_flags"),
-            self._around(spills, "spill", "unspill", register),
-        ):
-            pushed = self.cache.target.word_size * (2 if keeps_flags else spills)
-            pushed += RED_ZONE_BYTES * (red_zone and pushed > 0)
-            offsets.append((len(self.cache.data), pushed))
-            retry = ("load", len(self.cache.data))
-            if claim:
-                self.cache.label(retry)
-            self.cache.put("load_thread", register)
-            if claim:
-                self.cache.put("test_thread", register)
-                self.cache.jump(("claim", retry), Condition.ZERO)
-                self.defer(lambda: self._write_claim(retry))
-            if slot is not None:
-                offsets.append((len(self.cache.data), pushed))
-                self.cache.put("count", register, value=slot)
-            offsets.append((len(self.cache.data), pushed))
+        cache = self.cache
+        register, pieces, pushed = self._borrow(live, red_zone)
+        offsets = [(len(cache.data), 0)] if pieces else []
+        for before, _ in pieces:
+            cache.put(before, register)
+        offsets.append((len(cache.data), pushed))
+        retry = ("load", len(cache.data))
+        if claim:
+            cache.label(retry)
+        cache.put("load_thread", register)
+        if claim:
+            cache.put("test_thread", register)
+            cache.jump(("claim", retry), Condition.ZERO)
+            self.defer(lambda: self._write_claim(retry))
+        if slot is not None:
+            offsets.append((len(cache.data), pushed))
+            cache.put("count", register, value=slot)
+        offsets.append((len(cache.data), pushed))
+        for _, after in reversed(pieces):
+            cache.put(after, register)
         return offsets
 
     def _write_claim(self, retry: tuple[str, int]) -> None:

@@ -30,7 +30,7 @@ class Cuts:
         cut = self.sizes > 0
         depth[(self.ends - self.sizes)[cut]] += 1
         depth[self.ends[cut]] -= 1
-        return code[np.cumsum(depth[:-1], dtype=np.int8) == 0]
+        return code.compress(np.cumsum(depth[:-1], dtype=np.int8) == 0)
 
 
 def _aligning(cuts: Cuts, functions: Numbers) -> Cuts:

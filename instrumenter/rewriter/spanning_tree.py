@@ -61,35 +61,43 @@ def _tree(ends: dict[Edge, Edge], weights: dict[Edge, float]) -> list[tuple[int,
     return order
 
 
+def _plus(hits: Hits, more: Hits, factor: int = 1) -> Hits:
+    sums = hits.copy()
+    for line, count in more.items():
+        if total := sums.pop(line, 0) + count * factor:
+            sums[line] = total
+    return sums
+
+
 def thin_counters(graph: FlowGraph, probes: LineProbes, linkage: Linkage) -> LineProbes:
     counted_calls = {
         (start, OUTSIDE) for start, block in graph.blocks.items() if linkage.counts_call(graph, block.last)
     }
     weights = _weights(graph, counted_calls)
     ends = {edge: _ends(graph, edge) for edge in weights}
-    worth = {edge: Counter(probes.edge_hits.get(edge, {})) for edge in weights}
-    for edge, hits in worth.items():
-        hits.update(probes.block_hits.get(edge[1], {}))
+    worth = {
+        edge: _plus(probes.edge_hits.get(edge, {}), probes.block_hits.get(edge[1], {})) for edge in weights
+    }
     # Adding the same hits to a block's ways out and taking them off its ways in changes no sum. Choose them
     # so that the tree's edges are worth nothing.
-    shifts: dict[int, Hits] = {OUTSIDE: Counter()}
+    shifts: dict[int, Hits] = {OUTSIDE: {}}
     for node, parent, edge in _tree(ends, weights):
-        shifts[node] = shift = shifts[parent].copy()
-        (shift.update if ends[edge][1] == node else shift.subtract)(worth[edge])
+        shifts[node] = _plus(shifts[parent], worth.pop(edge), 1 if ends[edge][1] == node else -1)
     ways_in, ways_out = (
         Counter(goal for _, goal in ends.values()),
         Counter(source for source, _ in ends.values()),
     )
-    block_hits: defaultdict[int, Hits] = defaultdict(Counter)
+    block_hits: dict[int, Hits] = {}
     edge_hits = {}
-    for edge, (source, goal) in ends.items():
-        worth[edge].update(shifts[source])
-        worth[edge].subtract(shifts[goal])
-        if hits := Counter({line: count for line, count in worth[edge].items() if count}):
-            if goal != OUTSIDE and ways_in[goal] == 1:
-                block_hits[goal].update(hits)
-            elif source != OUTSIDE and ways_out[source] == 1 and edge not in counted_calls:
-                block_hits[source].update(hits)
-            else:
-                edge_hits[edge] = hits
-    return replace(probes, block_hits=dict(block_hits), edge_hits=edge_hits)
+    for edge, own in worth.items():
+        source, goal = ends[edge]
+        hits = _plus(_plus(shifts[source], own), shifts[goal], -1)
+        if not hits:
+            continue
+        if goal != OUTSIDE and ways_in[goal] == 1:
+            block_hits[goal] = _plus(block_hits.get(goal, {}), hits)
+        elif source != OUTSIDE and ways_out[source] == 1 and edge not in counted_calls:
+            block_hits[source] = _plus(block_hits.get(source, {}), hits)
+        else:
+            edge_hits[edge] = hits
+    return replace(probes, block_hits=block_hits, edge_hits=edge_hits)

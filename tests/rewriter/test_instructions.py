@@ -57,6 +57,13 @@ def test_no_read_is_missed_and_no_write_is_made_up(pairs):
                 assert reads & mask or not theirs.eflags & getattr(x86, f"X86_EFLAGS_TEST_{flag}"), text
 
 
+def test_a_wide_compare_and_exchange_reads_four_registers():
+    """Its operand is spelled like a vector's, and the C library has none."""
+    (instruction,) = decode(bytes.fromhex("f0480fc70f"), 0, 8)
+    assert instruction.mnemonic == "lock cmpxchg16b"
+    assert effects(instruction.mnemonic, instruction.operands)[0] & 0b1111 == 0b1111
+
+
 def test_rip_relative_fields_are_found(pairs):
     relative = [(ours, theirs) for ours, theirs in pairs if "[rip" in ours.operands]
     assert len(relative) > 100

@@ -20,12 +20,12 @@ _NOTICES = {
 }
 
 
-def limit_notices(shared: Fields) -> Iterator[str]:
+def limit_notices(shared: Fields, *, is_last: bool) -> Iterator[str]:
     yield from (notice for limit, notice in _NOTICES.items() if shared["limits"] & CONSTANTS[limit])
     if shared["thread_count"] > CONSTANTS["SEPARATE_THREADS"]:
         yield (
             f"After the first {CONSTANTS['SEPARATE_THREADS']} threads and processes, one that starts "
             "is merged with one that has ended. Their counts and times are complete."
         )
-    if shared["saw_exec"]:
+    if is_last and shared["execs"]:  # earlier, one might still turn out to have failed
         yield "The program called exec. What runs after an exec is not profiled; run that by itself."

@@ -154,7 +154,7 @@ class ProbeCollector(Collector):
         self._overall.update(
             self, AgentTotals(functions, dropped, self._ticks.between(self._start_tick, until))
         )
-        for notice in limit_notices(self._shared):
+        for notice in limit_notices(self._shared, is_last=is_last):
             self._writer.notice(notice)
         if is_last and not self._is_stopped and self._threads.outlive(self.program.pid):
             self._writer.notice("Forked processes outlived the program. They are profiled up to its end.")

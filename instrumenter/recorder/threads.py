@@ -77,7 +77,7 @@ class Threads:
             state = self._program.thread_state(pid, thread.tid)
             lasted = is_last and pid == self._program.pid and not thread.is_reused
             thread.is_running = bool(state and state.running)
-            # A thread that has probes running after an exec is one whose exec failed.
+            # Destructors may run probes after a thread has said that it ends.
             if ended and (not thread.is_running or ended >= block["last"] + block["skew"]):
                 thread.seen, thread.cpu_ns, thread.name = ended, block["ended_cpu"], None
             else:

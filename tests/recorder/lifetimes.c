@@ -68,8 +68,16 @@ void list_descriptors(void) {
     puts("");
 }
 
+int crash(void) { abort(); }
+
+void outlive_an_exec(int (*end)(void)) {
+    execlp("no such program", "", (char *)0);
+    burn_then(end);
+}
+
 int main(int count, char **words) {
     if (!strcmp(words[1], "cut_off")) cut_off();
+    if (!strcmp(words[1], "failed_exec")) outlive_an_exec(count > 2 ? crash : leave);
     if (!strcmp(words[1], "interrupts")) count_interrupts();
     if (!strcmp(words[1], "killed_loader")) kill_a_loading_child();
     if (!strcmp(words[1], "unattended")) load_unattended();

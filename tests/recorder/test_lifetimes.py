@@ -31,6 +31,13 @@ def test_what_an_exit_cuts_off_keeps_its_time(tmp_path, program, clock):
     )
 
 
+@pytest.mark.parametrize("clock, ending", [("tsc", ["crash"]), ("none", [])])
+def test_an_exec_that_fails_ends_nothing(tmp_path, program, clock, ending):
+    outcome = instrument(tmp_path, "--clock", clock, "--events", "none", program, "failed_exec", *ending)
+    assert "called exec" not in outcome.stderr
+    assert outcome.profile.value("SELECT wall_ns FROM threads") > 0.75 * BURNT_NS
+
+
 def test_each_signal_arrives_once(tmp_path, program):
     with started(tmp_path, *INSTRUMENT, program, "interrupts") as process:
         counts = [int(process.stdout.readline())]

@@ -77,6 +77,7 @@ static void visit_thread(Request *request) {
         if (operation == OP_LIBRARIES_CHANGED) serve_recorder(process);
         return;
     }
+    forget_exec(shared, thread);
     visit_block(request, thread);
     thread->gate = thread->skew >= thread->calibrate_at ? GATE_DETOUR : usual_gate(shared);
 }
@@ -98,9 +99,8 @@ void dispatch(Request *request) {
     else if (process->removed) return;
     else if (operation == OP_CALIBRATE) calibrate_first(process);
     else if (operation == OP_ADOPT) claim(process, request->sp, process->seed_count);
-    else if (operation == OP_THREAD_ENDS) note_end(process, request->sp, 1);
-    else if (operation == OP_PROCESS_ENDS) note_end(process, request->sp, 0);
-    else if (operation == OP_EXEC) process->shared->saw_exec = 1, note_end(process, request->sp, 0);
+    else if (operation == OP_THREAD_ENDS || operation == OP_PROCESS_ENDS || operation == OP_EXEC)
+        note_end(process, operation, request->sp);
     else if (operation != OP_LIBRARIES_CHANGED) serve_system(request);
     else if (process->shared->abandoned || *process->loader_state) return;
     else if (current_thread(process)) visit_thread(request);

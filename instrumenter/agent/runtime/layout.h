@@ -196,6 +196,7 @@ struct Thread {
     WORD(tenants);
     u64 started;                 /* ticks */
     u64 ended;                   /* 0 unless the thread said that it ends, or tried an exec */
+    WORD(tried_exec);
     u64 started_cpu;             /* nanoseconds */
     u64 ended_cpu;
     u64 name[2];
@@ -224,7 +225,7 @@ struct Shared {
     WORD(thread_count);
     POINTER(Thread, overflow);   /* for threads that no memory is left for */
     WORD(limits);
-    WORD(saw_exec);
+    WORD(execs);                 /* tried, and not known to have failed */
     WORD(saw_ctrl_c);            /* no handler of a Windows program took it */
     WORD(clock);
     WORD(times_lines);

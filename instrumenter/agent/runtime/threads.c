@@ -133,7 +133,7 @@ static void settle(Process *process, Thread *thread, word sp) {
         thread->started = visit.tick;
         thread->started_cpu = read_cpu_nanoseconds(process);
     }
-    thread->ended = 0;
+    thread->tried_exec = thread->ended = 0;
     watch_for_end(process);
     thread->host_tid = host_thread_id(process);
     thread->pid = process_id(process);
@@ -141,17 +141,28 @@ static void settle(Process *process, Thread *thread, word sp) {
     publish(process, thread);
 }
 
-/* The thread ends, or with `for_good` unset, is about to exit or try an exec with its calls still open. */
-static void note_end(Process *process, word sp, int for_good) {
+/* A thread that still runs after an exec is one whose exec failed. */
+static void forget_exec(Shared *shared, Thread *thread) {
+    if (!thread->tried_exec) return;
+    thread->tried_exec = thread->ended = 0;
+    fetch_add(&shared->execs, -1);
+}
+
+/* The thread ends, or is about to exit or try an exec with its calls still open. */
+static void note_end(Process *process, word operation, word sp) {
     Thread *thread = current_thread(process);
     Visit visit;
+    if (operation == OP_EXEC) fetch_add(&process->shared->execs, 1);
     if (thread && thread->is_decoy) thread = thread->twin;
     if (!thread || thread->tid != thread_id(process)) return; /* the child of a vfork borrows its parent's block */
+    forget_exec(process->shared, thread);
+    thread->tried_exec = operation == OP_EXEC;
+    if (thread->gate == GATE_OPEN) thread->gate = GATE_DETOUR;
     begin_visit(&visit, process, thread, sp);
     read_thread_name(process, thread);
     thread->ended_cpu = read_cpu_nanoseconds(process);
     thread->ended = visit.tick;
-    if (for_good && thread->gate <= GATE_DETOUR) {
+    if (operation == OP_THREAD_ENDS && thread->gate <= GATE_DETOUR) {
         word gate = thread->gate;
         thread->gate = (word)&visit;
         close_above(&visit, thread->frames, visit.now);

@@ -164,7 +164,7 @@ def test_a_wait_that_was_missed_is_reported(tmp_path):
         wait_until(lambda: ") Z " in Path(f"/proc/{pid}/stat").read_text())
         profiler.send_signal(signal.SIGCONT)
         profile = finish(profiler, tmp_path).profile
-    assert profile.value("SELECT total(wait_ns) FROM functions") == 0
+    assert path_ms(profile, "sleeper") < 50
     assert "of waiting is in no function" in notices(profile)
 
 

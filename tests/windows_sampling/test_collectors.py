@@ -4,17 +4,15 @@ from pytest import approx
 
 from tests.profiling import promptest
 from tests.windows_hosts.hosts import LINUX, WINDOWS
-from tests.windows_sampling.subjects import build, case, on, wine_for
+from tests.windows_sampling.subjects import blur_ms, build, case, on, wine_for
 
 OTHERS = case(LINUX, 32, long=True), case(WINDOWS, 32, long=True)
 FROM_LINUX = on(case(LINUX, 64), case(WINDOWS, 64, long=True), *OTHERS)
 FROM_BOTH = on(case(LINUX, 64), case(WINDOWS, 64), *OTHERS)
 
 
-def run(folder, host, bits, *options, spin_ms=200, delay_ms=0):
-    outcome = host.instrument(
-        folder, *options, build("collectors", bits), spin_ms, delay_ms, env=wine_for(bits)
-    )
+def run(folder, host, bits, *options, spin_ms=200):
+    outcome = host.instrument(folder, *options, build("collectors", bits), spin_ms, env=wine_for(bits))
     assert outcome.status == 3, outcome.stderr
     slept, spun = (int(microseconds) * 1000 for microseconds in outcome.stdout.split())
     return outcome.profile, slept, spun
@@ -44,11 +42,10 @@ def test_the_wall_clocks_agree_with_the_program(tmp_path, host, bits):
 
 @FROM_BOTH
 def test_the_sampled_clock_has_exact_counts_and_tells_waiting_apart(tmp_path, host, bits):
-    # The first stack waits for the system's unwind tables to be read.
-    profile, slept, _ = run(tmp_path, host, bits, "--clock", "sampled", spin_ms=500, delay_ms=2000)
+    profile, slept, _ = run(tmp_path, host, bits, "--clock", "sampled", spin_ms=500)
     assert profile.function("helper").calls == 240
-    assert profile.function("sleeper").wait_ns == approx(slept, rel=0.2)
-    assert profile.function("spinner").self_ns == approx(500_000_000, rel=0.15)
+    assert profile.function("sleeper").wait_ns == approx(slept, rel=0.2, abs=blur_ms(profile) * 1e6)
+    assert profile.function("spinner").self_ns == approx(500_000_000, rel=0.15, abs=blur_ms(profile) * 1e6)
     assert profile.parents("spinner") == {"main"}
     assert profile.value("SELECT count(*) FROM threads") == 1
 

@@ -11,6 +11,7 @@ KEEP void sleeper(void) { usleep(300000); STAY; }
 int main(int argc, char **argv) {
     setlinebuf(stdout);
     if (argc > 1) {
+        BURN(50);
         kill(getppid(), SIGSTOP);
         usleep(500000);
         sleeper();

@@ -62,11 +62,13 @@ class Scope:
 
     def measures_nameless_code_of(self, binary: Binary) -> bool:
         options = self._options
+        if not self.narrowed:
+            return True
         if self._measured or options.only or options.function:
             return False
         patterns = (ModulePattern("--module", text) for text in split_list(options.module))
         ignore_case = sys.platform == "win32" or binary.image.system == "windows"
-        return not self.narrowed or any(pattern.matches(binary.path, ignore_case) for pattern in patterns)
+        return any(pattern.matches(binary.path, ignore_case) for pattern in patterns)
 
     def shows_lines_of(self, own: bool, measured: bool) -> bool:
         """A system library's line table is slow to read, and its sources are seldom at hand."""

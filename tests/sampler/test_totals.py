@@ -11,12 +11,14 @@ from pytest import approx
 
 from instrumenter.options import Options
 from instrumenter.sampler import totals as totals_module
+from instrumenter.sampler.binaries import Binary
 from instrumenter.sampler.places import Places
 from instrumenter.sampler.samples import Batch, Sample, Thread
 from instrumenter.sampler.sampling import Sampler
 from instrumenter.sampler.scope import Scope
 from instrumenter.sampler.totals import Totals
 from instrumenter.selection.selector import Selector
+from instrumenter.unwinding.code_map import CodeMap, Region
 from tests.profiling import started
 from tests.sampler.subjects import MS, build
 
@@ -62,6 +64,16 @@ def test_a_full_tree_keeps_all_the_time(monkeypatch):
     assert totals.nodes_ran_out
     assert len(result.nodes) < 40
     assert result.nodes[:, 3].sum() == 3 * 300
+
+
+def test_a_library_that_cannot_be_read_has_no_rules_and_is_named_by_offset(tmp_path):
+    (path := tmp_path / "damaged.dll").write_bytes(b"MZ")
+    binary, scope = Binary(path, lambda: path), Scope(Options(), Selector(Options(), tmp_path / "app.exe"))
+    assert binary.code.rule(0x40, True) is None
+    places, code_map = Places(scope), CodeMap([Region(0x1000, 0x2000, 0x1000, binary.code, binary)])
+    (place,) = places.stack(Sample(Thread(1, 1, ""), code_map, (0x1040,), None, 1, 0))
+    assert places.symbols[places.symbol_of[place]].name == "damaged.dll+0x40"
+    assert "damaged.dll is truncated or damaged" in scope.problems.pop()
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="samples Linux programs")

@@ -3,6 +3,7 @@
 import time
 from pathlib import Path
 
+from instrumenter.errors import SymbolError
 from instrumenter.hosts.windows.process import WindowsProcess
 from instrumenter.hosts.windows.running import ImageList
 from instrumenter.sampler.binaries import Binary
@@ -51,7 +52,10 @@ class AddressSpace:
         region = self.code_map.find(pc)
         if region is None or region.owner.path.name.lower() not in _SYSTEM_CALL_LIBRARIES:
             return False
-        code = region.owner.image.read(pc - region.base - 4, 5)
+        try:
+            code = region.owner.image.read(pc - region.base - 4, 5)
+        except SymbolError:
+            return False
         return code[4:] in (b"\xc2", b"\xc3") and code[:4].endswith(_SYSTEM_CALLS)
 
     def _refresh(self) -> None:

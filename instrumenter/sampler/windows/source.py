@@ -104,6 +104,10 @@ class WindowsSource(SampleSource):
         self._members[pid] = _Member(process, AddressSpace(process, self._binaries, translate))
 
     def _find_children(self) -> None:
+        """And forgets those that have ended, of which a build may leave thousands."""
+        for pid in self._members.keys() - {self._pid, *(observer.thread.pid for observer in self._live())}:
+            if self._members[pid].process.has_ended(0):
+                self._system.call("CloseHandle", self._members.pop(pid).process.handle)
         for pid in running.descendants(self._system, self._pid) if self._follows_children else ():
             if pid not in self._members:
                 with suppress(InstrumenterError):

@@ -57,10 +57,10 @@ KEEP void *worker(void *unused)
     return 0;
 }
 
-KEEP void *waiter(void *unused)
+KEEP void *waiter(void *descriptor)
 {
     struct epoll_event event = {EPOLLIN};
-    int poll = epoll_create1(0);
+    int poll = (long)descriptor;
     epoll_ctl(poll, EPOLL_CTL_ADD, 0, &event);
     while (epoll_wait(poll, &event, 1, -1) < 0)
         interrupted++;
@@ -80,7 +80,7 @@ int main(int argc, char **argv)
     nice(10);
     while (children-- && fork()) {}
     setitimer(ITIMER_REAL, &every, 0);
-    pthread_create(threads, 0, waiter, 0);
+    pthread_create(threads, 0, waiter, (void *)(long)epoll_create1(0)); /* open before "ready" */
     for (int n = 1; n <= workers; n++)
         pthread_create(threads + n, 0, worker, 0);
     puts("ready");

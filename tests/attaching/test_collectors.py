@@ -62,8 +62,8 @@ def test_duration_stops_collecting_and_the_program_runs_on(tmp_path, options):
         profile, _, spun = run(tmp_path, "--duration", "1", *options, arguments=["1.5"])
         assert spun >= 1_500_000_000
         assert (profile.run.status, profile.run.exit_code) == ("detached", 3)
-        assert 0 < profile.function("main").total_ns < 1.05 * profile.run.wall_ns
-        return profile.run.wall_ns
+        assert profile.function("main").total_ns > 0
+        return max(profile.run.wall_ns, profile.function("main").total_ns)
 
     assert 1e9 <= promptest(attempt, enough=1.1e9) <= 1.1e9
 

@@ -1,5 +1,6 @@
 """Keeps track of the code that is loaded in one Windows process."""
 
+import os
 import time
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from instrumenter.unwinding.unwinder import Translate, Unwinder
 # code, and when nothing is amiss, since a library may have taken another's place.
 _URGENT_SHARE, _ROUTINE_SHARE = 10, 100
 _ROUTINE_INTERVAL_S = 0.05
+_IN_EVERY_STACK = ("ntdll.dll", "kernel32.dll", "kernelbase.dll")
 _SYSTEM_CALL_LIBRARIES = ("ntdll.dll", "win32u.dll")
 # What precedes the `ret` of a stub: syscall, int 0x2e, WOW64's `call edx`, and Wine's call of its dispatcher.
 _SYSTEM_CALLS = (b"\x0f\x05", b"\xcd\x2e", b"\xff\xd2", b"\x00\x10\xfe\x7f")
@@ -47,6 +49,13 @@ class AddressSpace:
             self._refresh()
             return self._unwinder.unwind(registers, memory)
         return stack
+
+    def prepare(self, program: Path) -> None:
+        """Reads the tables that every stack needs. A program that has not begun lists no libraries yet."""
+        folder = Path(os.environ["SYSTEMROOT"], "System32" if self._process.word_size == 8 else "SysWOW64")
+        for path in (program, *(folder / name for name in _IN_EVERY_STACK)):
+            self._binaries[path].code.rule(0, False)
+        self._refresh()
 
     def is_in_system_call(self, pc: int) -> bool:
         region = self.code_map.find(pc)

@@ -49,6 +49,7 @@ class WindowsSource(SampleSource):
     def start(self) -> None:
         self._admit(self._pid)
         self.program = running.executable_of(self._members[self._pid].process)
+        self._members[self._pid].space.prepare(self.program)
         # Waits otherwise end at the scheduler's tick, 64 times a second.
         self._system.call("timeBeginPeriod", 1, library="winmm")
         self._system.call("SetThreadPriority", _CURRENT_THREAD, _PRIORITY_HIGHEST)

@@ -25,6 +25,8 @@ int main(int argc, char **argv) {
         helper();
         collector();
     }
+    if (argc > 2)
+        Sleep(atoi(argv[2]));
     long long start = now_us();
     sleeper();
     long long middle = now_us();

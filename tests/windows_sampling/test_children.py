@@ -6,12 +6,12 @@ from tests.profiling import Profile, finish, wait_until
 from tests.windows_hosts.hosts import WINDOWS
 from tests.windows_sampling.subjects import build, running
 
+pytestmark = pytest.mark.long
+
 PIDS = "SELECT DISTINCT pid FROM call_tree JOIN threads ON threads.id = thread WHERE function = ?"
 
 
-@pytest.mark.parametrize(
-    "options", [("--sample",), pytest.param(("--only", "family.c"), marks=pytest.mark.long)], ids=str
-)
+@pytest.mark.parametrize("options", [("--sample",), ("--only", "family.c")], ids=str)
 def test_workers_that_were_started_earlier(tmp_path, options):
     with running(tmp_path, "family") as program:
         arguments = "attach", "--children", *options, "--duration", "1", program.windows_pid
@@ -21,7 +21,6 @@ def test_workers_that_were_started_earlier(tmp_path, options):
     assert profile.value(PIDS, "in_parent") == program.windows_pid != profile.value(PIDS, "in_child")
 
 
-@pytest.mark.long
 def test_sampling_follows_a_program_into_its_children(tmp_path):
     profile = Profile(tmp_path / "profile.db")
     with WINDOWS.started(tmp_path, "--sample", build("family")) as profiler:

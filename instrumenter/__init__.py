@@ -16,10 +16,18 @@ if TYPE_CHECKING:
     from instrumenter.options import Clock
     from instrumenter.profile.reader import Profile
 
-__all__ = ["InstrumenterError", "ProfileError", "compare", "open_profile", "run"]
+__all__ = ["InstrumenterError", "Profile", "ProfileError", "compare", "open_profile", "run"]
 
 _Path = str | os.PathLike[str]
 _Several = _Path | Sequence[_Path]
+
+
+def __getattr__(name: str) -> type[Profile]:
+    if name != "Profile":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from instrumenter.profile.reader import Profile
+
+    return Profile
 
 
 def open_profile(path: _Path = "profile.db") -> Profile:

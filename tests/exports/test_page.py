@@ -8,7 +8,7 @@ from instrumenter.exports.html import contents
 from instrumenter.reports.units import duration
 from tests.acceptance.sample import COMPARISON_LINE, MAIN_FRAME
 from tests.exports.recordings import MARKUP, NAMES, export, sorts, troublesome, workers
-from tests.profiling import line_of
+from tests.profiling import line_of, wait_until
 from tests.store.profiles import MS, Node, write
 
 BUBBLE = "CMainFrame::BubbleSort"
@@ -191,8 +191,8 @@ def test_the_timeline_shows_each_thread_and_zooms(browser, show):
     for _ in range(8):
         x, y = on_canvas(browser, 0.995, first_lane)
         browser.send("Input.dispatchMouseEvent", type="mouseWheel", x=x, y=y, deltaX=0, deltaY=-200)
-    browser.settle()
-    assert tip_at(browser, 0.01, first_lane + 20)[0] == "leave"
+    # Chromium answers before the page has had a wheel event.
+    wait_until(lambda: tip_at(browser, 0.01, first_lane + 20)[:1] == ["leave"])
 
     show(workers(), "tab=timeline&thread=2&search=spin")
     browser.press("/", "Enter")

@@ -11,10 +11,14 @@ static long now()
     return std::chrono::steady_clock::now().time_since_epoch().count();
 }
 
+static long paused;
+
 KEEP void pause_briefly()
 {
     timespec time{0, 30000000};
+    long start = now();
     nanosleep(&time, nullptr);
+    paused = now() - start;
 }
 
 KEEP void chosen_wrapper() { pause_briefly(); }
@@ -53,7 +57,7 @@ int main()
 {
     long start = now();
     chosen_wrapper();
-    std::printf("%ld\n", now() - start);
+    std::printf("%ld %ld\n", paused, now() - start);
     pause_briefly();
     call_back(chosen_callback);
     catch_outside();

@@ -19,7 +19,8 @@ def outcome(request, tmp_path_factory):
 
 
 def test_a_tail_call_out_of_the_selection_is_the_functions_time(outcome):
-    assert outcome.profile.function("chosen_wrapper").self_ns == pytest.approx(int(outcome.stdout), rel=0.05)
+    within, around = map(int, outcome.stdout.split())
+    assert 0.99 * within <= outcome.profile.function("chosen_wrapper").self_ns <= 1.01 * around
     assert "main" not in outcome.profile.calls()
 
 

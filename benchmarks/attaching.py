@@ -10,7 +10,7 @@ from benchmarks.bench import Bench, NotMeasuredError
 from benchmarks.contestants import INSTRUMENT, query
 from benchmarks.figures import Figure
 
-_STAGE_S = 0.02  # as in stages.c
+_STAGE_S = 0.05  # as in stages.c
 
 
 def _delay(
@@ -30,7 +30,7 @@ def _delay(
             process.kill()
     ((first,),) = query(bench, "SELECT min(name) FROM functions WHERE name GLOB 'stage_*'")
     if first is None:
-        raise NotMeasuredError("no sample was taken within ten seconds")
+        raise NotMeasuredError("no sample was taken within 25 seconds")
     return (int(first.removeprefix("stage_")) + 1) * _STAGE_S
 
 

@@ -1,4 +1,4 @@
-/* After a line of input, spins in one function after another: stage_000 for the first 20 ms, and so on.
+/* After a line of input, spins in one function after another: stage_000 for the first 50 ms, and so on.
    The earliest of them in a profile tells when the first sample was taken. */
 #include <stdio.h>
 #include <time.h>
@@ -20,7 +20,7 @@ static long long now_ms(void) {
 
 #define DEFINE(n) \
     __attribute__((noipa)) void stage_##n(void) { \
-        while (now_ms() - began < (1##n - 999) * 20) \
+        while (now_ms() - began < (1##n - 999) * 50) \
             for (volatile int i = 0; i < 10000; i++) {} \
     }
 #define CALL(n) stage_##n();

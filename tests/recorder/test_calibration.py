@@ -9,6 +9,7 @@ from tests.toolchain import compile_program
 
 SOURCE = Path(__file__).resolve().with_name("slow_counter.c")
 STEP = 200
+CALLS = 20_000
 
 
 @pytest.mark.parametrize("machine, options", [("-m64", []), ("-m64", ["--lines"]), ("-m32", ["--lines"])])
@@ -23,3 +24,24 @@ def test_a_cost_that_changes_is_measured_again(tmp_path, machine, options):
         assert profile.function(name).self_ns < 10_000 * step_ns / 100
     assert profile.calls() == {"main": 1, "settling": 60_000, "caller": 1, "settled": 10_000}
     assert profile.value("SELECT count(*) FROM call_tree") == 4
+
+
+def little_room(machine):
+    # Binding lazily would take more stack than the program leaves.
+    flags = "-g", "-pthread", "-Wl,-z,now", f"-DCALLS={CALLS}"
+    return compile_program("gcc", machine, *flags, SOURCE.with_name("little_room.c"))
+
+
+@pytest.mark.parametrize("machine", ["-m64", "-m32"])
+@pytest.mark.parametrize("options", [[], ["--inside", "leaf"]], ids=["everywhere", "inside"])
+def test_it_fits_on_a_stack_that_is_nearly_used_up(tmp_path, machine, options):
+    profile = record(tmp_path, "--events", "none", *options, little_room(machine), 1).profile
+    assert profile.function("leaf").calls == CALLS
+
+
+def test_it_leaves_a_small_arena_to_the_threads(tmp_path):
+    threads = 320
+    outcome = record(tmp_path, "--events", "none", little_room("-m32"), threads)
+    assert "memory" not in outcome.stderr
+    assert outcome.profile.function("leaf").calls == threads * CALLS
+    assert outcome.profile.value("SELECT count(*) FROM threads") == threads + 1

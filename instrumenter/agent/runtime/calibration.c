@@ -73,8 +73,10 @@ static int find_stand_in(Process *process, Thread *thread) {
     return 1;
 }
 
+/* Where the arena is filling up, it is left to the counts, and a thread keeps the costs that it began with. */
 static void calibrate(Process *process, Thread *thread, word gate) {
     thread->calibrate_at = thread->skew + SOONEST_CALIBRATION;
+    if (!thread->stand_in && process->shared->used > process->shared->size / 4) return;
     if (thread->owes_overflow || !find_stand_in(process, thread)) return;
     measure_costs(process, thread, gate);
     thread->calibrate_at = thread->skew + calibration_interval(costs_of(thread), gate);

@@ -126,6 +126,7 @@ static void settle(Process *process, Thread *thread, word sp) {
     Visit visit;
     thread->tenants++;
     find_stack(process, thread, sp);
+    if (thread->twin) thread->twin->stack_low = thread->stack_low; /* probes look there for the room that is left */
     read_thread_name(process, thread);
     begin_visit(&visit, process, thread, sp);
     open_seeds(&visit);

@@ -77,11 +77,8 @@ def test_tls_callbacks_and_subsystem(bits):
 def test_guard_equals_readobj():
     path = conda_python().with_name("concrt140.dll")
     image, text = open_image(path), readobj("--coff-load-config", path)
-    assert image.guard.enabled
-    assert f"GuardCFCheckFunction: 0x{image.guard.check_pointer + image.link_base:X}\n" in text
-    assert f"GuardCFCheckDispatch: 0x{image.guard.dispatch_pointer + image.link_base:X}\n" in text
     assert f"GuardEHContinuationCount: {len(image.guard.exception_continuations)}\n" in text
-    assert not open_image(library(64)).guard.enabled
+    assert open_image(library(64)).guard == ((), ())
 
 
 @pytest.mark.parametrize("name", ["msvcp140.dll", "concrt140.dll", "vccorlib140.dll", "ucrtbase.dll"])

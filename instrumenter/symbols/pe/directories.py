@@ -2,19 +2,15 @@
 
 import struct
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import NamedTuple
 from uuid import UUID
 
 from instrumenter.symbols.pe.headers import Directory, PeFile
 
 _CODEVIEW = 2
-_EXTENDED_DLL_CHARACTERISTICS = 20
-_CET_COMPATIBLE = 1
-_GUARD_CF = 0x4000
-# Offsets in the load configuration, by word size, of the check pointer, the longjmp table and the table of
+# Offsets in the load configuration, by word size, of the guard's flags, its longjmp table and its table of
 # exception continuations.
-_GUARD_FIELDS = {4: (72, 112, 164), 8: (112, 176, 264)}
+_GUARD_FIELDS = {4: (88, 112, 164), 8: (144, 176, 264)}
 
 
 class PdbIdentity(NamedTuple):
@@ -31,18 +27,15 @@ class PdbReference(NamedTuple):
     identity: PdbIdentity
 
 
-@dataclass(frozen=True)
-class ControlFlowGuard:
-    enabled: bool  # indirect calls are checked against the image's list of targets
-    shadow_stack: bool  # linked with /CETCOMPAT
-    check_pointer: int | None  # the slot that checked calls go through
-    dispatch_pointer: int | None  # the slot that checked calls and jumps go through, with the target in rax
+class ControlFlowGuard(NamedTuple):
+    """Where it lets control come back into a function, in order."""
+
     longjmp_targets: tuple[int, ...]
     exception_continuations: tuple[int, ...]
 
 
 def read_pdb_reference(file: PeFile) -> PdbReference | None:
-    for record in _debug_records(file, _CODEVIEW):
+    for record in _codeview_records(file):
         if record.startswith(b"RSDS") and len(record) >= 24:
             identity = PdbIdentity(UUID(bytes_le=record[4:20]), int.from_bytes(record[20:24], "little"))
             return PdbReference(record[24:].partition(b"\0")[0].decode(errors="replace"), identity)
@@ -65,35 +58,24 @@ def read_guard(file: PeFile) -> ControlFlowGuard:
     start = file.directory(Directory.LOAD_CONFIG).start
     config = file.read(start, min(file.integer(start), 512)) if start else b""
     word = file.word_size
-    check, longjmps, continuations = _GUARD_FIELDS[word]
+    flags, longjmps, continuations = _GUARD_FIELDS[word]
 
     def field(offset: int, size: int = word) -> int:
         return int.from_bytes(config[offset : offset + size], "little")
 
-    def address(offset: int) -> int | None:
-        return field(offset) - file.base if field(offset) else None
-
     def table(offset: int) -> tuple[int, ...]:
-        stride = 4 + (field(check + 4 * word, 4) >> 28)
+        stride = 4 + (field(flags, 4) >> 28)
         data = file.read(field(offset) - file.base, field(offset + word) * stride)
         return tuple(
             sorted(int.from_bytes(data[at : at + 4], "little") for at in range(0, len(data), stride))
         )
 
-    extended = b"".join(_debug_records(file, _EXTENDED_DLL_CHARACTERISTICS))
-    return ControlFlowGuard(
-        enabled=bool(file.dll_characteristics & _GUARD_CF),
-        shadow_stack=bool(extended and extended[0] & _CET_COMPATIBLE),
-        check_pointer=address(check),
-        dispatch_pointer=address(check + word),
-        longjmp_targets=table(longjmps),
-        exception_continuations=table(continuations),
-    )
+    return ControlFlowGuard(table(longjmps), table(continuations))
 
 
-def _debug_records(file: PeFile, wanted: int) -> Iterator[bytes]:
+def _codeview_records(file: PeFile) -> Iterator[bytes]:
     start, end = file.directory(Directory.DEBUG)
     table = file.read(start, min(end - start, 64 * 28))
     for kind, size, offset in struct.iter_unpack("<12xII4xI", table[: len(table) // 28 * 28]):
-        if kind == wanted:
+        if kind == _CODEVIEW:
             yield file.data[offset : offset + min(size, 4096)]

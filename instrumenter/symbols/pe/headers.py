@@ -61,7 +61,6 @@ class PeFile:
         self.entry: int = optional.AddressOfEntryPoint
         self.subsystem: int = optional.Subsystem
         self.characteristics: int = header.Characteristics
-        self.dll_characteristics: int = optional.DllCharacteristics
         self.coff_symbols = Range(
             header.PointerToSymbolTable,
             header.PointerToSymbolTable + header.NumberOfSymbols * _COFF_SYMBOL_SIZE,

@@ -93,7 +93,7 @@ class PeImage(Image):
         for handlers in self._handlers_of(code):
             pads |= handlers.pads
             pads.update(funclet for funclet in handlers.funclets if code.start < funclet < code.end)
-        for table in (self.guard.longjmp_targets, self.guard.exception_continuations):
+        for table in self.guard:
             pads.update(table[bisect_left(table, code.start) : bisect_left(table, code.end)])
         return sorted(pads)
 

@@ -12,6 +12,7 @@ from instrumenter.rewriter.liveness import Liveness
 from instrumenter.rewriter.probes import ProbeWriter
 from instrumenter.rewriter.reentries import LONG_JUMP, Placement
 from instrumenter.rewriter.relocation import Mover
+from instrumenter.rewriter.shortening import CODE_ALIGNMENT
 from instrumenter.rewriter.slots import FunctionSlots
 from instrumenter.rewriter.table_jumps import JumpTables
 
@@ -51,7 +52,6 @@ class Clone:
         self._mover.relocations = graph.relocations
         if any(goes_through_table(block.last) for block in graph.blocks.values()):
             self.tables = JumpTables(graph, self._liveness, self._probes, self._mover, self._red_zone)
-        self._cache.begin_function()
         for start, block in graph.blocks.items():
             self._write_ways_in(start)
             self._cache.label(start)
@@ -79,6 +79,8 @@ class Clone:
             ways.append(partial(self._write_continuation, start))
         if self._falling_to != start:
             self._stop_falling()
+            if start % CODE_ALIGNMENT == 0 or start == self._graph.function.address:  # as the compiler chose
+                self._cache.align_code()
             if ways:
                 ways.pop(0)()
         self._falling_to = None

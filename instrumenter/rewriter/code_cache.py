@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from instrumenter.agent.layout import MODULE
 from instrumenter.rewriter import templates
 from instrumenter.rewriter.plan import Bases, Numbers
-from instrumenter.rewriter.shortening import FUNCTION_ALIGNMENT, Cuts, shorten
+from instrumenter.rewriter.shortening import CODE_ALIGNMENT, Cuts, shorten
 from instrumenter.rewriter.target import AX, Target
 from instrumenter.rewriter.templates import Template
 
@@ -49,7 +49,7 @@ class CodeCache:
         self.labels: dict[Hashable, int] = {}
         self._fixups = array("q")
         self._templates: dict[tuple[str, int], Template] = {}
-        self._functions: list[int] = []
+        self._aligned: list[int] = []
         self._jumps, self._distances, self._addresses = _References(), _References(), _References()
         self._constants: dict[tuple[str, Hashable], None] = {}
 
@@ -63,9 +63,10 @@ class CodeCache:
     def align(self, boundary: int) -> None:
         self.data += TRAP * (-len(self.data) % boundary)
 
-    def begin_function(self) -> None:
-        self.data += TRAP * FUNCTION_ALIGNMENT
-        self._functions.append(len(self.data))
+    def align_code(self) -> None:
+        """Aligns what follows, as it will lie once the jumps are short. Nothing may run into it."""
+        self.data += TRAP * CODE_ALIGNMENT
+        self._aligned.append(len(self.data))
 
     def fix(self, offset: int, kind: str) -> None:
         self._fixups.extend((_KINDS[kind], offset))
@@ -135,8 +136,8 @@ class CodeCache:
 
     def shorten_jumps(self) -> Cuts:
         """Offsets that others have taken until now must be moved by the result."""
-        code, functions = np.frombuffer(self.data, np.uint8), np.array(self._functions, np.int64)
-        self.data, cuts = shorten(code, self._jumps.offsets, self._jumps.goals(self.labels), functions)
+        code, aligned = np.frombuffer(self.data, np.uint8), np.array(self._aligned, np.int64)
+        self.data, cuts = shorten(code, self._jumps.offsets, self._jumps.goals(self.labels), aligned)
         kinds, offsets = self.fixups.T
         to_module = offsets[kinds == _KINDS["module_distance"]]
         self._fields()[cuts.moved(to_module)] += to_module - cuts.moved(to_module)

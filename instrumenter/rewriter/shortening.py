@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from instrumenter.rewriter.plan import Numbers
 
-FUNCTION_ALIGNMENT = 16
+CODE_ALIGNMENT = 16
 _SHORT_BYTES, _REACH = 2, 127
 _ROUNDS = 3  # each brings more goals within reach
 _LONG_JUMP, _SHORT_JUMP = 0xE9, 0xEB
@@ -33,21 +33,21 @@ class Cuts:
         return code.compress(np.cumsum(depth[:-1], dtype=np.int8) == 0)
 
 
-def _aligning(cuts: Cuts, functions: Numbers) -> Cuts:
-    """Adds the cuts that leave each function just enough of the padding before it."""
-    starts = cuts.moved(functions)
-    sizes = np.diff(starts, prepend=0) % FUNCTION_ALIGNMENT
-    ends, sizes = np.concatenate((cuts.ends, functions)), np.concatenate((cuts.sizes, sizes))
+def _aligning(cuts: Cuts, aligned: Numbers) -> Cuts:
+    """Adds the cuts that leave each aligned place just enough of the padding before it."""
+    starts = cuts.moved(aligned)
+    sizes = np.diff(starts, prepend=0) % CODE_ALIGNMENT
+    ends, sizes = np.concatenate((cuts.ends, aligned)), np.concatenate((cuts.sizes, sizes))
     order = np.argsort(ends)
     return Cuts(ends[order], sizes[order])
 
 
 def shorten(
-    code: NDArray[np.uint8], starts: Numbers, goals: Numbers, functions: Numbers
+    code: NDArray[np.uint8], starts: Numbers, goals: Numbers, aligned: Numbers
 ) -> tuple[bytearray, Cuts]:
     """Takes the code, in which it completes the jumps, with their offsets and those of their goals.
 
-    Each function must have as much padding before it as its alignment could need.
+    Each place that is to be aligned must have as much padding before it as that could need.
     """
     is_branch = code[starts] != _LONG_JUMP
     ends = starts + 5 + is_branch
@@ -56,7 +56,7 @@ def shorten(
     for _ in range(_ROUNDS):
         cuts = Cuts(ends, spare * is_short)
         is_short = np.abs(cuts.moved(goals) - cuts.moved(ends)) <= _REACH
-    cuts = _aligning(Cuts(ends, spare * is_short), functions)
+    cuts = _aligning(Cuts(ends, spare * is_short), aligned)
     distances = cuts.moved(goals) - cuts.moved(ends)
     np.ndarray(len(code) - 3, "<i4", code, strides=(1,))[ends[~is_short] - 4] = distances[~is_short]
     short = starts[is_short]

@@ -10,11 +10,11 @@ from instrumenter.rewriter.target import Target
 @pytest.mark.parametrize("seed", range(10))
 def test_jumps_reach_their_labels_and_the_module_after_shortening(seed):
     choose, cache, count = random.Random(seed), CodeCache(Target("linux", 8)), 400
-    jumps, functions = {}, []
+    jumps, aligned = {}, []
     for place in range(count):
         if place % 20 == 0:
-            cache.begin_function()
-            functions.append(place)
+            cache.align_code()
+            aligned.append(place)
         cache.label(place)
         jumps[place] = (
             min(max(place + choose.randint(-25, 25), 0), count - 1),
@@ -34,4 +34,4 @@ def test_jumps_reach_their_labels_and_the_module_after_shortening(seed):
         assert away.address + 1 in cache.fixups[:, 1]
         lengths.add(len(jump.code))
     assert lengths == {2, 5, 6}
-    assert all(cache.labels[place] % 16 == 0 for place in functions)
+    assert all(cache.labels[place] % 16 == 0 for place in aligned)

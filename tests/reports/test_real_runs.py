@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from instrumenter import Profile, open_profile
+import instrumenter
 from instrumenter.cli.main import COMMANDS
 from tests.profiling import Profile, execute, instrument, record
 from tests.reports.asking import ask, ask_json, row_of
@@ -55,8 +55,8 @@ def test_json_holds_the_rows_of_the_view(recorded, command, view):
 
 def test_typed_rows_equal_the_views(recorded):
     stored = Profile(recorded / "profile.db")
-    with open_profile(stored.path) as profile:
-        assert isinstance(profile, Profile)
+    with instrumenter.open_profile(stored.path) as profile:
+        assert isinstance(profile, instrumenter.Profile)
         assert set(profile.callers()) == set(profile.callers(1)) == set(stored.rows("SELECT * FROM callers"))
         assert profile.functions(1) == profile.functions()
         assert next(profile.events()).function == next(profile.calls()).function

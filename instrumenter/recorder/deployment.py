@@ -8,7 +8,7 @@ from instrumenter.hosts.model import AttachedProgram, LoadedImage, Process, Prog
 from instrumenter.hosts.runtime import process_field
 from instrumenter.options import Options
 from instrumenter.recorder import installing
-from instrumenter.recorder.arena import Arena
+from instrumenter.recorder.arena import Arena, Fields
 from instrumenter.recorder.calibration import calibrate
 from instrumenter.recorder.events import NEVER
 from instrumenter.recorder.hooks import HookedModule, Hooks
@@ -22,8 +22,16 @@ from instrumenter.symbols.model import Range
 # A block cannot grow, so it has room from the start for the slots of libraries that are loaded later.
 _SPARE_SLOT_BYTES = {("linux", 8): 32 << 20}
 _FEW_SPARE_SLOT_BYTES = 2 << 20
+_MOST_SEPARATE_THREADS = 512
+_BYTES_BESIDE_A_BLOCK = 3 << 19  # its event ring, its first tables and its stand-in
 _MOST_INSIDE_FUNCTIONS = 1 << 16
 _AGENT_CLOCKS = {"monotonic": CONSTANTS["CLOCK_MONOTONIC"], "cpu": CONSTANTS["CLOCK_CPU"]}
+
+
+def _separate_threads(shared: Fields, options: Options) -> int:
+    """Their blocks are kept for good, so they must leave a part of the arena to the threads that follow."""
+    each = (shared["block_size"] + _BYTES_BESIDE_A_BLOCK) * (2 if options.inside else 1)
+    return max(1, min(_MOST_SEPARATE_THREADS, shared["size"] * 3 // 4 // each))
 
 
 class Deployment:
@@ -51,6 +59,7 @@ class Deployment:
             shared = self.arena.shared
             spare = _SPARE_SLOT_BYTES.get((target.system, target.word_size), _FEW_SPARE_SLOT_BYTES)
             shared["block_size"] = self.hooks.block_bytes + min(spare, shared["size"] >> 9)
+            shared["separate_threads"] = _separate_threads(shared, options)
             shared["clock"] = _AGENT_CLOCKS.get(options.clock, CONSTANTS["CLOCK_TSC"])
             shared["times_lines"] = probing.times_lines
             shared["long_event_ticks"] = NEVER

@@ -22,9 +22,9 @@ _NOTICES = {
 
 def limit_notices(shared: Fields, *, is_last: bool) -> Iterator[str]:
     yield from (notice for limit, notice in _NOTICES.items() if shared["limits"] & CONSTANTS[limit])
-    if shared["thread_count"] > CONSTANTS["SEPARATE_THREADS"]:
+    if shared["thread_count"] > shared["separate_threads"]:
         yield (
-            f"After the first {CONSTANTS['SEPARATE_THREADS']} threads and processes, one that starts "
+            f"After the first {shared['separate_threads']} threads and processes, one that starts "
             "is merged with one that has ended. Their counts and times are complete."
         )
     if is_last and shared["execs"]:  # earlier, one might still turn out to have failed

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-from instrumenter.agent.layout import CONSTANTS
 from instrumenter.hosts.model import Program
 from instrumenter.recorder.arena import Arena, Fields
 from instrumenter.recorder.ticks import Ticks
@@ -19,11 +18,7 @@ class Thread:
     cpu_ns: int | None = None  # since the thread began, as last seen
     seen: int = 0  # the last tick at which it is known to have run
     is_running: bool = True
-
-    @property
-    def is_reused(self) -> bool:
-        """Whether later threads may take over its block."""
-        return self.block["number"] >= CONSTANTS["SEPARATE_THREADS"]
+    is_reused: bool = False  # later threads may take over its block
 
 
 class Threads:
@@ -42,7 +37,8 @@ class Threads:
         self._start_tick, self._start_cpu_ns = tick, (state and state.cpu_ns) or 0
 
     def new_thread(self, block: Fields) -> Thread:
-        thread = Thread(0, block, *self._ids(block))
+        is_reused = block["number"] >= self._arena.shared["separate_threads"]
+        thread = Thread(0, block, *self._ids(block), is_reused=is_reused)
         thread.id = self._ledger.thread_id(self, None if thread.is_reused else self._shown_ids(thread))
         return thread
 

@@ -6,9 +6,9 @@ import pytest
 
 from tests.hazards.catalogue import Hazard
 from tests.hazards.output import parse_output
-from tests.hazards.targets import GCC
+from tests.hazards.targets import GCC, PROGRAMS
 from tests.profiling import INSTRUMENT, execute, record
-from tests.toolchain import require
+from tests.toolchain import compile_program, require
 
 MEGABYTE = 1 << 20
 
@@ -49,6 +49,13 @@ def test_dead_threads_give_their_memory_back(tmp_path):
     many = footprint(tmp_path, "short_threads.c", 20_000, "--events", "none")
     # Each thread keeps its rows; a block kept for each would take far more.
     assert many.memory <= few.memory + 32 * MEGABYTE
+
+
+def test_a_32_bit_arena_lasts_for_any_number_of_short_threads(tmp_path):
+    program = compile_program("gcc", "-m32", "-g", "-pthread", PROGRAMS / "short_threads.c")
+    outcome = record(tmp_path, program, 600)
+    assert "memory" not in outcome.stderr
+    assert outcome.profile.value("SELECT sum(calls) FROM callers WHERE callee = 'work'") == 3 * 600
 
 
 def test_stored_events_stop_at_their_limit(tmp_path):

@@ -5,7 +5,6 @@
 #define MAX_TREE_NODES 262144    /* nodes of one thread; further paths are merged by function */
 #define CHUNK_NODES 256
 #define MAX_CHUNKS 2048
-#define SEPARATE_THREADS 512     /* later threads take over the blocks of ended ones */
 #define RING_EVENTS 32768
 #define BUCKETS 304              /* eight to each doubling of a duration, up to LONGEST_TICKS */
 #define LONGEST_TICKS 0xffffffffff
@@ -223,6 +222,7 @@ struct Shared {
     WORD(abandoned);             /* the recorder is gone, or wants no more */
     POINTER(Thread, threads);
     WORD(thread_count);
+    WORD(separate_threads);      /* later threads take over the blocks of ended ones */
     POINTER(Thread, overflow);   /* for threads that no memory is left for */
     WORD(limits);
     WORD(execs);                 /* tried, and not known to have failed */

@@ -60,7 +60,7 @@ static Thread *take_over_block(Process *process) {
     commit(process, 0, shared->used);
     for (; thread; thread = thread->next) {
         tid = thread->tid;
-        if (thread->number < SEPARATE_THREADS || !tid || !has_ended(process, thread->pid, tid)) continue;
+        if (thread->number < shared->separate_threads || !tid || !has_ended(process, thread->pid, tid)) continue;
         if (!replace(&thread->tid, tid, 0)) continue;
         commit(process, 0, shared->used);
         begin_visit(&visit, process, thread, 0);
@@ -74,7 +74,7 @@ static Thread *take_over_block(Process *process) {
 /* The block belongs to no thread until `settle`. */
 static Thread *reserve_block(Process *process) {
     Shared *shared = process->shared;
-    Thread *thread = shared->thread_count > SEPARATE_THREADS ? take_over_block(process) : 0;
+    Thread *thread = shared->thread_count > shared->separate_threads ? take_over_block(process) : 0;
     if (!thread) {
         if (!(thread = new_block(process, shared->block_size))) return 0;
         copy_costs(&thread->enter_cost, shared->costs);

@@ -21,7 +21,8 @@ def _delay(
     with subprocess.Popen(program, env=environment, stdin=pipe, stdout=pipe, bufsize=0) as process:
         assert process.stdin and process.stdout
         try:
-            pid = int(process.stdout.readline())
+            own_pid = int(process.stdout.readline())
+            pid = process.pid if profiler is INSTRUMENT else own_pid  # under Wine the two differ
             process.stdin.write(b"\n")
             # Python under Wine needs pipes for all its streams.
             piped = ("bash", "-c", 'set -o pipefail; true | "$@" 2>&1 | cat >&2', "bash")
@@ -37,7 +38,7 @@ def _delay(
 def first_sample(bench: Bench) -> Iterator[Figure]:
     """From the start of `instrument attach` to its first sample, on Linux and under Windows Python."""
     from tests.toolchain import RUN_FOLDER_VARIABLE
-    from tests.windows import build_mingw
+    from tests.windows import build_mingw, wine_environment
     from tests.windows_hosts.hosts import WINDOWS
 
     os.environ[RUN_FOLDER_VARIABLE] = str(bench.folder)
@@ -45,6 +46,7 @@ def first_sample(bench: Bench) -> Iterator[Figure]:
     on_windows = ["wine", str(build_mingw("-O2", "-pthread", subjects.WORKLOADS / "stages.c"))]
     contestants = {
         "Linux": partial(_delay, bench, on_linux, INSTRUMENT, os.environ),
+        "Windows program from Linux": partial(_delay, bench, on_windows, INSTRUMENT, wine_environment()),
         "Windows Python under Wine": partial(
             _delay, bench, on_windows, [*map(str, WINDOWS.command())], WINDOWS.environment()
         ),

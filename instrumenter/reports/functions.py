@@ -73,7 +73,7 @@ def ranked(profile: Snapshot, question: Question, own: bool = False) -> list[Fun
             f"cannot sort by {question.sort}: this run (clock {profile.recording.clock}) did not measure it; "
             "choose another --sort"
         )
-    return sorted(functions, key=lambda row: -(figure(row) or 0))
+    return sorted(functions, key=lambda row: (-(figure(row) or 0), -(row.total_ns or 0)))
 
 
 def has_run(row: Function) -> bool:

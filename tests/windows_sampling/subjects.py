@@ -37,9 +37,12 @@ def wine_for(bits):
 
 
 def blur_ms(profile):
-    """Three intervals between samples, where a busy machine left a Windows host only few of them."""
+    """Three intervals between samples, where a busy machine left a Windows host only few of them.
+
+    Beyond 60 ms, a test would prove too little.
+    """
     rate = re.search(r"sampled (\d+) times a second", notices(profile))
-    return 3000 / max(int(rate[1]), 1) if rate else 0
+    return 3000 / max(int(rate[1]), 50) if rate else 0
 
 
 @dataclass(frozen=True)

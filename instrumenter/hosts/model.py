@@ -106,7 +106,6 @@ class Agent:
     dispatch_address: int
     thread_slot: int
     services: dict[str, int]
-    system_routines: Range | None = None  # code of its own that only this system needs
 
     def bases(self, module: int, cache: int, slot: int) -> Bases:
         return Bases(

@@ -1,7 +1,5 @@
 """Installs the agent in a Windows process that lends us a thread."""
 
-from dataclasses import replace
-
 from instrumenter.agent.layout import SHARED, WINDOWS
 from instrumenter.errors import InstrumenterError
 from instrumenter.hosts.frida_link import FridaLink
@@ -66,7 +64,7 @@ class Installation:
             set_specific=self._kernelbase["FlsSetValue"],
             specific_key=self._allocate_index("FlsAlloc", routines.labels["on_thread_end"]),
         )
-        return replace(agent, system_routines=routines.code)
+        return agent
 
     def register_handlers(self) -> None:
         """Has Windows tell the agent of faults and libraries. From here on, loads wait for the recorder."""

@@ -9,7 +9,6 @@ from instrumenter.agent.source import read_source
 from instrumenter.hosts.windows.process import WindowsProcess
 from instrumenter.hosts.windows.system import PAGE_READWRITE, number
 from instrumenter.rewriter.target import Target
-from instrumenter.symbols.model import Range
 
 
 def assembled(source: str, word_size: Literal[4, 8]) -> tuple[bytes, dict[str, int]]:
@@ -42,7 +41,6 @@ class Routines:
         self.structure = process.allocate_code(2 * mmap.PAGESIZE)
         process.protect(self.structure, mmap.PAGESIZE, PAGE_READWRITE)
         process.write(self.structure + mmap.PAGESIZE, code)
-        self.code = Range(self.structure + mmap.PAGESIZE, self.structure + 2 * mmap.PAGESIZE)
         self.labels = {name: self.structure + mmap.PAGESIZE + offset for name, offset in labels.items()}
 
     def address(self, field: str) -> int:

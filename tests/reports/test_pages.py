@@ -208,3 +208,9 @@ def test_lines_far_apart_in_a_large_file_keep_their_text(tmp_path):
         shown = Text.from_ansi(ask(tmp_path, "lines", env=env)).plain
         listed = re.findall(r"(\d+)  (int line.*)", shown)
         assert listed == [(str(n), source[n - 1]) for n in [*range(1, 699), 1499, 1500, 1501, 2999, 3000]]
+
+
+def test_functions_without_cpu_time_rank_by_their_total(tmp_path):
+    nap = Node("nap", 5 * MS, wait_ns=5 * MS)
+    write(tmp_path / "profile.db", [Node("main", 0, [nap, Node("work", 50 * MS)])], clock="sample")
+    assert [row["name"] for row in ask_json(tmp_path, "report")] == ["work", "main", "nap"]

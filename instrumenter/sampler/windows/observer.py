@@ -14,7 +14,7 @@ _MOST_STACK_BYTES = 1 << 20
 # Being suspended costs a waiting thread a little CPU time. More than this means that it has run.
 _WOKEN_NS = 100_000
 # It may also have gone on to another wait in less. So it is looked at again, more seldom as the wait lasts.
-_LOOKS_PER_WAIT, _LONGEST_TRUST_NS = 16, 100_000_000
+_LOOKS_PER_WAIT = 16
 
 
 class Observer:
@@ -34,11 +34,12 @@ class Observer:
         self._wait_began_ns = self._looked_ns = self._cpu_at_look_ns = 0
         self._stack_span = range(0)
 
-    def visit(self) -> None:
+    def visit(self, longest_trust_ns: int) -> None:
+        """A thread that was found waiting is taken to be in that wait for at most `longest_trust_ns`."""
         now, cpu_ns = time.perf_counter_ns(), self._thread.cpu_ns()
         elapsed, used = now - self._visited_ns, self._use(cpu_ns)
         self._visited_ns = now
-        trust_ns = min((now - self._wait_began_ns) // _LOOKS_PER_WAIT, _LONGEST_TRUST_NS)
+        trust_ns = min((now - self._wait_began_ns) // _LOOKS_PER_WAIT, longest_trust_ns)
         if (
             self._wait is None
             or cpu_ns - self._cpu_at_look_ns > _WOKEN_NS

@@ -22,6 +22,8 @@ _CURRENT_THREAD, _PRIORITY_NORMAL, _PRIORITY_HIGHEST = -2, 0, 2
 # Looking for new threads, and for new processes, may each take one part in this many of our time.
 _SEARCH_SHARE = 20
 _THREAD_SEARCH_NS, _CHILD_SEARCH_NS = _SECOND // 100, _SECOND // 10
+# A long wait can swallow this much of the next one, but looking at many idle threads slows the sampling.
+_TRUST_NS_PER_THREAD, _LEAST_TRUST_NS, _MOST_TRUST_NS = _SECOND // 500, _SECOND // 100, _SECOND // 10
 
 
 class _Member(NamedTuple):
@@ -65,9 +67,11 @@ class WindowsSource(SampleSource):
             self._find_threads(are_new=True)
             self._threads_at = _next_search(now, _THREAD_SEARCH_NS)
         if (now := time.perf_counter_ns()) >= self._visit_at:
-            for observer in self._live():
+            live = self._live()
+            trust_ns = min(max(len(live) * _TRUST_NS_PER_THREAD, _LEAST_TRUST_NS), _MOST_TRUST_NS)
+            for observer in live:
                 with suppress(ProcessLookupError):
-                    observer.visit()
+                    observer.visit(trust_ns)
             self._visits += 1
             # However many threads there are, half of the time is left to the program.
             self._visit_at = now + max(self._period_ns, 2 * (time.perf_counter_ns() - now))

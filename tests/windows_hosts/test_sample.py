@@ -16,7 +16,14 @@ BUILDERS = {"pdb": windows.build_clang_pdb, "dwarf": windows.build_mingw}
 PROGRAMS = Path(__file__).resolve().with_name("programs")
 
 
-@pytest.mark.parametrize("symbols, level", [(symbols, level) for symbols in BUILDERS for level in "02"])
+@pytest.mark.parametrize(
+    "symbols, level",
+    [
+        ("pdb", "0"),
+        ("dwarf", "2"),
+        *(pytest.param(*each, marks=pytest.mark.long) for each in (("pdb", "2"), ("dwarf", "0"))),
+    ],
+)
 def test_both_hosts_give_the_same_exact_counts(tmp_path, symbols, level):
     program = BUILDERS[symbols]("-std=c++17", f"-O{level}", *sample.SOURCES, output="sorts.exe")
     expected, counts = windows.run_wine(program, 1500).stdout, []

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import Path
 
 from instrumenter.hosts.linux import procfs
 from instrumenter.hosts.linux.procfs import Mapping
@@ -28,6 +29,7 @@ class AddressSpace:
         self._translate = translate
         self._unwinder = Unwinder(self.code_map, self.machine)
         self._refresh_after = 0.0
+        self._listing: bytes | None = None  # the text that the map was made from
 
     def fork(self) -> "AddressSpace":
         child = AddressSpace(self._files, self._translate)
@@ -43,7 +45,7 @@ class AddressSpace:
 
     def add(self, tid: int, mapping: Mapping) -> None:
         """Takes in memory that has become executable. By now the process may have unmapped it, or ended."""
-        region = self._elf_region(tid, mapping)
+        self._listing, region = None, self._elf_region(tid, mapping)
         if region is None:
             self.stale = True
             return
@@ -57,13 +59,16 @@ class AddressSpace:
             return
         started = time.thread_time()
         try:
-            mappings = procfs.mappings(tid)
+            listing = Path(f"/proc/{tid}/maps").read_bytes()
+            # Parsing is most of the cost, and a long pause would hide a library that takes another's place.
+            mappings = [] if listing == self._listing else procfs.mappings(tid)
         except OSError:
             return
         self._refresh_after = time.monotonic() + _REFRESH_SHARE * (time.thread_time() - started)
-        if not mappings:  # the thread is ending
+        self.stale = listing != self._listing
+        if not mappings:  # nothing has changed, or the thread is ending
             return
-        self.stale = False
+        self.stale, self._listing = False, listing
         executable = [mapping for mapping in mappings if "x" in mapping.permissions]
         regions: list[Region[Binary]] = []
         for region in filter(None, (self._elf_region(tid, mapping) for mapping in executable)):

@@ -72,3 +72,10 @@ class SampleSource(ABC):
     @abstractmethod
     def ended(self) -> bool:
         """Whether no sampled thread is left."""
+
+
+def unsampled_notices(unsampled_ns: int, cpu_ns: int, reason: str) -> list[str]:
+    """Tells of CPU time that no sample stands for, if there is enough to matter."""
+    if unsampled_ns <= max(50_000_000, cpu_ns // 10):
+        return []
+    return [f"{unsampled_ns / 1e9:.2f} s of CPU time is in no function, because {reason}"]

@@ -32,8 +32,16 @@ class Mapping(NamedTuple):
 
 
 def mappings(pid: int) -> list[Mapping]:
+    return parse_mappings(maps_listing(pid))
+
+
+def maps_listing(pid: int) -> bytes:
+    return Path(f"/proc/{pid}/maps").read_bytes()
+
+
+def parse_mappings(listing: bytes) -> list[Mapping]:
     found = []
-    for line in Path(f"/proc/{pid}/maps").read_bytes().splitlines():
+    for line in listing.splitlines():
         span, permissions, offset, _device, inode, *path = line.split(maxsplit=5)
         start, end = (int(address, 16) for address in span.split(b"-"))
         name = os.fsdecode(path[0]) if path else ""

@@ -3,7 +3,6 @@
 import time
 from collections.abc import Iterator
 from dataclasses import replace
-from pathlib import Path
 
 from instrumenter.hosts.linux import procfs
 from instrumenter.hosts.linux.procfs import Mapping
@@ -45,7 +44,8 @@ class AddressSpace:
 
     def add(self, tid: int, mapping: Mapping) -> None:
         """Takes in memory that has become executable. By now the process may have unmapped it, or ended."""
-        self._listing, region = None, self._elf_region(tid, mapping)
+        self._listing = None
+        region = self._elf_region(tid, mapping)
         if region is None:
             self.stale = True
             return
@@ -59,16 +59,17 @@ class AddressSpace:
             return
         started = time.thread_time()
         try:
-            listing = Path(f"/proc/{tid}/maps").read_bytes()
-            # Parsing is most of the cost, and a long pause would hide a library that takes another's place.
-            mappings = [] if listing == self._listing else procfs.mappings(tid)
+            listing = procfs.maps_listing(tid)
         except OSError:
             return
+        # Parsing is most of the cost, and a long pause would hide a library that takes another's place.
+        mappings = None if listing == self._listing else procfs.parse_mappings(listing)
         self._refresh_after = time.monotonic() + _REFRESH_SHARE * (time.thread_time() - started)
-        self.stale = listing != self._listing
-        if not mappings:  # nothing has changed, or the thread is ending
+        if not listing:  # the thread is ending
             return
         self.stale, self._listing = False, listing
+        if mappings is None:
+            return
         executable = [mapping for mapping in mappings if "x" in mapping.permissions]
         regions: list[Region[Binary]] = []
         for region in filter(None, (self._elf_region(tid, mapping) for mapping in executable)):

@@ -1,6 +1,7 @@
 """Sums the threads' time that is in no function, and says why."""
 
 from instrumenter.sampler.linux.tasks import Task
+from instrumenter.sampler.samples import unsampled_notices
 
 _SECOND = 1_000_000_000
 
@@ -19,12 +20,8 @@ class Gaps:
         self._unseen_ns += thread.wall_ns - thread.cpu_ns - task.queued_ns - task.waits.taken_ns
 
     def notices(self) -> list[str]:
-        notices = []
-        if self._unsampled_ns > max(_SECOND // 20, self._cpu_ns // 10):
-            notices.append(
-                f"{self._unsampled_ns / _SECOND:.2f} s of CPU time is in no function, because threads ended "
-                "before their next sample. A higher --rate sees more of short threads."
-            )
+        reason = "threads ended before their next sample. A higher --rate sees more of short threads."
+        notices = unsampled_notices(self._unsampled_ns, self._cpu_ns, reason)
         if self._queued_ns > max(_SECOND // 10, self._cpu_ns // 4):
             notices.append(
                 f"Threads spent {self._queued_ns / _SECOND:.1f} s ready to run with no CPU free. "

@@ -9,7 +9,7 @@ from instrumenter.errors import InstrumenterError
 from instrumenter.hosts.windows import native, running
 from instrumenter.hosts.windows.process import WindowsProcess
 from instrumenter.hosts.windows.threads import TO_INSPECT, new_threads
-from instrumenter.sampler.samples import Batch, SampleSource
+from instrumenter.sampler.samples import Batch, SampleSource, unsampled_notices
 from instrumenter.sampler.windows.address_spaces import AddressSpace, Binaries
 from instrumenter.sampler.windows.observer import Observer
 from instrumenter.unwinding.unwinder import Translate
@@ -134,12 +134,8 @@ class WindowsSource(SampleSource):
                 f"Threads were sampled {rate} times a second, not {self._rate}: each has to be suspended in "
                 "turn, which takes longer with many threads or a busy machine."
             )
-        if self._unsampled_ns > max(_SECOND // 20, self._cpu_ns // 10):
-            notices.append(
-                f"{self._unsampled_ns / _SECOND:.2f} s of CPU time is in no function, because its threads "
-                "were never found running."
-            )
-        return notices
+        reason = "its threads were never found running."
+        return notices + unsampled_notices(self._unsampled_ns, self._cpu_ns, reason)
 
 
 def _next_search(began_ns: int, least_ns: int) -> int:

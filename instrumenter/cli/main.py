@@ -28,6 +28,7 @@ COMMANDS = {
     "slowest": "instrumenter.cli.slowest",
     "threads": "instrumenter.cli.threads",
     "skipped": "instrumenter.cli.skipped",
+    "runs": "instrumenter.cli.runs",
     "sql": "instrumenter.cli.sql",
     "diff": "instrumenter.cli.diff",
     "view": "instrumenter.cli.view",

@@ -179,6 +179,10 @@ class Image(ABC):
     def export(self, name: str) -> int | None:
         """The address of an exported symbol."""
 
+    def resolvers(self) -> frozenset[int]:
+        """The functions that the loader calls to choose an ifunc's code, before the module's own start."""
+        return frozenset()
+
     @abstractmethod
     def libraries(self) -> Sequence[Path]:
         """The libraries that this program loads as it starts, indirect ones too, as far as they are found."""

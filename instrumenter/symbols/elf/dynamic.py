@@ -14,9 +14,11 @@ INIT_ARRAY, INIT_ARRAY_SIZE, PREINIT_ARRAY, PREINIT_ARRAY_SIZE = 25, 27, 32, 33
 FLAGS_1, FLAG_1_PIE = 0x6FFFFFFB, 0x08000000
 _STRTAB, _SYMTAB, _RELA, _RELA_SIZE, _STRTAB_SIZE, _REL, _REL_SIZE = 5, 6, 7, 8, 10, 17, 18
 _TEXTREL, _FLAGS, _RELR_SIZE, _RELR, _VERSYM = 22, 30, 35, 36, 0x6FFFFFF0
+_PLT_RELOCATIONS, _PLT_RELOCATIONS_SIZE = 23, 2
 _FLAG_TEXTREL = 4
 # The same numbers on x86 and x86-64.
 _R_WORD, _R_GLOB_DAT, _R_RELATIVE = 1, 6, 8
+_R_IRELATIVE = {8: 37, 4: 42}  # by word size
 
 
 class DynamicSymbol(NamedTuple):
@@ -80,13 +82,31 @@ class Dynamic:
                 targets[place] = None
         return targets
 
+    @cached_property
+    def resolver_slots(self) -> dict[int, int]:
+        """For each word that the loader fills by calling an ifunc's resolver here, that resolver."""
+        size = self._file.word_size
+        # A static executable has no dynamic segment: its C library finds the table by the linker's symbols.
+        table = self._table(_PLT_RELOCATIONS, _PLT_RELOCATIONS_SIZE) if self._tags else self._static_table()
+        rows = [*self._listed_relocations(), *self._rows(table, has_addends=size == 8)]
+        return {place: addend for place, info, addend in rows if info == _R_IRELATIVE[size]}
+
     def stored(self, address: int) -> int:
         return int.from_bytes(self._read(address, self._file.word_size), "little")
 
     def _listed_relocations(self) -> Iterator[tuple[int, ...]]:
-        yield from self._words(self._table(_RELA, _RELA_SIZE), 3)
-        for place, info in self._words(self._table(_REL, _REL_SIZE), 2):
-            yield place, info, self.stored(place)
+        yield from self._rows(self._table(_RELA, _RELA_SIZE), has_addends=True)
+        yield from self._rows(self._table(_REL, _REL_SIZE), has_addends=False)
+
+    def _rows(self, table: bytes, has_addends: bool) -> Iterator[tuple[int, ...]]:
+        """The place, the type with the symbol, and the addend of each relocation in a table."""
+        if has_addends:
+            return self._words(table, 3)
+        return ((place, info, self.stored(place)) for place, info in self._words(table, 2))
+
+    def _static_table(self) -> bytes:
+        prefix = ".rela" if self._file.word_size == 8 else ".rel"
+        return b"".join(self._file.section(prefix + name) for name in (".plt", ".iplt", ".dyn"))
 
     def _packed_places(self) -> Iterator[int]:
         size, place = self._file.word_size, 0

@@ -18,7 +18,7 @@ _PAGE = 0x1000
 _ET_EXEC, _ET_DYN = 2, 3
 _PF_EXECUTE = 1
 _SHF_ALLOC, _SHF_EXECUTE = 2, 4
-_STT_OBJECT, _STT_TLS = 1, 6
+_STT_OBJECT, _STT_TLS, _STT_GNU_IFUNC = 1, 6, 10
 
 
 class Section(NamedTuple):
@@ -125,6 +125,9 @@ class ElfImage(Image):
     def export(self, name: str) -> int | None:
         return self._exports.get(name)
 
+    def resolvers(self) -> frozenset[int]:
+        return self._resolvers
+
     def initialisers(self) -> list[int]:
         """The functions that the loader and the C library run before main, in their order."""
         number = self._dynamic.number
@@ -181,6 +184,14 @@ class ElfImage(Image):
     @cached_property
     def _exports(self) -> dict[str, int]:
         return {s.name: s.value - self.link_base for s in self._symbols if s.value and s.type != _STT_TLS}
+
+    @cached_property
+    def _resolvers(self) -> frozenset[int]:
+        # A resolver that is neither exported nor named by a relocation is never called by the loader.
+        exported = [s.value for s in self._symbols if s.type == _STT_GNU_IFUNC and s.value]
+        with reporting_damage(self.path, "relocations"):
+            private = self._dynamic.resolver_slots.values()
+        return frozenset(linked - self.link_base for linked in (*exported, *private))
 
     @cached_property
     def _relocations(self) -> dict[int, int | None]:

@@ -76,6 +76,16 @@ def test_landing_pads_are_those_in_the_assembly(tmp_path, flags):
             assert module.image.landing_pads(Range(piece.start, piece.end)) == inside
 
 
+@pytest.mark.parametrize("flags", [*LINKS, "-shared -fPIC", "-static", "-fuse-ld=lld -no-pie", "-fno-plt"])
+def test_resolvers_are_found_without_the_symbol_table(tmp_path, flags):
+    program = compile_program("gcc", *flags.split(), PROGRAMS / "choices.c")
+    run_tool("strip", program, "-o", tmp_path / "stripped")
+    symbols = addresses(open_image(program))
+    found = open_image(tmp_path / "stripped").resolvers()
+    expected = {symbols["choose_scale"], symbols["choose_halve"]}
+    assert found > expected if flags == "-static" else found == expected  # the C library has more
+
+
 def test_section_headers_are_not_needed(tmp_path):
     image = open_image(shapes("g++", "-g", "-O2"))
     bare = without_section_headers(image.path, tmp_path / "app")

@@ -6,6 +6,8 @@ import sys
 from collections.abc import Callable
 from functools import cache
 
+from instrumenter.errors import InstrumenterError
+
 # Both suit either system's calling convention.
 _READ_COUNTER = bytes.fromhex("0f31 48c1e220 4809d0 c3")  # rdtsc; shl rdx, 32; or rax, rdx; ret
 # push rbx; mov eax, 0x80000007; cpuid; mov eax, edx; pop rbx; ret
@@ -14,19 +16,35 @@ _INVARIANT_COUNTER = 1 << 8
 _COMMIT_AND_RESERVE, _EXECUTE_READ_WRITE = 0x3000, 0x40
 
 
+if sys.platform == "win32":
+
+    def _load(code: bytes) -> int:
+        allocate = ctypes.WinDLL("kernel32", use_last_error=True).VirtualAlloc
+        allocate.restype = ctypes.c_void_p
+        if not (address := allocate(None, mmap.PAGESIZE, _COMMIT_AND_RESERVE, _EXECUTE_READ_WRITE)):
+            raise ctypes.WinError(ctypes.get_last_error())
+        ctypes.memmove(address, code, len(code))
+        return int(address)
+
+else:
+    from instrumenter.hosts.linux.system_calls import map_code, memfd_create
+
+    def _load(code: bytes) -> int:
+        """From a file, since hardened systems let no memory run that is writable, or ever was."""
+        with open(memfd_create("counter"), "wb", buffering=0) as file:
+            file.write(code)
+            return map_code(file.fileno(), len(code))
+
+
 @cache
 def _routine(code: bytes) -> Callable[[], int]:
-    if sys.platform == "win32":
-        allocate = ctypes.WinDLL("kernel32").VirtualAlloc
-        allocate.restype = ctypes.c_void_p
-        address = allocate(None, mmap.PAGESIZE, _COMMIT_AND_RESERVE, _EXECUTE_READ_WRITE)
-    else:
-        allocate = ctypes.CDLL(None).mmap
-        allocate.restype = ctypes.c_void_p
-        protection = mmap.PROT_READ | mmap.PROT_WRITE | mmap.PROT_EXEC
-        address = allocate(None, mmap.PAGESIZE, protection, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS, -1, None)
-    ctypes.memmove(address, code, len(code))
-    return ctypes.CFUNCTYPE(ctypes.c_uint64)(address)
+    try:
+        return ctypes.CFUNCTYPE(ctypes.c_uint64)(_load(code))
+    except PermissionError as error:
+        raise InstrumenterError(
+            "the system forbids the profiler to load the code that reads the processor's counter. "
+            "Run it outside the sandbox or security policy that does."
+        ) from error
 
 
 def counter_reader() -> Callable[[], int]:

@@ -7,6 +7,7 @@ import threading
 import time
 from pathlib import Path
 
+from instrumenter.hosts.linux.system_calls import pidfd_open
 from instrumenter.hosts.model import Ending, ThreadState
 
 _STOPPED_FROM_OUTSIDE = (signal.SIGHUP, signal.SIGINT, signal.SIGPIPE, signal.SIGTERM)
@@ -35,7 +36,7 @@ class EndWatch:
     def __init__(self, pid: int) -> None:
         self._ended = threading.Event()
         self._instant = 0
-        threading.Thread(target=self._watch, args=(os.pidfd_open(pid),), daemon=True).start()
+        threading.Thread(target=self._watch, args=(pidfd_open(pid),), daemon=True).start()
 
     def _watch(self, descriptor: int) -> None:
         poll = select.poll()

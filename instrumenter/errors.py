@@ -15,6 +15,10 @@ class ProgramNotFoundError(InstrumenterError):
     exit_code = 127
 
 
+class LimitError(InstrumenterError):
+    """One of the limits that `ulimit` sets leaves the profiler too little."""
+
+
 class SymbolError(InstrumenterError):
     """A binary or its debug information is missing, stale or damaged."""
 

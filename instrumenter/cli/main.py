@@ -10,7 +10,8 @@ from typing import NoReturn
 
 import click
 
-from instrumenter.errors import InstrumenterError, ProfileError, ProgramNotFoundError
+from instrumenter import ulimits
+from instrumenter.errors import InstrumenterError, LimitError, ProfileError, ProgramNotFoundError
 from instrumenter.reports.messages import say
 
 # Each module exposes `command`. Help lists them in this order.
@@ -36,7 +37,7 @@ COMMANDS = {
 }
 # These pass on a program's status, so their own failures must not look like a program's 1 or 2.
 _RECORDING = ("run", "rerun", "attach")
-_USING_NUMPY = (*_RECORDING, "plan", "top")
+_USING_NUMPY = (*_RECORDING, "detach", "plan", "top")
 _OWN_FLAGS = ("-h", "--help", "--version")
 _INTERRUPTED = 130
 _PIPE_CLOSED = 141
@@ -53,8 +54,7 @@ class _Commands(click.Group):
         if args and args[0] not in (*COMMANDS, *_OWN_FLAGS):
             ctx.meta["first_word"] = args[0]
             args = ["run", *args]
-        if args and args[0] in _USING_NUMPY:
-            _import_numpy_without_threads()
+        ctx.meta["command"] = args[0] if args else None
         return super().parse_args(ctx, args)
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
@@ -63,23 +63,45 @@ class _Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> int:
         try:
+            _prepare(ctx.meta["command"])
             status = super().invoke(ctx)
             if sys.stdout:
                 sys.stdout.flush()
         except click.UsageError as error:
             error.show()
             return _own_failure(ctx, error.exit_code)
-        except InstrumenterError as error:
-            say(f"{error}{_misspelling(ctx) if isinstance(error, ProgramNotFoundError) else ''}")
-            return _own_failure(ctx, error.exit_code) if isinstance(error, ProfileError) else error.exit_code
         except KeyboardInterrupt:
             return _INTERRUPTED
         except BrokenPipeError:
             return _PIPE_CLOSED
-        except OSError as error:
+        except LimitError as error:
             say(str(error))
             return _own_failure(ctx, ProfileError.exit_code)
+        except InstrumenterError as error:
+            advice = _misspelling(ctx) if isinstance(error, ProgramNotFoundError) else ""
+            if limit := ulimits.limit_behind(error):
+                advice = f"\nThe cause is that {limit.too_low()}"
+            say(f"{error}{advice}")
+            return _own_failure(ctx, error.exit_code) if isinstance(error, ProfileError) else error.exit_code
+        except Exception as error:
+            if limit := ulimits.limit_behind(error):
+                say(limit.too_low())
+            elif isinstance(error, MemoryError):
+                say("the profiler ran out of memory. Select less, or free some memory.")
+            elif isinstance(error, OSError):
+                say(str(error))
+            else:
+                raise
+            return _own_failure(ctx, ProfileError.exit_code)
         return int(status or 0)
+
+
+def _prepare(command: str | None) -> None:
+    ulimits.watch_file_sizes()
+    ulimits.make_room(ulimits.READING)
+    if command in _USING_NUMPY:
+        ulimits.make_room(ulimits.RECORDING)
+        _import_numpy_without_threads()
 
 
 def _import_numpy_without_threads() -> None:
@@ -91,7 +113,7 @@ def _import_numpy_without_threads() -> None:
 
 
 def _own_failure(ctx: click.Context, status: int) -> int:
-    return InstrumenterError.exit_code if ctx.invoked_subcommand in _RECORDING else status
+    return InstrumenterError.exit_code if ctx.meta["command"] in _RECORDING else status
 
 
 def _misspelling(ctx: click.Context) -> str:

@@ -14,7 +14,8 @@ class Measurements:
         self._runs: dict[int, list[int]] = defaultdict(list)
         sums: dict[int, int] = defaultdict(int)
         for row in profile.repeats():
-            self._runs[row.function_id].append(row.self_ns or 0)
+            if row.self_ns is not None:
+                self._runs[row.function_id].append(row.self_ns)
             sums[row.run] += row.self_ns or 0
         stored_ns = sum(row.self_ns or 0 for row in self.functions)
         overhead_ns = sum(row.overhead_ns or 0 for row in self.functions)

@@ -8,7 +8,10 @@ from instrumenter.profile.rows import Run
 
 # `unclear`: beyond the noise, but a busy machine would explain it too.
 # `more calls` and `fewer calls` stand only where there are no times.
-Verdict = Literal["slower", "faster", "same", "unclear", "added", "removed", "more calls", "fewer calls"]
+# `not measured`: one of the runs, or both, selected it and has no figure for it.
+Verdict = Literal[
+    "slower", "faster", "same", "unclear", "added", "removed", "more calls", "fewer calls", "not measured"
+]
 
 
 class FunctionChange(NamedTuple):

@@ -10,12 +10,13 @@ from instrumenter.comparison.model import Comparison, FunctionChange, LineChange
 from instrumenter.comparison.noise import NoiseModel, Timing
 from instrumenter.errors import ProfileError
 from instrumenter.profile.reader import Snapshot
-from instrumenter.profile.rows import Function
+from instrumenter.profile.rows import Function, Line
 
 # The functions that stand witness to the machine's speed.
 _WITNESS_SHARE = 0.01
 _WITNESSES = 15
-_ORDER: dict[Verdict, int] = {"unclear": 1, "same": 2}
+_ORDER: dict[Verdict, int] = {"unclear": 1, "same": 2, "not measured": 3}
+_MOST_NAMED = 3
 
 
 def compare_profiles(
@@ -32,7 +33,7 @@ def compare_profiles(
     old, new = Measurements(before, lines), Measurements(after, lines)
     pairs = pair_functions(old.functions, new.functions)
     judge = _Judge(old, new, pairs, timed)
-    functions = [judge.function(*pair) for pair in pairs if any(row and _ran(row) for row in pair)]
+    functions = [judge.function(*pair) for pair in pairs if any(row and _may_have_run(row) for row in pair)]
     line_changes = [line for pair in pairs for line in judge.lines(*pair)] if old.lines and new.lines else []
     functions.sort(key=lambda row: _rank(row, row.calls_before, row.calls_after))
     line_changes.sort(key=lambda row: _rank(row, row.hits_before, row.hits_after))
@@ -42,7 +43,7 @@ def compare_profiles(
         judge.total(functions) if timed else None,
         tuple(functions),
         tuple(line_changes),
-        (*warnings, *conditions.warnings(before, after)),
+        (*warnings, *conditions.warnings(before, after), *_measured_once(functions)),
     )
 
 
@@ -66,10 +67,13 @@ class _Judge:
         assert named
         before, after = self._old.timing(one), self._new.timing(other)
         noise_ns = self._model.noise(before, after, self._drift(one)) if self._timed else None
-        if one is None or other is None:
+        verdict: Verdict
+        if self._lacks_figure(one) or self._lacks_figure(other):
+            verdict, noise_ns = "not measured", None
+        elif one is None or other is None:
             # Samples miss a brief function by chance, which does not make it new.
             by_chance = named.calls is None and noise.verdict(before, after, noise_ns or 0) == "same"
-            verdict: Verdict = "same" if by_chance else "added" if other else "removed"
+            verdict = "same" if by_chance else "added" if other else "removed"
         elif noise_ns is None:
             verdict = _count_verdict(one.calls, other.calls)
         else:
@@ -103,8 +107,10 @@ class _Judge:
             named = new or old
             if named is None or not any(row and (row.hits or row.self_ns) for row in (old, new)):
                 continue
-            if old is None or new is None:
-                verdict: Verdict = "added" if new else "removed"
+            if self._lacks_figure(old) or self._lacks_figure(new):
+                verdict: Verdict = "not measured"
+            elif old is None or new is None:
+                verdict = "added" if new else "removed"
             elif self._timed:
                 before, after = (Timing([row.self_ns or 0], row.overhead_ns or 0) for row in (old, new))
                 verdict = noise.verdict(before, after, self._model.noise(before, after, drift))
@@ -137,12 +143,32 @@ class _Judge:
             verdict = "unclear"
         return TotalChange(verdict, before.best, after.best, noise_ns)
 
+    def _lacks_figure(self, row: Function | Line | None) -> bool:
+        """Whether the row is there, but without the figure that the verdict goes by."""
+        if row is None or row.self_ns is not None:
+            return False
+        return self._timed or (row.calls if isinstance(row, Function) else row.hits) is None
+
     def _drift(self, row: Function | None) -> float:
         return noise.common_drift([growth for id, growth in self._growths.items() if not row or id != row.id])
 
 
-def _ran(row: Function) -> bool:
-    return bool(row.calls or row.total_ns)
+def _may_have_run(row: Function) -> bool:
+    return bool(row.calls or row.total_ns) or (row.calls is None and row.total_ns is None)
+
+
+def _measured_once(functions: Sequence[FunctionChange]) -> Iterator[str]:
+    names = [
+        row.name
+        for row in functions
+        if row.verdict == "not measured" and (row.calls_before or row.calls_after)
+    ]
+    if names:
+        rest = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
+        yield (
+            f"Only one of the runs measured {', '.join(names[:_MOST_NAMED])}{rest}. "
+            "In the other, that time may count as the callers'."
+        )
 
 
 def _count_verdict(before: int | None, after: int | None) -> Verdict:

@@ -65,6 +65,7 @@ class _Writer:
         yield f"cmd: {printable(self._profile.run.command)}"
         if self._recording.from_samples:
             yield "desc: Calls: each call count is a number of samples"
+        yield from (f"desc: {remark}" for remark in self._symbols.not_measured())
         yield from ("positions: line", f"events: {' '.join(self._events)}", f"summary: {_spaced(totals)}")
         for id in sorted({*costs, *self._calls}):
             yield from self._block(self._symbols[id], costs.get(id, []))

@@ -57,6 +57,7 @@ def _profile(profile: Snapshot, thread: int | None) -> Iterator[bytes]:
             5, _message({1: id, 2: text(symbol.name), 4: text(symbol.file or ""), 5: symbol.line or 0})
         )
     yield _message({10: run.wall_ns or 0, 13: text(run.command)})
+    yield from (_field(13, text(remark)) for remark in symbols.not_measured())
     for string in strings:
         yield _field(6, string.encode(errors="backslashreplace"))
 

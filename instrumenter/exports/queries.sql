@@ -1,7 +1,7 @@
 -- What exports need beyond the reader's own rows. Each query begins at its name.
 
 -- name: symbols
-SELECT f.id, f.name, f.signature, m.name, f.file_id, s.path, s.filename, f.line, f.measured, f.own
+SELECT f.id, f.name, f.signature, m.name, f.file_id, s.path, s.filename, f.line, f.measured, f.own, f.unprobed
 FROM function f
 LEFT JOIN module m ON m.id = f.module_id
 LEFT JOIN source_file s ON s.id = f.file_id
@@ -27,16 +27,28 @@ WHERE :thread IS NULL OR t.thread_id = :thread;
 -- A line that no thread reached has one row, of thread 0.
 -- name: line_figures
 SELECT coalesce(t.thread_id, 0), l.function_id, l.file_id, l.line,
-       coalesce(t.hits, 0), coalesce(t.self_ns, 0), coalesce(t.total_ns, 0), coalesce(t.wait_ns, 0)
-FROM code_line l LEFT JOIN line_total t ON t.line_id = l.id;
+       CASE WHEN NOT f.unprobed THEN coalesce(t.hits, 0) END,
+       CASE WHEN t.line_id OR NOT f.unprobed THEN coalesce(t.self_ns, 0) END,
+       CASE WHEN t.line_id OR NOT f.unprobed THEN coalesce(t.total_ns, 0) END,
+       CASE WHEN t.line_id OR NOT f.unprobed THEN coalesce(t.wait_ns, 0) END
+FROM recording r
+CROSS JOIN code_line l
+JOIN function f ON f.id = l.function_id
+LEFT JOIN line_total t ON t.line_id = l.id AND (NOT f.unprobed OR r.clock = 'sampled' AND t.total_ns > 0);
 
 -- name: thread_figures
-SELECT thread_id, function_id, calls, self_ns, total_ns, wait_ns, overhead_ns, min_ns, p50_ns, p99_ns, max_ns
-FROM function_total
-WHERE thread_id <> 0;
+SELECT t.thread_id, t.function_id, CASE WHEN NOT f.unprobed THEN t.calls END,
+       t.self_ns, t.total_ns, t.wait_ns, t.overhead_ns, t.min_ns, t.p50_ns, t.p99_ns, t.max_ns
+FROM recording r
+CROSS JOIN function_total t
+JOIN function f ON f.id = t.function_id
+WHERE t.thread_id <> 0 AND (NOT f.unprobed OR r.clock = 'sampled' AND t.total_ns > 0);
 
 -- name: buckets
-SELECT function_id, low_ns, high_ns, calls FROM duration_bucket WHERE calls > 0 ORDER BY function_id, bucket;
+SELECT b.function_id, b.low_ns, b.high_ns, b.calls
+FROM duration_bucket b JOIN function f ON f.id = b.function_id
+WHERE b.calls > 0 AND NOT f.unprobed
+ORDER BY b.function_id, b.bucket;
 
 -- name: slowest
 SELECT thread_id, function_id, start_ns, duration_ns

@@ -22,6 +22,7 @@ class Symbol(NamedTuple):
     line: int | None
     measured: int
     own: int
+    unprobed: int
 
 
 _LONGER_NAMES: list[Callable[[Symbol], str]] = [
@@ -43,6 +44,10 @@ class Symbols(dict[int, Symbol]):
             names = [longer(row) if uses[name] > 1 else name for row, name in zip(rows, names, strict=True)]
         for row, name in zip(rows, names, strict=True):
             self[row.id] = row._replace(name=printable(name))
+
+    def not_measured(self) -> list[str]:
+        """A remark for each unprobed function, for the formats in which a missing figure reads as zero."""
+        return [f"Not measured: {row.name}" for row in self.values() if row.unprobed]
 
     def __missing__(self, id: int) -> Symbol:
         raise self._database.damaged(f"function {id} is missing")

@@ -30,11 +30,6 @@ class _Text(NamedTuple):
     text: str
 
 
-class _View(NamedTuple):
-    name: str
-    columns: str
-
-
 def query(name: str) -> str:
     """A query of queries.sql."""
     return schemas.queries(__file__)[name]
@@ -56,7 +51,7 @@ class Database:
             )
         try:
             with self._reading():
-                self._check_format()
+                self._adopt_format()
                 self._connection.execute("PRAGMA query_only = ON")
         except ProfileError:
             self.close()
@@ -110,7 +105,7 @@ class Database:
             while batch := cursor.fetchmany(_BATCH):
                 yield from batch
 
-    def _check_format(self) -> None:
+    def _adopt_format(self) -> None:
         if self._connection.execute("PRAGMA application_id").fetchone()[0] != schemas.APPLICATION_ID:
             raise self._foreign()
         version = self._connection.execute("PRAGMA user_version").fetchone()[0]
@@ -119,6 +114,10 @@ class Database:
                 f"{self.path} has format {version}, which is newer than the {schemas.FORMAT} that this "
                 "version reads; upgrade instrumenter"
             )
+        if version < schemas.FORMAT:
+            from instrumenter.schemas.migration import migrate  # a current profile need not wait for it
+
+            migrate(self._connection)
 
     def _foreign(self) -> ProfileError:
         return ProfileError(f"{self.path} is not a profile; name a file that `instrument PROGRAM` wrote")
@@ -157,9 +156,11 @@ class Database:
     def _sql_hint(self, message: str) -> str:
         from difflib import get_close_matches
 
-        views = {view.name: view.columns for view in self.rows(_View, query("structure"))}
+        views = {
+            name: self.texts("SELECT name FROM pragma_table_info(?)", [name]) for name in schemas.views()
+        }
         kind, _, name = message.partition(": ")
-        columns = {column for listed in views.values() for column in listed.split(", ")}
+        columns = {column for listed in views.values() for column in listed}
         known = {"no such table": views.keys(), "no such column": columns}.get(kind, ())
         close = get_close_matches(name.rpartition(".")[2], known, 1)
         hint = f"Did you mean {close[0]}? " if close and close[0] != name else ""

@@ -14,32 +14,34 @@ SELECT f.id, f.name, f.signature, f.module, f.file, f.filename, f.line,
        CASE WHEN f.overhead_ns IS NOT NULL THEN coalesce(t.overhead_ns, 0) END,
        t.min_ns, t.p50_ns, t.p99_ns, t.max_ns
 FROM functions f
-LEFT JOIN function_total t ON t.thread_id = :thread AND t.function_id = f.id
+LEFT JOIN function_total t ON t.thread_id = :thread AND t.function_id = f.id AND coalesce(f.calls, f.total_ns) IS NOT NULL
 ORDER BY f.id;
 
 -- Each of these two narrows the tables under a view, whose own SELECT then takes the place of its name in braces.
 -- :functions is a JSON array of ids, or NULL for all.
 -- name: some_lines
-WITH code_line AS (
-    SELECT * FROM main.code_line
+WITH wanted_line AS (
+    SELECT * FROM code_line
     WHERE function_id IN (
         SELECT value FROM json_each(:functions) UNION ALL SELECT id FROM function WHERE :functions IS NULL
     )
-), line_total AS (
-    SELECT * FROM main.line_total WHERE :thread IS NULL OR thread_id = :thread
+), wanted_total AS (
+    SELECT * FROM line_total WHERE :thread IS NULL OR thread_id = :thread
 )
-{lines}
-ORDER BY s.path, l.line, l.function_id;
+SELECT * FROM (
+    WITH code_line AS (SELECT * FROM wanted_line), line_total AS (SELECT * FROM wanted_total) {lines}
+)
+ORDER BY file, line, function_id;
 
 -- name: some_callers
-WITH call_total AS (
-    SELECT t.* FROM main.call_total t JOIN call_site c ON c.id = t.site_id
+WITH wanted_total AS (
+    SELECT t.* FROM call_total t JOIN call_site c ON c.id = t.site_id
     WHERE (:thread IS NULL OR t.thread_id = :thread)
       AND (:functions IS NULL
            OR t.callee_id IN (SELECT value FROM json_each(:functions))
            OR c.caller_id IN (SELECT value FROM json_each(:functions)))
 )
-{callers};
+SELECT * FROM (WITH call_total AS (SELECT * FROM wanted_total) {callers});
 
 -- name: line_homes
 SELECT l.function_id, s.path, s.filename
@@ -53,7 +55,7 @@ WHERE s.path = :file
 ORDER BY x.first_line;
 
 -- name: traits
-SELECT id, name, signature, measured, own, also_inlined, cut_at_tail_call FROM function;
+SELECT id, name, signature, measured, own, also_inlined, cut_at_tail_call, unprobed FROM function;
 
 -- name: slow_calls
 SELECT c.thread_id, c.function_id, c.node_id,
@@ -83,9 +85,3 @@ SELECT t.thread_id, f.name, max(t.self_ns)
 FROM function_total t JOIN function f ON f.id = t.function_id
 WHERE t.thread_id <> 0 AND t.self_ns > 0
 GROUP BY t.thread_id;
-
--- name: structure
-SELECT m.name, group_concat(c.name, ', ')
-FROM sqlite_master m, pragma_table_info(m.name) c
-WHERE m.type = 'view'
-GROUP BY m.name;

@@ -112,6 +112,11 @@ class Snapshot(Profile):
     def traits(self) -> dict[int, Traits]:
         return {row.id: row for row in self.database.rows(Traits, query("traits"))}
 
+    @cached_property
+    def unprobed(self) -> set[int]:
+        """The ids of the functions that have a row, but that probes did not measure."""
+        return {id for id, traits in self.traits.items() if traits.unprobed}
+
 
 def _filter(thread: int | None, function_ids: Iterable[int] | None = None) -> Parameters:
     return {"thread": thread, "functions": None if function_ids is None else json.dumps(list(function_ids))}

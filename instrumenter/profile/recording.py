@@ -38,6 +38,7 @@ class Traits(NamedTuple):
     own: int
     also_inlined: int
     cut_at_tail_call: int
+    unprobed: int  # selected, but it could run without its probes
 
 
 class _Stored(NamedTuple):

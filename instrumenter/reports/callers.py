@@ -29,12 +29,14 @@ def page(profile: Snapshot, question: Question) -> Page:
     for id in shown:
         function = functions.get(id)
         blocks += [heading(profile.traits[id].signature), note(_totals(function)), BLANK]
+        blocks += caveats.not_measured(profile, [id])
         incoming = [edge for edge in edges if edge.callee_id == id]
         outgoing = [edge for edge in edges if edge.caller_id == id]
         whole = function.total_ns if function else None
         blocks += _table(profile, question, "Called by", incoming, lambda edge: edge.caller, whole)
         blocks += _table(profile, question, "Calls to", outgoing, lambda edge: edge.callee, whole)
-        blocks += caveats.legend(caveats.function_marks(profile, function) if function else [])
+        marks = caveats.function_marks(profile, function) if function else []
+        blocks += caveats.legend(mark for mark in marks if mark != caveats.Mark.UNPROBED)
     return [*blocks, *left_out(len(shown), len(ordered), "function")]
 
 
@@ -52,8 +54,8 @@ def _totals(function: Function | None) -> str:
     facts = [
         units.place(function.filename, function.line),
         "" if function.calls is None else units.counted(function.calls, "call"),
-        f"total {units.duration(function.total_ns)}",
-        f"self {units.duration(function.self_ns)}",
+        "" if function.total_ns is None else f"total {units.duration(function.total_ns)}",
+        "" if function.self_ns is None else f"self {units.duration(function.self_ns)}",
     ]
     return ", ".join(filter(None, facts))
 

@@ -13,6 +13,7 @@ from instrumenter.reports.page import Paragraph, note, warning
 # A shorter wait is more likely the scheduler's doing than the program's.
 _NOTABLE_WAIT_NS = 20_000_000
 _FEW_SAMPLES = 100
+_MOST_NAMED = 5
 
 
 class Mark(Enum):
@@ -20,6 +21,7 @@ class Mark(Enum):
     DROWNED = "~"
     INLINED = "i"
     CUT = "t"
+    UNPROBED = "n"
 
 
 _MEANINGS = {
@@ -31,6 +33,8 @@ _MEANINGS = {
     "Build with -fno-inline or /Ob0 to count them here.",
     Mark.CUT: "time stops at a tail call, a jump to code that is not hooked. "
     "Select that code too, or build with -fno-optimize-sibling-calls.",
+    Mark.UNPROBED: "not measured by probes, so it may have run any number of times. "
+    "The list of skipped functions says why.",
 }
 _STATUSES = {
     "running": "The program is still running: these are its figures so far.",
@@ -50,6 +54,7 @@ def function_marks(profile: Snapshot, row: Function) -> list[Mark]:
     if traits := profile.traits.get(row.id):
         marks += [Mark.INLINED] * bool(traits.also_inlined)
         marks += [Mark.CUT] * bool(traits.cut_at_tail_call and profile.recording.has_times)
+        marks += [Mark.UNPROBED] * bool(traits.unprobed)
     return marks
 
 
@@ -82,6 +87,18 @@ def status(profile: Snapshot) -> list[Paragraph]:
 
 def notices(profile: Snapshot) -> list[Paragraph]:
     return [warning(line) for text in profile.notices() for line in text.splitlines()]
+
+
+def not_measured(profile: Snapshot, function_ids: Iterable[int]) -> list[Paragraph]:
+    """Names those of the functions that probes did not measure, each with its reason."""
+    names = sorted({profile.traits[id].name for id in profile.unprobed.intersection(function_ids)})
+    reasons = {row.name: row.reason for row in profile.skipped()} if names else {}
+    texts = [f"{name} was not measured: {reasons.get(name, 'it could run without probes')}" for name in names]
+    if len(texts) > _MOST_NAMED:
+        texts[_MOST_NAMED:] = [
+            f"Not measured either: {units.counted(len(texts) - _MOST_NAMED, 'more function')}."
+        ]
+    return list(map(warning, texts))
 
 
 def few_samples(profile: Snapshot, self_ns: int) -> list[Paragraph]:

@@ -30,6 +30,7 @@ _STYLES = {
     "fewer calls": "green",
     "unclear": "yellow",
     "same": "dim",
+    "not measured": "dim",
 }
 
 
@@ -70,6 +71,8 @@ def _page(
     blocks += [*map(warning, comparison.warnings), BLANK, Table([*columns, *rest], shown)]
     blocks += [*left_out(len(shown), len(rows), noun), BLANK]
     verdicts = Counter(row.verdict for row in rows if row.verdict != "same")
+    if unknown := verdicts.pop("not measured", 0):
+        blocks.append(note(f"Not measured in one run or both: {units.counted(unknown, noun)}."))
     findings = ", ".join(f"{number:,} {verdict}" for verdict, number in verdicts.items())
     nothing = f"No {noun} changed beyond the noise." if comparison.total else "No count changed."
     blocks.append(heading(f"{noun.capitalize()}s: {findings}." if findings else nothing))

@@ -51,8 +51,13 @@ def page(profile: Snapshot, question: Question, own: bool = False) -> Page:
     blocks: Page = [title(profile), *caveats.status(profile), BLANK]
     blocks += tables(profile, functions, shown, question.sort)
     blocks += left_out(len(shown), len(ran), "function")
-    if profile.recording.has_counts and len(functions) > len(ran):
-        blocks.append(note(f"Never called: {units.counted(len(functions) - len(ran), 'hooked function')}."))
+    if idle := sum(row.calls == 0 and not has_run(row) for row in functions):
+        blocks.append(note(f"Never called: {units.counted(idle, 'hooked function')}."))
+    if profile.unprobed:
+        why = advice.command(profile, "skipped")
+        blocks.append(
+            note(f"Not measured: {units.counted(len(profile.unprobed), 'function')}; `{why}` says why.")
+        )
     if own:
         blocks.append(
             note("Time in libraries and runtimes is charged to the nearest caller in your own code.")
@@ -95,6 +100,8 @@ def tables(
     profile: Snapshot, functions: Sequence[Function], shown: Sequence[Function], sort: str | None = None
 ) -> Page:
     """The rows in `shown`, as shares of all the functions, with what their marks mean."""
+    if functions and not shown and all(row.id in profile.unprobed for row in functions):
+        return [Paragraph("None of the selected functions was measured.")]
     if not shown:
         counted = profile.recording.has_counts
         return [Paragraph("None of the hooked functions was called." if counted else "No sample was taken.")]

@@ -64,12 +64,15 @@ def page(profile: Snapshot, question: Question) -> Page:
             blocks += listing.of_function(profile, function, groups[function.id])
         blocks += left_out(len(kept), len(ranked), "function")
     blocks += caveats.legend(mark for row in shown for mark in caveats.line_marks(profile, row))
+    blocks += caveats.not_measured(profile, (row.function_id for row in shown))
     return [*blocks, *caveats.waiting(profile, question.thread), *caveats.notices(profile)]
 
 
 def _scope(profile: Snapshot, target: str | None) -> _Scope:
     homes = list(profile.database.rows(_Home, query("line_homes")))
     with_lines = {home.function_id for home in homes}
+    if not homes and profile.recording.options.lines and profile.unprobed:
+        raise ProfileError(f"{profile.path} holds no lines; `{advice.command(profile, 'skipped')}` says why")
     if not homes and (profile.recording.options.lines or not profile.recording.has_counts):
         raise ProfileError(f"{profile.path} holds no lines; build the program with debug information (-g)")
     if not homes:
@@ -89,6 +92,8 @@ def _scope(profile: Snapshot, target: str | None) -> _Scope:
             profile.database, "function or file", target, known + [h.filename for h in homes]
         )
     if not ids & with_lines:
+        if reasons := caveats.not_measured(profile, ids):
+            raise ProfileError(reasons[0].text)
         raise ProfileError(f"no lines of {target} were measured: it was not selected, or has no line table")
     return _Scope(ids & with_lines, set())
 

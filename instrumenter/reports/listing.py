@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
 from itertools import repeat
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from instrumenter.profile.busy_time import busy_ns
 from instrumenter.profile.reader import Snapshot
@@ -106,16 +106,14 @@ def _inclusive(row: Line) -> int:
 
 
 def _merged(lines: Iterable[Line]) -> dict[int, Line]:
-    """Sums the rows that templates and inlining give one line."""
+    """Sums the rows that templates and inlining give one line. With a part unknown, so is the sum."""
     merged: dict[int, Line] = {}
     for row in lines:
         if other := merged.get(row.line):
-            sums = {
-                name: getattr(row, name) + (getattr(other, name) or 0)
-                for name in ("hits", "self_ns", "total_ns", "overhead_ns", "wait_ns")
-                if getattr(row, name) is not None
-            }
-            row = row._replace(**sums)
+            for name in ("hits", "self_ns", "total_ns", "overhead_ns", "wait_ns"):
+                parts = getattr(row, name), getattr(other, name)
+                total: dict[str, Any] = {name: None if None in parts else sum(parts)}
+                row = row._replace(**total)
         merged[row.line] = row
     return merged
 

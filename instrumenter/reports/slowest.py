@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from instrumenter.errors import ProfileError
+from instrumenter.profile.names import find_functions
 from instrumenter.profile.reader import Snapshot
 from instrumenter.profile.rows import SlowCall
 from instrumenter.reports import advice, caveats, units
@@ -29,7 +30,9 @@ def page(profile: Snapshot, question: Question) -> Page:
     ]
     blocks: Page = [*caveats.status(profile)]
     blocks.append(Table(columns, calls, _callers) if calls else Paragraph("No finished call was recorded."))
-    if question.target is None:
+    if question.target is not None:
+        blocks += caveats.not_measured(profile, find_functions(profile.database, question.target))
+    else:
         blocks += [BLANK, note("A call that spans its whole thread, such as main, is shown only when named.")]
     return blocks
 

@@ -25,7 +25,7 @@ def page(profile: Snapshot) -> Page:
     return [
         BLANK,
         functions.title(profile),
-        Paragraph(f"{_coverage(profile, len(ranked), len(ran))} Saved in {profile.path}."),
+        Paragraph(f"{_coverage(profile, ranked)} Saved in {profile.path}."),
         *caveats.status(profile),
         *caveats.notices(profile),
         BLANK,
@@ -37,7 +37,9 @@ def page(profile: Snapshot) -> Page:
     ]
 
 
-def _coverage(profile: Snapshot, hooked: int, ran: int) -> str:
+def _coverage(profile: Snapshot, selected: Sequence[Function]) -> str:
+    probed = [row for row in selected if row.id not in profile.unprobed]
+    hooked, ran = len(probed), sum(map(functions.has_run, probed))
     if not profile.recording.has_counts:
         return (
             f"Sampled {units.counted(len(profile.threads()), 'thread')} in {units.counted(ran, 'function')}."

@@ -47,10 +47,12 @@ def page(profile: Snapshot, question: Question, depth: int | None = None) -> Pag
     ]
     if profile.recording.has_waits:
         columns.append(Column("Waiting", lambda row: units.duration(row.sum("wait_ns")), rank=1))
-    if profile.recording.has_counts:
+    if any(node.calls is not None for branch in branches for node in branch.nodes):
         columns.append(Column("Calls", lambda row: units.count(row.sum("calls"))))
     blocks: Page = [*caveats.status(profile), Table([*columns, Column("Function", _label, "name")], branches)]
     notes = caveats.waiting(profile, question.thread)
+    if question.target is not None:
+        notes += caveats.not_measured(profile, find_functions(profile.database, question.target))
     if top.hidden or any(branch.hidden for branch in branches):
         notes.append(note("Lighter branches are left out (+N); name a function, or use --limit 0."))
     if (threads := len({node.thread for node in top.nodes})) > 1:

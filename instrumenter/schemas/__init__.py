@@ -5,7 +5,7 @@ from functools import cache
 from pathlib import Path
 
 APPLICATION_ID = 0x494E5354  # "INST"
-FORMAT = 1
+FORMAT = 2  # migration.py says how to change the schema
 
 
 def script(name: str) -> str:
@@ -13,11 +13,17 @@ def script(name: str) -> str:
 
 
 @cache
+def views() -> dict[str, str]:
+    """The SELECT of each public view, by name."""
+    return dict(re.findall(r"^CREATE VIEW (\w+) AS\n(.*?);$", script("views"), re.MULTILINE | re.DOTALL))
+
+
+@cache
 def queries(beside: str) -> dict[str, str]:
     """Those of the queries.sql beside a module, by name. A view's name in braces stands for its SELECT."""
     text, flags = Path(beside).with_name("queries.sql").read_text(encoding="utf-8"), re.MULTILINE | re.DOTALL
-    views = dict(re.findall(r"^CREATE VIEW (\w+) AS\n(.*?);$", script("views"), flags))
-    return {name: sql.format_map(views) for name, sql in re.findall(r"^-- name: (\w+)\n(.*?);$", text, flags)}
+    named = re.findall(r"^-- name: (\w+)\n(.*?);$", text, flags)
+    return {name: sql.format_map(views()) for name, sql in named}
 
 
 def earlier_path(profile: Path) -> Path:

@@ -54,7 +54,8 @@ CREATE TABLE function (
     measured INTEGER NOT NULL,        -- 0 for a function known only as a caller
     own INTEGER NOT NULL,             -- the user's code, not a system's or a runtime's
     also_inlined INTEGER NOT NULL,
-    cut_at_tail_call INTEGER NOT NULL DEFAULT 0  -- some calls' time stops at a jump to unhooked code
+    cut_at_tail_call INTEGER NOT NULL DEFAULT 0, -- some calls' time stops at a jump to unhooked code
+    unprobed INTEGER NOT NULL DEFAULT 0          -- selected, but it could run without its probes
 );
 
 CREATE TABLE skipped_function (name TEXT NOT NULL, file TEXT, reason TEXT NOT NULL);

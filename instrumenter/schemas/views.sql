@@ -10,13 +10,14 @@ SELECT command, options, label, started_at, clock,
             THEN 'interrupted' ELSE status END AS status
 FROM recording;
 
+-- An unprobed function has no figures, except for the times of samples that found it. Nor have its lines.
 CREATE VIEW functions AS
 SELECT f.id, f.name, f.signature, m.name AS module, s.path AS file, s.filename, f.line,
-       CASE WHEN r.has_counts THEN coalesce(t.calls, 0) END AS calls,
-       CASE WHEN r.has_times THEN coalesce(t.self_ns, 0) END AS self_ns,
-       CASE WHEN r.has_times THEN coalesce(t.total_ns, 0) END AS total_ns,
-       CASE WHEN r.has_waits THEN coalesce(t.wait_ns, 0) END AS wait_ns,
-       CASE WHEN r.has_probe_cost THEN coalesce(t.overhead_ns, 0) END AS overhead_ns,
+       CASE WHEN r.has_counts AND NOT f.unprobed THEN coalesce(t.calls, 0) END AS calls,
+       CASE WHEN r.has_times AND (t.function_id OR NOT f.unprobed) THEN coalesce(t.self_ns, 0) END AS self_ns,
+       CASE WHEN r.has_times AND (t.function_id OR NOT f.unprobed) THEN coalesce(t.total_ns, 0) END AS total_ns,
+       CASE WHEN r.has_waits AND (t.function_id OR NOT f.unprobed) THEN coalesce(t.wait_ns, 0) END AS wait_ns,
+       CASE WHEN r.has_probe_cost AND NOT f.unprobed THEN coalesce(t.overhead_ns, 0) END AS overhead_ns,
        CASE WHEN r.has_times THEN t.min_ns END AS min_ns,
        CASE WHEN r.has_times THEN t.p50_ns END AS p50_ns,
        CASE WHEN r.has_times THEN t.p99_ns END AS p99_ns,
@@ -26,22 +27,23 @@ CROSS JOIN function f
 LEFT JOIN module m ON m.id = f.module_id
 LEFT JOIN source_file s ON s.id = f.file_id
 LEFT JOIN function_total t ON t.thread_id = 0 AND t.function_id = f.id
+    AND (NOT f.unprobed OR r.clock = 'sampled' AND t.total_ns > 0)
 WHERE f.measured;
 
 CREATE VIEW lines AS
 SELECT s.path AS file, s.filename, l.line, f.name AS function,
-       CASE WHEN r.has_counts THEN coalesce(sum(t.hits), 0) END AS hits,
-       CASE WHEN r.has_times THEN coalesce(sum(t.self_ns), 0) END AS self_ns,
-       CASE WHEN r.has_times THEN coalesce(sum(t.total_ns), 0) END AS total_ns,
-       CASE WHEN r.has_probe_cost THEN coalesce(sum(t.overhead_ns), 0) END AS overhead_ns,
+       CASE WHEN r.has_counts AND NOT f.unprobed THEN coalesce(sum(t.hits), 0) END AS hits,
+       CASE WHEN r.has_times AND (t.line_id OR NOT f.unprobed) THEN coalesce(sum(t.self_ns), 0) END AS self_ns,
+       CASE WHEN r.has_times AND (t.line_id OR NOT f.unprobed) THEN coalesce(sum(t.total_ns), 0) END AS total_ns,
+       CASE WHEN r.has_probe_cost AND NOT f.unprobed THEN coalesce(sum(t.overhead_ns), 0) END AS overhead_ns,
        l.source,
-       CASE WHEN r.has_waits THEN coalesce(sum(t.wait_ns), 0) END AS wait_ns,
+       CASE WHEN r.has_waits AND (t.line_id OR NOT f.unprobed) THEN coalesce(sum(t.wait_ns), 0) END AS wait_ns,
        l.function_id
 FROM recording r
 CROSS JOIN code_line l
 JOIN function f ON f.id = l.function_id
 JOIN source_file s ON s.id = l.file_id
-LEFT JOIN line_total t ON t.line_id = l.id
+LEFT JOIN line_total t ON t.line_id = l.id AND (NOT f.unprobed OR r.clock = 'sampled' AND t.total_ns > 0)
 GROUP BY l.id;
 
 CREATE VIEW callers AS

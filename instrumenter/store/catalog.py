@@ -104,8 +104,8 @@ class Catalog:
         connection.executemany("INSERT INTO module VALUES (?, ?, ?, ?)", self._new_modules)
         connection.executemany("INSERT INTO source_file VALUES (?, ?, ?)", self._new_files)
         connection.executemany(
-            "INSERT INTO function VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, 0)"
-            " ON CONFLICT (id) DO UPDATE SET measured = excluded.measured, own = excluded.own",
+            f"INSERT INTO function ({', '.join(_FunctionRow._fields)}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)"
+            " ON CONFLICT (id) DO UPDATE SET measured = max(measured, excluded.measured), own = excluded.own",
             self._new_functions.values(),
         )
         connection.executemany("INSERT INTO call_site VALUES (?, ?, ?, ?)", self._new_sites)

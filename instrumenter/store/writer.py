@@ -61,6 +61,7 @@ class ProfileWriter:
         self._skipped: list[tuple[str, str | None, str]] = []
         self._threads: dict[int, _Thread] = {}
         self._cut: set[int] = set()
+        self._unprobed: set[int] = set()
         self._writable = True
         self._heartbeat = Heartbeat(path)
 
@@ -88,6 +89,13 @@ class ProfileWriter:
 
     def mark_cut_at_tail_call(self, function_ids: Iterable[int]) -> None:
         self._cut.update(map(int, function_ids))
+
+    def mark_not_measured(self, function_ids: Iterable[int]) -> None:
+        """These functions could run without their probes. Give the reason with `skip`.
+
+        They and their lines keep their rows in the views, with NULL for all that probes would have given.
+        """
+        self._unprobed.update(map(int, function_ids))
 
     def put(self, table: str, thread_id: int, rows: Rows) -> None:
         """Make `rows` all of this thread's rows in the table. Use thread 0 for a table without threads."""
@@ -148,9 +156,19 @@ class ProfileWriter:
         insert("INSERT INTO skipped_function VALUES (?, ?, ?)", self._skipped)
         insert("INSERT OR REPLACE INTO thread VALUES (?, ?, ?, ?, ?, ?)", self._threads.values())
         insert("UPDATE function SET cut_at_tail_call = 1 WHERE id = ?", [(id,) for id in self._cut])
+        insert(
+            "UPDATE function SET unprobed = 1, measured = 1 WHERE id = ?", [(id,) for id in self._unprobed]
+        )
         self._database.table("recording").update(1, {**self._recording, "heartbeat": int(time.time())})
         self._connection.commit()
-        for pending in (self._notices, self._skipped, self._threads, self._cut, self._recording):
+        for pending in (
+            self._notices,
+            self._skipped,
+            self._threads,
+            self._cut,
+            self._unprobed,
+            self._recording,
+        ):
             pending.clear()
         # Keeps the main file whole, for whoever copies it alone after a kill.
         self._connection.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()

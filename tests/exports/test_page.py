@@ -319,3 +319,20 @@ def test_no_script_runs_while_idle(browser, show):
         before = browser.metric("ScriptDuration")
         time.sleep(0.2)
         assert browser.metric("ScriptDuration") == before
+
+
+def test_a_function_that_was_not_measured_shows_no_zero(browser, show, tmp_path):
+    (tmp_path / "main.c").write_text("int a;\nint b;\nint c;\n")
+    here = {"file": str(tmp_path / "main.c"), "calls": 0}
+    idle = Node("idle", 0, line=2, lines={2: (0, 0)}, **here)
+    plugin = Node("plugin", 0, line=3, lines={3: (0, 0)}, unprobed=True, **here)
+    show(write(tmp_path / "profile.db", [Node("main", MS, [idle, plugin])], lines=True))
+    rows = dict(zip(names(browser), table(browser, "Statistics"), strict=True))
+    dash = "\N{EN DASH}"
+    assert [rows["idle"][title] for title in ("Self", "Total", "Calls")] == ["0"] * 3
+    assert [rows["plugin"][title] for title in ("Self", "Total", "Calls")] == [dash] * 3
+    assert "1 never called  ·  1 not measured" in browser.evaluate(
+        "document.querySelector('.footer').textContent"
+    )
+    browser.evaluate("go(toSource([...profile.functions.values()].find((fn) => fn.unprobed)))")
+    assert [(row["Hits"], row["Self"]) for row in table(browser, "Source")][1:3] == [("0", "0"), (dash, dash)]

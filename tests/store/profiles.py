@@ -53,6 +53,7 @@ class Node:
     lines: dict = field(default_factory=dict)
     also_inlined: bool = False
     cut: bool = False
+    unprobed: bool = False
     shortest_ns: int | None = None
     median_ns: int | None = None
 
@@ -92,6 +93,9 @@ def write(path, *threads, off_cpu_ns=0, unmeasured_ns=0, repeats=(), status="com
             line_id = writer.catalog.line_id(id, SourceLine(node.file, line))
             tables["line_total"].append([thread, line_id, hits, ns, ns, 0, 0])
         writer.mark_cut_at_tail_call([id] * node.cut)
+        if node.unprobed:
+            writer.mark_not_measured([id])
+            writer.skip(node.name, node.file, "no room for its code")
         for child in node.children:
             visit(thread, child, depth + 1, number, id)
 

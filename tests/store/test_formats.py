@@ -1,20 +1,15 @@
 """A profile that any release stored opens, whole, in this one."""
 
+import os
 import re
 import sqlite3
 from contextlib import closing
-from pathlib import Path
 
 import pytest
 
 from instrumenter import open_profile, schemas
-from tests.reports.asking import ask
-
-
-def restored(folder, version):
-    with closing(sqlite3.connect(folder / "profile.db")) as connection:
-        connection.executescript(Path(__file__).with_name(f"format_{version}.sql").read_text())
-    return folder / "profile.db"
+from tests.reports.asking import ask, refusal
+from tests.store.formats import restored
 
 
 def definitions(connection):
@@ -28,7 +23,7 @@ def test_the_schema_changes_only_with_the_format(tmp_path):
         closing(sqlite3.connect(":memory:")) as new,
     ):
         new.executescript(schemas.script("tables") + schemas.script("views"))
-        assert definitions(new) == definitions(stored)
+        assert definitions(new) == definitions(stored), "see tests/store/formats.py"
 
 
 def test_format_1_has_all_its_rows(tmp_path):
@@ -53,3 +48,47 @@ def test_format_1_has_all_its_rows(tmp_path):
 def test_format_1_answers_the_reports(tmp_path, question):
     restored(tmp_path, 1)
     assert "square" in ask(tmp_path, *question.split())
+
+
+def test_format_1_reads_as_the_current_format_and_stays_as_it_is(tmp_path):
+    path = restored(tmp_path, 1)
+    before = path.read_bytes()
+    with (
+        open_profile(path) as old,
+        closing(sqlite3.connect(restored(tmp_path, schemas.FORMAT, "new.db"))) as new,
+    ):
+        for view in schemas.views():
+            assert old.sql(f"SELECT * FROM {view}") == new.execute(f"SELECT * FROM {view}").fetchall()
+    assert "No function changed" in ask(tmp_path, "diff", "new.db")
+    assert "read-only" in refusal(tmp_path, "sql", "DROP VIEW functions")
+    assert "Did you mean self_ns?" in refusal(tmp_path, "sql", "SELECT self_nz FROM functions")
+    for format in ("html", "callgrind", "pprof", "trace", "folded", "speedscope"):
+        ask(tmp_path, "export", "--to", format, "-o", os.devnull)
+    assert path.read_bytes() == before
+    assert sorted(os.listdir(tmp_path)) == ["new.db", "profile.db"]
+
+
+def test_additions_to_the_schema_need_no_code_to_migrate(tmp_path, monkeypatch):
+    path = restored(tmp_path, 1)
+    with open_profile(path) as profile:
+        expected = (
+            profile.lines(1),
+            profile.callers(1),
+            list(profile.events()),
+            profile.source("/project/app.c"),
+        )
+        tables = profile.sql("SELECT name FROM sqlite_master WHERE type = 'table'")
+    scripts = {name: schemas.script(name) for name in ("tables", "views")}
+    scripts["tables"] += "".join(f"ALTER TABLE {name} ADD later DEFAULT 'seven';" for (name,) in tables)
+    scripts["tables"] += "ALTER TABLE thread ADD unknown; CREATE TABLE novelty (id INTEGER PRIMARY KEY);"
+    scripts["views"] += (
+        "CREATE VIEW novelties AS SELECT later, unknown, (SELECT count(*) FROM novelty) FROM thread;"
+    )
+    monkeypatch.setattr(schemas, "script", scripts.get)
+    with open_profile(path) as profile:
+        assert profile.sql("SELECT * FROM novelties") == [("seven", None, 0)]
+        assert (profile.lines(1), profile.callers(1), list(profile.events())) == expected[:3]
+        assert profile.source("/project/app.c") == expected[3]
+        assert profile.sql(
+            "SELECT count(*) FROM sqlite_temp_master WHERE name = 'call_event' AND type = 'view'"
+        ) == [(1,)]

@@ -38,10 +38,10 @@ class _Line(NamedTuple):
     function_id: int
     file_id: int
     line: int
-    hits: int
-    self_ns: int
-    total_ns: int
-    wait_ns: int
+    hits: int | None
+    self_ns: int | None
+    total_ns: int | None
+    wait_ns: int | None
 
 
 class _Bucket(NamedTuple):

@@ -7,6 +7,7 @@ const VERDICT_STYLES = {
   "fewer calls": "green",
   unclear: "yellow",
   same: "dim",
+  "not measured": "dim",
 };
 
 function timeChange({ self_ns_before: before, self_ns_after: after }) {
@@ -22,7 +23,7 @@ function changeColumns(kind) {
   const styled = (text) => (row) => el("span", { className: VERDICT_STYLES[row.verdict] ?? "" }, text(row));
   const passes = kind === "lines" ? ["Hits", "hits"] : ["Calls", "calls"];
   const figures = [
-    { title: "Verdict", width: 90, cell: styled((row) => row.verdict) },
+    { title: "Verdict", width: 110, cell: styled((row) => row.verdict) },
     timed && { title: "Change", width: 120, kind: "figure", cell: styled(timeChange) },
     timed && timeColumn("Self before", (row) => row.self_ns_before, { width: 92 }),
     timed && timeColumn("After", (row) => row.self_ns_after),

@@ -76,7 +76,8 @@ function functionList() {
 
 /** The calls and total time of a function or a call site, in words. */
 function callsAndTime({ calls, total_ns }, hasCounts = profile.run.has_counts) {
-  return sentence(hasCounts && counted(calls, "call"), profile.run.has_times && duration(total_ns));
+  if (calls == null && total_ns == null) return "not measured";
+  return sentence(hasCounts && calls != null && counted(calls, "call"), profile.run.has_times && duration(total_ns));
 }
 
 /** Why there are no callers and no tree, if there are none. */

@@ -26,7 +26,7 @@ function inspect(fn) {
     ),
     row
       ? figureList(row)
-      : el(
+      : !fn.unprobed && el(
           "p.dim",
           fn.measured ? "It did not run on this thread." : "Not measured: it is known only as a caller.",
         ),
@@ -47,7 +47,7 @@ const section = (title, parts) => (parts.length ? [el("h3", title), ...parts] : 
 
 function figureList(row) {
   const figures = [
-    [selfTitle(), row.self_ns == null ? null : busy(row)],
+    [selfTitle(), busy(row)],
     ["Waiting", row.wait_ns],
     ["Total", row.total_ns],
     ["Calls", row.calls, count],

@@ -23,18 +23,20 @@ function rowsOf(table, keep = () => true) {
   return rows;
 }
 
-/** Adds up the `figures` of the rows that share a key. */
+/** Adds up the `figures` of the rows that share a key. With a part unknown, so is the sum. */
 function merged(rows, key, figures) {
   const groups = new Map();
   for (const row of rows) {
     const first = entry(groups, key(row), () => row);
-    if (first !== row) for (const name of figures) first[name] += row[name];
+    if (first === row) continue;
+    for (const name of figures)
+      first[name] = first[name] == null || row[name] == null ? null : first[name] + row[name];
   }
   return [...groups.values()];
 }
 
 /** Self time, less whatever is known to have been spent waiting. */
-const busy = (row) => Math.max(0, (row.self_ns ?? 0) - (row.wait_ns ?? 0));
+const busy = (row) => (row.self_ns == null ? null : Math.max(0, row.self_ns - (row.wait_ns ?? 0)));
 const hasRun = (row) => Boolean(row.calls || row.total_ns || row.self_ns);
 
 /** A test for text: it must hold each word of the search, in any case. */
@@ -59,8 +61,8 @@ class Profile {
     this.matching = lastAnswer((search) => this.#matching(search));
   }
 
-  /** What ranks functions: time on the CPU, or calls where there are no times. */
-  weight = (row) => (this.run.has_times ? busy(row) : (row.calls ?? 0));
+  /** What ranks functions: time on the CPU, or calls where there are no times. Null if not measured. */
+  weight = (row) => (this.run.has_times ? busy(row) : row.calls);
 
   #statistics(thread) {
     const rows = rowsOf(this.figures, (index) => this.figures.thread[index] === thread);
@@ -101,7 +103,7 @@ class Profile {
   measuredLines(column, value, thread) {
     const figures = ["hits", "self_ns", "total_ns", "wait_ns"];
     const rows = this.#where(this.lines, column, value, 0);
-    for (const row of rows) if (thread && row.thread !== thread) for (const name of figures) row[name] = 0;
+    for (const row of rows) if (thread && row.thread !== thread) for (const name of figures) row[name] &&= 0;
     return merged(rows, (row) => `${row.file_id} ${row.line}`, figures);
   }
 

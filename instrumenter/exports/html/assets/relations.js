@@ -44,7 +44,7 @@ function relationsTab() {
     whole = row?.total_ns ?? sum(calls, (edge) => edge.total_ns);
     callers.setRows(profile.calls("callee_id", fn.id, state.thread), -1, "No caller was recorded.");
     callees.setRows(calls, -1, "It calls no measured function.");
-    const figures = row && `${callsAndTime(row)} in total  ·  ${duration(row.self_ns)} in itself`;
+    const figures = row?.total_ns == null ? null : `${callsAndTime(row)} in total  ·  ${duration(row.self_ns)} in itself`;
     fill(
       focus,
       functionLink(fn),

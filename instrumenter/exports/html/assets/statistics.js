@@ -53,10 +53,12 @@ function statisticsTab() {
     grid.setRows(rows, indexOfSelected(rows), nothing, state.sort === lastSort ? null : 0);
     lastSort = state.sort;
     const weight = sum(rows, profile.weight);
-    const idle = rows.length - rows.filter(hasRun).length;
+    const idle = rows.filter((row) => !hasRun(row) && !row.fn.unprobed).length;
+    const unprobed = rows.filter((row) => row.fn.unprobed).length;
     footer.textContent = sentence(
       `${state.search ? `${count(rows.length)} of ` : ""}${counted(all.rows.length, "function")}`,
       idle && profile.run.has_counts && `${count(idle)} never called`,
+      unprobed && `${count(unprobed)} not measured`,
       profile.run.has_times
         ? `${duration(weight)} of ${profile.run.has_waits ? "CPU" : "self"} time`
         : counted(weight, "call"),

@@ -1,0 +1,325 @@
+-- The run of format_1.sql as format 2 stores it. Fixed once released.
+PRAGMA application_id = 1229869908;
+PRAGMA user_version = 2;
+BEGIN TRANSACTION;
+CREATE TABLE call_event (
+    thread_id INTEGER NOT NULL, function_id INTEGER NOT NULL, depth INTEGER NOT NULL,
+    start_tick INTEGER NOT NULL, ticks INTEGER NOT NULL, duration_ns INTEGER NOT NULL
+);
+INSERT INTO "call_event" VALUES(1,1,1,32501695676890,2962,129);
+INSERT INTO "call_event" VALUES(1,1,1,32501695682220,1902,75);
+INSERT INTO "call_event" VALUES(1,1,1,32501695685884,1582,68);
+INSERT INTO "call_event" VALUES(1,2,0,32501695633572,55746,1497);
+CREATE TABLE call_site (
+    id INTEGER PRIMARY KEY,
+    caller_id INTEGER NOT NULL REFERENCES function,
+    file_id INTEGER REFERENCES source_file,
+    line INTEGER
+);
+INSERT INTO "call_site" VALUES(1,3,2,58);
+INSERT INTO "call_site" VALUES(2,2,1,10);
+CREATE TABLE call_total (
+    thread_id INTEGER NOT NULL REFERENCES thread,
+    site_id INTEGER NOT NULL REFERENCES call_site,
+    callee_id INTEGER NOT NULL REFERENCES function,
+    calls INTEGER, total_ns INTEGER,
+    PRIMARY KEY (site_id, callee_id, thread_id)
+) WITHOUT ROWID;
+INSERT INTO "call_total" VALUES(1,1,2,1,1497);
+INSERT INTO "call_total" VALUES(1,2,1,3,273);
+CREATE TABLE code_line (
+    id INTEGER PRIMARY KEY,
+    function_id INTEGER NOT NULL REFERENCES function,
+    file_id INTEGER NOT NULL REFERENCES source_file,
+    line INTEGER NOT NULL,
+    source TEXT                       -- that line of source_text
+);
+INSERT INTO "code_line" VALUES(1,1,1,2,'{');
+INSERT INTO "code_line" VALUES(2,1,1,3,'    return n * n;');
+INSERT INTO "code_line" VALUES(3,1,1,4,'}');
+INSERT INTO "code_line" VALUES(4,2,1,7,'{');
+INSERT INTO "code_line" VALUES(5,2,1,8,'    int sum = 0;');
+INSERT INTO "code_line" VALUES(6,2,1,9,'    for (int n = 0; n < 3; n++)');
+INSERT INTO "code_line" VALUES(7,2,1,10,'        sum += square(n);');
+INSERT INTO "code_line" VALUES(8,2,1,11,'    return sum != 5;');
+INSERT INTO "code_line" VALUES(9,2,1,12,'}');
+CREATE TABLE duration_bucket (
+    function_id INTEGER NOT NULL REFERENCES function,
+    bucket INTEGER NOT NULL,
+    low_ns INTEGER NOT NULL, high_ns INTEGER NOT NULL, calls INTEGER NOT NULL,
+    PRIMARY KEY (function_id, bucket)
+) WITHOUT ROWID;
+INSERT INTO "duration_bucket" VALUES(1,40,64,72,1);
+INSERT INTO "duration_bucket" VALUES(1,41,72,80,1);
+INSERT INTO "duration_bucket" VALUES(1,48,128,144,1);
+INSERT INTO "duration_bucket" VALUES(2,75,1411,1540,1);
+CREATE TABLE function (
+    id INTEGER PRIMARY KEY,
+    module_id INTEGER REFERENCES module,
+    name TEXT NOT NULL,
+    signature TEXT NOT NULL,
+    file_id INTEGER REFERENCES source_file,
+    line INTEGER,
+    measured INTEGER NOT NULL,        -- 0 for a function known only as a caller
+    own INTEGER NOT NULL,             -- the user's code, not a system's or a runtime's
+    also_inlined INTEGER NOT NULL,
+    cut_at_tail_call INTEGER NOT NULL DEFAULT 0, -- some calls' time stops at a jump to unhooked code
+    unprobed INTEGER NOT NULL DEFAULT 0          -- selected, but it could run without its probes
+);
+INSERT INTO "function" VALUES(1,1,'square','square',1,1,1,1,0,0,0);
+INSERT INTO "function" VALUES(2,1,'main','main',1,6,1,1,0,0,0);
+INSERT INTO "function" VALUES(3,2,'__libc_start_call_main','__libc_start_call_main',2,23,0,0,0,0,0);
+CREATE TABLE function_total (
+    thread_id INTEGER NOT NULL,
+    function_id INTEGER NOT NULL REFERENCES function,
+    calls INTEGER, self_ns INTEGER, total_ns INTEGER, wait_ns INTEGER, overhead_ns INTEGER,
+    min_ns INTEGER, p50_ns INTEGER, p99_ns INTEGER, max_ns INTEGER,
+    PRIMARY KEY (thread_id, function_id)
+) WITHOUT ROWID;
+INSERT INTO "function_total" VALUES(0,1,3,273,273,NULL,2958,68,76,129,129);
+INSERT INTO "function_total" VALUES(0,2,1,1224,1497,NULL,3167,1497,1497,1497,1497);
+INSERT INTO "function_total" VALUES(1,1,3,273,273,NULL,2958,68,76,129,129);
+INSERT INTO "function_total" VALUES(1,2,1,1224,1497,NULL,3167,1497,1497,1497,1497);
+CREATE TABLE line_event (thread_id INTEGER NOT NULL, line_id INTEGER NOT NULL, tick INTEGER NOT NULL);
+INSERT INTO "line_event" VALUES(1,5,32501695657898);
+INSERT INTO "line_event" VALUES(1,6,32501695675370);
+INSERT INTO "line_event" VALUES(1,7,32501695676172);
+INSERT INTO "line_event" VALUES(1,2,32501695678876);
+INSERT INTO "line_event" VALUES(1,3,32501695679364);
+INSERT INTO "line_event" VALUES(1,6,32501695681246);
+INSERT INTO "line_event" VALUES(1,7,32501695681754);
+INSERT INTO "line_event" VALUES(1,2,32501695683208);
+INSERT INTO "line_event" VALUES(1,3,32501695683638);
+INSERT INTO "line_event" VALUES(1,6,32501695685010);
+INSERT INTO "line_event" VALUES(1,7,32501695685462);
+INSERT INTO "line_event" VALUES(1,2,32501695686606);
+INSERT INTO "line_event" VALUES(1,3,32501695687044);
+INSERT INTO "line_event" VALUES(1,6,32501695688204);
+INSERT INTO "line_event" VALUES(1,8,32501695688686);
+INSERT INTO "line_event" VALUES(1,9,32501695689004);
+CREATE TABLE line_total (
+    thread_id INTEGER NOT NULL REFERENCES thread,
+    line_id INTEGER NOT NULL REFERENCES code_line,
+    hits INTEGER, self_ns INTEGER, total_ns INTEGER, wait_ns INTEGER, overhead_ns INTEGER,
+    PRIMARY KEY (line_id, thread_id)
+) WITHOUT ROWID;
+INSERT INTO "line_total" VALUES(1,1,3,64,64,NULL,986);
+INSERT INTO "line_total" VALUES(1,2,3,92,92,NULL,986);
+INSERT INTO "line_total" VALUES(1,3,3,117,117,NULL,986);
+INSERT INTO "line_total" VALUES(1,4,1,385,385,NULL,226);
+INSERT INTO "line_total" VALUES(1,5,1,202,202,NULL,226);
+INSERT INTO "line_total" VALUES(1,6,4,289,289,NULL,904);
+INSERT INTO "line_total" VALUES(1,7,3,341,614,NULL,1359);
+INSERT INTO "line_total" VALUES(1,8,1,5,5,NULL,226);
+INSERT INTO "line_total" VALUES(1,9,1,2,2,NULL,226);
+CREATE TABLE module (id INTEGER PRIMARY KEY, name TEXT NOT NULL, path TEXT NOT NULL, build_id TEXT);
+INSERT INTO "module" VALUES(1,'app','/project/app','05c642e7e67da7ce64f25fd10461e19032b8b5fd');
+INSERT INTO "module" VALUES(2,'libc.so.6','/usr/lib/x86_64-linux-gnu/libc.so.6','f87f3a7b85ecfce76226e7540bdc6dff59f799d7');
+CREATE TABLE notice (text TEXT PRIMARY KEY);
+INSERT INTO "notice" VALUES('Left out 1 function of third-party code; --third-party keeps such code.');
+CREATE TABLE open_call (
+    thread_id INTEGER NOT NULL, depth INTEGER NOT NULL, function_id INTEGER NOT NULL,
+    start_tick INTEGER NOT NULL, duration_ns INTEGER NOT NULL,
+    PRIMARY KEY (thread_id, depth)
+) WITHOUT ROWID;
+CREATE TABLE recording (
+    id INTEGER PRIMARY KEY CHECK (id = 1),
+    command TEXT NOT NULL,
+    argv TEXT NOT NULL,               -- JSON
+    directory TEXT NOT NULL,          -- JSON, which can hold a name that is not UTF-8
+    options TEXT NOT NULL,            -- JSON
+    attached INTEGER NOT NULL,
+    system TEXT NOT NULL,             -- the program's: linux or windows
+    label TEXT,
+    clock TEXT NOT NULL,              -- a value of --clock, or 'sample' for --sample
+    has_counts INTEGER NOT NULL,
+    has_times INTEGER NOT NULL,
+    has_waits INTEGER NOT NULL,
+    has_probe_cost INTEGER NOT NULL,
+    started_at TEXT,                  -- ISO 8601, UTC
+    start_tick INTEGER,
+    tick_hz INTEGER,
+    call_cost_ns REAL,
+    line_cost_ns REAL,
+    wall_ns INTEGER,
+    exit_code INTEGER,
+    events_dropped INTEGER NOT NULL DEFAULT 0,
+    events_complete_until_ns INTEGER,
+    status TEXT NOT NULL DEFAULT 'running',
+    heartbeat INTEGER NOT NULL        -- Unix time of the last commit
+);
+INSERT INTO "recording" VALUES(1,'./app','["./app"]','"/project"','{"only": [], "exclude": [], "function": [], "exclude_function": [], "module": [], "third_party": false, "symbols": [], "source_dir": [], "lines": true, "clock": "tsc", "sample": false, "rate": 1000, "inside": [], "events": null, "repeat": 2, "duration": null, "label": "first"}',0,'linux','first','tsc',1,1,0,1,'2026-12-25T15:42:50.510931Z',32501694593357,1995311873,5.51292264074048361539e+01,1.80422922787870376737e+01,1368385,0,0,1368377,'complete',1798213371);
+CREATE TABLE repeat_total (
+    run INTEGER NOT NULL,
+    wall_ns INTEGER,
+    function_id INTEGER NOT NULL REFERENCES function,
+    calls INTEGER, self_ns INTEGER, total_ns INTEGER,
+    PRIMARY KEY (run, function_id)
+) WITHOUT ROWID;
+INSERT INTO "repeat_total" VALUES(1,1368385,1,3,273,273);
+INSERT INTO "repeat_total" VALUES(1,1368385,2,1,1224,1497);
+INSERT INTO "repeat_total" VALUES(2,2219253,1,3,761,761);
+INSERT INTO "repeat_total" VALUES(2,2219253,2,1,1835,2596);
+CREATE TABLE skipped_function (name TEXT NOT NULL, file TEXT, reason TEXT NOT NULL);
+CREATE TABLE slow_call (
+    thread_id INTEGER NOT NULL REFERENCES thread,
+    function_id INTEGER NOT NULL REFERENCES function,
+    place INTEGER NOT NULL,
+    node_id INTEGER NOT NULL REFERENCES tree_node,
+    start_tick INTEGER NOT NULL,
+    duration_ns INTEGER NOT NULL,
+    PRIMARY KEY (thread_id, function_id, place)
+) WITHOUT ROWID;
+INSERT INTO "slow_call" VALUES(1,1,0,2,32501695676890,129);
+INSERT INTO "slow_call" VALUES(1,1,1,2,32501695682220,75);
+INSERT INTO "slow_call" VALUES(1,1,2,2,32501695685884,68);
+INSERT INTO "slow_call" VALUES(1,2,0,1,32501695633572,1497);
+CREATE TABLE source_file (id INTEGER PRIMARY KEY, path TEXT NOT NULL, filename TEXT NOT NULL);
+INSERT INTO "source_file" VALUES(1,'/project/app.c','app.c');
+INSERT INTO "source_file" VALUES(2,'sysdeps/nptl/libc_start_call_main.h','libc_start_call_main.h');
+CREATE TABLE source_text (
+    file_id INTEGER NOT NULL REFERENCES source_file,
+    first_line INTEGER NOT NULL,
+    last_line INTEGER NOT NULL,
+    text TEXT NOT NULL,
+    UNIQUE (file_id, first_line, last_line)
+);
+INSERT INTO "source_text" VALUES(1,1,12,'int square(int n)
+{
+    return n * n;
+}
+
+int main(void)
+{
+    int sum = 0;
+    for (int n = 0; n < 3; n++)
+        sum += square(n);
+    return sum != 5;
+}
+');
+CREATE TABLE thread (
+    id INTEGER PRIMARY KEY,           -- 1, 2, ... in order of appearance
+    pid INTEGER,
+    tid INTEGER,
+    name TEXT,
+    wall_ns INTEGER,
+    cpu_ns INTEGER
+);
+INSERT INTO "thread" VALUES(1,8360,8360,'app',559109,151991);
+CREATE TABLE tree_node (
+    id INTEGER PRIMARY KEY,
+    parent_id INTEGER REFERENCES tree_node,
+    thread_id INTEGER NOT NULL REFERENCES thread,
+    depth INTEGER NOT NULL,           -- 0 for a root
+    function_id INTEGER NOT NULL REFERENCES function,
+    calls INTEGER, self_ns INTEGER, total_ns INTEGER, wait_ns INTEGER
+);
+INSERT INTO "tree_node" VALUES(1,NULL,1,0,2,1,1224,1497,NULL);
+INSERT INTO "tree_node" VALUES(2,1,1,1,1,3,273,273,NULL);
+CREATE INDEX code_line_by_function ON code_line (function_id, file_id);
+CREATE VIEW run AS
+SELECT command, options, label, started_at, clock,
+       CASE WHEN clock <> 'monotonic' THEN tick_hz END AS tsc_hz,
+       wall_ns, exit_code, events_dropped, events_complete_until_ns,
+       CASE WHEN status = 'running' AND heartbeat < CAST(strftime('%s', 'now') AS INTEGER) - 4
+            THEN 'interrupted' ELSE status END AS status
+FROM recording;
+CREATE VIEW functions AS
+SELECT f.id, f.name, f.signature, m.name AS module, s.path AS file, s.filename, f.line,
+       CASE WHEN r.has_counts AND NOT f.unprobed THEN coalesce(t.calls, 0) END AS calls,
+       CASE WHEN r.has_times AND (t.function_id OR NOT f.unprobed) THEN coalesce(t.self_ns, 0) END AS self_ns,
+       CASE WHEN r.has_times AND (t.function_id OR NOT f.unprobed) THEN coalesce(t.total_ns, 0) END AS total_ns,
+       CASE WHEN r.has_waits AND (t.function_id OR NOT f.unprobed) THEN coalesce(t.wait_ns, 0) END AS wait_ns,
+       CASE WHEN r.has_probe_cost AND NOT f.unprobed THEN coalesce(t.overhead_ns, 0) END AS overhead_ns,
+       CASE WHEN r.has_times THEN t.min_ns END AS min_ns,
+       CASE WHEN r.has_times THEN t.p50_ns END AS p50_ns,
+       CASE WHEN r.has_times THEN t.p99_ns END AS p99_ns,
+       CASE WHEN r.has_times THEN t.max_ns END AS max_ns
+FROM recording r
+CROSS JOIN function f
+LEFT JOIN module m ON m.id = f.module_id
+LEFT JOIN source_file s ON s.id = f.file_id
+LEFT JOIN function_total t ON t.thread_id = 0 AND t.function_id = f.id
+    AND (NOT f.unprobed OR r.clock = 'sampled' AND t.total_ns > 0)
+WHERE f.measured;
+CREATE VIEW lines AS
+SELECT s.path AS file, s.filename, l.line, f.name AS function,
+       CASE WHEN r.has_counts AND NOT f.unprobed THEN coalesce(sum(t.hits), 0) END AS hits,
+       CASE WHEN r.has_times AND (t.line_id OR NOT f.unprobed) THEN coalesce(sum(t.self_ns), 0) END AS self_ns,
+       CASE WHEN r.has_times AND (t.line_id OR NOT f.unprobed) THEN coalesce(sum(t.total_ns), 0) END AS total_ns,
+       CASE WHEN r.has_probe_cost AND NOT f.unprobed THEN coalesce(sum(t.overhead_ns), 0) END AS overhead_ns,
+       l.source,
+       CASE WHEN r.has_waits AND (t.line_id OR NOT f.unprobed) THEN coalesce(sum(t.wait_ns), 0) END AS wait_ns,
+       l.function_id
+FROM recording r
+CROSS JOIN code_line l
+JOIN function f ON f.id = l.function_id
+JOIN source_file s ON s.id = l.file_id
+LEFT JOIN line_total t ON t.line_id = l.id AND (NOT f.unprobed OR r.clock = 'sampled' AND t.total_ns > 0)
+GROUP BY l.id;
+CREATE VIEW callers AS
+SELECT caller.name AS caller, callee.name AS callee, s.filename, c.line,
+       CASE WHEN r.has_counts THEN sum(t.calls) END AS calls,
+       CASE WHEN r.has_times THEN sum(t.total_ns) END AS total_ns,
+       c.caller_id, t.callee_id
+FROM recording r
+CROSS JOIN call_total t
+JOIN call_site c ON c.id = t.site_id
+JOIN function caller ON caller.id = c.caller_id
+JOIN function callee ON callee.id = t.callee_id
+LEFT JOIN source_file s ON s.id = c.file_id
+GROUP BY t.site_id, t.callee_id;
+CREATE VIEW call_tree AS
+SELECT n.id, n.parent_id, n.thread_id AS thread, n.depth, f.name AS function,
+       CASE WHEN r.has_counts THEN n.calls END AS calls,
+       CASE WHEN r.has_times THEN n.self_ns END AS self_ns,
+       CASE WHEN r.has_times THEN n.total_ns END AS total_ns,
+       CASE WHEN r.has_waits THEN n.wait_ns END AS wait_ns,
+       n.function_id
+FROM recording r
+CROSS JOIN tree_node n
+JOIN function f ON f.id = n.function_id;
+CREATE VIEW events AS
+SELECT e.thread_id AS thread,
+       CASE WHEN r.clock <> 'monotonic' THEN e.tick END AS tsc,
+       max(0, CAST((e.tick - r.start_tick) * 1e9 / r.tick_hz AS INTEGER)) AS time_ns,
+       e.kind, f.name AS function, e.line, e.function_id
+FROM (
+    SELECT thread_id, start_tick AS tick, 'enter' AS kind, function_id, NULL AS line,
+           1 AS phase, depth AS nesting
+    FROM call_event
+    UNION ALL
+    SELECT thread_id, start_tick, 'enter', function_id, NULL, 1, depth FROM open_call
+    UNION ALL
+    SELECT thread_id, start_tick + ticks, 'exit', function_id, NULL,
+           CASE WHEN ticks > 0 THEN 0 ELSE 3 END, -depth
+    FROM call_event
+    UNION ALL
+    SELECT v.thread_id, v.tick, 'line', l.function_id, l.line, 2, v.rowid
+    FROM line_event v JOIN code_line l ON l.id = v.line_id
+) e
+CROSS JOIN recording r
+JOIN function f ON f.id = e.function_id
+ORDER BY e.tick, e.thread_id, e.phase, e.nesting;
+CREATE VIEW calls AS
+SELECT c.thread_id AS thread, f.name AS function, c.depth,
+       max(0, CAST((c.start_tick - r.start_tick) * 1e9 / r.tick_hz AS INTEGER)) AS start_ns,
+       c.duration_ns, c.function_id, c.finished
+FROM (
+    SELECT thread_id, function_id, depth, start_tick, duration_ns, 1 AS finished FROM call_event
+    UNION ALL
+    SELECT thread_id, function_id, depth, start_tick, duration_ns, 0 FROM open_call
+) c
+CROSS JOIN recording r
+JOIN function f ON f.id = c.function_id;
+CREATE VIEW threads AS
+SELECT id, pid, name, wall_ns, cpu_ns, tid FROM thread;
+CREATE VIEW skipped AS
+SELECT name, file, reason FROM skipped_function;
+CREATE VIEW repeats AS
+SELECT t.run, t.wall_ns, f.name AS function, t.calls, t.self_ns, t.total_ns, t.function_id
+FROM repeat_total t
+JOIN function f ON f.id = t.function_id;
+CREATE VIEW notices AS
+SELECT text FROM notice ORDER BY rowid;
+COMMIT;

@@ -91,14 +91,15 @@ def make_room(needs: Needs) -> None:
             raise LimitError(limit.too_low(needs.purpose))
 
 
-def watch_file_sizes() -> None:
-    """SQLite reports this limit as an I/O error, and only the signal tells the two apart."""
-
+def expect_file_size_limit() -> None:
     def note(*_: object) -> None:
         global _was_file_too_large
         _was_file_too_large = True
 
     if sys.platform != "win32" and FILE_SIZE.value is not None:
+        # Python would keep a compiled module that was cut short, and then fail to import it ever after.
+        sys.dont_write_bytecode = True
+        # SQLite reports this limit as an I/O error, and only the signal tells the two apart.
         signal.signal(signal.SIGXFSZ, note)
 
 

@@ -1,4 +1,4 @@
-"""Gives each run of the suite a private folder and cache, and adds the options for the long tests."""
+"""Gives each run of the suite a folder and cache, and adds the options for the long tests."""
 
 import os
 import shutil
@@ -9,7 +9,9 @@ import pytest
 
 from tests.toolchain import RUN_FOLDER_VARIABLE
 
-pytest.register_assert_rewrite("tests.profiling", "tests.hazards.checks", "tests.acceptance.sample")
+pytest.register_assert_rewrite(
+    "tests.profiling", "tests.hazards.checks", "tests.acceptance.sample", "tests.acceptance.tour"
+)
 
 
 def pytest_addoption(parser):
@@ -25,6 +27,7 @@ def pytest_configure(config):
     if hasattr(config, "workerinput"):
         return  # A pytest-xdist worker inherits the environment.
     folder = tempfile.mkdtemp(prefix="instrumenter-tests-")
+    os.chmod(folder, 0o711)  # some tests run what is built there as another user
     config.add_cleanup(lambda: shutil.rmtree(folder, ignore_errors=True))
     os.environ[RUN_FOLDER_VARIABLE] = folder
     os.environ["INSTRUMENTER_CACHE"] = os.path.join(folder, "cache")

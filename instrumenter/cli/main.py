@@ -97,7 +97,6 @@ class _Commands(click.Group):
 
 
 def _prepare(command: str | None) -> None:
-    ulimits.watch_file_sizes()
     ulimits.make_room(ulimits.READING)
     if command in _USING_NUMPY:
         ulimits.make_room(ulimits.RECORDING)
@@ -142,6 +141,7 @@ def instrument() -> None:
 
 def main() -> NoReturn:
     gc.set_threshold(200_000)  # symbols and imports are many objects, and no garbage
+    ulimits.expect_file_size_limit()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

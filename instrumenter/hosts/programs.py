@@ -3,11 +3,14 @@
 import os
 import shutil
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from instrumenter.errors import ProgramNotFoundError, ProgramNotRunnableError
 from instrumenter.hosts.model import AttachedProgram, LoadedImage, Program
+from instrumenter.named_files import reading_with
+from instrumenter.options import Options
 from instrumenter.symbols.model import Image
 
 
@@ -66,3 +69,18 @@ def attach(pid: int) -> AttachedProgram:
     else:
         from instrumenter.hosts.linux.attached import RunningProgram
     return RunningProgram(pid)
+
+
+@contextmanager
+def reading_files_for(pid: int, options: Options) -> Iterator[None]:
+    """Within it, the files that a running process names are read only if its own user may read them."""
+    if sys.platform == "win32":
+        yield
+    else:
+        from instrumenter.hosts.linux.access import check_access
+        from instrumenter.hosts.linux.rights import ProgramsRights
+
+        check_access(pid)
+        chosen = [Path(name) for name in (*options.symbols, *options.source_dir) if name]
+        with closing(ProgramsRights(pid, chosen)) as rights, reading_with(rights):
+            yield

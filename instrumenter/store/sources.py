@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path, PureWindowsPath
 
+from instrumenter.named_files import read_source_file
 from instrumenter.symbols.file_finder import FileFinder
 
-MAX_SOURCE_BYTES = 64 << 20
 _BLOCK_CHARACTERS = 16 << 10
 # Checkouts and archives write their files within moments of each other, in any order.
 _CLOCK_SLACK_S = 2
@@ -45,27 +45,40 @@ class SourceFinder:
         self._source_dirs = [directory / folder for folder in source_dirs]
         self._ignore_case = ignore_case
         self._any_case = FileFinder()
+        self._withheld: defaultdict[str, list[str]] = defaultdict(list)  # by reason
 
     def read(self, recorded: str, binary: Path | None) -> Source | None:
-        parts = [part for part in re.split(r"[\\/]", recorded) if part not in ("", ".")]
-        if not parts:
-            return None
-        try:
-            found = (
-                self._at_recorded_path(recorded) or self._in_source_dirs(parts) or self._beside(binary, parts)
-            )
-            if not found or found[0].stat().st_size > MAX_SOURCE_BYTES:
-                return None
-            path, *others = found
-            data = path.read_bytes()
-            return Source(
-                path,
-                _decode(data),
-                [other for other in others if other.read_bytes() != data],
-                binary is not None and _is_newer(path, binary),
-            )
-        except OSError:
-            return None
+        """None if there is no such file, or none that may be read. `take_notices` tells of the latter."""
+        refusal = None
+        for found in self._places(recorded, binary):
+            contents = {}
+            for path in found:
+                try:
+                    contents[path] = read_source_file(path)
+                except OSError as error:
+                    refusal = refusal or _reason(error)
+            if contents:
+                path, data = next(iter(contents.items()))
+                rivals = [other for other in contents if contents[other] != data]
+                return Source(path, _decode(data), rivals, binary is not None and _is_newer(path, binary))
+        if refusal:
+            self._withheld[refusal].append(recorded)
+        return None
+
+    def take_notices(self) -> list[str]:
+        """Of the files that were found and not read, since the last call."""
+        withheld, self._withheld = self._withheld, defaultdict(list)
+        return [
+            f"The source of {first}{f' and {len(others)} more' if others else ''} is left out: {reason}"
+            for reason, (first, *others) in withheld.items()
+        ]
+
+    def _places(self, recorded: str, binary: Path | None) -> Iterator[list[Path]]:
+        """The best first. Each holds the files that match equally well."""
+        if parts := [part for part in re.split(r"[\\/]", recorded) if part not in ("", ".")]:
+            yield self._at_recorded_path(recorded)
+            yield self._in_source_dirs(parts)
+            yield self._beside(binary, parts)
 
     def _at_recorded_path(self, recorded: str) -> list[Path]:
         windows = PureWindowsPath(recorded)
@@ -118,8 +131,16 @@ class SourceFinder:
         return name.lower() if self._ignore_case else name
 
 
+def _reason(error: OSError) -> str:
+    remedy = " Name a folder that holds it, or a copy, with --source-dir."
+    return f"{error.strerror}.{remedy if isinstance(error, PermissionError) else ''}"
+
+
 def _is_newer(source: Path, binary: Path) -> bool:
-    return binary.exists() and source.stat().st_mtime > binary.stat().st_mtime + _CLOCK_SLACK_S
+    try:
+        return source.stat().st_mtime > binary.stat().st_mtime + _CLOCK_SLACK_S
+    except OSError:
+        return False
 
 
 def _decode(data: bytes) -> str:

@@ -56,6 +56,20 @@ def test_only_regular_files_are_read(tmp_path):
         assert read(tmp_path, recorded, ".", binary=tmp_path / "app", windows=True) is None
 
 
+def test_a_file_is_read_no_further_than_its_size(tmp_path):
+    """Some of the kernel's files never end. Like this one, they claim to be empty."""
+    assert read(tmp_path, "/proc/self/status").text == ""
+
+
+def test_a_file_that_is_left_out_is_noticed_once(tmp_path):
+    os.truncate(put(tmp_path / "huge.c", ""), 1 << 30)
+    finder = SourceFinder(tmp_path, (), ignore_case=False)
+    assert finder.read("huge.c", None) is finder.read("absent.c", None) is None
+    (notice,) = finder.take_notices()
+    assert notice.startswith("The source of huge.c is left out: it is larger than 64 MB.")
+    assert finder.take_notices() == []
+
+
 @pytest.mark.parametrize(("age", "newer"), [(100, False), (-100, True)])
 def test_a_source_newer_than_its_binary_is_noticed(tmp_path, age, newer):
     source, binary = put(tmp_path / "a.c", ""), put(tmp_path / "app", "")

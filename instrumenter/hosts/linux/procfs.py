@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from instrumenter.errors import InstrumenterError
+from instrumenter.named_files import open_file, rights
 
 
 class Mapping(NamedTuple):
@@ -23,12 +24,14 @@ class Mapping(NamedTuple):
         return self.path.removesuffix(" (deleted)")
 
     def is_of(self, file: Path) -> bool:
-        # Overlay file systems show another device, and may put the layer's number in the inode's high bits.
         try:
-            found = file.stat()
+            return self.matches(file.stat())
         except OSError:
             return False
-        return stat.S_ISREG(found.st_mode) and (found.st_ino - self.inode) % (1 << 32) == 0
+
+    def matches(self, file: os.stat_result) -> bool:
+        # Overlay file systems show another device, and may put the layer's number in the inode's high bits.
+        return stat.S_ISREG(file.st_mode) and (file.st_ino - self.inode) % (1 << 32) == 0
 
 
 def mappings(pid: int) -> list[Mapping]:
@@ -51,11 +54,18 @@ def parse_mappings(listing: bytes) -> list[Mapping]:
 
 def mapped_file(pid: int, mapping: Mapping) -> Path | None:
     """Where the very file can be read: it may be in another mount namespace, or since replaced."""
-    names = mapping.name, f"/proc/{pid}/root{mapping.name}", f"/proc/{pid}/exe"
+    program = Path(f"/proc/{pid}/exe")
     # Only root may follow this link. It needs no check, which some file systems' inode numbers would fail.
     link = Path(f"/proc/{pid}/map_files/{mapping.start:x}-{mapping.end:x}")
-    file = next(filter(mapping.is_of, map(Path, names)), link)
-    return file if os.path.isfile(file) and os.access(file, os.R_OK) else None
+    rights().vouch_for(program)
+    rights().vouch_for(link)
+    for file in (Path(mapping.name), Path(f"/proc/{pid}/root{mapping.name}"), program, link):
+        with suppress(OSError):
+            if mapping.matches(found := file.stat()) or file is link:
+                rights().note_loaded(pid, found)
+                open_file(file).close()
+                return file
+    return None
 
 
 def thread_ids(pid: int) -> list[int]:

@@ -126,10 +126,10 @@ class DebugSearch:
             elsewhere = [
                 root / candidate.relative_to("/") for root in self._roots[1:] if candidate.is_absolute()
             ]
-            path = next(filter(os.path.isfile, (*elsewhere, candidate)), None)
-            if path:
+            for path in filter(os.path.isfile, (*elsewhere, candidate)):
                 try:
                     yield ElfFile(path, candidate)
+                    break
                 except SymbolError as error:
                     self.refusals.append(str(error).rstrip("."))
 

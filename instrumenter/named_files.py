@@ -1,0 +1,81 @@
+"""Opens the files that a program leads us to: its binaries, their debug files and its sources.
+
+The program chooses these names. So only regular files are opened, and if the program is another user's,
+only with that user's rights: see `hosts/linux/rights.py`.
+"""
+
+import errno
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+_LARGEST_SOURCE = 64 << 20
+_WITHOUT_WAITING = getattr(os, "O_NONBLOCK", 0)
+
+
+class Rights:
+    """Decides which files may be read. These are the profiler's own rights."""
+
+    def open(self, path: Path, flags: int) -> int:
+        """Returns a descriptor of a regular file."""
+        require_regular(path.stat(), path)  # merely opening a device can set it off
+        descriptor = os.open(path, flags)
+        try:
+            require_regular(os.fstat(descriptor), path)
+        except OSError:
+            os.close(descriptor)
+            raise
+        return descriptor
+
+    def note_loaded(self, pid: int, file: os.stat_result) -> None:
+        """The process has loaded a file, and so has a say in what is read from now on."""
+
+    def vouch_for(self, link: Path) -> None:
+        """The path is one of the kernel's links to a file that a process has loaded, and no mere name."""
+
+
+_current = Rights()
+
+
+def rights() -> Rights:
+    return _current
+
+
+@contextmanager
+def reading_with(new: Rights) -> Iterator[None]:
+    """For all of the profiler's threads."""
+    global _current
+    earlier, _current = _current, new
+    try:
+        yield
+    finally:
+        _current = earlier
+
+
+def open_file(path: Path) -> BinaryIO:
+    """Raises OSError, whose `strerror` gives the reason."""
+    return open(path, "rb", opener=lambda _, flags: _current.open(path, flags | _WITHOUT_WAITING))
+
+
+def is_readable(path: Path) -> bool:
+    try:
+        open_file(path).close()
+    except (OSError, ValueError):
+        return False
+    return True
+
+
+def read_source_file(path: Path) -> bytes:
+    """A source file. No more than its size says: some of the kernel's files claim none, and never end."""
+    with open_file(path) as file:
+        if (size := os.fstat(file.fileno()).st_size) > _LARGEST_SOURCE:
+            raise OSError(errno.EOVERFLOW, f"it is larger than {_LARGEST_SOURCE >> 20} MB", str(path))
+        return file.read(size) or b""
+
+
+def require_regular(status: os.stat_result, path: Path) -> None:
+    if not stat.S_ISREG(status.st_mode):
+        raise OSError(errno.EINVAL, "it is not a regular file", str(path))

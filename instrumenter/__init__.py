@@ -72,8 +72,10 @@ def run(
     """Profile a command, and open the result. The keywords are the options of `instrument run`.
 
     A program that fails raises nothing: see `run.status` and `run.exit_code` of the result.
+    A run that measured nothing does not replace a profile at `output`; the result's `path` is its own.
     """
     from instrumenter.options import Options
+    from instrumenter.recorder.outcome import own_profile
     from instrumenter.recorder.runs import record_runs
     from instrumenter.reports.messages import say
 
@@ -99,7 +101,7 @@ def run(
     folder = None if directory is None else Path(directory).absolute()
     record_runs(_words(argv), options, Path(output), directory=folder, say=say)
     gc.collect()  # the run's shared memory and open files hang in reference cycles
-    return open_profile(output)
+    return open_profile(own_profile(Path(output)))
 
 
 def _words(given: _Several) -> tuple[str, ...]:

@@ -2,7 +2,6 @@ from pathlib import Path
 
 import click
 
-from instrumenter import schemas
 from instrumenter.cli import reading
 from instrumenter.comparison.model import FunctionChange, LineChange
 from instrumenter.comparison.profiles import compare_profiles
@@ -11,6 +10,7 @@ from instrumenter.profile.reader import Snapshot
 from instrumenter.reports import diff
 from instrumenter.reports.messages import say
 from instrumenter.reports.page import Question
+from instrumenter.store.history import History
 
 # Apart from 1 and 2, so that CI can tell a slower program from a failed comparison.
 _SLOWER = 3
@@ -53,6 +53,7 @@ def command(
     BEFORE is profile.old.db and AFTER is profile.db, unless they are given.
     """
     before, after = _pair(paths, db)
+    reading.warn_if_not_last_run(after)
     with Snapshot(before) as old, Snapshot(after) as new:
         comparison = compare_profiles(old, new, lines=lines, force=force)
     if lines and not comparison.lines:
@@ -77,7 +78,7 @@ def _pair(paths: tuple[Path, ...], db: Path) -> tuple[Path, Path]:
         raise click.UsageError("give at most two profiles")
     if paths:
         return paths[0], paths[1] if len(paths) == 2 else db
-    earlier = schemas.earlier_path(db.resolve() if db.is_symlink() else db)
+    earlier = History(db).previous
     if not earlier.exists():
         raise ProfileError(
             f"there is no {earlier} to compare with; record twice, or name two profiles: "

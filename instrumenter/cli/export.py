@@ -34,6 +34,7 @@ def command(to: str, output: Path, thread: str | None, against: Path | None, for
     if to != "html" and (against or force):
         raise click.UsageError("--against and --force apply only to html")
     with Snapshot(db) as profile:
+        reading.warn_if_not_last_run(db)
         if to == "html":
             chunks = view.report(profile, against, force)
         else:

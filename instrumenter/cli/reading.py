@@ -1,6 +1,7 @@
 """The options and output of the commands that read a profile."""
 
 import io
+import os
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
@@ -11,7 +12,9 @@ import click
 from instrumenter.profile.names import find_thread
 from instrumenter.profile.reader import Snapshot
 from instrumenter.reports.formats import write_csv, write_json
+from instrumenter.reports.messages import say
 from instrumenter.reports.page import Page, Question
+from instrumenter.store.history import History
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -61,6 +64,7 @@ def answer(
 ) -> None:
     """Print a report. The profile is closed first, so that a pager holds up no recording."""
     with Snapshot(db) as profile:
+        warn_if_not_last_run(db)
         thread_id = None if thread is None else find_thread(profile.threads(), thread)
         question = Question(target, thread_id, sort, limit)
         blocks = page(profile, question) if format == "table" else []
@@ -69,6 +73,11 @@ def answer(
         print_page(blocks)
     else:
         print_rows(format, columns, records)
+
+
+def warn_if_not_last_run(db: Path) -> None:
+    if os.path.isfile(empty_run := History(db).empty_run):
+        say(f"{db} is from before the last run, which measured nothing; that run's profile is {empty_run}")
 
 
 def print_page(page: Page) -> None:

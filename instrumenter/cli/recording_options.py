@@ -141,9 +141,10 @@ def options_from(values: Mapping[str, Any], stored: Options | None = None) -> Op
 
 
 def summarise(output: Path, quiet: bool) -> None:
-    """Print the summary. Whether it can be written has no bearing on the program's status."""
+    """Print the run's summary. Whether it can be written has no bearing on the program's status."""
     if not quiet:
+        from instrumenter.recorder.outcome import own_profile
         from instrumenter.reports.summary import print_summary
 
         with suppress(OSError):
-            print_summary(output)
+            print_summary(own_profile(output))

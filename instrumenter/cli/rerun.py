@@ -8,6 +8,7 @@ from instrumenter.cli.recording_options import options_from, recording_options, 
 from instrumenter.errors import InstrumenterError
 from instrumenter.profile.reader import Snapshot
 from instrumenter.reports.messages import say
+from instrumenter.store.history import output_of
 
 
 @click.command("rerun")
@@ -32,7 +33,7 @@ def command(db: Path, output: Path | None, quiet: bool, **values: Any) -> int:
         raise InstrumenterError(
             f"{recording.directory}, where {db} was recorded, is gone; start afresh with `instrument PROGRAM`"
         )
-    output = output or db
+    output = output or output_of(db)
     options = options_from(values, recording.options)
     status = record_runs(recording.argv, options, output, directory=recording.directory, say=say)
     summarise(output, quiet)

@@ -23,6 +23,7 @@ def command(statement: str, db: Path, format: str, limit: int | None) -> None:
     notices.
     """
     with Snapshot(db) as profile:
+        reading.warn_if_not_last_run(db)
         columns, rows = profile.database.execute(statement)
         if format != "table":
             reading.print_rows(format, columns, islice(rows, limit or None))

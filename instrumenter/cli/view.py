@@ -45,6 +45,7 @@ def report(profile: Snapshot, against: Path | None, force: bool) -> Iterator[byt
 def command(output: Path | None, against: Path | None, force: bool, db: Path) -> None:
     """Open the HTML report in a browser."""
     with Snapshot(db) as profile:
+        reading.warn_if_not_last_run(db)
         if output is None:
             # Not in a temporary folder, which a browser in a snap or flatpak cannot read.
             output = db.with_suffix(".html")

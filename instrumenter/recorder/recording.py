@@ -31,7 +31,7 @@ def _select(image: Image, options: Options, say: Callable[[str], None]) -> Modul
 def record(
     argv: Sequence[str], options: Options, output: Path, directory: Path | None, say: Callable[[str], None]
 ) -> int:
-    """Returns the program's exit status. The earlier profile stays unless the program really starts."""
+    """Returns the program's exit status. The earlier profile stays unless this run measures something."""
     directory = directory or Path.cwd()
     ticks = Ticks(options.clock)
     image = open_image(find_program(argv[0], directory))

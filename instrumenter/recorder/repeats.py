@@ -14,6 +14,7 @@ from instrumenter.options import Options
 from instrumenter.profile.reader import Profile
 from instrumenter.profile.rows import Function, Run
 from instrumenter.recorder.recording import record
+from instrumenter.store import files
 from instrumenter.store.output import ProfileFile
 from instrumenter.store.writer import write_error
 
@@ -83,7 +84,9 @@ def _merge(trials: Sequence[_Trial], wanted: int) -> Path:
     """Store every run's totals in the profile of the median run, and return that."""
     first = trials[0].run
     alike = [t for t in trials if (t.run.status, t.run.exit_code) == (first.status, first.exit_code)]
-    median = sorted(alike, key=lambda trial: trial.run.wall_ns or 0)[(len(alike) - 1) // 2]
+    # The series has measured something if any of its runs has.
+    eligible = [trial for trial in alike if not files.is_empty_run(trial.path)] or alike
+    median = sorted(eligible, key=lambda trial: trial.run.wall_ns or 0)[(len(eligible) - 1) // 2]
     try:
         with closing(sqlite3.connect(median.path)) as connection, connection:
             for number, trial in enumerate(alike, 1):

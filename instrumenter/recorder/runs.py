@@ -7,6 +7,7 @@ from typing import get_args
 from instrumenter.durations import parse_duration_ns
 from instrumenter.errors import InstrumenterError
 from instrumenter.options import Clock, Options
+from instrumenter.recorder.outcome import announcing_empty_run
 from instrumenter.recorder.recording import record
 
 
@@ -20,11 +21,12 @@ def record_runs(
 ) -> int:
     """Record `options.repeat` runs, and return the last one's exit status."""
     _check(argv, options)
-    if options.repeat == 1:
-        return record(argv, options, output, directory, say)
-    from instrumenter.recorder.repeats import record_repeats
+    with announcing_empty_run(output, say):
+        if options.repeat == 1:
+            return record(argv, options, output, directory, say)
+        from instrumenter.recorder.repeats import record_repeats
 
-    return record_repeats(argv, options, output, directory, say)
+        return record_repeats(argv, options, output, directory, say)
 
 
 def _check(argv: Sequence[str], options: Options) -> None:

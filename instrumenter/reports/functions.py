@@ -22,6 +22,7 @@ from instrumenter.reports.page import (
     left_out,
     note,
 )
+from instrumenter.store.history import History
 
 _ROWS = 30
 _WAITERS = 5
@@ -58,6 +59,8 @@ def page(profile: Snapshot, question: Question, own: bool = False) -> Page:
         blocks.append(
             note(f"Not measured: {units.counted(len(profile.unprobed), 'function')}; `{why}` says why.")
         )
+    if not ran and profile.run.status == "interrupted" and History(profile.path).earlier():
+        blocks.append(note(f"`{advice.command(profile, 'runs')}` lists the profiles from before this run."))
     if own:
         blocks.append(
             note("Time in libraries and runtimes is charged to the nearest caller in your own code.")

@@ -83,7 +83,7 @@ class Layout:
         for index in sorted(widths, key=lambda index: -columns[index].rank):
             if columns[index].rank and needed() > room():
                 del widths[index]
-        flexible = [index for index in widths if columns[index].kind != "figure"]
+        flexible = [index for index in widths if columns[index].kind in _COMFORTABLE]
         for index in flexible:
             widths[index] = min(widths[index], self._width)
         while flexible and sum(widths.values()) > room():

@@ -37,7 +37,8 @@ class Column(Generic[Row]):
     title: str
     cell: Callable[[Row], Cell]
     # Figures are set to the right and never cut. Names lose their middle, and prose its end.
-    kind: Literal["figure", "name", "prose"] = "figure"
+    # A path is never cut either, since it is there to be copied.
+    kind: Literal["figure", "name", "prose", "path"] = "figure"
     # Where the terminal is narrow, the column of the highest rank goes first. Rank 0 always stays.
     rank: int = 0
 

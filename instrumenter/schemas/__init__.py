@@ -26,11 +26,6 @@ def queries(beside: str) -> dict[str, str]:
     return {name: sql.format_map(views()) for name, sql in named}
 
 
-def earlier_path(profile: Path) -> Path:
-    """Where a profile is kept once a newer one has taken its name."""
-    return profile.with_name(f"{profile.stem}.old{profile.suffix or '.db'}")
-
-
 def sqlite_uri(path: Path) -> str:
     """SQLite takes no host in a URI, so a Windows share goes into its path."""
     uri = path.as_uri()

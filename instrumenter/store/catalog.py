@@ -44,7 +44,8 @@ class Catalog:
         self._new_functions: dict[int, _FunctionRow] = {}
         self._new_lines: list[tuple[int, int, int, int]] = []
         self._new_sites: list[tuple[int, int, int | None, int | None]] = []
-        self._new_texts: list[tuple[str, Path | None]] = []
+        self._wanted_texts: list[tuple[str, Path | None]] = []
+        self._new_texts: list[tuple[str, Source]] = []
 
     def function_id(self, module: Module | None, function: Function, *, measured: bool, own: bool) -> int:
         """One id for each module path and address. A later call can raise `measured` and `own`."""
@@ -99,6 +100,13 @@ class Catalog:
             file_id, line = (self._file_id(source.file), int(source.line)) if source else (None, None)
             self._new_sites.append((id, int(caller_id), file_id, line))
         return self._sites[key]
+
+    def read_sources(self) -> None:
+        """Find the texts that the next `flush` stores."""
+        for file, binary in self._wanted_texts:
+            if source := self._sources.read(file, binary):
+                self._new_texts.append((file, source))
+        self._wanted_texts.clear()
 
     def flush(self, connection: sqlite3.Connection) -> None:
         connection.executemany("INSERT INTO module VALUES (?, ?, ?, ?)", self._new_modules)
@@ -162,7 +170,7 @@ class Catalog:
     def _keep_text(self, file: str, user: _FunctionRow) -> None:
         if user.measured and user.own and file not in self._files_with_text:
             self._files_with_text.add(file)
-            self._new_texts.append((file, self._binaries.get(user.module_id)))
+            self._wanted_texts.append((file, self._binaries.get(user.module_id)))
 
     def _source_line(self, file_id: int, line: int) -> str | None:
         lines = self._texts[file_id].lines if file_id in self._texts else []
@@ -170,10 +178,7 @@ class Catalog:
 
     def _store_texts(self, connection: sqlite3.Connection) -> None:
         newer, found = [], set()
-        for file, binary in self._new_texts:
-            source = self._sources.read(file, binary)
-            if source is None:
-                continue
+        for file, source in self._new_texts:
             found.add(file_id := self._files[file])
             self._texts[file_id] = source
             connection.executemany(

@@ -3,6 +3,7 @@
 import sqlite3
 import threading
 import time
+from collections.abc import Callable
 from contextlib import closing, suppress
 from pathlib import Path
 
@@ -12,8 +13,8 @@ _PERIOD_S = 1.0
 
 
 class Heartbeat:
-    def __init__(self, path: Path) -> None:
-        self._path = path
+    def __init__(self, path: Path, before_beat: Callable[[], None]) -> None:
+        self._path, self._before_beat = path, before_beat
         self._stopped = threading.Event()
         self._thread = threading.Thread(target=self._beat, name="heartbeat", daemon=True)
         self._thread.start()
@@ -25,6 +26,7 @@ class Heartbeat:
     def _beat(self) -> None:
         uri = f"{schemas.sqlite_uri(self._path)}?mode=rw"
         while not self._stopped.wait(_PERIOD_S):
+            self._before_beat()
             # A locked database is about to be committed to, and a failing disk is the writer's to report.
             with suppress(sqlite3.Error), closing(sqlite3.connect(uri, uri=True, timeout=0)) as connection:
                 connection.execute("PRAGMA synchronous = OFF")

@@ -7,13 +7,16 @@ import sqlite3
 import subprocess
 import time
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import asdict
 from pathlib import Path
+from typing import NamedTuple
 
 from instrumenter import schemas
 from instrumenter.errors import InstrumenterError
 from instrumenter.options import Options
+from instrumenter.store import files
+from instrumenter.store.history import History, output_of
 from instrumenter.store.sources import SourceFinder
 from instrumenter.store.text import storable
 from instrumenter.store.writer import ProfileWriter, write_error
@@ -23,11 +26,25 @@ _OTHER_PATH = "choose another file with -o"
 _PAGE, _LARGE_PAGE = 4 << 10, 32 << 10
 
 
+class _Displaced(NamedTuple):
+    """The profile that had the path before this run."""
+
+    identity: int | None
+    had_previous: bool
+    successor: int | None  # the identity of this run's profile
+
+
 class ProfileFile:
-    """A path that a profile may be written to. Constructing one checks that, and changes nothing."""
+    """A path that a profile may be written to. Constructing one checks that, and changes nothing.
+
+    A new profile has the path from its start, so that it can be read live. If it has measured nothing by the
+    time that it is closed, every earlier profile goes back to where it was.
+    """
 
     def __init__(self, path: Path) -> None:
         self.path = Path(os.path.realpath(path))
+        self._history = History(self.path)
+        self._displaced: _Displaced | None = None
         self._check()
 
     def create(
@@ -60,7 +77,7 @@ class ProfileFile:
             "heartbeat": int(time.time()),
         }
         # Built under another name, so that the path never holds half a schema.
-        draft = self._scratch("new")
+        draft = files.scratch_path(self.path)
         try:
             with closing(sqlite3.connect(draft)) as connection:
                 database = Database(connection, execute_plugins=False)
@@ -74,127 +91,119 @@ class ProfileFile:
                 database.table("recording").insert(recording)
                 connection.commit()
                 connection.execute("PRAGMA journal_mode = WAL")
-            self.install(draft)
+            self._replace_with(draft)
             sources = SourceFinder(directory, options.source_dir, ignore_case=system == "windows")
-            return ProfileWriter(self.path, sources)
+            return ProfileWriter(self.path, sources, self._settle)
+        except (OSError, sqlite3.Error) as error:
+            self._abandon()
+            raise write_error(self.path, error) from error
+        finally:
+            files.remove(draft)
+
+    def install(self, profile: Path) -> None:
+        """Take in a closed profile from the same file system, as if it had been recorded here."""
+        try:
+            self._replace_with(profile)
+        except (OSError, sqlite3.Error) as error:
+            self._abandon()
+            raise write_error(self.path, error) from error
+        self._settle(files.is_empty_run(self.path))
+
+    def _replace_with(self, profile: Path) -> None:
+        self._check()
+        history = self._history
+        history.forget_empty_run()
+        if (
+            files.has_content(self.path)
+            and files.is_profile(history.previous)
+            and files.was_killed_empty(self.path)
+        ):
+            # Its profiler had no chance to give the path back.
+            files.remove(self.path)
+            history.step_forward(had_previous=True)
+        history.prune()  # a run that is killed does not
+        if files.has_content(self.path):
+            had_previous = history.step_back()
+            self._displaced = _Displaced(
+                files.identity(history.previous), had_previous, files.identity(profile)
+            )
+        files.rename(profile, self.path)
+
+    def _settle(self, measured_nothing: bool) -> None:
+        """The new profile is closed: let it stay, or give the path back."""
+        try:
+            if measured_nothing and self._can_give_back():
+                try:
+                    self._history.keep_empty_run(self.path)
+                finally:
+                    self._give_back()
         except (OSError, sqlite3.Error) as error:
             raise write_error(self.path, error) from error
         finally:
-            _remove(draft)
+            self._displaced = None
+            self._history.prune()
 
-    def install(self, profile: Path) -> None:
-        """Move a closed profile from the same file system to this path, setting the earlier one aside."""
-        self._check()
-        try:
-            if _has_content(self.path):
-                self._set_aside()
-            _remove_journals(self.path)
-            os.replace(profile, self.path)
-        except (OSError, sqlite3.Error) as error:
-            raise write_error(self.path, error) from error
+    def _abandon(self) -> None:
+        """After a failure to start. Should this fail too, the earlier profile is safe as the previous one."""
+        with suppress(OSError, sqlite3.Error):
+            if self._can_give_back():
+                self._give_back()
+        self._displaced = None
+
+    def _can_give_back(self) -> bool:
+        """Not if there was no earlier profile, or if somebody has moved the files since."""
+        return (
+            self._displaced is not None
+            and files.identity(self._history.previous) == self._displaced.identity
+            and files.identity(self.path) in (self._displaced.successor, None)
+        )
+
+    def _give_back(self) -> None:
+        assert self._displaced
+        files.remove(self.path)
+        self._history.step_forward(self._displaced.had_previous)
 
     def _check(self) -> None:
-        folder = self.path.parent
+        folder, history = self.path.parent, self._history
         try:
             if not folder.is_dir():
                 raise InstrumenterError(f"cannot write {self.path}: there is no folder {folder}; create it")
             if not os.access(folder, os.W_OK | os.X_OK):
                 raise InstrumenterError(f"cannot write {self.path}: its folder is read-only; {_OTHER_PATH}")
-            _check_replaceable(self.path, "")
-            if _has_content(self.path):
-                _check_replaceable(
-                    schemas.earlier_path(self.path), f", where {self.path.name} would be kept,"
+            if output_of(self.path) != self.path:
+                raise InstrumenterError(
+                    f"cannot write {self.path}: old profiles are deleted from that folder; {_OTHER_PATH}"
                 )
+            _check_replaceable(self.path, "")
+            role = f", where {self.path.name} would be kept,"
+            if files.has_content(self.path):
+                _check_replaceable(history.previous, role)
+            _check_folder(history.folder, role)
+            _check_replaceable(history.empty_run, "")
         except OSError as error:
             raise write_error(self.path, error) from error
 
-    def _set_aside(self) -> None:
-        earlier = schemas.earlier_path(self.path)
-        copy = self._scratch("old")
-        try:
-            with closing(sqlite3.connect(self.path, timeout=0)) as connection:
-                whole = _absorb_log(connection)
-                if not whole:
-                    with closing(sqlite3.connect(copy)) as target:
-                        connection.backup(target)
-                        _absorb_log(target)
-            _remove_journals(earlier)
-            os.replace(self.path if whole else copy, earlier)
-            self.path.unlink(missing_ok=True)
-        finally:
-            _remove(copy)
 
-    def _scratch(self, purpose: str) -> Path:
-        path = self.path.with_name(f".instrument-{os.getpid()}-{id(self):x}.{purpose}")
-        _remove(path)
-        return path
+def _check_folder(path: Path, role: str) -> None:
+    usable = path.is_dir() and not path.is_symlink() and os.access(path, os.R_OK | os.W_OK | os.X_OK)
+    if os.path.lexists(path) and not usable:
+        raise InstrumenterError(
+            f"{path}{role} is not a writable folder, and is left alone; move it, or {_OTHER_PATH}"
+        )
 
 
 def _check_replaceable(path: Path, role: str) -> None:
-    if not path.exists() or (path.is_file() and not _has_content(path)):
+    if not path.exists() or (path.is_file() and not files.has_content(path)):
         return
     if path.is_file() and not os.access(path, os.R_OK | os.W_OK):
         raise InstrumenterError(f"{path}{role} is write-protected; {_OTHER_PATH}")
-    if not path.is_file() or not _is_profile(path):
+    if not files.is_profile(path):
         raise InstrumenterError(
             f"{path}{role} is not a profile, and is left alone; move it, or {_OTHER_PATH}"
         )
-    if _is_being_written(path):
+    if files.is_being_written(path):
         raise InstrumenterError(
             f"{path}{role} is unfinished and still open, as when another profiler is writing it; "
             f"wait for that to end, or {_OTHER_PATH}"
         )
     os.replace(path, path)  # changes nothing, but fails where an open file cannot be renamed, as on Windows
-
-
-def _has_content(path: Path) -> bool:
-    """An empty file, as mktemp makes, holds nothing that could be lost."""
-    return path.exists() and path.stat().st_size > 0
-
-
-def _is_profile(path: Path) -> bool:
-    try:
-        # `immutable` takes no lock and makes no journal. `writable_schema` lets a truncated profile through.
-        with closing(sqlite3.connect(f"{schemas.sqlite_uri(path)}?immutable=1", uri=True)) as connection:
-            connection.execute("PRAGMA writable_schema = ON")
-            return bool(connection.execute("PRAGMA application_id").fetchone()[0] == schemas.APPLICATION_ID)
-    except sqlite3.DatabaseError:
-        return False
-
-
-def _is_being_written(path: Path) -> bool:
-    """Asks for a lock rather than reading the heartbeat, which outlives a killed profiler by seconds."""
-    try:
-        with closing(sqlite3.connect(path, timeout=1)) as connection:
-            if connection.execute("SELECT status FROM recording").fetchone() != ("running",):
-                return False
-        with closing(sqlite3.connect(path, timeout=0.1)) as connection:
-            connection.execute("PRAGMA locking_mode = EXCLUSIVE")
-            connection.execute("BEGIN EXCLUSIVE")
-    except sqlite3.DatabaseError as error:
-        return error.sqlite_errorcode == sqlite3.SQLITE_BUSY
-    return False
-
-
-def _absorb_log(connection: sqlite3.Connection) -> bool:
-    """Move the write-ahead log into the main file. False if a reader prevents it."""
-    try:
-        connection.execute("PRAGMA journal_mode = DELETE")
-    except sqlite3.DatabaseError as error:
-        if error.sqlite_errorcode == sqlite3.SQLITE_BUSY:
-            return False
-        # A damaged profile is set aside as it is.
-        if error.sqlite_errorcode not in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
-            raise
-    return True
-
-
-def _remove_journals(path: Path) -> None:
-    """SQLite would replay a leftover journal into whichever database next has the name."""
-    for suffix in ("-wal", "-shm", "-journal"):
-        Path(f"{path}{suffix}").unlink(missing_ok=True)
-
-
-def _remove(path: Path) -> None:
-    path.unlink(missing_ok=True)
-    _remove_journals(path)

@@ -1,13 +1,16 @@
-"""Writes a profile while the program runs. Readers see nothing until `commit`, and then all of it."""
+"""Writes a profile while the program runs. Readers see no new totals until `commit`, and then all of them."""
 
 import sqlite3
+import threading
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from instrumenter.errors import InstrumenterError
+from instrumenter.store import files
 from instrumenter.store.arrays import ArrayTable, Rows
 from instrumenter.store.catalog import Catalog
 from instrumenter.store.heartbeat import Heartbeat
@@ -16,6 +19,8 @@ from instrumenter.store.text import storable
 
 # Another connection holds the write lock only for one heartbeat, or for a user's own statement.
 _LOCK_TIMEOUT_S = 10
+# Longer than the usual time between commits, and well short of the silence that readers take for a kill.
+_LONGEST_TRANSACTION_S = 1.5
 
 
 def write_error(path: Path, cause: OSError | sqlite3.Error) -> InstrumenterError:
@@ -40,14 +45,21 @@ class ProfileWriter:
 
     The first write that the disk refuses raises InstrumenterError. The profile then stays as it was last
     committed, and further calls do nothing, so that cleaning up raises no second error.
+
+    The heartbeat cannot be stored while a transaction is open, and the caller may be busy for any length of
+    time between two calls. So everything but events waits in memory for `commit`. Events are too many for
+    that; when their transaction has been open for long, the heartbeat's thread commits them.
     """
 
-    def __init__(self, path: Path, sources: SourceFinder) -> None:
+    def __init__(self, path: Path, sources: SourceFinder, on_close: Callable[[bool], None]) -> None:
+        """`on_close` is told whether the run measured nothing."""
         from sqlite_utils import Database
 
         self.path = path
         self.catalog = Catalog(sources, self.notice)
-        self._connection = sqlite3.connect(path, timeout=_LOCK_TIMEOUT_S, isolation_level=None)
+        self._connection = sqlite3.connect(
+            path, timeout=_LOCK_TIMEOUT_S, isolation_level=None, check_same_thread=False
+        )
         self._database = Database(self._connection, recursive_triggers=False, execute_plugins=False)
         # A killed process loses nothing without fsync, and the program may be waiting for us.
         self._connection.execute("PRAGMA synchronous = OFF")
@@ -62,8 +74,14 @@ class ProfileWriter:
         self._threads: dict[int, _Thread] = {}
         self._cut: set[int] = set()
         self._unprobed: set[int] = set()
+        self._table_changes: list[Callable[[], None]] = []
+        self._on_close = on_close
         self._writable = True
-        self._heartbeat = Heartbeat(path)
+        self._is_closed = False
+        self._connection_lock = threading.Lock()
+        self._transaction_began = 0.0
+        self._lost_events: sqlite3.Error | None = None
+        self._heartbeat = Heartbeat(path, self._end_long_transaction)
 
     def update(self, **columns: str | float | None) -> None:
         """Set columns of the `recording` table."""
@@ -99,26 +117,35 @@ class ProfileWriter:
 
     def put(self, table: str, thread_id: int, rows: Rows) -> None:
         """Make `rows` all of this thread's rows in the table. Use thread 0 for a table without threads."""
-        self._write(lambda: self._table(table).put(thread_id, rows))
+        if self._writable:
+            copy = rows.copy()
+            self._table_changes.append(lambda: self._table(table).put(thread_id, copy))
 
     def forget(self, thread_id: int) -> None:
         """Free what `put` remembers of a thread that has ended. Its rows stay."""
-        for table in self._tables.values():
-            table.forget(thread_id)
+        self._table_changes.append(partial(self._forget, thread_id))
 
     def append(self, table: str, rows: Rows) -> None:
         self._write(lambda: self._table(table).append(rows))
 
     def commit(self) -> None:
+        if self._writable:
+            self.catalog.read_sources()  # searching for them can take long
         self._write(self._commit)
 
     def close(self) -> None:
         """Commit, and leave a single file unless a reader prevents it."""
-        self._heartbeat.stop()
+        if self._is_closed:
+            return
+        self._is_closed = True
         try:
             self.commit()
         finally:
-            self._writable = False
+            self._heartbeat.stop()
+            has_failed, self._writable = not self._writable, False
+            with suppress(sqlite3.Error):
+                self._connection.rollback()  # what a failed commit left half done
+            measured_nothing = files.measured_nothing(self._connection)
             with suppress(sqlite3.Error):
                 self._connection.execute("PRAGMA busy_timeout = 200")
                 self._connection.execute(
@@ -127,6 +154,15 @@ class ProfileWriter:
             with suppress(sqlite3.Error):
                 self._connection.execute("PRAGMA journal_mode = DELETE")
             self._connection.close()
+            try:
+                self._on_close(measured_nothing)
+            except InstrumenterError:
+                if not has_failed:
+                    raise
+
+    def _forget(self, thread_id: int) -> None:
+        for table in self._tables.values():
+            table.forget(thread_id)
 
     def _table(self, name: str) -> ArrayTable:
         if name not in self._tables:
@@ -137,9 +173,13 @@ class ProfileWriter:
         if not self._writable:
             return
         try:
-            if not self._connection.in_transaction:
-                self._connection.execute("BEGIN IMMEDIATE")
-            step()
+            with self._connection_lock:
+                if self._lost_events:
+                    raise self._lost_events
+                if not self._connection.in_transaction:
+                    self._connection.execute("BEGIN IMMEDIATE")
+                    self._transaction_began = time.monotonic()
+                step()
         except sqlite3.OperationalError as error:
             if error.sqlite_errorcode == sqlite3.SQLITE_ERROR:  # a mistake in our SQL, not the disk's doing
                 raise
@@ -149,7 +189,23 @@ class ProfileWriter:
                 self._connection.rollback()
             raise write_error(self.path, error) from error
 
+    def _end_long_transaction(self) -> None:
+        """Runs on the heartbeat's thread. A failure is raised by the next write."""
+        if not self._connection_lock.acquire(blocking=False):
+            return
+        try:
+            is_long = time.monotonic() - self._transaction_began > _LONGEST_TRANSACTION_S
+            if self._writable and self._connection.in_transaction and is_long:
+                self._connection.commit()
+        except sqlite3.Error as error:
+            self._lost_events = error
+        finally:
+            self._connection_lock.release()
+
     def _commit(self) -> None:
+        for change in self._table_changes:
+            change()
+        self._table_changes.clear()
         self.catalog.flush(self._connection)
         insert = self._connection.executemany
         insert("INSERT OR IGNORE INTO notice VALUES (?)", [(text,) for text in self._notices])

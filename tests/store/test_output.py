@@ -8,7 +8,7 @@ import pytest
 from instrumenter.errors import InstrumenterError
 from instrumenter.store.output import ProfileFile
 from tests.profiling import Profile
-from tests.store.profiles import create
+from tests.store.profiles import Node, create, rows, write
 
 
 def contents(folder):
@@ -16,9 +16,7 @@ def contents(folder):
 
 
 def labelled(path, label):
-    writer = create(path, label=label)
-    writer.update(status="complete")
-    writer.close()
+    write(path, [Node("main", 1)], label=label)
 
 
 def other_database(path):
@@ -30,7 +28,7 @@ def other_database(path):
 def test_the_earlier_profile_is_kept(tmp_path, name, old):
     for label in ("first", "second", "third"):
         labelled(tmp_path / name, label)
-    assert set(os.listdir(tmp_path)) == {name, old}
+    assert set(os.listdir(tmp_path)) == {name, old, f".{name}.kept"}
     assert [Profile(tmp_path / file).run.label for file in (old, name)] == ["second", "third"]
 
 
@@ -98,6 +96,7 @@ def test_a_reader_that_stays_loses_neither_profile(tmp_path):
         writer.update(status="complete")
         writer.close()
         second = create(path, label="second")
+    second.put("function_total", 0, rows([0, 1, 1, *[0] * 8]))
     second.notice("written after the reader left")
     second.commit()
     assert Profile(path).value("SELECT text FROM notices") == "written after the reader left"

@@ -71,6 +71,18 @@ def test_a_busy_writer_keeps_its_heartbeat(writer, profile):
     assert profile.run.status == "running"
 
 
+def test_the_heartbeat_goes_on_while_writes_wait_for_their_commit(writer, profile):
+    id = writer.catalog.function_id(None, function("f"), measured=True, own=True)
+    writer.commit()
+    writer.append("call_event", rows([1, id, 0, 5, 5, 5]))
+    writer.put("function_total", 0, rows([0, id, 7, *[1] * 8]))
+    first = profile.value("SELECT heartbeat FROM recording")
+    wait_until(lambda: profile.value("SELECT heartbeat FROM recording") > first, timeout=15)
+    assert profile.calls() == {"f": 0}
+    writer.commit()
+    assert (profile.calls(), profile.value("SELECT count(*) FROM calls")) == ({"f": 7}, 1)
+
+
 def test_a_stale_heartbeat_reads_as_interrupted(profile):
     write(profile.path)
     for age, status in ((0, "running"), (6, "interrupted")):

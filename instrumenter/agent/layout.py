@@ -1,6 +1,7 @@
 """The constants and structures of runtime/layout.h, for Python and the assembly."""
 
 import re
+import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -48,6 +49,8 @@ def _parse(body: str) -> Struct:
 
 
 STRUCTS = {name: _parse(body) for name, body in re.findall(r"struct (\w+) \{(.*?)\};", _HEADER, re.DOTALL)}
+# Any change to the layout makes a new version. The high bit tells it from the size that once lay there.
+VERSION = 1 << 62 | zlib.crc32(repr((CONSTANTS, STRUCTS)).encode())
 
 COSTS = STRUCTS["Costs"]
 EVENT = STRUCTS["Event"]

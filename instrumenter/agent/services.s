@@ -24,6 +24,8 @@
     service before_exec, ${OP_EXEC}
 .globl before_exit
     service before_exit, ${OP_PROCESS_ENDS}
+.globl widen_blocks
+    service widen_blocks, ${OP_WIDEN_BLOCKS}
 .globl adopt_by_proxy
     service adopt_by_proxy, ${OP_ADOPT}
 

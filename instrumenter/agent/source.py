@@ -3,7 +3,10 @@
 from pathlib import Path
 
 _PORTABLE_PARTS = ("memory.c", "tree.c", "events.c", "frames.c", "threads.c", "calibration.c")
-_SYSTEM_PARTS = {"linux": (("linux.c",), ("fork.c",)), "windows": (("windows.c",), ("windows_faults.c",))}
+_SYSTEM_PARTS = {
+    "linux": (("linux.c", "linux_memory.c"), ("fork.c",)),
+    "windows": (("windows.c",), ("windows_faults.c",)),
+}
 
 
 def read_source(name: str) -> str:

@@ -91,6 +91,10 @@ class Process(ABC):
     @abstractmethod
     def allocate_data(self, size: int) -> int: ...
 
+    def widen_blocks(self, agent: "Agent", size: int) -> bool:
+        """Makes the first `size` bytes of each thread's block usable, if there is room for that."""
+        return True
+
     @abstractmethod
     def free(self, address: int, size: int) -> None: ...
 
@@ -115,7 +119,7 @@ class Agent:
 
 @dataclass(frozen=True)
 class Injection:
-    """The program while Frida is inside it."""
+    """The program while it lends us a thread to install the agent."""
 
     agent: Agent
     process: Process

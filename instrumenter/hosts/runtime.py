@@ -3,9 +3,8 @@
 import mmap
 from typing import NamedTuple
 
-from instrumenter.agent.layout import PROCESS, SHARED
-from instrumenter.agent.source import runtime_source
-from instrumenter.hosts.frida_link import FridaLink
+from instrumenter.agent.layout import PROCESS, SHARED, VERSION
+from instrumenter.errors import InstrumenterError
 from instrumenter.hosts.model import Agent, Process
 from instrumenter.rewriter.cached import services_plan
 from instrumenter.rewriter.target import Probing, Target
@@ -16,7 +15,7 @@ _LOOPS = ("bare_loop", "call_loop", "line_loop", "return_loop")
 
 
 def install_runtime(
-    link: FridaLink,
+    runtime: tuple[int, bytes],
     process: Process,
     target: Target,
     probing: Probing,
@@ -24,7 +23,8 @@ def install_runtime(
     arena_address: int,
     thread_slot: int,
 ) -> Agent:
-    entry, compiled = link.compile(runtime_source(target.system, target.word_size))
+    """`runtime` is the compiled C code: the offset of its entry point, and its bytes."""
+    entry, compiled = runtime
     plan = services_plan(target, probing)
     code = process.allocate_code(len(plan.code) + len(compiled))
     services = {name: code + offset for name, offset in plan.labels.items()}
@@ -39,7 +39,10 @@ def install_runtime(
         agent.process_address, PROCESS.pack(shared=arena_address, thread_slot=thread_slot, **fields)
     )
     arena[: SHARED.size] = SHARED.pack(
-        size=len(arena), used=ARENA_HEADER_BYTES, process=agent.process_address
+        size=len(arena) // 2 if target.system == "linux" else len(arena),
+        used=ARENA_HEADER_BYTES,
+        process=agent.process_address,
+        version=VERSION,
     )
     return agent
 
@@ -65,7 +68,13 @@ class ResidentAgent(NamedTuple):
 def resident_agents(process: Process) -> list[ResidentAgent]:
     found = []
     for arena in process.arenas():
-        if address := SHARED.unpack(process.read(arena, SHARED.size), "process"):
+        head = process.read(arena, SHARED.size)
+        if address := SHARED.unpack(head, "process"):
+            if SHARED.unpack(head, "version") != VERSION:
+                raise InstrumenterError(
+                    f"process {process.pid} holds the agent of another version of instrumenter, which this "
+                    "one cannot read. Use that version, or restart the program. --sample needs no agent."
+                )
             removed, modules = (
                 bool(process_field(process, address, name)) for name in ("removed", "modules")
             )

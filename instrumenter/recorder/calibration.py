@@ -10,12 +10,14 @@ from instrumenter.errors import InstrumenterError
 from instrumenter.hosts.model import Injection
 from instrumenter.recorder.arena import Fields
 
+NO_MEMORY = "the agent has no memory for its tables. Raise `ulimit -v`, or select less."
+
 
 def calibrate(injection: Injection, shared: Fields) -> None:
     """Gives threads the costs to begin with."""
     injection.call(injection.agent.services["calibrate"])
     if not shared["overflow"]:
-        raise InstrumenterError("the agent has no memory for its tables. Raise `ulimit -v`, or select less.")
+        raise InstrumenterError(NO_MEMORY)
 
 
 @dataclass(frozen=True)

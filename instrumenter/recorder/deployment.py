@@ -1,5 +1,6 @@
 """One agent and its probes: installs them, and follows the libraries that come and go."""
 
+import mmap
 from collections.abc import Callable, Iterator
 
 from instrumenter.agent.layout import CONSTANTS, FIELD_BYTES
@@ -9,7 +10,7 @@ from instrumenter.hosts.runtime import process_field
 from instrumenter.options import Options
 from instrumenter.recorder import installing
 from instrumenter.recorder.arena import Arena, Fields
-from instrumenter.recorder.calibration import calibrate
+from instrumenter.recorder.calibration import NO_MEMORY, calibrate
 from instrumenter.recorder.events import NEVER
 from instrumenter.recorder.hooks import HookedModule, Hooks
 from instrumenter.recorder.installing import Installed
@@ -19,7 +20,8 @@ from instrumenter.rewriter.address_map import AddressMap
 from instrumenter.selection.selector import ModuleSelection
 from instrumenter.symbols.model import Range
 
-# A block cannot grow, so it has room from the start for the slots of libraries that are loaded later.
+# A block cannot move, so room is left behind it for the slots of libraries that are loaded later.
+# On Linux that room stays unmapped until they come.
 _SPARE_SLOT_BYTES = {("linux", 8): 32 << 20}
 _FEW_SPARE_SLOT_BYTES = 2 << 20
 _MOST_SEPARATE_THREADS = 512
@@ -28,10 +30,13 @@ _MOST_INSIDE_FUNCTIONS = 1 << 16
 _AGENT_CLOCKS = {"monotonic": CONSTANTS["CLOCK_MONOTONIC"], "cpu": CONSTANTS["CLOCK_CPU"]}
 
 
-def _separate_threads(shared: Fields, options: Options) -> int:
+def _separate_threads(shared: Fields, options: Options, system: str) -> int:
     """Their blocks are kept for good, so they must leave a part of the arena to the threads that follow."""
-    each = (shared["block_size"] + _BYTES_BESIDE_A_BLOCK) * (2 if options.inside else 1)
-    return max(1, min(_MOST_SEPARATE_THREADS, shared["size"] * 3 // 4 // each))
+    parts = shared["block_size"], _BYTES_BESIDE_A_BLOCK
+    each = max(parts) if system == "linux" else sum(parts)  # there, each has a half of the arena to itself
+    return max(
+        1, min(_MOST_SEPARATE_THREADS, shared["size"] * 3 // 4 // (each * (2 if options.inside else 1)))
+    )
 
 
 class Deployment:
@@ -58,8 +63,11 @@ class Deployment:
             self._pending = [(module, self._write_cache(process, module, start)) for module, start in wanted]
             shared = self.arena.shared
             spare = _SPARE_SLOT_BYTES.get((target.system, target.word_size), _FEW_SPARE_SLOT_BYTES)
-            shared["block_size"] = self.hooks.block_bytes + min(spare, shared["size"] >> 9)
-            shared["separate_threads"] = _separate_threads(shared, options)
+            block_size = self.hooks.block_bytes + min(spare, shared["size"] >> 9)
+            shared["block_size"] = block_size + -block_size % mmap.PAGESIZE
+            if not self._make_room_for_slots(process):
+                raise InstrumenterError(NO_MEMORY)
+            shared["separate_threads"] = _separate_threads(shared, options, target.system)
             shared["clock"] = _AGENT_CLOCKS.get(options.clock, CONSTANTS["CLOCK_TSC"])
             shared["times_lines"] = probing.times_lines
             shared["long_event_ticks"] = NEVER
@@ -79,6 +87,16 @@ class Deployment:
             selection = self._modules.selection(image)
             if selection and (selection.functions or selection.inlined):
                 yield image, selection
+
+    def _make_room_for_slots(self, process: Process) -> bool:
+        """Has each of the process's blocks hold the slots of all the modules so far, if it can."""
+        shared, needed = self.arena.shared, self.hooks.block_bytes
+        if needed > min(shared["block_size"], shared["size"]):
+            return False
+        before, shared["block_used"] = shared["block_used"], needed
+        if not (has_room := process.widen_blocks(self.agent, needed)):
+            shared["block_used"] = before
+        return has_room
 
     def _write_cache(self, process: Process, module: HookedModule, start: int) -> Installed:
         installed = installing.write_cache(process, self.agent, module, start)
@@ -114,9 +132,11 @@ class Deployment:
             else:
                 installing.remove_cache(process, self.agent, installed)
         for start, selection in wanted.items():
+            known = len(self.hooks.modules)
             module = self.hooks.add(selection)
-            if self.hooks.block_bytes > self.arena.shared["block_size"]:
-                self.hooks.remove_last()
+            if not self._make_room_for_slots(process):
+                if len(self.hooks.modules) > known:  # or else another process counts in it
+                    self.hooks.remove_last()
                 raise InstrumenterError(f"there is no room to count in {selection.module.name}. Select less.")
             self._update_inside(process)
             installing.write_patches(process, self.agent, module, self._write_cache(process, module, start))

@@ -17,6 +17,12 @@ _NOTICES = {
     "counts there may be low where they ran at once. Select fewer functions.",
     "LIMIT_LONG_EVENTS": f"The stored events reached their limit of {MOST_EVENTS:,}. Totals and the "
     "slowest calls are complete; --events all stores everything.",
+    "LIMIT_UNSEEN_LIBRARIES": "The loader's _dl_debug_state could not be patched, so libraries that the "
+    "program loaded while it ran are not profiled. Name them in LD_PRELOAD, or use --sample.",
+    "LIMIT_UNSEEN_EXEC": "The C library's execve could not be patched, so an exec goes unnoticed. What runs "
+    "after one is not profiled, and the calls that it cuts off may be given too much time.",
+    "LIMIT_UNSEEN_EXIT": "The C library's _exit could not be patched. Calls that were running when a forked "
+    "process exited are timed only until it was last seen.",
 }
 
 

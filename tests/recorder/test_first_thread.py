@@ -1,14 +1,11 @@
-import platform
 from pathlib import Path
 
 import pytest
 
-from instrumenter.hosts.linux.single_thread import KNOWN_VERSIONS
 from tests.profiling import execute, record
 from tests.toolchain import compile_program
 
 
-@pytest.mark.skipif(int(platform.libc_ver()[1].split(".")[1]) not in KNOWN_VERSIONS, reason="another glibc")
 @pytest.mark.parametrize("flags", ["-m64", "-m64 -fPIC", "-m32"])
 def test_glibc_sees_one_thread_until_the_program_starts_another(tmp_path, flags):
     source = Path(__file__).with_name("first_thread.c")

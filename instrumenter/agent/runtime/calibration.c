@@ -4,6 +4,7 @@
 #define FIRST_CALIBRATIONS 16
 #define LONGEST_BATCH 0x3fffff
 #define CALIBRATED_FUNCTION sizeof(Thread)
+#define STAND_IN_BYTES (CALIBRATED_FUNCTION + sizeof(FunctionSlots) + sizeof(LineSlots))
 
 typedef struct { word whole, within_calls; } Timing;
 
@@ -65,7 +66,7 @@ static word calibration_interval(Costs *costs, word gate) {
 static int find_stand_in(Process *process, Thread *thread) {
     Thread *stand_in;
     if (thread->stand_in) return 1;
-    if (!(stand_in = new_block(process, CALIBRATED_FUNCTION + sizeof(FunctionSlots) + sizeof(LineSlots)))) return 0;
+    if (!(stand_in = new_block(process, allocate_pages(process, STAND_IN_BYTES)))) return 0;
     if (!record_of(process, stand_in, CALIBRATED_FUNCTION)) return 0;
     stand_in->calibrate_at = 0x7fffffff;
     if (thread->twin) thread->twin->stand_in = stand_in;
@@ -87,11 +88,11 @@ static void calibrate(Process *process, Thread *thread, word gate) {
 /* Before any probe has run, on a block that nobody reads. */
 static void calibrate_first(Process *process) {
     Shared *shared = process->shared;
-    Thread *own = current_thread(process), *thread = new_block(process, sizeof(Thread));
+    Thread *own = current_thread(process), *thread = new_block(process, allocate_pages(process, sizeof(Thread)));
     word round;
     process->has_xsave = has_xsave();
     if (!thread || !find_stand_in(process, thread)) return;
-    shared->overflow = new_block(process, shared->block_size);
+    shared->overflow = new_block(process, allocate_block(process));
     set_current_thread(process, thread);
     for (round = 0; round < FIRST_CALIBRATIONS; round++) {
         calibrate(process, thread, GATE_DETOUR);

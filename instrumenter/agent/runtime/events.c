@@ -1,5 +1,7 @@
 /* Raw events, through a ring that the recorder drains, and the statistics of finished calls. */
 
+#define FIRST_RING_EVENTS 512
+
 /* One visit to the C code. */
 typedef struct {
     Process *process;
@@ -32,11 +34,29 @@ static int take_long_event(Visit *visit, i64 duration) {
     return 0;
 }
 
+/* Most threads store few events, so a ring begins as only its first part. The recorder takes it for a whole one,
+   which must therefore fit in the arena. The first part stays intact for a recorder that is reading it. */
+static int grow_ring(Process *process, Thread *thread) {
+    Shared *shared = process->shared;
+    word room = thread->ring ? RING_EVENTS : FIRST_RING_EVENTS, index;
+    Event *ring;
+    if (shared->size - shared->used < 2 * RING_EVENTS * sizeof(Event)) {
+        reach_limit(shared, LIMIT_MEMORY);
+        return 0;
+    }
+    if (!(ring = allocate(process, thread, room * sizeof(Event)))) return 0;
+    for (index = 0; index < thread->ring_room * sizeof(Event) / WORD_SIZE; index++)
+        ((word *)ring)[index] = ((word *)thread->ring)[index];
+    thread->ring = ring;
+    thread->ring_room = room;
+    return 1;
+}
+
 static void store_event(Visit *visit, word slot, u32 depth, u64 entered, u64 left, i64 duration) {
     Thread *thread = visit->thread;
     Patience patience;
     Event *event;
-    if (!thread->ring && !(thread->ring = allocate(visit->process, thread, RING_EVENTS * sizeof(Event)))) return;
+    if (thread->ring_written % RING_EVENTS == thread->ring_room && !grow_ring(visit->process, thread)) return;
     patience.heartbeat = patience.naps = 0;
     while (thread->ring_written - thread->ring_read >= RING_EVENTS)
         if (!wait_for_recorder(visit->process, &patience)) return;

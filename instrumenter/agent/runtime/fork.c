@@ -27,5 +27,6 @@ static void after_fork(Process *process, word sp) {
 
 static void serve_system(Request *request) {
     if (request->operation == OP_BEFORE_FORK) before_fork(request->process);
+    else if (request->operation == OP_WIDEN_BLOCKS) widen_blocks(request->process);
     else after_fork(request->process, request->sp);
 }

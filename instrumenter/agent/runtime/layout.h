@@ -1,6 +1,7 @@
 /* The layout of the agent's memory. Python and the assembly take their offsets from this file (layout.py).
    Every field is eight bytes wide, in 32-bit programs too, so that there is one layout. */
 
+#define REVISION 1               /* raise it when a field's meaning, or a module's undo record, changes */
 #define MAX_DEPTH 1048576        /* frames of one thread; deeper calls are only counted */
 #define MAX_TREE_NODES 262144    /* nodes of one thread; further paths are merged by function */
 #define CHUNK_NODES 256
@@ -31,6 +32,7 @@
 #define OP_FAULT 15              /* Windows is about to look for a handler */
 #define OP_RESUME 16             /* a handler has asked Windows to carry on */
 #define OP_PROCESS_ENDS 17
+#define OP_WIDEN_BLOCKS 18       /* a library needs more slots than are mapped */
 
 /* Shared.clock */
 #define CLOCK_TSC 0
@@ -57,6 +59,9 @@
 #define LIMIT_MEMORY 4
 #define LIMIT_THREADS 8
 #define LIMIT_LONG_EVENTS 16
+#define LIMIT_UNSEEN_LIBRARIES 32 /* this and the next two: a function of the system could not be patched */
+#define LIMIT_UNSEEN_EXEC 64
+#define LIMIT_UNSEEN_EXIT 128
 
 /* Shared.mailbox */
 #define MAIL_IDLE 0
@@ -205,6 +210,7 @@ struct Thread {
     WORD(spare);
     WORD(spare_end);
     POINTER(Event, ring);
+    WORD(ring_room);             /* in events; a ring begins as its first few */
     WORD(ring_written);
     WORD(ring_read);
     WORD(node_count);
@@ -212,12 +218,16 @@ struct Thread {
     u64 no_line[4];              /* a LineSlots for time outside every hooked function */
 };
 
-/* The start of the arena, which forked children share. */
+/* The start of the arena, which forked children share. Its first four fields, and a Process's first, are the
+   same in every version, so that any profiler can find an agent and tell whether it can read it. */
 struct Shared {
-    WORD(size);
+    WORD(size);                  /* of the part that tables come from; on Linux, as much again follows for blocks */
     WORD(used);
     WORD(process);               /* where the Process lies */
-    WORD(block_size);
+    u64 version;
+    WORD(block_size);            /* the most that a block can hold */
+    WORD(block_used);            /* by the Thread and the slots of the modules so far */
+    WORD(block_count);
     WORD(heartbeat);
     WORD(abandoned);             /* the recorder is gone, or wants no more */
     POINTER(Thread, threads);
@@ -279,6 +289,10 @@ struct Process {
     WORD(removed);               /* no probe is left, and a later agent may use the thread slot */
     POINTER(Seed, seeds);        /* for OP_ADOPT */
     WORD(seed_count);
+    WORD(tables_mapped);         /* on Linux: the bytes of the arena's first part that this process has mapped, */
+    WORD(blocks_mapped);         /* the number of blocks, */
+    WORD(block_mapped);          /* and the bytes of each */
+    WORD(mapping_pid);           /* the lock on those last two */
     WORD(bare_loop);
     WORD(call_loop);
     WORD(line_loop);

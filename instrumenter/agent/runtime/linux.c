@@ -1,12 +1,14 @@
 /* The system's side of the agent, on Linux. Raw system calls leave errno alone. */
 
 #if WORD_SIZE == 8
-enum { SYS_MPROTECT = 10, SYS_NANOSLEEP = 35, SYS_GETPID = 39, SYS_SIGALTSTACK = 131, SYS_PRCTL = 157,
-       SYS_GETTID = 186, SYS_CLOCK_GETTIME = 228, SYS_TGKILL = 234 };
+enum { SYS_MUNMAP = 11, SYS_SIGPROCMASK = 14, SYS_MREMAP = 25, SYS_MADVISE = 28, SYS_NANOSLEEP = 35,
+       SYS_GETPID = 39, SYS_SIGALTSTACK = 131, SYS_MUNLOCK = 150, SYS_PRCTL = 157, SYS_GETTID = 186,
+       SYS_CLOCK_GETTIME = 228, SYS_TGKILL = 234 };
 
-static signed_word system_call(word number, word a, word b, word c) {
+static signed_word long_system_call(word number, word a, word b, word c, word d) {
     signed_word result;
-    __asm__ volatile("syscall" : "=a"(result) : "0"(number), "D"(a), "S"(b), "d"(c) : "memory");
+    __asm__ volatile(".byte 0x49, 0x89, 0xca; syscall" /* mov r10, rcx */
+                     : "=a"(result) : "0"(number), "D"(a), "S"(b), "d"(c), "c"(d) : "memory");
     return result;
 }
 
@@ -18,12 +20,13 @@ static word thread_pointer(void) {
 
 static u64 nanoseconds(word seconds) { return seconds * 1000000000; }
 #else
-enum { SYS_MPROTECT = 125, SYS_NANOSLEEP = 162, SYS_GETPID = 20, SYS_SIGALTSTACK = 186, SYS_PRCTL = 172,
-       SYS_GETTID = 224, SYS_CLOCK_GETTIME = 265, SYS_TGKILL = 270 };
+enum { SYS_MUNMAP = 91, SYS_SIGPROCMASK = 175, SYS_MREMAP = 163, SYS_MADVISE = 219, SYS_NANOSLEEP = 162,
+       SYS_GETPID = 20, SYS_SIGALTSTACK = 186, SYS_MUNLOCK = 151, SYS_PRCTL = 172, SYS_GETTID = 224,
+       SYS_CLOCK_GETTIME = 265, SYS_TGKILL = 270 };
 
-static signed_word system_call(word number, word a, word b, word c) {
+static signed_word long_system_call(word number, word a, word b, word c, word d) {
     signed_word result;
-    __asm__ volatile("int $0x80" : "=a"(result) : "0"(number), "b"(a), "c"(b), "d"(c) : "memory");
+    __asm__ volatile("int $0x80" : "=a"(result) : "0"(number), "b"(a), "c"(b), "d"(c), "S"(d) : "memory");
     return result;
 }
 
@@ -39,6 +42,8 @@ static u64 nanoseconds(word seconds) {
     return product.whole;
 }
 #endif
+
+static signed_word system_call(word number, word a, word b, word c) { return long_system_call(number, a, b, c, 0); }
 
 /* Two words: the thread's block, and the block made for its child during a fork. */
 static Thread **thread_words(Process *process) { return (Thread **)(thread_pointer() + process->thread_slot); }
@@ -56,12 +61,6 @@ static word host_thread_id(Process *process) { return 0; }
 static int has_ended(Process *process, word pid, word tid) { return system_call(SYS_TGKILL, pid, tid, 0) == -3; }
 
 static void read_thread_name(Process *process, Thread *thread) { system_call(SYS_PRCTL, 16, (word)thread->name, 0); }
-
-/* The arena is mapped without access until used, or mlockall would fill it. Other processes of the run
-   allocate from it too, so this opens all that is in use. */
-static int commit(Process *process, word start, word end) {
-    return system_call(SYS_MPROTECT, (word)process->shared, end, 3) == 0;
-}
 
 static void nap(Process *process) {
     word pause[2];

@@ -1,5 +1,7 @@
 /* The arena, and waiting for the recorder. Nothing is ever freed. */
 
+#define SPARE_BYTES 131072 /* a thread takes this much at a time for its small tables */
+
 static void reach_limit(Shared *shared, word limit) {
     word seen;
     do seen = shared->limits;
@@ -12,12 +14,12 @@ static void *allocate_pages(Process *process, word size) {
     size = (size + 4095) & ~(word)4095;
     do {
         start = shared->used;
-        if (size > shared->size - start) goto exhausted;
+        if (size > shared->size - start || !commit(process, start, start + size)) {
+            reach_limit(shared, LIMIT_MEMORY);
+            return 0;
+        }
     } while (!replace(&shared->used, start, start + size));
-    if (commit(process, start, start + size)) return AT(void, shared, start);
-exhausted:
-    reach_limit(shared, LIMIT_MEMORY);
-    return 0;
+    return AT(void, shared, start);
 }
 
 static void *allocate(Process *process, Thread *thread, word size) {
@@ -25,9 +27,9 @@ static void *allocate(Process *process, Thread *thread, word size) {
     size = (size + 63) & ~(word)63;
     if (size >= 65536) return allocate_pages(process, size);
     if (size > thread->spare_end - thread->spare) {
-        if (!(start = (word)allocate_pages(process, 262144))) return 0;
+        if (!(start = (word)allocate_pages(process, SPARE_BYTES))) return 0;
         thread->spare_end = thread->spare = start;
-        thread->spare_end = start + 262144;
+        thread->spare_end = start + SPARE_BYTES;
     }
     start = thread->spare;
     thread->spare = start + size;

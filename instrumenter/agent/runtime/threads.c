@@ -35,8 +35,8 @@ static void note_costs(Thread *thread) {
     thread->calibrations++;
 }
 
-static Thread *new_block(Process *process, word size) {
-    Thread *thread = allocate_pages(process, size);
+/* `thread` is fresh memory, or 0 if there was none. */
+static Thread *new_block(Process *process, Thread *thread) {
     if (!thread) return 0;
     thread->frames = thread->top = allocate(process, thread, FIRST_FRAMES * sizeof(Frame));
     thread->buckets = allocate(process, thread, FIRST_BUCKET_BYTES);
@@ -57,12 +57,15 @@ static Thread *take_over_block(Process *process) {
     Thread *thread = shared->threads;
     Visit visit;
     word tid;
-    commit(process, 0, shared->used);
+    if (!map_all_in_use(process)) return 0;
     for (; thread; thread = thread->next) {
         tid = thread->tid;
         if (thread->number < shared->separate_threads || !tid || !has_ended(process, thread->pid, tid)) continue;
         if (!replace(&thread->tid, tid, 0)) continue;
-        commit(process, 0, shared->used);
+        if (!map_all_in_use(process)) { /* its last thread may have added tables meanwhile */
+            thread->tid = tid;
+            return 0;
+        }
         begin_visit(&visit, process, thread, 0);
         recount_active(shared, thread);
         close_above(&visit, thread->frames, thread->last);
@@ -76,12 +79,12 @@ static Thread *reserve_block(Process *process) {
     Shared *shared = process->shared;
     Thread *thread = shared->thread_count > shared->separate_threads ? take_over_block(process) : 0;
     if (!thread) {
-        if (!(thread = new_block(process, shared->block_size))) return 0;
+        if (!(thread = new_block(process, allocate_block(process)))) return 0;
         copy_costs(&thread->enter_cost, shared->costs);
         note_costs(thread);
         thread->calibrate_at = SOONEST_CALIBRATION;
         if (shared->inside_size) {
-            if (!(thread->twin = new_block(process, shared->block_size))) return 0;
+            if (!(thread->twin = new_block(process, allocate_block(process)))) return 0;
             thread->twin->twin = thread;
             thread->twin->is_decoy = 1;
         }

@@ -103,6 +103,13 @@ static int commit(Process *process, word start, word end) {
            call_windows(process, allocate, (word)process->shared + start, end - start, MEM_COMMIT, PAGE_READWRITE, 0);
 }
 
+/* There is one process, and each block is whole from the start. */
+static int map_all_in_use(Process *process) { return 1; }
+
+static void *allocate_pages(Process *process, word size);
+
+static Thread *allocate_block(Process *process) { return allocate_pages(process, process->shared->block_size); }
+
 /* This lasts up to 16 ms where nobody has asked for a finer timer. */
 static void nap(Process *process) { call_windows(process, process->windows->sleep, 1, 0, 0, 0, 0); }
 #define NAPS_PER_SECOND 900

@@ -8,7 +8,7 @@ So the program must not run, nor be patched, until the loader is gone.
 import resource
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 
 from instrumenter.errors import InstrumenterError
@@ -16,7 +16,6 @@ from instrumenter.hosts.frida_link import FridaLink, frida_link
 from instrumenter.hosts.linux import procfs, ptrace
 
 _LEAVES_WITHIN_S = 10
-_THREADS_END_WITHIN_S = 3
 _TRIES_UNMAPPING_WITHIN_S = 0.3
 _FRIDA_FILE_BYTES = 32 << 20
 _ENTRY_NAME = b"frida_agent_main\0"
@@ -57,18 +56,33 @@ def _keeping_loader(pid: int, visitors: set[int]) -> Iterator[None]:
     try:
         yield
     finally:
-        deadline = time.monotonic() + _THREADS_END_WITHIN_S
-        with suppress(OSError):
-            while visitors.intersection(procfs.thread_ids(pid)) and time.monotonic() < deadline:
-                time.sleep(0.001)
+        try:
+            _wait_for_frida(pid, lambda: visitors.isdisjoint(procfs.thread_ids(pid)))
             time.sleep(_TRIES_UNMAPPING_WITHIN_S)
-        is_over.set()
+        finally:
+            is_over.set()
+
+
+def _wait_for_frida(pid: int, has_left: Callable[[], bool]) -> None:
+    deadline = time.monotonic() + _LEAVES_WITHIN_S
+    with suppress(OSError):  # the process has ended, as the next step will find
+        while not has_left():
+            if time.monotonic() > deadline:
+                raise InstrumenterError(
+                    f"Frida had not left process {pid} after {_LEAVES_WITHIN_S} s, so no probes were put in. "
+                    "Check that the process is neither stopped nor in a debugger, or use --sample."
+                )
+            time.sleep(0.001)
+
+
+def check_file_size_limit() -> None:
+    if 0 <= resource.getrlimit(resource.RLIMIT_FSIZE)[0] < _FRIDA_FILE_BYTES:  # it would abort
+        raise InstrumenterError("the limit on file sizes is too low for Frida's agent. Raise `ulimit -f`.")
 
 
 @contextmanager
 def frida_visit(pid: int) -> Iterator[FridaLink]:
-    if 0 <= resource.getrlimit(resource.RLIMIT_FSIZE)[0] < _FRIDA_FILE_BYTES:  # it would abort
-        raise InstrumenterError("the limit on file sizes is too low for Frida's agent. Raise `ulimit -f`.")
+    check_file_size_limit()
     earlier = _writable_code(pid)
     is_nested, own_threads = len(procfs.status(pid).get("NSpid", "").split()) > 1, procfs.thread_ids(pid)
     with ExitStack() as leaving, frida_link(pid) as link:
@@ -79,12 +93,11 @@ def frida_visit(pid: int) -> Iterator[FridaLink]:
         finally:
             if is_nested:
                 leaving.enter_context(_keeping_loader(pid, visitors))
-    deadline = time.monotonic() + _LEAVES_WITHIN_S
-    with suppress(OSError):  # it has ended, as the next step will find
-        while time.monotonic() < deadline:
-            is_mapped = any(
-                each.start <= address < each.end for each in _writable_code(pid) for address in loader
-            )
-            if not is_mapped and procfs.status(pid)["TracerPid"] == "0":
-                return
-            time.sleep(0.001)
+
+    def has_left() -> bool:
+        is_mapped = any(
+            each.start <= address < each.end for each in _writable_code(pid) for address in loader
+        )
+        return not is_mapped and procfs.status(pid)["TracerPid"] == "0"
+
+    _wait_for_frida(pid, has_left)

@@ -11,12 +11,12 @@ from pathlib import Path
 
 from instrumenter.errors import InstrumenterError, ProgramNotRunnableError
 from instrumenter.hosts.linux import ptrace
+from instrumenter.hosts.linux.entrances import through_parked_thread
 from instrumenter.hosts.linux.holding import holding
 from instrumenter.hosts.linux.injection import Installation
 from instrumenter.hosts.linux.parking import PR_SET_PDEATHSIG, Parking, run_to_first_hooked_code
 from instrumenter.hosts.linux.process import LinuxProcess
 from instrumenter.hosts.linux.relay import SignalRelay
-from instrumenter.hosts.linux.single_thread import SingleThreadMarks
 from instrumenter.hosts.linux.watching import EndWatch, ending_of, thread_state
 from instrumenter.hosts.model import Call, Ending, Injection, LoadedImage, Process, Program, ThreadState
 from instrumenter.rewriter.target import Probing
@@ -91,8 +91,7 @@ class LaunchedProgram(Program):
         self.pid = self._child.pid
         self._word_size = image.word_size
         self._installation = Installation(self.pid, image.word_size)
-        self._is_traced, self._is_released = True, False
-        self._marks: SingleThreadMarks | None = None
+        self._is_released = False
         try:
             ptrace.wait_for_stop(self.pid)
             self._process = LinuxProcess(self.pid)
@@ -112,19 +111,13 @@ class LaunchedProgram(Program):
             raise
 
     def inject(self, probing: Probing) -> AbstractContextManager[Injection]:
-        self._marks = SingleThreadMarks.of(self._process, self._word_size)
-        self._parking.stop_tracing()
-        self._is_traced = False
-        return self._installation.inject(probing)
+        entrance = through_parked_thread(self._process, self._parking, self._word_size)
+        return self._installation.inject(probing, entrance)
 
     def release(self, patch: Callable[[Process], None]) -> None:
-        if not self._is_traced:
-            ptrace.stop(self.pid)
-        with self._parking.leaving():
-            if self._marks:
-                self._marks.restore(self._process)
-            patch(self._process)
-            self._installation.add_detours(self._process)
+        patch(self._process)
+        self._installation.add_detours(self._process)
+        self._parking.leave()
         self._is_released = True
 
     def hold(self, pid: int) -> AbstractContextManager[Process]:

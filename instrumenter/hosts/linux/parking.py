@@ -1,11 +1,14 @@
-"""Holds a new program before its own code, in a state that Frida can attach to."""
+"""Holds a new program before its own code, and has it make calls for us there."""
 
+import os
 import signal
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, suppress
 
+from instrumenter.errors import InstrumenterError
 from instrumenter.hosts.linux import procfs, ptrace
 from instrumenter.hosts.linux.loader import AT_ENTRY, Loader
+from instrumenter.hosts.linux.process import LinuxProcess
 from instrumenter.hosts.model import LoadedImage, Process
 from instrumenter.symbols.elf.image import ElfImage
 
@@ -14,7 +17,14 @@ _TRAP = b"\xcc"
 NO_SYSTEM_CALL = 2**64 - 1
 # `mov eax, pause; syscall; jmp` back to the start
 _PAUSE_LOOP = {8: b"\xb8\x22\0\0\0\x0f\x05\xeb\xf7", 4: b"\xb8\x1d\0\0\0\xcd\x80\xeb\xf7"}
-_PRCTL = {8: b"\xb8\x9d\0\0\0\x0f\x05\xcc", 4: b"\xb8\xac\0\0\0\xcd\x80\xcc"}
+_SYSTEM_CALL = {8: b"\x0f\x05", 4: b"\xcd\x80"}
+_CALL = b"\xff\xd0"  # call rax
+_SYSTEM_CALL_ARGUMENTS = {8: ("rdi", "rsi"), 4: ("rbx", "rcx")}
+_CALL_ARGUMENTS = ("rdi", "rsi", "rdx", "rcx", "r8", "r9")  # a 32-bit function finds them on the stack
+_RED_ZONE = 128
+_CLONE, _PRCTL = {8: 56, 4: 120}, {8: 157, 4: 172}
+_CLONE_PTRACE, _CLONE_PARENT = 0x2000, 0x8000
+_PR_SET_PTRACER, _PR_SET_PTRACER_ANY = 0x59616D61, -1
 _FAULTS = (signal.SIGILL, signal.SIGTRAP, signal.SIGBUS, signal.SIGFPE, signal.SIGSEGV)
 ASYNCHRONOUS_SIGNALS = 2**64 - 1 - sum(1 << number - 1 for number in _FAULTS)
 
@@ -47,7 +57,7 @@ def run_to_first_hooked_code(
             for loaded in process.images():
                 if not loaded.start <= entry < loaded.end and is_hooked(loaded):
                     image = ElfImage(loaded.readable, loaded.path)
-                    # Frida needs the C library to have initialised itself.
+                    # Installing the agent needs the C library to have initialised itself.
                     if image.export("__libc_start_main") is None:
                         stops.update(loaded.start + address for address in image.initialisers())
             _run_to(process, stops)
@@ -55,36 +65,78 @@ def run_to_first_hooked_code(
 
 
 class Parking:
-    """The traced thread sleeps in a loop, written over the entry point, with its signals blocked."""
+    """A traced thread, stopped. Whatever it runs for us leaves its registers and signal mask as they were."""
 
     def __init__(self, process: Process, word_size: int) -> None:
         self._process, self._word_size, pid = process, word_size, process.pid
         self._place = procfs.auxiliary_vector(pid, word_size)[AT_ENTRY]
-        self._code = process.read(self._place, len(_PAUSE_LOOP[word_size]))
         self._registers = ptrace.registers(pid)
         self._registers.orig_rax = NO_SYSTEM_CALL
         self._mask = ptrace.signal_mask(pid)
 
-    def _divert(self, code: bytes, **values: int) -> None:
+    def _divert(self, code: bytes, values: dict[str, int]) -> None:
+        """The code goes over the entry point."""
         registers = ptrace.Registers.from_buffer_copy(self._registers)
         for name, value in {"rip": self._place, **values}.items():
             setattr(registers, name, value)
         self._process.write(self._place, code)
         ptrace.set_registers(self._process.pid, registers)
-
-    def stop_tracing(self) -> None:
         ptrace.set_signal_mask(self._process.pid, ASYNCHRONOUS_SIGNALS)
-        self._divert(_PAUSE_LOOP[self._word_size])
-        ptrace.detach(self._process.pid)
 
-    @contextmanager
-    def leaving(self) -> Iterator[None]:
-        """Needs the thread stopped. Within, all is as it was; from then on it can outlive us."""
-        pid = self._process.pid
-        self._divert(_PRCTL[self._word_size], rdi=PR_SET_PDEATHSIG, rsi=0, rbx=PR_SET_PDEATHSIG, rcx=0)
-        ptrace.run_to_trap(pid)
-        self._process.write(self._place, self._code)
+    def _run(self, code: bytes, values: dict[str, int]) -> int:
+        pid, original = self._process.pid, self._process.read(self._place, len(code + _TRAP))
+        self._divert(code + _TRAP, values)
+        result = int(ptrace.run_to_trap(pid).rax)
+        self._process.write(self._place, original)
         ptrace.set_registers(pid, self._registers)
         ptrace.set_signal_mask(pid, self._mask)
-        yield
-        ptrace.detach(pid)
+        return result
+
+    def call(self, address: int, *arguments: int | bytes) -> int:
+        """Bytes are passed as a C string."""
+        size, stack, words = self._word_size, self._registers.rsp - _RED_ZONE, []
+        for argument in arguments:
+            if isinstance(argument, bytes):
+                stack -= len(argument) + 1
+                self._process.write(stack, argument + b"\0")
+            words.append(stack if isinstance(argument, bytes) else argument % 2 ** (8 * size))
+        stack = stack - len(words) * size & -16
+        self._process.write(stack, b"".join(word.to_bytes(size, "little") for word in words))
+        return self._run(
+            _CALL, {"rax": address, "rsp": stack, **dict(zip(_CALL_ARGUMENTS, words, strict=False))}
+        )
+
+    def _system_call(self, numbers: dict[int, int], first: int, second: int) -> int:
+        size = self._word_size
+        values = dict(zip(_SYSTEM_CALL_ARGUMENTS[size], (first, second), strict=True))
+        return (self._run(_SYSTEM_CALL[size], {"rax": numbers[size], **values}) + 2**31) % 2**32 - 2**31
+
+    @contextmanager
+    def sleeping_copy(self) -> Iterator[int]:
+        """Gives the id of a fork of the program, and kills it afterwards. It is our child, and untraced."""
+        pid = self._system_call(_CLONE, _CLONE_PARENT | _CLONE_PTRACE | signal.SIGCHLD, 0)
+        if pid < 0:
+            raise InstrumenterError(
+                f"cannot start the process in which the agent is built: {os.strerror(-pid)}. "
+                "Raise `ulimit -u`, free some memory, or use --sample."
+            )
+        try:
+            ptrace.wait_for_stop(pid)
+            with closing(LinuxProcess(pid)) as process:
+                copy = Parking(process, self._word_size)
+                copy._system_call(_PRCTL, PR_SET_PDEATHSIG, signal.SIGKILL)
+                # Yama lets only ancestors trace it, and Frida's helper for 32-bit programs is none. Naming
+                # the profiler would not do: the helper is started by a double fork, and so is no descendant.
+                copy._system_call(_PRCTL, _PR_SET_PTRACER, _PR_SET_PTRACER_ANY)
+                copy._divert(_PAUSE_LOOP[self._word_size], {})
+            ptrace.detach(pid)
+            yield pid
+        finally:
+            with suppress(ProcessLookupError, ChildProcessError):  # Frida collects one that dies in its hands
+                os.kill(pid, signal.SIGKILL)
+                os.waitpid(pid, 0)
+
+    def leave(self) -> None:
+        """Lets the program run. From here on it can outlive us."""
+        self._system_call(_PRCTL, PR_SET_PDEATHSIG, 0)
+        ptrace.detach(self._process.pid)

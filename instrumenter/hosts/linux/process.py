@@ -1,14 +1,16 @@
 """A Linux process's modules and memory."""
 
 import mmap
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from instrumenter.agent.layout import FIELD_BYTES, PROCESS
 from instrumenter.errors import InstrumenterError
 from instrumenter.hosts.linux import procfs
-from instrumenter.hosts.model import Call, LoadedImage, Process
+from instrumenter.hosts.model import Agent, Call, LoadedImage, Process
+from instrumenter.hosts.runtime import process_field
 from instrumenter.symbols.model import Range
 
 MEMORY_FILE_NAME = "instrumenter"
@@ -34,8 +36,12 @@ class Libc:
     def integer(self, name: str, *arguments: int) -> int:
         return (self(name, *arguments) + 2**31) % 2**32 - 2**31
 
-    def map(self, address: int, size: int, protection: int, flags: int, descriptor: int = -1) -> int | None:
-        result = self("mmap", address, size, protection, flags, descriptor, 0)
+    def map(self, address: int, size: int, protection: int, file: int = -1, offset: int = 0) -> int | None:
+        """Shares the file, or maps private memory: at the address if that is free, or with 0 anywhere."""
+        flags = mmap.MAP_SHARED if file >= 0 else mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS
+        result = self(
+            "mmap", address, size, protection, flags | _FIXED_NOREPLACE * bool(address), file, offset
+        )
         return None if result == 2 ** (8 * self.word_size) - 1 else result
 
 
@@ -72,6 +78,12 @@ class LinuxProcess(Process):
             if any("x" in mapping.permissions for mapping in run)
         ]
 
+    def limit(self, kind: int) -> int:
+        """Its soft limit on a resource, or -1. Unlike prlimit, this works on another user's process."""
+        with open(f"/proc/{self.pid}/limits") as limits:
+            soft = limits.readlines()[1 + kind][26:].split()[0]
+        return int(soft) if soft.isdigit() else -1
+
     def arenas(self) -> list[int]:
         wanted = f"/memfd:{MEMORY_FILE_NAME}", 0, "rw-s"
         mappings = procfs.mappings(self.pid)
@@ -106,15 +118,27 @@ class LinuxProcess(Process):
     def allocate_data(self, size: int) -> int:
         return self._allocate(size, mmap.PROT_READ | mmap.PROT_WRITE, None)
 
+    @contextmanager
+    def text(self, value: str) -> Iterator[int]:
+        """The address of a C string."""
+        data = value.encode() + b"\0"
+        address = self.allocate_data(len(data))
+        self.write(address, data)
+        yield address
+        self.free(address, len(data))
+
+    def widen_blocks(self, agent: Agent, size: int) -> bool:
+        self.libc.call(agent.services["widen_blocks"])
+        return process_field(self, agent.process_address, "block_mapped") >= size
+
     def free(self, address: int, size: int) -> None:
         self.libc("munmap", address, size)
 
     def _allocate(self, size: int, protection: int, near: Range | None) -> int:
         size += -size % mmap.PAGESIZE
-        flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | (_FIXED_NOREPLACE if near else 0)
         for _ in range(_ATTEMPTS):  # another thread may take the gap first
             wish = self._gap_near(size, near) if near else 0
-            if wish is not None and (address := self.libc.map(wish, size, protection, flags)):
+            if wish is not None and (address := self.libc.map(wish, size, protection)):
                 return address
         raise InstrumenterError(
             f"the program has no room for {size >> 10:,} KB of rewritten code, or may not map any. "

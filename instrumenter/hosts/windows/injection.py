@@ -1,6 +1,7 @@
 """Installs the agent in a Windows process that lends us a thread."""
 
 from instrumenter.agent.layout import SHARED, WINDOWS
+from instrumenter.agent.source import runtime_source
 from instrumenter.errors import InstrumenterError
 from instrumenter.hosts.frida_link import FridaLink
 from instrumenter.hosts.model import Agent, Call
@@ -47,7 +48,8 @@ class Installation:
         process, routines = self._process, self._routines
         target, slot = self._reserve_thread_slot()
         section = process.system.create_section(ARENA_BYTES[process.word_size], ARENA_HEADER_BYTES)
-        agent = install_runtime(link, process, target, probing, section.view, self._map(section), slot)
+        runtime = link.compile(runtime_source("windows", process.word_size))
+        agent = install_runtime(runtime, process, target, probing, section.view, self._map(section), slot)
         for library, functions in ((self._kernelbase, _FROM_KERNELBASE), (self._ntdll, _FROM_NTDLL)):
             for field, function in functions.items():
                 routines.set(field, library[function])

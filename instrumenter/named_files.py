@@ -12,6 +12,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
+from instrumenter.errors import LimitError
+from instrumenter.ulimits import limit_behind
+
 _LARGEST_SOURCE = 64 << 20
 _WITHOUT_WAITING = getattr(os, "O_NONBLOCK", 0)
 
@@ -55,17 +58,24 @@ def reading_with(new: Rights) -> Iterator[None]:
         _current = earlier
 
 
-def open_file(path: Path) -> BinaryIO:
-    """Raises OSError, whose `strerror` gives the reason."""
-    return open(path, "rb", opener=lambda _, flags: _current.open(path, flags | _WITHOUT_WAITING))
+@contextmanager
+def open_file(path: Path) -> Iterator[BinaryIO]:
+    """Raises OSError, whose `strerror` gives the reason, or LimitError where the file is not at fault."""
+    try:
+        with open(path, "rb", opener=lambda _, flags: _current.open(path, flags | _WITHOUT_WAITING)) as file:
+            yield file
+    except OSError as error:
+        if limit := limit_behind(error):
+            raise LimitError(limit.too_low()) from error
+        raise
 
 
 def is_readable(path: Path) -> bool:
     try:
-        open_file(path).close()
+        with open_file(path):
+            return True
     except (OSError, ValueError):
         return False
-    return True
 
 
 def read_source_file(path: Path) -> bytes:

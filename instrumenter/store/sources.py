@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path, PureWindowsPath
 
+from instrumenter.errors import LimitError
 from instrumenter.named_files import read_source_file
 from instrumenter.symbols.file_finder import FileFinder
 
@@ -55,7 +56,7 @@ class SourceFinder:
             for path in found:
                 try:
                     contents[path] = read_source_file(path)
-                except OSError as error:
+                except (OSError, LimitError) as error:
                     refusal = refusal or _reason(error)
             if contents:
                 path, data = next(iter(contents.items()))
@@ -131,7 +132,9 @@ class SourceFinder:
         return name.lower() if self._ignore_case else name
 
 
-def _reason(error: OSError) -> str:
+def _reason(error: OSError | LimitError) -> str:
+    if isinstance(error, LimitError):
+        return str(error)
     remedy = " Name a folder that holds it, or a copy, with --source-dir."
     return f"{error.strerror}.{remedy if isinstance(error, PermissionError) else ''}"
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from instrumenter.errors import InstrumenterError
-from instrumenter.named_files import open_file, rights
+from instrumenter.named_files import is_readable, rights
 
 
 class Mapping(NamedTuple):
@@ -63,8 +63,8 @@ def mapped_file(pid: int, mapping: Mapping) -> Path | None:
         with suppress(OSError):
             if mapping.matches(found := file.stat()) or file is link:
                 rights().note_loaded(pid, found)
-                open_file(file).close()
-                return file
+                if is_readable(file):
+                    return file
     return None
 
 

@@ -19,7 +19,7 @@ def has_content(path: Path) -> bool:
 
 
 def identity(path: Path) -> int | None:
-    """Stays with a file when it is renamed. None if there is no file."""
+    """Tells a file from another that later takes its name. None if there is no file."""
     try:
         return path.stat().st_ino
     except OSError:

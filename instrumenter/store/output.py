@@ -31,7 +31,6 @@ class _Displaced(NamedTuple):
 
     identity: int | None
     had_previous: bool
-    successor: int | None  # the identity of this run's profile
 
 
 class ProfileFile:
@@ -45,6 +44,7 @@ class ProfileFile:
         self.path = Path(os.path.realpath(path))
         self._history = History(self.path)
         self._displaced: _Displaced | None = None
+        self._own_identity: int | None = None
         self._check()
 
     def create(
@@ -124,10 +124,9 @@ class ProfileFile:
         history.prune()  # a run that is killed does not
         if files.has_content(self.path):
             had_previous = history.step_back()
-            self._displaced = _Displaced(
-                files.identity(history.previous), had_previous, files.identity(profile)
-            )
+            self._displaced = _Displaced(files.identity(history.previous), had_previous)
         files.rename(profile, self.path)
+        self._own_identity = files.identity(self.path)
 
     def _settle(self, measured_nothing: bool) -> None:
         """The new profile is closed: let it stay, or give the path back."""
@@ -155,7 +154,7 @@ class ProfileFile:
         return (
             self._displaced is not None
             and files.identity(self._history.previous) == self._displaced.identity
-            and files.identity(self.path) in (self._displaced.successor, None)
+            and files.identity(self.path) in (self._own_identity, None)
         )
 
     def _give_back(self) -> None:

@@ -12,9 +12,10 @@ _NOTICES = {
     "LIMIT_TREE": f"A thread's call tree reached {CONSTANTS['MAX_TREE_NODES']:,} nodes. Later paths "
     "are merged by function under [merged paths]; function and caller totals are complete.",
     "LIMIT_MEMORY": "The agent's memory ran out. Later calls were counted, but some lack times and callers. "
-    "Select fewer functions.",
+    "Select fewer functions, or raise the program's limit on address space.",
     "LIMIT_THREADS": "The agent had no memory left for some threads. They share one row without times, and "
-    "counts there may be low where they ran at once. Select fewer functions.",
+    "counts there may be low where they ran at once. Select fewer functions, or raise the program's "
+    "limit on address space.",
     "LIMIT_LONG_EVENTS": f"The stored events reached their limit of {MOST_EVENTS:,}. Totals and the "
     "slowest calls are complete; --events all stores everything.",
     "LIMIT_UNSEEN_LIBRARIES": "The loader's _dl_debug_state could not be patched, so libraries that the "

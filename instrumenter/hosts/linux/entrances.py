@@ -8,7 +8,7 @@ from typing import NamedTuple
 from instrumenter.agent.source import runtime_source
 from instrumenter.errors import InstrumenterError
 from instrumenter.hosts.frida_link import FridaLink, frida_link
-from instrumenter.hosts.linux.frida_visit import check_file_size_limit, frida_visit
+from instrumenter.hosts.linux.frida_visit import check_frida_can_run, frida_visit
 from instrumenter.hosts.linux.parking import Parking
 from instrumenter.hosts.linux.process import Libc, LinuxProcess
 from instrumenter.hosts.model import Call
@@ -47,7 +47,7 @@ def through_parked_thread(process: LinuxProcess, parking: Parking, word_size: in
     In the program itself, its threads would leave 400 MB of malloc arenas and cached stacks behind, and make
     glibc take locks from then on.
     """
-    check_file_size_limit()
+    check_frida_can_run()
     _complete_c_library(process, parking)
     with parking.sleeping_copy() as copy, frida_link(copy) as link:
         entrance = _prepare(link, parking.call, word_size)

@@ -5,6 +5,7 @@ program's threads once more, to unmap its loader, and reads any fault meanwhile 
 So the program must not run, nor be patched, until the loader is gone.
 """
 
+import mmap
 import resource
 import threading
 import time
@@ -18,6 +19,10 @@ from instrumenter.hosts.linux import procfs, ptrace
 _LEAVES_WITHIN_S = 10
 _TRIES_UNMAPPING_WITHIN_S = 0.3
 _FRIDA_FILE_BYTES = 32 << 20
+_WRITABLE_CODE = (
+    "memory that is both writable and executable, which Frida needs to build the agent. Lift the ban "
+    "(systemd's MemoryDenyWriteExecute, PR_SET_MDWE or SELinux's execmem), or use --sample."
+)
 _ENTRY_NAME = b"frida_agent_main\0"
 
 
@@ -75,17 +80,34 @@ def _wait_for_frida(pid: int, has_left: Callable[[], bool]) -> None:
             time.sleep(0.001)
 
 
-def check_file_size_limit() -> None:
-    if 0 <= resource.getrlimit(resource.RLIMIT_FSIZE)[0] < _FRIDA_FILE_BYTES:  # it would abort
+def check_frida_can_run() -> None:
+    """Otherwise it would take the profiler down with it."""
+    if 0 <= resource.getrlimit(resource.RLIMIT_FSIZE)[0] < _FRIDA_FILE_BYTES:
         raise InstrumenterError("the limit on file sizes is too low for Frida's agent. Raise `ulimit -f`.")
+    try:
+        mmap.mmap(-1, 1, mmap.MAP_PRIVATE, mmap.PROT_READ | mmap.PROT_WRITE | mmap.PROT_EXEC).close()
+    except PermissionError:
+        raise InstrumenterError(f"the profiler may not have {_WRITABLE_CODE}") from None
+
+
+@contextmanager
+def _explaining_refused_memory(pid: int) -> Iterator[None]:
+    try:
+        yield
+    except InstrumenterError as error:
+        if "trying to allocate memory" not in str(error.__cause__):
+            raise
+        raise InstrumenterError(
+            f"process {pid} has no room for, or may not have, {_WRITABLE_CODE}"
+        ) from error
 
 
 @contextmanager
 def frida_visit(pid: int) -> Iterator[FridaLink]:
-    check_file_size_limit()
+    check_frida_can_run()
     earlier = _writable_code(pid)
     is_nested, own_threads = len(procfs.status(pid).get("NSpid", "").split()) > 1, procfs.thread_ids(pid)
-    with ExitStack() as leaving, frida_link(pid) as link:
+    with _explaining_refused_memory(pid), ExitStack() as leaving, frida_link(pid) as link:
         loader = [] if is_nested else _find_loader(pid, earlier)
         visitors = set(procfs.thread_ids(pid)).difference(own_threads)
         try:

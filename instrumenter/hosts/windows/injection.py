@@ -15,7 +15,12 @@ from instrumenter.hosts.runtime import (
 from instrumenter.hosts.windows import clocks
 from instrumenter.hosts.windows.exports import SystemLibrary
 from instrumenter.hosts.windows.process import WindowsProcess
-from instrumenter.hosts.windows.residents import ARENA_BYTES, DIVERTED_BYTES, windows_fields
+from instrumenter.hosts.windows.residents import (
+    DIVERTED_BYTES,
+    LARGE_ARENA_BYTES,
+    SMALL_ARENA_BYTES,
+    windows_fields,
+)
 from instrumenter.hosts.windows.routines import Routines, far_jump
 from instrumenter.hosts.windows.system import MEM_COMMIT, PAGE_READWRITE, Section, narrow, number
 from instrumenter.rewriter.target import Probing, Target
@@ -47,7 +52,9 @@ class Installation:
     def install(self, link: FridaLink, probing: Probing) -> Agent:
         process, routines = self._process, self._routines
         target, slot = self._reserve_thread_slot()
-        section = process.system.create_section(ARENA_BYTES[process.word_size], ARENA_HEADER_BYTES)
+        is_roomy = process.word_size == 8 and process.is_large_address_aware()
+        size = LARGE_ARENA_BYTES if is_roomy else SMALL_ARENA_BYTES
+        section = process.system.create_section(size, ARENA_HEADER_BYTES)
         runtime = link.compile(runtime_source("windows", process.word_size))
         agent = install_runtime(runtime, process, target, probing, section.view, self._map(section), slot)
         for library, functions in ((self._kernelbase, _FROM_KERNELBASE), (self._ntdll, _FROM_NTDLL)):

@@ -28,6 +28,8 @@ _SAME_ACCESS = 2
 _BASIC_INFORMATION, _WOW64_INFORMATION = 0, 26
 _WINE_32_BIT_BLOCK = 0x1000  # behind the 64-bit one
 _USER_SHADOW_STACK_POLICY = 15
+_IMAGE_BASE_FIELD = 2  # of the PEB, in words
+_LARGE_ADDRESS_AWARE = 0x20  # in the characteristics, which end where the optional header begins
 _PE_MAGIC = {4: 0x10B, 8: 0x20B}
 
 
@@ -52,6 +54,11 @@ class WindowsProcess(Process):
 
     def optional_header(self, image_start: int) -> int:
         return image_start + number(self.read(image_start + 0x3C, 4)) + 24
+
+    def is_large_address_aware(self) -> bool:
+        """If not, even a 64-bit program has only 2 GB of address space."""
+        executable = self.word(self.environment_blocks()[-1] + _IMAGE_BASE_FIELD * self.word_size)
+        return bool(self.read(self.optional_header(executable) - 2, 1)[0] & _LARGE_ADDRESS_AWARE)
 
     def environment_blocks(self) -> list[int]:
         """Its PEBs. A 32-bit process has a 64-bit one too, which comes first."""
@@ -80,7 +87,7 @@ class WindowsProcess(Process):
             address = start + length
             if state == MEM_COMMIT and _VIEW.unpack(region) == (start, PAGE_READWRITE, _MEM_MAPPED):
                 head = self.peek(start, SHARED.offset("block_size"))
-                if SHARED.unpack(head, "size") == residents.ARENA_BYTES[self.word_size]:
+                if SHARED.unpack(head, "size") in residents.ARENA_BYTES:
                     owner = self.peek(SHARED.unpack(head, "process"), PROCESS.size)
                     found += [start] * (PROCESS.unpack(owner, "shared") == start)
         return found

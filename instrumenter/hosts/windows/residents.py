@@ -5,7 +5,8 @@ from instrumenter.hosts.model import Process
 from instrumenter.hosts.runtime import process_field
 from instrumenter.hosts.windows.system import number
 
-ARENA_BYTES = {8: 16 << 30, 4: 256 << 20}  # address space; only what is used is committed
+# Address space; only what is used is committed. The second is for a program that has 2 or 4 GB of it.
+ARENA_BYTES = LARGE_ARENA_BYTES, SMALL_ARENA_BYTES = 16 << 30, 256 << 20
 DIVERTED_BYTES = 16
 
 

@@ -1,33 +1,69 @@
 """Frida, for as long as it takes to install the agent."""
 
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, wait
 from contextlib import contextmanager, suppress
 from importlib import import_module
-from typing import Any
+from typing import Any, TypeVar
 
 from instrumenter.agent.source import read_source
 from instrumenter.errors import InstrumenterError
+from instrumenter.hosts.waiting import wait_until
+
+Result = TypeVar("Result")
+
+_ANSWERS_WITHIN_S = 20
+_POLL_S = 0.1  # on Windows, Ctrl-C does not end a wait
+
+
+class _Requests:
+    """Frida's own waits have no deadline, so each request is made by a thread that can be left behind."""
+
+    def __init__(self, pid: int) -> None:
+        self._pid, self._is_stuck = pid, False
+
+    def make(self, request: Callable[[], Result]) -> Result:
+        answer: Future[Result] = Future()
+
+        def run() -> None:
+            try:
+                answer.set_result(request())
+            except Exception as error:
+                answer.set_exception(error)
+
+        if not self._is_stuck:
+            threading.Thread(target=run, name="frida", daemon=True).start()
+            self._is_stuck = not wait_until(lambda: wait([answer], _POLL_S).done, _ANSWERS_WITHIN_S, 0)
+        if self._is_stuck:
+            raise InstrumenterError(
+                f"Frida got no answer from process {self._pid} within {_ANSWERS_WITHIN_S} seconds: it is "
+                "stopped or stuck, perhaps as it loads a library. Try again once it runs, or use --sample."
+            )
+        return answer.result()
 
 
 class FridaLink:
-    def __init__(self, exports: Any) -> None:
-        self._exports = exports
+    def __init__(self, exports: Any, requests: _Requests) -> None:
+        self._exports, self._requests = exports, requests
+
+    def _ask(self, function: str, *arguments: object) -> Any:
+        return self._requests.make(lambda: getattr(self._exports, function)(*arguments))
 
     def resolve(self, names: Sequence[str]) -> dict[str, int]:
         """The addresses of exported functions, with 0 for a missing one."""
-        return dict(zip(names, (int(text, 0) for text in self._exports.resolve(list(names))), strict=True))
+        return dict(zip(names, (int(text, 0) for text in self._ask("resolve", list(names))), strict=True))
 
     def call(self, address: int, *arguments: int) -> int:
-        return int(self._exports.call(hex(address), [hex(value % 2**64) for value in arguments]), 0)
+        return int(self._ask("call", hex(address), [hex(value % 2**64) for value in arguments]), 0)
 
     def text(self, value: str) -> int:
         """The address of a C string that lasts as long as the link."""
-        return int(self._exports.text(value), 0)
+        return int(self._ask("text", value), 0)
 
     def compile(self, source: str) -> tuple[int, bytes]:
         """The offset of the entry point, and the code."""
-        entry, code = self._exports.compile(source)
+        entry, code = self._ask("compile", source)
         return entry, code
 
 
@@ -55,20 +91,22 @@ def frida_link(pid: int) -> Iterator[FridaLink]:
         frida.PermissionDeniedError,
         frida.ProcessNotFoundError,
         frida.ProcessNotRespondingError,
+        frida.ProtocolError,
         frida.TimedOutError,
         frida.TransportError,
     )
+    requests = _Requests(pid)
     try:
         # Frida's monitors hook exit and fork, and would outstay it.
         with _importing_meanwhile("sqlite_utils"):
-            attachment = frida.get_local_device().attach(pid, exit_monitor=False)
+            attachment = requests.make(lambda: frida.get_local_device().attach(pid, exit_monitor=False))
         try:
-            script = attachment.create_script(read_source("installer.js"))
-            script.load()
-            yield FridaLink(script.exports_sync)
+            script = requests.make(lambda: attachment.create_script(read_source("installer.js")))
+            requests.make(script.load)
+            yield FridaLink(script.exports_sync, requests)
         finally:
             with suppress(*failures):
-                attachment.detach()
+                requests.make(attachment.detach)
     except failures as error:
         raise InstrumenterError(
             f"Frida could not install the agent in process {pid}: {error}. --sample needs no agent."

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
@@ -11,9 +11,10 @@ from instrumenter.errors import InstrumenterError
 from instrumenter.hosts.model import AttachedProgram, Process
 from instrumenter.hosts.programs import attach
 from instrumenter.hosts.runtime import ResidentAgent, resident_agents
+from instrumenter.interrupts import deferring_interrupts
 from instrumenter.options import Options
 from instrumenter.recorder.collecting import Collecting
-from instrumenter.recorder.equipment import equip
+from instrumenter.recorder.equipment import EXIT_SHOWS_WITHIN_S, equip
 from instrumenter.recorder.modules import Modules
 from instrumenter.recorder.removing import remove_probes
 from instrumenter.recorder.signals import noting_signals
@@ -23,7 +24,6 @@ from instrumenter.symbols.loading import check_profilable, open_image
 from instrumenter.symbols.model import Image
 
 _HEARTBEAT_WITHIN_S = 0.5
-_EXIT_SHOWS_WITHIN_S = 0.1
 
 
 @contextmanager
@@ -31,7 +31,7 @@ def _explaining_exit(program: AttachedProgram) -> Iterator[None]:
     try:
         yield
     except (OSError, InstrumenterError) as error:
-        if program.wait(_EXIT_SHOWS_WITHIN_S) is None:
+        if program.wait(EXIT_SHOWS_WITHIN_S) is None:
             raise
         raise InstrumenterError(
             f"process {program.pid} exited during the attach; to profile a short run, start it with: "
@@ -49,13 +49,14 @@ def _is_recording(process: Process, agent: ResidentAgent) -> bool:
 
 
 def _left_behind(program: AttachedProgram) -> list[ResidentAgent]:
-    with program.view() as process:
+    with suppress(ProcessLookupError, FileNotFoundError), program.view() as process:
         agents = [agent for agent in resident_agents(process) if agent.has_probes]
         if any(_is_recording(process, agent) for agent in agents):
             raise InstrumenterError(
                 f"another profiler is recording process {program.pid}. End that one first."
             )
-    return agents
+        return agents
+    return []  # it has ended
 
 
 def _children(program: AttachedProgram) -> Iterator[AttachedProgram]:
@@ -85,19 +86,21 @@ def _select(programs: Sequence[AttachedProgram], image: Image, options: Options)
 def record_attached(
     pid: int, options: Options, output: Path, *, children: bool, say: Callable[[str], None]
 ) -> None:
-    ticks, program = Ticks(options.clock), attach(pid)
-    if not options.sample:
-        program.check_rewritable()
-    profile = ProfileFile(output)
-    with _explaining_exit(program):
-        image = open_image(program.executable.readable, program.executable.path)
-        programs = [program, *(_children(program) if children and not options.sample else ())]
-        modules = None if options.sample else _select(programs, image, options)
-    # From here on the process is being changed, and Ctrl-C must not leave that half done.
-    with noting_signals() as signals:
-        with _explaining_exit(program):
-            collectors = equip(programs, image.path, modules, options, ticks, say, children=children)
-        ticks.calibrate()
+    """However far it gets, every process is left without probes."""
+    with noting_signals() as signals, ExitStack() as stack:
+        with signals.interrupting():
+            ticks, program = Ticks(options.clock), attach(pid)
+            if not options.sample:
+                program.check_rewritable()
+            profile = ProfileFile(output)
+            with _explaining_exit(program):
+                image = open_image(program.executable.readable, program.executable.path)
+                programs = [program, *(_children(program) if children and not options.sample else ())]
+                for each in programs:
+                    stack.enter_context(closing(each))
+                modules = None if options.sample else _select(programs, image, options)
+                collectors = equip(programs, image.path, modules, options, ticks, say, children=children)
+            ticks.calibrate()
         writer = profile.create(program.argv, program.directory, options, system=image.system, attached=True)
         with closing(writer):
             if options.duration is None:
@@ -109,15 +112,18 @@ def record_attached(
                 writer.notice("The process ended during the recording; only its parent knows how.")
             if modules:
                 modules.report(writer.notice)
+    if collecting.failures:
+        raise InstrumenterError("\n".join(map(str, collecting.failures)))
 
 
 def detach(pid: int) -> int:
     """Returns the number of processes that had probes: this one and its forked children."""
-    program, count = attach(pid), 0
-    program.check_rewritable()
-    for each in (program, *_children(program)):
-        with suppress(ProcessLookupError):
+    with noting_signals() as signals, signals.interrupting():
+        program, count = attach(pid), 0
+        program.check_rewritable()
+        for each in (program, *_children(program)):
             for agent in _left_behind(each):
-                remove_probes(partial(each.hold, each.pid), agent.arena_address)
-                count += 1
+                with suppress(ProcessLookupError), deferring_interrupts():
+                    remove_probes(partial(each.hold, each.pid), agent.arena_address)
+                    count += 1
     return count

@@ -27,6 +27,10 @@ class Collector(ABC):
     def poll(self) -> float:
         """Does what is urgent, and returns the seconds until it wants to be called again."""
 
+    def is_damaged(self) -> bool:
+        """Whether the recording must end. The collector says why in its last flush."""
+        return False
+
     @abstractmethod
     def stop(self) -> int:
         """Ends the collecting in a program that runs on, and leaves it as it was. Returns the instant."""

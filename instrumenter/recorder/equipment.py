@@ -3,12 +3,15 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from instrumenter.errors import InstrumenterError
 from instrumenter.hosts.model import Program
 from instrumenter.options import Options
 from instrumenter.recorder.collectors import Collector
 from instrumenter.recorder.modules import Modules
 from instrumenter.recorder.ticks import Ticks
 from instrumenter.selection.selector import Selector
+
+EXIT_SHOWS_WITHIN_S = 0.1
 
 
 def equip(
@@ -23,7 +26,7 @@ def equip(
 ) -> list[Collector]:
     """The first program is the one that was named; the others are children that it had already.
 
-    Without modules, it is only sampled.
+    Without modules, it is only sampled. Closing a program takes back an agent that was never used.
     """
     if modules is None:
         from instrumenter.recorder.sampling import SamplingCollector
@@ -31,9 +34,13 @@ def equip(
         return [SamplingCollector(programs[0], Selector(options, path), options, children=children)]
     from instrumenter.recorder.probing import ProbeCollector
 
-    probes: list[ProbeCollector] = []
-    for program in programs:
-        probes.append(ProbeCollector(program, modules, options, ticks, say, probes[0] if probes else None))
+    probes = [ProbeCollector(programs[0], modules, options, ticks, say, None)]
+    for child in programs[1:]:
+        try:
+            probes.append(ProbeCollector(child, modules, options, ticks, say, probes[0]))
+        except (OSError, InstrumenterError):
+            if child.wait(EXIT_SHOWS_WITHIN_S) is None:  # workers come and go
+                raise
     if options.clock != "sampled":
         return [*probes]
     from instrumenter.recorder.rewritten_code import RewrittenCode

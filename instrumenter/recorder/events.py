@@ -7,6 +7,7 @@ from instrumenter.durations import parse_duration_ns
 from instrumenter.recorder.arena import Arena, Fields
 from instrumenter.recorder.grouping import columns
 from instrumenter.recorder.hooks import Hooks
+from instrumenter.recorder.plausibility import MOST, check_range, impossible
 from instrumenter.recorder.ticks import Ticks
 from instrumenter.store.writer import ProfileWriter
 
@@ -38,17 +39,23 @@ class EventDrain:
         self.calls = self.lines = 0
 
     def drain(self, block: Fields, thread_id: int) -> int:
-        """Returns how many it took."""
+        """Returns how many it took. Raises DamagedArenaError."""
         written, read = block["ring_written"], block["ring_read"]
         if not (count := (written - read) % _COUNTER_RANGE):
             return 0
+        if count > _RING:
+            raise impossible("numbers of events")
         ring = self._arena.table(block["ring"], EVENT, _RING)
         first = read % _RING
         events = np.concatenate([ring[first : first + count], ring[: max(0, first + count - _RING)]])
         block["ring_read"] = written
         what, entered = events[:, EVENT["what"]], events[:, EVENT["entered"]]
-        ids, depths = self._hooks.id_of_slot[(what & 0xFFFFFFFF) // FIELD_BYTES], what >> 32 & 0xFFFFFFFF
-        is_line = depths == CONSTANTS["LINE_EVENT"]
+        slots, depths = (what & 0xFFFFFFFF) // FIELD_BYTES, what >> 32 & 0xFFFFFFFF
+        check_range("events", slots, 1, len(self._hooks.id_of_slot))
+        check_range("events", entered, 0, 2**63)
+        check_range("events", events[:, EVENT["duration"]], 0, MOST)
+        ids, is_line = self._hooks.id_of_slot[slots], depths == CONSTANTS["LINE_EVENT"]
+        check_range("events", depths[~is_line], 0, CONSTANTS["MAX_DEPTH"])
         durations = self._ticks.nanoseconds(events[:, EVENT["duration"]])
         ticks = np.maximum(events[:, EVENT["left"]] - entered, 0)
         calls = columns(thread_id, ids, depths, entered, ticks, durations)

@@ -1,22 +1,35 @@
 """Writes the threads' totals into the profile, again and again while the program runs."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import numpy as np
 
 from instrumenter.agent.layout import CONSTANTS, FIELD_BYTES, NODE, THREAD
 from instrumenter.options import Options
-from instrumenter.recorder.arena import Fields
+from instrumenter.recorder.arena import DamagedArenaError, Fields
 from instrumenter.recorder.call_sites import CallSites
 from instrumenter.recorder.call_tree import CallTree
 from instrumenter.recorder.deployment import Deployment
 from instrumenter.recorder.events import EventDrain
 from instrumenter.recorder.grouping import columns
 from instrumenter.recorder.measures import is_timed
+from instrumenter.recorder.plausibility import impossible
 from instrumenter.recorder.snapshot import Snapshot, copy_nodes, take_snapshot
 from instrumenter.recorder.threads import Thread, Threads
 from instrumenter.recorder.ticks import Ticks
 from instrumenter.recorder.totals import CALLS, SELF, TOTAL, FunctionTotals, ThreadTotals
 from instrumenter.rewriter.plan import Numbers
 from instrumenter.store.ledger import Ledger
+
+
+def _check_identity(thread: Thread) -> None:
+    block = thread.block
+    times = thread.seen, thread.cpu_ns or 0, block["started"], block["started_cpu"]
+    if min(times) < 0 or not all(
+        0 <= block[field] < 2**32 for field in ("pid", "tid", "host_tid", "tenants")
+    ):
+        raise impossible("threads")
 
 
 class Harvest:
@@ -40,24 +53,52 @@ class Harvest:
         self._open_events: dict[int, int] = {}
         self._line_probes: dict[int, int] = {}
         self._overflow: Thread | None = None
+        self.damage: DamagedArenaError | None = None  # the first that was found
+
+    @contextmanager
+    def noting_damage(self) -> Iterator[None]:
+        try:
+            yield
+        except DamagedArenaError as error:
+            self.damage = self.damage or error
 
     def drain_events(self) -> int:
-        self._threads.discover()
-        return sum(self._drain.drain(thread.block, thread.id) for thread in self._threads.open)
+        count = 0
+        with self.noting_damage():
+            self._threads.discover()
+            count = sum(self._drain.drain(thread.block, thread.id) for thread in self._threads.open)
+        return count
 
     def write(self, tick: int, *, is_last: bool = False) -> FunctionTotals:
-        """Returns the totals of all the threads."""
-        self._threads.observe(tick, is_last=is_last)
+        """Returns the totals of all the threads. One whose block is damaged keeps the rows that it had."""
+        with self.noting_damage():
+            self._threads.observe(tick, is_last=is_last)
         for thread in self._threads.open:
-            self._drain.drain(thread.block, thread.id)
-            self._threads.store(thread)
-            self._write_thread(thread, self._totals(thread))
-        self._write_overflow()
+            with self.noting_damage():
+                self._drain.drain(thread.block, thread.id)
+            with self.noting_damage():
+                _check_identity(thread)
+                snapshot, totals = self._totals(thread)
+                self._check_growth(thread, totals)
+                self._threads.store(thread)
+                self._write_thread(thread, (snapshot, totals))
+            if thread.id not in self._open:
+                self._writer.put_thread(thread.id, None, None, "[overwritten by the program]", None, None)
+        with self.noting_damage():
+            self._write_overflow()
         done = self._threads.finished()
-        self._finished = FunctionTotals.merge(self._finished, *(self._open.pop(thread.id) for thread in done))
+        ended = [self._open.pop(thread.id) for thread in done if thread.id in self._open]
+        self._finished = FunctionTotals.merge(self._finished, *ended)
         for thread in done:
             self._trees.pop(thread.id, None)
         return FunctionTotals.merge(self._finished, *self._open.values())
+
+    def _check_growth(self, thread: Thread, totals: ThreadTotals) -> None:
+        """Counts never fall."""
+        calls = totals.functions.figures[:, CALLS]
+        earlier = self._open[thread.id].figures[:, CALLS] if thread.id in self._open else calls[:0]
+        if calls.min() < 0 or (calls[: len(earlier)] < earlier).any():
+            raise impossible("counts of calls")
 
     def events_dropped(self, totals: FunctionTotals, *, lines_too: bool) -> int:
         stored = self._drain.calls + sum(self._open_events.values())
@@ -67,6 +108,8 @@ class Harvest:
     def _totals(self, thread: Thread) -> tuple[Snapshot, ThreadTotals]:
         reading = (thread.cpu_ns or 0) if self._clock == "cpu" else thread.seen
         snapshot = take_snapshot(self._arena, thread.block, self._hooks, reading)
+        if thread.id in self._trees and len(snapshot.nodes) < len(self._trees[thread.id]):
+            raise impossible("sizes of call trees")
         return snapshot, ThreadTotals(snapshot, self._hooks, self._ticks)
 
     def _write_overflow(self) -> None:
@@ -91,10 +134,11 @@ class Harvest:
             self._write_calls(thread, snapshot, totals)
 
     def place_call_sites(self) -> None:
-        self._threads.discover()
-        for thread in self._threads.open if self._is_timed else ():
-            if thread.id not in self._trees or len(self._trees[thread.id]) < thread.block["node_count"]:
-                self._grown_tree(thread, copy_nodes(self._arena, thread.block))
+        with self.noting_damage():
+            self._threads.discover()
+            for thread in self._threads.open if self._is_timed else ():
+                if thread.id not in self._trees or len(self._trees[thread.id]) < thread.block["node_count"]:
+                    self._grown_tree(thread, copy_nodes(self._arena, thread.block, self._hooks))
 
     def _grown_tree(self, thread: Thread, nodes: Numbers) -> CallTree:
         catalog, pid = self._writer.catalog, thread.pid

@@ -1,34 +1,51 @@
 """A thread of the program waits here when it has loaded or unloaded a library, and makes calls for us."""
 
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import numpy as np
 
 from instrumenter.agent.layout import CONSTANTS
+from instrumenter.errors import InstrumenterError
+from instrumenter.hosts.waiting import Stopwatch, wait_until
 from instrumenter.recorder.arena import Fields
+from instrumenter.recorder.plausibility import impossible
 
 _IDLE, _WAITING, _CALL, _DONE = (CONSTANTS[f"MAIL_{state}"] for state in ("IDLE", "WAITING", "CALL", "DONE"))
-_ANSWER_WITHIN_S = 10
+_POLL_S, _USUAL_ANSWER_S, _ANSWER_WITHIN_S = 0.0001, 0.05, 10
+_SPEAKS_WITHIN_S = 3
 
 
 class Mailbox:
-    def __init__(self, shared: Fields) -> None:
-        self._shared = shared
+    def __init__(self, shared: Fields, is_running: Callable[[int, int], bool]) -> None:
+        """`is_running` takes the ids of a process and a thread, as the agent knows them."""
+        self._shared, self._is_running = shared, is_running
+        self._silent_owner, self._silence = 0, Stopwatch()
 
     @property
     def has_visitor(self) -> bool:
         return self._shared["mailbox"] == _WAITING
 
-    def free_if_deserted(self, is_running: Callable[[int, int], bool]) -> None:
-        """A visitor that was killed never leaves, and the next would wait for ever."""
+    def _has_ended(self, owner: int) -> bool:
+        return not self._is_running(self._shared["mail_pid"], owner)
+
+    def free_if_deserted(self) -> None:
+        """A visitor that was killed never leaves, and the next would wait for ever. Between visits only."""
         shared = self._shared
-        if shared["mailbox"] == _DONE:
-            owner, pid = shared["mail_owner"], shared["mail_pid"]
-            if owner and not is_running(pid, owner) and owner == shared["mail_owner"]:
-                shared["mailbox"] = _IDLE
-                shared["mail_owner"] = 0
+        state, owner = shared["mailbox"], shared["mail_owner"]
+        if state not in (_IDLE, _WAITING, _DONE) or not 0 <= owner < 2**32:
+            raise impossible("messages")
+        # An owner that has not said who it is yet is only moments from doing so.
+        if state != _IDLE or owner != self._silent_owner:
+            self._silent_owner, self._silence = owner, Stopwatch()
+        is_mute = self._silence.seconds() > _SPEAKS_WITHIN_S
+        if (
+            owner
+            and (is_mute or (state == _DONE and self._has_ended(owner)))
+            and owner == shared["mail_owner"]
+        ):
+            shared["mailbox"] = _IDLE
+            shared["mail_owner"] = 0
 
     @contextmanager
     def visit(self) -> Iterator[int]:
@@ -45,9 +62,11 @@ class Mailbox:
         )
         shared["mail_function"] = address
         shared["mailbox"] = _CALL
-        deadline = time.monotonic() + _ANSWER_WITHIN_S
-        while shared["mailbox"] == _CALL and time.monotonic() < deadline:
-            time.sleep(0.0001)
+        owner = shared["mail_owner"]
+        if not wait_until(lambda: shared["mailbox"] != _CALL, _USUAL_ANSWER_S, _POLL_S):
+            wait_until(lambda: shared["mailbox"] != _CALL or self._has_ended(owner), _ANSWER_WITHIN_S)
         if shared["mailbox"] != _WAITING:
-            raise ProcessLookupError("the process no longer answers")
+            if self._has_ended(owner):
+                raise ProcessLookupError("the process has ended")
+            raise InstrumenterError("the thread that loads it does not answer.")
         return shared["mail_result"] % 2**64

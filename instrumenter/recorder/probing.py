@@ -3,12 +3,15 @@
 import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import partial
+from itertools import count
 
 from instrumenter.errors import InstrumenterError
 from instrumenter.hosts.counter import counter_is_steady
 from instrumenter.hosts.model import Process, Program
+from instrumenter.hosts.withdrawal import shares_arena
+from instrumenter.interrupts import deferring_interrupts
 from instrumenter.options import Options
 from instrumenter.recorder.call_sites import CallSites
 from instrumenter.recorder.collectors import Collector
@@ -20,6 +23,7 @@ from instrumenter.recorder.mailbox import Mailbox
 from instrumenter.recorder.measures import is_timed
 from instrumenter.recorder.modules import Modules
 from instrumenter.recorder.overall import AgentTotals, Overall
+from instrumenter.recorder.plausibility import impossible
 from instrumenter.recorder.removing import remove_probes
 from instrumenter.recorder.threads import Threads
 from instrumenter.recorder.ticks import Ticks
@@ -32,6 +36,8 @@ _BUSY_RING_EVENTS = 4096
 # A thread that is killed, or a child that exits, leaves no word: it is known only as it was last seen.
 _GLANCE_NS = 10_000_000
 _GLANCE_SHARE = 50
+# The fields at the start of the arena that never change once the agent is installed.
+_SETTINGS = ("process", "block_size", "separate_threads", "overflow", "clock", "times_lines")
 
 
 class ProbeCollector(Collector):
@@ -48,13 +54,14 @@ class ProbeCollector(Collector):
         self.program, self._options, self._ticks, self._first = program, options, ticks, first
         self.deployment = Deployment(program, modules, options, say)
         self._shared = self.deployment.arena.shared
-        self._mailbox = Mailbox(self._shared)
+        self._mailbox = Mailbox(self._shared, self._is_running)
         self._sites = CallSites(modules, program.pid)
         self._sites.set_images(program.pid, self.deployment.first_images)
         self._closed = threading.Event()
         if options.duration is not None:
             program.prepare_to_hold()
-        self._is_stopped = self._was_given_up = False
+        self._is_patched = self._is_stopped = self._was_given_up = False
+        self._settings = {field: self._shared[field] for field in _SETTINGS}
         self._glance_at = 0
 
     def prepare(self, ledger: Ledger) -> None:
@@ -77,21 +84,31 @@ class ProbeCollector(Collector):
 
     def _beat(self) -> None:
         """The program waits for us only while this goes on."""
-        while not self._closed.wait(_HEARTBEAT_S):
-            self._shared["heartbeat"] += 1
+        for beats in count(1):
+            if self._closed.wait(_HEARTBEAT_S):
+                return
+            self._shared["heartbeat"] = beats
 
     def patch(self, process: Process) -> None:
-        self.deployment.patch(process)
+        self._is_patched = True
+        try:
+            self.deployment.patch(process)
+        except BaseException:
+            if process.held_threads:  # they must not run code that is half rewritten
+                remove_probes(lambda: nullcontext(process), self.deployment.agent.arena_address)
+            raise
 
     def start(self, tick: int) -> None:
         self._start_tick = self._attended_tick = tick
         self._threads.start(tick)
 
     def poll(self) -> float:
-        if self._mailbox.has_visitor:
-            with self._mailbox.visit() as pid:
-                self._follow_libraries(self.program.own_id(pid))
-            return _POLL_AGAIN_S
+        with self._harvest.noting_damage():
+            self._check_settings()
+            if self._mailbox.has_visitor:
+                with self._mailbox.visit() as pid:
+                    self._follow_libraries(self.program.own_id(pid))
+                return _POLL_AGAIN_S
         if (now := time.perf_counter_ns()) >= self._glance_at:
             began = time.thread_time_ns()
             self._glance(self._ticks.at(now))
@@ -99,11 +116,27 @@ class ProbeCollector(Collector):
         return 0 if self._harvest.drain_events() > _BUSY_RING_EVENTS else _POLL_S
 
     def _glance(self, tick: int) -> None:
-        self._threads.observe(tick, is_last=False)
-        self._mailbox.free_if_deserted(self._is_running)
+        with self._harvest.noting_damage():
+            self._threads.observe(tick, is_last=False)
+            self._mailbox.free_if_deserted()
         self._check_patience()
-        if not self._was_given_up:
+        if not self._was_given_up and not self.is_damaged():
             self._attended_tick = tick
+
+    def is_damaged(self) -> bool:
+        return self._harvest.damage is not None
+
+    def _check_settings(self) -> None:
+        if any(self._shared[field] != value for field, value in self._settings.items()):
+            raise impossible("settings")
+
+    def _is_of_the_run(self, pid: int) -> bool:
+        """The program can put any id in the arena, and an ended child's may be another process's by now."""
+        if pid == self.program.pid:
+            return True
+        with suppress(OSError), self.program.lent_process(pid, self._mailbox.call) as process:
+            return shares_arena(process, self.deployment.agent)
+        return False
 
     def _is_running(self, pid: int, tid: int) -> bool:
         state = self.program.thread_state(self.program.own_id(pid), self.program.own_id(tid))
@@ -113,6 +146,8 @@ class ProbeCollector(Collector):
         self._was_given_up |= bool(self._shared["abandoned"]) and not self._closed.is_set()
 
     def _follow_libraries(self, pid: int) -> None:
+        if not self._is_of_the_run(pid):
+            return
         try:
             with self.program.lent_process(pid, self._mailbox.call) as process:
                 images = process.images()
@@ -122,29 +157,58 @@ class ProbeCollector(Collector):
                 self.deployment.follow(process, images)
         except ProcessLookupError:
             pass
-        except (OSError, InstrumenterError) as error:
+        except (OSError, OverflowError, InstrumenterError) as error:
             self._writer.notice(f"A library that the program loaded is not profiled: {error}")
         self.deployment.hooks.store(self._writer)
 
     def stop(self) -> int:
-        self.close()
-        self._is_stopped, instants = True, []
-        for pid in self._threads.processes():
-            with suppress(ProcessLookupError):
-                instants.append(
-                    remove_probes(partial(self.program.hold, pid), self.deployment.agent.arena_address)
-                )
-        return max(instants, default=0)
+        with deferring_interrupts():
+            self.close()
+            self._is_stopped, instants, failures = True, [0], []
+            self._restore_settings()
+            for pid in filter(self._is_of_the_run, self._processes() if self._is_patched else ()):
+                hold = partial(self.program.hold, pid)
+                try:
+                    instants.append(remove_probes(hold, self.deployment.agent.arena_address))
+                except (ProcessLookupError, FileNotFoundError):
+                    pass
+                except (OSError, OverflowError, InstrumenterError) as error:
+                    failures.append(
+                        f"process {pid} keeps its probes, since {str(error).rstrip('.')}. "
+                        f"To remove them: instrument detach {pid}"
+                    )
+        if failures:
+            raise InstrumenterError("\n".join(failures))
+        return max(instants)
+
+    def _restore_settings(self) -> None:
+        """Removing the probes goes by them."""
+        with self._harvest.noting_damage():
+            self._check_settings()
+        for field, value in self._settings.items():
+            self._shared[field] = value
+
+    def _processes(self) -> list[int]:
+        with self._harvest.noting_damage():
+            return self._threads.processes()
+        return list(dict.fromkeys([self.program.pid, *(thread.pid for thread in self._threads.open)]))
 
     def flush(self, tick: int, *, is_last: bool = False) -> None:
         if is_last:
             self.close()
+        with self._harvest.noting_damage():
+            self._check_settings()
         functions = self._harvest.write(tick, is_last=is_last)
         if is_last:
             self._sites.remember()
         begins_whole = self._options.events in (None, "all")
-        until = self._shared["events_complete_until"] or (tick if begins_whole else self._start_tick)
-        if self._was_given_up:
+        until = min(
+            tick, self._shared["events_complete_until"] or (tick if begins_whole else self._start_tick)
+        )
+        if damage := self._harvest.damage:
+            until = min(until, self._attended_tick)
+            self._writer.notice(f"Figures stop where they were last sound, since {damage}")
+        elif self._was_given_up:
             until = min(until, self._attended_tick)
             self._writer.notice(
                 "The profiler stood still for three seconds, so the program went on without it. Later events "
@@ -154,7 +218,7 @@ class ProbeCollector(Collector):
         self._overall.update(
             self, AgentTotals(functions, dropped, self._ticks.between(self._start_tick, until))
         )
-        for notice in limit_notices(self._shared, is_last=is_last):
+        for notice in () if damage else limit_notices(self._shared, is_last=is_last):
             self._writer.notice(notice)
         if is_last and not self._is_stopped and self._threads.outlive(self.program.pid):
             self._writer.notice("Forked processes outlived the program. They are profiled up to its end.")

@@ -4,13 +4,28 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from instrumenter.agent.layout import CONSTANTS, FIELD_BYTES, FRAME, FUNCTION_SLOTS, LINE_SLOTS, NODE, RECORD
+from instrumenter.agent.layout import (
+    CONSTANTS,
+    FIELD_BYTES,
+    FRAME,
+    FUNCTION_SLOTS,
+    LINE_SLOTS,
+    NODE,
+    RECORD,
+    SLOW_CALL,
+    THREAD,
+)
 from instrumenter.recorder.arena import Arena, Fields
 from instrumenter.recorder.calibration import ProbeCosts
 from instrumenter.recorder.hooks import Hooks
+from instrumenter.recorder.plausibility import MOST, MOST_NESTED, check_range, impossible
 from instrumenter.rewriter.plan import Numbers
 
 _CHUNK_NODES = CONSTANTS["CHUNK_NODES"]
+_SLOWEST_DURATIONS = [
+    RECORD["slowest"] + place * SLOW_CALL.words + SLOW_CALL["duration"]
+    for place in range(CONSTANTS["SLOWEST_CALLS"])
+]
 _ATTEMPTS = 3
 # If a call this long ends while the thread is copied, its time may be missed, so the copy is made again.
 _NOTICEABLE_TICKS = 20_000_000
@@ -38,18 +53,36 @@ class Snapshot:
 
 def _stack(arena: Arena, block: Fields) -> Numbers:
     frames, top = block["frames"], block["top"]
-    count = (top - frames) // FRAME.size if frames <= top <= block["last_frame"] else 0  # it may be moving
+    is_still = frames <= top <= block["last_frame"] and frames == block["frames"]  # it moves as it grows
+    count = (top - frames) // FRAME.size if is_still else 0
+    if count > CONSTANTS["MAX_DEPTH"]:
+        raise impossible("depths of calls")
     return arena.table(frames + FRAME.size, FRAME, count).copy()
 
 
-def copy_nodes(arena: Arena, block: Fields) -> Numbers:
+def copy_nodes(arena: Arena, block: Fields, hooks: Hooks) -> Numbers:
+    """The first is the root. Each other is of a hooked function, and refers to none that comes later."""
     count = block["node_count"]
+    if not 1 <= count <= CONSTANTS["MAX_CHUNKS"] * _CHUNK_NODES:
+        raise impossible("sizes of call trees")
     chunks = block.array("chunks", -(-count // _CHUNK_NODES)).tolist()
     parts = [
         arena.table(chunk, NODE, min(_CHUNK_NODES, count - number * _CHUNK_NODES))
         for number, chunk in enumerate(chunks)
     ]
-    return np.concatenate(parts)
+    nodes, indexes = np.concatenate(parts), np.arange(count)
+    parents, contexts, functions = (
+        nodes[:, NODE[field]] for field in ("parent_index", "context_index", "function")
+    )
+    if not (
+        np.array_equal(nodes[:, NODE["index"]], indexes)
+        and ((parents >= 0) & (parents < np.maximum(indexes, 1))).all()
+        and ((contexts >= np.minimum(indexes, 1)) & (contexts <= indexes)).all()
+        and functions[0] == 0
+        and np.isin(functions[1:] // FIELD_BYTES, hooks.functions[:, 0]).all()
+    ):
+        raise impossible("call trees")
+    return nodes
 
 
 def _first_occurrences(keys: Numbers) -> Numbers:
@@ -74,13 +107,33 @@ def _add_open_calls(snapshot: Snapshot, frames: Numbers, times_lines: bool) -> N
         snapshot.slots[lines[outermost] + LINE_SLOTS["called"]] += calls.elapsed[outermost]
 
 
+def _check_figures(snapshot: Snapshot) -> None:
+    nodes, records, costs = snapshot.nodes, snapshot.records, snapshot.costs
+    check_range("counters", snapshot.slots[THREAD.words :], -MOST, MOST)
+    check_range("counts of calls", nodes[:, NODE["calls"]], 0, MOST)
+    check_range("counts of calls", records[:, RECORD["histogram"] :], 0, MOST)
+    for field in ("inclusive", "total", "adjustment", "detour"):
+        check_range("times", nodes[:, NODE[field]], -MOST_NESTED, MOST_NESTED)
+    check_range("times", records[:, [RECORD["total"], RECORD["shortest"], *_SLOWEST_DURATIONS]], -MOST, MOST)
+    check_range("times", snapshot.open_calls.elapsed, -MOST, MOST)
+    check_range("probe costs", np.append(costs.sums, costs.calibrations), 0, MOST)
+
+
+def _check_open_calls(snapshot: Snapshot, lines: Numbers) -> None:
+    nodes, running = snapshot.nodes, snapshot.open_calls.nodes
+    check_range("running calls", running, 1, len(nodes))
+    if not np.isin(nodes[running, NODE["function"]] // FIELD_BYTES, snapshot.record_slots).all():
+        raise impossible("running calls")
+    check_range("running lines", lines // FIELD_BYTES, 0, len(snapshot.slots) - LINE_SLOTS.words + 1)
+
+
 def take_snapshot(arena: Arena, block: Fields, hooks: Hooks, reading: int) -> Snapshot:
-    """`reading` is the measuring clock at the thread's end, or now."""
-    start = arena.index(block.address)
+    """`reading` is the measuring clock at the thread's end, or now. Raises DamagedArenaError."""
+    start = arena.index(block.address, len(hooks.id_of_slot))
     function_slots = hooks.functions[:, 0]
     for _ in range(_ATTEMPTS):
         before = _stack(arena, block)
-        nodes = copy_nodes(arena, block)
+        nodes = copy_nodes(arena, block, hooks)
         slots = arena.words[start : start + len(hooks.id_of_slot)].copy()
         pointers = (
             slots[function_slots + FUNCTION_SLOTS["record"]] if hooks.probing.frames else function_slots * 0
@@ -88,9 +141,11 @@ def take_snapshot(arena: Arena, block: Fields, hooks: Hooks, reading: int) -> Sn
         records = arena.gather(pointers[pointers != 0], RECORD)
         last, line = block["last"], block["line"]
         now = max(last, reading - block["skew"])
+        if not -MOST_NESTED < now < 2**63:
+            raise impossible("times")
         starts, later = before[:, FRAME["start"]], _stack(arena, block)[: len(before), FRAME["start"]]
         still_open = int(np.argmin(np.append(starts[: len(later)] == later, False)))
-        if still_open == len(before) or now - starts[still_open] < _NOTICEABLE_TICKS:
+        if still_open == len(before) or now - int(starts[still_open]) < _NOTICEABLE_TICKS:
             break
     frames = before[:still_open]
     calls = OpenCalls(
@@ -102,9 +157,14 @@ def take_snapshot(arena: Arena, block: Fields, hooks: Hooks, reading: int) -> Sn
     snapshot = Snapshot(
         slots, nodes, function_slots[pointers != 0], records, calls, ProbeCosts.of_block(block)
     )
+    _check_figures(snapshot)
+    lines = np.append(frames[:, FRAME["line"]], line)
+    _check_open_calls(snapshot, lines if hooks.probing.times_lines else lines[:0])
     np.add.at(slots, nodes[1:, NODE["function"]] // FIELD_BYTES, nodes[1:, NODE["calls"]])
     np.add.at(slots, hooks.call_terms[:, 0], slots[hooks.call_terms[:, 1]])
     _add_open_calls(snapshot, frames, hooks.probing.times_lines)
     if len(frames) and hooks.probing.times_lines:
+        if now - last >= MOST:
+            raise impossible("times")
         slots[line // FIELD_BYTES + LINE_SLOTS["ticks"]] += now - last
     return snapshot

@@ -125,9 +125,8 @@ class ThreadTotals:
         kept = snapshot.records[:, RECORD["slowest"] :][:, : _SLOWEST * SLOW_CALL.words].reshape(
             -1, SLOW_CALL.words
         )
-        kept = kept[
-            (kept[:, SLOW_CALL["entered"]] != 0) & (kept[:, SLOW_CALL["node_index"]] < len(snapshot.nodes))
-        ]
+        nodes = kept[:, SLOW_CALL["node_index"]]  # one may be newer than the copy of the tree
+        kept = kept[(kept[:, SLOW_CALL["entered"]] > 0) & (nodes >= 0) & (nodes < len(snapshot.nodes))]
         kept = kept[:, [SLOW_CALL[field] for field in ("node_index", "entered", "duration")]]
         calls = np.concatenate(
             [kept, columns(running.nodes, running.entered, running.elapsed)[self._counted]]

@@ -1,8 +1,8 @@
 """A Linux process that was already running."""
 
 import os
-from collections.abc import Callable
-from contextlib import AbstractContextManager, closing, suppress
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from pathlib import Path, PureWindowsPath
 
 from instrumenter.errors import InstrumenterError
@@ -13,6 +13,7 @@ from instrumenter.hosts.linux.injection import Installation
 from instrumenter.hosts.linux.process import LinuxProcess
 from instrumenter.hosts.linux.watching import EndWatch, ending_of, thread_state
 from instrumenter.hosts.model import (
+    Agent,
     AttachedProgram,
     Call,
     Ending,
@@ -21,6 +22,8 @@ from instrumenter.hosts.model import (
     Process,
     ThreadState,
 )
+from instrumenter.hosts.withdrawal import withdraw
+from instrumenter.interrupts import allowing_interrupts, deferring_interrupts
 from instrumenter.rewriter.target import Probing
 from instrumenter.symbols.loading import open_image
 
@@ -63,6 +66,7 @@ class RunningProgram(AttachedProgram):
         self.executable = _windows_executable(pid, self.argv[0]) or self.executable
         self._word_size = open_image(self.executable.readable, self.executable.path).word_size
         self._installation = Installation(pid, self._word_size)
+        self._unused_agent: Agent | None = None
         ids = procfs.status(pid).get("NSpid", str(pid)).split()
         self._is_nested = len(ids) > 1
         self._own_ids = {int(ids[-1]): pid}
@@ -85,18 +89,32 @@ class RunningProgram(AttachedProgram):
     def descendants(self) -> list[int]:
         return procfs.descendants({self.pid}, procfs.process_ids())
 
-    def inject(self, probing: Probing) -> AbstractContextManager[Injection]:
+    @contextmanager
+    def inject(self, probing: Probing) -> Iterator[Injection]:
         if procfs.status(self.pid)["State"].startswith("T"):  # Frida would wake it
             raise InstrumenterError(f"process {self.pid} is stopped. Let it run: kill -CONT {self.pid}")
-        return self._installation.inject(probing)
+        # Frida borrows the program's threads as it comes and goes. Planning, in between, may take long.
+        with deferring_interrupts(), self._installation.inject(probing) as injection:
+            self._unused_agent = injection.agent
+            with allowing_interrupts():
+                yield injection
 
     def release(self, patch: Callable[[Process], None]) -> None:
         if not self._installation.is_installed:
             with self.view() as process:
                 return patch(process)
         with self.hold(self.pid) as process:
+            self._unused_agent = None
             patch(process)
             self._installation.add_detours(process)
+
+    def close(self) -> None:
+        """Children that it has forked since the injection hold the agent too."""
+        if agent := self._unused_agent:
+            with deferring_interrupts():
+                for pid in (self.pid, *self.descendants()):
+                    with suppress(OSError), closing(LinuxProcess(pid)) as process:
+                        withdraw(process, agent)
 
     def hold(self, pid: int) -> AbstractContextManager[Process]:
         return holding(pid, self._word_size)

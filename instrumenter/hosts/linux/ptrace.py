@@ -3,6 +3,10 @@
 import ctypes
 import os
 import signal
+import time
+
+from instrumenter.errors import InstrumenterError
+from instrumenter.hosts.waiting import Stopwatch
 
 _TRACEME, _CONT, _SINGLESTEP, _GETREGS, _SETREGS, _DETACH = 0, 7, 9, 12, 13, 17
 _SEIZE, _INTERRUPT, _GETSIGMASK, _SETSIGMASK = 0x4206, 0x4207, 0x420A, 0x420B
@@ -10,6 +14,9 @@ _SYSCALL, _GET_THREAD_AREA, _MARK_SYSCALL_STOPS = 24, 25, 1
 _EVENT_STOP = 128
 SYSCALL_STOP = 0x80 | 5  # in place of a signal, after `resume_to_syscall`
 WAIT_ALL = 0x40000000
+STOPS_WITHIN_S = 5
+_POLL_S = 1e-5
+_ENDS_OF_AGENT = (signal.SIGTRAP, signal.SIGSEGV, signal.SIGBUS, signal.SIGILL, signal.SIGSYS)
 
 _libc = ctypes.CDLL(None, use_errno=True)
 _libc.ptrace.restype = ctypes.c_long
@@ -108,17 +115,49 @@ def poll_for_stop(tid: int) -> int | None:
     return wait_for_stop(tid)
 
 
+def _next_stop(tid: int, stopwatch: Stopwatch) -> int:
+    """Like `wait_for_stop`, with a deadline that a series of stops can share."""
+    while stopwatch.seconds() < STOPS_WITHIN_S:
+        if (pending := poll_for_stop(tid)) is not None:
+            return pending
+        time.sleep(_POLL_S)
+    raise not_stopping(tid)
+
+
+def not_stopping(tid: int) -> InstrumenterError:
+    return InstrumenterError(
+        f"thread {tid} did not stop within {STOPS_WITHIN_S} seconds: it is frozen, or waits for a disk or "
+        "for a child of vfork. Try again once it runs."
+    )
+
+
 def stop(tid: int) -> None:
     """Take hold of a running thread. Signals that arrive first are delivered as usual."""
     seize(tid)
     interrupt(tid)
-    while pending := wait_for_stop(tid):
+    stopwatch = Stopwatch()
+    while pending := _next_stop(tid, stopwatch):
         resume(tid, pending)
         interrupt(tid)
 
 
 def run_to_trap(tid: int) -> Registers:
+    """For the program's own code, which may take as long as it does without us."""
     resume(tid)
     while (pending := wait_for_stop(tid)) != signal.SIGTRAP:
         resume(tid, pending)
     return registers(tid)
+
+
+def run_agent_to_trap(tid: int) -> bool:
+    """Runs our code in a seized thread. False if that faults or takes too long; the thread is then stopped
+    where it had got to, and the program never hears of the fault."""
+    stopwatch, pending = Stopwatch(), 0
+    try:
+        while pending not in _ENDS_OF_AGENT:
+            resume(tid, pending)
+            pending = _next_stop(tid, stopwatch)
+    except InstrumenterError:
+        interrupt(tid)
+        pending = _next_stop(tid, Stopwatch())
+    return pending == signal.SIGTRAP

@@ -13,6 +13,7 @@ from contextlib import suppress
 
 from instrumenter.hosts.linux import procfs, ptrace
 from instrumenter.hosts.linux.transfers import remainder
+from instrumenter.hosts.waiting import Stopwatch
 from instrumenter.unwinding.machine import Machine, Registers
 
 ARGUMENT_REGISTERS = {8: ("di", "si", "dx", "r10", "r8", "r9"), 4: ("bx", "cx", "dx", "si", "di")}
@@ -49,11 +50,17 @@ class Stopper:
         return tid in self._pending
 
     def hold(self, tid: int, machine: Machine) -> bool:
-        """Keeps a thread stopped until `close`. False if it has ended."""
+        """Keeps a thread stopped until `close`. False if it has ended.
+
+        Raises InstrumenterError if it does not stop. Only the end of the calling thread then lets go of it.
+        """
         stopped: list[bool] = []
+        stopwatch = Stopwatch()
         self._held.add(tid)
         self.stop(tid, machine, lambda *_: stopped.append(True))
         while not stopped and tid in self._pending:
+            if stopwatch.seconds() > ptrace.STOPS_WITHIN_S:
+                raise ptrace.not_stopping(tid)
             self._advance(tid, _PATIENCE_S)
         return bool(stopped)
 

@@ -2,10 +2,10 @@
 
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext, suppress
 from pathlib import Path
 
-from instrumenter.hosts.model import AttachedProgram, Call, Ending, Injection, Process, ThreadState
+from instrumenter.hosts.model import Agent, AttachedProgram, Call, Ending, Injection, Process, ThreadState
 from instrumenter.hosts.runtime import resident_agents, set_process_fields
 from instrumenter.hosts.windows import native, running
 from instrumenter.hosts.windows.holding import holding
@@ -15,6 +15,8 @@ from instrumenter.hosts.windows.proxy import ProxyThread
 from instrumenter.hosts.windows.routines import Routines
 from instrumenter.hosts.windows.threads import TO_INSPECT, new_threads
 from instrumenter.hosts.windows.watching import ThreadWatch
+from instrumenter.hosts.withdrawal import withdraw
+from instrumenter.interrupts import deferring_interrupts
 from instrumenter.rewriter.target import Probing
 
 assert sys.platform == "win32"
@@ -26,6 +28,8 @@ class RunningProgram(AttachedProgram):
         self._process = process = running.open_process(native.native_system(), pid, running.TO_REWRITE)
         self._images = running.ImageList(process)
         self._proxy: ProxyThread | None = None
+        self._unused_agent: Agent | None = None
+        self._until_release = ExitStack()
         try:
             self._images.await_loader()
             command = running.command_of(process)
@@ -53,15 +57,17 @@ class RunningProgram(AttachedProgram):
     @contextmanager
     def inject(self, probing: Probing) -> Iterator[Injection]:
         process = self._process
-        routines = Routines(process)
-        self._proxy = proxy = ProxyThread(process, routines)
-        self._installation = Installation(process, routines, proxy.call)
-        for earlier in resident_agents(process):
-            if earlier.removed:
-                self._installation.dismantle(earlier)
-        # Frida's own hooks and threads would come and go among running threads, so it builds elsewhere.
-        with process.system.frida(self.pid, process.word_size, True) as link:
-            self._agent = self._installation.install(link, probing)
+        with deferring_interrupts():
+            routines = Routines(process)
+            self._proxy = proxy = self._until_release.enter_context(closing(ProxyThread(process, routines)))
+            proxy.await_start()
+            self._installation = Installation(process, routines, proxy.call)
+            for earlier in resident_agents(process):
+                if earlier.removed:
+                    self._installation.dismantle(earlier)
+            # Frida's own hooks and threads would come and go among running threads, so it builds elsewhere.
+            with process.system.frida(process, True) as link:
+                self._agent = self._unused_agent = self._installation.install(link, probing)
         self._images.refresh()
         yield Injection(self._agent, process, proxy.call)
 
@@ -72,11 +78,17 @@ class RunningProgram(AttachedProgram):
         # Until the threads have blocks, no handler may lead one into a clone.
         set_process_fields(process, self._agent.process_address, removed=True)
         self._installation.register_handlers()
-        with self._proxy.adopting(self._agent), holding(process, self._proxy):
+        with self._until_release, self._proxy.adopting(self._agent), holding(process, self._proxy):
             self._images.refresh()
             set_process_fields(process, self._agent.process_address, removed=False)
             self._installation.divert_resumptions()
+            self._unused_agent = None
             patch(process)
+
+    def close(self) -> None:
+        with deferring_interrupts(), suppress(ProcessLookupError), self._until_release:
+            if self._unused_agent:
+                withdraw(self._process, self._unused_agent)
 
     @contextmanager
     def hold(self, pid: int) -> Iterator[Process]:

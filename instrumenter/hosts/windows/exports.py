@@ -7,6 +7,8 @@ from instrumenter.errors import InstrumenterError
 from instrumenter.hosts.windows.process import WindowsProcess
 
 _FIRST_DIRECTORY = {4: 96, 8: 112}  # in the optional header
+_LARGEST_TABLE = 4 << 20
+_MOST_FORWARDS = 8
 
 
 class SystemLibrary:
@@ -18,7 +20,7 @@ class SystemLibrary:
         self._start = image.start
         directory = process.optional_header(image.start) + _FIRST_DIRECTORY[process.word_size]
         self._offset, size = struct.unpack("<II", process.read(directory, 8))
-        self._table = process.read(image.start + self._offset, size)
+        self._table = process.read(image.start + self._offset, min(size, _LARGEST_TABLE))
 
     def _numbers(self, kind: str, count: int, address: int) -> tuple[int, ...]:
         return struct.unpack_from(f"<{count}{kind}", self._table, address - self._offset)
@@ -35,11 +37,20 @@ class SystemLibrary:
         return {self._text(name): addresses[ordinal] for name, ordinal in pairs}
 
     def __getitem__(self, function: str) -> int:
-        if (address := self._addresses.get(function)) is None:
-            raise InstrumenterError(
-                f"{self._name}.dll has no {function}. The agent needs Windows 10 or later."
-            )
-        if 0 <= address - self._offset < len(self._table):
-            library, _, forwarded = self._text(address).rpartition(".")
-            return SystemLibrary(self._process, library.lower())[forwarded]
-        return self._start + address
+        library = self
+        try:
+            for _ in range(_MOST_FORWARDS):
+                if (address := library._addresses.get(function)) is None:
+                    raise InstrumenterError(
+                        f"{library._name}.dll has no {function}. The agent needs Windows 10 or later."
+                    )
+                if not 0 <= address - library._offset < len(library._table):
+                    return library._start + address
+                name, _dot, function = library._text(address).rpartition(".")
+                library = SystemLibrary(self._process, name.lower())
+        except (struct.error, ValueError, IndexError):
+            pass
+        raise InstrumenterError(
+            f"the program has overwritten the exports of {library._name}.dll, which the agent needs. "
+            "Use --sample."
+        )

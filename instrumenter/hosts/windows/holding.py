@@ -5,13 +5,16 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from typing import Protocol
 
+from instrumenter.errors import InstrumenterError
 from instrumenter.hosts.model import Agent, HeldThread, Process
+from instrumenter.hosts.waiting import Stopwatch
 from instrumenter.hosts.windows.process import WindowsProcess
 from instrumenter.hosts.windows.threads import TO_CHANGE, Context, WindowsThread, new_threads
 from instrumenter.unwinding.machine import MACHINES, Registers
 from instrumenter.unwinding.rules import known
 
 _ATTEMPTS = 50
+_ALL_STOP_WITHIN_S = 10
 
 
 class Proxy(Protocol):
@@ -59,9 +62,15 @@ def holding(process: WindowsProcess, proxy: Proxy | None = None) -> Iterator[Pro
     with ExitStack() as stack:
         seen = {proxy.tid} if proxy else set()
         held = []
+        stopwatch = Stopwatch()
         while fresh := new_threads(process, TO_CHANGE, seen):  # a running thread may start another
             for thread in fresh:
                 seen.add(stack.enter_context(closing(thread)).tid)
+            if stopwatch.seconds() > _ALL_STOP_WITHIN_S:
+                raise InstrumenterError(
+                    f"process {process.pid} starts threads faster than they can be suspended. "
+                    "Try again, or use --sample."
+                )
             for thread in fresh:
                 if context := _suspend(thread, stack):
                     held.append(_Thread(thread, context, process.word_size, proxy))

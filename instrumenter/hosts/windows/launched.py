@@ -67,7 +67,7 @@ class WindowsProgram(Program):
     def inject(self, probing: Probing) -> Iterator[Injection]:
         process = self._process
         with self._starting():
-            with process.system.frida(self.pid, process.word_size, self._stop.holds_loader_lock) as link:
+            with process.system.frida(process, self._stop.holds_loader_lock) as link:
                 self._agent = self._installation.install(link, probing)
             yield Injection(self._agent, process, self._parking.call)
 

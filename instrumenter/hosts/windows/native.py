@@ -7,17 +7,19 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import cache
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from instrumenter.errors import InstrumenterError
 from instrumenter.hosts.frida_link import FridaLink, frida_link
 from instrumenter.hosts.model import Ending, LoadedImage
+from instrumenter.hosts.waiting import wait_until
 from instrumenter.hosts.windows import guardian
 from instrumenter.hosts.windows.launched import WindowsProgram
 from instrumenter.hosts.windows.process import WindowsProcess
+from instrumenter.hosts.windows.running import mapped_file
 from instrumenter.hosts.windows.starting import create
 from instrumenter.hosts.windows.system import (
     MEM_COMMIT,
@@ -29,14 +31,14 @@ from instrumenter.hosts.windows.system import (
     number,
     wide,
 )
+from instrumenter.hosts.windows.threads import TO_INSPECT, new_threads
 from instrumenter.symbols.model import Image
 
 assert sys.platform == "win32"
 
 _PAGING_FILE, _SEC_RESERVE, _FILE_MAP_WRITE = -1, 0x4000000, 2
 _CREATE_SUSPENDED, _FOR_EVER, _SYNCHRONIZE = 4, 0xFFFFFFFF, 0x100000
-_LIST_THREADS, _THREAD_ENTRY_BYTES = 4, 28
-_FRIDA_LEAVES_WITHIN_S = 5
+_FRIDA_LEAVES_WITHIN_S = 10
 _DYING_MS = 100
 
 
@@ -106,30 +108,43 @@ class NativeSystem(WindowsSystem):
         return Section(handle, memoryview((ctypes.c_char * size).from_address(view)).cast("B"), True)
 
     @contextmanager
-    def frida(self, pid: int, word_size: int, holds_loader_lock: bool) -> Iterator[FridaLink]:
+    def frida(self, process: WindowsProcess, holds_loader_lock: bool) -> Iterator[FridaLink]:
         if holds_loader_lock:
             # Frida enters by a new thread, which would wait for that lock. It builds the agent elsewhere.
-            with _stand_in(word_size) as other, frida_link(other) as link:
+            with _stand_in(process.word_size) as other, frida_link(other) as link:
                 yield link
             return
-        own_threads = self._thread_ids(pid)
-        with frida_link(pid) as link:
+        own_threads = _thread_starts(process).keys()
+        with frida_link(process.pid) as link:
             yield link
-        # As they end, its threads run the program's TLS callbacks, which we are about to patch.
-        deadline = time.monotonic() + _FRIDA_LEAVES_WITHIN_S
-        while not self._thread_ids(pid) <= own_threads and time.monotonic() < deadline:
-            time.sleep(0.005)
 
-    def _thread_ids(self, pid: int) -> set[int]:
-        snapshot = self.handle("CreateToolhelp32Snapshot", _LIST_THREADS, 0)
-        entry = bytearray(_THREAD_ENTRY_BYTES.to_bytes(_THREAD_ENTRY_BYTES, "little"))
-        found, step = set(), "Thread32First"
-        while self.call(step, snapshot, entry).low:
-            step = "Thread32Next"
-            if number(entry[12:16]) == pid:
-                found.add(number(entry[8:12]))
-        self.call("CloseHandle", snapshot)
-        return found
+        # As they end, its threads run the program's TLS callbacks, which we are about to patch.
+        def has_left() -> bool:
+            starts = _thread_starts(process)
+            return not any(_is_fridas(process, starts[tid]) for tid in starts.keys() - own_threads)
+
+        if not wait_until(has_left, _FRIDA_LEAVES_WITHIN_S, 0.005):
+            raise InstrumenterError(
+                f"Frida's threads did not leave the program within {_FRIDA_LEAVES_WITHIN_S} seconds, so its "
+                "code cannot be changed safely. Check that no security software holds them, or use --sample."
+            )
+
+
+def _thread_starts(process: WindowsProcess) -> dict[int, int]:
+    starts = {}
+    for thread in new_threads(process, TO_INSPECT, set()):
+        with closing(thread):
+            starts[thread.tid] = thread.start_address()
+    return starts
+
+
+def _is_fridas(process: WindowsProcess, start_address: int) -> bool:
+    """Its threads start in its library, or in code of no file: its loader, or that library once unloaded.
+
+    Other new threads may stay for long, such as those of the pool with which Windows loads libraries.
+    """
+    name = PureWindowsPath(mapped_file(process, start_address)).name.lower()
+    return not name or name.startswith("frida-agent")
 
 
 @cache

@@ -1,8 +1,7 @@
 """Holds a thread in a program, and has it make calls for us meanwhile."""
 
-import time
-
 from instrumenter.errors import InstrumenterError
+from instrumenter.hosts.waiting import wait_until
 from instrumenter.hosts.windows.exports import SystemLibrary
 from instrumenter.hosts.windows.process import WindowsProcess
 from instrumenter.hosts.windows.routines import Routines, far_jump
@@ -10,7 +9,7 @@ from instrumenter.hosts.windows.system import CURRENT_PROCESS
 
 _SYNCHRONIZE, _WAIT_FOR_ANY, _CLOSE_SOURCE = 0x100000, 1, 1
 _NOP = b"\x90"
-_POLL_S = 0.0002
+_POLL_S, _ANSWERS_WITHIN_S = 0.0002, 20
 
 
 class Parking:
@@ -30,6 +29,9 @@ class Parking:
             "wait_for_any", ntdll["NtWaitForMultipleObjects"], 2, routines.address("handles"), _WAIT_FOR_ANY
         )
         routines.set("terminate", *last_call)
+
+    def is_idle(self) -> bool:
+        return bool(self._routines.get("is_idle"))
 
     def call(self, address: int, *arguments: int) -> int:
         self._send(address, *arguments)
@@ -52,8 +54,11 @@ class Parking:
         self._process.system.require("SetEvent", self._wake)
 
     def _wait(self) -> None:
-        while not self._routines.get("is_idle"):
-            time.sleep(_POLL_S)
+        if not wait_until(self.is_idle, _ANSWERS_WITHIN_S, _POLL_S):
+            raise InstrumenterError(
+                f"process {self._process.pid} did not answer within {_ANSWERS_WITHIN_S} seconds: it is "
+                "suspended, or stuck as it loads a library. Try again once it runs, or use --sample."
+            )
 
 
 class EntryParking(Parking):

@@ -4,12 +4,12 @@ It makes the calls that install the agent. It also takes blocks for the program'
 Windows cannot be made to run our code without ending its wait.
 """
 
-import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
 from instrumenter.errors import InstrumenterError
 from instrumenter.hosts.model import Agent
+from instrumenter.hosts.waiting import wait_until
 from instrumenter.hosts.windows.exports import SystemLibrary
 from instrumenter.hosts.windows.parking import Parking
 from instrumenter.hosts.windows.process import WindowsProcess
@@ -35,18 +35,17 @@ class ProxyThread:
             "CreateRemoteThread", process.handle, 0, 0, routines.labels["park"], 0, 0, tid
         )
         self.tid = number(tid)
-        deadline = time.monotonic() + _STARTS_WITHIN_S
-        while not routines.get("is_idle"):
-            if time.monotonic() > deadline:
-                raise InstrumenterError(
-                    f"process {process.pid} starts no new thread: it is stopped in a debugger, or stuck as "
-                    "it loads a library. Let it run on, or use --sample."
-                )
-            time.sleep(0.001)
+
+    def await_start(self) -> None:
+        if not wait_until(self._parking.is_idle, _STARTS_WITHIN_S):
+            raise InstrumenterError(
+                f"process {self._process.pid} starts no new thread: it is stopped in a debugger, or stuck as "
+                "it loads a library. Let it run on, or use --sample."
+            )
 
     @contextmanager
     def adopting(self, agent: Agent) -> Iterator[None]:
-        """Around the hold, since a suspended thread may have the heap's lock. The thread ends afterwards.
+        """Around the hold, since a suspended thread may have the heap's lock.
 
         A thread gets its array of further TLS slots when it first sets one, and Windows frees it.
         """
@@ -67,7 +66,6 @@ class ProxyThread:
         yield
         while self._arrays:
             self.call(self._ntdll["RtlFreeHeap"], heap, 0, self._arrays.pop())
-        self._end()
 
     def _word(self, value: int) -> int:
         return value & (1 << 8 * self._process.word_size) - 1
@@ -84,7 +82,8 @@ class ProxyThread:
         self.call(agent.services["adopt_by_proxy"])
         self._routines.set("proxy", 0)
 
-    def _end(self) -> None:
+    def close(self) -> None:
+        """Ends the thread."""
         self._parking.release(self._ntdll["RtlExitUserThread"])
         system = self._process.system
         if system.call("WaitForSingleObject", self._handle, _ENDS_WITHIN_MS).low == 0:

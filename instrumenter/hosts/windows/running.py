@@ -65,7 +65,7 @@ class ImageList:
         arguments = process.handle, starts, len(starts), size, _ALL_MODULES
         if not self._system.call("K32EnumProcessModulesEx", *arguments).low:
             return
-        files = {start: self._mapped_file(start) for start in memoryview(starts)[: number(size)].cast("Q")}
+        files = {start: mapped_file(process, start) for start in memoryview(starts)[: number(size)].cast("Q")}
         for image in process.images():
             if image.start not in files or files[image.start] != self._files.get(image.start):
                 process.remove_image(image.start)
@@ -90,12 +90,6 @@ class ImageList:
                 )
             self.refresh()
 
-    def _mapped_file(self, start: int) -> str:
-        """Unlike the loader's name, this follows a renamed file, and tells SysWOW64 from System32."""
-        name = bytearray(_PATH_BYTES)
-        length = self._system.call("K32GetMappedFileNameW", self._process.handle, start, name, len(name) // 2)
-        return narrow(name[: 2 * length.low])
-
     def _usual_path(self, file: str) -> str:
         if self._system.is_wine and file.startswith("\\??\\"):
             # Wine gives the 32-bit ntdll the 64-bit one's name.
@@ -112,6 +106,13 @@ class ImageList:
             device = bytearray(1024)
             if self._system.call("QueryDosDeviceW", wide(drive), device, len(device) // 2).low:
                 yield drive, narrow(device)
+
+
+def mapped_file(process: WindowsProcess, address: int) -> str:
+    """Unlike the loader's name, this follows a renamed file, and tells SysWOW64 from System32."""
+    name = bytearray(_PATH_BYTES)
+    length = process.system.call("K32GetMappedFileNameW", process.handle, address, name, len(name) // 2)
+    return narrow(name[: 2 * length.low])
 
 
 def executable_of(process: WindowsProcess) -> Path:

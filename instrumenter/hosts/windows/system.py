@@ -5,10 +5,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from instrumenter.errors import InstrumenterError
 from instrumenter.hosts.frida_link import FridaLink
+
+if TYPE_CHECKING:
+    from instrumenter.hosts.windows.process import WindowsProcess
 
 CURRENT_PROCESS = -1
 PAGE_READWRITE, PAGE_EXECUTE_READ = 0x04, 0x20
@@ -63,8 +66,8 @@ class WindowsSystem(ABC):
         """Shared memory without a name, which takes room only as it is used."""
 
     @abstractmethod
-    def frida(self, pid: int, word_size: int, holds_loader_lock: bool) -> AbstractContextManager[FridaLink]:
-        """Frida, to build the agent for a parked program. Afterwards it has left."""
+    def frida(self, process: "WindowsProcess", holds_loader_lock: bool) -> AbstractContextManager[FridaLink]:
+        """Frida, to build the agent for a parked program. Afterwards it has left, or this raises."""
 
     @contextmanager
     def suspending(self, thread: int, tid: int) -> Iterator[bool]:

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from functools import cached_property
 from typing import NamedTuple
 
+from instrumenter.hosts.waiting import Stopwatch
 from instrumenter.hosts.windows import clocks
 from instrumenter.hosts.windows.process import WindowsProcess
 from instrumenter.hosts.windows.system import CURRENT_PROCESS, number
@@ -18,10 +19,11 @@ TO_CHANGE = TO_INSPECT | 0x10
 _SAME_ACCESS = 2
 _CONTROL, _INTEGER = 1, 2
 _EXCEPTION_ACTIVE, _EXCEPTION_REQUEST, _EXCEPTION_REPORTING = 0x8000000, 0x40000000, 0x80000000
-_BASIC_INFORMATION, _SCHEDULING_INFORMATION = 0, 40
+_BASIC_INFORMATION, _START_ADDRESS, _SCHEDULING_INFORMATION = 0, 9, 40
 _SCHEDULING = struct.Struct("<68xI8x")  # SYSTEM_THREAD_INFORMATION: the state
 _STATE_WAITING = 5
 _WOW64_TEB_DISTANCE = 0x2000
+_LISTED_WITHIN_S = 2
 
 
 class _Layout(NamedTuple):
@@ -103,6 +105,9 @@ class WindowsThread:
         size = process.word_size
         return next((teb for teb in places if number(process.peek(teb + 6 * size, size)) == teb), 0)
 
+    def start_address(self) -> int:
+        return number(self._query(_START_ADDRESS, 8) or b"")
+
     def is_waiting(self) -> bool | None:
         """As the scheduler has it. Wine does not tell."""
         answer = None if self._system.is_wine else self._query(_SCHEDULING_INFORMATION, _SCHEDULING.size)
@@ -121,8 +126,11 @@ class WindowsThread:
 
 
 def new_threads(process: WindowsProcess, access: int, known: set[int]) -> list[WindowsThread]:
-    """The live threads whose ids are not `known`, oldest first. A snapshot would list every process's."""
-    system, previous = process.system, 0
+    """The live threads whose ids are not `known`, oldest first. A snapshot would list every process's.
+
+    A process that starts threads as fast as they are listed has no last one, so the list ends after a while.
+    """
+    system, previous, stopwatch = process.system, 0, Stopwatch()
     found: list[WindowsThread] = []
     while True:
         place = bytearray(8)
@@ -138,3 +146,6 @@ def new_threads(process: WindowsProcess, access: int, known: set[int]) -> list[W
                 "DuplicateHandle", CURRENT_PROCESS, previous, CURRENT_PROCESS, place, 0, 0, _SAME_ACCESS
             )
             found.append(WindowsThread(process, number(place), tid))
+        if found and stopwatch.seconds() > _LISTED_WITHIN_S:
+            system.call("CloseHandle", previous)
+            return found

@@ -4,18 +4,19 @@ import ctypes
 import mmap
 import os
 import signal
-import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
 from instrumenter.errors import InstrumenterError, ProgramNotRunnableError
-from instrumenter.hosts.frida_link import FridaLink, frida_link
+from instrumenter.hosts.frida_link import FridaLink
 from instrumenter.hosts.linux import procfs
+from instrumenter.hosts.linux.frida_visit import frida_visit
 from instrumenter.hosts.linux.relay import SignalRelay
 from instrumenter.hosts.linux.watching import EndWatch, ending_of
 from instrumenter.hosts.model import Ending, LoadedImage
 from instrumenter.hosts.windows.launched import WindowsProgram
+from instrumenter.hosts.windows.process import WindowsProcess
 from instrumenter.hosts.windows.starting import create
 from instrumenter.hosts.windows.system import (
     PAGE_READWRITE,
@@ -33,7 +34,6 @@ _SET_CHILD_SUBREAPER = 36
 _READ_AND_WRITE, _SHARE_ALL, _OPEN_EXISTING = 0xC0000000, 7, 3
 _NO_SUCH_FILE = 0xFFFFFFFF
 _LONGEST_PATH_BYTES = 8192
-_FRIDA_LEAVES_WITHIN_S = 5
 _WINE_NOTICES_WITHIN_MS = 1000
 
 
@@ -90,16 +90,10 @@ class WineSystem(WindowsSystem):
         finally:
             os.close(descriptor)
 
-    @contextmanager
-    def frida(self, pid: int, word_size: int, holds_loader_lock: bool) -> Iterator[FridaLink]:
-        """Linux's Frida, whose threads Wine knows nothing of."""
-        own_threads = set(procfs.thread_ids(self.linux_pid))
-        with frida_link(self.linux_pid) as link:
-            yield link
-        # Until they are gone, Wine's handlers for faults are not back in place.
-        deadline = time.monotonic() + _FRIDA_LEAVES_WITHIN_S
-        while not own_threads.issuperset(procfs.thread_ids(self.linux_pid)) and time.monotonic() < deadline:
-            time.sleep(0.001)
+    def frida(self, process: WindowsProcess, holds_loader_lock: bool) -> AbstractContextManager[FridaLink]:
+        """Linux's Frida, whose threads Wine knows nothing of. Wine's handlers for faults are back in place
+        only once it has left."""
+        return frida_visit(self.linux_pid)
 
 
 def _children() -> set[int]:

@@ -14,6 +14,7 @@ from pathlib import Path
 
 from instrumenter.errors import InstrumenterError, ProgramNotRunnableError
 from instrumenter.hosts.linux.launched import users_environment
+from instrumenter.hosts.waiting import Stopwatch
 from instrumenter.hosts.windows.system import Argument, Reply
 from instrumenter.hosts.wine.executable import MESSAGE_ADDRESS, launcher_executable
 
@@ -21,7 +22,8 @@ _MOST_ARGUMENTS = 12
 _HEAD = struct.Struct(f"<Q{_MOST_ARGUMENTS}Q24s64s")  # as in launcher.s
 _SIZE_BYTES, _BUFFER_ALIGNMENT = 8, 16
 _POLL_S = 0.1
-_LEAVES_WITHIN_S = 2
+_STARTS_WITHIN_S = 300  # the first start makes the prefix
+_ANSWERS_WITHIN_S, _LEAVES_WITHIN_S = 30, 2
 _ASK_ONLY, _ADDR_NO_RANDOMIZE = -1, 0x40000
 
 
@@ -61,7 +63,7 @@ class Launcher:
         wine = _find_wine(program)
         (their_requests, self._requests), (self._answers, their_answers) = os.pipe(), os.pipe()
         self._lock = threading.Lock()
-        self._is_in_step = True
+        self._is_in_step, self._patience_s = True, _STARTS_WITHIN_S
         with tempfile.TemporaryDirectory(prefix="instrumenter-") as folder:
             path = Path(folder, "instrumenter.exe")
             requests, answers = descriptor_path(their_requests), descriptor_path(their_answers)
@@ -76,9 +78,13 @@ class Launcher:
                     f"Wine ended with status {self._process.returncode} before it could start {program}. "
                     "Check that `wine cmd /c ver` works, with a 64-bit Wine and prefix (WINEPREFIX)."
                 ) from error
+            except BaseException:
+                self.close()
+                raise
             finally:
                 os.close(their_requests)
                 os.close(their_answers)
+        self._patience_s = _ANSWERS_WITHIN_S
 
     def call(self, function: str, *arguments: Argument, library: str = "kernel32") -> Reply:
         message, words, outputs = bytearray(_HEAD.size), [0] * _MOST_ARGUMENTS, []
@@ -112,13 +118,20 @@ class Launcher:
 
     def _receive(self) -> bytes:
         """Until its first answer we hold its end of the pipe too, so its death would not end the wait."""
+        stopwatch = Stopwatch()
         while not select.select([self._answers], [], [], _POLL_S)[0]:
             if self._process.poll() is not None:
                 return b""
+            if stopwatch.seconds() > self._patience_s:
+                raise InstrumenterError(
+                    f"Wine did not answer within {self._patience_s} seconds. "
+                    "Check that `wine cmd /c ver` works, with the same WINEPREFIX."
+                )
         return os.read(self._answers, 1 << 16)
 
     def close(self) -> None:
-        with suppress(ProcessLookupError):
+        self._patience_s = _LEAVES_WITHIN_S
+        with suppress(ProcessLookupError, InstrumenterError):
             self.call("ExitProcess", 0)
         os.close(self._requests)
         os.close(self._answers)

@@ -1,0 +1,51 @@
+"""The profiler is never what keeps Ctrl-C or SIGTERM from ending a run."""
+
+import os
+import signal
+
+from tests.attaching.obliging import BURST, HANDLE_CTRL_C, ask, await_calls, obliging, program_pid, running
+from tests.attaching.test_attach import code_of
+from tests.attaching.test_failures import ATTACH, meddling
+from tests.profiling import INSTRUMENT, finish, started, wait_until
+
+FLUSH = "recorder.harvest.Harvest.write"
+ANNOUNCE = "open('in trouble', 'w').close()\n"
+BLOCKED, SPINNING = ANNOUNCE + "time.sleep(999)", ANNOUNCE + "while True: pass"
+
+
+def test_a_program_may_handle_ctrl_c_again_and_again(tmp_path):
+    with started(tmp_path, *INSTRUMENT, obliging()) as process:
+        program_pid(process)
+        ask(process, HANDLE_CTRL_C)
+        for count in range(1, 5):
+            os.killpg(process.pid, signal.SIGINT)
+            await_calls(tmp_path, int(ask(process, BURST)))
+            assert ask(process, HANDLE_CTRL_C) == str(count)
+        outcome = finish(process, tmp_path, BURST)
+    assert (outcome.status, outcome.profile.run.status) == (0, "complete")
+    assert outcome.profile.function("tick").calls == 500
+
+
+def test_one_signal_ends_a_stuck_profiler_and_reaches_the_program(tmp_path):
+    with started(tmp_path, *meddling(FLUSH, 3, BLOCKED), obliging()) as process:
+        program_pid(process)
+        ask(process, BURST)
+        wait_until((tmp_path / "in trouble").exists)
+        process.terminate()
+        process.wait(30)
+        outcome = finish(process, tmp_path)
+    assert (outcome.status, outcome.stdout) == (143, "")
+    assert "ended by SIGTERM before the profile was finished" in outcome.stderr
+    assert (outcome.profile.run.status, outcome.profile.function("tick").calls) == ("interrupted", 100)
+
+
+def test_a_further_signal_ends_a_busy_profiler_and_the_probes_go(tmp_path):
+    with running(tmp_path) as process:
+        code = code_of(process.pid)
+        with started(tmp_path, *meddling(FLUSH, 1, SPINNING), *ATTACH, process.pid) as profiler:
+            wait_until((tmp_path / "in trouble").exists)
+            wait_until(lambda: profiler.send_signal(signal.SIGINT) or profiler.poll() is not None)
+            outcome = finish(profiler, tmp_path)
+        assert (outcome.status, outcome.profile.run.status) == (130, "interrupted"), outcome.stderr
+        assert "Traceback" not in outcome.stderr
+        assert code_of(process.pid) == code

@@ -37,7 +37,16 @@ _BUSY_RING_EVENTS = 4096
 _GLANCE_NS = 10_000_000
 _GLANCE_SHARE = 50
 # The fields at the start of the arena that never change once the agent is installed.
-_SETTINGS = ("process", "block_size", "separate_threads", "overflow", "clock", "times_lines")
+_SETTINGS = (
+    "version",
+    "size",
+    "process",
+    "block_size",
+    "separate_threads",
+    "overflow",
+    "clock",
+    "times_lines",
+)
 
 
 class ProbeCollector(Collector):

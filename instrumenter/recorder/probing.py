@@ -10,7 +10,6 @@ from itertools import count
 from instrumenter.errors import InstrumenterError
 from instrumenter.hosts.counter import counter_is_steady
 from instrumenter.hosts.model import Process, Program
-from instrumenter.hosts.withdrawal import shares_arena
 from instrumenter.interrupts import deferring_interrupts
 from instrumenter.options import Options
 from instrumenter.recorder.call_sites import CallSites
@@ -143,8 +142,8 @@ class ProbeCollector(Collector):
         """The program can put any id in the arena, and an ended child's may be another process's by now."""
         if pid == self.program.pid:
             return True
-        with suppress(OSError), self.program.lent_process(pid, self._mailbox.call) as process:
-            return shares_arena(process, self.deployment.agent)
+        with suppress(OSError, InstrumenterError), self.program.lent_process(pid, self._mailbox.call):
+            return True  # only a process that shares the arena is lent
         return False
 
     def _is_running(self, pid: int, tid: int) -> bool:
@@ -155,8 +154,6 @@ class ProbeCollector(Collector):
         self._was_given_up |= bool(self._shared["abandoned"]) and not self._closed.is_set()
 
     def _follow_libraries(self, pid: int) -> None:
-        if not self._is_of_the_run(pid):
-            return
         try:
             with self.program.lent_process(pid, self._mailbox.call) as process:
                 images = process.images()

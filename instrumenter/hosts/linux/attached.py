@@ -114,6 +114,7 @@ class RunningProgram(AttachedProgram):
             with deferring_interrupts():
                 for pid in (self.pid, *self.descendants()):
                     with suppress(OSError), closing(LinuxProcess(pid)) as process:
+                        self._installation.check_shares_arena(pid)
                         withdraw(process, agent)
 
     def hold(self, pid: int) -> AbstractContextManager[Process]:

@@ -131,16 +131,6 @@ def not_stopping(tid: int) -> InstrumenterError:
     )
 
 
-def stop(tid: int) -> None:
-    """Take hold of a running thread. Signals that arrive first are delivered as usual."""
-    seize(tid)
-    interrupt(tid)
-    stopwatch = Stopwatch()
-    while pending := _next_stop(tid, stopwatch):
-        resume(tid, pending)
-        interrupt(tid)
-
-
 def run_to_trap(tid: int) -> Registers:
     """For the program's own code, which may take as long as it does without us."""
     resume(tid)

@@ -7,6 +7,7 @@ from instrumenter.sampler.places import Places
 from instrumenter.sampler.samples import CUT, KERNEL
 from instrumenter.sampler.sampling import Sampler
 from instrumenter.sampler.scope import Measured, Scope
+from instrumenter.sampler.short_threads import ShortThreads
 from instrumenter.sampler.storing import TotalsWriter
 from instrumenter.sampler.totals import MOST_NODES, Totals
 from instrumenter.selection.selector import Selector
@@ -41,6 +42,7 @@ class SamplingCollector(Collector):
         self._scope = Scope(options, selector, measured)
         self._places = Places(self._scope)
         self._totals = Totals(self._places)
+        self._short_threads = ShortThreads()
         self._time_ns = 0
         self._marked_ns = dict.fromkeys(_MARKERS, 0)
 
@@ -62,7 +64,7 @@ class SamplingCollector(Collector):
     def flush(self, tick: int, *, is_last: bool = False) -> None:
         if is_last:
             self.stop()
-        batch = self._sampler.take()
+        batch = self._short_threads.merge(self._sampler.take())
         for sample in batch.samples:
             self._time_ns += sample.cpu_ns + sample.wait_ns
             if sample.root:

@@ -6,7 +6,12 @@ from pathlib import Path
 
 from instrumenter.symbols.loading import open_image, open_module
 from instrumenter.symbols.model import Image, Module
+from instrumenter.ulimits import OPEN_FILES
 from instrumenter.unwinding.tables import code_of
+
+
+def too_many_files_notice() -> str:
+    return f"Some code has no names, because {OPEN_FILES.too_low('all of its libraries')}"
 
 
 class Binary:

@@ -25,6 +25,7 @@ class Thread:
     wall_ns: int = 0
     cpu_ns: int = 0
     ended: bool = False
+    began_ns: int = 0  # the instant from which `wall_ns` counts, by time.perf_counter_ns
 
 
 class Sample(NamedTuple):

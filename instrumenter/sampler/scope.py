@@ -6,12 +6,13 @@ from pathlib import Path
 
 from instrumenter.errors import SymbolError
 from instrumenter.options import Options
-from instrumenter.sampler.binaries import Binary
+from instrumenter.sampler.binaries import Binary, too_many_files_notice
 from instrumenter.selection.globs import split_list
 from instrumenter.selection.patterns import ModulePattern
 from instrumenter.selection.selector import ModuleSelection, Selector
 from instrumenter.selection.third_party import is_system_library, is_third_party_source
 from instrumenter.symbols.model import Function, Module, SourceLine
+from instrumenter.ulimits import OPEN_FILES, limit_behind
 
 Measured = Callable[[Module, Function], bool]
 
@@ -52,7 +53,9 @@ class Scope:
                 self._modules[binary] = binary.open_module(*folders)
             except SymbolError as error:
                 self._modules[binary] = None
-                self.problems.add(str(error))
+                self.problems.add(
+                    too_many_files_notice() if limit_behind(error) is OPEN_FILES else str(error)
+                )
         return self._modules[binary]
 
     def measures(self, module: Module, function: Function) -> bool:

@@ -4,8 +4,9 @@ import numpy as np
 
 from instrumenter.sampler.places import Places
 from instrumenter.sampler.samples import Batch, Thread
+from instrumenter.sampler.short_threads import Crowd
 from instrumenter.sampler.totals import Rows, ThreadTotals
-from instrumenter.store.ledger import Ledger
+from instrumenter.store.ledger import Ledger, Life
 
 _NULL = -1
 
@@ -23,19 +24,29 @@ class TotalsWriter:
 
     def write(self, batch: Batch, changed: list[ThreadTotals]) -> None:
         for thread in batch.threads:
-            if thread not in self._thread_ids:
-                self._thread_ids[thread] = self._ledger.thread_id(self, (thread.pid, thread.tid))
-            id = self._thread_ids[thread]
-            self._writer.put_thread(id, thread.pid, thread.tid, thread.name, thread.wall_ns, thread.cpu_ns)
+            self._put_thread(thread)
         self._overall = np.pad(self._overall, ((0, len(self._places.symbols) - len(self._overall)), (0, 0)))
         for totals in changed:
             self._write_thread(totals)
         sampled = np.flatnonzero(self._overall[:, 1])
         self._put_functions(0, np.column_stack([sampled, self._overall[sampled]]))
         for thread in batch.ended:
-            self._ledger.finish_thread(self, self._thread_ids.pop(thread))
+            self._ledger.finish_thread(self, self._thread_ids.pop(thread), thread.began_ns + thread.wall_ns)
             self._node_ids.pop(thread, None)
             self._functions.pop(thread, None)
+
+    def _put_thread(self, thread: Thread) -> None:
+        if thread not in self._thread_ids:
+            ended_ns = thread.began_ns + thread.wall_ns if thread.ended else float("inf")
+            life = Life(thread.pid, thread.tid, thread.began_ns, ended_ns)
+            self._thread_ids[thread] = self._ledger.thread_id(self, life)
+        id = self._thread_ids[thread]
+        if isinstance(thread, Crowd):
+            self._writer.put_thread(id, None, None, thread.name, None, thread.cpu_ns)
+        else:
+            self._ledger.put_thread(
+                self, id, (thread.pid, thread.tid), thread.name, thread.wall_ns, thread.cpu_ns
+            )
 
     def _write_thread(self, totals: ThreadTotals) -> None:
         thread, id, catalog = totals.thread, self._thread_ids[totals.thread], self._writer.catalog

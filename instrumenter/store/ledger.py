@@ -1,7 +1,9 @@
 """Lets several collectors fill one profile: one for each process, or one for counts and one for times."""
 
 from collections import defaultdict
+from dataclasses import dataclass, field
 from itertools import count
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,6 +12,30 @@ from instrumenter.store.writer import ProfileWriter
 
 # In these, one collector may have a row's count and another its times. Column 1 tells a thread's rows apart.
 _SHARED_TABLES = ("function_total", "line_total")
+# Collectors learn of a thread at different times. One may be done with it this many rounds before the other.
+_ROUNDS_APART = 2
+_CLOCK_SLACK_NS = 1_000_000
+
+
+class Life(NamedTuple):
+    """A thread, as far as one collector has seen it. Ids are reused, so they alone do not tell it."""
+
+    pid: int
+    tid: int
+    began_ns: int  # by time.perf_counter_ns
+    ended_ns: float = float("inf")
+
+    def overlaps(self, other: "Life") -> bool:
+        return max(self.began_ns, other.began_ns) <= min(self.ended_ns, other.ended_ns) + _CLOCK_SLACK_NS
+
+
+@dataclass
+class _Entry:
+    life: Life | None  # None once no further collector can claim it
+    users: set[object] = field(default_factory=set)  # those that are not done with it
+    first_user: object = None
+    idle_rounds: int = 0
+    times: dict[object, tuple[int | None, int | None]] = field(default_factory=dict)  # wall and CPU, by user
 
 
 class Ledger:
@@ -19,20 +45,36 @@ class Ledger:
         self.writer = writer
         self.node_ids = count(1)
         self._thread_ids = count(1)
-        self._latest: dict[tuple[int, int], int] = {}
-        self._users: dict[int, set[object]] = defaultdict(set)
-        self._finished: dict[int, set[object]] = defaultdict(set)
+        self._threads: dict[int, _Entry] = {}
+        self._ids_by_tid: dict[tuple[int, int], list[int]] = defaultdict(list)
         self._rows: dict[tuple[str, int], dict[object, Rows]] = defaultdict(dict)
 
-    def thread_id(self, collector: object, identity: tuple[int, int] | None) -> int:
-        """For a thread that is new to the collector, by pid and tid."""
-        id = self._latest.get(identity, 0) if identity else 0
-        if id not in self._users or collector in self._users[id]:
-            id = next(self._thread_ids)
-        if identity:
-            self._latest[identity] = id
-        self._users[id].add(collector)
+    def thread_id(self, collector: object, life: Life | None) -> int:
+        """For a thread that is new to the collector: another collector's id for it, or else a new one."""
+        id = (life and self._take_partner(collector, life)) or next(self._thread_ids)
+        if id not in self._threads:
+            self._threads[id] = _Entry(life, first_user=collector)
+            if life:
+                self._ids_by_tid[life.pid, life.tid].append(id)
+        self._threads[id].users.add(collector)
         return id
+
+    def put_thread(
+        self,
+        collector: object,
+        id: int,
+        ids: tuple[int, int],
+        name: str | None,
+        wall_ns: int | None,
+        cpu_ns: int | None,
+    ) -> None:
+        """A collector may have seen only a part of the thread's life, so the longer times count."""
+        times = self._threads[id].times
+        times[collector] = wall_ns, cpu_ns
+        walls, cpus = (
+            [ns for ns in column if ns is not None] for column in zip(*times.values(), strict=True)
+        )
+        self.writer.put_thread(id, *ids, name, max(walls, default=None), max(cpus, default=None))
 
     def put(self, collector: object, table: str, thread_id: int, rows: Rows) -> None:
         if table in _SHARED_TABLES:
@@ -41,17 +83,36 @@ class Ledger:
             rows = _combined(list(parts.values()))
         self.writer.put(table, thread_id, rows)
 
-    def finish_thread(self, collector: object, thread_id: int) -> None:
-        self._finished[thread_id].add(collector)
+    def finish_thread(self, collector: object, thread_id: int, ended_ns: int) -> None:
+        entry = self._threads[thread_id]
+        entry.users.discard(collector)
+        entry.life = entry.life and entry.life._replace(ended_ns=ended_ns)
 
     def forget_finished(self) -> None:
-        """Once every collector has had its turn."""
-        for id in [id for id, collectors in self._finished.items() if collectors == self._users[id]]:
-            del self._finished[id], self._users[id]
-            for table in _SHARED_TABLES:
-                self._rows.pop((table, id), None)
-            self.writer.forget(id)
-        self._latest = {identity: id for identity, id in self._latest.items() if id in self._users}
+        """Ends a round, once every collector has had its turn."""
+        self._ids_by_tid.clear()
+        for id, entry in list(self._threads.items()):
+            entry.idle_rounds = 0 if entry.users else entry.idle_rounds + 1
+            if entry.idle_rounds > (_ROUNDS_APART if entry.life else 0):
+                del self._threads[id]
+                for table in _SHARED_TABLES:
+                    self._rows.pop((table, id), None)
+                self.writer.forget(id)
+            elif entry.life:
+                self._ids_by_tid[entry.life.pid, entry.life.tid].append(id)
+
+    def _take_partner(self, collector: object, life: Life) -> int | None:
+        distances = {
+            id: abs(entry.life.began_ns - life.began_ns)
+            for id in self._ids_by_tid.get((life.pid, life.tid), ())
+            if (entry := self._threads[id]).life and entry.first_user is not collector
+            if entry.life.overlaps(life)
+        }
+        if not distances:
+            return None
+        id = min(distances, key=distances.__getitem__)
+        self._threads[id].life = None
+        return id
 
 
 def _combined(parts: list[Rows]) -> Rows:

@@ -2,12 +2,14 @@
 
 import os
 import shutil
+import sqlite3
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
-from tests.profiling import INSTRUMENT, Profile, execute
+from tests.profiling import INSTRUMENT, Profile, execute, finish, started, wait_until
 from tests.toolchain import compile_program, require
 
 PROGRAMS = Path(__file__).parent / "programs"
@@ -63,3 +65,21 @@ def path_ms(profile: Profile, *path, column="total_ns"):
 
 def notices(profile):
     return "\n".join(row.text for row in profile.rows("SELECT text FROM notices"))
+
+
+def attach_and_release(folder, *argv, before=()):
+    """Samples a program that says "ready" and then waits for a line. Returns its output and the profile."""
+    with started(folder, *argv) as program:
+        assert program.stdout.readline() == "ready\n"
+        with started(folder, *before, *INSTRUMENT, "attach", program.pid) as profiler:
+            profile = Profile(folder / "profile.db")
+            wait_until(lambda: profiler.poll() is not None or _has_threads(profile))
+            output = finish(program, folder, "\n").stdout
+            outcome = finish(profiler, folder)
+    assert outcome.status == 0, outcome.stderr
+    return output, profile
+
+
+def _has_threads(profile):
+    with suppress(sqlite3.OperationalError):  # it is still being made
+        return profile.path.exists() and profile.rows("SELECT 1 FROM threads")

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from instrumenter.hosts.linux import procfs
@@ -27,20 +27,23 @@ class Family:
     def live(self) -> list[Task]:
         return [task for task in self.tasks.values() if not task.thread.ended]
 
-    def discover(self, found: Callable[[Task], None] | None = None) -> bool:
-        """Looks in /proc for new threads and children. `found` is given for the first look."""
-        count = len(self.tasks)
+    def discover(self, found: Callable[[Task], None], *, are_new: bool) -> bool:
+        """Looks in /proc for threads and children. If they `are_new`, all their CPU time counts."""
+        has_found = False
         for pid, tid in self._listed():
-            with suppress(FileNotFoundError, ProcessLookupError, PermissionError):
-                task = Task(Thread(pid, tid, ""), time.monotonic_ns())
+            task = Task(Thread(pid, tid, ""), time.monotonic_ns())
+            with suppress(FileNotFoundError, ProcessLookupError, PermissionError), ExitStack() as undo:
+                undo.callback(task.close)
                 if task.is_alive():
                     task.thread.name = task.read_name()
-                    task.join_late(count_earlier_work=found is None)
-                    self.spaces.setdefault(pid, AddressSpace(self.files, self._translate))
-                    self.tasks[tid] = task
-                    if found:
-                        found(task)
-        return len(self.tasks) > count
+                    task.join_late(count_earlier_work=are_new)
+                    undo.pop_all()
+                    if pid not in self.spaces:
+                        self.spaces[pid] = AddressSpace(self.files, self._translate)
+                    self._put(task)
+                    found(task)
+                    has_found = True
+        return has_found
 
     def apply(self, record: Mapped | Named | Born | Died) -> None:
         match record:
@@ -52,13 +55,13 @@ class Family:
                     if pid != parent_pid:
                         self.spaces[pid] = self.spaces[parent_pid].fork()
                     parent = self.tasks.get(parent_tid)
-                    self._add(Thread(pid, tid, parent.thread.name if parent else ""), time_ns)
+                    self._add_newborn(Thread(pid, tid, parent.thread.name if parent else ""), time_ns)
             case Named(time_ns, pid, tid, name, by_exec) if pid in self.spaces:
                 if by_exec:
                     self._exec(Thread(pid, tid, name), time_ns)
                 if tid in self.tasks:
                     self.tasks[tid].thread.name = name
-            case Died(time_ns, tid) if tid in self.tasks:
+            case Died(time_ns, tid) if tid in self.tasks and time_ns >= self.tasks[tid].thread.began_ns:
                 self.tasks[tid].end(time_ns)
 
     def retire(self) -> list[Task]:
@@ -73,18 +76,29 @@ class Family:
         }
         return ended
 
-    def _add(self, thread: Thread, time_ns: int) -> None:
+    def _add_newborn(self, thread: Thread, time_ns: int) -> None:
         known = self.tasks.get(thread.tid)
-        if known and (not known.thread.ended or known.born_ns >= time_ns):  # /proc showed it first
-            return
-        if known:
-            self._replaced.append(known)
-        self.tasks[thread.tid] = Task(thread, time_ns)
+        # /proc may show a thread even before its birth is recorded.
+        if known and (known.thread.began_ns >= time_ns or (not known.thread.ended and known.is_alive())):
+            known.thread.began_ns = min(known.thread.began_ns, time_ns)
+        else:
+            self._put(Task(thread, time_ns))
+            self.tasks[thread.tid].is_inherited = True
+
+    def _put(self, task: Task) -> None:
+        if earlier := self.tasks.get(task.thread.tid):
+            earlier.vanish()
+            self._replaced.append(earlier)
+        self.tasks[task.thread.tid] = task
+
+    def _is_live(self, tid: int) -> bool:
+        return tid in self.tasks and not self.tasks[tid].thread.ended
 
     def _exec(self, thread: Thread, time_ns: int) -> None:
         if self._translate is None:
             self.spaces[thread.pid] = AddressSpace(self.files, None)
-            self._add(thread, time_ns)
+            if not self._is_live(thread.tid):  # another thread than the first has taken its id
+                self._put(Task(thread, time_ns))
             return
         # The probes are gone, and their addresses mean nothing in the new program.
         del self.spaces[thread.pid]
@@ -96,7 +110,7 @@ class Family:
     def _listed(self) -> Iterator[tuple[int, int]]:
         for pid in [*self.spaces, *(self._new_children() if self._children else ())]:
             with suppress(FileNotFoundError, ProcessLookupError):
-                yield from ((pid, tid) for tid in procfs.thread_ids(pid) if tid not in self.tasks)
+                yield from ((pid, tid) for tid in procfs.thread_ids(pid) if not self._is_live(tid))
 
     def _new_children(self) -> list[int]:
         seen, self._pids_seen = self._pids_seen, procfs.process_ids()

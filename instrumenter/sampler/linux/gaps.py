@@ -4,11 +4,13 @@ from instrumenter.sampler.linux.tasks import Task
 from instrumenter.sampler.samples import unsampled_notices
 
 _SECOND = 1_000_000_000
+_FEW_THREADS = 5
 
 
 class Gaps:
     def __init__(self) -> None:
         self._wall_ns = self._cpu_ns = self._queued_ns = self._unsampled_ns = self._unseen_ns = 0
+        self._inherited = self._unmeasured = 0
 
     def add(self, task: Task) -> None:
         """It has ended, and its samples have been taken."""
@@ -18,6 +20,9 @@ class Gaps:
         self._queued_ns += task.queued_ns
         self._unsampled_ns += thread.cpu_ns - task.sampled_ns + task.skipped_ns
         self._unseen_ns += thread.wall_ns - thread.cpu_ns - task.queued_ns - task.waits.taken_ns
+        if task.is_inherited and not task.outlived_sampling:
+            self._inherited += 1
+            self._unmeasured += task.has_vanished or not task.counted_ns
 
     def notices(self) -> list[str]:
         reason = "threads ended before their next sample. A higher --rate sees more of short threads."
@@ -31,5 +36,10 @@ class Gaps:
             notices.append(
                 f"{self._unseen_ns / _SECOND:.2f} s of waiting is in no function, because those waits were "
                 "over before the profiler saw them. A longer run, or a free CPU, shows more."
+            )
+        if self._unmeasured > max(_FEW_THREADS, self._inherited // 100):
+            notices.append(
+                f"The ends of {self._unmeasured:,} threads were missed, so their times stop where they were "
+                "last seen. Leave the profiler a free CPU, and raise `ulimit -l` if it is low."
             )
         return notices

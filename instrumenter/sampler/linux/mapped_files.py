@@ -1,17 +1,23 @@
 """Opens the binaries that a process has mapped, from their files or else from its memory."""
 
+import errno
 import os
+from contextlib import ExitStack
 from pathlib import Path
 
 from instrumenter.errors import SymbolError
 from instrumenter.hosts.linux import procfs
 from instrumenter.hosts.linux.live_memory import read_memory
 from instrumenter.hosts.linux.procfs import Mapping
-from instrumenter.sampler.binaries import Binary
+from instrumenter.hosts.linux.system_calls import memfd_create
+from instrumenter.sampler.binaries import Binary, too_many_files_notice
+from instrumenter.sampler.linux.descriptors import may_hold_binary
+from instrumenter.ulimits import OPEN_FILES, limit_behind
 
 VDSO = "[vdso]"
 # Where the ELF header says how to find the section headers, which are not loaded; by ELF class.
 _SECTION_TABLE_FIELD = {b"\x7fELF\x01": (32, 4), b"\x7fELF\x02": (40, 8)}
+_MOST_COPIED_BYTES = 1 << 30
 
 
 class MappedFiles:
@@ -20,7 +26,7 @@ class MappedFiles:
     def __init__(self) -> None:
         self.notices: list[str] = []
         self._binaries: dict[tuple[str, int], Binary | None] = {}
-        self._descriptors: list[int] = []
+        self._held = ExitStack()
 
     def binary(self, tid: int, mapping: Mapping) -> Binary | None:
         path = mapping.name
@@ -28,42 +34,52 @@ class MappedFiles:
         key = path, (mapping.start >> 32 > 0) if path == VDSO else mapping.inode
         if key not in self._binaries:
             try:
-                binary = self._open(tid, mapping, path)
-                self._binaries[key] = binary if binary and binary.image.code_ranges else None
-            except SymbolError:
+                with ExitStack() as opened:
+                    binary = self._open(opened, tid, mapping, path)
+                    if binary is None:  # a mapping of its code may still give a copy
+                        return None
+                    self._binaries[key] = binary if binary.image.code_ranges else None
+                    if binary.image.code_ranges:
+                        self._held.push(opened.pop_all())
+            except (SymbolError, OSError) as error:
+                if limit_behind(error) is OPEN_FILES:
+                    self.notices.append(too_many_files_notice())
+                elif isinstance(
+                    error, OSError
+                ):  # the process has just ended, and another may show us the file
+                    return None
                 self._binaries[key] = None
-            except OSError:  # the process has just ended, and another may still show us the file
-                return None
         return self._binaries[key]
 
     def close(self) -> None:
-        while self._descriptors:
-            os.close(self._descriptors.pop())
+        self._held.close()
 
-    def _open(self, tid: int, mapping: Mapping, path: str) -> Binary | None:
+    def _open(self, opened: ExitStack, tid: int, mapping: Mapping, path: str) -> Binary | None:
         if path == VDSO:
-            return self._copy(tid, [mapping], path)
+            return self._copy(opened, tid, [mapping], path)
         if file := procfs.mapped_file(tid, mapping):
-            held = self._hold(os.open(file, os.O_RDONLY))
+            held = _hold(opened, os.open(file, os.O_RDONLY | os.O_NONBLOCK))
             return Binary(Path(path), lambda: file if mapping.is_of(file) else held)
         if "x" not in mapping.permissions:
             return None
         parts = [part for part in procfs.mappings(tid) if part.inode == mapping.inode]
-        binary = self._copy(tid, parts, path)
+        binary = self._copy(opened, tid, parts, path)
         self.notices.append(
             f"{path} was replaced since the program loaded it, or cannot be read, so its functions have no "
             "names. Run the profiler as root, or name the folder of its debug file with --symbols."
         )
         return binary
 
-    def _copy(self, tid: int, parts: list[Mapping], path: str) -> Binary:
+    def _copy(self, opened: ExitStack, tid: int, parts: list[Mapping], path: str) -> Binary:
         """Puts the loaded part of an ELF file together again. It holds the code and the unwind tables."""
         if not parts or not (magic := read_memory(tid, parts[0].start, 5)):
             raise ProcessLookupError
         if magic not in _SECTION_TABLE_FIELD:
             raise SymbolError(f"{path} is not an ELF file")
-        descriptor = os.memfd_create("mapped")
-        held = self._hold(descriptor)
+        if sum(part.end - part.start for part in parts) > _MOST_COPIED_BYTES:
+            raise SymbolError(f"{path} is too large to copy")
+        descriptor = memfd_create("mapped")
+        held = _hold(opened, descriptor)
         for part in reversed(parts):  # where segments share a page, the read-only copy is the true one
             os.pwrite(descriptor, read_memory(tid, part.start, part.end - part.start), part.offset)
         if path != VDSO:
@@ -71,6 +87,9 @@ class MappedFiles:
             os.pwrite(descriptor, bytes(size), offset)
         return Binary(Path(path), lambda: held)
 
-    def _hold(self, descriptor: int) -> Path:
-        self._descriptors.append(descriptor)
-        return Path(f"/proc/self/fd/{descriptor}")
+
+def _hold(opened: ExitStack, descriptor: int) -> Path:
+    opened.callback(os.close, descriptor)
+    if not may_hold_binary(descriptor):
+        raise OSError(errno.EMFILE, os.strerror(errno.EMFILE))
+    return Path(f"/proc/self/fd/{descriptor}")

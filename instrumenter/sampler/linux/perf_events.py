@@ -1,6 +1,5 @@
 """The kernel's sampling timer: it copies a running thread's registers and stack without stopping it."""
 
-import ctypes
 import errno
 import fcntl
 import mmap
@@ -8,34 +7,44 @@ import os
 import struct
 import time
 from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from operator import itemgetter
 from pathlib import Path
 from typing import NamedTuple
 
+from instrumenter.hosts.linux.system_calls import system_call
+from instrumenter.sampler.linux import rings
+from instrumenter.sampler.linux.descriptors import may_keep
+from instrumenter.sampler.linux.rings import RawRecord, Ring
 from instrumenter.unwinding.machine import MACHINES, Machine, Registers
 
 _PERF_EVENT_OPEN, _CLOSE_ON_EXEC = 298, 8
 _SET_OUTPUT, _GET_ID = 0x2405, 0x80082407
 _SOFTWARE, _TASK_CLOCK = 1, 1
-_SAMPLE_FIELDS = 1 << 1 | 1 << 2 | 1 << 6 | 1 << 12 | 1 << 13  # tid, time, id, user registers, user stack
-# inherit, exclude_hv, mmap, comm, inherit_stat, task, sample_id_all, mmap2, comm_exec, use_clockid
-_FLAGS = sum(1 << bit for bit in (1, 6, 8, 9, 11, 13, 18, 23, 24, 25))
-_EXCLUDE_KERNEL = 1 << 5
+_STAMP_FIELDS = 1 << 1 | 1 << 2 | 1 << 6  # tid, time, id
+_STACK_FIELDS = 1 << 12 | 1 << 13  # user registers, user stack
+_EXCLUDE_KERNEL, _INHERIT_STAT = 1 << 5, 1 << 11
+_COMMON_FLAGS = 1 << 1 | 1 << 6 | 1 << 18 | 1 << 25  # inherit, exclude_hv, sample_id_all, use_clockid
+_REPORT_CHANGES = sum(1 << bit for bit in (8, 9, 13, 23, 24))  # mmap, comm, task, mmap2, comm_exec
 _REGISTER_MASK = 0xFF01FF
 _REGISTER_NAMES = ("ax", "bx", "cx", "dx", "si", "di", "bp", "sp", "ip", *(f"r{n}" for n in range(8, 16)))
 _IN_DWARF_ORDER = {
     size: itemgetter(*map(_REGISTER_NAMES.index, each.names)) for size, each in MACHINES.items()
 }
-_LOST, _COMM, _EXIT, _FORK, _READ, _SAMPLE, _MMAP2 = 2, 3, 4, 7, 8, 9, 10
 _COMM_EXEC = 1 << 13
-_HEADER = struct.Struct("<IHH")
-_SAMPLE_START = struct.Struct("<IIQQQ")  # pid, tid, time, id, register ABI
+_SAMPLE_START = struct.Struct("<II16xQ")  # pid, tid, register ABI
 _SAMPLE_REGISTERS = struct.Struct("<17Q")
-_STACK_AT = _HEADER.size + _SAMPLE_START.size + _SAMPLE_REGISTERS.size + 8
-_HEAD, _TAIL = 128, 129  # words of the ring's first page
-# The smallest ring is what every user may lock, whatever their RLIMIT_MEMLOCK.
-_RING_SIZES = (8 << 20, 4 << 20, 2 << 20, 1 << 20, 512 << 10)
-_ALL_RINGS = 64 << 20
+_STACK_AT = _SAMPLE_START.size + _SAMPLE_REGISTERS.size + 8
+# Whatever their RLIMIT_MEMLOCK, a user may lock 516 KB for each CPU, in all of their processes together.
+_RING_SIZES = (8 << 20, 4 << 20, 2 << 20, 1 << 20, 512 << 10, 256 << 10, 128 << 10)
+_ALL_RINGS, _SMALLEST_FIRST_CHOICE = 64 << 20, 512 << 10
+# The first counters' rings are this many times smaller than a CPU's. Later ones have a page.
+_COUNTER_RING_RATIO = 16
+_LARGE_COUNTER_RINGS, _MOST_COUNTER_RINGS = 32, 4096
+
+
+class LockedMemoryError(OSError):
+    """A ring does not fit in the memory that may be locked."""
 
 
 class Tick(NamedTuple):
@@ -82,10 +91,11 @@ class Born(NamedTuple):
 class Died(NamedTuple):
     time_ns: int
     tid: int
+    watched: int
 
 
 class Counted(NamedTuple):
-    """A thread's time on one CPU, told at its end."""
+    """A thread's time on one CPU, told just after its end."""
 
     time_ns: int
     tid: int
@@ -97,128 +107,163 @@ Record = Tick | Mapped | Named | Born | Died | Counted
 
 
 class PerfEvents:
-    """One timer for each watched thread and CPU, and one ring for each CPU.
+    """For each watched thread and CPU, a timer and a counter of CPU time. New threads inherit both.
 
-    The kernel cannot share one ring between CPUs for timers that new threads inherit.
+    The kernel does not lock a ring: two CPUs that write to one at once damage it, and may stall it for good.
+    A timer writes only on its own CPU, so each CPU's timers share a ring. A counter writes on whichever CPU
+    a thread ends, under a lock that is the counter's own, so each counter needs a ring to itself.
     """
 
     def __init__(self, tid: int, period_ns: int) -> None:
-        """Watches a first thread. Raises OSError where perf events are not allowed."""
+        """Watches a first thread. Raises OSError where perf events are not allowed, or a limit is too low."""
         self.sees_kernel = True
-        self.lost = 0
+        self.lost = 0  # records that found no room in a CPU's ring
         self._period_ns = period_ns
-        self._descriptors: list[int] = []
-        self._rings: dict[int, tuple[int, mmap.mmap]] = {}
-        self._watched: dict[int, int] = {}
-        cpus = _online_cpus()
-        sizes = [size for size in _RING_SIZES if size * len(cpus) <= _ALL_RINGS] or [_RING_SIZES[-1]]
+        self._held = ExitStack()
+        self._outputs: list[int] = []  # the timers that the CPUs' rings belong to
+        self._cpu_rings: list[Ring] = []
+        self._counter_rings: dict[int, list[Ring]] = {}  # by watched thread
+        self._watched: dict[int, int] = {}  # by event id
+        self._early: list[Record] = []
+        self._cpus = cpus = _online_cpus()
+        sizes = [size for size in _RING_SIZES if size <= max(_ALL_RINGS // len(cpus), _SMALLEST_FIRST_CHOICE)]
         for size in sizes:
             self.stack_size = 32 << 10 if size >= 2 << 20 else 16 << 10
             self.ring_ns = size // self.stack_size * period_ns  # how long a busy CPU takes to fill its ring
             try:
-                for cpu in cpus:
-                    descriptor = self._open(tid, cpu)
-                    self._rings[cpu] = descriptor, mmap.mmap(descriptor, size + mmap.PAGESIZE)
-            except OSError as error:
-                opened = bool(self._descriptors)
-                self.close()
-                if not opened or size == sizes[-1] or error.errno not in (errno.EPERM, errno.ENOMEM):
-                    raise
-            else:
+                with self._all_or_nothing(tid) as held:
+                    self._outputs = self._open_events(held, tid, size // _COUNTER_RING_RATIO)
+                    self._cpu_rings = [self._map(held, output, size) for output in self._outputs]
                 return
+            except LockedMemoryError:
+                if size == sizes[-1]:
+                    raise
+
+    @property
+    def damaged_bytes(self) -> int:
+        return sum(ring.damaged_bytes for ring in self._cpu_rings)
 
     def watch(self, tid: int) -> None:
-        for cpu, (output, _) in self._rings.items():
-            fcntl.ioctl(self._open(tid, cpu), _SET_OUTPUT, output)
+        """Raises OSError if it can have no timers. It does without counters if need be."""
+        count = len(self._counter_rings) * len(self._cpus)
+        sizes = [self._cpu_rings[0].capacity // _COUNTER_RING_RATIO] if count < _LARGE_COUNTER_RINGS else []
+        for size in (*sizes, mmap.PAGESIZE) if count < _MOST_COUNTER_RINGS else ():
+            with suppress(LockedMemoryError):
+                return self._watch(tid, size)
+        return self._watch(tid, 0)
 
     def is_full(self) -> bool:
         """Whether some CPU's records are being lost."""
-        for _, ring in self._rings.values():
-            head, tail = struct.unpack_from("<QQ", ring, 8 * _HEAD)
-            if head - tail > len(ring) - mmap.PAGESIZE - 2 * self.stack_size:
-                return True
-        return False
+        return any(ring.free_bytes < 2 * self.stack_size for ring in self._cpu_rings)
 
-    def read(self) -> list[Record]:
-        """The new records of all CPUs, in the order in which they happened."""
-        records = [record for _, ring in self._rings.values() for record in self._drain(ring)]
+    def read(self, *, every_ring: bool = False) -> list[Record]:
+        """The new records, in the order in which they happened.
+
+        Counters may be thousands, so their rings are passed over unless one of their threads has ended.
+        """
+        began_ns = time.monotonic_ns()
+        fresh = list(self._drain(self._cpu_rings))
+        with_ends = {record.watched for record in fresh if type(record) is Died}
+        for watched in self._counter_rings if every_ring else with_ends:
+            fresh += self._drain(self._counter_rings.get(watched, []))
+        # What happened during this read waits for the next: its cause may be in a ring that was read before.
+        records = self._early + [record for record in fresh if record.time_ns <= began_ns]
+        self._early = [record for record in fresh if record.time_ns > began_ns]
         records.sort(key=itemgetter(0))
         return records
 
     def close(self) -> None:
-        while self._rings:
-            self._rings.popitem()[1][1].close()
-        while self._descriptors:
-            os.close(self._descriptors.pop())
+        self._held.close()
 
-    def _open(self, tid: int, cpu: int) -> int:
+    @contextmanager
+    def _all_or_nothing(self, tid: int) -> Iterator[ExitStack]:
+        with ExitStack() as held:
+            held.callback(self._counter_rings.pop, tid, None)
+            yield held
+            self._held.push(held.pop_all())
+
+    def _watch(self, tid: int, counter_ring_size: int) -> None:
+        with self._all_or_nothing(tid) as held:
+            for timer, output in zip(
+                self._open_events(held, tid, counter_ring_size), self._outputs, strict=True
+            ):
+                fcntl.ioctl(timer, _SET_OUTPUT, output)
+
+    def _open_events(self, held: ExitStack, tid: int, counter_ring_size: int) -> list[int]:
+        """Returns the timers. A size of 0 leaves out the counters."""
+        timers = []
+        # CPU by CPU, as a new thread's are made: the kernel pairs two threads' events by their order.
+        for cpu in self._cpus:
+            timers.append(self._open(held, tid, cpu, _REPORT_CHANGES, self._period_ns))
+            if counter_ring_size:
+                with ExitStack() as opened:  # the mapping keeps the counter alive
+                    ring = self._map(held, self._open(opened, tid, cpu, _INHERIT_STAT), counter_ring_size)
+                self._counter_rings.setdefault(tid, []).append(ring)
+        return timers
+
+    def _map(self, held: ExitStack, descriptor: int, size: int) -> Ring:
+        try:
+            return Ring(held.enter_context(mmap.mmap(descriptor, mmap.PAGESIZE + size)), self._watched)
+        except OSError as error:
+            if error.errno in (errno.EPERM, errno.ENOMEM):
+                raise LockedMemoryError(*error.args) from error
+            raise
+
+    def _open(self, held: ExitStack, tid: int, cpu: int, flags: int, period_ns: int = 0) -> int:
         attributes = struct.pack(
             "<IIQQQQQ32xQIi",
-            *(_SOFTWARE, 96, _TASK_CLOCK, self._period_ns, _SAMPLE_FIELDS, 0),
-            _FLAGS | (0 if self.sees_kernel else _EXCLUDE_KERNEL),
+            *(_SOFTWARE, 96, _TASK_CLOCK, period_ns, _STAMP_FIELDS | (_STACK_FIELDS if period_ns else 0), 0),
+            flags | _COMMON_FLAGS | (0 if self.sees_kernel else _EXCLUDE_KERNEL),
             *(_REGISTER_MASK, self.stack_size, time.CLOCK_MONOTONIC),
         )
-        numbers = map(ctypes.c_long, (tid, cpu, -1, _CLOSE_ON_EXEC))
-        descriptor: int = _libc.syscall(ctypes.c_long(_PERF_EVENT_OPEN), attributes, *numbers)
-        if descriptor < 0:
-            number = ctypes.get_errno()
-            if number in (errno.EACCES, errno.EPERM) and self.sees_kernel and not self._descriptors:
-                self.sees_kernel = False
-                return self._open(tid, cpu)
-            raise OSError(number, os.strerror(number))
-        self._descriptors.append(descriptor)
+        try:
+            descriptor = system_call(_PERF_EVENT_OPEN, attributes, tid, cpu, -1, _CLOSE_ON_EXEC)
+        except PermissionError:
+            if not self.sees_kernel or self._watched:
+                raise
+            self.sees_kernel = False
+            return self._open(held, tid, cpu, flags, period_ns)
+        held.callback(os.close, descriptor)
+        if not may_keep(descriptor):
+            raise OSError(errno.EMFILE, os.strerror(errno.EMFILE))
         self._watched[int.from_bytes(fcntl.ioctl(descriptor, _GET_ID, bytes(8)), "little")] = tid
         return descriptor
 
-    def _drain(self, ring: mmap.mmap) -> Iterator[Record]:
-        # Through a view of whole words, so that the kernel never sees half of a store.
-        with memoryview(ring) as view, view.cast("Q") as words:
-            head, tail = words[_HEAD], words[_TAIL]
-            capacity = len(ring) - mmap.PAGESIZE
-            while tail < head:
-                at = mmap.PAGESIZE + tail % capacity
-                kind, flags, size = _HEADER.unpack_from(ring, at)
-                data: mmap.mmap | bytes = ring
-                if at + size > len(ring):
-                    data, at = ring[at:] + ring[mmap.PAGESIZE : at + size - capacity], 0
-                if kind == _SAMPLE:
-                    record = self._tick(data, at, size)
-                else:
-                    record = self._event(kind, flags, data[at + _HEADER.size : at + size])
-                if record:
+    def _drain(self, some_rings: list[Ring]) -> Iterator[Record]:
+        for ring in some_rings:
+            for raw in ring.drain():
+                if raw.kind == rings.LOST and ring in self._cpu_rings:
+                    self.lost += struct.unpack_from("<8xQ", raw.data, raw.start)[0]
+                elif record := (self._tick(raw) if raw.kind == rings.SAMPLE else self._event(raw)):
                     yield record
-                tail += size
-            words[_TAIL] = tail
 
-    def _tick(self, data: mmap.mmap | bytes, at: int, size: int) -> Record | None:
-        pid, tid, time_ns, timer, abi = _SAMPLE_START.unpack_from(data, at + _HEADER.size)
-        if not abi:  # a thread that the kernel runs for the program
+    def _tick(self, raw: RawRecord) -> Tick | None:
+        pid, tid, abi = _SAMPLE_START.unpack_from(raw.data, raw.start)
+        stack_at, stack_end = raw.start + _STACK_AT, raw.end - 8
+        if not abi or stack_at > raw.end:  # a thread that the kernel runs for the program has no registers
             return None
-        registers = _SAMPLE_REGISTERS.unpack_from(data, at + _HEADER.size + _SAMPLE_START.size)
-        copied = int.from_bytes(data[at + size - 8 : at + size], "little")
-        stack = data[at + _STACK_AT : at + _STACK_AT + copied]
-        return Tick(time_ns, pid, tid, self._watched[timer], registers, stack)
+        registers = _SAMPLE_REGISTERS.unpack_from(raw.data, raw.start + _SAMPLE_START.size)
+        copied = int.from_bytes(raw.data[stack_end : raw.end], "little")
+        stack = raw.data[stack_at : min(stack_at + copied, stack_end)]
+        return Tick(raw.time_ns, pid, tid, self._watched[raw.event], registers, stack)
 
-    def _event(self, kind: int, flags: int, body: bytes) -> Record | None:
-        time_ns = int.from_bytes(body[-16:-8], "little")
-        if kind == _MMAP2:
+    def _event(self, raw: RawRecord) -> Record | None:
+        kind, time_ns, body = raw.kind, raw.time_ns, raw.data[raw.start : raw.end]
+        if kind == rings.MMAP2:
             pid, tid, start, size, offset, inode = struct.unpack_from("<IIQQQ8xQ", body)
             return Mapped(time_ns, pid, tid, start, start + size, offset, inode, _text(body[64:]))
-        if kind == _COMM:
+        if kind == rings.COMM:
             pid, tid = struct.unpack_from("<II", body)
-            return Named(time_ns, pid, tid, _text(body[8:]), bool(flags & _COMM_EXEC))
-        if kind in (_FORK, _EXIT):
+            return Named(time_ns, pid, tid, _text(body[8:]), bool(raw.flags & _COMM_EXEC))
+        if kind == rings.FORK:
             pid, parent_pid, tid, parent_tid = struct.unpack_from("<IIII", body)
-            return Born(time_ns, pid, tid, parent_pid, parent_tid) if kind == _FORK else Died(time_ns, tid)
-        if kind == _READ:
+            return Born(time_ns, pid, tid, parent_pid, parent_tid)
+        if kind == rings.EXIT:
+            return Died(time_ns, struct.unpack_from("<8xI", body)[0], self._watched[raw.event])
+        if kind == rings.READ:
             tid, cpu_ns = struct.unpack_from("<4xIQ", body)
-            return Counted(time_ns, tid, self._watched[int.from_bytes(body[-8:], "little")], cpu_ns)
-        if kind == _LOST:
-            self.lost += int.from_bytes(body[8:16], "little")
+            return Counted(time_ns, tid, self._watched[raw.event], cpu_ns)
         return None
-
-
-_libc = ctypes.CDLL(None, use_errno=True)
 
 
 def _text(field: bytes) -> str:

@@ -1,7 +1,9 @@
 """Samples a Linux process: running threads by the kernel's timer, waiting ones through /proc."""
 
+import errno
 import resource
 import time
+from collections import deque
 from contextlib import suppress
 from heapq import nlargest
 
@@ -9,11 +11,12 @@ from instrumenter.hosts.linux.access import check_access, ended_error, without_p
 from instrumenter.sampler.linux.family import Family
 from instrumenter.sampler.linux.gaps import Gaps
 from instrumenter.sampler.linux.observer import Observer
-from instrumenter.sampler.linux.perf_events import PerfEvents
+from instrumenter.sampler.linux.perf_events import LockedMemoryError, PerfEvents
 from instrumenter.sampler.linux.tasks import Task
 from instrumenter.sampler.linux.timers import Timers
 from instrumenter.sampler.linux.waits import VISIT_INTERVAL_NS
 from instrumenter.sampler.samples import Batch, SampleSource
+from instrumenter.ulimits import OPEN_FILES, Limit
 from instrumenter.unwinding.unwinder import Translate
 
 _SECOND = 1_000_000_000
@@ -27,6 +30,9 @@ _CALM_AFTER_NS = _SECOND // 4
 _CALM_INTERVAL_NS = 5 * VISIT_INTERVAL_NS
 # Of thousands of idle threads, a batch has only those whose waits are longest overdue.
 _MOST_WAITS_TAKEN = 100
+# A round of visits can take many seconds. It is made in parts, so that requests are answered in between.
+_LONGEST_PART_NS = _SECOND // 10
+_LOCKED_MEMORY = Limit("locked memory", "-l", "RLIMIT_MEMLOCK", 1 << 10, ample=8192)
 
 
 class LinuxSource(SampleSource):
@@ -40,12 +46,14 @@ class LinuxSource(SampleSource):
         self._perf_error: OSError | None = None
         self._file_limits = resource.getrlimit(resource.RLIMIT_NOFILE)
         self._visit_at = self._search_at = 0
+        self._unvisited: deque[Task] = deque()  # in this round
+        self._round_began_ns = self._round_busy_ns = 0
         self._gaps = Gaps()
         self._stopped = self._closed_to_us = False
 
     @property
     def ended(self) -> bool:
-        return not self._family.live() and not self._family.discover()
+        return not self._family.live() and not self._family.discover(self._admit, are_new=True)
 
     def start(self) -> None:
         check_access(self._pid)
@@ -53,7 +61,7 @@ class LinuxSource(SampleSource):
         resource.setrlimit(resource.RLIMIT_NOFILE, (self._file_limits[1], self._file_limits[1]))
         # A thread that is born meanwhile may or may not have inherited a timer.
         for _ in range(4):
-            if not self._family.discover(self._watch):
+            if not self._family.discover(self._watch, are_new=False):
                 break
         for task in self._family.live():
             self._family.spaces[task.thread.pid].refresh(task.thread.tid)
@@ -65,30 +73,25 @@ class LinuxSource(SampleSource):
         self.program = max(binaries, key=lambda each: (each.is_program, each.image.system == "windows")).path
 
     def poll(self) -> float:
-        if not self._visit_at:  # until now the recorder may have held the program
+        if not self._round_began_ns:  # until now the recorder may have held the program
             for task in self._family.live():
                 task.forget_sleep()
         self._observer.stopper.poll()
         self._read_timers()
         if time.monotonic_ns() >= self._search_at:
             started = time.thread_time_ns()
-            self._family.discover()
+            self._family.discover(self._admit, are_new=True)
             # Timers report births themselves, unless their ring was full.
-            least = _SECOND // (2 if self._timers else 100)
+            least = _SECOND // (100 if self._perf_error else 2)
             pause = min(_SEARCH_SHARE * (time.thread_time_ns() - started), _SECOND // 4)
             self._search_at = time.monotonic_ns() + max(least, pause)
-        if (now := time.monotonic_ns()) >= self._visit_at:
-            started = time.thread_time_ns()
-            self._visit()
-            busy_ns = min(time.thread_time_ns() - started, _SECOND // 50)
-            calm = self._timers is not None and now - self._observer.busy_at_ns > _CALM_AFTER_NS
-            pause = max(_SECOND // self._visit_rate, _CALM_INTERVAL_NS if calm else 0)
-            self._visit_at = now + max(pause, _VISIT_SHARE * busy_ns)
+        if time.monotonic_ns() >= self._visit_at:
+            self._go_on_with_round()
         due_ns = self._visit_at - time.monotonic_ns()
         return max(0, min(due_ns, self._timers.perf.ring_ns // 4) if self._timers else due_ns) / _SECOND
 
     def take(self) -> Batch:
-        self._read_timers()
+        self._read_timers(every_ring=True)
         ended, live = self._family.retire(), self._family.live()
         due = {*ended, *nlargest(_MOST_WAITS_TAKEN, live, key=lambda task: task.waits.unrecorded_ns)}
         for task in (*ended, *live):
@@ -101,24 +104,29 @@ class LinuxSource(SampleSource):
             self._observer.settle(task, timers.kernel_ns(task) if timers else 0, last=True)
             self._gaps.add(task)
         samples, self._observer.samples = self._observer.samples, []
-        threads = [task.thread for task in sorted([*ended, *live], key=lambda task: task.born_ns)]
+        threads = [task.thread for task in sorted([*ended, *live], key=lambda task: task.thread.began_ns)]
         return Batch(samples, threads, [task.thread for task in ended], self._notices())
 
     def stop(self) -> None:
         if self._stopped:
             return
         self._observer.stopper.close()
-        self._read_timers()
+        self._read_timers(every_ring=True)
         self._stopped = True
         if self._timers:
             self._timers.perf.close()
+        now_ns = time.monotonic_ns()
         for task in self._family.live():
-            task.end(time.monotonic_ns())
-        resource.setrlimit(resource.RLIMIT_NOFILE, self._file_limits)
+            task.outlived_sampling = task.is_alive()
+            if task.outlived_sampling:
+                task.end(now_ns)
+            else:
+                task.vanish()
 
     def close(self) -> None:
         self.stop()
         self._family.files.close()
+        resource.setrlimit(resource.RLIMIT_NOFILE, self._file_limits)
 
     def _watch(self, task: Task) -> None:
         try:
@@ -134,44 +142,67 @@ class LinuxSource(SampleSource):
             if self._timers:
                 self._timers.unwatched.add(task)
 
+    def _admit(self, task: Task) -> None:
+        """A thread that no record has told of may be the child of one without timers."""
+        if self._timers and self._perf_error:
+            self._timers.unwatched.add(task)
+
     def _timers_of(self, task: Task) -> Timers | None:
         return None if self._timers and task in self._timers.unwatched else self._timers
 
-    def _read_timers(self) -> None:
+    def _read_timers(self, *, every_ring: bool = False) -> None:
         if self._timers and not self._stopped:
-            self._timers.read()
+            self._timers.read(every_ring=every_ring)
 
-    def _visit(self) -> None:
-        observer = self._observer
-        if self._timers is None:  # nothing reports a library that takes another's place
-            for space in self._family.spaces.values():
-                space.stale = True
-        for task in self._family.live():
+    def _go_on_with_round(self) -> None:
+        began_ns, started = time.monotonic_ns(), time.thread_time_ns()
+        if not self._unvisited:
+            self._unvisited.extend(self._family.live())
+            self._round_began_ns, self._round_busy_ns = began_ns, 0
+            if self._perf_error:  # nothing reports a library that takes another's place
+                for space in self._family.spaces.values():
+                    space.stale = True
+        while self._unvisited and time.monotonic_ns() - began_ns < _LONGEST_PART_NS:
             if self._timers and time.monotonic_ns() - self._timers.read_at_ns > VISIT_INTERVAL_NS:
                 self._timers.read()
-            if task.thread.ended:
-                continue
-            space = self._family.spaces[task.thread.pid]
-            try:
-                if not observer.visit(task, space, time.monotonic_ns()):
-                    continue
-                if timers := self._timers_of(task):
-                    observer.supplement(task, space, timers.perf.stack_size, timers.kernel_ns(task))
-                    observer.settle(task, timers.kernel_ns(task), last=False)
-                else:
-                    observer.sample_by_stop(task, space)
-            except (FileNotFoundError, ProcessLookupError):
-                task.end(time.monotonic_ns())
-            except PermissionError:  # which is also the answer for a thread that is ending
-                if task.is_alive():
-                    self._closed_to_us = True
-                else:
-                    task.end(time.monotonic_ns())
+            if not (task := self._unvisited.popleft()).thread.ended:
+                self._visit(task)
+        self._round_busy_ns = min(self._round_busy_ns + time.thread_time_ns() - started, _SECOND // 50)
+        if not self._unvisited:
+            calm = not self._perf_error and began_ns - self._observer.busy_at_ns > _CALM_AFTER_NS
+            pause = max(_SECOND // self._visit_rate, _CALM_INTERVAL_NS if calm else 0)
+            self._visit_at = self._round_began_ns + max(pause, _VISIT_SHARE * self._round_busy_ns)
+
+    def _visit(self, task: Task) -> None:
+        observer, space, timers = self._observer, self._family.spaces[task.thread.pid], self._timers_of(task)
+        try:
+            if not observer.visit(task, space, time.monotonic_ns()):
+                return
+            if timers:
+                observer.supplement(task, space, timers.perf.stack_size, timers.kernel_ns(task))
+                observer.settle(task, timers.kernel_ns(task), last=False)
+            else:
+                observer.sample_by_stop(task, space)
+        # A refusal is also the answer for a thread that is ending.
+        except (FileNotFoundError, ProcessLookupError, PermissionError) as error:
+            if isinstance(error, PermissionError) and task.is_alive():
+                self._closed_to_us = True
+            elif timers and not task.was_missing:
+                task.was_missing = True
+            else:
+                task.vanish()
+
+    def _why_stopped(self, error: OSError) -> str:
+        if not isinstance(error, LockedMemoryError) and error.errno != errno.EMFILE:
+            return without_perf_notice(error, self._visit_rate)
+        limit = OPEN_FILES if error.errno == errno.EMFILE else _LOCKED_MEMORY
+        cause = limit.too_low("the kernel's timers")
+        return f"Threads were stopped to sample them, at up to {self._visit_rate} Hz, because {cause}"
 
     def _notices(self) -> list[str]:
         notices = list(self._family.files.notices)
         if self._perf_error:
-            notices.append(without_perf_notice(self._perf_error, self._visit_rate))
+            notices.append(self._why_stopped(self._perf_error))
         if self._observer.stop_refused:
             notices.append(
                 "Some samples needed ptrace, which was refused: detach any debugger from the program, "

@@ -3,15 +3,20 @@
 import os
 import time
 from contextlib import suppress
-from pathlib import Path
 from typing import NamedTuple
 
 from instrumenter.hosts.linux import procfs
 from instrumenter.hosts.linux.stops import ARGUMENT_REGISTERS
+from instrumenter.sampler.linux.descriptors import may_keep
 from instrumenter.sampler.linux.long_stacks import LongStack, Unfinished
 from instrumenter.sampler.linux.waits import Waits
 from instrumenter.sampler.samples import Sample, Thread
 from instrumenter.unwinding.machine import Machine, Registers
+
+# In /proc/PID/stat, counted from the field after the name.
+_STATE, _FLAGS, _START_TIME = 0, 6, 19
+_IS_EXITING = 4
+_CLOCK_TICK_NS = 1_000_000_000 // os.sysconf("SC_CLK_TCK")
 
 
 class Usage(NamedTuple):
@@ -49,10 +54,11 @@ class Task:
     def __init__(self, thread: Thread, now_ns: int) -> None:
         """A thread that was born just now. See `join_late` for the others."""
         self.thread = thread
+        thread.began_ns = now_ns
         self.usage = Usage(0, 0, 0)
         self.queued_ns = 0
         self.sampled_ns = 0  # CPU time that samples have accounted for
-        self.counted_ns = 0  # CPU time as its timers told it at its end
+        self.counted_ns = 0  # CPU time as its counters told it at its end
         self.skipped_ns = 0  # timer ticks that the next sample stands for too
         self.last_tick: Sample | None = None  # stands for them if there is no next
         self.run_at_stop_ns = 0
@@ -61,11 +67,14 @@ class Task:
         self.long_stack: LongStack | None = None  # the latest
         self.waits = Waits(now_ns, now_ns)
         self.halt: Halt | None = None
-        self._folder = Path(f"/proc/{thread.pid}/task/{thread.tid}")
+        self.is_inherited = False  # it was born with its parent's timers and counters
+        self.seen_ns = now_ns  # the last instant at which it is known to have lived
+        self.was_missing = False  # /proc no longer has it, and the record of its end is awaited
+        self.has_vanished = self.outlived_sampling = False
+        self._folder = f"/proc/{thread.pid}/task/{thread.tid}"
         self._watched_through = 0
         self._schedstat: int | None = None
         self._before = self.usage
-        self.born_ns = now_ns
 
     def join_late(self, count_earlier_work: bool) -> None:
         self.usage = self.read_usage()
@@ -76,24 +85,32 @@ class Task:
     def forget_sleep(self) -> None:
         with suppress(FileNotFoundError, ProcessLookupError):
             usage, now_ns = self.read_usage(), time.monotonic_ns()
-            self.waits = Waits(usage.asleep_ns(now_ns), now_ns)
+            self.waits, self.seen_ns = Waits(usage.asleep_ns(now_ns), now_ns), now_ns
 
     @property
     def run_ns(self) -> int:
         return self.usage.run_ns - self._before.run_ns
 
     def read_usage(self) -> Usage:
-        if self._schedstat is None:
-            self._schedstat = os.open(self._folder / "schedstat", os.O_RDONLY)
-        return Usage(*map(int, os.pread(self._schedstat, 128, 0).split()))
+        """Raises FileNotFoundError or ProcessLookupError once the thread is gone, whoever has its id."""
+        # An open file stays with its thread, while a path leads to whichever has the id now.
+        descriptor = self._schedstat
+        if descriptor is None:
+            descriptor = os.open(f"{self._folder}/schedstat", os.O_RDONLY)
+        try:
+            usage = Usage(*map(int, os.pread(descriptor, 128, 0).split()))
+            if self._schedstat is None:
+                self._check_identity()
+                if not self.thread.ended and may_keep(descriptor):
+                    self._schedstat = descriptor
+            return usage
+        finally:
+            if self._schedstat is None:
+                os.close(descriptor)
 
     def read_wait(self) -> Wait | None:
         """None while it runs. Raises ProcessLookupError for a thread that has left only a zombie."""
-        descriptor = os.open(f"{self._folder}/syscall", os.O_RDONLY)
-        try:
-            fields = os.read(descriptor, 256).split()
-        finally:
-            os.close(descriptor)
+        fields = self._read("syscall").split()
         if len(fields) < 3:
             return None
         call, *arguments, sp, pc = (int(field, 0) for field in fields)
@@ -102,13 +119,15 @@ class Task:
         return Wait(call, tuple(arguments), sp, pc)
 
     def read_name(self) -> str:
-        return os.fsdecode((self._folder / "comm").read_bytes()).removesuffix("\n")
+        return os.fsdecode(self._read("comm")).removesuffix("\n")
 
     def is_alive(self) -> bool:
         try:
-            return "VmSize" in procfs.status(self.thread.tid)  # an ending thread gives up its memory first
+            self.read_usage()
+            fields = self._read_stat()
         except (FileNotFoundError, ProcessLookupError):
             return False
+        return fields[_STATE] not in b"ZX" and not int(fields[_FLAGS]) & _IS_EXITING
 
     def is_stopped_by_tracer(self) -> bool:
         return procfs.status(self.thread.tid)["State"].startswith("t")
@@ -125,7 +144,7 @@ class Task:
 
     def count(self, cpu_ns: int) -> None:
         self.counted_ns += cpu_ns
-        self.thread.cpu_ns = max(self.thread.cpu_ns, self.counted_ns)
+        self._note(self.seen_ns)
 
     def is_timed_through(self, watched: int) -> bool:
         """A thread born during the start can have its parent's timers and its own. One set counts."""
@@ -139,11 +158,41 @@ class Task:
         # Since `usage` was read it has run at least for as long as its ticks say.
         self.waits.visit(self.usage.asleep_ns(now_ns) - max(0, self.sampled_ns - self.run_ns), now_ns)
         self.thread.ended = True
+        self.close()
+
+    def close(self) -> None:
         if self._schedstat is not None:
             os.close(self._schedstat)
             self._schedstat = None
 
+    def vanish(self) -> None:
+        """It ended unseen. That may be long ago, so its time stops where it was last seen."""
+        self.has_vanished |= not self.thread.ended
+        self.end(self.seen_ns)
+
     def _note(self, now_ns: int) -> None:
-        self.thread.wall_ns = max(0, now_ns - self.born_ns)
-        self.thread.cpu_ns = max(self.run_ns, self.sampled_ns, self.counted_ns)
+        thread, self.seen_ns = self.thread, now_ns
+        measured_ns = max(self.run_ns, self.counted_ns)
+        thread.wall_ns = max(now_ns - thread.began_ns, measured_ns)
+        # Timers may pass from thread to thread, so one tick can stand for more than its thread's whole life.
+        thread.cpu_ns = max(measured_ns, 0 if self.counted_ns else min(self.sampled_ns, thread.wall_ns))
         self.queued_ns = self.usage.queued_ns - self._before.queued_ns
+
+    def _check_identity(self) -> None:
+        """Raises ProcessLookupError if the thread that has the id now began after this one did."""
+        now_ns = time.monotonic_ns()
+        if now_ns - self.seen_ns > _CLOCK_TICK_NS:
+            started_ns = int(self._read_stat()[_START_TIME]) * _CLOCK_TICK_NS
+            age_ns = time.clock_gettime_ns(time.CLOCK_BOOTTIME) - started_ns
+            if age_ns < now_ns - self.thread.began_ns - _CLOCK_TICK_NS:
+                raise ProcessLookupError
+
+    def _read_stat(self) -> list[bytes]:
+        return self._read("stat").rpartition(b") ")[2].split()
+
+    def _read(self, name: str) -> bytes:
+        descriptor = os.open(f"{self._folder}/{name}", os.O_RDONLY)
+        try:
+            return os.read(descriptor, 1024)
+        finally:
+            os.close(descriptor)

@@ -3,6 +3,7 @@
 import time
 from collections import Counter
 from contextlib import suppress
+from weakref import WeakSet
 
 from instrumenter.sampler.linux.family import Family
 from instrumenter.sampler.linux.observer import Observer
@@ -18,7 +19,7 @@ _NOTABLE_SHARE = 0.05
 class Timers:
     def __init__(self, perf: PerfEvents, period_ns: int, family: Family, observer: Observer) -> None:
         self.perf = perf
-        self.unwatched: set[Task] = set()  # threads for which no timers could be had
+        self.unwatched: WeakSet[Task] = WeakSet()  # threads for which no timers could be had
         self.read_at_ns = 0
         self._period_ns = period_ns
         self._family = family
@@ -27,14 +28,14 @@ class Timers:
         self._window_start = self._window_busy_ns = 0
         self._ticks = self._ticks_unwound = 0
 
-    def read(self) -> None:
-        family, started = self._family, time.thread_time_ns()
+    def read(self, *, every_ring: bool = False) -> None:
+        family, started, damaged = self._family, time.thread_time_ns(), self.perf.damaged_bytes
         if losing := self.perf.is_full():
-            for each in family.live():
-                with suppress(FileNotFoundError, ProcessLookupError):
-                    each.note_usage(each.read_usage())
+            self._note_usage()
         self.read_at_ns = time.monotonic_ns()
-        records = self.perf.read()
+        records = self.perf.read(every_ring=every_ring)
+        if not losing and (losing := self.perf.damaged_bytes > damaged):
+            self._note_usage()
         weights = self._make_up_for_losses(records) if losing else {}
         for record in records:
             if not isinstance(record, Tick | Counted):
@@ -44,15 +45,20 @@ class Timers:
             if task is None or task in self.unwatched or not task.is_timed_through(record.watched):
                 continue
             if isinstance(record, Counted):
-                task.count(record.cpu_ns)
+                if record.time_ns >= task.thread.began_ns:
+                    task.count(record.cpu_ns)
             elif space := family.spaces.get(record.pid):
                 self._ticks += 1
+                if not task.thread.ended:
+                    task.seen_ns = max(task.seen_ns, record.time_ns)
                 weight_ns = weights.get(task, self._period_ns)
                 task.sampled_ns += weight_ns
                 task.skipped_ns += weight_ns
                 if task.skipped_ns >= self._stride * self._period_ns:
                     self._observer.tick(task, space, record)
                     self._ticks_unwound += 1
+        if losing:
+            self._end_the_missing()
         self._adjust_stride(time.thread_time_ns() - started)
 
     def kernel_ns(self, task: Task) -> int:
@@ -61,13 +67,31 @@ class Timers:
         return 0 if self.perf.sees_kernel else task.run_ns - task.sampled_ns - unread_ns
 
     def notices(self) -> list[str]:
-        ticks = self._ticks + self.perf.lost
-        if self._ticks_unwound >= ticks * (1 - _NOTABLE_SHARE if self.perf.lost else 0.5):
-            return []
-        return [
-            f"The profiler could keep up with only {self._ticks_unwound:,} of about {ticks:,} samples, "
-            "so each also stands for those missed around it. Leave it a free CPU, or lower --rate."
-        ]
+        notices, ticks = [], self._ticks + self.perf.lost
+        if self._ticks_unwound < ticks * (1 - _NOTABLE_SHARE if self.perf.lost else 0.5):
+            notices.append(
+                f"The profiler could keep up with only {self._ticks_unwound:,} of about {ticks:,} samples, "
+                "so each also stands for those missed around it. Leave it a free CPU, or lower --rate."
+            )
+        if damaged := self.perf.damaged_bytes:
+            notices.append(
+                f"{damaged:,} bytes of the kernel's sample buffer were damaged, and were skipped. Samples "
+                "around them stand for their time, but short threads may be missing."
+            )
+        return notices
+
+    def _note_usage(self) -> None:
+        for task in self._family.live():
+            with suppress(FileNotFoundError, ProcessLookupError):
+                task.note_usage(task.read_usage())
+
+    def _end_the_missing(self) -> None:
+        """The record of a thread's end may be lost, and the next one for its id would be another thread's."""
+        for task in self._family.live():
+            try:
+                task.read_usage()
+            except (FileNotFoundError, ProcessLookupError):
+                task.vanish()
 
     def _make_up_for_losses(self, records: list[Record]) -> dict[Task, int]:
         """The ticks that found room share each thread's CPU time, as the scheduler knows it."""

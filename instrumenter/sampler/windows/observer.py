@@ -25,7 +25,7 @@ class Observer:
         self.thread = Thread(process.pid, thread.tid, "")
         self.unsampled_ns = 0
         self._process, self._thread, self._space = process, thread, space
-        self._began_ns = self._visited_ns = time.perf_counter_ns()
+        self.thread.began_ns = self._visited_ns = time.perf_counter_ns()
         self._cpu_ns = 0 if is_new else thread.cpu_ns()
         self._samples: list[Sample] = []
         self._unpaid: list[Sample | None] = []  # found running since the clock last moved; None in a probe
@@ -50,7 +50,7 @@ class Observer:
         if self._wait:
             self._wait = self._wait._replace(wait_ns=self._wait.wait_ns + max(0, elapsed - used))
         if not self.thread.ended:
-            self.thread.wall_ns = now - self._began_ns
+            self.thread.wall_ns = now - self.thread.began_ns
         if used:
             self._pay()
 

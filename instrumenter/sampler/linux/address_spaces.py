@@ -8,6 +8,7 @@ from instrumenter.hosts.linux import procfs
 from instrumenter.hosts.linux.procfs import Mapping
 from instrumenter.sampler.binaries import Binary
 from instrumenter.sampler.linux.mapped_files import VDSO, MappedFiles
+from instrumenter.sampler.linux.moved_code import MovedCode
 from instrumenter.symbols.elf.image import ElfImage
 from instrumenter.unwinding.code_map import CodeMap, Region
 from instrumenter.unwinding.machine import MACHINES, X86_64, Machine, Registers
@@ -45,7 +46,11 @@ class AddressSpace:
     def add(self, tid: int, mapping: Mapping) -> None:
         """Takes in memory that has become executable. By now the process may have unmapped it, or ended."""
         self._listing = None
-        region = self._elf_region(tid, mapping)
+        # A file without a name that is mapped over code may be that code's new home.
+        may_be_moved = mapping.name != mapping.path and any(
+            old.start < mapping.end and mapping.start < old.end for old in self.code_map.regions
+        )
+        region = None if may_be_moved else self._elf_region(tid, mapping)
         if region is None:
             self.stale = True
             return
@@ -72,7 +77,9 @@ class AddressSpace:
             return
         executable = [mapping for mapping in mappings if "x" in mapping.permissions]
         regions: list[Region[Binary]] = []
-        for region in filter(None, (self._elf_region(tid, mapping) for mapping in executable)):
+        moved = MovedCode(self._files, tid, mappings, self.code_map)
+        found = (moved.region(mapping) or self._elf_region(tid, mapping) for mapping in executable)
+        for region in filter(None, found):
             # Patching code splits its mapping.
             if regions and regions[-1].end == region.start and regions[-1].code is region.code:
                 region = replace(region, start=regions.pop().start)

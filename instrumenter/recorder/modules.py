@@ -8,14 +8,10 @@ from instrumenter.errors import SymbolError
 from instrumenter.hosts.model import LoadedImage
 from instrumenter.options import Options
 from instrumenter.selection.selector import ModuleSelection, Selector, removed_amounts
-from instrumenter.selection.third_party import is_system_library
-from instrumenter.symbols.loading import open_module
+from instrumenter.selection.third_party import is_installed_with, is_runtime_library, is_system_library
+from instrumenter.symbols.loading import open_image, open_module
 from instrumenter.symbols.model import Image, Module
 
-_LIBRARY_LOADERS = frozenset(
-    {"dlopen", "dlmopen", *(f"LoadLibrary{form}" for form in ("A", "W", "ExA", "ExW"))}
-)
-_LIBRARY_LOADERS |= {"LoadPackagedLibrary"}
 # The loader is at work whenever the agent is asked to rewrite something; on Windows the probes call the rest.
 _NEVER_REWRITTEN = ("ld-", "ntdll.dll", "kernel32.dll", "kernelbase.dll")
 FileKey = tuple[int, int, int]
@@ -29,6 +25,7 @@ class Modules:
         self._folders = [*map(Path, options.symbols)], [*map(Path, options.source_dir)]
         self._modules: dict[FileKey | None, Module | None] = {}
         self._selections: dict[FileKey, ModuleSelection | None] = {}
+        self._offered: list[LoadedImage] = []
         # Trouble with the program's own symbols is an error; with a library's, a notice.
         readable = readable or program.path
         self._modules[_key(readable)] = open_module(readable, *self._folders, program.path)
@@ -62,6 +59,7 @@ class Modules:
         if (key := _key(image.readable)) is None:
             return None
         if key not in self._selections:
+            self._offered.append(image)
             wanted = self.selector.wants(image.path) and not image.path.name.lower().startswith(
                 _NEVER_REWRITTEN
             )
@@ -79,12 +77,23 @@ class Modules:
 
     @property
     def is_empty(self) -> bool:
-        return not any(selection.functions for selection in self.selections)
+        """Whether nothing would be measured, or not what --inside asks for. The selector explains why."""
+        return self.selector.lacks_inside or not any(selection.functions for selection in self.selections)
 
     @property
     def may_load_more(self) -> bool:
-        own = [each.module.image for each in self.selections if self._is_own(each.module.image.path)]
-        return any(_LIBRARY_LOADERS & image.imports() for image in (self._program, *own))
+        """Whether a library that is loaded later could hold what is missing.
+
+        Many system libraries can load others. They count only for a --module that is still missing, so that
+        a misspelled file or function is refused at once.
+        """
+        return any(map(_loads_libraries, filter(self._could_load_selection, self._offered)))
+
+    def _could_load_selection(self, image: LoadedImage) -> bool:
+        if is_installed_with(image.path, self._program.path):
+            return True
+        is_basic = is_runtime_library(image.path) or image.path.name.lower().startswith(_NEVER_REWRITTEN)
+        return self.selector.lacks_module and not is_basic
 
     def _is_own(self, path: Path) -> bool:
         return not is_system_library(path, self._program.path)
@@ -102,6 +111,13 @@ class Modules:
                 tell(f"Left out {amount} of {reason}; --third-party keeps such code.")
         for message in (*self.problems, *(() if self.is_empty else self.selector.unmatched())):
             tell(message)
+
+
+def _loads_libraries(image: LoadedImage) -> bool:
+    try:
+        return open_image(image.readable, image.path).loads_libraries()
+    except SymbolError:
+        return False
 
 
 def _key(path: Path) -> FileKey | None:

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from instrumenter.selection.patterns import CodePattern, FilePattern, FunctionPattern, Match, pascal_unit_of
-from instrumenter.selection.third_party import is_runtime_name, is_third_party_source
+from instrumenter.selection.third_party import RuntimeTest, is_third_party_source, runtime_test
 from instrumenter.symbols.model import Function, FunctionList, InlinedFunction, Module
 
 
@@ -49,7 +49,7 @@ def list_functions(
             return module.functions()
         wanted |= defining
     listed = module.functions(wanted.__contains__)
-    candidates = candidates_of(listed, False)
+    candidates = candidates_of(listed, runtime_test(module))
     found = all(Match.EXACT in match_all(each, candidates, ignore_case).values() for each in by_name)
     return module.functions() if thorough and not found else listed
 
@@ -64,16 +64,13 @@ def _own_files(module: Module, only: Sequence[FilePattern], ruled_out: Collectio
     }
 
 
-def candidates_of(listed: FunctionList, fileless_is_runtime: bool) -> list[Candidate]:
+def candidates_of(listed: FunctionList, is_runtime: RuntimeTest) -> list[Candidate]:
     candidates = []
 
     def add(
         function: Function | InlinedFunction, names: list[tuple[str, str]], file: str | None, unit: str | None
     ) -> None:
-        if file or unit:
-            third_party = is_third_party_source(file, unit)
-        else:
-            third_party = fileless_is_runtime or is_runtime_name(names[0][0])
+        third_party = is_third_party_source(file, unit) if file or unit else is_runtime(*names[0])
         candidates.append(Candidate(function, tuple(names), file, unit, third_party))
 
     for function in listed.functions:
@@ -85,11 +82,6 @@ def candidates_of(listed: FunctionList, fileless_is_runtime: bool) -> list[Candi
     for inlined in listed.inlined:
         add(inlined, [(inlined.name, inlined.name)], inlined.file, None)
     return candidates
-
-
-def links_runtime_without_lines(module: Module) -> bool:
-    """Windows programs link much of their runtime in: where the user's code has lines, it is the rest."""
-    return module.image.system == "windows" and not all(map(is_third_party_source, module.source_files()))
 
 
 def match_all(pattern: CodePattern, candidates: Sequence[Candidate], ignore_case: bool) -> Matches:

@@ -11,11 +11,11 @@ from instrumenter.selection.candidates import (
     Candidate,
     Matches,
     candidates_of,
-    links_runtime_without_lines,
     list_functions,
     match_all,
 )
 from instrumenter.selection.globs import split_function_list, split_list
+from instrumenter.selection.ifuncs import IfuncCandidate, ifunc_candidates
 from instrumenter.selection.patterns import (
     CodePattern,
     FilePattern,
@@ -26,7 +26,7 @@ from instrumenter.selection.patterns import (
     pascal_unit_of,
 )
 from instrumenter.selection.suggestions import describe_unmatched
-from instrumenter.selection.third_party import is_system_library, is_third_party_source
+from instrumenter.selection.third_party import is_system_library, is_third_party_source, runtime_test
 from instrumenter.symbols.model import Function, FunctionList, InlinedFunction, Module
 
 # In `ModuleSelection.removed`, beside keys such as "--exclude dx*".
@@ -69,7 +69,7 @@ class Selector:
         self._program = program
         # These two are asked of every function and call site.
         self._is_system = cache(partial(is_system_library, program=program))
-        self._links_runtime_without_lines = cache(links_runtime_without_lines)
+        self._runtime_test = cache(runtime_test)
         self._keep_third_party = options.third_party
         self._only = [FilePattern("--only", text) for text in split_list(options.only)]
         self._modules = [ModulePattern("--module", text) for text in split_list(options.module)]
@@ -81,6 +81,7 @@ class Selector:
         self._matched: set[Pattern] = set()
         self._matched_own: set[Pattern] = set()
         self._inside_functions: set[Function] = set()
+        self._effective_inside: set[Pattern] = set()  # those that selected a function with code
         # For the messages.
         self._module_names: set[str] = set()
         self._seen: list[tuple[ModuleSelection, list[Candidate]]] = []
@@ -120,13 +121,19 @@ class Selector:
         path, ignore_case = module.image.path, module.image.system == "windows"
         is_system, is_named = self._is_system(path), self._is_named(path)
         keep_third_party = self._keep_third_party or (is_system and is_named)
-        listed, ruled_out = FunctionList(()), {}
+        listed, ruled_out, ifuncs = FunctionList(()), {}, []
         if self.wants(path):
             ruled_out = self._rule_out_units(module, keep_third_party)
             listed = list_functions(
                 module, self._only, self._functions, self._inside, not is_system, ruled_out
             )
-        candidates = candidates_of(listed, self._links_runtime_without_lines(module))
+            by_name = [*self._functions, *self._inside, *self._excluded_functions]
+            unasked = () if self._functions else listed.functions
+            ifuncs = [*ifunc_candidates(module, by_name, unasked, self._runtime_test(module), is_system)]
+        candidates = [
+            *candidates_of(listed, self._runtime_test(module)),
+            *(each.candidate for each in ifuncs),
+        ]
         matches = {
             each: match_all(each, candidates, ignore_case) for each in (*self._inclusions, *self._exclusions)
         }
@@ -150,8 +157,13 @@ class Selector:
             explicit = any(names_explicitly(pattern, match) for pattern, match in found.items())
             return explicit or keep_third_party or not is_third_party_source(file)
 
-        chosen = {c.function for each in self._inside for c in matches[each] if is_kept(c, [each])}
-        self._inside_functions.update(function for function in chosen if isinstance(function, Function))
+        chosen: set[Function | InlinedFunction] = set()
+        for pattern in self._inside:
+            for function in (each.function for each in matches[pattern] if is_kept(each, [pattern])):
+                chosen.add(function)
+                if isinstance(function, Function):
+                    self._inside_functions.add(function)
+                    self._effective_inside.add(pattern)
         reasons: dict[Function | InlinedFunction, str] = {}
         kinds = [kind for kind in (self._only, self._functions) if kind]
         for candidate in candidates if is_named or not self._modules else ():
@@ -164,12 +176,14 @@ class Selector:
                 reasons[candidate.function] = f"{exclusion.option} {exclusion.text}"
             else:
                 chosen.add(candidate.function)
+        joined = _replace_variants(module, ifuncs, chosen, reasons)
+        functions = [*(function for function in listed.functions if function in chosen), *joined]
         removed = Counter(
             why for each, why in reasons.items() if isinstance(each, Function) and each not in chosen
         )
         selection = ModuleSelection(
             module,
-            tuple(function for function in listed.functions if function in chosen),
+            tuple(sorted(functions, key=lambda function: function.address)),
             tuple(function for function in listed.inlined if function in chosen),
             dict(removed),
             dict(Counter(ruled_out.values())),
@@ -202,15 +216,14 @@ class Selector:
     def is_own(self, module: Module, function: Function) -> bool:
         if self._is_system(module.image.path):
             return False
-        fileless_is_runtime = function.file is None and self._links_runtime_without_lines(module)
-        candidates = candidates_of(FunctionList((function,)), fileless_is_runtime)
+        candidates = candidates_of(FunctionList((function,)), self._runtime_test(module))
         return not all(each.third_party for each in candidates)
 
     def is_inside(self, function: Function) -> bool:
         """Whether --inside names the function. `select` settles this for the modules that it has seen."""
         if function in self._inside_functions:
             return True
-        candidates = candidates_of(FunctionList((function,)), False)
+        candidates = candidates_of(FunctionList((function,)), lambda name, signature: False)
         unsettled = (pattern for pattern in self._inside if pattern not in self._matched)
         return any(match_all(pattern, candidates, _is_windows(self._program)) for pattern in unsettled)
 
@@ -219,8 +232,17 @@ class Selector:
         patterns = (*self._modules, *self._inclusions, *self._exclusions)
         return [self._describe(pattern) for pattern in patterns if pattern not in self._matched]
 
+    @property
+    def lacks_inside(self) -> bool:
+        """Whether an --inside pattern has selected no function, and so can never turn collection on."""
+        return not self._effective_inside.issuperset(self._inside)
+
+    @property
+    def lacks_module(self) -> bool:
+        return not self._matched.issuperset(self._modules)
+
     def explain_empty(self) -> str:
-        """Why nothing is selected, and what to do about it."""
+        """Why nothing would be measured, and what to do about it."""
         own = [selection for selection, _ in self._seen if self._is_offered(selection.module.image.path)]
         problems = [selection.module.problem for selection in own if selection.module.problem]
         if own and not any(selection.module.has_symbols for selection in own):
@@ -228,6 +250,8 @@ class Selector:
         for kind in (self._modules, self._only, self._functions):
             if kind and self._matched.isdisjoint(kind):
                 return "\n".join([*map(self._describe, kind), *problems[:3]])
+        if idle := [pattern for pattern in self._inside if pattern not in self._effective_inside]:
+            return "\n".join([*map(self._explain_inside, idle), *problems[:3]])
         if removed := removed_amounts(own):
             counts = ", ".join(
                 f"{amount} by {reason}" for reason, amount in removed.items() if reason != THIRD_PARTY
@@ -245,6 +269,20 @@ class Selector:
         if sum(map(bool, (self._modules, self._only, self._functions))) > 1:
             return "no function matches every kind of pattern, and they narrow each other. Drop one kind."
         return "the selection defines no function that is in the program. Select the files that use its code."
+
+    def _explain_inside(self, pattern: FunctionPattern) -> str:
+        if pattern not in self._matched:
+            return self._describe(pattern)
+        inlined = (each.name for selection, _ in self._seen for each in selection.inlined)
+        if name := next((name for name in inlined if pattern.match(name, name, ignore_case=False)), None):
+            return (
+                f"{name} (--inside) was inlined into its callers, so it is never on the stack. "
+                "Name a caller, or build with -fno-inline."
+            )
+        return (
+            f'only third-party code matches "{pattern.text}" (--inside). '
+            "Give the function's whole name, or add --third-party."
+        )
 
     def _note_matches(self, module: Module, matches: Mapping[CodePattern, Matches], is_system: bool) -> None:
         ignore_case = module.image.system == "windows"
@@ -270,10 +308,15 @@ class Selector:
     def _is_offered(self, path: Path) -> bool:
         return self._is_named(path) if self._modules else not self._is_system(path)
 
+    def _is_own_or_named(self, path: Path) -> bool:
+        return self._is_named(path) or not self._is_system(path)
+
     def _describe(self, pattern: Pattern) -> str:
         if isinstance(pattern, ModulePattern):
             return describe_unmatched(pattern, self._module_names)
-        seen = [each for each in self._seen if self._is_offered(each[0].module.image.path)]
+        # --inside looks beyond the modules that --module names.
+        is_searched = self._is_offered if pattern not in self._inside else self._is_own_or_named
+        seen = [each for each in self._seen if is_searched(each[0].module.image.path)]
         candidates = [candidate for _, listed in seen for candidate in listed]
         if isinstance(pattern, FunctionPattern):
             narrowed = self._only or (self._functions and pattern in self._exclusions)
@@ -281,6 +324,23 @@ class Selector:
             return describe_unmatched(pattern, {name for each in candidates for name, _ in each.names}, among)
         files = {file for selection, _ in seen for file in selection.module.source_files()}
         return describe_unmatched(pattern, files | {each.unit for each in candidates if each.unit})
+
+
+def _replace_variants(
+    module: Module,
+    ifuncs: Sequence[IfuncCandidate],
+    chosen: set[Function | InlinedFunction],
+    reasons: dict[Function | InlinedFunction, str],
+) -> list[Function]:
+    """What was decided for an ifunc holds for its variants. Returns the ifuncs that were chosen."""
+    for ifunc in ifuncs:
+        if ifunc.function in chosen or reasons.get(ifunc.function, THIRD_PARTY) != THIRD_PARTY:
+            chosen.difference_update(ifunc.variants)
+            for variant in ifunc.variants:
+                reasons.pop(variant, None)
+        if ifunc.function in chosen and ifunc.has_code:
+            module.join(ifunc.function)
+    return [ifunc.function for ifunc in ifuncs if ifunc.function in chosen]
 
 
 def _function_patterns(option: str, typed: Sequence[str]) -> list[FunctionPattern]:

@@ -2,10 +2,14 @@
 
 import os
 import re
+from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
 
 from instrumenter.selection.patterns import pascal_unit_of
+from instrumenter.symbols.model import Module
+
+RuntimeTest = Callable[[str, str], bool]  # takes a function's name and its signature
 
 
 def _any_of(*expressions: str) -> str:
@@ -53,16 +57,26 @@ _PASCAL_UNITS = _any_of(
     r"ObjPas|FPIntRes|BaseUnix|Unix|UnixType|UnixUtil|CThreads|CMem|CTypes|LineInfo|LnfoDwrf|ExeInfo|HeapTrc|FGL",
     r"SysInitPas|si_prc|si_c|si_dll|InitC|UnixCP|SysCall",
 )
-# Without a source file, only the name can tell. C and C++ reserve the leading underscores to the runtime.
+# Without a source file, only the name can tell.
 _RUNTIME_NAMES = _any_of(
     r"[<&*]*(mut |const |dyn )?(std|core|alloc|hashbrown|gimli|addr2line|miniz_oxide|adler2?)::",
     r"<&?(str|char|[uif]\d+|[ui]size|\[\w+\])(>| as object)::|<?&?object::read::",
     r"<?&?(rustc_demangle|panic_unwind|panic_abort|compiler_builtins)::",
     r"rust_(begin_unwind|panic|eh_personality)$",
     r"<[^:]* as (std|core|alloc)::|(ATL|Concurrency)::",
-    r"__|_[A-Z]|_(start|init|fini|dl_relocate_static_pie)$|(de)?register_tm_clones$|frame_dummy$",
-    r"(atexit|at_quick_exit|pthread_atfork)$|operator (new|delete)|(w?(main|WinMain)|_?DllMain)CRTStartup$",
+    r"_(start|init|fini|dl_relocate_static_pie)$|(de)?register_tm_clones$|frame_dummy$",
+    r"(atexit|at_quick_exit|pthread_atfork)$|(w?(main|WinMain)|_?DllMain)CRTStartup$",
+    r"(get_available_features|(has|set)_cpu_feature)$",  # libgcc's, for target_clones
     rf"(?i:fpc_|(\w+_?\$)?({_PASCAL_UNITS}|DL|Errors|Linux)(_\$\$_|\$_\$))",
+)
+# C and C++ reserve these to the runtime, though programs define them too.
+_RESERVED_NAMES = r"__|_[A-Z]|operator (new|delete)"
+# The reserved names that compilers and their libraries put into a dynamically linked Linux program.
+_LINUX_RUNTIME_NAMES = _any_of(
+    r"__(cx[ax]|gnu|gxx|gcc|gthread|libc|x86|i686|llvm|clang|rust|rdl_|rg_|gcov|cpu_|do_global|stack_chk|pstl)",
+    r"__([almt]san|ubsan|sanitizer|interce|morestack|splitstack|generic_|static_init|tls_init|tcf_|dynamic_cast)",
+    r"__(de)?register_frame|__[a-z]+[sdtxh][ifc]\d?$|__bswap_|__uint\d+_identity|_(Unwind|GLOBAL_|Z[A-Z])",
+    r"operator (new|delete)(\[\])?\([^,]+, void\*\)",  # placement forms, which the headers define
 )
 _SYSTEM_FOLDERS = _any_of(
     r"^(/usr)?/lib(32|64|x32|exec)?/|^/nix/store/|^/snap/|/lib/rustlib/",
@@ -92,15 +106,36 @@ def is_third_party_source(file: str | None, unit: str | None = None) -> bool:
     return "." in unit or unit.startswith("Id") or not re.match("/|[A-Za-z]:", path)
 
 
-def is_runtime_name(name: str) -> bool:
-    return re.match(_RUNTIME_NAMES, name) is not None
+def runtime_test(module: Module) -> RuntimeTest:
+    """How to tell, in this module, whether a function without a source file is the runtime's."""
+    has_own_lines = not all(map(is_third_party_source, module.source_files()))
+    if has_own_lines and module.image.system == "windows":
+        return lambda name, signature: True  # Windows programs link much of their runtime in
+    # Where the user's code has no lines either, a reserved name alone is too little to leave it out.
+    is_exact = not has_own_lines and module.image.system == "linux" and module.image.imports()
+    reserved = _LINUX_RUNTIME_NAMES if is_exact else _RESERVED_NAMES
+    return lambda name, signature: bool(re.match(_RUNTIME_NAMES, name) or re.match(reserved, signature))
+
+
+def is_runtime_library(path: Path) -> bool:
+    return re.fullmatch(_RUNTIME_LIBRARIES, path.name.lower()) is not None
+
+
+def is_installed_with(path: Path, program: Path) -> bool:
+    """Whether a library is the program's own, or has its prefix, as jdk/lib/libjli.so has jdk/bin/java's."""
+    if not is_system_library(path, program):
+        return True
+    real, real_program = (Path(os.path.realpath(each)) for each in (path, program))
+    prefix = real_program.parent.parent
+    is_private = real_program.parent.name == "bin" and prefix.as_posix() not in ("/", "/usr")
+    return is_private and real.is_relative_to(prefix) and not is_runtime_library(path)
 
 
 def is_system_library(path: Path, program: Path) -> bool:
     real, real_program = (Path(os.path.realpath(each)).as_posix().lower() for each in (path, program))
     if real == real_program:
         return False
-    if re.fullmatch(_RUNTIME_LIBRARIES, path.name.lower()):
+    if is_runtime_library(path):
         return True
     # A program that is installed in a folder of its own keeps its libraries there.
     home = real_program.rpartition("/")[0]

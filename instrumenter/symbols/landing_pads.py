@@ -46,16 +46,16 @@ class EncodedData:
         return target, end
 
 
-class _Handlers(NamedTuple):
+class _Frame(NamedTuple):
     start: int
     end: int
-    table: int
+    table: int  # of its handlers; 0 if it has none
 
 
 class LandingPads:
     def __init__(self, image: Image, frames: EncodedData) -> None:
         self._image = image
-        self._handlers = sorted(_functions_with_handlers(frames))
+        self._handlers = sorted(_frames(frames, with_handlers_only=True))
 
     def covering(self, code: Range) -> list[int]:
         pads: set[int] = set()
@@ -92,7 +92,12 @@ def read_lsda(image: Image, function: Range, table: int) -> Iterator[int]:
             yield (function.start if base is None else base) + pad
 
 
-def _functions_with_handlers(frames: EncodedData) -> Iterator[_Handlers]:
+def frame_extents(frames: EncodedData) -> list[Range]:
+    """The code that each entry of .eh_frame covers, in order."""
+    return sorted(Range(start, end) for start, end, _ in _frames(frames, with_handlers_only=False))
+
+
+def _frames(frames: EncodedData, with_handlers_only: bool) -> Iterator[_Frame]:
     data, offset = frames.data, 0
     encodings: dict[int, tuple[int, int]] = {}
     while offset + 4 <= len(data):
@@ -104,12 +109,14 @@ def _functions_with_handlers(frames: EncodedData) -> Iterator[_Handlers]:
             encodings[offset] = _read_encodings(frames, position)
         else:
             address_encoding, table_encoding = encodings[body - distance]
-            if table_encoding != _OMITTED:
+            if table_encoding != _OMITTED or not with_handlers_only:
                 start, position = frames.pointer(position, address_encoding)
                 size, position = frames.number(position, address_encoding)
-                table, _ = frames.pointer(unsigned_leb(data, position)[1], table_encoding)
-                if start is not None and table is not None and size > 0:
-                    yield _Handlers(start, start + size, table)
+                table = None
+                if table_encoding != _OMITTED:
+                    table, _ = frames.pointer(unsigned_leb(data, position)[1], table_encoding)
+                if start is not None and size > 0 and (table or not with_handlers_only):
+                    yield _Frame(start, start + size, table or 0)
         offset = end
 
 

@@ -1,12 +1,12 @@
 """The linker's symbol table: names for code, with or without debug information."""
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from instrumenter.symbols.mangling import demangle, split_suffixes
+from instrumenter.symbols.mangling import demangle, jumped_to_from, split_suffixes
 
 
 class LinkerSymbol(NamedTuple):
@@ -29,7 +29,15 @@ class SymbolTable:
     def at(self, address: int) -> Sequence[LinkerSymbol]:
         """The symbols that start at an address, with the one that a programmer would call first."""
         symbols = self._by_address.get(address, ())
-        return symbols if len(symbols) < 2 else sorted(symbols, key=_obscurity)
+        if len(symbols) < 2:
+            return symbols
+        # If a function's first block was only a jump that the linker deleted, its next piece starts here.
+        names = {symbol.name for symbol in symbols}
+        return sorted((each for each in symbols if jumped_to_from(each.name) not in names), key=_obscurity)
+
+    def is_called_at(self, address: int) -> bool:
+        """Whether a function starts here, and not merely a piece that its function jumps to."""
+        return any(not jumped_to_from(symbol.name) for symbol in self._by_address.get(address, ()))
 
     def size_at(self, address: int) -> int:
         return max((symbol.size for symbol in self._by_address.get(address, ())), default=0)
@@ -41,10 +49,9 @@ class SymbolTable:
         return starts[index] if index >= 0 and address < ends[index] else None
 
     def first_within(self, start: int, end: int) -> LinkerSymbol | None:
-        """A symbol that starts in the middle of this code."""
-        index = bisect_right(self.addresses, start)
-        inside = index < len(self.addresses) and self.addresses[index] < end
-        return self.at(self.addresses[index])[0] if inside else None
+        """A function that starts in the middle of this code."""
+        inside = self.addresses[bisect_right(self.addresses, start) : bisect_left(self.addresses, end)]
+        return next((self.at(address)[0] for address in inside if self.is_called_at(address)), None)
 
     def is_folded(self, address: int) -> bool:
         """Whether different functions start here; a constructor's two symbols do not count."""

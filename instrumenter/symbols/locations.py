@@ -11,7 +11,7 @@ def identity(module: Module) -> str:
     """For cache keys. A binary can be patched, and debug files replaced, under an unchanged build id."""
     paths = (path for path in (module.image.path, module.debug_path) if path and path.exists())
     stamps = [(status.st_size, status.st_mtime_ns) for status in (path.stat() for path in paths)]
-    return repr((module.image.build_id, stamps, module.problem, module.source_files()))
+    return repr((module.image.build_id, stamps, module.problem, module.source_files(), module.joined))
 
 
 class Locations:

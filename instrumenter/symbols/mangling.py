@@ -7,9 +7,11 @@ from typing import Literal, NamedTuple
 PieceKind = Literal["main", "clone", "part", "cold"]
 
 _COMPILER_SUFFIX = re.compile(
-    r"\.(cold|part|isra|constprop|clone|specialized|argelim|argprom|lto_priv|localalias|llvm|__uniq|__part)"
+    r"\.(cold|eh|__part|part|isra|constprop|clone|specialized|argelim|argprom|lto_priv|localalias|llvm|__uniq)"
     r"(?:\.\d+)?(?=\.|$)|\.\d+(?=\.|$)"
 )
+# clang's .eh has the landing pads, and .__part.N some blocks. Its .cold.N is called, and old gcc's is not.
+_JUMPED_TO = re.compile(r"(.+)\.(?:cold|eh|__part\.\d+)")
 _CLONES = {"isra", "constprop", "clone", "specialized", "argelim", "argprom"}
 _RUST_LEGACY = re.compile(r"_ZN.*17h[0-9a-f]{16}E")
 _ABI_TAG = re.compile(r"\[abi:\w+\]")
@@ -33,11 +35,17 @@ def split_suffixes(symbol: str) -> tuple[str, PieceKind]:
     split = legacy.end() if legacy else 1
     suffixes = set(_COMPILER_SUFFIX.findall(symbol, split))
     base = symbol[:split] + _COMPILER_SUFFIX.sub("", symbol[split:])
-    if suffixes & {"cold", "__part"}:
+    if suffixes & {"cold", "eh", "__part"}:
         return base, "cold"
     if "part" in suffixes:
         return base, "part"
     return base, "clone" if suffixes & _CLONES else "main"
+
+
+def jumped_to_from(symbol: str) -> str | None:
+    """For a piece that is certainly never called, the symbol of the code that it was moved out of."""
+    found = _JUMPED_TO.fullmatch(symbol)
+    return found[1] if found else None
 
 
 def is_mangled(symbol: str) -> bool:

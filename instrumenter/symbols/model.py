@@ -10,6 +10,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+from instrumenter.symbols.mangling import Name
+
 
 class Range(NamedTuple):
     start: int
@@ -97,6 +99,14 @@ class FunctionList:
     inlined: tuple[InlinedFunction, ...] = ()
 
 
+class Ifunc(NamedTuple):
+    """A function with variants of its code, of which a resolver chooses one as the module is loaded."""
+
+    resolver: int
+    names: tuple[Name, ...]
+    variants: tuple[Range, ...]  # every one that it may choose; none if they are not all known
+
+
 class LineSpan(NamedTuple):
     start: int
     end: int
@@ -176,6 +186,10 @@ class Image(ABC):
         """The names of the functions taken from other modules."""
 
     @abstractmethod
+    def loads_libraries(self) -> bool:
+        """Whether its imports show that it may have further libraries loaded as it runs."""
+
+    @abstractmethod
     def export(self, name: str) -> int | None:
         """The address of an exported symbol."""
 
@@ -196,6 +210,7 @@ class Module(ABC):
     has_symbols: bool  # more than the exports
     has_lines: bool
     problem: str | None  # why symbols or lines are missing, where we looked, and the remedy
+    joined: tuple[Function, ...] = ()  # see `join`
 
     @property
     def name(self) -> str:
@@ -219,6 +234,13 @@ class Module(ABC):
     def files_defining(self, identifier: str) -> set[str] | None:
         """At least the files of the functions with code and this unqualified name, if quick to say."""
         return None
+
+    def ifuncs(self) -> Sequence[Ifunc]:
+        return ()
+
+    def join(self, function: Function) -> None:
+        """From now on, an ifunc's variants belong to this function, which has all their pieces."""
+        raise NotImplementedError("only a module with ifuncs joins functions")
 
     @abstractmethod
     def function_at(self, address: int) -> Function | None:

@@ -5,7 +5,9 @@ import pytest
 
 from instrumenter.selection.globs import split_function_list, split_list
 from instrumenter.selection.patterns import FilePattern, FunctionPattern, Match, ModulePattern
-from instrumenter.selection.third_party import is_runtime_name, is_system_library, is_third_party_source
+from instrumenter.selection.third_party import is_system_library, is_third_party_source, runtime_test
+from instrumenter.symbols.loading import open_module
+from tests.symbols.elf.subjects import shapes
 
 FILE = "/home/me/app/src/ui/MainFrm.cpp"
 WINDOWS_FILE = "C:\\Work\\App\\src\\ui\\MainFrm.cpp"
@@ -184,11 +186,19 @@ def test_third_party_sources():
     assert is_third_party_source("System.Generics.Collections.pas", "MainForm")
 
 
-def test_runtime_names():
-    assert all(map(is_runtime_name, ["std::sort<int*>", "__gnu_cxx::f", "_start", "<alloc::X as a::B>::f"]))
-    assert not any(
-        map(is_runtime_name, ["main", "standard::f", "_helper", "<app::X as core::fmt::Debug>::fmt"])
-    )
+@pytest.mark.parametrize("lines", ["-g", "-g0"])
+def test_runtime_names(lines):
+    test = runtime_test(open_module(shapes("g++", lines)))
+
+    def is_runtime(signature):
+        return test(signature.partition("(")[0], signature)
+
+    assert all(map(is_runtime, ["std::sort<int*>", "__gnu_cxx::f", "_start", "<alloc::X as a::B>::f"]))
+    assert all(map(is_runtime, ["__udivti3", "operator new(unsigned long, void*)", "_Unwind_Resume"]))
+    assert not any(map(is_runtime, ["main", "standard::f", "_helper", "<app::X as core::fmt::Debug>::fmt"]))
+    # Beside code with lines, a reserved name without them is the runtime's.
+    reserved = ["__helper", "_Helper", "operator new(unsigned long)", "operator delete(void*)"]
+    assert set(map(is_runtime, reserved)) == {lines == "-g"}
 
 
 def test_system_libraries():

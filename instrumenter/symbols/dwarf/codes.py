@@ -25,7 +25,9 @@ class At:
     DECL_FILE = 0x3A
     DECL_LINE = 0x3B
     DECLARATION = 0x3C
+    EXTERNAL = 0x3F
     SPECIFICATION = 0x47
+    ENTRY_PC = 0x52
     RANGES = 0x55
     CALL_FILE = 0x58
     CALL_LINE = 0x59

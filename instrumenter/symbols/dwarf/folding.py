@@ -4,11 +4,20 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 from instrumenter.symbols.dwarf.declarations import Declaration
+from instrumenter.symbols.dwarf.ranges import CodeMap
 from instrumenter.symbols.dwarf.subprograms import Subprogram, UnitContents
 from instrumenter.symbols.linker import LinkerSymbol, SymbolTable
-from instrumenter.symbols.mangling import Name, PieceKind, demangle, is_mangled, split_suffixes
+from instrumenter.symbols.mangling import (
+    Name,
+    PieceKind,
+    demangle,
+    is_mangled,
+    jumped_to_from,
+    split_suffixes,
+)
 from instrumenter.symbols.model import Alias, Function, Piece
 
 _PIECE_ORDER = {"main": 0, "clone": 1, "part": 2, "cold": 3, "funclet": 4}
@@ -41,7 +50,7 @@ class Folding:
     """The functions of some units, and of symbols that no unit describes (bodies whose `entry` is 0)."""
 
     def __init__(
-        self, units: Sequence[UnitContents], bare: Iterable[Subprogram], symbols: SymbolTable
+        self, units: Sequence[UnitContents], bare: Iterable[Subprogram], symbols: SymbolTable, code: CodeMap
     ) -> None:
         self._symbols = symbols
         self._inlined = {_key(declaration): declaration for unit in units for declaration in unit.inlined}
@@ -55,6 +64,9 @@ class Folding:
         for bodies in sorted(by_entry.values(), key=lambda bodies: self._is_bare_cold(bodies[0])):
             self._add(bodies)
         self._drop_overlaps()
+        for group in self._groups.values():
+            if len(group.pieces) > 1:
+                group.pieces = _without_gaps(group.pieces, code)
 
     def functions(self) -> Iterator[Folded]:
         for group in self._groups.values():
@@ -116,7 +128,7 @@ class Folding:
             if body.pascal_unit or not base:  # overloads have one name there
                 key = (start,)
             group = self._groups.setdefault(key, _Group(name, base))
-        if kind == "cold" and symbol and not symbol.name.endswith(".cold"):
+        if kind == "cold" and symbol and not jumped_to_from(symbol.name):
             group.unsafe_reason = "without debug information, its cold part may be called or jumped to"
         self._group_at[start] = group
         group.bodies.append(body)
@@ -154,7 +166,7 @@ class Folding:
         return any(symbol.scope == scope for symbol in mains) or all(symbol.scope for symbol in mains)
 
     def _group_of_cold(self, cold: LinkerSymbol) -> _Group | None:
-        parent = cold.name.rpartition(".cold")[0]
+        parent = jumped_to_from(cold.name) or cold.name.rpartition(".cold")[0]
         family = self._symbols.family(split_suffixes(cold.name)[0])
         # Linkers turn a hidden global into a static symbol of no object file, and list it last.
         candidates = [
@@ -228,6 +240,16 @@ def _name(body: Subprogram, base: str) -> Name:
 def _key(declaration: Declaration) -> tuple[str, str | None, int | None]:
     name = demangle(declaration.symbol).name if is_mangled(declaration.symbol) else declaration.name
     return name, declaration.file, declaration.line
+
+
+def _without_gaps(pieces: list[Piece], code: CodeMap) -> list[Piece]:
+    """Where the linker deleted a jump to the next piece, the nops that align that one are run too."""
+    ends = {
+        piece: following.start
+        for piece, following in pairwise(sorted(pieces))
+        if following.kind == "cold" and code.is_alignment(piece.end, following.start)
+    }
+    return [piece._replace(end=ends.get(piece, piece.end)) for piece in pieces]
 
 
 def _pieces(body: Subprogram, kind: PieceKind) -> list[Piece]:

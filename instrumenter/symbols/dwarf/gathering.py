@@ -57,7 +57,7 @@ class Gatherer:
 
     def _fold(self, units: set[int], starts: Iterable[int]) -> Folding:
         contents = [self._reader.contents(unit) for unit in sorted(units)]
-        return Folding(contents, self._bare_bodies(sorted(starts)), self._symbols)
+        return Folding(contents, self._bare_bodies(sorted(starts)), self._symbols, self._reader.code)
 
     def _bare_bodies(self, starts: Iterable[int]) -> Iterator[Subprogram]:
         """Stand-ins for the symbols that no entry describes: assembly, thunks, code built without -g."""

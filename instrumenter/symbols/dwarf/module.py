@@ -54,7 +54,9 @@ class DwarfModule(Module):
         file = DebugFile(sections, supplement and DebugFile(supplement))
         if not identity and debug_path:
             identity = f"{debug_path.stat().st_size} {debug_path.stat().st_mtime_ns}"
-        self._reader = Reader(file, code or CodeMap(image), find_split, f"{image.build_id} {identity}")
+        self._reader = Reader(
+            file, code or CodeMap(image), self._symbols, find_split, f"{image.build_id} {identity}"
+        )
         self._gatherer = Gatherer(self._reader, self._symbols)
         self._known: dict[int, Function] = {}  # by the start of each piece
         self._bodies: dict[int, Subprogram] = {}  # likewise
@@ -121,10 +123,11 @@ class DwarfModule(Module):
         if function is None:
             return Location(None, ())
         piece = next(piece for piece in function.pieces if piece.start <= address < piece.end)
-        body = self._bodies[piece.start]
+        body = self._bodies.get(piece.start)
         with self._reading():
             return Location(
-                function, () if body.unit == NO_UNIT else self._line_tables.chain_at(body, address)
+                function,
+                () if not body or body.unit == NO_UNIT else self._line_tables.chain_at(body, address),
             )
 
     def _list_functions(self, paths: set[str] | None) -> tuple[list[Any], list[Any]]:

@@ -1,5 +1,6 @@
 """The code that an entry covers."""
 
+import re
 from bisect import bisect_right
 from collections.abc import Iterator
 
@@ -9,6 +10,10 @@ from instrumenter.symbols.encoding import fixed, unsigned_leb
 from instrumenter.symbols.model import Image, Range
 
 _END, _BASE_INDEX, _INDEX_PAIR, _INDEX_LENGTH, _OFFSET_PAIR, _BASE, _START_END, _START_LENGTH = range(8)
+# The one-byte nop and the longer forms, with their prefixes.
+_NOPS = re.compile(rb"(?:[\x66\x2e]*(?:\x90|\x0f\x1f(?:\0|\x40\0|\x44\0\0|\x80\0{4}|\x84\0{5})))+")
+_WIDEST_ALIGNMENT = 64
+_JUMP_SIZE = 5
 
 
 class CodeMap:
@@ -16,6 +21,7 @@ class CodeMap:
 
     def __init__(self, image: Image) -> None:
         self.link_base = image.link_base
+        self._image = image
         self._ranges = sorted(image.code_ranges)
         self._starts = [code.start for code in self._ranges]
 
@@ -25,9 +31,25 @@ class CodeMap:
         inside = low > 1 and index >= 0 and start < end <= self._ranges[index].end
         return Range(start, end) if inside else None
 
+    def is_alignment(self, start: int, end: int) -> bool:
+        """Whether only nops lie between two ranges. The first may still count a jump that was deleted."""
+        return 0 < end - start < _WIDEST_ALIGNMENT and any(
+            _NOPS.fullmatch(self._image.read(first, end - first)) for first in (start, start - _JUMP_SIZE)
+        )
+
     def ranges(self, entry: Entry) -> list[Range]:
-        """In the compiler's order, which has a function's entry point first."""
+        """In the compiler's order, in which a function's entry point may be anywhere."""
         return [code for low, high in _stored_ranges(entry) if (code := self.live(low, high))]
+
+
+def stated_entry_point(entry: Entry) -> int | None:
+    """Where a function with several ranges is called, as linked, if the compiler says so."""
+    values = (entry.values.get(attribute) for attribute in (At.ENTRY_PC, At.LOW_PC))
+    return next((entry.unit.address(value) for value in values if value and _is_address(value[0])), None)
+
+
+def _is_address(form: int) -> bool:
+    return form == Form.ADDR or form in Form.ADDRESS_INDEXES
 
 
 def _stored_ranges(entry: Entry) -> Iterator[tuple[int, int]]:
@@ -39,8 +61,7 @@ def _stored_ranges(entry: Entry) -> Iterator[tuple[int, int]]:
     elif At.LOW_PC in values and At.HIGH_PC in values:
         low = unit.address(values[At.LOW_PC])
         form, high = values[At.HIGH_PC]
-        is_address = form == Form.ADDR or form in Form.ADDRESS_INDEXES
-        yield low, unit.address((form, high)) if is_address else low + high
+        yield low, unit.address((form, high)) if _is_address(form) else low + high
 
 
 def _address_pairs(unit: Unit, value: Value, base: int) -> Iterator[tuple[int, int]]:

@@ -3,7 +3,7 @@
 from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 from instrumenter.symbols.dwarf.codes import At, Language, Tag, UnitType
@@ -13,6 +13,7 @@ from instrumenter.symbols.dwarf.ranges import CodeMap
 from instrumenter.symbols.dwarf.stored import WORTH_CACHING, contents_from, remembered, remembered_rows
 from instrumenter.symbols.dwarf.subprograms import UnitContents, read_contents
 from instrumenter.symbols.dwarf.units import DebugFile, Sections, Unit
+from instrumenter.symbols.linker import SymbolTable
 from instrumenter.symbols.model import Range, SourceLine
 from instrumenter.symbols.source_paths import full_path
 
@@ -35,10 +36,16 @@ class Index(NamedTuple):
 
 class Reader:
     def __init__(
-        self, file: DebugFile, code: CodeMap, find_split: SplitFinder | None, cache_key: str
+        self,
+        file: DebugFile,
+        code: CodeMap,
+        symbols: SymbolTable,
+        find_split: SplitFinder | None,
+        cache_key: str,
     ) -> None:
         self._file = file
         self.code = code
+        self._symbols = symbols
         self._find_split = find_split
         self._cache_key = cache_key
         self._full_units: dict[int, Unit | None] = {}
@@ -165,7 +172,9 @@ class Reader:
             unit = self.full_unit(offset)
             if unit is None:
                 return UnitContents((), (), ())
-            return read_contents(unit, self.code, self.declarations, lambda at: self.first_line(offset, at))
+            return read_contents(
+                unit, self.code, self.declarations, self._symbols, partial(self.first_line, offset)
+            )
 
         size = self.index.units[offset].size
         if self.index.units[offset].split_file:

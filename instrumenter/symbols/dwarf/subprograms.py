@@ -2,24 +2,27 @@
 
 import re
 from collections.abc import Callable
+from itertools import pairwise
 from pathlib import PureWindowsPath
 from typing import NamedTuple
 
 from instrumenter.symbols.dwarf.codes import At, Language, Tag
 from instrumenter.symbols.dwarf.declarations import Declaration, Declarations, origins
-from instrumenter.symbols.dwarf.ranges import CodeMap
+from instrumenter.symbols.dwarf.ranges import CodeMap, stated_entry_point
 from instrumenter.symbols.dwarf.units import Entry, Unit, Value
+from instrumenter.symbols.linker import SymbolTable
 from instrumenter.symbols.model import Range, SourceLine
 
 _FUNCTIONS = frozenset({Tag.SUBPROGRAM, Tag.INLINED_SUBROUTINE})
 _COMPILED = Language.C | Language.CPP | {Language.RUST}
+FirstLine = Callable[[int], SourceLine | None]  # of the code that starts at an address
 
 
 class Subprogram(NamedTuple):
     """One body of machine code: a function, or a clone or part of one."""
 
     declaration: Declaration
-    ranges: tuple[Range, ...]
+    ranges: tuple[Range, ...]  # the first is called at its start
     unit: int  # the offsets of its unit and its entry
     entry: int
     compiled: bool
@@ -37,21 +40,29 @@ class UnitContents(NamedTuple):
 
 
 def read_contents(
-    unit: Unit, code: CodeMap, declarations: Declarations, first_line: Callable[[int], SourceLine | None]
+    unit: Unit, code: CodeMap, declarations: Declarations, symbols: SymbolTable, first_line: FirstLine
 ) -> UnitContents:
     definitions, inlined = _find_entries(unit)
     inlined_chains = {_identity(chain): chain for chain in map(origins, inlined)}
     language = unit.root.number(At.LANGUAGE)
     pascal_unit = PureWindowsPath(unit.root.text(At.NAME) or "").stem if language == Language.PASCAL else None
     subprograms, dropped, with_code = [], [], set()
+    bodies = []
+    true_places: dict[tuple[Unit, int], SourceLine] = {}
     for entry in definitions:
         chain = origins(entry)
         declaration = declarations.of(chain)
-        ranges = code.ranges(entry)
+        ranges = _disjoint(code.ranges(entry))
         if not ranges:
             dropped.append(declaration)
             continue
-        if declaration.file is None and (source := first_line(ranges[0].start)):
+        ranges.insert(0, ranges.pop(_entry_range(entry, ranges, code, symbols, first_line)))
+        bodies.append((chain, declaration, ranges))
+        source = first_line(ranges[0].start) if _may_be_misplaced(declaration, chain) else None
+        if source and source.file != declaration.file:
+            true_places.setdefault(_identity(chain), source)
+    for chain, declaration, ranges in bodies:
+        if source := true_places.get(_identity(chain)):
             declaration = declaration._replace(file=source.file, line=source.line)
         with_code.add(_identity(chain))
         subprograms.append(
@@ -59,7 +70,7 @@ def read_contents(
                 declaration,
                 tuple(ranges),
                 unit.skeleton.offset,
-                entry.offset,
+                chain[0].offset,
                 compiled=is_compiled(unit),
                 also_inlined=_identity(chain) in inlined_chains,
                 # With link-time optimisation, the switches are those of the unit that it came from.
@@ -69,6 +80,43 @@ def read_contents(
         )
     only_inlined = [declarations.of(chain) for key, chain in inlined_chains.items() if key not in with_code]
     return UnitContents(tuple(subprograms), tuple(dict.fromkeys(only_inlined)), tuple(dropped))
+
+
+def _disjoint(ranges: list[Range]) -> list[Range]:
+    """lld's --optimize-bb-jumps deletes a range's jump to the next one, and leaves its length as it was."""
+    ends = dict(sorted(ranges))
+    for start, following in pairwise(list(ends)):
+        ends[start] = min(ends[start], following)
+    return list(dict.fromkeys(Range(start, ends[start]) for start, _ in ranges))
+
+
+def _entry_range(
+    entry: Entry, ranges: list[Range], code: CodeMap, symbols: SymbolTable, first_line: FirstLine
+) -> int:
+    """Which of a function's ranges is called. With a section for each block, clang may list it last."""
+    if len(ranges) == 1:
+        return 0
+    starts = [each.start for each in ranges]
+    if (stated := stated_entry_point(entry)) and stated - code.link_base in starts:
+        return starts.index(stated - code.link_base)
+    for index, start in enumerate(starts):
+        if symbols.is_called_at(start):
+            return index
+    if "clang" not in entry.unit.producer:
+        return 0
+    # The linker discarded the static symbols. The entry point has the line of the function's opening brace.
+    first, last = first_line(starts[0]), first_line(starts[-1])
+    opens_first = first and (not last or (first.file == last.file and first.line < last.line))
+    return 0 if opens_first else len(ranges) - 1
+
+
+def _may_be_misplaced(declaration: Declaration, chain: list[Entry]) -> bool:
+    """gcc places a C function that it has built in, such as `free`, at the prototype in its header."""
+    if declaration.file is None:
+        return True
+    origin = chain[-1]
+    is_gnu_c = origin.unit.producer.startswith("GNU ") and origin.unit.root.number(At.LANGUAGE) in Language.C
+    return is_gnu_c and At.EXTERNAL in origin.values and declaration.file.endswith(".h")
 
 
 def is_compiled(unit: Unit) -> bool:

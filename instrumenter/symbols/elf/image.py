@@ -16,9 +16,12 @@ from instrumenter.symbols.model import Image, Range
 
 _PAGE = 0x1000
 _ET_EXEC, _ET_DYN = 2, 3
-_PF_EXECUTE = 1
+_PF_EXECUTE, _PF_WRITE = 1, 2
+_PT_GNU_RELRO = 0x6474E552
 _SHF_ALLOC, _SHF_EXECUTE = 2, 4
 _STT_OBJECT, _STT_TLS, _STT_GNU_IFUNC = 1, 6, 10
+# The C library's own, then GLib's and libtool's.
+_LIBRARY_LOADERS = {"dlopen", "dlmopen", "g_module_open", "g_module_open_full", "lt_dlopen", "lt_dlopenext"}
 
 
 class Section(NamedTuple):
@@ -105,6 +108,15 @@ class ElfImage(Image):
             else None
         )
 
+    def is_constant(self, address: int) -> bool:
+        """Whether only the loader writes to the word there."""
+        linked, table = address + self.link_base, self.file.sections.get(".got")
+        return bool(table and 0 <= linked - table.address < table.size) or any(
+            segment.type == _PT_GNU_RELRO or (segment.type == PT_LOAD and not segment.flags & _PF_WRITE)
+            for segment in self.file.segments
+            if 0 <= linked - segment.address < segment.file_size
+        )
+
     def relocations(self, code: Range) -> Sequence[int]:
         if not self._dynamic.relocates_code:
             return ()
@@ -121,6 +133,9 @@ class ElfImage(Image):
             for symbol in self._symbols
             if symbol.value is None and symbol.name and symbol.type not in (_STT_OBJECT, _STT_TLS)
         )
+
+    def loads_libraries(self) -> bool:
+        return not self.imports().isdisjoint(_LIBRARY_LOADERS)
 
     def export(self, name: str) -> int | None:
         return self._exports.get(name)

@@ -4,17 +4,18 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from instrumenter.symbols.damage import reporting_damage
-from instrumenter.symbols.dwarf.module import DwarfModule
 from instrumenter.symbols.elf.container import ElfFile
 from instrumenter.symbols.elf.debug_files import DebugSearch
 from instrumenter.symbols.elf.image import ElfImage
+from instrumenter.symbols.elf.module import RESOLVER_SUFFIX, ElfModule
 from instrumenter.symbols.linker import LinkerSymbol
+from instrumenter.symbols.mangling import jumped_to_from
 
-_STT_FUNC, _STT_FILE, _STT_GNU_IFUNC = 2, 4, 10
+_STT_NOTYPE, _STT_FUNC, _STT_FILE, _STT_GNU_IFUNC = 0, 2, 4, 10
 _STB_LOCAL = 0
 
 
-def open_elf_module(image: ElfImage, symbol_dirs: Sequence[Path]) -> DwarfModule:
+def open_elf_module(image: ElfImage, symbol_dirs: Sequence[Path]) -> ElfModule:
     search = DebugSearch(image, symbol_dirs)
     debug = image.file if image.file.has_section(".debug_info") else search.separate_file() or image.file
     table = next((file for file in (debug, image.file) if file.has_section(".symtab")), None)
@@ -24,7 +25,7 @@ def open_elf_module(image: ElfImage, symbol_dirs: Sequence[Path]) -> DwarfModule
         supplement = search.supplement(debug)
     except FileNotFoundError as error:
         missing_supplement = str(error)
-    module = DwarfModule(
+    module = ElfModule(
         image,
         (lambda name: b"") if missing_supplement else debug.section,
         symbols,
@@ -38,7 +39,7 @@ def open_elf_module(image: ElfImage, symbol_dirs: Sequence[Path]) -> DwarfModule
     return module
 
 
-def _problem(module: DwarfModule, search: DebugSearch, missing_supplement: str | None) -> str | None:
+def _problem(module: ElfModule, search: DebugSearch, missing_supplement: str | None) -> str | None:
     path = module.image.path
     missing = module.missing_split_files()
     if module.has_lines and not missing:
@@ -74,9 +75,11 @@ def _function_symbols(file: ElfFile, table: str, link_base: int) -> Iterator[Lin
             if kind == _STT_FILE:
                 # After a file without a name come the hidden globals that the linker made local.
                 scope = number if names[name] else 0
-            elif kind in (_STT_FUNC, _STT_GNU_IFUNC) and section and value >= link_base:
+            elif kind in (_STT_NOTYPE, _STT_FUNC, _STT_GNU_IFUNC) and section and value >= link_base:
                 text = names[name : names.index(0, name)].decode(errors="replace").partition("@")[0]
+                if kind == _STT_NOTYPE and not (size and jumped_to_from(text)):
+                    continue  # of the symbols without a type, only clang's pieces of functions are code
                 if kind == _STT_GNU_IFUNC:  # the code here only chooses the function
-                    text += ".resolver"
+                    text += RESOLVER_SUFFIX
                 is_static = info >> 4 == _STB_LOCAL
                 yield LinkerSymbol(value - link_base, size, text, scope if is_static else 0)

@@ -29,6 +29,12 @@ from instrumenter.symbols.pe.unwind import FunctionTable, RuntimeFunction
 _DLL = 0x2000
 # gcc's and clang's table: no base for the pads, perhaps a list of types, then the call sites' encoding.
 _LSDA_HEADER = re.compile(rb"\xff(?:\xff|[^\xff][\x80-\xff]{0,4}[\x00-\x7f])[\x01\x03]")
+# Windows' own, then those of COM and WinRT, which load an object's server, and that of Delphi's packages.
+_LIBRARY_LOADERS = re.compile(
+    r"LoadLibrary(Ex)?[AW]|LoadPackagedLibrary|LdrLoadDll"
+    r"|Co(CreateInstance(Ex|FromApp)?|Get(Class)?Object|LoadLibrary)|Ro(ActivateInstance|GetActivationFactory)"
+    r"|.*[Uu]tils.*LoadPackage.*"
+)
 
 
 class PeImage(Image):
@@ -106,6 +112,11 @@ class PeImage(Image):
 
     def imports(self) -> frozenset[str]:
         return frozenset(entry.name for entry in self.import_slots.values())
+
+    def loads_libraries(self) -> bool:
+        return any(
+            each.delayed or _LIBRARY_LOADERS.fullmatch(each.name) for each in self.import_slots.values()
+        )
 
     def export(self, name: str) -> int | None:
         return self.exports.get(name)

@@ -13,6 +13,7 @@ from instrumenter.hosts.frida_link import FridaLink
 from instrumenter.hosts.linux import procfs
 from instrumenter.hosts.linux.frida_visit import frida_visit
 from instrumenter.hosts.linux.relay import SignalRelay
+from instrumenter.hosts.linux.system_calls import memfd_create
 from instrumenter.hosts.linux.watching import EndWatch, ending_of
 from instrumenter.hosts.model import Ending, LoadedImage
 from instrumenter.hosts.windows.launched import WindowsProgram
@@ -78,7 +79,7 @@ class WineSystem(WindowsSystem):
         return Path(os.path.realpath(Path(*parts[:drive])), *parts[drive:])
 
     def create_section(self, size: int, committed: int) -> Section:
-        descriptor = os.memfd_create("instrumenter")
+        descriptor = memfd_create("instrumenter")
         try:
             os.fchmod(descriptor, 0o600)
             os.ftruncate(descriptor, size)

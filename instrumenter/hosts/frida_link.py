@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from instrumenter.agent.source import read_source
 from instrumenter.errors import InstrumenterError
 from instrumenter.hosts.waiting import wait_until
+from instrumenter.ulimits import PROBES, make_room
 
 Result = TypeVar("Result")
 
@@ -83,6 +84,7 @@ def _importing_meanwhile(name: str) -> Iterator[None]:
 
 @contextmanager
 def frida_link(pid: int) -> Iterator[FridaLink]:
+    make_room(PROBES)
     import frida
 
     failures = (

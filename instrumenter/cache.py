@@ -1,6 +1,8 @@
 """A small per-user store for results that are slow to compute. Losing it only costs time.
 
 Entries are plain bytes under a checksum, keyed also by the state of our own code.
+Keys hold build ids and file times, which a program's owner can choose, so what is made for another user's
+process is kept apart.
 """
 
 import hashlib
@@ -14,6 +16,8 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
+
+from instrumenter.named_files import rights
 
 Result = TypeVar("Result")
 
@@ -110,6 +114,7 @@ def _private_folder() -> Path:
 
 
 def _entry_path(key: str) -> Path:
+    key = f"{rights().other_users} {key}"
     digest = hashlib.sha256(_code_version() + key.encode(errors="surrogatepass")).hexdigest()
     return _private_folder() / (digest[:40] + _ENTRY)
 

@@ -22,6 +22,11 @@ _WITHOUT_WAITING = getattr(os, "O_NONBLOCK", 0)
 class Rights:
     """Decides which files may be read. These are the profiler's own rights."""
 
+    @property
+    def other_users(self) -> list[int]:
+        """The ids of those who have a say in what is read, besides the profiler's own user."""
+        return []
+
     def open(self, path: Path, flags: int) -> int:
         """Returns a descriptor of a regular file."""
         require_regular(path.stat(), path)  # merely opening a device can set it off
@@ -38,6 +43,12 @@ class Rights:
 
     def vouch_for(self, link: Path) -> None:
         """The path is one of the kernel's links to a file that a process has loaded, and no mere name."""
+
+    def forget(self, link: Path) -> None:
+        """The link may lead elsewhere from now on."""
+
+    def is_vouched_for(self, path: Path) -> bool:
+        return False
 
 
 _current = Rights()
@@ -70,6 +81,18 @@ def open_file(path: Path) -> Iterator[BinaryIO]:
         raise
 
 
+@contextmanager
+def held_file(descriptor: int) -> Iterator[Path]:
+    """A path to a binary that we have open already, on Linux. The descriptor is closed afterwards."""
+    link = Path(f"/proc/self/fd/{descriptor}")
+    _current.vouch_for(link)
+    try:
+        yield link
+    finally:
+        _current.forget(link)
+        os.close(descriptor)
+
+
 def is_readable(path: Path) -> bool:
     try:
         with open_file(path):
@@ -80,6 +103,8 @@ def is_readable(path: Path) -> bool:
 
 def read_source_file(path: Path) -> bytes:
     """A source file. No more than its size says: some of the kernel's files claim none, and never end."""
+    if _current.is_vouched_for(path.absolute()):  # its user may be allowed to run it, and no more
+        raise OSError(errno.EINVAL, "it is a binary", str(path))
     with open_file(path) as file:
         if (size := os.fstat(file.fileno()).st_size) > _LARGEST_SOURCE:
             raise OSError(errno.EOVERFLOW, f"it is larger than {_LARGEST_SOURCE >> 20} MB", str(path))

@@ -25,6 +25,7 @@ def command(pid: int, children: bool, rate: int, symbols: tuple[str, ...]) -> No
     from rich.console import Console
     from rich.live import Live
 
+    from instrumenter.hosts.programs import reading_files_for
     from instrumenter.reports.activity import screen
     from instrumenter.sampler.places import Places
     from instrumenter.sampler.recent import WINDOW_S, Activity, Recent
@@ -34,7 +35,11 @@ def command(pid: int, children: bool, rate: int, symbols: tuple[str, ...]) -> No
 
     options = Options(sample=True, rate=rate, symbols=symbols)
     console = Console()
-    with closing(Sampler(pid, rate, children=children)) as sampler, suppress(KeyboardInterrupt):
+    with (
+        reading_files_for(pid, options),
+        closing(Sampler(pid, rate, children=children)) as sampler,
+        suppress(KeyboardInterrupt),
+    ):
         recent = Recent(Places(Scope(options, Selector(options, sampler.start()))))
         sampler.run()
 

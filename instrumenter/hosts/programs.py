@@ -80,7 +80,11 @@ def reading_files_for(pid: int, options: Options) -> Iterator[None]:
         from instrumenter.hosts.linux.access import check_access
         from instrumenter.hosts.linux.rights import ProgramsRights
 
-        check_access(pid)
         chosen = [Path(name) for name in (*options.symbols, *options.source_dir) if name]
-        with closing(ProgramsRights(pid, chosen)) as rights, reading_with(rights):
+        try:
+            rights = ProgramsRights(pid, chosen)
+        except OSError:
+            check_access(pid)  # which says why
+            raise
+        with closing(rights), reading_with(rights):
             yield

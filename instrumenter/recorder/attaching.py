@@ -9,7 +9,7 @@ from pathlib import Path
 from instrumenter.agent.layout import SHARED
 from instrumenter.errors import InstrumenterError
 from instrumenter.hosts.model import AttachedProgram, Process
-from instrumenter.hosts.programs import attach
+from instrumenter.hosts.programs import attach, reading_files_for
 from instrumenter.hosts.runtime import ResidentAgent, resident_agents
 from instrumenter.interrupts import deferring_interrupts
 from instrumenter.options import Options
@@ -89,6 +89,7 @@ def record_attached(
     """However far it gets, every process is left without probes."""
     with noting_signals() as signals, ExitStack() as stack:
         with signals.interrupting():
+            stack.enter_context(reading_files_for(pid, options))
             ticks, program = Ticks(options.clock), attach(pid)
             if not options.sample:
                 program.check_rewritable()
@@ -118,7 +119,7 @@ def record_attached(
 
 def detach(pid: int) -> int:
     """Returns the number of processes that had probes: this one and its forked children."""
-    with noting_signals() as signals, signals.interrupting():
+    with noting_signals() as signals, signals.interrupting(), reading_files_for(pid, Options()):
         program, count = attach(pid), 0
         program.check_rewritable()
         for each in (program, *_children(program)):

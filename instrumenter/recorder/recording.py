@@ -5,7 +5,7 @@ from contextlib import closing
 from pathlib import Path
 
 from instrumenter.errors import InstrumenterError
-from instrumenter.hosts.programs import find_program, launch
+from instrumenter.hosts.programs import find_program, launch, reading_files_for
 from instrumenter.options import Options
 from instrumenter.recorder.collecting import Collecting, wait_for_end
 from instrumenter.recorder.equipment import equip
@@ -37,7 +37,10 @@ def record(
     image = open_image(find_program(argv[0], directory))
     profile = ProfileFile(output)
     modules = None if options.sample else _select(image, options, say)
-    with closing(launch(image, argv, directory, modules.is_hooked if modules else None)) as program:
+    with (
+        closing(launch(image, argv, directory, modules.is_hooked if modules else None)) as program,
+        reading_files_for(program.host_pid, options),  # it may become another user's, or start one
+    ):
         collectors = equip([program], image.path, modules, options, ticks, say, children=True)
         ticks.calibrate()
         with (

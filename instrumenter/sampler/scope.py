@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from instrumenter.errors import SymbolError
+from instrumenter.errors import LimitError, SymbolError
 from instrumenter.options import Options
 from instrumenter.sampler.binaries import Binary, too_many_files_notice
 from instrumenter.selection.globs import split_list
@@ -51,7 +51,7 @@ class Scope:
             folders = ([*map(Path, names)] for names in (self._options.symbols, self._options.source_dir))
             try:
                 self._modules[binary] = binary.open_module(*folders)
-            except SymbolError as error:
+            except (SymbolError, LimitError) as error:
                 self._modules[binary] = None
                 self.problems.add(
                     too_many_files_notice() if limit_behind(error) is OPEN_FILES else str(error)

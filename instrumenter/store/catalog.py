@@ -192,6 +192,8 @@ class Catalog:
                 )
             if source.newer_than_binary:
                 newer.append(source.path.name)
+        for notice in self._sources.take_notices():
+            self._notice(notice)
         if found:  # code that is not the user's may have had lines in these files before
             earlier = connection.execute("SELECT id, file_id, line FROM code_line WHERE source IS NULL")
             connection.executemany(

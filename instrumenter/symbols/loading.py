@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from instrumenter.errors import SymbolError
+from instrumenter.named_files import open_file
 from instrumenter.symbols.elf.image import ElfImage
 from instrumenter.symbols.model import Image, Module
 
@@ -69,7 +70,7 @@ def _is_pe(path: Path, shown: Path) -> bool:
     try:
         if not stat.S_ISREG(path.stat().st_mode):
             raise SymbolError(f"{shown} is not a file. Name the executable itself.")
-        with path.open("rb") as file:
+        with open_file(path) as file:
             head = file.read(128)
     except OSError as error:
         raise SymbolError(

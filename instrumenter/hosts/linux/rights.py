@@ -100,30 +100,42 @@ class ProgramsRights(Rights):
         self._roots: set[Path] = set()  # a process in a container has its files there
         self._pid = pid
         self._add(_users_of(procfs.status(pid)))
-        self._is_ours = not self._deputies
+        self._is_roots = os.geteuid() == 0 and not self._deputies
         # Held from now on, since the program's user may be able to put a link in their place.
-        self._chosen = {path.absolute(): self._held.enter_context(_pointing_at(path)) for path in chosen}
+        self._chosen = {
+            path.absolute(): self._held.enter_context(_pointing_at(path)) for path in chosen if path.exists()
+        }
+
+    @property
+    def other_users(self) -> list[int]:
+        return sorted({user.uid for user in list(self._deputies)})
 
     def note_loaded(self, pid: int, file: os.stat_result) -> None:
         self._roots.add(Path(f"/proc/{pid}/root"))
         if (identity := (file.st_dev, file.st_ino)) in self._loaded:
             return
-        is_descendant = True
+        is_descendant = pid != self._pid
         with suppress(FileNotFoundError, ProcessLookupError):
             status = procfs.status(pid)
             self._add(_users_of(status))
             is_descendant = int(status["Tgid"]) != self._pid
         # By now a descendant may have ended, or changed its user. Whoever owns the file wrote its names.
-        if is_descendant and self._is_ours:
+        if is_descendant and self._is_roots:
             self._add([_user_with_id(file.st_uid)])
         self._loaded.add(identity)
 
     def vouch_for(self, link: Path) -> None:
         self._links.add(link)
 
+    def forget(self, link: Path) -> None:
+        self._links.discard(link)
+
+    def is_vouched_for(self, path: Path) -> bool:
+        return path in self._links
+
     def open(self, path: Path, flags: int) -> int:
         path = path.absolute()
-        if not self._deputies or path in self._links:
+        if not self._deputies or self.is_vouched_for(path):
             return super().open(path, flags)
         for chosen, found in self._chosen.items():
             with suppress(OSError):

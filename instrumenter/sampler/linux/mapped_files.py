@@ -5,11 +5,12 @@ import os
 from contextlib import ExitStack
 from pathlib import Path
 
-from instrumenter.errors import SymbolError
+from instrumenter.errors import LimitError, SymbolError
 from instrumenter.hosts.linux import procfs
 from instrumenter.hosts.linux.live_memory import read_memory
 from instrumenter.hosts.linux.procfs import Mapping
 from instrumenter.hosts.linux.system_calls import memfd_create
+from instrumenter.named_files import held_file, rights
 from instrumenter.sampler.binaries import Binary, too_many_files_notice
 from instrumenter.sampler.linux.descriptors import may_hold_binary
 from instrumenter.ulimits import OPEN_FILES, limit_behind
@@ -41,7 +42,7 @@ class MappedFiles:
                     self._binaries[key] = binary if binary.image.code_ranges else None
                     if binary.image.code_ranges:
                         self._held.push(opened.pop_all())
-            except (SymbolError, OSError) as error:
+            except (SymbolError, LimitError, OSError) as error:
                 if limit_behind(error) is OPEN_FILES:
                     self.notices.append(too_many_files_notice())
                 elif isinstance(
@@ -58,7 +59,7 @@ class MappedFiles:
         if path == VDSO:
             return self._copy(opened, tid, [mapping], path)
         if file := procfs.mapped_file(tid, mapping):
-            held = _hold(opened, os.open(file, os.O_RDONLY | os.O_NONBLOCK))
+            held = _hold(opened, rights().open(file, os.O_RDONLY | os.O_NONBLOCK))
             return Binary(Path(path), lambda: file if mapping.is_of(file) else held)
         if "x" not in mapping.permissions:
             return None
@@ -89,7 +90,7 @@ class MappedFiles:
 
 
 def _hold(opened: ExitStack, descriptor: int) -> Path:
-    opened.callback(os.close, descriptor)
+    link = opened.enter_context(held_file(descriptor))
     if not may_hold_binary(descriptor):
         raise OSError(errno.EMFILE, os.strerror(errno.EMFILE))
-    return Path(f"/proc/self/fd/{descriptor}")
+    return link

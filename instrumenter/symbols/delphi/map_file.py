@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from instrumenter.errors import SymbolError
+from instrumenter.named_files import open_file
 from instrumenter.symbols.model import Range
 
 _PLACE = rb"([0-9A-Fa-f]{4}):([0-9A-Fa-f]{8,16})"
@@ -61,7 +62,7 @@ class MapFile:
     def __init__(self, path: Path) -> None:
         self.path = path
         try:
-            with path.open("rb") as file:
+            with open_file(path) as file:
                 heading = self._heading(file.read(4096))
                 self._text = text = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
         except OSError as error:

@@ -1,11 +1,12 @@
 """Finds the sources that a map names without their folders, so that they can be selected by path."""
 
-import filecmp
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
+
+from instrumenter.named_files import is_readable, read_source_file
 
 _LISTED_AMBIGUITIES = 5
 
@@ -41,12 +42,19 @@ def resolve(names: Iterable[str], program: Path, source_dirs: Sequence[Path]) ->
         found = [
             path for path in found if PureWindowsPath(str(path).lower()).parts[-len(tail) :] == tail
         ] or found
-        found = [path for path in found if os.path.isfile(path) and os.access(path, os.R_OK)]
-        if any(not filecmp.cmp(found[0], other, shallow=False) for other in found[1:]):
+        found = [*filter(is_readable, found)]
+        if len(found) > 1 and _differ(found):
             resolution.ambiguous[name] = found
         elif found:
             resolution.paths[name] = str(found[0])
     return resolution
+
+
+def _differ(paths: Sequence[Path]) -> bool:
+    try:
+        return len({*map(read_source_file, paths)}) > 1
+    except OSError:
+        return True
 
 
 def _by_name(files: Iterable[tuple[str, str]]) -> dict[str, list[Path]]:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from instrumenter.errors import SymbolError
+from instrumenter.named_files import open_file
 from instrumenter.symbols.damage import reporting_damage
 from instrumenter.symbols.encoding import string
 
@@ -50,7 +51,7 @@ class ElfFile:
         self.path = display_path or path
         with reporting_damage(self.path, "ELF headers"):
             try:
-                with path.open("rb") as file:
+                with open_file(path) as file:
                     self._data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
                     status = os.fstat(file.fileno())
             except OSError as error:

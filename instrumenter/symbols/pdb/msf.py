@@ -7,6 +7,7 @@ from itertools import accumulate
 from pathlib import Path
 
 from instrumenter.errors import SymbolError
+from instrumenter.named_files import open_file
 
 _MAGIC = b"Microsoft C/C++ MSF 7.00\r\n\x1aDS\0\0\0"
 _DELETED = 0xFFFFFFFF
@@ -28,7 +29,7 @@ class Msf:
     def __init__(self, path: Path) -> None:
         self.path = path
         try:
-            with path.open("rb") as file:
+            with open_file(path) as file:
                 header = file.read(len(_MAGIC) + 20)
                 self._check_magic(header)
                 self._data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)

@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 import pefile
 
 from instrumenter.errors import SymbolError
+from instrumenter.named_files import open_file
 from instrumenter.symbols.model import Range
 
 _WORD_SIZES: dict[int, Literal[4, 8]] = {0x14C: 4, 0x8664: 8}
@@ -46,7 +47,7 @@ class PeFile:
     def __init__(self, path: Path) -> None:
         self.path = path
         try:
-            with path.open("rb") as file:
+            with open_file(path) as file:
                 self.data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
             # pefile builds an object for every table entry, so it is given only the headers to parse.
             parsed = pefile.PE(data=self.data, fast_load=True)

@@ -26,6 +26,7 @@ class Thread:
     cpu_ns: int = 0
     ended: bool = False
     began_ns: int = 0  # the instant from which `wall_ns` counts, by time.perf_counter_ns
+    margin_ns: int = 0  # how long it may have lived unseen, before that time or after it
 
 
 class Sample(NamedTuple):

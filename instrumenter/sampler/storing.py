@@ -31,15 +31,13 @@ class TotalsWriter:
         sampled = np.flatnonzero(self._overall[:, 1])
         self._put_functions(0, np.column_stack([sampled, self._overall[sampled]]))
         for thread in batch.ended:
-            self._ledger.finish_thread(self, self._thread_ids.pop(thread), thread.began_ns + thread.wall_ns)
+            self._ledger.finish_thread(self, self._thread_ids.pop(thread), _life(thread).ended_ns)
             self._node_ids.pop(thread, None)
             self._functions.pop(thread, None)
 
     def _put_thread(self, thread: Thread) -> None:
         if thread not in self._thread_ids:
-            ended_ns = thread.began_ns + thread.wall_ns if thread.ended else float("inf")
-            life = Life(thread.pid, thread.tid, thread.began_ns, ended_ns)
-            self._thread_ids[thread] = self._ledger.thread_id(self, life)
+            self._thread_ids[thread] = self._ledger.thread_id(self, _life(thread))
         id = self._thread_ids[thread]
         if isinstance(thread, Crowd):
             self._writer.put_thread(id, None, None, thread.name, None, thread.cpu_ns)
@@ -99,3 +97,11 @@ class TotalsWriter:
                 id = catalog.named_function_id(symbol.name, measured=symbol.measured)
             self._function_ids[number] = id
         return self._function_ids[number]
+
+
+def _life(thread: Thread) -> Life:
+    """At its longest, so that it takes in whatever part another collector has seen."""
+    life = Life(thread.pid, thread.tid, thread.began_ns - thread.margin_ns)
+    return (
+        life._replace(ended_ns=thread.began_ns + thread.wall_ns + thread.margin_ns) if thread.ended else life
+    )

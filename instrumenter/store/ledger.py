@@ -14,7 +14,7 @@ from instrumenter.store.writer import ProfileWriter
 _SHARED_TABLES = ("function_total", "line_total")
 # Collectors learn of a thread at different times. One may be done with it this many rounds before the other.
 _ROUNDS_APART = 2
-_CLOCK_SLACK_NS = 1_000_000
+_CLOCK_SLACK_NS = 10_000_000
 
 
 class Life(NamedTuple):
@@ -83,7 +83,7 @@ class Ledger:
             rows = _combined(list(parts.values()))
         self.writer.put(table, thread_id, rows)
 
-    def finish_thread(self, collector: object, thread_id: int, ended_ns: int) -> None:
+    def finish_thread(self, collector: object, thread_id: int, ended_ns: float) -> None:
         entry = self._threads[thread_id]
         entry.users.discard(collector)
         entry.life = entry.life and entry.life._replace(ended_ns=ended_ns)

@@ -1,12 +1,16 @@
 """Sampling under low limits, and of a program that blocks whoever reads its memory."""
 
+import os
 import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pytest
 from pytest import approx
 
 from tests.profiling import INSTRUMENT, execute, finish, started
-from tests.sampler.subjects import MS, as_root, attach_and_release, build, limited, notices, path_ms
+from tests.sampler.subjects import MS, as_root, attach_and_release, build, copy_into, notices, path_ms
+from tests.toolchain import require
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="samples Linux programs")
 
@@ -22,24 +26,32 @@ def test_more_threads_than_open_files(tmp_path):
     assert "`ulimit -n` is 64" in notices(profile)
 
 
-def test_no_locked_memory_beyond_what_every_user_has(tmp_path):
-    """The user's other profilers may have taken that too."""
-    before = *under("-l 0"), *limited("unprivileged")
-    outcome = execute(tmp_path, *before, *INSTRUMENT, "--sample", build("callers"))
-    assert outcome.status == 0, outcome.stderr
-    assert path_ms(outcome.profile, "compute") == approx(600, rel=0.15)
-    assert "Threads were stopped" not in notices(outcome.profile) or "ulimit -l" in notices(outcome.profile)
+@pytest.fixture
+def open_folder():
+    with TemporaryDirectory() as name:
+        os.chmod(name, 0o777)
+        yield Path(name)
 
 
 @as_root
-def test_no_locked_memory_at_all(tmp_path):
-    """A first profiler takes what every user may lock."""
-    with started(tmp_path, *INSTRUMENT, "--sample", "-o", "first.db", build("crew")) as first:
-        assert first.stdout.readline() == "ready\n"
-        before = *under("-l 0"), *limited("unprivileged")
-        outcome = execute(tmp_path, *before, *INSTRUMENT, "--sample", build("callers"))
-    assert path_ms(outcome.profile, "compute") == approx(600, rel=0.15)
-    assert "`ulimit -l` is 0" in notices(outcome.profile)
+def test_little_locked_memory_and_none(open_folder):
+    """Every user may lock a little, in all of their processes together. So this one is no other test's."""
+    callers, crew = (copy_into(open_folder, build(name)) for name in ("callers", "crew"))
+
+    def profiler(capabilities="+dac_read_search"):
+        user = require("setpriv", "util-linux"), f"--reuid={100_000 + os.getpid()}"
+        return *user, f"--inh-caps={capabilities}", f"--ambient-caps={capabilities}", *INSTRUMENT, "--sample"
+
+    def notices_without_allowance():
+        outcome = execute(open_folder, *under("-l 0"), *profiler(), callers)
+        assert outcome.status == 0, outcome.stderr
+        assert path_ms(outcome.profile, "compute") == approx(600, rel=0.15)
+        return notices(outcome.profile)
+
+    assert "Threads were stopped" not in notices_without_allowance()
+    with started(open_folder, *profiler("+dac_read_search,+ipc_lock"), "-o", "other.db", crew) as other:
+        assert other.stdout.readline() == "ready\n"
+        assert "`ulimit -l` is 0" in notices_without_allowance()
 
 
 @as_root

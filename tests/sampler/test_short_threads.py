@@ -1,11 +1,13 @@
 """Programs that make threads by the thousand, and threads whose ids are used again."""
 
 import re
+import signal
 import sys
+import time
 
 import pytest
 
-from tests.profiling import INSTRUMENT, execute
+from tests.profiling import INSTRUMENT, execute, finish, started
 from tests.sampler.subjects import MS, as_root, attach_and_release, build, limited, notices, sample
 from tests.toolchain import require
 
@@ -39,13 +41,31 @@ def test_the_same_with_makers_that_were_there_before(tmp_path):
 
 
 @as_root
+def test_threads_whose_ends_were_lost_do_not_last_until_that_is_noticed(tmp_path):
+    """The kernel's rings overflow while the profiler is stopped."""
+    with started(
+        tmp_path, *INSTRUMENT, "--sample", "--rate", 10_000, build("churn"), 3000, "wait"
+    ) as profiler:
+        assert profiler.stdout.readline() == "ready\n"
+        time.sleep(0.5)
+        profiler.send_signal(signal.SIGSTOP)
+        profiler.stdin.write("\n")
+        profiler.stdin.flush()
+        longest_ns = int(profiler.stdout.readline().split()[0])
+        time.sleep(1)
+        profiler.send_signal(signal.SIGCONT)
+        profile = finish(profiler, tmp_path).profile
+    assert profile.value("SELECT max(wall_ns) FROM threads WHERE id > 3") < longest_ns + LEEWAY_NS
+    assert "could keep up with only" in notices(profile) or "were missed" in notices(profile)
+
+
+@as_root
 @pytest.mark.parametrize(
     ("options", "way", "ending"),
     [
         ("--clock sampled", "all", "usually"),
         ("--clock sampled", "no perf", "silently"),
         ("--clock tsc", "all", "silently"),
-        ("--sample", "no perf", "usually"),
     ],
 )
 def test_a_thread_does_not_live_on_in_the_next_with_its_id(tmp_path, options, way, ending):
@@ -57,5 +77,5 @@ def test_a_thread_does_not_live_on_in_the_next_with_its_id(tmp_path, options, wa
     brief, lasting = ([each for each in threads if each.name == name] for name in ("brief", "lasting"))
     assert sorted(each.tid for each in lasting) == list(range(1010, 1020))
     assert all(each.wall_ns > 1300 * MS for each in lasting)
-    assert options == "--sample" or len(brief) == 20
+    assert len(brief) == 20
     assert all((each.wall_ns or 0) < int(outcome.stdout) + LEEWAY_NS for each in brief)

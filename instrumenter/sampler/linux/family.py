@@ -23,13 +23,14 @@ class Family:
         self._translate = translate
         self._replaced: list[Task] = []
         self._pids_seen: set[int] = set()
+        self._looked_ns = time.monotonic_ns()
 
     def live(self) -> list[Task]:
         return [task for task in self.tasks.values() if not task.thread.ended]
 
     def discover(self, found: Callable[[Task], None], *, are_new: bool) -> bool:
         """Looks in /proc for threads and children. If they `are_new`, all their CPU time counts."""
-        has_found = False
+        has_found, last_look_ns, self._looked_ns = False, self._looked_ns, time.monotonic_ns()
         for pid, tid in self._listed():
             task = Task(Thread(pid, tid, ""), time.monotonic_ns())
             with suppress(FileNotFoundError, ProcessLookupError, PermissionError), ExitStack() as undo:
@@ -37,6 +38,7 @@ class Family:
                 if task.is_alive():
                     task.thread.name = task.read_name()
                     task.join_late(count_earlier_work=are_new)
+                    task.thread.margin_ns = task.thread.began_ns - last_look_ns
                     undo.pop_all()
                     if pid not in self.spaces:
                         self.spaces[pid] = AddressSpace(self.files, self._translate)

@@ -79,9 +79,8 @@ class MovedCode:
 
     def _kept(self, mapping: Mapping) -> Iterator[_Loaded]:
         """A library that was here before, if the memory still holds its code."""
-        for region in self._before.regions:
-            image = region.owner.image
-            if region.start < mapping.end and mapping.start < region.end and isinstance(image, ElfImage):
+        for region in filter(None, map(self._before.find, (mapping.start, mapping.end - 1))):
+            if isinstance(image := region.owner.image, ElfImage):
                 address = max(mapping.start - region.base, image.code_ranges[0].start)
                 code = image.read(address, _COMPARED_BYTES)
                 if any(code) and read_memory(self._tid, region.base + address, len(code)) == code:

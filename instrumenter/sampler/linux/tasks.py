@@ -167,8 +167,10 @@ class Task:
 
     def vanish(self) -> None:
         """It ended unseen. That may be long ago, so its time stops where it was last seen."""
-        self.has_vanished |= not self.thread.ended
-        self.end(self.seen_ns)
+        if not self.thread.ended:
+            self.has_vanished = True
+            self.thread.margin_ns = max(self.thread.margin_ns, time.monotonic_ns() - self.seen_ns)
+            self.end(self.seen_ns)
 
     def _note(self, now_ns: int) -> None:
         thread, self.seen_ns = self.thread, now_ns

@@ -69,6 +69,7 @@ class Observer:
         self._wait = None
         self.thread.name = self._thread.name() or self.thread.name
         self.thread.ended = True
+        self.thread.margin_ns = time.perf_counter_ns() - self.thread.began_ns - self.thread.wall_ns
         self._thread.close()
 
     def _use(self, cpu_ns: int) -> int:

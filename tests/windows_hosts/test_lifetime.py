@@ -80,6 +80,17 @@ def test_program_outlives_a_killed_profiler(tmp_path):
     assert outcome.profile.run.status != "complete"
 
 
+def test_threads_that_stay_are_not_taken_for_fridas(tmp_path, host):
+    library = windows.build_mingw("-shared", SOURCE.with_name("pool.c"), output="pool.dll")
+    program = windows.build_clang_pdb(
+        "-nostdlib", "-Wl,-e,start", SOURCE.with_name("pool_user.c"), library, "-lkernel32"
+    )
+    for file in (library, program, program.with_suffix(".pdb")):
+        shutil.copy(file, tmp_path)
+    outcome = host.record(tmp_path, "--only", "pool_user.c", tmp_path / program.name)
+    assert outcome.profile.calls()["ask"] == 1
+
+
 def test_missing_wine(tmp_path):
     outcome = LINUX.instrument(tmp_path, build(), env={"PATH": str(tmp_path)})
     assert outcome.status == 126

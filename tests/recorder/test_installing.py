@@ -135,6 +135,28 @@ def test_a_ban_on_writable_code_is_explained(tmp_path, way):
         assert re.search("writable and executable.*--sample", outcome.stderr, re.S)
 
 
+def with_early_thread(machine):
+    library = compile_program(
+        "gcc", machine, "-shared", "-fPIC", HERE / "early_thread.c", output="libearly.so"
+    )
+    return service(machine, "-Wl,--no-as-needed", library)
+
+
+@pytest.mark.parametrize("machine", ["-m64", "-m32"])
+def test_a_thread_that_a_library_has_started_may_hold_locks(tmp_path, machine):
+    outcome = record(tmp_path, "--only", "service.c", with_early_thread(machine), 3)
+    assert outcome.profile.function("serve").calls == 3
+
+
+def test_a_call_into_a_new_program_has_a_deadline(tmp_path):
+    (source := tmp_path / "stuck.c").write_text(
+        "int pause(void);\nint memfd_create(const char *name, unsigned flags) { for (;;) pause(); }\n"
+    )
+    outcome = execute(tmp_path, *INSTRUMENT, service("-rdynamic", source), 1, timeout=40)
+    assert (outcome.status, outcome.stdout) == (125, "")
+    assert "did not return within 10 seconds" in outcome.stderr
+
+
 def with_notifier(folder, opening):
     """A program whose loader is a copy of the system's, in which _dl_debug_state begins as given."""
     loader = Path(shutil.copy("/lib64/ld-linux-x86-64.so.2", folder))

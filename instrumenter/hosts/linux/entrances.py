@@ -8,6 +8,7 @@ from typing import NamedTuple
 from instrumenter.agent.source import runtime_source
 from instrumenter.errors import InstrumenterError
 from instrumenter.hosts.frida_link import FridaLink, frida_link
+from instrumenter.hosts.linux import procfs
 from instrumenter.hosts.linux.frida_visit import check_frida_can_run, frida_visit
 from instrumenter.hosts.linux.parking import Parking
 from instrumenter.hosts.linux.process import Libc, LinuxProcess
@@ -45,11 +46,14 @@ def through_parked_thread(process: LinuxProcess, parking: Parking, word_size: in
     """For a new program. Frida works in a copy of it, where everything has the same address.
 
     In the program itself, its threads would leave 400 MB of malloc arenas and cached stacks behind, and make
-    glibc take locks from then on.
+    glibc take locks from then on. That is accepted only where a library's constructor has started a thread:
+    a lock which that holds at the fork would stay taken in the copy.
     """
     check_frida_can_run()
     _complete_c_library(process, parking)
-    with parking.sleeping_copy() as copy, frida_link(copy) as link:
+    is_alone = len(procfs.thread_ids(process.pid)) == 1
+    sleeping, visit = (parking.sleeping_copy, frida_link) if is_alone else (parking.sleeping, frida_visit)
+    with sleeping() as pid, visit(pid) as link:
         entrance = _prepare(link, parking.call, word_size)
     errno = entrance.libc("__errno_location")
     before = process.read(errno, 4)

@@ -86,11 +86,14 @@ class Parking:
     def _run(self, code: bytes, values: dict[str, int]) -> int:
         pid, original = self._process.pid, self._process.read(self._place, len(code + _TRAP))
         self._divert(code + _TRAP, values)
-        result = int(ptrace.run_to_trap(pid).rax)
-        self._process.write(self._place, original)
-        ptrace.set_registers(pid, self._registers)
-        ptrace.set_signal_mask(pid, self._mask)
+        result = int(ptrace.run_call_to_trap(pid).rax)
+        self._put_back(original)
         return result
+
+    def _put_back(self, original: bytes) -> None:
+        self._process.write(self._place, original)
+        ptrace.set_registers(self._process.pid, self._registers)
+        ptrace.set_signal_mask(self._process.pid, self._mask)
 
     def call(self, address: int, *arguments: int | bytes) -> int:
         """Bytes are passed as a C string."""
@@ -111,6 +114,26 @@ class Parking:
         values = dict(zip(_SYSTEM_CALL_ARGUMENTS[size], (first, second), strict=True))
         return (self._run(_SYSTEM_CALL[size], {"rax": numbers[size], **values}) + 2**31) % 2**32 - 2**31
 
+    def _fall_asleep(self) -> None:
+        """Untraced, so that Frida can take the thread."""
+        # Yama lets only ancestors trace it, and Frida's helper for 32-bit programs is none. Naming the
+        # profiler would not do: the helper is started by a double fork, and so is no descendant.
+        if self._word_size == 4:
+            self._system_call(_PRCTL, _PR_SET_PTRACER, _PR_SET_PTRACER_ANY)
+        self._divert(_PAUSE_LOOP[self._word_size], {})
+        ptrace.detach(self._process.pid)
+
+    @contextmanager
+    def sleeping(self) -> Iterator[int]:
+        """Gives the program's id, and does not trace it meanwhile. After a failure it can only be killed."""
+        original = self._process.read(self._place, len(_PAUSE_LOOP[self._word_size]))
+        self._fall_asleep()
+        yield self._process.pid
+        ptrace.stop(self._process.pid)
+        self._put_back(original)
+        if self._word_size == 4:
+            self._system_call(_PRCTL, _PR_SET_PTRACER, 0)
+
     @contextmanager
     def sleeping_copy(self) -> Iterator[int]:
         """Gives the id of a fork of the program, and kills it afterwards. It is our child, and untraced."""
@@ -125,11 +148,7 @@ class Parking:
             with closing(LinuxProcess(pid)) as process:
                 copy = Parking(process, self._word_size)
                 copy._system_call(_PRCTL, PR_SET_PDEATHSIG, signal.SIGKILL)
-                # Yama lets only ancestors trace it, and Frida's helper for 32-bit programs is none. Naming
-                # the profiler would not do: the helper is started by a double fork, and so is no descendant.
-                copy._system_call(_PRCTL, _PR_SET_PTRACER, _PR_SET_PTRACER_ANY)
-                copy._divert(_PAUSE_LOOP[self._word_size], {})
-            ptrace.detach(pid)
+                copy._fall_asleep()
             yield pid
         finally:
             with suppress(ProcessLookupError, ChildProcessError):  # Frida collects one that dies in its hands

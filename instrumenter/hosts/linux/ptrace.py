@@ -15,6 +15,7 @@ _EVENT_STOP = 128
 SYSCALL_STOP = 0x80 | 5  # in place of a signal, after `resume_to_syscall`
 WAIT_ALL = 0x40000000
 STOPS_WITHIN_S = 5
+_RETURNS_WITHIN_S = 10
 _POLL_S = 1e-5
 _ENDS_OF_AGENT = (signal.SIGTRAP, signal.SIGSEGV, signal.SIGBUS, signal.SIGILL, signal.SIGSYS)
 
@@ -115,9 +116,9 @@ def poll_for_stop(tid: int) -> int | None:
     return wait_for_stop(tid)
 
 
-def _next_stop(tid: int, stopwatch: Stopwatch) -> int:
+def _next_stop(tid: int, stopwatch: Stopwatch, within_s: float = STOPS_WITHIN_S) -> int:
     """Like `wait_for_stop`, with a deadline that a series of stops can share."""
-    while stopwatch.seconds() < STOPS_WITHIN_S:
+    while stopwatch.seconds() < within_s:
         if (pending := poll_for_stop(tid)) is not None:
             return pending
         time.sleep(_POLL_S)
@@ -129,6 +130,31 @@ def not_stopping(tid: int) -> InstrumenterError:
         f"thread {tid} did not stop within {STOPS_WITHIN_S} seconds: it is frozen, or waits for a disk or "
         "for a child of vfork. Try again once it runs."
     )
+
+
+def stop(tid: int) -> None:
+    """Begins to trace a thread, and leaves it stopped."""
+    seize(tid)
+    interrupt(tid)
+    stopwatch = Stopwatch()
+    while pending := _next_stop(tid, stopwatch):
+        resume(tid, pending)
+        interrupt(tid)
+
+
+def run_call_to_trap(tid: int) -> Registers:
+    """For a call that a new program makes for us. A fault there is the program's to handle."""
+    stopwatch, pending = Stopwatch(), 0
+    try:
+        while pending != signal.SIGTRAP:
+            resume(tid, pending)
+            pending = _next_stop(tid, stopwatch, _RETURNS_WITHIN_S)
+    except InstrumenterError:
+        raise InstrumenterError(
+            f"the program's C library did not return within {_RETURNS_WITHIN_S} seconds while the agent was "
+            "installed: another thread may hold one of its locks. Use --sample."
+        ) from None
+    return registers(tid)
 
 
 def run_to_trap(tid: int) -> Registers:

@@ -1,9 +1,10 @@
 """Puts the agent's code into mappings of our own, which stay when Frida leaves."""
 
 import mmap
+from collections.abc import Iterator
 from typing import NamedTuple
 
-from instrumenter.agent.layout import PROCESS, SHARED, VERSION
+from instrumenter.agent.layout import PROCESS, SHARED, VERSION, Struct
 from instrumenter.errors import InstrumenterError
 from instrumenter.hosts.model import Agent, Process
 from instrumenter.rewriter.cached import services_plan
@@ -54,6 +55,16 @@ def set_process_fields(process: Process, address: int, **values: int) -> None:
 
 def process_field(process: Process, address: int, field: str) -> int:
     return int.from_bytes(process.read(address + PROCESS.offset(field), 8), "little")
+
+
+def linked_list(process: Process, address: int, struct: Struct, size: int) -> Iterator[tuple[int, bytes]]:
+    """Each member's address and first bytes, once, even if a stray write has closed the list to a circle."""
+    seen = set()
+    while address and address not in seen:
+        seen.add(address)
+        head = process.read(address, size)
+        yield address, head
+        address = struct.unpack(head, "next")
 
 
 class ResidentAgent(NamedTuple):

@@ -2,7 +2,7 @@
 
 from instrumenter.agent.layout import CONSTANTS, SHARED, THREAD, WINDOWS
 from instrumenter.hosts.model import Process
-from instrumenter.hosts.runtime import process_field
+from instrumenter.hosts.runtime import linked_list, process_field
 from instrumenter.hosts.windows.system import number
 
 # Address space; only what is used is committed. The second is for a program that has 2 or 4 GB of it.
@@ -27,10 +27,8 @@ def restore_resumptions(process: Process, process_address: int) -> None:
 def has_calls_from_probes(process: Process, arena: int) -> bool:
     """Whether a held thread is in a function of Windows that the agent called: its gate is shut."""
     held = {thread.tid for thread in process.held_threads}
-    block = number(process.read(arena + SHARED.offset("threads"), 8))
-    while block:
-        head = process.read(block, THREAD.offset("seeds"))
-        if THREAD.unpack(head, "tid") in held and THREAD.unpack(head, "gate") > CONSTANTS["GATE_DETOUR"]:
-            return True
-        block = THREAD.unpack(head, "next")
-    return False
+    newest = number(process.read(arena + SHARED.offset("threads"), 8))
+    return any(
+        THREAD.unpack(head, "tid") in held and THREAD.unpack(head, "gate") > CONSTANTS["GATE_DETOUR"]
+        for _, head in linked_list(process, newest, THREAD, THREAD.offset("seeds"))
+    )

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from instrumenter.agent.layout import FIELD_BYTES, MODULE, PROCESS
 from instrumenter.hosts.model import Agent, Process
-from instrumenter.hosts.runtime import process_field, set_process_fields
+from instrumenter.hosts.runtime import linked_list, process_field, set_process_fields
 from instrumenter.recorder.hooks import HookedModule
 from instrumenter.recorder.undo import Undo
 from instrumenter.rewriter.fault_tables import fault_tables
@@ -30,12 +30,10 @@ class Installed(NamedTuple):
 
 
 def installed_modules(process: Process, process_address: int) -> Iterator[Installed]:
-    cache = process_field(process, process_address, "modules")
-    while cache:
-        head = process.read(cache, MODULE.size)
+    first = process_field(process, process_address, "modules")
+    for cache, head in linked_list(process, first, MODULE, MODULE.size):
         key, start, size = (MODULE.unpack(head, field) for field in ("key", "start", "cache_size"))
         yield Installed(key, start, cache, size)
-        cache = MODULE.unpack(head, "next")
 
 
 def write_cache(process: Process, agent: Agent, module: HookedModule, start: int) -> Installed:

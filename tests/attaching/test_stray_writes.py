@@ -5,14 +5,16 @@ from pathlib import Path
 
 import pytest
 
-from instrumenter.agent.layout import FRAME, NODE, SHARED, THREAD
+from instrumenter.agent.layout import FRAME, MODULE, NODE, PROCESS, SHARED, THREAD
 from instrumenter.hosts.linux.procfs import Memory
-from tests.attaching.obliging import BURST, LOAD_LIBRARY, ask, await_calls, obliging, program_pid
+from tests.attaching.obliging import BURST, LOAD_LIBRARY, ask, await_calls, obliging, program_pid, running
+from tests.attaching.test_attach import code_of
 from tests.profiling import INSTRUMENT, Profile, finish, started, wait_until
 
 
 def place(pid, name):
-    """The address of a field, in the arena's head, the main thread's block, or its running call or node."""
+    """The address of a field, in the arena's head, the main thread's block, its running call or node, or
+    the first rewritten module."""
     lines = Path(f"/proc/{pid}/maps").read_text().splitlines()
     arena = next(int(line.split("-")[0], 16) for line in lines if "rw-s 00000000" in line)
     with closing(Memory(pid)) as memory:
@@ -23,11 +25,13 @@ def place(pid, name):
         block = word(arena + SHARED.offset("threads"))
         frame = word(block + THREAD.offset("top"))
         node = word(frame + FRAME.offset("node"))
+        module = word(word(arena + SHARED.offset("process")) + PROCESS.offset("modules"))
     starts = {
         "shared": (arena, SHARED),
         "block": (block, THREAD),
         "frame": (frame, FRAME),
         "node": (node, NODE),
+        "module": (module, MODULE),
     }
     kind, field = name.split(".")
     start, struct = starts[kind]
@@ -70,6 +74,20 @@ def test_a_mailbox_that_nobody_owns_is_freed(tmp_path):
         scribble(program_pid(process), "shared.mail_owner", 1)
         outcome = finish(process, tmp_path, LOAD_LIBRARY, timeout=30)
     assert (outcome.status, outcome.stdout) == (0, "1\nfinished\n")
+
+
+def test_the_probes_go_though_the_list_of_modules_is_a_circle(tmp_path):
+    with running(tmp_path) as process:
+        pid, code = process.pid, code_of(process.pid)
+        with started(tmp_path, *INSTRUMENT, "attach", "--only", "obliging.c", pid) as profiler:
+            profile = await_calls(tmp_path, 0)
+            wait_until(lambda: profile.run.started_at)
+            assert code_of(pid) != code
+            scribble(pid, "module.next", place(pid, "module.next") - MODULE.offset("next"))
+            profiler.terminate()
+            outcome = finish(profiler, tmp_path, timeout=15)
+        assert outcome.status == 0, outcome.stderr
+        assert code_of(pid) == code
 
 
 def test_a_strangers_id_does_not_get_it_stopped(tmp_path):

@@ -74,6 +74,10 @@ def run(
     A program that fails raises nothing: see `run.status` and `run.exit_code` of the result.
     A run that measured nothing does not replace a profile at `output`; the result's `path` is its own.
     """
+    from instrumenter import ulimits
+
+    ulimits.make_room(ulimits.RECORDING)  # before the imports, which would abort without it
+
     from instrumenter.options import Options
     from instrumenter.recorder.outcome import own_profile
     from instrumenter.recorder.runs import record_runs

@@ -68,9 +68,10 @@ RECORDING = Needs(
     "the profiler", {ADDRESS_SPACE: 200 * _MB, DATA: 120 * _MB, OPEN_FILES: 24, FILE_SIZE: _KB, THREADS: 4}
 )
 # Frida's library holds Go's runtime, which reserves over a gigabyte. Its agent is written to a file.
+# The arena takes an eighth of the address space on top.
 PROBES = Needs(
     "probes (--sample needs less)",
-    {ADDRESS_SPACE: 1700 * _MB, DATA: 260 * _MB, OPEN_FILES: 32, FILE_SIZE: 32 * _MB, THREADS: 20},
+    {ADDRESS_SPACE: 1790 * _MB, DATA: 260 * _MB, OPEN_FILES: 32, FILE_SIZE: 32 * _MB, THREADS: 20},
 )
 
 _was_file_too_large = False

@@ -1,4 +1,4 @@
-"""The profiler needs no privilege. In CI this is also the oldest Python that it supports."""
+"""The profiler needs no privilege."""
 
 from tests.acceptance.tour import SERVICE, Tour
 from tests.users import as_user, instrument_as_user, needs_root, new_home

@@ -73,6 +73,8 @@ PROBES = Needs(
     "probes (--sample needs less)",
     {ADDRESS_SPACE: 1790 * _MB, DATA: 260 * _MB, OPEN_FILES: 32, FILE_SIZE: 32 * _MB, THREADS: 20},
 )
+# The program inherits the limit. Wine takes 1.7 GB there, and Frida hangs if it finds too little left.
+WINE_PROBES = Needs("probes under Wine (--sample needs less)", {ADDRESS_SPACE: 2400 * _MB})
 
 _was_file_too_large = False
 

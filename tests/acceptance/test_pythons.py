@@ -6,7 +6,7 @@ import tomllib
 import pytest
 
 from tests import windows
-from tests.acceptance.tour import ROUNDS, Tour
+from tests.acceptance.tour import ROUNDS, Tour, build_for_windows
 from tests.toolchain import ROOT, require, run_tool
 
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
@@ -44,10 +44,6 @@ def test_tour(tmp_path, command):
 
 
 def test_a_windows_program(tmp_path, command):
-    (source := tmp_path / "app.c").write_text(
-        "void serve(void) { for (volatile int n = 0; n < 1000000; n++); }\n"
-        f"int main(void) {{ for (int n = 0; n < {ROUNDS}; n++) serve(); }}\n"
-    )
-    program, tour = windows.build_mingw(source), Tour(tmp_path, command, env=windows.wine_environment())
+    program, tour = build_for_windows(tmp_path), Tour(tmp_path, command, env=windows.wine_environment())
     assert tour.run("-q", program).profile.calls() == {"main": 1, "serve": ROUNDS}
     assert tour.run("-q", "--sample", program).profile.parents("serve") == {"main"}

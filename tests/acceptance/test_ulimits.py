@@ -4,9 +4,10 @@ import sys
 
 import pytest
 
-from tests.acceptance.tour import ROUNDS, build_service, serving
+from tests.acceptance.tour import ROUNDS, build_for_windows, build_service, serving
 from tests.profiling import INSTRUMENT, execute, record
 from tests.users import instrument_as_user, needs_root, new_home
+from tests.windows import wine_environment
 
 MB = 1024  # ulimit counts kilobytes
 # From where Python can just start, past what reading, sampling and probes each need.
@@ -71,6 +72,17 @@ def test_reading(tmp_path, option):
 
     record(tmp_path, build_service(), 1)
     assert_one_threshold([*map(works_at, SWEEPS[option][:4])])
+
+
+def test_a_windows_program(tmp_path):
+    program, environment = build_for_windows(tmp_path), wine_environment()
+    without_wine, without_frida, enough = (
+        execute(tmp_path, *under("-v", size * MB), *INSTRUMENT, way, program, env=environment)
+        for size, way in ((512, "--sample"), (1980, "--lines"), (4096, "--lines"))
+    )
+    assert without_wine.status == 125 and "for Wine: `ulimit -v` is 524288" in without_wine.stderr
+    assert not works(without_frida, "-v", 1980 * MB)
+    assert works(enough, "-v", 4096 * MB) and enough.profile.function("serve").calls == ROUNDS
 
 
 def test_the_python_api_raises_its_own_error(tmp_path):

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from tests.profiling import execute, finish, line_of, started
 from tests.toolchain import compile_program
+from tests.windows import build_mingw
 
 SERVICE = Path(__file__).with_name("service.c")
 ROUNDS = 40
@@ -13,6 +14,15 @@ ROUNDS = 40
 
 def build_service(source=SERVICE):
     return compile_program("gcc", "-g", source, output="service")
+
+
+def build_for_windows(folder):
+    """A program that does as the service does for `ROUNDS`."""
+    (source := folder / "app.c").write_text(
+        "void serve(void) { for (volatile int n = 0; n < 1000000; n++); }\n"
+        f"int main(void) {{ for (int n = 0; n < {ROUNDS}; n++) serve(); }}\n"
+    )
+    return build_mingw(source)
 
 
 @contextmanager

@@ -24,6 +24,7 @@ from instrumenter.hosts.windows.residents import (
 from instrumenter.hosts.windows.routines import Routines, far_jump
 from instrumenter.hosts.windows.system import MEM_COMMIT, PAGE_READWRITE, Section, narrow, number
 from instrumenter.rewriter.target import Probing, Target
+from instrumenter.ulimits import ADDRESS_SPACE
 
 _DIRECT_TLS_SLOTS, _NO_INDEX = 64, 0xFFFFFFFF
 _TEB_SLOTS, _TEB_EXPANSION_SLOTS = {8: 0x1480, 4: 0xE10}, {8: 0x1780, 4: 0xF94}
@@ -53,7 +54,8 @@ class Installation:
         process, routines = self._process, self._routines
         target, slot = self._reserve_thread_slot()
         is_roomy = process.word_size == 8 and process.is_large_address_aware()
-        size = LARGE_ARENA_BYTES if is_roomy else SMALL_ARENA_BYTES
+        is_limited = (limit := ADDRESS_SPACE.value) is not None and limit < 2 * LARGE_ARENA_BYTES  # in Wine
+        size = LARGE_ARENA_BYTES if is_roomy and not is_limited else SMALL_ARENA_BYTES
         section = process.system.create_section(size, ARENA_HEADER_BYTES)
         runtime = link.compile(runtime_source("windows", process.word_size))
         agent = install_runtime(runtime, process, target, probing, section.view, self._map(section), slot)

@@ -30,6 +30,7 @@ from instrumenter.hosts.windows.system import (
 )
 from instrumenter.hosts.wine.launcher import Launcher, descriptor_path
 from instrumenter.symbols.pe.image import PeImage
+from instrumenter.ulimits import WINE_PROBES, make_room
 
 _SET_CHILD_SUBREAPER = 36
 _READ_AND_WRITE, _SHARE_ALL, _OPEN_EXISTING = 0xC0000000, 7, 3
@@ -139,6 +140,8 @@ class WineProgram(WindowsProgram):
         directory: Path,
         is_hooked: Callable[[LoadedImage], bool] | None,
     ) -> None:
+        if is_hooked:
+            make_room(WINE_PROBES)
         # Where `wine` is the 32-bit loader, the launcher is an orphan too.
         with _adopting():
             self._launcher = Launcher(image.path, image.subsystem, directory)

@@ -17,6 +17,7 @@ from instrumenter.hosts.linux.launched import users_environment
 from instrumenter.hosts.waiting import Stopwatch
 from instrumenter.hosts.windows.system import Argument, Reply
 from instrumenter.hosts.wine.executable import MESSAGE_ADDRESS, launcher_executable
+from instrumenter.ulimits import ADDRESS_SPACE
 
 _MOST_ARGUMENTS = 12
 _HEAD = struct.Struct(f"<Q{_MOST_ARGUMENTS}Q24s64s")  # as in launcher.s
@@ -74,9 +75,10 @@ class Launcher:
                 self.call("GetCurrentProcessId")
             except ProcessLookupError as error:
                 self.close()
+                hint = f"\nPerhaps {ADDRESS_SPACE.too_low('Wine')}" if ADDRESS_SPACE.value else ""
                 raise InstrumenterError(
                     f"Wine ended with status {self._process.returncode} before it could start {program}. "
-                    "Check that `wine cmd /c ver` works, with a 64-bit Wine and prefix (WINEPREFIX)."
+                    f"Check that `wine cmd /c ver` works, with a 64-bit Wine and prefix (WINEPREFIX).{hint}"
                 ) from error
             except BaseException:
                 self.close()

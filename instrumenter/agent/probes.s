@@ -59,6 +59,12 @@ return_address_pushed:
     mov [${sp} + ${word_size}], ${ax}
     pop ${ax}
 
+# Spills cx, and makes it the word that was on top of the stack plus `value`. Keeps the flags.
+== compare_pushed
+    push ${cx}
+    mov ${cx}, [${sp} + ${word_size}]
+    lea ${cx}, [${cx} + ${value}]
+
 # The parts of an indirect jump.
 == push_flags
     ${pushf}

@@ -80,6 +80,9 @@ call_site:
     jmp call_returned
 .p2align 6
 hooked_function:
+    jmp hooked_clone
+.p2align 6
+hooked_clone:
     probe on_enter, ${Thread}
     push ${cx}
     call on_exit

@@ -2,7 +2,15 @@
 
 from pathlib import Path
 
-_PORTABLE_PARTS = ("memory.c", "tree.c", "events.c", "frames.c", "threads.c", "calibration.c")
+_PORTABLE_PARTS = (
+    "memory.c",
+    "tree.c",
+    "events.c",
+    "frames.c",
+    "code_changes.c",
+    "threads.c",
+    "calibration.c",
+)
 _SYSTEM_PARTS = {
     "linux": (("linux.c", "linux_memory.c"), ("fork.c",)),
     "windows": (("windows.c",), ("windows_faults.c",)),

@@ -152,6 +152,10 @@ class Program(ABC):
     def hold(self, pid: int) -> AbstractContextManager[Process]:
         """A process of the run, with all its threads stopped. Raises ProcessLookupError if it has ended."""
 
+    @abstractmethod
+    def view(self) -> AbstractContextManager[Process]:
+        """The process, while it runs."""
+
     def prepare_to_hold(self) -> None:  # noqa: B027
         """Does beforehand whatever would delay the first `hold`."""
 
@@ -189,10 +193,6 @@ class AttachedProgram(Program):
 
     def check_rewritable(self) -> None:
         """Raises InstrumenterError if this host cannot change its code while it runs."""
-
-    @abstractmethod
-    def view(self) -> AbstractContextManager[Process]:
-        """The process, while it runs."""
 
     @abstractmethod
     def descendants(self) -> list[int]: ...

@@ -7,8 +7,7 @@ import numpy as np
 from instrumenter.agent.layout import SEED
 from instrumenter.hosts.model import Agent, Process
 from instrumenter.hosts.runtime import set_process_fields
-from instrumenter.recorder.hooks import HookedModule
-from instrumenter.recorder.installing import Installed
+from instrumenter.recorder.installing import Patching
 from instrumenter.rewriter.address_map import AddressMap
 from instrumenter.unwinding.stacks import Stack
 from instrumenter.unwinding.unwinder import MOST_FRAMES
@@ -17,21 +16,21 @@ SEED_BYTES = MOST_FRAMES * SEED.size
 
 
 class _Placed:
-    def __init__(self, module: HookedModule, installed: Installed) -> None:
-        plan, self._start = module.plan, installed.start
-        self._patched = plan.patch_addresses
-        self._map = AddressMap(plan.moves, plan.detours, installed.start, installed.cache)
+    def __init__(self, patching: Patching) -> None:
+        module, installed, undo = patching.module, patching.installed, patching.undo
+        self._start, self._kept_calls = installed.start, module.plan.kept_calls
+        self._map = AddressMap(undo.moves, undo.detours, installed.start, installed.cache)
         self._functions = [
             (piece, module.first_slot + slot)
-            for position, slot in plan.hooks.tolist()
+            for position, slot in module.plan.hooks.tolist()
+            if position not in patching.left_out
             for piece in module.selection.functions[position].pieces
         ]
         self._bounds = np.array([piece[:2] for piece, _ in self._functions], np.int64).reshape(-1, 2)
 
     def after_patching(self, pc: int) -> int:
         offset = pc - self._start
-        index = int(np.searchsorted(self._patched, offset)) if 0 <= offset < 2**32 else len(self._patched)
-        if index == len(self._patched) or self._patched[index] != offset or self._map.reentry(pc) == pc:
+        if not 0 <= offset < 2**32 or offset in self._kept_calls or self._map.reentry(pc) == pc:
             return pc
         return self._map.clone(pc) or pc
 
@@ -56,12 +55,12 @@ def _seeds(stack: Stack, placed: Sequence[_Placed]) -> Iterator[bytes]:
 
 
 def adopt_threads(
-    process: Process, agent: Agent, modules: Sequence[tuple[HookedModule, Installed]], seed_space: int | None
+    process: Process, agent: Agent, patchings: Sequence[Patching], seed_space: int | None
 ) -> None:
     """Before the patches are written. Without `seed_space`, running calls are of no interest."""
     from instrumenter.sampler.held_stacks import stack_reader
 
-    placed = [_Placed(module, installed) for module, installed in modules]
+    placed = [_Placed(patching) for patching in patchings]
     with stack_reader(process) as read_stack:
         for thread in process.held_threads:
             stack = read_stack(thread.tid, thread.registers()) if seed_space else None

@@ -11,9 +11,10 @@ from instrumenter.options import Options
 from instrumenter.recorder import installing
 from instrumenter.recorder.arena import Arena, Fields
 from instrumenter.recorder.calibration import NO_MEMORY, calibrate
+from instrumenter.recorder.code_changes import CodeChanges
 from instrumenter.recorder.events import NEVER
 from instrumenter.recorder.hooks import HookedModule, Hooks
-from instrumenter.recorder.installing import Installed
+from instrumenter.recorder.installing import Installed, Patching
 from instrumenter.recorder.measures import probing_for
 from instrumenter.recorder.modules import Modules
 from instrumenter.rewriter.address_map import AddressMap
@@ -27,6 +28,7 @@ _FEW_SPARE_SLOT_BYTES = 2 << 20
 _MOST_SEPARATE_THREADS = 512
 _BYTES_BESIDE_A_BLOCK = 3 << 19  # its event ring, its first tables and its stand-in
 _MOST_INSIDE_FUNCTIONS = 1 << 16
+_ALREADY_CHANGED = "the program, or a debugger, had already changed its code"
 _AGENT_CLOCKS = {"monotonic": CONSTANTS["CLOCK_MONOTONIC"], "cpu": CONSTANTS["CLOCK_CPU"]}
 
 
@@ -47,6 +49,7 @@ class Deployment:
     ) -> None:
         self._modules, self._is_inside = modules, bool(options.inside)
         self.address_maps: dict[Installed, AddressMap] = {}
+        self.code_changes, self._first_pid = CodeChanges(), program.pid
         probing = probing_for(options)
         with program.inject(probing) as injection:
             self.agent = agent = injection.agent
@@ -115,28 +118,53 @@ class Deployment:
 
     def patch(self, process: Process) -> None:
         if process.held_threads:
-            from instrumenter.recorder.adopting import adopt_threads
-
             mapped = {image.start for image in process.images()}  # one may have gone since the injection
             self._pending = [each for each in self._pending if each[1].start in mapped]
-            adopt_threads(process, self.agent, self._pending, self._seed_space)
-        for module, installed in self._pending:
-            installing.write_patches(process, self.agent, module, installed)
+        patchings = [installing.prepare_patches(process, self.agent, *each) for each in self._pending]
+        if process.held_threads:
+            from instrumenter.recorder.adopting import adopt_threads
 
-    def follow(self, process: Process, images: list[LoadedImage]) -> None:
-        """Brings a process's probes in line with the libraries that it has now."""
+            adopt_threads(process, self.agent, patchings, self._seed_space)
+        for patching in patchings:
+            self._write_patches(process, patching)
+
+    def _write_patches(self, process: Process, patching: Patching) -> None:
+        self.hooks.miss(patching.module.selection, patching.left_out, _ALREADY_CHANGED)
+        watched = installing.write_patches(process, patching)
+        if self._is_first(process):
+            self.code_changes.watch(watched)
+
+    def _is_first(self, process: Process) -> bool:
+        """A held process may go by the id of any of its threads."""
+        return bool(process.held_threads) or process.pid == self._first_pid
+
+    def follow(self, process: Process, images: list[LoadedImage]) -> Iterator[str]:
+        """Brings a process's probes in line with the libraries that it has now. Yields what went wrong."""
         wanted = {image.start: selection for image, selection in self._selected(images)}
         for installed in list(installing.installed_modules(process, self.agent.process_address)):
+            if installed.key >= len(self.hooks.modules):
+                raise InstrumenterError("the program has overwritten the agent's list of modules")
             if wanted.get(installed.start) is self.hooks.modules[installed.key].selection:
                 del wanted[installed.start]
-            else:
-                installing.remove_cache(process, self.agent, installed)
+                continue
+            installing.remove_cache(process, self.agent, installed)
+            if self._is_first(process):
+                self.code_changes.forget(installed.start)
         for start, selection in wanted.items():
-            known = len(self.hooks.modules)
-            module = self.hooks.add(selection)
-            if not self._make_room_for_slots(process):
-                if len(self.hooks.modules) > known:  # or else another process counts in it
-                    self.hooks.remove_last()
-                raise InstrumenterError(f"there is no room to count in {selection.module.name}. Select less.")
-            self._update_inside(process)
-            installing.write_patches(process, self.agent, module, self._write_cache(process, module, start))
+            try:
+                self._hook_library(process, selection, start)
+            except InstrumenterError as error:
+                reason = f"{selection.module.name} could not be hooked: {error}"
+                self.hooks.miss(selection, range(len(selection.functions)), reason)
+                yield reason
+
+    def _hook_library(self, process: Process, selection: ModuleSelection, start: int) -> None:
+        known = len(self.hooks.modules)
+        module = self.hooks.add(selection)
+        if not self._make_room_for_slots(process):
+            if len(self.hooks.modules) > known:  # or else another process counts in it
+                self.hooks.remove_last()
+            raise InstrumenterError("there is no room for its counters. Select less.")
+        self._update_inside(process)
+        installed = self._write_cache(process, module, start)
+        self._write_patches(process, installing.prepare_patches(process, self.agent, module, installed))

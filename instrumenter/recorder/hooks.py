@@ -1,6 +1,6 @@
 """Gives each rewritten module its slots, and knows what every slot stands for in the profile."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,8 +12,10 @@ from instrumenter.rewriter.plan import Numbers, Plan, table
 from instrumenter.rewriter.target import Probing, Target
 from instrumenter.selection.selector import ModuleSelection, Selector
 from instrumenter.store.writer import ProfileWriter
+from instrumenter.symbols.model import Function
 
 _ANNOUNCED_FROM_FUNCTIONS = 1500
+_EARLY = "the loader runs it to resolve an ifunc, before any probe is in place"
 
 
 @dataclass(frozen=True)
@@ -35,8 +37,9 @@ class Hooks:
         self.modules: list[HookedModule] = []
         self.block_bytes = THREAD.size
         self._stored = 0
+        self._unmeasured: list[tuple[ModuleSelection, Iterable[int], str]] = []
+        self._listed: set[int] = set()
         self.functions = table([], 2)  # slot, function id; by slot
-        self.call_terms = table([], 2)  # a function's slot, and a caller's counter that adds to it
         self.hit_terms = table([], 3)  # line id, slot, factor
         self.time_terms = table([], 3)  # line id, slot, whether it is the line's own time
         self.function_of_line = np.zeros(1, np.int64)  # by line id
@@ -51,10 +54,15 @@ class Hooks:
         plan = module_plan(selection, self._target, self.probing)
         self.modules.append(HookedModule(len(self.modules), selection, plan, self.block_bytes))
         self.block_bytes += plan.slot_bytes
+        self.miss(selection, plan.early.tolist(), _EARLY)
         return self.modules[-1]
 
     def remove_last(self) -> None:
         self.block_bytes = self.modules.pop().first_slot
+
+    def miss(self, selection: ModuleSelection, positions: Iterable[int], reason: str) -> None:
+        """These functions can run without their probes, so no count of theirs can be trusted."""
+        self._unmeasured.append((selection, positions, reason))
 
     def inside_slots(self) -> list[int]:
         return [
@@ -73,6 +81,17 @@ class Hooks:
         for module in self.modules[self._stored :]:
             self._store_module(writer, module)
         self._stored = len(self.modules)
+        for selection, positions, reason in self._unmeasured:
+            for function in (selection.functions[position] for position in positions):
+                if (id := self._function_id(writer, selection, function)) not in self._listed:
+                    self._listed.add(id)
+                    writer.mark_not_measured([id])
+                    writer.skip(writer.catalog.name_of(id), function.file, reason)
+        self._unmeasured.clear()
+
+    def _function_id(self, writer: ProfileWriter, selection: ModuleSelection, function: Function) -> int:
+        own = self._selector.is_own(selection.module, function)
+        return writer.catalog.function_id(selection.module, function, measured=True, own=own)
 
     def _store_module(self, writer: ProfileWriter, hooked: HookedModule) -> None:
         plan, selection, catalog = hooked.plan, hooked.selection, writer.catalog
@@ -80,9 +99,7 @@ class Hooks:
             writer.skip(skipped.name, skipped.file, skipped.reason)
         function_ids = np.zeros(len(selection.functions), np.int64)
         for position in plan.hooks[:, 0].tolist():
-            function = selection.functions[position]
-            own = self._selector.is_own(selection.module, function)
-            function_ids[position] = catalog.function_id(selection.module, function, measured=True, own=own)
+            function_ids[position] = self._function_id(writer, selection, selection.functions[position])
         owners = function_ids[plan.lines[:, 0]]
         line_ids = np.array(
             [catalog.line_id(owner, plan.source_line(row)) for row, owner in enumerate(owners.tolist())],
@@ -101,7 +118,6 @@ class Hooks:
             for terms in (plan.hit_terms, plan.time_terms)
         )
         self.functions = np.concatenate([self.functions, functions])
-        self.call_terms = np.concatenate([self.call_terms, slots(plan.call_terms)])
         self.hit_terms = np.concatenate([self.hit_terms, hits])
         self.time_terms = np.concatenate([self.time_terms, times])
         own_times = times[times[:, 2] == 1]

@@ -3,23 +3,23 @@ which stays true across forks."""
 
 import mmap
 from collections.abc import Iterator
-from itertools import pairwise
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from instrumenter.agent.layout import FIELD_BYTES, MODULE, PROCESS
 from instrumenter.hosts.model import Agent, Process
 from instrumenter.hosts.runtime import linked_list, process_field, set_process_fields
+from instrumenter.recorder.code_changes import WatchedCode, groups_unlike_the_file
 from instrumenter.recorder.hooks import HookedModule
+from instrumenter.recorder.scattered import Bytes, read_bytes, write_bytes
 from instrumenter.recorder.undo import Undo
 from instrumenter.rewriter.fault_tables import fault_tables
-from instrumenter.rewriter.plan import Numbers
+from instrumenter.rewriter.plan import CLONED, Plan
 from instrumenter.symbols.model import Range
 
-# Patches this close together are read and written as one span.
-_JOINED_GAP = 4096
+_CHECK_BYTES = 12
 
 
 class Installed(NamedTuple):
@@ -39,54 +39,69 @@ def installed_modules(process: Process, process_address: int) -> Iterator[Instal
 def write_cache(process: Process, agent: Agent, module: HookedModule, start: int) -> Installed:
     """Nothing runs it until `write_patches`."""
     plan, end = module.plan, start + module.selection.module.image.size
-    undo = Undo.of(plan, _read_bytes(process, plan.patch_addresses + start)).to_bytes()
     faults = fault_tables(plan, agent.target)
-    cache = process.allocate_code(len(plan.code) + len(undo) + len(faults.data), Range(start, end))
-    code = plan.linked_code(agent.bases(start, cache, module.first_slot)) + undo + faults.data
+    checks = len(plan.code) + len(faults.data)
+    undo = checks + len(plan.cloned) * _CHECK_BYTES
+    size = undo + len(_undo_of(plan, plan.patch_bytes, plan.patch_bytes).to_bytes())
+    cache = process.allocate_code(size, Range(start, end))
+    code = plan.linked_code(agent.bases(start, cache, module.first_slot)) + faults.data
     code[: MODULE.size] = MODULE.pack(
         next=process_field(process, agent.process_address, "modules"),
         start=start,
         end=end,
-        cache_size=len(code),
+        cache_size=size,
         key=module.key,
         sites=cache + plan.site_table[0],
         site_count=plan.site_table[1],
-        undo=cache + len(plan.code),
-        undo_size=len(undo),
-        fault_tables=len(plan.code) + len(undo),
+        undo=cache + undo,
+        checks=cache + checks,
+        fault_tables=len(plan.code),
         move_count=faults.move_count,
         reentry_count=faults.reentry_count,
     )
     process.write(cache, bytes(code))
     set_process_fields(process, agent.process_address, modules=cache)
-    return Installed(module.key, start, cache, len(code))
+    return Installed(module.key, start, cache, size)
 
 
-def _spans(process: Process, addresses: Numbers) -> Iterator[tuple[slice, Numbers, NDArray[np.uint8]]]:
-    """For each cluster of addresses: its place among them, its offsets, and the memory that it covers."""
-    bounds = [0, *(np.flatnonzero(np.diff(addresses) > _JOINED_GAP) + 1).tolist(), len(addresses)]
-    for low, high in pairwise(bounds) if len(addresses) else ():
-        offsets = addresses[low:high] - addresses[low]
-        memory = process.read(int(addresses[low]), int(offsets[-1]) + 1)
-        yield slice(low, high), offsets, np.frombuffer(bytearray(memory), np.uint8)
+@dataclass(frozen=True)
+class Patching:
+    """The patches that one process is about to get for one module."""
+
+    module: HookedModule
+    installed: Installed
+    undo: Undo
+    left_out: list[int]  # functions whose code, or that of their group, is no longer the file's
 
 
-def _read_bytes(process: Process, addresses: Numbers) -> NDArray[np.uint8]:
-    values = np.empty(len(addresses), np.uint8)
-    for part, offsets, memory in _spans(process, addresses):
-        values[part] = memory[offsets]
-    return values
+def prepare_patches(process: Process, agent: Agent, module: HookedModule, installed: Installed) -> Patching:
+    plan = module.plan
+    patches = plan.linked_patches(agent.bases(installed.start, installed.cache, module.first_slot))
+    undo = _undo_of(plan, read_bytes(process, installed.start, plan.patch_addresses), patches)
+    groups = groups_unlike_the_file(process, module, installed.start)
+    functions = plan.cloned[np.isin(plan.cloned[:, CLONED.group], groups), CLONED.function]
+    return Patching(module, installed, undo.without(groups), np.unique(functions[functions >= 0]).tolist())
 
 
-def write_bytes(process: Process, addresses: Numbers, values: NDArray[np.uint8]) -> None:
-    for part, offsets, memory in _spans(process, addresses):
-        memory[offsets] = values[part]
-        process.write(int(addresses[part.start]), memory.tobytes())
+def write_patches(process: Process, patching: Patching) -> WatchedCode:
+    installed, undo = patching.installed, patching.undo
+    head = process.read(installed.cache, MODULE.size)
+
+    def fill(place: str, count_field: str, data: bytes, count: int) -> None:
+        process.write(MODULE.unpack(head, place), data)
+        process.write(installed.cache + MODULE.offset(count_field), count.to_bytes(FIELD_BYTES, "little"))
+
+    fill("undo", "undo_size", record := undo.to_bytes(), len(record))
+    write_bytes(process, installed.start, undo.addresses, undo.patched)
+    watched = WatchedCode(process, patching.module, installed.start, undo.cloned)
+    fill("checks", "check_count", watched.table(), len(undo.cloned))
+    return watched
 
 
-def write_patches(process: Process, agent: Agent, module: HookedModule, installed: Installed) -> None:
-    patches = module.plan.linked_patches(agent.bases(installed.start, installed.cache, module.first_slot))
-    write_bytes(process, module.plan.patch_addresses + installed.start, patches)
+def _undo_of(plan: Plan, original: Bytes, patched: Bytes) -> Undo:
+    return Undo(
+        plan.patch_addresses, plan.patch_groups, original, patched, plan.cloned, plan.moves, plan.detours
+    )
 
 
 def remove_cache(process: Process, agent: Agent, unloaded: Installed) -> None:

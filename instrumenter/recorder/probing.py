@@ -7,6 +7,7 @@ from contextlib import nullcontext, suppress
 from functools import partial
 from itertools import count
 
+from instrumenter.agent.layout import CONSTANTS
 from instrumenter.errors import InstrumenterError
 from instrumenter.hosts.counter import counter_is_steady
 from instrumenter.hosts.model import Process, Program
@@ -35,6 +36,8 @@ _BUSY_RING_EVENTS = 4096
 # A thread that is killed, or a child that exits, leaves no word: it is known only as it was last seen.
 _GLANCE_NS = 10_000_000
 _GLANCE_SHARE = 50
+_LOOK_NS = 100_000_000  # between looks for code that the program has changed
+_MOST_CHANGES = CONSTANTS["MOST_CHANGES"]
 # The fields at the start of the arena that never change once the agent is installed.
 _SETTINGS = (
     "version",
@@ -70,7 +73,7 @@ class ProbeCollector(Collector):
             program.prepare_to_hold()
         self._is_patched = self._is_stopped = self._was_given_up = False
         self._settings = {field: self._shared[field] for field in _SETTINGS}
-        self._glance_at = 0
+        self._glance_at = self._look_at = 0
 
     def prepare(self, ledger: Ledger) -> None:
         self._writer = writer = ledger.writer
@@ -121,6 +124,10 @@ class ProbeCollector(Collector):
             began = time.thread_time_ns()
             self._glance(self._ticks.at(now))
             self._glance_at = now + max(_GLANCE_NS, _GLANCE_SHARE * (time.thread_time_ns() - began))
+        if now >= self._look_at:
+            began = time.thread_time_ns()
+            self._look_for_changed_code()
+            self._look_at = now + max(_LOOK_NS, _GLANCE_SHARE * (time.thread_time_ns() - began))
         return 0 if self._harvest.drain_events() > _BUSY_RING_EVENTS else _POLL_S
 
     def _glance(self, tick: int) -> None:
@@ -160,7 +167,8 @@ class ProbeCollector(Collector):
                 if not set(self._sites.images_of(pid)) <= set(images):
                     self._harvest.place_call_sites()  # while their addresses still mean what they did
                 self._sites.set_images(pid, images)
-                self.deployment.follow(process, images)
+                for problem in self.deployment.follow(process, images):
+                    self._writer.notice(problem)
         except ProcessLookupError:
             pass
         except (OSError, OverflowError, InstrumenterError) as error:
@@ -169,6 +177,7 @@ class ProbeCollector(Collector):
 
     def stop(self) -> int:
         with deferring_interrupts():
+            self._look_for_changed_code()
             self.close()
             self._is_stopped, instants, failures = True, [0], []
             self._restore_settings()
@@ -202,6 +211,7 @@ class ProbeCollector(Collector):
     def flush(self, tick: int, *, is_last: bool = False) -> None:
         if is_last:
             self.close()
+        self.deployment.hooks.store(self._writer)
         with self._harvest.noting_damage():
             self._check_settings()
         functions = self._harvest.write(tick, is_last=is_last)
@@ -226,8 +236,21 @@ class ProbeCollector(Collector):
         )
         for notice in () if damage else limit_notices(self._shared, is_last=is_last):
             self._writer.notice(notice)
+        if is_last:
+            self._report_changed_code()
         if is_last and not self._is_stopped and self._threads.outlive(self.program.pid):
             self._writer.notice("Forked processes outlived the program. They are profiled up to its end.")
+
+    def _look_for_changed_code(self) -> None:
+        with suppress(OSError, InstrumenterError), self.program.view() as process:
+            if not self._shared["execs"] and not self._shared["abandoned"]:
+                self.deployment.code_changes.look(process)
+
+    def _report_changed_code(self) -> None:
+        changes, count = self.deployment.code_changes, min(self._shared["changed_count"], _MOST_CHANGES)
+        changes.take_from_agent(self._shared.array("changed_code", max(count, 0)).tolist())
+        for notice in changes.notices():
+            self._writer.notice(notice)
 
     def close(self) -> None:
         self._check_patience()

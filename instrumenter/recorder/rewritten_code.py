@@ -26,6 +26,8 @@ class RewrittenCode:
                     return (address, 0) if address else self._thresholds_of(deployment, installed).get(pc)
                 if reentry := addresses.reentry(pc):
                     return reentry, 0
+                if addresses.is_shared_jump(pc):
+                    return None
         return pc, 0
 
     def _thresholds_of(self, deployment: Deployment, installed: Installed) -> dict[int, tuple[int, int]]:

@@ -161,7 +161,6 @@ def take_snapshot(arena: Arena, block: Fields, hooks: Hooks, reading: int) -> Sn
     lines = np.append(frames[:, FRAME["line"]], line)
     _check_open_calls(snapshot, lines if hooks.probing.times_lines else lines[:0])
     np.add.at(slots, nodes[1:, NODE["function"]] // FIELD_BYTES, nodes[1:, NODE["calls"]])
-    np.add.at(slots, hooks.call_terms[:, 0], slots[hooks.call_terms[:, 1]])
     _add_open_calls(snapshot, frames, hooks.probing.times_lines)
     if len(frames) and hooks.probing.times_lines:
         if now - last >= MOST:

@@ -1,43 +1,52 @@
-"""What it takes to remove a module's probes. It is kept in the process, since the profiler may be killed."""
+"""A module's patches in one process, with what it takes to remove them.
+
+The record is kept in that process, since the profiler may be killed.
+"""
 
 import io
 from dataclasses import dataclass, fields
-from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
-from instrumenter.rewriter.plan import Numbers, Plan
+from instrumenter.rewriter.plan import CLONED, Numbers
 
 
 @dataclass(frozen=True)
 class Undo:
-    runs: Numbers  # the start and length of each stretch of patched bytes
+    addresses: Numbers  # of each patched byte, in order
+    groups: Numbers
     original: NDArray[np.uint8]
-    moves: Numbers  # as in Plan
+    patched: NDArray[np.uint8]
+    cloned: Numbers  # these three as in Plan
+    moves: Numbers
     detours: Numbers
 
-    @classmethod
-    def of(cls, plan: Plan, original: NDArray[np.uint8]) -> "Undo":
-        firsts = np.flatnonzero(np.diff(plan.patch_addresses, prepend=-2) != 1)
-        runs = np.column_stack([plan.patch_addresses[firsts], np.diff(firsts, append=len(original))])
-        return cls(runs, original, plan.moves, plan.detours)
-
-    @cached_property
-    def addresses(self) -> Numbers:
-        starts, lengths = self.runs.T
-        shifts: Numbers = np.repeat(starts - np.cumsum(lengths) + lengths, lengths)
-        return shifts + np.arange(len(self.original))
+    def without(self, groups: Numbers) -> "Undo":
+        if not len(groups):
+            return self
+        kept = ~np.isin(self.groups, groups)
+        is_gone = np.isin(self.cloned[:, CLONED.group], groups)
+        owners = np.searchsorted(self.cloned[:, CLONED.start], self.moves[:, 0], "right") - 1
+        return Undo(
+            self.addresses[kept],
+            self.groups[kept],
+            self.original[kept],
+            self.patched[kept],
+            self.cloned[~is_gone],
+            self.moves[~is_gone[owners]],
+            self.detours[~np.isin(self.detours[:, 0], self.addresses[~kept])],
+        )
 
     def to_bytes(self) -> bytes:
         stream = io.BytesIO()
         for field in fields(self):
             array = getattr(self, field.name)
-            np.save(stream, array.astype(np.int32) if array.ndim == 2 else array, allow_pickle=False)
+            np.save(stream, array.astype(np.int32) if array.dtype == np.int64 else array, allow_pickle=False)
         return stream.getvalue()
 
     @classmethod
     def from_bytes(cls, data: bytes) -> "Undo":
         stream = io.BytesIO(data)
-        runs, original, moves, detours = (np.load(stream, allow_pickle=False) for _ in fields(cls))
-        return cls(runs.astype(np.int64), original, moves.astype(np.int64), detours.astype(np.int64))
+        arrays = (np.load(stream, allow_pickle=False) for _ in fields(cls))
+        return cls(*(array.astype(np.int64) if array.dtype == np.int32 else array for array in arrays))

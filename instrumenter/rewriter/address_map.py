@@ -3,7 +3,7 @@
 from bisect import bisect_right
 from functools import cached_property
 
-from instrumenter.rewriter.plan import Numbers
+from instrumenter.rewriter.plan import EITHER_WAY, Numbers
 
 
 class AddressMap:
@@ -33,8 +33,12 @@ class AddressMap:
 
     def reentry(self, pc: int) -> int | None:
         """For an address on one of the jumps from the original body to the clone: where that began."""
-        found = self._reentries.get(pc - self._module)
-        return None if found is None else self._module + found
+        found = self._reentries.get(pc - self._module, EITHER_WAY)
+        return None if found == EITHER_WAY else self._module + found
+
+    def is_shared_jump(self, pc: int) -> bool:
+        """Whether two re-entries go through the jump there, so that the address does not tell which."""
+        return self._reentries.get(pc - self._module) == EITHER_WAY
 
 
 def _look_up(starts: list[int], counterparts: list[int], sizes: list[int], offset: int) -> int | None:

@@ -5,6 +5,7 @@ Too many does no harm, so every table that the function names is read for as lon
 
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator
+from functools import partial
 from itertools import takewhile
 
 from instrumenter.rewriter.body import Body
@@ -14,6 +15,7 @@ from instrumenter.symbols.model import Image
 _LARGE_NUMBER = re.compile(r"(?<!- )0x[0-9a-f]{4,}")
 _DISPLACEMENT = re.compile(r"([+-]) (0x[0-9a-f]+)\]")
 _LONGEST_TABLE = 1 << 16
+_MOST_COLD_CASES_IN_A_ROW = 4
 
 
 def _has_absolute_addresses(image: Image) -> bool:
@@ -73,12 +75,23 @@ def labels(body: Body, instructions: Collection[Instruction]) -> set[int]:
 
 
 def _entries(
-    table: int, size: int, read: Callable[[int], int | None], stops: Collection[int]
+    body: Body, table: int, size: int, read: Callable[[int], int | None], stops: Collection[int], sure: bool
 ) -> Iterator[int]:
+    """Without symbols, gcc's cold part of a function is not known as such, yet some cases lead there."""
+    elsewhere: set[int] = set()
+    may_have_cold_part = body.image.system == "linux" and not body.function.compiled
     for place in range(table, table + size * _LONGEST_TABLE, size):
-        if (place in stops and place != table) or (value := read(place)) is None:
+        if (place in stops and place != table) or not (address := read(place)):
             return
-        yield value
+        if address in body.swept or (sure and body.piece_at(address)):
+            yield address
+            elsewhere.clear()
+        elif may_have_cold_part and any(start <= address < end for start, end in body.image.code_ranges):
+            elsewhere.add(address)
+            if len(elsewhere) > _MOST_COLD_CASES_IN_A_ROW:
+                return
+        else:
+            return
 
 
 def table_targets(body: Body, instructions: Collection[Instruction], bases: Collection[int]) -> set[int]:
@@ -95,27 +108,22 @@ def table_targets(body: Body, instructions: Collection[Instruction], bases: Coll
         for address in _constants(image, instruction)
     }
 
-    def pointer(place: int, sure: bool) -> int | None:
-        address = image.pointer_at(place)
-        return address if address and (address in body.swept or (sure and body.piece_at(address))) else None
-
-    def relative(place: int, base: int) -> int | None:
+    def relative(base: int, place: int) -> int | None:
         entry = image.read(place, 4)
-        address = base + int.from_bytes(entry, "little", signed=True)
-        return address if len(entry) == 4 and address in body.swept else None
+        return base + int.from_bytes(entry, "little", signed=True) if len(entry) == 4 else None
 
     found: set[int] = set()
     for table in tables:
         if table in certain and not body.function.compiled:
             # Hand-written code also indexes a table backwards.
             backwards = (
-                pointer(place, True) for place in range(table - image.word_size, 0, -image.word_size)
+                image.pointer_at(place) or 0 for place in range(table - image.word_size, 0, -image.word_size)
             )
-            found.update(filter(None, takewhile(bool, backwards)))
-        found.update(_entries(table, image.word_size, lambda place: pointer(place, table in certain), tables))  # noqa: B023
+            found.update(takewhile(body.piece_at, backwards))
+        found.update(_entries(body, table, image.word_size, image.pointer_at, tables, table in certain))
         # Among 32-bit code lie tables of pointers and of bytes, never of distances.
         for base in () if image.word_size == 4 and body.piece_at(table) else (table, offset_table, *bases):
-            found.update(_entries(table, 4, lambda place: relative(place, base), tables))  # noqa: B023
+            found.update(_entries(body, table, 4, partial(relative, base), tables, False))
     return found - tables_within(body, instructions)
 
 

@@ -75,7 +75,7 @@ class Body:
 
     def is_lone_return(self, address: int) -> bool:
         """Whether a piece ends in a `ret` there, with no spare byte behind it. It has no room for a jump."""
-        if self.image.word_size == 8 or self.piece_at(address + 1) or not self.piece_at(address):
+        if self.piece_at(address + 1) or not self.piece_at(address):
             return False
         return self.image.read(address, 1) == b"\xc3" and self.spare_behind(address + 1) is None
 

@@ -7,14 +7,17 @@ from instrumenter.rewriter.effects import FLAGS, REGISTERS
 from instrumenter.rewriter.flow import Block, Door, Edge, FlowGraph, goes_through_table
 from instrumenter.rewriter.instructions import CALLS, CONDITIONAL, Instruction, Kind
 from instrumenter.rewriter.line_probes import OUTSIDE, TABLE, LineProbes
-from instrumenter.rewriter.linkage import Linkage
+from instrumenter.rewriter.linkage import Linkage, continues_in_part
 from instrumenter.rewriter.liveness import Liveness
 from instrumenter.rewriter.probes import ProbeWriter
-from instrumenter.rewriter.reentries import LONG_JUMP, Placement
+from instrumenter.rewriter.reentries import LONG_JUMP, SHARED_PREFIX, Placement
 from instrumenter.rewriter.relocation import Mover
 from instrumenter.rewriter.shortening import CODE_ALIGNMENT
 from instrumenter.rewriter.slots import FunctionSlots
 from instrumenter.rewriter.table_jumps import JumpTables
+from instrumenter.rewriter.target import CX
+
+_SKIP_JUMP_IF_CX_IS_ZERO = bytes([0xE3, LONG_JUMP])
 
 
 class Clone:
@@ -47,18 +50,40 @@ class Clone:
     def _red_zone(self) -> bool:
         return self._cache.target.has_red_zone and self._liveness.uses_red_zone
 
+    @cached_property
+    def _may_read_below_stack(self) -> bool:
+        """Hand-written code may still want a return address that it has popped."""
+        return self._cache.target.has_red_zone and not self._graph.function.compiled
+
     def write(self) -> None:
         graph = self._graph
         self._mover.relocations = graph.relocations
         if any(goes_through_table(block.last) for block in graph.blocks.values()):
-            self.tables = JumpTables(graph, self._liveness, self._probes, self._mover, self._red_zone)
+            red_zone = self._red_zone or self._may_read_below_stack
+            self.tables = JumpTables(graph, self._liveness, self._probes, self._mover, red_zone)
         for start, block in graph.blocks.items():
             self._write_ways_in(start)
             self._cache.label(start)
             self._write_body(block)
             self._write_end(block)
         self._stop_falling()
+        if self._placement.shared_site is not None:
+            self._write_either_door(graph.function.address, self._placement.shared_site)
         self._probes.write_deferred()
+
+    def _write_either_door(self, entry: int, site: int) -> None:
+        """Two re-entries share a jump, and the word that each has pushed tells them apart."""
+        cache = self._cache
+        cache.label(("either door", entry))
+        cache.put("compare_pushed", value=-SHARED_PREFIX[-1])
+        cache.data += _SKIP_JUMP_IF_CX_IS_ZERO
+        cache.long_jump(("returned", site))
+        for address in (entry, site):
+            if address == site:
+                cache.label(("returned", site))
+            cache.put("unspill", CX)
+            cache.put("drop_word")
+            cache.jump(("door", address))
 
     def _stop_falling(self) -> None:
         if self._falling_to is not None:
@@ -90,7 +115,7 @@ class Clone:
 
     def _calls_as_part(self, start: int) -> bool:
         return start != self._graph.function.address and any(
-            self._linkage.callee_label(self._graph, block.last) == ("continue", start)
+            block.last.target == start and continues_in_part(self._graph, block.last)
             for block in self._graph.blocks.values()
         )
 
@@ -110,8 +135,6 @@ class Clone:
         if door is Door.ENTRY and slots and not self._frames:
             self._mover.note_threshold(start)
             self._probes.count(slots.function, self._liveness.at_start[start], red_zone=False, claim=True)
-            self._cache.label(("counted", start))
-            slots.add_entry(start)
         elif door in (Door.ENTRY, Door.FUNCLET) and slots and self._frames:
             self._probes.call(
                 "on_enter" if door is Door.ENTRY else "on_continue", outside, slot=slots.function
@@ -241,20 +264,12 @@ class Clone:
         if self._frames and self._slots:
             routine = "on_tail_call" if is_hooked else "on_tail_out"
             self._probes.call(routine, self._liveness.outside, value=jump.end)
-        if is_hooked:
-            self._cache.jump(("door", address))
-        else:
-            self._cache.jump_into_module(address)
+        self._cache.jump_into_module(address)
 
     def _write_call(self, block: Block) -> None:
         call, cache = block.last, self._cache
-        callee = self._linkage.callee_label(self._graph, call)
         if block.returns_unseen and self._frames and self._slots:
             self._probes.call("on_tail_out", self._liveness.outside, value=call.end)
-        if self._slots and self._linkage.counts_call(self._graph, call):
-            hits = self._lines.edge_hits.get((block.start, OUTSIDE), {})
-            live = self._linkage.counted_by_callers[call.target]
-            self._count(self._slots.call_counter(call.target, hits), live, call.address, red_zone=False)
         if call.address in self._placement.kept_calls:
             self._mover.note(call.address, 1)
             cache.jump_into_module(call.address)
@@ -265,7 +280,10 @@ class Clone:
         else:
             self._mover.note(call.address, 1)
             self._mover.push_return_address(call)
-            cache.jump(callee) if callee else self._mover.jump_as_call(call)
+            if continues_in_part(self._graph, call):
+                cache.jump(("continue", call.target))
+            else:
+                self._mover.jump_as_call(call)
         if block.falls_to is not None:
             self._write_return_site(block, block.falls_to)
 
@@ -280,4 +298,12 @@ class Clone:
             self._write_arrival("on_return", site, REGISTERS | FLAGS, self._red_zone)
         elif not self._linkage.returns_in_order(block.last):
             self._write_arrival("on_return", site, self._liveness.outside, red_zone=False)
+        if (
+            self._frames
+            and self._may_read_below_stack
+            and not door
+            and block.last.kind is not Kind.SYSTEM_CALL
+        ):
+            self._cache.put("push_word", place=self._cache.module_constant(site))
+            self._cache.put("drop_word")
         self._count_edge(block.start, site)

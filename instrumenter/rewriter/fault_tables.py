@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from instrumenter.rewriter.plan import Plan
+from instrumenter.rewriter.plan import EITHER_WAY, Plan
 from instrumenter.rewriter.target import Target
 
 
@@ -19,7 +19,7 @@ class FaultTables(NamedTuple):
 def fault_tables(plan: Plan, target: Target) -> FaultTables:
     if not target.unwinds_faults:
         return FaultTables()
-    reentries = np.unique(plan.detours[:, 1])
+    reentries = np.setdiff1d(plan.detours[:, 1], [EITHER_WAY])
     rows = (
         plan.moves[:, (1, 0, 2)],
         plan.moves[plan.moves[:, 0].argsort(kind="stable")],

@@ -1,8 +1,11 @@
 """Finds a function's code by following its control flow, and cuts it into blocks."""
 
+import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from enum import Enum, auto
+from functools import cached_property
+from itertools import islice
 
 from instrumenter.rewriter import addresses_taken
 from instrumenter.rewriter.body import Body
@@ -13,6 +16,7 @@ from instrumenter.symbols.model import Function, Range
 _NO_FALL_THROUGH = (Kind.JUMP, Kind.INDIRECT_JUMP, Kind.RETURN, Kind.FINALLY_END, Kind.TRAP)
 _WITHIN_BLOCK = (Kind.PLAIN, Kind.PUSH_OWN_ADDRESS)
 _MOST_TABLE_BASES = 8
+_SPLIT_STACK_LIMIT = re.compile(r"fs:\[0x70\]|gs:\[0x30\]")
 Edge = tuple[int, int]  # between the starts of two blocks
 
 
@@ -63,7 +67,14 @@ class FlowGraph:
     kept_returns: frozenset[int]  # too short for a jump; they run in the original as well as in the clone
     # The landing pad behind each finally block, and that block's last instruction.
     continuations: dict[int, int]
-    uncloned_calls: tuple[Instruction, ...] = ()  # where only the prologue is moved
+    jump_targets: frozenset[int]  # of its own jumps, direct or not
+    is_closed: bool  # nothing suggests a way in that is not among the doors
+
+    @cached_property
+    def return_sites(self) -> dict[int, Instruction]:
+        """Each with its call."""
+        calls = (block for block in self.blocks.values() if block.last.kind in CALLS)
+        return {block.falls_to: block.last for block in calls if block.falls_to is not None}
 
     def instructions(self) -> Iterable[Instruction]:
         return (instruction for block in self.blocks.values() for instruction in block.instructions)
@@ -100,6 +111,7 @@ class _Explorer:
         self.leaders: set[int] = set()
         self.inner_calls: set[int] = set()
         self.pads: Collection[int] = ()
+        self.hemmed_returns: Collection[int] = ()
         self.entries = {piece.start for piece in body.function.pieces if piece.kind != "cold"}
 
     def stays_inside(self, jump: Instruction) -> bool:
@@ -126,7 +138,29 @@ class _Explorer:
         return instruction.end
 
     def returns_unseen(self, call: Instruction) -> bool:
-        return call.kind in (Kind.CALL, Kind.INDIRECT_CALL) and self.body.is_lone_return(call.end)
+        is_call = call.kind in (Kind.CALL, Kind.INDIRECT_CALL)
+        return is_call and (call.end in self.hemmed_returns or self.body.is_lone_return(call.end))
+
+    def keep_hemmed_returns(self) -> None:
+        """A `ret` behind a call has no room for a jump if the callee may come back one byte further on.
+
+        With -fsplit-stack, __morestack does. Code there that nothing seems to reach suggests the like.
+        """
+        swept = self.body.swept
+        checks_stack = self.body.image.system == "linux" and any(
+            _SPLIT_STACK_LIMIT.search(each.operands) for each in islice(swept.values(), 4)
+        )
+        self.hemmed_returns = {
+            address
+            for address in self.leaders
+            if self.reached[address].code == b"\xc3"
+            and address + 1 in swept
+            and (checks_stack or self.is_orphan(swept[address + 1]))
+        }
+
+    def behind_hemmed_returns(self) -> set[int]:
+        calls = self.reached.values() if self.hemmed_returns else ()
+        return {call.end + 1 for call in calls if call.kind in CALLS and call.end in self.hemmed_returns}
 
     def _is_filler(self, instruction: Instruction) -> bool:
         """Win64 compilers put a nop behind a call to keep its return address out of what follows: a landing
@@ -189,13 +223,19 @@ class _Explorer:
                 self.explore([address])
         return orphans
 
+    def strays(self) -> list[Instruction]:
+        """What was not found, read as code. It may be data."""
+        return [each for each in self.body.swept.values() if self.is_orphan(each)]
+
     def ways_back(self) -> set[int]:
         """Where code that was not found leads into the rest. A handler that no table told of would."""
-        strays = [each for each in self.body.swept.values() if self.is_orphan(each)]
+        strays = self.strays()
         jumps = {each.target for each in strays if each.kind in JUMPS}
-        return (
-            jumps | {each.end for each in strays if each.kind not in _NO_FALL_THROUGH}
-        ) & self.reached.keys()
+        ends = {each.end for each in strays if each.kind not in _NO_FALL_THROUGH}
+        for end in list(ends):
+            while end not in self.reached and (padding := self.body.swept.get(end)) and padding.is_padding:
+                ends.add(end := padding.end)
+        return (jumps | ends) & self.reached.keys()
 
     def block_at(self, address: int) -> Block:
         instruction = self.reached[address]
@@ -227,8 +267,9 @@ class _Explorer:
         return found
 
 
-def trace_flow(body: Body, side_entries: Collection[int]) -> FlowGraph:
-    """`side_entries` are where code elsewhere may jump to; those inside an instruction are dropped."""
+def trace_flow(body: Body, side_entries: Collection[int], pointed_at: Collection[int]) -> FlowGraph:
+    """`side_entries` are where code elsewhere may jump to, and `pointed_at` is what its operands and the
+    module's data may name. Those inside an instruction are dropped."""
     function, image = body.function, body.image
     explorer = _Explorer(body)
     doors = {
@@ -247,6 +288,7 @@ def trace_flow(body: Body, side_entries: Collection[int]) -> FlowGraph:
         return any(map(goes_through_table, explorer.reached.values()))
 
     targets = explorer.explore_tables() if has_table_jump() else set()
+    explorer.keep_hemmed_returns()
     # These compilers put no data among code, so whatever is left is reached in a way that we do not know.
     all_code = function.compiled and image.system == "linux"
     orphans = explorer.explore_orphans() if all_code else set()
@@ -256,14 +298,17 @@ def trace_flow(body: Body, side_entries: Collection[int]) -> FlowGraph:
     sides = {address for address in side_entries if address in body.swept} & (
         explorer.reached.keys() | (set() if function.compiled else body.swept.keys())
     )
-    if image.word_size == 4 and any("fs:[0]" in each.operands for each in instructions):
-        labels |= explorer.ways_back() - explorer.entries
     explorer.explore(labels | sides)
     if has_table_jump():
-        targets |= (explorer.explore_tables() if orphans or labels else set()) | orphans | labels
-        orphans = set()
+        targets |= explorer.explore_tables() if orphans or labels else set()
+        orphans -= targets
+        targets |= orphans | labels
+    # Whoever comes these ways runs through code that is cloned already.
+    others = explorer.ways_back() | set(pointed_at) - targets | explorer.behind_hemmed_returns()
+    others &= explorer.reached.keys()
+    explorer.explore(others)
     sides |= explorer.inner_calls
-    doors = dict.fromkeys(orphans | labels, Door.POSSIBLE) | dict.fromkeys(sides, Door.SIDE) | doors
+    doors = dict.fromkeys(orphans | labels | others, Door.POSSIBLE) | dict.fromkeys(sides, Door.SIDE) | doors
 
     gaps = explorer.gaps()
     padding = [gap for gap in gaps if body.padding_end(*gap) == gap.end]
@@ -283,6 +328,16 @@ def trace_flow(body: Body, side_entries: Collection[int]) -> FlowGraph:
         for start, stub in body.stubs.items()
         if stub.continuation
     }
+    jump_targets = targets | {block.jumps_to for block in blocks.values() if block.jumps_to is not None}
     return FlowGraph(
-        function, blocks, doors, frozenset(targets), tuple(padding), relocations, kept_returns, continuations
+        function,
+        blocks,
+        doors,
+        frozenset(targets),
+        tuple(padding),
+        relocations,
+        kept_returns,
+        continuations,
+        frozenset(jump_targets),
+        is_closed=not any(map(goes_through_table, explorer.strays())),
     )

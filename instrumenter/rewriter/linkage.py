@@ -1,8 +1,11 @@
-"""How the rewritten functions of one module call each other."""
+"""How the rewritten functions of one module call each other.
+
+They go through the original entries, like all other code, so that a patch which the program puts there holds.
+"""
 
 from collections import defaultdict
-from collections.abc import Collection, Hashable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Collection
+from dataclasses import dataclass
 
 from instrumenter.rewriter.flow import Door, FlowGraph
 from instrumenter.rewriter.instructions import JUMPS, Instruction, Kind
@@ -12,9 +15,6 @@ from instrumenter.rewriter.instructions import JUMPS, Instruction, Kind
 class Linkage:
     entries: frozenset[int]  # of hooked functions
     leaky: frozenset[int]  # entries whose call may return from unhooked code, after a tail jump
-    # The entries whose direct calls the caller counts, and what is live at each. Such a counter is one that
-    # the caller's lines need anyway.
-    counted_by_callers: Mapping[int, int] = field(default_factory=dict)
 
     @classmethod
     def of(cls, graphs: Collection[FlowGraph]) -> "Linkage":
@@ -32,26 +32,17 @@ class Linkage:
                     pending += jumpers[address]
         return cls(frozenset(owners), frozenset(leaky))
 
-    def callee_label(self, graph: FlowGraph, call: Instruction) -> Hashable | None:
-        """Where a direct call can go straight to the clone."""
-        if call.kind is not Kind.CALL or call.target not in self.entries:
-            return None
-        for piece in graph.function.pieces:
-            if (
-                piece.start == call.target
-                and piece.kind == "part"
-                and not piece.start <= call.address < piece.end
-            ):
-                return "continue", call.target
-        is_counted = graph.function.compiled and call.target in self.counted_by_callers
-        return "counted" if is_counted else "door", call.target
-
-    def counts_call(self, graph: FlowGraph, call: Instruction) -> bool:
-        return self.callee_label(graph, call) == ("counted", call.target)
-
     def returns_in_order(self, call: Instruction) -> bool:
         """Whether the callee's own probes leave the shadow stack as the caller needs it."""
         return call.kind is Kind.CALL and call.target in self.entries and call.target not in self.leaky
+
+
+def continues_in_part(graph: FlowGraph, call: Instruction) -> bool:
+    """Whether a call leads to a split-off part of the same function, and so is no new call of it."""
+    return call.kind is Kind.CALL and any(
+        piece.start == call.target and piece.kind == "part" and not piece.start <= call.address < piece.end
+        for piece in graph.function.pieces
+    )
 
 
 def _tail_targets(graph: FlowGraph) -> set[int]:

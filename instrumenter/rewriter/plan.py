@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from instrumenter.symbols.model import SourceLine
 
 Numbers = NDArray[np.int64]
+EITHER_WAY = -1  # in `detours`, for a jump that serves two re-entries
 
 
 class Bases(NamedTuple):
@@ -23,6 +24,17 @@ class Bases(NamedTuple):
     module_distance: int  # from the cache
 
 
+class ClonedColumns(NamedTuple):
+    start: int
+    end: int
+    group: int
+    function: int  # -1 for a witness
+    is_entry: int  # the bytes of an entry's jump are a stretch of their own
+
+
+CLONED = ClonedColumns(*range(len(ClonedColumns._fields)))
+
+
 @dataclass(frozen=True)
 class Plan:
     """Functions are named by their position in the selection. Slots count from the module's first."""
@@ -32,8 +44,12 @@ class Plan:
     fixups: Numbers  # the position in Bases, the offset in the code
     patch_addresses: Numbers
     patch_bytes: NDArray[np.uint8]
+    # A group of patches works only as a whole: those of a function, and of any that borrows its bytes.
+    patch_groups: Numbers
     patch_distances: Numbers  # where in patch_bytes a 32-bit field points into the cache
     moves: Numbers  # original address, offset in the code, length; by offset
+    cloned: Numbers  # the stretches of original code, in order; CLONED names the columns
+    kept_calls: Numbers  # the calls that are still made from the original body, in order
     detours: Numbers  # each instruction that was put in the original body, and the re-entry that it serves
     # Places in counters whose samples are the program's: offset in the code, original address, bytes pushed.
     thresholds: Numbers
@@ -41,11 +57,11 @@ class Plan:
     pointers: tuple[int, int]  # offset and count of words that are offsets in the code until it is linked
     slot_bytes: int
     hooks: Numbers  # function, slot
-    call_terms: Numbers  # a function's slot, and a caller's counter that adds to it
     lines: Numbers  # function, position in files, line
     hit_terms: Numbers  # position in lines, counter slot, factor; a function's slot stands for its calls
     time_terms: Numbers  # position in lines, line slot, 1 if the line's own time or 0 if inlined into it
     files: tuple[str, ...]
+    early: Numbers  # the functions that the loader may run before any probe is in place
     skipped: tuple[tuple[int, str], ...]
     labels: dict[str, int]
 
@@ -72,6 +88,12 @@ def _add(data: bytearray, offsets: Numbers, size: int, amount: int) -> None:
     if len(offsets):
         fields = np.ndarray(len(data) - size + 1, f"<u{size}", data, strides=(1,))
         fields[offsets] += fields.dtype.type(amount % 2 ** (8 * size))
+
+
+def spread(starts: Numbers, sizes: Numbers) -> Numbers:
+    """Every number of each stretch, one stretch after the other."""
+    shifts: Numbers = np.repeat(starts - np.cumsum(sizes) + sizes, sizes)
+    return shifts + np.arange(len(shifts))
 
 
 def table(rows: object, columns: int) -> Numbers:

@@ -4,6 +4,7 @@ import gc
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 
@@ -15,8 +16,9 @@ from instrumenter.rewriter.instructions import CALLS
 from instrumenter.rewriter.line_probes import LineProbes, plan_line_probes
 from instrumenter.rewriter.linkage import Linkage
 from instrumenter.rewriter.patches import Patches
-from instrumenter.rewriter.plan import Plan, table
+from instrumenter.rewriter.plan import CLONED, ClonedColumns, Plan, table
 from instrumenter.rewriter.probes import ProbeWriter
+from instrumenter.rewriter.reentries import LONG_JUMP
 from instrumenter.rewriter.relocation import Mover
 from instrumenter.rewriter.slots import FunctionSlots, SlotTable
 from instrumenter.rewriter.spanning_tree import thin_counters
@@ -36,13 +38,23 @@ def _without_collector() -> Iterator[None]:
         gc.enable()
 
 
-def _live_at_entries(rewrites: Sequence[Rewrite]) -> dict[int, int]:
-    return {
-        address: rewrite.liveness.at_start[address]
-        for rewrite in rewrites
-        for address, door in rewrite.graph.doors.items()
-        if door is Door.ENTRY
-    }
+def _cloned_code(rewrite: Rewrite, group: int) -> Iterator[ClonedColumns]:
+    graph, stretches = rewrite.graph, list[list[int]]()
+    for start, block in graph.blocks.items():
+        if (
+            stretches
+            and stretches[-1][0] <= start <= stretches[-1][1]
+            and graph.doors.get(start) is not Door.ENTRY
+        ):
+            stretches[-1][1] = max(stretches[-1][1], block.last.end)
+        else:
+            stretches.append([start, block.last.end])
+    function = -1 if rewrite.position is None else rewrite.position
+    for start, end in stretches:
+        if graph.doors.get(start) is Door.ENTRY:
+            yield ClonedColumns(start, start := min(end, start + LONG_JUMP), group, function, True)
+        if start < end:
+            yield ClonedColumns(start, end, group, function, False)
 
 
 def _write_jump_tables(cache: CodeCache, tables: Sequence[tuple[Tables, Tables]]) -> tuple[int, int]:
@@ -79,13 +91,11 @@ def plan_module(
     target: Target,
     probing: Probing,
 ) -> Plan:
-    survey = Survey(module, target, probing)
-    survey.add_hooks(functions)
+    survey = Survey(module, functions, target, probing)
+    survey.add_hooks()
     linkage = Linkage.of([rewrite.graph for rewrite in survey.rewrites])
     if probing.frames:
-        survey.add_witnesses(functions, linkage)
-    elif probing.lines:
-        linkage = replace(linkage, counted_by_callers=_live_at_entries(survey.rewrites))
+        survey.add_witnesses(linkage)
 
     cache, slot_table = CodeCache(target), SlotTable()
     probes, mover = ProbeWriter(cache, probing), Mover(cache, module.image.link_base)
@@ -99,7 +109,7 @@ def plan_module(
                 # Beside the timers, counters cost too little to give up their exactness under faults.
                 # And in Pascal a fault is an exception like any other.
                 if graph.function.compiled and not probing.frames:
-                    lines = thin_counters(graph, lines, linkage)
+                    lines = thin_counters(graph, lines)
             slots = FunctionSlots(slot_table, rewrite.position, lines, frames=probing.frames)
         clone = Clone(graph, rewrite.liveness, rewrite.placement, linkage, lines, slots, probes, mover)
         first_move = len(mover.moves)
@@ -114,17 +124,19 @@ def plan_module(
     site_table = _write_site_table(cache, survey.rewrites)
     cache.finish()
 
-    patches = Patches(module.image.size, cache.labels)
-    for rewrite in survey.rewrites:
-        patches.fill_dead(rewrite.graph, rewrite.placement)
-    for rewrite in survey.rewrites:
-        patches.add_jumps(rewrite.graph, rewrite.placement, linkage)
+    patches, groups = Patches(cache.labels), survey.groups()
+    for rewrite, group in zip(survey.rewrites, groups, strict=True):
+        patches.add_jumps(rewrite.graph, rewrite.placement, group)
+    kept_calls = [address for rewrite in survey.rewrites for address in rewrite.placement.kept_calls]
     return replace(
         _plan_of(cache, patches, slot_table),
         moves=moves,
+        cloned=table(sorted(chain(*map(_cloned_code, survey.rewrites, groups))), len(CLONED)),
+        kept_calls=np.sort(np.array(kept_calls, np.int64)),
         thresholds=thresholds,
         pointers=pointers,
         site_table=site_table,
+        early=np.array(survey.early_functions(), np.int64),
         skipped=tuple(sorted(survey.skipped)),
     )
 
@@ -136,30 +148,33 @@ def plan_services(target: Target, probing: Probing) -> Plan:
     template = templates.routines(target, lines=probing.lines, keep_flags=False, services=True)
     labels = {name: len(cache.data) + offset for name, offset in template.labels}
     cache.put_template(template)
-    return replace(_plan_of(cache, Patches(0, {}), SlotTable()), labels=labels)
+    return replace(_plan_of(cache, Patches({}), SlotTable()), labels=labels)
 
 
 def _plan_of(cache: CodeCache, patches: Patches, slots: SlotTable) -> Plan:
-    addresses, values, distances = patches.finish()
+    addresses, values, groups, distances = patches.finish()
     return Plan(
         word_size=cache.target.word_size,
         code=np.frombuffer(cache.data, np.uint8),
         fixups=cache.fixups,
         patch_addresses=addresses,
         patch_bytes=values,
+        patch_groups=groups,
         patch_distances=distances,
         moves=table([], 3),
+        cloned=table([], len(CLONED)),
+        kept_calls=np.zeros(0, np.int64),
         detours=table(sorted(patches.detours), 2),
         thresholds=table([], 3),
         site_table=(0, 0),
         pointers=(0, 0),
         slot_bytes=slots.size,
         hooks=table(slots.hooks, 2),
-        call_terms=table(slots.call_terms(), 2),
         lines=table(slots.lines, 3),
         hit_terms=table(slots.hit_terms, 3),
         time_terms=table(slots.time_terms, 3),
         files=tuple(slots.files),
+        early=np.zeros(0, np.int64),
         skipped=(),
         labels={},
     )

@@ -27,8 +27,7 @@ def prologue_of(graph: FlowGraph) -> FlowGraph | None:
         if moved[-1].end in covered and not goes_on:
             return None
         address = moved[-1].end
-    jumped_to = (block.jumps_to for block in graph.blocks.values() if block.jumps_to is not None)
-    ways_in = {*(graph.doors.keys() - {start}), *graph.indirect_targets, *jumped_to}
+    ways_in = graph.doors.keys() - {start} | graph.jump_targets
     if not ways_in.isdisjoint(range(start, address)):
         return None
     return replace(
@@ -37,5 +36,5 @@ def prologue_of(graph: FlowGraph) -> FlowGraph | None:
         doors={start: Door.ENTRY},
         indirect_targets=frozenset(),
         padding=(),
-        uncloned_calls=tuple(block.last for block in graph.blocks.values() if block.last.kind is Kind.CALL),
+        jump_targets=frozenset(),
     )

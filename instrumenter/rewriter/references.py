@@ -1,4 +1,4 @@
-"""Finds the direct calls and jumps into chosen code from anywhere in the module, without decoding it all."""
+"""Finds the calls, jumps and pointers into chosen code from all over the module, without decoding it all."""
 
 from dataclasses import dataclass
 
@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from instrumenter.rewriter.instructions import Kind, decode
-from instrumenter.symbols.model import Function, Module
+from instrumenter.symbols.model import Function, Image, Module
 
 _SHORT_REACH = 130
 
@@ -70,3 +70,29 @@ class BranchIndex:
                                     found.add(jump.target)
                     address += step
         return found
+
+
+@dataclass(frozen=True)
+class PointerIndex:
+    """What the module's data points to, and every seven bytes that read as a `lea` relative to rip."""
+
+    targets: NDArray[np.int64]
+
+    @classmethod
+    def scan(cls, image: Image) -> "PointerIndex":
+        found = [np.array(image.pointers_into_code(), np.uint64).astype(np.int64)]
+        for start, end in image.code_ranges if image.word_size == 8 else ():
+            data = image.read(start, end - start)
+            code = np.frombuffer(data, np.uint8)[:-4]
+            places = np.flatnonzero(
+                (code[:-2] & 0xFB == 0x48) & (code[1:-1] == 0x8D) & (code[2:] & 0xC7 == 5)
+            )
+            if len(places):
+                found.append(
+                    places + start + 7 + np.ndarray(len(data) - 3, "<i4", data, strides=(1,))[places + 3]
+                )
+        return cls(np.sort(np.concatenate(found)))
+
+    def into(self, function: Function) -> set[int]:
+        bounds = (np.searchsorted(self.targets, (start + 1, end)) for start, end, _ in function.pieces)
+        return {target for low, high in bounds for target in self.targets[low:high].tolist()}

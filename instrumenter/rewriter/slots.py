@@ -14,11 +14,6 @@ class SlotTable:
         self.lines: list[tuple[int, int, int]] = []
         self.hit_terms: list[tuple[int, int, int]] = []
         self.time_terms: list[tuple[int, int, bool]] = []
-        self.entry_slots: dict[int, int] = {}  # by address
-        self.call_counters: list[tuple[int, int]] = []  # the callee's address, and a slot
-
-    def call_terms(self) -> list[tuple[int, int]]:
-        return [(self.entry_slots[callee], slot) for callee, slot in self.call_counters]
 
     def take(self, size: int) -> int:
         self.size += size
@@ -52,12 +47,4 @@ class FunctionSlots:
         """A new counter, or the given one."""
         slot = self._table.take(FIELD_BYTES) if slot is None else slot
         self._table.hit_terms += [(self._rows[source], slot, factor) for source, factor in hits.items()]
-        return slot
-
-    def add_entry(self, address: int) -> None:
-        self._table.entry_slots[address] = self.function
-
-    def call_counter(self, callee: int, hits: Hits) -> int:
-        slot = self.counter(hits)
-        self._table.call_counters.append((callee, slot))
         return slot

@@ -12,13 +12,12 @@ from instrumenter.rewriter.flow import Edge, FlowGraph
 from instrumenter.rewriter.frequencies import edge_frequencies
 from instrumenter.rewriter.instructions import CALLS, CONDITIONAL
 from instrumenter.rewriter.line_probes import OUTSIDE, Hits, LineProbes
-from instrumenter.rewriter.linkage import Linkage
 
 _ALWAYS_IN_TREE, _COUNTED_ANYWAY = float("inf"), -1.0
 _DETOUR = 3.0  # the cost of a counter that takes a jump there and back, over that of one in line
 
 
-def _weights(graph: FlowGraph, counted_calls: set[Edge]) -> dict[Edge, float]:
+def _weights(graph: FlowGraph) -> dict[Edge, float]:
     """What a counter would cost on each edge."""
     weights = edge_frequencies(graph)
     ways_in = Counter(goal for _, goal in weights)
@@ -29,7 +28,7 @@ def _weights(graph: FlowGraph, counted_calls: set[Edge]) -> dict[Edge, float]:
             weights[start, OUTSIDE] = _ALWAYS_IN_TREE
         elif block.jumps_to is not None and block.jumps_to > start and ways_in[block.jumps_to] > 1:
             weights[start, block.jumps_to] *= _DETOUR
-    return weights | dict.fromkeys((*counted_calls, (OUTSIDE, graph.function.address)), _COUNTED_ANYWAY)
+    return weights | {(OUTSIDE, graph.function.address): _COUNTED_ANYWAY}
 
 
 def _ends(graph: FlowGraph, edge: Edge) -> Edge:
@@ -69,11 +68,8 @@ def _plus(hits: Hits, more: Hits, factor: int = 1) -> Hits:
     return sums
 
 
-def thin_counters(graph: FlowGraph, probes: LineProbes, linkage: Linkage) -> LineProbes:
-    counted_calls = {
-        (start, OUTSIDE) for start, block in graph.blocks.items() if linkage.counts_call(graph, block.last)
-    }
-    weights = _weights(graph, counted_calls)
+def thin_counters(graph: FlowGraph, probes: LineProbes) -> LineProbes:
+    weights = _weights(graph)
     ends = {edge: _ends(graph, edge) for edge in weights}
     worth = {
         edge: _plus(probes.edge_hits.get(edge, {}), probes.block_hits.get(edge[1], {})) for edge in weights
@@ -96,7 +92,7 @@ def thin_counters(graph: FlowGraph, probes: LineProbes, linkage: Linkage) -> Lin
             continue
         if goal != OUTSIDE and ways_in[goal] == 1:
             block_hits[goal] = _plus(block_hits.get(goal, {}), hits)
-        elif source != OUTSIDE and ways_out[source] == 1 and edge not in counted_calls:
+        elif source != OUTSIDE and ways_out[source] == 1:
             block_hits[source] = _plus(block_hits.get(source, {}), hits)
         else:
             edge_hits[edge] = hits

@@ -16,7 +16,7 @@ from instrumenter.rewriter.effects import FLAGS
 from instrumenter.rewriter.flow import FlowGraph, goes_through_table
 from instrumenter.rewriter.instructions import Condition, Instruction
 from instrumenter.rewriter.liveness import Liveness
-from instrumenter.rewriter.plan import Numbers
+from instrumenter.rewriter.plan import Numbers, spread
 from instrumenter.rewriter.probes import ProbeWriter
 from instrumenter.rewriter.relocation import Mover
 from instrumenter.rewriter.target import CX, RED_ZONE_BYTES, SP
@@ -155,8 +155,7 @@ class JumpTables:
     def tables(self, moves: Numbers) -> tuple[Tables, Tables]:
         """The quick and the full tables, as offsets in the cache, given the function's moves."""
         addresses, offsets, sizes = moves.T
-        steps = np.arange(sizes.sum()) - np.repeat(np.cumsum(sizes) - sizes, sizes)
-        addresses, offsets = np.repeat(addresses, sizes) + steps, np.repeat(offsets, sizes) + steps
+        addresses, offsets = spread(addresses, sizes), spread(offsets, sizes)
         quick: Tables = {}
         full: Tables = {}
         for piece in self._pieces:

@@ -69,6 +69,9 @@ class Catalog:
             self._keep_text(function.file, row)
         return row.id
 
+    def name_of(self, function_id: int) -> str:
+        return self._functions[function_id].name
+
     def knows(self, module: Module) -> bool:
         """Whether any function of the module is measured already, as by another process's collector."""
         id = self._modules.get(str(module.image.path))

@@ -5,7 +5,7 @@ PE file's image base.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -168,6 +168,21 @@ class Image(ABC):
     @abstractmethod
     def pointer_at(self, address: int) -> int | None:
         """The address in this module that a stored pointer holds once relocated, if it holds one."""
+
+    @abstractmethod
+    def pointers_into_code(self) -> Sequence[int]:
+        """The addresses that the module's data holds, perhaps with others that only look like such."""
+
+    def _words_that_read_as_code(self, data: Iterable[Range]) -> list[int]:
+        import numpy as np
+
+        size, found = self.word_size, []
+        code_end = max((code.end for code in self.code_ranges), default=0)
+        for start, end in data:
+            words = self.read(start + -start % size, end - start)
+            addresses = np.frombuffer(words, f"<u{size}", len(words) // size) - np.uint64(self.link_base)
+            found += addresses[addresses < code_end].tolist()
+        return found
 
     @abstractmethod
     def relocations(self, code: Range) -> Sequence[int]:

@@ -87,11 +87,19 @@ CONTROL_FLOW = (
     Hazard("switch_table.c", parents={"dispatch": "main", "mix": "dispatch"}),
     Hazard("computed_goto.c", parents={"by_offset": "main", "mix": "by_address by_offset"}),
     Hazard("tiny_functions.c", flags=("-Os",), may_skip=TINY, parents={"neighbour": "main"}),
+    Hazard(
+        "wrappers.c",
+        flags=("-O0",),
+        parents={"wrapper_7": "wrapper_8", "getter_15": "main", "twice_7": "main"},
+    ),
+    Hazard("patched_entries.c"),
+    Hazard("split_stack.c", needs=("gcc",), flags=("-fsplit-stack",), parents=UNDER_MAIN),
+    Hazard("restartable_sequence.c", needs=("linux64",), check=checks.restartable_sequence_is_left_alone),
     Hazard("empty_function.c", check=checks.empty_is_near_zero),
 )
 MACHINE_STATE = (
     Hazard("ipa_ra.c"),
-    Hazard("nested_functions.c", needs=("nested functions",), flags=("-Wl,-z,execstack",)),
+    Hazard("nested_functions.c", needs=("gcc",), flags=("-Wl,-z,execstack",)),
     Hazard("variadics.c"),
     Hazard("alloca.c", parents={**UNDER_MAIN, "fill": "growing realigned"}),
     Hazard("red_zone.c"),

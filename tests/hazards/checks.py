@@ -63,3 +63,7 @@ def empty_is_near_zero(outcome, output):
         # The median, since a busy machine adds whole time slices to a few calls.
         assert empty.p50_ns < 25
         assert empty.overhead_ns > 0
+
+
+def restartable_sequence_is_left_alone(outcome, output):
+    assert "rseq" in outcome.profile.skipped()["try_to_add"]

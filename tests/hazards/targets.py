@@ -67,7 +67,7 @@ class LinuxTarget(Target):
 
     @property
     def features(self):
-        return {"posix", "nested functions"} if self.c_compiler == "gcc" else {"posix"}
+        return {"posix", "gcc"} if self.c_compiler == "gcc" else {"posix"}
 
     def compile(self, folder, source, level, output, flags):
         compiler = self.c_compiler if source.suffix == ".c" else self.cpp_compiler

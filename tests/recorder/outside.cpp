@@ -47,6 +47,8 @@ KEEP void catch_outside()
     }
 }
 
+KEEP void chosen_last_thrower() { throw std::runtime_error("no probe follows"); }
+
 KEEP void call_back(void (*callback)())
 {
     callback();
@@ -61,4 +63,9 @@ int main()
     pause_briefly();
     call_back(chosen_callback);
     catch_outside();
+    try {
+        chosen_last_thrower();
+    } catch (const std::exception&) {
+        pause_briefly();
+    }
 }

@@ -32,6 +32,7 @@ def test_time_stops_at_a_tail_call_whose_return_cannot_be_seen(outcome):
 
 def test_frames_that_an_unhooked_catch_passed_are_closed(outcome):
     assert outcome.profile.function("chosen_thrower").total_ns < PAUSE_NS
+    assert outcome.profile.function("chosen_last_thrower").total_ns < PAUSE_NS
     assert outcome.profile.parents("chosen_later") == {None}
 
 

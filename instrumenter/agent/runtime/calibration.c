@@ -91,6 +91,7 @@ static void calibrate_first(Process *process) {
     Thread *own = current_thread(process), *thread = new_block(process, allocate_pages(process, sizeof(Thread)));
     word round;
     process->has_xsave = has_xsave();
+    process->first_pid = process_id(process);
     if (!thread || !find_stand_in(process, thread)) return;
     shared->overflow = new_block(process, allocate_block(process));
     set_current_thread(process, thread);

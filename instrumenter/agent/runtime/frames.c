@@ -147,10 +147,14 @@ static int is_tail_call(Visit *visit) {
     return top->tail_site && sp_of(top) == visit->sp && top->return_address == *(word *)visit->sp;
 }
 
-static void close_dead_frames_at_entry(Visit *visit) {
+/* They ended in unhooked code, at some time after the last probe. */
+static void close_dead_frames(Visit *visit, word sp) {
     Thread *thread = visit->thread;
-    if (is_tail_call(visit)) return;
-    close_above(visit, survivor_by_return_address(thread, survivor_at(visit, visit->sp + 1)), thread->last);
+    close_above(visit, survivor_by_return_address(thread, survivor_at(visit, sp)), thread->last);
+}
+
+static void close_dead_frames_at_entry(Visit *visit) {
+    if (!is_tail_call(visit)) close_dead_frames(visit, visit->sp + 1);
 }
 
 static void enter(Visit *visit, word function) {
@@ -190,7 +194,11 @@ static void leave(Visit *visit) {
 /* A jump to unhooked code is still the function's time, if a probe will see the return. */
 static void tail_out(Visit *visit, word site) {
     Frame *top = visit->thread->top, *first = top;
-    if (sp_of(top) != visit->sp) return;
+    if (sp_of(top) != visit->sp) {
+        /* It takes its frame along, into a cold part that has no symbol, and may never come back. */
+        switch_line(visit, visit->now, visit->thread->line);
+        return;
+    }
     while (sp_of(first - 1) == visit->sp) first--;
     if (first->node->flags & RETURN_WATCHED) {
         top->tail_site = site;

@@ -1,7 +1,7 @@
 /* The layout of the agent's memory. Python and the assembly take their offsets from this file (layout.py).
    Every field is eight bytes wide, in 32-bit programs too, so that there is one layout. */
 
-#define REVISION 1               /* raise it when a field's meaning, or a module's undo record, changes */
+#define REVISION 2               /* raise it when a field's meaning, or a module's undo record, changes */
 #define MAX_DEPTH 1048576        /* frames of one thread; deeper calls are only counted */
 #define MAX_TREE_NODES 262144    /* nodes of one thread; further paths are merged by function */
 #define CHUNK_NODES 256
@@ -9,6 +9,7 @@
 #define RING_EVENTS 32768
 #define BUCKETS 304              /* eight to each doubling of a duration, up to LONGEST_TICKS */
 #define LONGEST_TICKS 0xffffffffff
+#define MOST_CHANGES 64
 #define SLOWEST_CALLS 3
 #define REHEARSAL_TURNS 16       /* of each loop that calibration times */
 #define REHEARSED_LINES 4        /* line or return probes in one turn */
@@ -248,6 +249,8 @@ struct Shared {
     i64 long_event_ticks;
     u64 events_complete_until;
     i64 costs[COST_KINDS];       /* the latest Costs, for new threads */
+    WORD(changed_count);         /* stretches of cloned code that the program had changed when it ended */
+    u64 changed_code[MOST_CHANGES];
     WORD(mail_owner);
     WORD(mailbox);
     WORD(mail_pid);
@@ -267,6 +270,8 @@ struct Module {
     WORD(site_count);
     WORD(undo);                  /* what it takes to remove the probes, for whichever profiler comes to do it */
     WORD(undo_size);
+    WORD(checks);                /* the sum of each stretch of cloned code, as it was just after the patching */
+    WORD(check_count);
     WORD(fault_tables);          /* their offset in the cache */
     WORD(move_count);
     WORD(reentry_count);
@@ -282,6 +287,7 @@ struct Process {
     WORD(set_specific);          /* pthread_setspecific, and a key whose destructor tells of a thread's end */
     WORD(specific_key);
     POINTER(Windows, windows);
+    WORD(first_pid);             /* that of the process which the agent was installed in */
     WORD(has_xsave);
     WORD(code_start);            /* the services and the C code */
     WORD(code_end);

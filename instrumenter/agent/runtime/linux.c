@@ -109,6 +109,12 @@ static void find_stack(Process *process, Thread *thread, word sp) {
     thread->stack_high = here;
 }
 
+/* Fails before Linux 5.14, which has no MADV_POPULATE_READ. */
+static int is_readable(word start, word end) { return !system_call(SYS_MADVISE, start & -4096, end - (start & -4096), 22); }
+
+/* After pthread_exit or a cancellation, the stack no longer shows the calls that ran up to then. */
+enum { UNWINDS_BEFORE_THREAD_ENDS = 1 };
+
 static int is_mapped_stack(word sp) { return 1; }
 
 /* A signal stack may be an array on the thread's own stack. */

@@ -166,13 +166,16 @@ static void note_end(Process *process, word operation, word sp) {
     read_thread_name(process, thread);
     thread->ended_cpu = read_cpu_nanoseconds(process);
     thread->ended = visit.tick;
-    if (operation == OP_THREAD_ENDS && thread->gate <= GATE_DETOUR) {
+    if (thread->gate <= GATE_DETOUR) {
         word gate = thread->gate;
         thread->gate = (word)&visit;
-        close_above(&visit, thread->frames, visit.now);
+        if (operation != OP_THREAD_ENDS || !UNWINDS_BEFORE_THREAD_ENDS) close_dead_frames(&visit, sp);
+        if (operation == OP_THREAD_ENDS) close_above(&visit, thread->frames, visit.now);
         publish(process, thread);
         thread->gate = gate;
     }
+    /* Windows tells of no process's end, but of its first thread's. */
+    if (thread->pid == process->first_pid && (operation != OP_THREAD_ENDS || !thread->number)) find_changed_code(process);
 }
 
 static Thread *claim(Process *process, word sp, word seed_count) {

@@ -158,4 +158,8 @@ static void find_stack(Process *process, Thread *thread, word sp) {
 /* The stack that a thread began on is a fiber's like any other, and may have been deleted since. */
 static int is_mapped_stack(word sp) { return sp >= *teb_field(TEB_STACK_LIMIT) && sp < *teb_field(TEB_STACK_BASE); }
 
+enum { UNWINDS_BEFORE_THREAD_ENDS = 0 };
+
+static int is_readable(word start, word end) { return 1; }
+
 static void find_signal_stack(Process *process, Thread *thread) {}

@@ -7,7 +7,6 @@ enum { CONTEXT_IP = 0xf8, CONTEXT_SP = 0x98, CONTEXT_FLAGS = 0x44 };
 enum { CONTEXT_IP = 0xb8, CONTEXT_FLAGS = 0xc0 };
 #endif
 enum { CONTINUE_SEARCH = 0, CONTINUE_EXECUTION = -1, TRAP_FLAG = 0x100, LONGEST_INSTRUCTION = 15 };
-#define STATUS_BREAKPOINT 0x80000003
 #define STATUS_SINGLE_STEP 0x80000004
 #define STATUS_STACK_OVERFLOW 0xc00000fd
 
@@ -66,8 +65,9 @@ static int may_be_epilogue(unsigned char *code) {
 /* The distance of a re-entry's jump may lie at the original address, and spell anything. Then the instruction's
    second byte stands in for it. A push has none, but is in a prologue, where Windows reads no code. */
 static word shown_address(Process *process, word original, unsigned char *clone) {
-    return original + (clone_address(process, original) && may_be_epilogue((unsigned char *)original) &&
-                       (*clone & 0xf8) != 0x50);
+    unsigned char *code = (unsigned char *)original;
+    int is_patched = code[0] != clone[0] || code[1] != clone[1];
+    return original + (is_patched && clone_address(process, original) && may_be_epilogue(code) && (*clone & 0xf8) != 0x50);
 }
 
 static Thread *faulting_thread(Process *process) {
@@ -109,16 +109,10 @@ static void show_to_unwinder(void *context, word clone, word original) {
 }
 
 static int on_fault(Process *process, ExceptionPointers *fault) {
-    word *ip = AT(word, fault->context, CONTEXT_IP), original = original_address(process, *ip), clone;
+    word *ip = AT(word, fault->context, CONTEXT_IP), original = original_address(process, *ip);
     Thread *thread = faulting_thread(process);
     if (thread && postpones_overflow(process, thread, fault, original)) return CONTINUE_EXECUTION;
-    if (!original) {
-        /* The program's own traps run in the clone, so this is one over dead code that we thought unreachable. */
-        clone = fault->record->code == STATUS_BREAKPOINT ? clone_address(process, fault->record->address) : 0;
-        if (!clone) return CONTINUE_SEARCH;
-        *ip = clone;
-        return CONTINUE_EXECUTION;
-    }
+    if (!original) return CONTINUE_SEARCH;
     original = shown_address(process, original, (unsigned char *)*ip);
     if (thread) {
         thread->fault_shown = original;

@@ -5,7 +5,7 @@ import os
 import signal
 import subprocess
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager, closing, suppress
 from functools import cache
 from pathlib import Path
 
@@ -122,6 +122,9 @@ class LaunchedProgram(Program):
 
     def hold(self, pid: int) -> AbstractContextManager[Process]:
         return holding(pid, self._word_size)
+
+    def view(self) -> AbstractContextManager[Process]:
+        return closing(LinuxProcess(self.pid))
 
     def lent_process(self, pid: int, call: Call) -> AbstractContextManager[Process]:
         return self._installation.lent_process(pid, call)

@@ -1,7 +1,7 @@
 """A Windows program that we started. What differs between Windows and Wine is left to subclasses."""
 
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 
 from instrumenter.agent.layout import SHARED
 from instrumenter.errors import InstrumenterError
@@ -85,6 +85,9 @@ class WindowsProgram(Program):
 
     def hold(self, pid: int) -> AbstractContextManager[Process]:
         return holding(self._process)
+
+    def view(self) -> AbstractContextManager[Process]:
+        return nullcontext(self._process)
 
     @contextmanager
     def lent_process(self, pid: int, call: Call) -> Iterator[Process]:

@@ -117,6 +117,14 @@ class ElfImage(Image):
             if 0 <= linked - segment.address < segment.file_size
         )
 
+    def pointers_into_code(self) -> Sequence[int]:
+        if self.position_independent:
+            return [target - self.link_base for target in self._relocations.values() if target]
+        data = (h for h in self.file.sections.values() if h.flags & (_SHF_ALLOC | _SHF_EXECUTE) == _SHF_ALLOC)
+        return self._words_that_read_as_code(
+            Range(h.address - self.link_base, h.address - self.link_base + h.size) for h in data
+        )
+
     def relocations(self, code: Range) -> Sequence[int]:
         if not self._dynamic.relocates_code:
             return ()

@@ -81,6 +81,13 @@ class PeImage(Image):
     def read(self, address: int, size: int) -> bytes:
         return self.file.read(address, size)
 
+    def pointers_into_code(self) -> Sequence[int]:
+        sections = (each for each in self.file.sections if not each.name.startswith(".debug"))
+        data = [Range(each.start, each.end) for each in sections if not each.executable]
+        if not self._relocations:
+            return self._words_that_read_as_code(data)
+        return [self.pointer_at(place) or 0 for each in data for place in self._relocations.within(each)]
+
     def pointer_at(self, address: int) -> int | None:
         # Nothing marks the pointers of an image that can load at one address only.
         if self._relocations and address not in self._relocations:

@@ -17,18 +17,31 @@ KEEP void overflow(void)
 
 KEEP void afterwards(void) { COUNT(); }
 
-/* Wine's own dispatcher needs more stack than an overflow leaves, so the stack is made to end early. */
-static inline void shorten_stack(void)
+enum { STACK_LIMIT = 2 * sizeof(void *), STACK_ALLOCATION = sizeof(void *) == 8 ? 0x1478 : 0xe0c, SPARE = 65536 };
+
+static inline __attribute__((always_inline)) char **teb_field(int offset)
 {
-    enum { STACK_ALLOCATION = sizeof(void *) == 8 ? 0x1478 : 0xe0c, GUARDED = 0x104 };
     char *teb;
 #ifdef __i386__
     __asm__("movl %%fs:0x18, %0" : "=r"(teb));
 #else
     __asm__("movq %%gs:0x30, %0" : "=r"(teb));
 #endif
-    char *end = *(char **)(teb + STACK_ALLOCATION) += 65536;
+    return (char **)(teb + offset);
+}
+
+/* Wine's own dispatcher needs more stack than an overflow leaves, so the stack is made to end early. */
+static inline void shorten_stack(void)
+{
+    enum { GUARDED = 0x104 };
+    char *end = *teb_field(STACK_ALLOCATION) += SPARE;
     CHECK(VirtualProtect(end + 4096, 4096, GUARDED, &(unsigned){0}));
+}
+
+/* Its unwinder refuses to run below the stack's limit. */
+static inline __attribute__((always_inline)) void lengthen_stack(void)
+{
+    *teb_field(STACK_LIMIT) = (*teb_field(STACK_ALLOCATION) -= SPARE) + 2 * 4096;
 }
 
 KEEP unsigned __stdcall worker(void *unused)
@@ -37,7 +50,7 @@ KEEP unsigned __stdcall worker(void *unused)
     shorten_stack();
     __try {
         overflow();
-    } __except (_exception_code() == STATUS_STACK_OVERFLOW) {
+    } __except (lengthen_stack(), _exception_code() == STATUS_STACK_OVERFLOW) {
         caught++;
     }
     afterwards();

@@ -17,10 +17,12 @@ static int given = -1, kept = -1;
 
 static int is(const char *name) { return !strcmp(mode, name); }
 
-static void never_return(void *unused)
+static void await_end_of_input(void *unused) { poll(&(struct pollfd){0, POLLIN, 0}, 1, -1); }
+
+static int has_other_threads(void)
 {
-    for (;;)
-        pause();
+    struct stat threads;
+    return !stat("/proc/self/task", &threads) && threads.st_nlink > 3;
 }
 
 int memfd_create(const char *name, unsigned flags)
@@ -31,8 +33,8 @@ int memfd_create(const char *name, unsigned flags)
         return syscall(SYS_memfd_create, name, flags);
     if (given >= 0)
         return dup(given);
-    if (is("lingering")) { /* the calling thread is Frida's, and now cannot end */
-        pthread_key_create(&key, never_return);
+    if (is("lingering")) { /* the calling thread is Frida's, and now cannot end before the program does */
+        pthread_key_create(&key, await_end_of_input);
         pthread_setspecific(key, &key);
     }
     made = syscall(SYS_memfd_create, name, is("unsealable") ? 0 : flags);
@@ -62,6 +64,8 @@ int main(int argc, char **argv)
         if (is("truncating") && *(volatile unsigned char *)work != 0x55 && !ftruncate(kept, 0))
             return 2;
     }
+    while (has_other_threads()) /* Frida's destructor crashes if exit runs it while Frida is half gone */
+        usleep(1000);
     if (!fstat(given, &file))
         printf("%o %ld\n", file.st_mode & 0777, (long)file.st_size);
 }

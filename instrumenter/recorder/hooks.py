@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from instrumenter.agent.layout import FIELD_BYTES, THREAD
+from instrumenter.interrupts import dispensable
 from instrumenter.recorder.skipping import skipped_functions
 from instrumenter.rewriter.cached import module_plan
 from instrumenter.rewriter.plan import Numbers, Plan, table
@@ -51,7 +52,8 @@ class Hooks:
                 return module
         if len(selection.functions) >= _ANNOUNCED_FROM_FUNCTIONS:
             self._say(f"preparing {len(selection.functions):,} functions of {selection.module.name}")
-        plan = module_plan(selection, self._target, self.probing)
+        with dispensable():
+            plan = module_plan(selection, self._target, self.probing)
         self.modules.append(HookedModule(len(self.modules), selection, plan, self.block_bytes))
         self.block_bytes += plan.slot_bytes
         self.miss(selection, plan.early.tolist(), _EARLY)

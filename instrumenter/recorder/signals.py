@@ -18,7 +18,7 @@ from types import FrameType
 from instrumenter.errors import InstrumenterError
 from instrumenter.hosts.model import AttachedProgram, Ending, Program
 from instrumenter.hosts.waiting import Stopwatch
-from instrumenter.interrupts import Interrupted, interrupt
+from instrumenter.interrupts import Interrupted, drop_dispensable_step, in_dispensable_step, interrupt
 
 _NAMES = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGBREAK", "SIGUSR1", "SIGUSR2")
 _TURN_S = 0.05
@@ -35,7 +35,7 @@ class Signals:
     def __init__(self) -> None:
         self.first = 0  # the number of the first that was received
         self._program: Program | None = None
-        self._is_interrupting = self._is_nudged = False
+        self._is_interrupting = self._is_nudged = self._is_dropping = False
         self._turns = 0  # of the main thread's loop
 
     @contextmanager
@@ -61,6 +61,8 @@ class Signals:
         if self._is_interrupting or self._is_nudged:
             self._is_nudged = False
             interrupt()
+        if self._is_dropping:
+            drop_dispensable_step()
 
 
 class _Watch:
@@ -94,6 +96,8 @@ class _Watch:
                     self._look_for_end(now)
                 if self._is_stuck(now) or now > self._deadline:
                     self._give_up(now)
+                elif self._over_at is not None and in_dispensable_step.is_set():
+                    self._drop_step()
 
     def _note(self, number: int, now: float) -> None:
         if self._unheard_nudges and number == self._signals.first:
@@ -135,6 +139,11 @@ class _Watch:
             return time.process_time()
         return time.clock_gettime(time.pthread_getcpuclockid(self._main))
 
+    def _drop_step(self) -> None:
+        if not self._signals._is_dropping:
+            self._signals._is_dropping = True
+            self._signal_main_thread()
+
     def _give_up(self, now: float) -> None:
         """Nudges the main thread: sends it the signal again, to be interrupted by it this time.
 
@@ -143,11 +152,14 @@ class _Watch:
         if self._nudges == _MOST_NUDGES:
             os._exit(128 + self._signals.first)
         self._nudges += 1
-        self._unheard_nudges += 1
         self._signals._is_nudged = True
         self._progress_at = now
         if self._over_at is not None:
             self._deadline = now + _STUCK_AFTER_S
+        self._signal_main_thread()
+
+    def _signal_main_thread(self) -> None:
+        self._unheard_nudges += 1
         if sys.platform == "win32":
             signal.raise_signal(self._signals.first)
         else:

@@ -3,7 +3,16 @@
 import os
 import signal
 
-from tests.attaching.obliging import BURST, HANDLE_CTRL_C, ask, await_calls, obliging, program_pid, running
+from tests.attaching.obliging import (
+    BURST,
+    HANDLE_CTRL_C,
+    LOAD_LIBRARY,
+    ask,
+    await_calls,
+    obliging,
+    program_pid,
+    running,
+)
 from tests.attaching.test_attach import code_of
 from tests.attaching.test_failures import ATTACH, meddling
 from tests.profiling import INSTRUMENT, finish, started, wait_until
@@ -37,6 +46,23 @@ def test_one_signal_ends_a_stuck_profiler_and_reaches_the_program(tmp_path):
     assert (outcome.status, outcome.stdout) == (143, "")
     assert "ended by SIGTERM before the profile was finished" in outcome.stderr
     assert (outcome.profile.run.status, outcome.profile.function("tick").calls) == ("interrupted", 100)
+
+
+def test_a_signal_does_not_wait_for_a_late_library_to_be_prepared(tmp_path):
+    slow = meddling("recorder.hooks.module_plan", 2, SPINNING)
+    selection = "--module", "program,libm", "--function", "tick,cbrt"
+    with started(tmp_path, *slow, *selection, obliging()) as process:
+        program_pid(process)
+        ask(process, BURST)
+        process.stdin.write(LOAD_LIBRARY)
+        process.stdin.flush()
+        wait_until((tmp_path / "in trouble").exists)
+        process.terminate()
+        process.wait(10)
+        outcome = finish(process, tmp_path)
+    assert (outcome.status, outcome.profile.function("tick").calls) == (143, 100)
+    assert "the recording ended while it was being prepared" in outcome.stderr
+    assert "before the profile was finished" not in outcome.stderr
 
 
 def test_a_further_signal_ends_a_busy_profiler_and_the_probes_go(tmp_path):

@@ -1,6 +1,7 @@
 """Finds the calls, jumps and pointers into chosen code from all over the module, without decoding it all."""
 
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,6 +10,9 @@ from instrumenter.rewriter.instructions import Kind, decode
 from instrumenter.symbols.model import Function, Image, Module
 
 _SHORT_REACH = 130
+# A false side entry does no harm, except where it takes the room of the entry's jump.
+_ENTRY_JUMP_BYTES = 5
+_STEPPING_BYTES = 64
 
 
 @dataclass(frozen=True)
@@ -42,14 +46,26 @@ class BranchIndex:
         return [int(source) for source in self.sources[low:high][self.is_call[low:high]]]
 
     def side_entries(self, function: Function) -> set[int]:
-        found = set()
+        found: set[int] = set()
         for piece in function.pieces:
             low, high = np.searchsorted(self.targets, (piece.start + (piece.kind != "cold"), piece.end))
             outside = np.ones(high - low, bool)
             for start, end, _ in function.pieces:
                 outside &= (self.sources[low:high] < start) | (self.sources[low:high] >= end)
-            found.update(self.targets[low:high][outside].tolist())
+            sources, targets = self.sources[low:high][outside], self.targets[low:high][outside]
+            found.update(
+                target
+                for source, target in zip(sources.tolist(), targets.tolist(), strict=True)
+                if target >= piece.start + _ENTRY_JUMP_BYTES or self._may_be_branch(source, target)
+            )
         return found if function.compiled else found | self._short_side_entries(function)
+
+    def _may_be_branch(self, source: int, target: int) -> bool:
+        """Decoding soon falls into step with the instructions, wherever it begins."""
+        image = self.module.image
+        starts = range(max(source - _STEPPING_BYTES, 0), source - _STEPPING_BYTES // 2)
+        decodings = (decode(image.read(at, source + 5 - at), at, image.word_size) for at in starts)
+        return any(each.end == source + 5 and each.target == target for each in chain(*decodings))
 
     def _short_side_entries(self, function: Function) -> set[int]:
         """Hand-written neighbours share their tails."""

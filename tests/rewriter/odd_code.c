@@ -30,10 +30,13 @@ FUNCTION(back_to_back, "push %rbx; mov %rdi, %rbx; xor %edi, %edi; call *%rbx; c
 FUNCTION(bump, "lea 1(%rdi), %rdi; nop; ret");
 /* Reads the return address that its call has left below the stack pointer, as V8's CEntry does. */
 FUNCTION(reads_stale_address, "call *%rdi; 6: mov -8(%rsp), %rax; lea 6b(%rip), %rcx; sub %rcx, %rax; ret");
+/* An operand whose bytes read as a jump to the next function's second byte. */
+FUNCTION(has_odd_operand, ".fill 64, 1, 0x90; movabs $0x05e9, %rax; ret");
+FUNCTION(seems_entered, "push %rbx; lea 9(%rdi), %rax; pop %rbx; ret");
 /* Jumps over a prefix, into the middle of an instruction. */
 FUNCTION(skips_lock, "test %esi, %esi; jz 5f; lock; 5: incq (%rdi); mov (%rdi), %rax; ret");
 
-long lender(long), borrower(long), runs_off(long), run_into(long), uses_carry(long, long), short_branches(long);
+long seems_entered(long), lender(long), borrower(long), runs_off(long), run_into(long), uses_carry(long, long), short_branches(long);
 long back_to_back(void (*)(void)), reads_stale_address(void (*)(void)), skips_lock(long *, int);
 void bump(void);
 
@@ -42,7 +45,7 @@ int main(void)
     long total = 0;
     for (long n = 0; n < 4; n++) {
         printf("%ld %ld %ld %ld %ld ", computed_entry(n), lender(n), borrower(n), runs_off(n), run_into(n));
-        printf("%ld ", reads_stale_address(bump));
+        printf("%ld %ld ", reads_stale_address(bump), seems_entered(n));
         printf("%ld %ld %ld %ld\n", uses_carry(n, 2), short_branches(n), back_to_back(bump), skips_lock(&total, n & 1));
     }
 }

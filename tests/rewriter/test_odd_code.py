@@ -6,7 +6,9 @@ from tests.profiling import execute, record
 from tests.toolchain import compile_program
 
 ONCE_A_TURN = ("computed_entry", "lender", "borrower", "runs_off", "is_below", "uses_carry", "short_branches")
-CALLS = dict.fromkeys((*ONCE_A_TURN, "back_to_back", "reads_stale_address", "skips_lock"), 4) | {
+CALLS = dict.fromkeys(
+    (*ONCE_A_TURN, "back_to_back", "reads_stale_address", "seems_entered", "skips_lock"), 4
+) | {
     "run_into": 8,
     "bump": 24,
     "main": 1,

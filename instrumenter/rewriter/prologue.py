@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from instrumenter.rewriter.flow import Block, Door, FlowGraph
 from instrumenter.rewriter.instructions import Kind
-from instrumenter.rewriter.reentries import LONG_JUMP
+from instrumenter.rewriter.reentries import LONG_JUMP, hot_patch_nop
 
 _MOVABLE = (Kind.PLAIN, Kind.BRANCH, Kind.JUMP, Kind.RETURN)
 
@@ -14,7 +14,7 @@ def prologue_of(graph: FlowGraph) -> FlowGraph | None:
     start = graph.function.address
     if sum(door is Door.ENTRY for door in graph.doors.values()) > 1:
         return None
-    covered = range(start, start + LONG_JUMP)
+    covered = range(start, start + len(hot_patch_nop(graph, start)) + LONG_JUMP)
     blocks: dict[int, Block] = {}
     address = start
     while address in covered:

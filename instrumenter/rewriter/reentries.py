@@ -23,6 +23,9 @@ NOP = b"\x90"
 SHARED_PREFIX = b"\x6a\x54"
 # Programs patch up to this much at a function's entry, so no other function should depend on those bytes.
 PATCHABLE_BYTES = 32
+# An entry that is built for hot patching begins with one of these two-byte nops. The patch leads to a jump in
+# the five bytes before the entry, and calls the original at its third byte.
+HOT_PATCH_NOPS = (b"\x8b\xff", b"\x66\x90")
 _TAKEN, _FREE, _FOR_NEIGHBOURS, _PATCHABLE = range(4)
 
 
@@ -229,11 +232,11 @@ class _Fitting:
         return self._graph.doors.get(address) is Door.ENTRY and not self._target.shadow_stack
 
     def _prefix(self, address: int) -> bytes:
-        """The nops that keep a re-entry's jump off the addresses at which an unwinder reads the code."""
+        """The nops that keep a re-entry's jump off the addresses that an unwinder reads, or a hook calls."""
         call = self._graph.return_sites.get(address)
         # At an entry, a jump that is taken for an epilogue gives the right caller.
         if call is None and self._graph.doors.get(address) in (Door.ENTRY, Door.FUNCLET):
-            return b""
+            return hot_patch_nop(self._graph, address)
         length = int(self._target.unwinder_reads_code and call is not None and call.end == address)
         while address + length in self._faults:
             length += 1
@@ -335,6 +338,11 @@ class _Fitting:
 
     def _relabel(self, start: int, end: int, old: int, new: int) -> None:
         self._states[start:end] = self._states[start:end].replace(bytes([old]), bytes([new]))
+
+
+def hot_patch_nop(graph: FlowGraph, entry: int) -> bytes:
+    first = graph.blocks[entry].instructions[0].code
+    return first if first in HOT_PATCH_NOPS else b""
 
 
 def _reach_of(jump_end: int) -> Range:

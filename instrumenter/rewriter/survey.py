@@ -11,10 +11,18 @@ from instrumenter.rewriter.linkage import Linkage
 from instrumenter.rewriter.liveness import Liveness
 from instrumenter.rewriter.pinned import PinnedCode
 from instrumenter.rewriter.prologue import prologue_of
-from instrumenter.rewriter.reentries import PATCHABLE_BYTES, SHORT_REACH, Placement, Space
+from instrumenter.rewriter.reentries import (
+    HOT_PATCH_NOPS,
+    LONG_JUMP,
+    PATCHABLE_BYTES,
+    SHORT_JUMP,
+    SHORT_REACH,
+    Placement,
+    Space,
+)
 from instrumenter.rewriter.references import BranchIndex, PointerIndex
 from instrumenter.rewriter.target import Probing, Target, UnsafeCodeError
-from instrumenter.symbols.model import Function, Module
+from instrumenter.symbols.model import Function, Module, Range
 
 # A module that patches its own code needs one of these.
 _CODE_UNLOCKERS = {"mprotect", "pkey_mprotect", "VirtualProtect", "VirtualProtectEx", "WriteProcessMemory"}
@@ -50,8 +58,12 @@ class Survey:
         # What looks like padding behind a function may be the start of the next one.
         ends = {piece.end for piece in function.pieces}
         padding = (gap for gap in graph.padding if gap.start not in ends or self._is_unclaimed(*gap))
-        graph = replace(graph, padding=tuple(padding))
+        graph = replace(graph, padding=tuple(map(self._without_hot_patch_room, padding)))
         return graph if self._probing.frames or self._probing.lines else prologue_of(graph) or graph
+
+    def _without_hot_patch_room(self, gap: Range) -> Range:
+        is_reserved = self._module.image.read(gap.end, SHORT_JUMP) in HOT_PATCH_NOPS
+        return Range(gap.start, max(gap.start, gap.end - LONG_JUMP)) if is_reserved else gap
 
     def _is_unclaimed(self, start: int, end: int) -> bool:
         return self._module.function_at(start) is None and self._module.function_at(end - 1) is None
@@ -103,7 +115,7 @@ class Survey:
         image, function = self._module.image, graph.function
         spare = spare_before(image, function.address)
         if spare and function.compiled and self._is_unclaimed(*spare):
-            graph = replace(graph, padding=(*graph.padding, spare))
+            graph = replace(graph, padding=(*graph.padding, self._without_hot_patch_room(spare)))
         with suppress(UnsafeCodeError):
             self._space.place(graph)
             return graph

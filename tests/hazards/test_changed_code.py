@@ -13,9 +13,10 @@ on_each_system = pytest.mark.parametrize(
 )
 
 
-def profiled(folder, target, change):
+def profiled(folder, target, change, *options):
     program = target.build(Hazard("changed_code.c"), "2")
-    return record(folder, "--exclude-function", "unhooked_*", program, change, env=target.environment())
+    options = "--exclude-function", "unhooked_*", *options
+    return record(folder, *options, program, change, env=target.environment())
 
 
 @on_each_system
@@ -27,6 +28,14 @@ def test_a_hook_that_calls_the_original(tmp_path, target):
     assert outcome.profile.parents("hookable") == {"wrapper"}
     assert "patched the entry of hookable." in outcome.stderr
     assert "changed the code" not in outcome.stderr
+
+
+@on_each_system
+@pytest.mark.parametrize("clock", ["tsc", "none"])
+def test_a_hot_patch_that_calls_the_original(tmp_path, target, clock):
+    outcome = profiled(tmp_path, target, "hot", "--clock", clock)
+    assert outcome.stdout.startswith("42 43 ")
+    assert outcome.profile.calls()["hot_patchable"] == 1
 
 
 @on_each_system

@@ -36,6 +36,25 @@ static void hook_with_trampoline(void)
     write_jump(entry, (void *)wrapper);
 }
 
+/* The alignment makes room before it. */
+KEEP __attribute__((naked, aligned(4096))) int hot_patchable(int n)
+{
+#ifdef __i386__
+    __asm__(".byte 0x8b, 0xff");
+#else
+    __asm__(".byte 0x66, 0x90");
+#endif
+    __asm__("mov $40, %eax; add $2, %eax; ret");
+}
+
+static void hot_patch(void)
+{
+    unsigned char *room = make_writable((char *)hot_patchable - 5);
+    original = (int (*)(int))(room + 7);
+    write_jump(room, (void *)wrapper);
+    memcpy(room + 5, "\xeb\xf9", 2);
+}
+
 static void change_a_constant(void)
 {
     unsigned char *code = make_writable((void *)stock);
@@ -50,6 +69,8 @@ int main(int argc, char **argv)
         hook_with_trampoline();
     if (!strcmp(argv[1], "constant"))
         change_a_constant();
-    printf("%d %d\n", hookable(1), stock(1));
+    if (!strcmp(argv[1], "hot"))
+        hot_patch();
+    printf("%d %d %d\n", hookable(1), hot_patchable(1), stock(1));
     report_calls();
 }

@@ -1,16 +1,15 @@
 """Collects from one agent's probes."""
 
-import threading
 import time
 from collections.abc import Callable
 from contextlib import nullcontext, suppress
 from functools import partial
-from itertools import count
 
 from instrumenter.agent.layout import CONSTANTS
 from instrumenter.errors import InstrumenterError
 from instrumenter.hosts.counter import counter_is_steady
 from instrumenter.hosts.model import Process, Program
+from instrumenter.hosts.pulse import Pulse
 from instrumenter.interrupts import deferring_interrupts
 from instrumenter.options import Options
 from instrumenter.recorder.call_sites import CallSites
@@ -29,7 +28,6 @@ from instrumenter.recorder.threads import Threads
 from instrumenter.recorder.ticks import Ticks
 from instrumenter.store.ledger import Ledger
 
-_HEARTBEAT_S = 0.1
 _POLL_S = 0.004
 _POLL_AGAIN_S = 0.0003  # libraries come in bursts
 _BUSY_RING_EVENTS = 4096
@@ -68,7 +66,8 @@ class ProbeCollector(Collector):
         self._mailbox = Mailbox(self._shared, self._is_running)
         self._sites = CallSites(modules, program.pid)
         self._sites.set_images(program.pid, self.deployment.first_images)
-        self._closed = threading.Event()
+        self._pulse = Pulse(self._shared.array("heartbeat", 1))  # the program waits only while this goes on
+        self._is_closed = False
         if options.duration is not None:
             program.prepare_to_hold()
         self._is_patched = self._is_stopped = self._was_given_up = False
@@ -91,14 +90,7 @@ class ProbeCollector(Collector):
             ask_for_events(self._shared, options.events, ticks)
         if options.clock == "tsc" and not counter_is_steady():
             writer.notice("This processor's time-stamp counter is not steady. Use --clock monotonic.")
-        threading.Thread(target=self._beat, daemon=True).start()
-
-    def _beat(self) -> None:
-        """The program waits for us only while this goes on."""
-        for beats in count(1):
-            if self._closed.wait(_HEARTBEAT_S):
-                return
-            self._shared["heartbeat"] = beats
+        self._pulse.start()
 
     def patch(self, process: Process) -> None:
         self._is_patched = True
@@ -158,7 +150,7 @@ class ProbeCollector(Collector):
         return bool(state and state.running)
 
     def _check_patience(self) -> None:
-        self._was_given_up |= bool(self._shared["abandoned"]) and not self._closed.is_set()
+        self._was_given_up |= bool(self._shared["abandoned"]) and not self._is_closed
 
     def _follow_libraries(self, pid: int) -> None:
         try:
@@ -255,4 +247,5 @@ class ProbeCollector(Collector):
     def close(self) -> None:
         self._check_patience()
         self._shared["abandoned"] = 1
-        self._closed.set()
+        self._is_closed = True
+        self._pulse.stop()

@@ -65,6 +65,16 @@ def test_a_signal_does_not_wait_for_a_late_library_to_be_prepared(tmp_path):
     assert "before the profile was finished" not in outcome.stderr
 
 
+def test_the_program_waits_for_a_profiler_whose_interpreter_is_held(tmp_path):
+    held = meddling("recorder.hooks.module_plan", 2, "import ctypes; ctypes.PyDLL(None).sleep(8)")
+    with started(
+        tmp_path, *held, "--module", "program,libm", "--function", "tick,cbrt", obliging()
+    ) as process:
+        outcome = finish(process, tmp_path, LOAD_LIBRARY)
+    assert (outcome.status, outcome.profile.function("cbrt").calls) == (0, 0)
+    assert "stood still" not in outcome.stderr
+
+
 def test_a_further_signal_ends_a_busy_profiler_and_the_probes_go(tmp_path):
     with running(tmp_path) as process:
         code = code_of(process.pid)

@@ -6,7 +6,6 @@ So the program must not run, nor be patched, until the loader is gone.
 """
 
 import mmap
-import resource
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -15,10 +14,10 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from instrumenter.errors import InstrumenterError
 from instrumenter.hosts.frida_link import FridaLink, frida_link
 from instrumenter.hosts.linux import procfs, ptrace
+from instrumenter.ulimits import PROBES, make_room
 
 _LEAVES_WITHIN_S = 10
 _TRIES_UNMAPPING_WITHIN_S = 0.3
-_FRIDA_FILE_BYTES = 32 << 20
 _WRITABLE_CODE = (
     "memory that is both writable and executable, which Frida needs to build the agent. Lift the ban "
     "(systemd's MemoryDenyWriteExecute, PR_SET_MDWE or SELinux's execmem), or use --sample."
@@ -82,8 +81,7 @@ def _wait_for_frida(pid: int, has_left: Callable[[], bool]) -> None:
 
 def check_frida_can_run() -> None:
     """Otherwise it would take the profiler down with it."""
-    if 0 <= resource.getrlimit(resource.RLIMIT_FSIZE)[0] < _FRIDA_FILE_BYTES:
-        raise InstrumenterError("the limit on file sizes is too low for Frida's agent. Raise `ulimit -f`.")
+    make_room(PROBES)
     try:
         mmap.mmap(-1, 1, mmap.MAP_PRIVATE, mmap.PROT_READ | mmap.PROT_WRITE | mmap.PROT_EXEC).close()
     except PermissionError:

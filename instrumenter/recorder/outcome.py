@@ -27,7 +27,7 @@ def announcing_empty_run(output: Path, say: Callable[[str], None]) -> Iterator[N
         if _written_at(empty_run) not in (None, stale):
             say(f"this run measured nothing, {kept}")
         raise
-    nothing = "this run measured nothing (no selected code ran, or no sample was taken)"
+    nothing = "this run measured nothing (no hooked code ran, or no sample was taken)"
     if own_profile(output) == empty_run:
         say(f"{nothing}, {kept}")
     elif files.is_empty_run(output):

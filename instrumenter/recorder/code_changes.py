@@ -72,12 +72,9 @@ class WatchedCode:
     def changed_rows(self, process: Process) -> Numbers:
         return self._cloned[np.flatnonzero(self._read_sums(process) != self._sums)]
 
-    def rows_at(self, addresses: Sequence[int]) -> Numbers:
-        return self._cloned[np.isin(self._cloned[:, CLONED.start] + self.start, addresses)]
-
 
 class CodeChanges:
-    """The recorder looks now and then, and the agent looks once more as the program ends."""
+    """The recorder looks at the first process now and then, and the agent looks as each process ends."""
 
     def __init__(self) -> None:
         self._watched: dict[int, WatchedCode] = {}  # by the module's address
@@ -96,15 +93,17 @@ class CodeChanges:
             with suppress(OSError, InstrumenterError):
                 rows = code.changed_rows(process)
                 if len(rows) and any(image.start == code.start for image in process.images()):
-                    self._note(code, rows)
+                    self._note(code.module, rows)
 
-    def take_from_agent(self, addresses: Sequence[int]) -> None:
-        for code in self._watched.values():
-            self._note(code, code.rows_at(addresses))
+    def take_from_agent(self, changed_code: Numbers, modules: Sequence[HookedModule]) -> None:
+        keys, starts = np.divmod(changed_code, 1 << 32)
+        for module in modules:
+            cloned = module.plan.cloned
+            self._note(module, cloned[np.isin(cloned[:, CLONED.start], starts[keys == module.key])])
 
-    def _note(self, code: WatchedCode, rows: Numbers) -> None:
+    def _note(self, hooked: HookedModule, rows: Numbers) -> None:
         """A long patch at an entry reaches into the rest of the function."""
-        module, is_entry = code.module.selection.module, rows[:, CLONED.is_entry] == 1
+        module, is_entry = hooked.selection.module, rows[:, CLONED.is_entry] == 1
         behind_entry = np.isin(rows[:, CLONED.start], rows[is_entry, CLONED.end])
         for names, chosen in ((self._redirected, is_entry), (self._altered, ~is_entry & ~behind_entry)):
             for address in rows[chosen, CLONED.start].tolist():

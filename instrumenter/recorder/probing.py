@@ -240,7 +240,8 @@ class ProbeCollector(Collector):
 
     def _report_changed_code(self) -> None:
         changes, count = self.deployment.code_changes, min(self._shared["changed_count"], _MOST_CHANGES)
-        changes.take_from_agent(self._shared.array("changed_code", max(count, 0)).tolist())
+        changed_code = self._shared.array("changed_code", max(count, 0))
+        changes.take_from_agent(changed_code, self.deployment.hooks.modules)
         for notice in changes.notices():
             self._writer.notice(notice)
 

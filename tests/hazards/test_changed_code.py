@@ -43,6 +43,17 @@ def test_a_change_within_a_function_is_reported(tmp_path, target):
     assert "changed the code of stock." in profiled(tmp_path, target, "constant").stderr
 
 
+@pytest.mark.parametrize(
+    "target",
+    [target for target in TARGETS if target.name in ("gcc", "gcc32")],
+    ids=lambda target: target.name,
+)
+def test_changes_in_forked_children_are_reported(tmp_path, target):
+    notices = profiled(tmp_path, target, "children").stderr
+    assert "patched the entry of hookable." in notices
+    assert "changed the code of stock." in notices
+
+
 @on_each_system
 def test_no_change_is_reported_without_one(tmp_path, target):
     notices = profiled(tmp_path, target, "nothing").stderr

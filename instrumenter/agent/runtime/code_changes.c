@@ -1,6 +1,7 @@
 /* A last look for hooked code that the program has changed. Once it has ended, the recorder cannot see that. */
 
 typedef struct { u32 start, end, sum; } Check;
+typedef struct { u32 start, key; } Change;
 
 static u32 checksum(unsigned char *at, unsigned char *end) {
     u32 sum = 0;
@@ -9,20 +10,32 @@ static u32 checksum(unsigned char *at, unsigned char *end) {
     return sum;
 }
 
+/* All processes of the run share the list, and a child repeats what its parent changed before the fork. */
+static void note_change(Shared *shared, u32 key, u32 start) {
+    Change *changes = (Change *)shared->changed_code;
+    word count, index;
+    do {
+        if ((count = shared->changed_count) >= MOST_CHANGES) return;
+        for (index = 0; index < count; index++)
+            if (changes[index].key == key && changes[index].start == start) return;
+    } while (!replace(&shared->changed_count, count, count + 1));
+    changes[count].key = key;
+    changes[count].start = start;
+}
+
 static void find_changed_code(Process *process) {
     Shared *shared = process->shared;
     Module *module;
     Check *check, *end;
     /* Otherwise the list may hold a library that is gone. */
     if (shared->abandoned || shared->mail_owner || *process->loader_state) return;
-    shared->changed_count = 0;
     for (module = process->modules; module; module = module->next) {
         unsigned char *code = (unsigned char *)module->start;
         check = (Check *)module->checks;
         end = check + module->check_count;
         if (check == end || !is_readable((word)code + check->start, (word)code + end[-1].end)) continue;
-        for (; check < end && shared->changed_count < MOST_CHANGES; check++)
+        for (; check < end; check++)
             if (checksum(code + check->start, code + check->end) != check->sum)
-                shared->changed_code[shared->changed_count++] = (word)code + check->start;
+                note_change(shared, module->key, check->start);
     }
 }

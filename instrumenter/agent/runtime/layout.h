@@ -249,8 +249,8 @@ struct Shared {
     i64 long_event_ticks;
     u64 events_complete_until;
     i64 costs[COST_KINDS];       /* the latest Costs, for new threads */
-    WORD(changed_count);         /* stretches of cloned code that the program had changed when it ended */
-    u64 changed_code[MOST_CHANGES];
+    WORD(changed_count);         /* stretches of cloned code that a process had changed when it ended */
+    u64 changed_code[MOST_CHANGES]; /* each has its module's key above its 32-bit offset there */
     WORD(mail_owner);
     WORD(mailbox);
     WORD(mail_pid);

@@ -175,7 +175,9 @@ static void note_end(Process *process, word operation, word sp) {
         thread->gate = gate;
     }
     /* Windows tells of no process's end, but of its first thread's. */
-    if (thread->pid == process->first_pid && (operation != OP_THREAD_ENDS || !thread->number)) find_changed_code(process);
+    if (operation == OP_THREAD_ENDS && thread->number) return;
+    /* A child that execs was only forked to start a program, which the look would slow. */
+    if (operation != OP_EXEC || thread->pid == process->first_pid) find_changed_code(process);
 }
 
 static Thread *claim(Process *process, word sp, word seed_count) {

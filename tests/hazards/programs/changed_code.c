@@ -63,8 +63,30 @@ static void change_a_constant(void)
     *code = 0x79;
 }
 
+#ifndef _WIN32
+#include <sys/wait.h>
+#include <unistd.h>
+
+/* As a test runner does, for each test. */
+static void change_in_a_child(void (*change)(void))
+{
+    if (!fork()) {
+        change();
+        _exit(0);
+    }
+    wait(NULL);
+}
+#endif
+
 int main(int argc, char **argv)
 {
+#ifndef _WIN32
+    if (!strcmp(argv[1], "children")) {
+        for (int child = 0; child < 100; child++)
+            change_in_a_child(hook_with_trampoline);
+        change_in_a_child(change_a_constant);
+    }
+#endif
     if (!strcmp(argv[1], "trampoline"))
         hook_with_trampoline();
     if (!strcmp(argv[1], "constant"))

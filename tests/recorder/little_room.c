@@ -42,8 +42,15 @@ int main(int argc, char **argv)
     pthread_attr_init(&attributes);
     pthread_attr_setstacksize(&attributes, 65536);
     pthread_barrier_init(&all_have_run, 0, count);
+    if (argc > 2) {
+        for (int i = 0; i < count; i++) {
+            pthread_create(&threads[i], &attributes, near_the_end, 0);
+            pthread_join(threads[i], 0);
+        }
+        return 0;
+    }
     for (int i = 0; i < count; i++)
-        pthread_create(&threads[i], &attributes, count == 1 ? near_the_end : among_many, 0);
+        pthread_create(&threads[i], &attributes, among_many, 0);
     for (int i = 0; i < count; i++)
         pthread_join(threads[i], 0);
 }

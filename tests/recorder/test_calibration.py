@@ -4,8 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.profiling import record
-from tests.toolchain import compile_program
+from tests.profiling import INSTRUMENT, execute, record
+from tests.toolchain import compile_program, require
+from tests.users import needs_root
 
 SOURCE = Path(__file__).resolve().with_name("slow_counter.c")
 STEP = 200
@@ -35,8 +36,18 @@ def little_room(machine):
 @pytest.mark.parametrize("machine", ["-m64", "-m32"])
 @pytest.mark.parametrize("options", [[], ["--inside", "leaf"]], ids=["everywhere", "inside"])
 def test_it_fits_on_a_stack_that_is_nearly_used_up(tmp_path, machine, options):
-    profile = record(tmp_path, "--events", "none", *options, little_room(machine), 1).profile
+    profile = record(tmp_path, "--events", "none", *options, little_room(machine), 1, "deep").profile
     assert profile.function("leaf").calls == CALLS
+
+
+@needs_root
+@pytest.mark.parametrize("machine", ["-m64", "-m32"])
+def test_the_stack_is_found_whatever_the_thread_id(tmp_path, machine):
+    """Ids are small in a container."""
+    container = require("unshare", "util-linux"), "--pid", "--fork", "--mount-proc"
+    outcome = execute(tmp_path, *container, *INSTRUMENT, "--events", "none", little_room(machine), 48, "deep")
+    assert outcome.status == 0, outcome.stderr
+    assert outcome.profile.function("leaf").calls == 48 * CALLS
 
 
 def test_it_leaves_a_small_arena_to_the_threads(tmp_path):

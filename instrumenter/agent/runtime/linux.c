@@ -86,6 +86,8 @@ static void watch_for_end(Process *process) {
     restore_vectors(process, &state);
 }
 
+#define LOWEST_ADDRESS 65536
+
 /* A thread's descriptor lies at the top of its stack and records where that stack is. The field's offset
    differs between C libraries, so it is known by its value. */
 static void find_stack(Process *process, Thread *thread, word sp) {
@@ -94,11 +96,12 @@ static void find_stack(Process *process, Thread *thread, word sp) {
     thread->stack_low = process->main_stack_low;
     thread->stack_high = process->main_stack_high;
     if (sp >= thread->stack_low && sp < thread->stack_high) return;
-    for (field = descriptor; field < end && field < descriptor + 400; field++) {
-        word low = field[0], high = low + field[1];
-        if (low && low + 4096 < here && high > here && high - here < 16384 && !((low | high) & 15)) {
-            word guard = field[2];
-            thread->stack_low = low + (guard < here - low && !(guard & 4095) ? guard : 0);
+    for (field = descriptor; field + 1 < end && field < descriptor + 400; field++) {
+        word low = field[0], high = low + field[1], guard = field[2];
+        /* A small thread id, and the pointer that follows it, add up to such an end too. */
+        if (low < LOWEST_ADDRESS || low + 4096 >= here || high <= here || high - here >= 16384) continue;
+        if (!((low | high) & 15) && !(guard & 4095) && guard < here - low) {
+            thread->stack_low = low + guard;
             thread->stack_high = here;
             return;
         }

@@ -23,6 +23,7 @@ NOP = b"\x90"
 SHARED_PREFIX = b"\x6a\x54"
 # Programs patch up to this much at a function's entry, so no other function should depend on those bytes.
 PATCHABLE_BYTES = 32
+_LONGEST_JUMP = 16  # of those that hooking libraries write: push, mov, xchg, ret
 # An entry that is built for hot patching begins with one of these two-byte nops. The patch leads to a jump in
 # the five bytes before the entry, and calls the original at its third byte.
 HOT_PATCH_NOPS = (b"\x8b\xff", b"\x66\x90")
@@ -274,40 +275,47 @@ class _Fitting:
         island = (
             island
             or self._island_for_call(reach)
+            or self._island(self._behind_entry(reach, _LONGEST_JUMP), _FREE)
+            or self._island(reach, _FOR_NEIGHBOURS)
             or self._island(reach, _FREE)
             or self._share_entry(address, reach)
-            or self._island(reach, _FOR_NEIGHBOURS)
         )
         if island is None:
             raise UnsafeCodeError("it is too short for a jump, with no spare bytes nearby")
         self._reentries[address] = Reentry(address, prefix, island)
 
     def _island(self, reach: Range, state: int) -> int | None:
-        found, wanted = reach.start - 1, bytes([state]) * LONG_JUMP
-        while (found := self._states.find(wanted, found + 1, reach.end - 1 + LONG_JUMP)) >= 0:
+        """The last place that fits, which a patch of the entry is least likely to cover."""
+        found, wanted = reach.end, bytes([state]) * LONG_JUMP
+        while (found := self._states.rfind(wanted, reach.start, found - 1 + LONG_JUMP)) >= 0:
             if found not in self._faults:
                 self._mark(found, found + LONG_JUMP, _TAKEN)
                 return found
         return None
 
-    def _own_island(self, reach: Range) -> int | None:
-        """Padding is the surest place. A program that patches the entry may still call what lies behind."""
+    def _behind_entry(self, reach: Range, kept: int) -> Range:
+        """A program that patches the entry may still run what lies behind the patch."""
         entry = self._graph.function.address
-        if reach.start < entry + PATCHABLE_BYTES and entry < reach.end:
-            reach = Range(entry + PATCHABLE_BYTES, reach.end)
+        return Range(entry + kept, reach.end) if reach.start < entry + kept and entry < reach.end else reach
+
+    def _own_island(self, reach: Range) -> int | None:
+        """Padding is the surest place, but for its end, where a patch of the next function may go."""
+        reach = self._behind_entry(reach, PATCHABLE_BYTES)
         for start, end in self._padding:
-            within = Range(max(start, reach.start), min(end - LONG_JUMP + 1, reach.end))
-            if within.start < within.end and (island := self._island(within, _FREE)):
-                return island
+            for place in range(max(start, reach.start), min(end - LONG_JUMP + 1, reach.end)):
+                if island := self._island(Range(place, place + 1), _FREE):
+                    return island
         return self._island(reach, _FREE)
 
     def _places_for_new_jumps(self, addresses: Iterable[int]) -> list[int]:
         """Those of the targets where a jump is not needed, but would make the bytes behind it dead."""
         taken = self._reentries.keys() | self._graph.return_sites.keys() | self._graph.doors.keys()
         taken |= self._read_by_unwinder
-        return [address for address in addresses if address in self._targets and address not in taken]
+        targets = self._targets & self._graph.blocks.keys()
+        return [address for address in addresses if address in targets and address not in taken]
 
     def _island_behind_new_jump(self, reach: Range) -> int | None:
+        reach = self._behind_entry(reach, _LONGEST_JUMP)
         for address in self._places_for_new_jumps(range(reach.start, reach.end - 2 * LONG_JUMP)):
             if self._add_jump(address, 2 * LONG_JUMP) and (island := self._island(reach, _FREE)):
                 return island

@@ -38,6 +38,20 @@ def test_a_hot_patch_that_calls_the_original(tmp_path, target, clock):
     assert outcome.profile.calls()["hot_patchable"] == 1
 
 
+@pytest.mark.parametrize(
+    "target",
+    [target for target in TARGETS if target.name in ("gcc", "mingw64")],
+    ids=lambda target: target.name,
+)
+@pytest.mark.parametrize("clock", ["tsc", "none"])
+def test_a_long_patch_leaves_the_rest_of_the_function_able_to_run(tmp_path, target, clock):
+    program = target.build(Hazard("changed_code.c"), "0")
+    options = "--exclude-function", "unhooked_*", "--clock", clock
+    outcome = record(tmp_path, *options, program, "long", env=target.environment())
+    assert outcome.stdout.startswith("7 42 43 ")
+    assert outcome.profile.calls()["branching"] == outcome.profile.calls()["mocked_meanwhile"] == 1
+
+
 @on_each_system
 def test_a_change_within_a_function_is_reported(tmp_path, target):
     assert "changed the code of stock." in profiled(tmp_path, target, "constant").stderr

@@ -55,6 +55,52 @@ static void hot_patch(void)
     memcpy(room + 5, "\xeb\xf9", 2);
 }
 
+#ifdef __x86_64__
+enum { LONG_PATCH = 14 };
+
+static void write_long_patch(void *function, void *goal)
+{
+    unsigned char *entry = make_writable(function);
+    memcpy(entry, "\xff\x25\0\0\0\0", 6);
+    memcpy(entry + 6, &goal, 8);
+    BARRIER();
+}
+
+/* Its first 14 bytes are whole instructions, and hold a jump with its target. */
+KEEP __attribute__((naked)) int branching(int n)
+{
+    __asm__("mov $40, %eax; jmp 1f; inc %eax; 1: add $1, %eax; inc %eax; ret");
+}
+
+static void hook_with_long_trampoline(void)
+{
+    unsigned char *entry = make_writable((void *)branching), *trampoline = make_writable((void *)unhooked_trampoline);
+    int32_t distance;
+    memcpy(trampoline, entry, LONG_PATCH);
+    memcpy(&distance, entry + 1, 4);
+    if (entry[0] == 0xe9)
+        write_jump(trampoline, entry + 5 + distance);
+    write_jump(trampoline + LONG_PATCH, entry + LONG_PATCH);
+    original = (int (*)(int))trampoline;
+    write_long_patch((void *)branching, (void *)wrapper);
+}
+
+int mocked_meanwhile(int n);
+
+KEEP int install_mock(void)
+{
+    write_long_patch((void *)mocked_meanwhile, (void *)hookable);
+    return 7;
+}
+
+/* As in a debug build, little follows the call. */
+KEEP __attribute__((naked)) int mocked_meanwhile(int n)
+{
+    __asm__("push %rbp; mov %rsp, %rbp; sub $32, %rsp; mov $1, %eax; mov $2, %eax; jmp 1f;"
+            "1: mov $3, %eax; call install_mock; leave; ret");
+}
+#endif
+
 static void change_a_constant(void)
 {
     unsigned char *code = make_writable((void *)stock);
@@ -85,6 +131,13 @@ int main(int argc, char **argv)
         for (int child = 0; child < 100; child++)
             change_in_a_child(hook_with_trampoline);
         change_in_a_child(change_a_constant);
+    }
+#endif
+#ifdef __x86_64__
+    if (!strcmp(argv[1], "long")) {
+        int before = mocked_meanwhile(1);
+        hook_with_long_trampoline();
+        printf("%d %d %d ", before, mocked_meanwhile(1), branching(1));
     }
 #endif
     if (!strcmp(argv[1], "trampoline"))

@@ -40,6 +40,13 @@ def test_the_same_with_makers_that_were_there_before(tmp_path):
     assert_churn_is_accounted_for(profile, output)
 
 
+@pytest.mark.parametrize("way", ["all", "unprivileged"])
+@pytest.mark.parametrize("starter", ["main", "other"])
+def test_a_thread_that_starts_short_ones_keeps_its_samples(tmp_path, starter, way):
+    outcome = sample(tmp_path, build("starter"), starter, way=way)
+    assert outcome.profile.function("work").self_ns == pytest.approx(int(outcome.stdout), rel=0.2)
+
+
 @as_root
 def test_threads_whose_ends_were_lost_do_not_last_until_that_is_noticed(tmp_path):
     """The kernel's rings overflow while the profiler is stopped."""

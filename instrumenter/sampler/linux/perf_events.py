@@ -20,10 +20,10 @@ from instrumenter.unwinding.machine import MACHINES, Machine, Registers
 
 _PERF_EVENT_OPEN, _CLOSE_ON_EXEC = 298, 8
 _SET_OUTPUT, _GET_ID = 0x2405, 0x80082407
-_SOFTWARE, _TASK_CLOCK = 1, 1
+_SOFTWARE, _TASK_CLOCK, _DUMMY = 1, 1, 9
 _STAMP_FIELDS = 1 << 1 | 1 << 2 | 1 << 6  # tid, time, id
 _STACK_FIELDS = 1 << 12 | 1 << 13  # user registers, user stack
-_EXCLUDE_KERNEL, _INHERIT_STAT = 1 << 5, 1 << 11
+_EXCLUDE_KERNEL, _EXCLUDE_HYPERVISOR, _INHERIT_STAT = 1 << 5, 1 << 6, 1 << 11
 _COMMON_FLAGS = 1 << 1 | 1 << 6 | 1 << 18 | 1 << 25  # inherit, exclude_hv, sample_id_all, use_clockid
 _REPORT_CHANGES = sum(1 << bit for bit in (8, 9, 13, 23, 24))  # mmap, comm, task, mmap2, comm_exec
 _REGISTER_MASK = 0xFF01FF
@@ -125,6 +125,7 @@ class PerfEvents:
         self._counter_rings: dict[int, list[Ring]] = {}  # by watched thread
         self._watched: dict[int, int] = {}  # by event id
         self._early: list[Record] = []
+        self._anchors: dict[int, int] = {}  # descriptors, by thread
         self._cpus = cpus = _online_cpus()
         sizes = [size for size in _RING_SIZES if size <= max(_ALL_RINGS // len(cpus), _SMALLEST_FIRST_CHOICE)]
         for size in sizes:
@@ -170,10 +171,34 @@ class PerfEvents:
         records = self._early + [record for record in fresh if record.time_ns <= began_ns]
         self._early = [record for record in fresh if record.time_ns > began_ns]
         records.sort(key=itemgetter(0))
+        for record in records:
+            if type(record) is Born:
+                self._anchor(record.parent_tid)
+            elif type(record) is Died and record.tid in self._anchors:
+                os.close(self._anchors.pop(record.tid))
         return records
 
     def close(self) -> None:
+        while self._anchors:
+            os.close(self._anchors.popitem()[1])
         self._held.close()
+
+    def _anchor(self, tid: int) -> None:
+        """Keeps a thread's timers from passing to the threads that it starts.
+
+        When a CPU switches between two threads with the same events, the kernel just swaps their sets.
+        A short thread then ends with its parent's running timer, and the parent is hardly ever sampled.
+        One idle event that is not inherited makes the sets differ.
+        """
+        if tid in self._anchors:
+            return
+        attributes = struct.pack("<IIQ24xQ16x", _SOFTWARE, 64, _DUMMY, _EXCLUDE_KERNEL | _EXCLUDE_HYPERVISOR)
+        with suppress(OSError):  # it has ended, or descriptors have run out
+            descriptor = system_call(_PERF_EVENT_OPEN, attributes, tid, -1, -1, _CLOSE_ON_EXEC)
+            if may_keep(descriptor):
+                self._anchors[tid] = descriptor
+            else:
+                os.close(descriptor)
 
     @contextmanager
     def _all_or_nothing(self, tid: int) -> Iterator[ExitStack]:

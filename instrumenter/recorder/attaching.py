@@ -115,6 +115,8 @@ def record_attached(
                 modules.report(writer.notice)
     if collecting.failures:
         raise InstrumenterError("\n".join(map(str, collecting.failures)))
+    for collector in collectors:
+        collector.check_selection()
 
 
 def detach(pid: int) -> int:

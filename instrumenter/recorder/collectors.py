@@ -38,6 +38,9 @@ class Collector(ABC):
     @abstractmethod
     def flush(self, tick: int, *, is_last: bool = False) -> None: ...
 
+    def check_selection(self) -> None:  # noqa: B027
+        """Raises InstrumenterError if the whole run has shown that nothing is selected."""
+
     @abstractmethod
     def close(self) -> None:
         """The program must not wait for the collector afterwards."""

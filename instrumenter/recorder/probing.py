@@ -61,6 +61,7 @@ class ProbeCollector(Collector):
     ) -> None:
         """`first` is the collector of the main process, if this is another's."""
         self.program, self._options, self._ticks, self._first = program, options, ticks, first
+        self._modules = modules
         self.deployment = Deployment(program, modules, options, say)
         self._shared = self.deployment.arena.shared
         self._mailbox = Mailbox(self._shared, self._is_running)
@@ -244,6 +245,10 @@ class ProbeCollector(Collector):
         changes.take_from_agent(changed_code, self.deployment.hooks.modules)
         for notice in changes.notices():
             self._writer.notice(notice)
+
+    def check_selection(self) -> None:
+        if self._modules.is_empty:
+            raise InstrumenterError(self._modules.selector.explain_empty())
 
     def close(self) -> None:
         self._check_patience()

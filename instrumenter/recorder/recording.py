@@ -24,7 +24,8 @@ def _select(image: Image, options: Options, say: Callable[[str], None]) -> Modul
     if modules.is_empty:
         if not modules.may_load_more:
             raise InstrumenterError(modules.selector.explain_empty())
-        say(f"{modules.selector.explain_empty()}\nRunning it, since it may load a library that matches.")
+        reason = modules.selector.explain_empty()
+        say(f"nothing is selected yet, but the program may load a library that matches.\nSo far: {reason}")
     return modules
 
 
@@ -57,6 +58,6 @@ def record(
                 ending = wait_for_end(program, signals) if collecting.has_begun else None
             exit_code = (ending and ending.exit_code) or 0
             writer.update(exit_code=exit_code)
-    if modules and modules.is_empty:
-        raise InstrumenterError(modules.selector.explain_empty())
+    for collector in collectors:
+        collector.check_selection()
     return exit_code

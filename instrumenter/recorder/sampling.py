@@ -1,5 +1,6 @@
 """Collects from samples: alone under --sample, or for the times of --clock sampled."""
 
+from instrumenter.errors import InstrumenterError
 from instrumenter.hosts.model import Program
 from instrumenter.options import Options
 from instrumenter.recorder.collectors import Collector
@@ -72,6 +73,10 @@ class SamplingCollector(Collector):
         self._store.write(batch, self._totals.add(batch))
         for notice in (*batch.notices, *sorted(self._scope.problems), *(self._verdicts() if is_last else ())):
             self._writer.notice(notice)
+
+    def check_selection(self) -> None:
+        if not self._places.has_kept_a_stack and self._scope.is_empty:
+            raise InstrumenterError(self._scope.selector.explain_empty())
 
     def close(self) -> None:
         self._sampler.close()

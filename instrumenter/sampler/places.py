@@ -36,6 +36,7 @@ class Places:
         self.symbol_of: list[int] = []
         self.line_of: list[SourceLine | None] = []
         self.is_measured: list[bool] = []
+        self.has_kept_a_stack = False
         self._scope = scope
         self._inside: set[int] = set()
         self._symbol_numbers: dict[Hashable, int] = {}
@@ -65,7 +66,10 @@ class Places:
             stack += (self._marker(sample.root),)
         if self._scope.needs_inside and self._inside.isdisjoint(stack):
             return ()
-        return stack if any(map(self.is_measured.__getitem__, stack)) else ()
+        if not any(map(self.is_measured.__getitem__, stack)):
+            return ()
+        self.has_kept_a_stack = True
+        return stack
 
     def _marker(self, name: str) -> int:
         return self._place(self._number(name, Symbol(name)), None)

@@ -46,6 +46,17 @@ class Scope:
                 except SymbolError as error:
                     self.problems.add(str(error))
 
+    @property
+    def is_empty(self) -> bool:
+        """Whether the binaries that were seen lack what was asked for. The selector explains why."""
+        options, selector = self._options, self.selector
+        if not self._offered or self._measured:
+            return False
+        is_unmet = not any(self._selected.values()) and (
+            options.only or options.function or selector.lacks_module
+        )
+        return bool(selector.lacks_inside or is_unmet)
+
     def module(self, binary: Binary) -> Module | None:
         if binary not in self._modules:
             folders = ([*map(Path, names)] for names in (self._options.symbols, self._options.source_dir))

@@ -86,7 +86,7 @@ _SHARED_FOLDER = r"(/usr)?/lib(32|64|x32|exec)?(/[^/]+-linux-[^/]+)?|.*/windows(
 # These are the compiler's wherever they were copied to.
 _RUNTIME_LIBRARIES = _any_of(
     r"(ld-linux.*|linux-(vdso|gate)|lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+|c\+\+(abi)?|unwind|gomp|omp|atomic))\.so.*",
-    r"lib([almt]san|ubsan|std-[0-9a-f]+|clang_rt.*)\.so.*|(lib)?frida-.*",
+    r"lib([almt]san|ubsan|std-[0-9a-f]+|clang_rt.*)\.so.*|(lib)?frida-.*|\[vdso\]",
     r"(lib(gcc_s_.*|stdc\+\+-6|winpthread-1|c\+\+|unwind|gomp-1|ssp-0)|std-[0-9a-f]+|ucrtbased?|api-ms-.*)\.dll",
     r"((vcruntime|msvc[pr]|mfcm?|concrt|vcomp|vccorlib)\d+\w*|borlndmm|cc(32|64)\w*)\.dll",
     r"(rtl|vcl[a-z]*|fmx[a-z]*|dbrtl|xmlrtl|soaprtl|firedac[a-z]*|indy[a-z]*)\d+\.bpl",

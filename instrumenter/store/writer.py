@@ -27,7 +27,7 @@ def write_error(path: Path, cause: OSError | sqlite3.Error) -> InstrumenterError
     reason = cause.strerror if isinstance(cause, OSError) else cause
     return InstrumenterError(
         f"cannot write {path}: {reason}; check that the disk has room and that no other program holds the "
-        "file, or choose another with -o"
+        "file, or choose another with -o."
     )
 
 

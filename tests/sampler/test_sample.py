@@ -176,5 +176,17 @@ def test_a_library_function_goes_by_its_plainest_name(tmp_path, options):
 
 
 def test_a_pattern_that_matches_nothing_is_reported(tmp_path):
-    profile = sample(tmp_path, "--duration", 0.1, "--inside", "haevy", build("callers")).profile
+    profile = sample(tmp_path, "--duration", 0.1, "--function", "main,haevy", build("callers")).profile
     assert "did you mean heavy" in notices(profile).lower()
+
+
+@pytest.mark.parametrize("option", ["--inside", "--function"])
+def test_a_selection_of_nothing_is_an_error(tmp_path, option):
+    outcome = sample(tmp_path, "-q", "--duration", 0.1, option, "haevy", build("callers"), status=125)
+    assert "did you mean heavy" in outcome.stderr.lower()
+    assert "no symbols" not in outcome.stderr
+
+
+def test_a_function_that_is_never_sampled_is_no_error(tmp_path):
+    outcome = sample(tmp_path, "-q", "--duration", 0.1, "--inside", "abort", build("callers"))
+    assert "measured nothing" in outcome.stderr

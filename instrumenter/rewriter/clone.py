@@ -205,7 +205,10 @@ class Clone:
             if self._frames and self._slots:
                 self._probes.call("on_exit", self._liveness.outside)
             self._mover.copy(last)
-        elif last.kind in (Kind.TRAP, Kind.FINALLY_END):
+        elif last.kind is Kind.TRAP:
+            self._mover.copy(last)
+            self._write_way_past_trap(last.end)
+        elif last.kind is Kind.FINALLY_END:
             self._mover.copy(last)
         elif last.kind is Kind.INDIRECT_JUMP:
             self._write_indirect_jump(last)
@@ -220,6 +223,14 @@ class Clone:
         elif block.falls_to is not None:
             self._count_edge(block.start, block.falls_to)
             self._falling_to = block.falls_to
+
+    def _write_way_past_trap(self, following: int) -> None:
+        """A handler may step over the instruction, and go on behind its copy."""
+        self._mover.note_threshold(following)
+        if following in self._graph.blocks and following not in self._graph.doors:
+            self._cache.jump(following)
+        else:
+            self._cache.jump_into_module(following)
 
     def _write_taken(self, block: Block) -> None:
         if block.jumps_to is None:

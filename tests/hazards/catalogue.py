@@ -112,6 +112,7 @@ SIGNALS = (
     Hazard("closed_descriptors.c", needs=POSIX, libraries=(ALPHA,)),
     Hazard("blocked_signals.c", needs=POSIX),
     Hazard("segv_resumes.c", parents={**UNDER_MAIN, "on_fault": "store"}),
+    Hazard("skipped_trap.c", parents=UNDER_MAIN),
     Hazard("segv_reraises.c", needs=POSIX, exit_status=139, run_status="crashed"),
 )
 THREADS = (

@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -20,6 +21,7 @@ from tests.attaching.obliging import (
 )
 from tests.attaching.test_attach import code_of
 from tests.profiling import INSTRUMENT, Profile, execute, finish, instrument, record, started, wait_until
+from tests.toolchain import require
 
 ATTACH = ("attach", "--children", "--only", "obliging.c")
 # Runs the profiler with a statement added behind the nth call of one of its functions.
@@ -54,6 +56,15 @@ def test_a_worker_that_refuses_the_agent(tmp_path):
         assert code_of(process.pid) == code
         os.kill(worker, signal.SIGCONT)
         assert_attaches_again(tmp_path, process.pid, 2)
+
+
+def test_a_debugger_in_the_way_is_named(tmp_path):
+    with running(tmp_path) as process:
+        with started(tmp_path, require("strace", "strace"), "-o", os.devnull, "-p", process.pid) as debugger:
+            status = Path(f"/proc/{process.pid}/status")
+            wait_until(lambda: f"TracerPid:\t{debugger.pid}\n" in status.read_text())
+            outcome = instrument(tmp_path, *ATTACH, process.pid)
+        assert (outcome.status, f"traced by process {debugger.pid}." in outcome.stderr) == (125, True)
 
 
 @pytest.mark.parametrize(

@@ -91,7 +91,12 @@ class RunningProgram(AttachedProgram):
 
     @contextmanager
     def inject(self, probing: Probing) -> Iterator[Injection]:
-        if procfs.status(self.pid)["State"].startswith("T"):  # Frida would wake it
+        status = procfs.status(self.pid)
+        if (tracer := status["TracerPid"]) != "0":
+            raise InstrumenterError(
+                f"process {self.pid} is traced by process {tracer}. Detach that debugger, or use --sample."
+            )
+        if status["State"].startswith("T"):  # Frida would wake it
             raise InstrumenterError(f"process {self.pid} is stopped. Let it run: kill -CONT {self.pid}")
         # Frida borrows the program's threads as it comes and goes. Planning, in between, may take long.
         with deferring_interrupts(), self._installation.inject(probing) as injection:

@@ -36,7 +36,8 @@ class SamplingCollector(Collector):
         measured: Measured | None = None,
     ) -> None:
         """The last two are for a program with probes: see `Sampler` and `Scope`."""
-        self.program = program
+        self.program, self._options = program, options
+        self._has_seen_all_code = False
         self._sampler = Sampler(program.host_pid, options.rate, children=children, translate=translate)
         # Beside probes, the times must cover what the counts do, even if those are stopped late.
         self._seconds = options.duration if options.sample else None
@@ -71,11 +72,15 @@ class SamplingCollector(Collector):
             if sample.root:
                 self._marked_ns[sample.root] += sample.cpu_ns + sample.wait_ns
         self._store.write(batch, self._totals.add(batch))
+        if is_last and self._options.sample:  # what a pattern names may never have been sampled
+            binaries = self._sampler.binaries()
+            self._scope.offer(filter(None, binaries))
+            self._has_seen_all_code = all(binaries)
         for notice in (*batch.notices, *sorted(self._scope.problems), *(self._verdicts() if is_last else ())):
             self._writer.notice(notice)
 
     def check_selection(self) -> None:
-        if not self._places.has_kept_a_stack and self._scope.is_empty:
+        if self._has_seen_all_code and not self._places.has_kept_a_stack and self._scope.is_empty:
             raise InstrumenterError(self._scope.selector.explain_empty())
 
     def close(self) -> None:

@@ -63,6 +63,10 @@ class SampleSource(ABC):
         """What was collected since the last call."""
 
     @abstractmethod
+    def binaries(self) -> list[Binary | None]:
+        """All that were loaded, sampled or not. None stands for any that were gone too soon to be opened."""
+
+    @abstractmethod
     def stop(self) -> None:
         """Lets go of the process. One more `take` gives the rest."""
 
@@ -78,6 +82,6 @@ class SampleSource(ABC):
 
 def unsampled_notices(unsampled_ns: int, cpu_ns: int, reason: str) -> list[str]:
     """Tells of CPU time that no sample stands for, if there is enough to matter."""
-    if unsampled_ns <= max(50_000_000, cpu_ns // 10):
+    if unsampled_ns <= max(50_000_000, cpu_ns // 20):
         return []
     return [f"{unsampled_ns / 1e9:.2f} s of CPU time is in no function, because {reason}"]

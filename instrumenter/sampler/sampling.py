@@ -15,6 +15,7 @@ from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
 from instrumenter.errors import InstrumenterError
+from instrumenter.sampler.binaries import Binary
 from instrumenter.sampler.samples import Batch, SampleSource
 from instrumenter.unwinding.unwinder import Translate
 
@@ -84,6 +85,9 @@ class Sampler:
         if self._overdue and self._is_stopping:
             batch.notices.append(f"The last samples are missing, because {_STUCK}")
         return batch
+
+    def binaries(self) -> list[Binary | None]:
+        return self._ask(self._source.binaries) or [None]
 
     def has_ended(self) -> bool:
         return bool(self._ask(lambda: self._source.ended))

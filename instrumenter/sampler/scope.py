@@ -50,8 +50,6 @@ class Scope:
     def is_empty(self) -> bool:
         """Whether the binaries that were seen lack what was asked for. The selector explains why."""
         options, selector = self._options, self.selector
-        if not self._offered or self._measured:
-            return False
         is_unmet = not any(self._selected.values()) and (
             options.only or options.function or selector.lacks_module
         )

@@ -187,6 +187,22 @@ def test_a_selection_of_nothing_is_an_error(tmp_path, option):
     assert "no symbols" not in outcome.stderr
 
 
+@pytest.mark.parametrize("name, status", [("work", 0), ("wrok", 125)])
+def test_a_pattern_is_held_against_a_child_that_was_never_sampled(tmp_path, name, status):
+    sample(
+        tmp_path,
+        "--rate",
+        1,
+        "--function",
+        name,
+        "sh",
+        "-c",
+        '"$0" main; true',
+        build("starter"),
+        status=status,
+    )
+
+
 def test_a_function_that_is_never_sampled_is_no_error(tmp_path):
     outcome = sample(tmp_path, "-q", "--duration", 0.1, "--inside", "abort", build("callers"))
     assert "measured nothing" in outcome.stderr

@@ -27,12 +27,20 @@ class MappedFiles:
     def __init__(self) -> None:
         self.notices: list[str] = []
         self._binaries: dict[tuple[str, int], Binary | None] = {}
+        self._asked_for: set[tuple[str, int]] = set()
         self._held = ExitStack()
+
+    def all(self) -> list[Binary | None]:
+        """With None if the file of some code could not be opened."""
+        opened = [*filter(None, self._binaries.values())]
+        return [*opened] if self._asked_for <= self._binaries.keys() else [*opened, None]
 
     def binary(self, tid: int, mapping: Mapping) -> Binary | None:
         path = mapping.name
         # 32-bit and 64-bit processes have different vDSOs.
         key = path, (mapping.start >> 32 > 0) if path == VDSO else mapping.inode
+        if "x" in mapping.permissions and path != VDSO:
+            self._asked_for.add(key)
         if key not in self._binaries:
             try:
                 with ExitStack() as opened:

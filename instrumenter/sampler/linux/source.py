@@ -8,6 +8,7 @@ from contextlib import suppress
 from heapq import nlargest
 
 from instrumenter.hosts.linux.access import check_access, ended_error, without_perf_notice
+from instrumenter.sampler.binaries import Binary
 from instrumenter.sampler.linux.family import Family
 from instrumenter.sampler.linux.gaps import Gaps
 from instrumenter.sampler.linux.observer import Observer
@@ -106,6 +107,9 @@ class LinuxSource(SampleSource):
         samples, self._observer.samples = self._observer.samples, []
         threads = [task.thread for task in sorted([*ended, *live], key=lambda task: task.thread.began_ns)]
         return Batch(samples, threads, [task.thread for task in ended], self._notices())
+
+    def binaries(self) -> list[Binary | None]:
+        return self._family.files.all()
 
     def stop(self) -> None:
         if self._stopped:

@@ -9,6 +9,7 @@ from instrumenter.errors import InstrumenterError
 from instrumenter.hosts.windows import native, running
 from instrumenter.hosts.windows.process import WindowsProcess
 from instrumenter.hosts.windows.threads import TO_INSPECT, new_threads
+from instrumenter.sampler.binaries import Binary
 from instrumenter.sampler.samples import Batch, SampleSource, unsampled_notices
 from instrumenter.sampler.windows.address_spaces import AddressSpace, Binaries
 from instrumenter.sampler.windows.observer import Observer
@@ -85,6 +86,9 @@ class WindowsSource(SampleSource):
         self._unsampled_ns += sum(observer.unsampled_ns for observer in ended)
         threads = [observer.thread for observer in observers]
         return Batch(samples, threads, [observer.thread for observer in ended], self._notices())
+
+    def binaries(self) -> list[Binary | None]:
+        return [*self._binaries.values()]
 
     def stop(self) -> None:
         if self._stopped_ns or not self._began_ns:

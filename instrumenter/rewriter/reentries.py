@@ -27,7 +27,8 @@ _LONGEST_JUMP = 16  # of those that hooking libraries write: push, mov, xchg, re
 # An entry that is built for hot patching begins with one of these two-byte nops. The patch leads to a jump in
 # the five bytes before the entry, and calls the original at its third byte.
 HOT_PATCH_NOPS = (b"\x8b\xff", b"\x66\x90")
-_TAKEN, _FREE, _FOR_NEIGHBOURS, _PATCHABLE = range(4)
+# Code that may be hand-written is the likeliest to have a way in that we do not know, so it is lent last.
+_TAKEN, _FREE, _FOR_NEIGHBOURS, _LENT_LAST, _PATCHABLE = range(5)
 
 
 @dataclass(frozen=True)
@@ -279,6 +280,7 @@ class _Fitting:
             or self._island(reach, _FOR_NEIGHBOURS)
             or self._island(reach, _FREE)
             or self._share_entry(address, reach)
+            or self._island(reach, _LENT_LAST)
         )
         if island is None:
             raise UnsafeCodeError("it is too short for a jump, with no spare bytes nearby")
@@ -337,12 +339,14 @@ class _Fitting:
         return entry + 1
 
     def _lend_the_rest(self, kept_at_entry: int) -> None:
-        for start, end in self._own:
-            self._relabel(start, end, _FREE, _FOR_NEIGHBOURS)
-            self._relabel(start, end, _PATCHABLE, _FOR_NEIGHBOURS)
+        for dead in self._own:
+            lent = _FOR_NEIGHBOURS if self._graph.function.compiled or dead in self._padding else _LENT_LAST
+            self._relabel(*dead, _FREE, lent)
+            self._relabel(*dead, _PATCHABLE, lent)
         for address, door in self._graph.doors.items():
             if door is Door.ENTRY:
-                self._relabel(address, address + kept_at_entry, _FOR_NEIGHBOURS, _PATCHABLE)
+                for lent in (_FOR_NEIGHBOURS, _LENT_LAST):
+                    self._relabel(address, address + kept_at_entry, lent, _PATCHABLE)
 
     def _relabel(self, start: int, end: int, old: int, new: int) -> None:
         self._states[start:end] = self._states[start:end].replace(bytes([old]), bytes([new]))

@@ -1,12 +1,15 @@
 #include "hazard.h"
 
-/* Aligned, so that there is room for a jump. Packed functions are a hazard of their own. */
+/* The padding between these two is the room for a jump. Packed functions are a hazard of their own:
+   tiny_functions.c. */
 __attribute__((aligned(32))) KEEP void empty(void)
 {
-#ifdef __i386__
-    __asm__ volatile("nop"); /* get_pc_thunk follows with no gap */
-#endif
     BARRIER();
+}
+
+__attribute__((aligned(32))) KEEP int behind_empty(int n)
+{
+    return n + 1;
 }
 
 int main(int argc, char **argv)

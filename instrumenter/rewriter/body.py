@@ -6,7 +6,7 @@ from instrumenter.rewriter.instructions import Instruction, Kind, decode
 from instrumenter.rewriter.target import UnsafeCodeError
 from instrumenter.symbols.model import Function, Image, Piece, Range
 
-_FUNCTION_ALIGNMENT, _WIDE_ALIGNMENT = 16, 32
+_FUNCTION_ALIGNMENT = 16
 _NOPS = re.compile(rb"(?:\xcc|\x66*(?:\x90|\x2e?\x0f\x1f(?:\0|\x40\0|\x44\0\0|\x80\0{4}|\x84\0{5})))+\Z")
 _DELPHI_FILLERS = (b"", b"\x90", b"\x8b\xc0", b"\x8d\x40\x00")
 _TABLE_OPERAND = re.compile(r"dword ptr \[e..\*4 \+ (0x\w+)\]")
@@ -92,24 +92,6 @@ class Body:
             instruction = self._decoded.get(address)
         return instruction
 
-    def padding_end(self, start: int, limit: int) -> int:
-        """Where the run of padding that begins at `start` ends."""
-        for instruction in decode(
-            self.image.read(start, min(limit - start, 256)), start, self.image.word_size
-        ):
-            if not instruction.is_padding:
-                break
-            start = instruction.end
-        return start
-
-    def _is_padded(self, start: int, end: int) -> bool:
-        """Padding to a wider alignment goes on past the end, and may begin with a jump over the rest."""
-        limit = end + _FUNCTION_ALIGNMENT
-        first = next(decode(self.image.read(start, limit - start), start, self.image.word_size), None)
-        if first and first.kind is Kind.JUMP and first.target > end and first.target % _WIDE_ALIGNMENT == 0:
-            return self.padding_end(first.end, first.target) == first.target
-        return self.padding_end(start, limit) >= end
-
     def spare_behind(self, end: int) -> Range | None:
         """The padding up to the next function or section."""
         aligned = end + -end % _FUNCTION_ALIGNMENT
@@ -120,11 +102,33 @@ class Body:
             aligned = min([aligned, *(section.start for section in sections if section.start >= end)])
             is_spare = self.image.read(end, aligned - end) == bytes(aligned - end)
         else:
-            is_spare = self._is_padded(end, aligned)
+            # Padding to a wider alignment may have a long nop across this one.
+            is_spare = padding_end(self.image, end, aligned + _FUNCTION_ALIGNMENT) >= aligned
         if not is_spare and self._may_be_delphi32:
             aligned = end + -end % len(_DELPHI_FILLERS)
             is_spare = self.image.read(end, aligned - end) == _DELPHI_FILLERS[aligned - end]
         return Range(end, aligned) if is_spare and aligned > end else None
+
+
+def padding_end(image: Image, start: int, limit: int) -> int:
+    """Where the run of padding that begins at `start` ends."""
+    for instruction in decode(image.read(start, min(limit - start, 256)), start, image.word_size):
+        if not instruction.is_padding:
+            break
+        start = instruction.end
+    return start
+
+
+def spare_behind_jump(image: Image, end: int) -> Range | None:
+    """The nops that a jump right behind a function leaps over.
+
+    Long padding may begin with such a jump. The jump itself is never spare: a function that only makes
+    a tail call has the same bytes, and may have no symbol.
+    """
+    jump = next(decode(image.read(end, _FUNCTION_ALIGNMENT), end, image.word_size), None)
+    if jump is None or jump.kind is not Kind.JUMP or jump.target <= jump.end:
+        return None
+    return Range(jump.end, jump.target) if padding_end(image, jump.end, jump.target) == jump.target else None
 
 
 def spare_before(image: Image, start: int) -> Range | None:

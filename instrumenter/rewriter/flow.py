@@ -8,7 +8,7 @@ from functools import cached_property
 from itertools import islice
 
 from instrumenter.rewriter import addresses_taken
-from instrumenter.rewriter.body import Body
+from instrumenter.rewriter.body import Body, padding_end
 from instrumenter.rewriter.instructions import CALLS, JUMPS, Instruction, Kind, refuse_unsupported
 from instrumenter.rewriter.target import UnsafeCodeError
 from instrumenter.symbols.model import Function, Range
@@ -311,7 +311,7 @@ def trace_flow(body: Body, side_entries: Collection[int], pointed_at: Collection
     doors = dict.fromkeys(orphans | labels | others, Door.POSSIBLE) | dict.fromkeys(sides, Door.SIDE) | doors
 
     gaps = explorer.gaps()
-    padding = [gap for gap in gaps if body.padding_end(*gap) == gap.end]
+    padding = [gap for gap in gaps if padding_end(image, *gap) == gap.end]
     if not function.compiled and not targets and has_table_jump() and padding != gaps:
         raise UnsafeCodeError("it computes the target of a jump, and some of its code was not found")
     padding += [spare for piece in pieces if (spare := body.spare_behind(piece.end))]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from instrumenter.rewriter.body import Body, spare_before
+from instrumenter.rewriter.body import Body, spare_before, spare_behind_jump
 from instrumenter.rewriter.flow import Door, FlowGraph, trace_flow
 from instrumenter.rewriter.instructions import JUMPS, Kind, decode
 from instrumenter.rewriter.linkage import Linkage
@@ -113,9 +113,10 @@ class Survey:
 
     def _place_with_help(self, graph: FlowGraph) -> FlowGraph:
         image, function = self._module.image, graph.function
-        spare = spare_before(image, function.address)
-        if spare and function.compiled and self._is_unclaimed(*spare):
-            graph = replace(graph, padding=(*graph.padding, self._without_hot_patch_room(spare)))
+        behind = (spare_behind_jump(image, piece.end) for piece in function.pieces)
+        for spare in (spare_before(image, function.address), *behind):
+            if spare and function.compiled and self._is_unclaimed(*spare):
+                graph = replace(graph, padding=(*graph.padding, self._without_hot_patch_room(spare)))
         with suppress(UnsafeCodeError):
             self._space.place(graph)
             return graph

@@ -32,3 +32,12 @@ def test_cold_parts_without_symbols(tmp_path, linking):
     assert outcome.profile.calls() == {"dispatch": 90, "leaves_by_cold_part": 1}
     # It pauses for 30 ms, and the program for a second after it.
     assert 29e6 < outcome.profile.function("leaves_by_cold_part").total_ns < 1e9
+
+
+def test_a_neighbour_without_a_symbol_that_looks_like_padding(tmp_path):
+    built = compile_program("gcc", "-Os", "-g", "-fno-toplevel-reorder", FOLDER / "tail_call_neighbour.c")
+    program = tmp_path / "program"
+    run_tool("objcopy", "--strip-symbol", "forward", built, program)
+    outcome = record(tmp_path, "--function", "brief", program)
+    assert outcome.stdout == "100\n"
+    assert outcome.profile.calls() == {"brief": 100}

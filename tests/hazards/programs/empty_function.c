@@ -4,6 +4,9 @@
    tiny_functions.c. */
 __attribute__((aligned(32))) KEEP void empty(void)
 {
+#ifdef __i386__
+    __asm__ volatile("nop"); /* the assembler's padding begins with a jump, which stays */
+#endif
     BARRIER();
 }
 

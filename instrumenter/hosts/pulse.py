@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 
 from instrumenter.hosts.machine_code import address_of
 
-_PERIOD_MS = 100
+_PERIOD_MS = 10  # also the longest that `stop` waits
+_STOPS_WITHIN_S = 5
 
 if sys.platform == "win32":
     _SLEEP, _PERIOD, _TAKE_ARGUMENT = ctypes.WinDLL("kernel32").Sleep, _PERIOD_MS, "4889cb"
@@ -39,12 +40,16 @@ class Pulse:
         self._word = word  # keeps its memory mapped
         self._orders = _Orders(word.ctypes.data, _PERIOD, ctypes.cast(_SLEEP, ctypes.c_void_p).value)
         self._loop = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(address_of(_LOOP))
+        self._thread = threading.Thread(target=self._run, name="pulse", daemon=True)
 
     def start(self) -> None:
-        threading.Thread(target=self._run, name="pulse", daemon=True).start()
+        self._thread.start()
 
     def stop(self) -> None:
+        """Waits for the thread, which keeps the word's memory mapped for as long as it runs."""
         self._orders.is_stopped = True
+        if self._thread.is_alive():
+            self._thread.join(_STOPS_WITHIN_S)
 
     def _run(self) -> None:
         self._loop(ctypes.addressof(self._orders))

@@ -67,11 +67,17 @@ def test_every_run_gets_the_users_descriptors_and_no_others(tmp_path, program):
     assert outcome.stdout == "0 1 2 7 \n" * 2
 
 
-def test_the_python_api_keeps_no_shared_memory(tmp_path, program):
-    script = "import instrumenter, sys; instrumenter.run(sys.argv[1:]); print(open('/proc/self/maps').read())"
+def test_the_python_api_keeps_no_shared_memory_and_no_thread(tmp_path, program):
+    script = """
+import instrumenter, sys, threading
+for _ in range(5):  # later runs end sooner, having nothing to import
+    instrumenter.run(sys.argv[1:])
+    print("threads:", threading.active_count(), open("/proc/self/maps").read())
+"""
     outcome = execute(tmp_path, sys.executable, "-c", script, program, "nothing")
-    assert "[stack]" in outcome.stdout, outcome.stderr
+    assert outcome.stdout.count("[stack]") == 5, outcome.stderr
     assert "memfd:instrumenter" not in outcome.stdout
+    assert outcome.stdout.count("threads: 1 ") == 5
 
 
 def state_of(pid):

@@ -202,6 +202,14 @@ def test_the_timeline_shows_each_thread_and_zooms(browser, show):
     assert (name, time_taken) == ("spin", f"{spelled(longest)} without the probes")
 
 
+def test_a_link_centres_a_call_at_the_edge_of_the_run(browser, show):
+    show(workers(), "tab=timeline&search=leave")
+    browser.press("/", "Enter")
+    browser.click("#inspector .pair .link")
+    shown = [tip_at(browser, fraction, 74)[:1] for fraction in (0.36, 0.64, 0.7)]
+    assert shown == [["leave"], ["leave"], []]
+
+
 def test_a_timeline_too_long_keeps_the_longest_calls(browser, show, monkeypatch):
     monkeypatch.setattr(contents, "MOST_SPANS", 1)
     show(sorts(), "tab=timeline")

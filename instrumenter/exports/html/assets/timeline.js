@@ -93,7 +93,7 @@ function timelineTab() {
     const power = 10 ** Math.floor(Math.log10(roughStep));
     const step = [1, 2, 5, 10].find((factor) => factor * power >= roughStep) * power;
     const ticks = [];
-    for (let ns = Math.ceil(from / step) * step; ns < to; ns += step) ticks.push(ns);
+    for (let ns = Math.ceil(Math.max(0, from) / step) * step; ns < to; ns += step) ticks.push(ns);
 
     if (run.events_dropped)
       band(theme.panel, Math.max(0, xOf(run.events_complete_until_ns)), 0, width, height);
@@ -132,7 +132,8 @@ function timelineTab() {
     button("+", "Zoom in", () => zoom(0.5)),
     button("Fit", "Show everything", () => look(first, last)),
   );
-  const arrive = lastAnswer((start, end) => (end > start ? look(start, end) : look(first, last)));
+  // A link has its call in the middle of the range, so the range may reach past either end of the run.
+  const arrive = lastAnswer((start, end) => ([from, to] = end > start ? [start, end] : [first, last]));
   const element = el(
     "div.column",
     el("div.toolbar", zooms, el("span.dim", timelineGaps())),

@@ -1,11 +1,17 @@
-/* Sleeps and spins, and prints how long each took by its own clock, so that a busy machine changes nothing. */
+/* Sleeps and spins, and prints how long each took by its own clock, so that a busy machine changes nothing.
+
+   No call of a hooked function lies between two readings of that clock. A first call makes the agent take
+   memory. The profile rightly leaves that time out, but the clock would not, nor a preemption within it. */
 #include "../hazards/programs/hazard.h"
 
+static long long sleeps, tail, long_sleep, short_spin, hooked_call;
+
 /* Left out of the selection: its time belongs to its callers. */
-KEEP void unhooked_spin(int ms)
+KEEP void unhooked_spin(int ms, long long *taken)
 {
-    long long end = now_ns() + ms * 1000000LL;
-    while (now_ns() < end) {}
+    long long start = now_ns(), now;
+    while ((now = now_ns()) < start + ms * 1000000LL) {}
+    *taken += now - start;
 }
 
 KEEP long long unhooked_lap(void)
@@ -16,42 +22,35 @@ KEEP long long unhooked_lap(void)
     return last - before;
 }
 
+#define SLEEP(ms, taken) (unhooked_lap(), sleep_ms(ms), *(taken) += unhooked_lap())
+
 KEEP void sleeper(void)
 {
-    sleep_ms(40);
-    BARRIER();
+    SLEEP(40, &sleeps);
 }
 
 KEEP void spinner(void)
 {
-    unhooked_spin(120);
+    unhooked_spin(120, &hooked_call);
     BARRIER();
 }
 
 /* Optimised, this is one jump out of the selection. */
-KEEP void tail_caller(void) { unhooked_spin(100); }
-
-static volatile long long long_sleep, short_spin, hooked_call;
+KEEP void tail_caller(void) { unhooked_spin(100, &tail); }
 
 KEEP void mixed(void)
 {
-    unhooked_lap();
-    sleep_ms(160); /* long_sleep */
-    long_sleep = unhooked_lap();
-    unhooked_spin(100); /* short_spin */
-    short_spin = unhooked_lap();
+    SLEEP(160, &long_sleep); /* long_sleep */
+    unhooked_spin(100, &short_spin); /* short_spin */
     spinner(); /* hooked_call */
-    hooked_call = unhooked_lap();
+    BARRIER();
 }
 
 int main(void)
 {
-    unhooked_lap();
     for (int n = 0; n < 3; n++)
         sleeper();
-    long long sleeps = unhooked_lap();
     tail_caller();
-    long long tail = unhooked_lap();
     mixed();
     printf("measured sleeper %lld\nmeasured tail_caller %lld\n", sleeps, tail);
     printf("measured long_sleep %lld\nmeasured short_spin %lld\n", long_sleep, short_spin);

@@ -14,10 +14,12 @@ import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
+from itertools import chain
 from pathlib import Path
 from typing import Any, TypeVar
 
 from instrumenter.named_files import rights
+from instrumenter.shipped import AGENT, PACKAGE
 
 Result = TypeVar("Result")
 
@@ -125,9 +127,9 @@ def _checksum(path: Path, data: bytes) -> bytes:
 
 @cache
 def _code_version() -> bytes:
-    """Changes with any file of the package, so that an edited checkout counts as a new version too."""
+    """Changes with any file of the package or the agent, so that an edited checkout is a new version too."""
     digest = hashlib.sha256()
-    for parent, folders, names in os.walk(os.path.dirname(__file__)):
+    for parent, folders, names in chain(os.walk(PACKAGE), os.walk(AGENT)):
         folders[:] = sorted(name for name in folders if name != "__pycache__")
         for name in sorted(names):
             with suppress(FileNotFoundError):  # an editor's temporary file

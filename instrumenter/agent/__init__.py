@@ -1,1 +1,1 @@
-"""What runs inside the program: the Frida script, the probes' assembly and the C for their slow paths."""
+"""Reads the top-level agent/ folder, which holds what runs inside the program."""

@@ -1,13 +1,14 @@
-"""The constants and structures of runtime/layout.h, for Python and the assembly."""
+"""The constants and structures of agent/runtime/layout.h, for Python and the assembly."""
 
 import re
 import zlib
 from dataclasses import dataclass
-from pathlib import Path
+
+from instrumenter.agent.source import read_source
 
 FIELD_BYTES = 8
 
-_HEADER = re.sub(r"/\*.*?\*/", "", (Path(__file__).parent / "runtime/layout.h").read_text(), flags=re.DOTALL)
+_HEADER = re.sub(r"/\*.*?\*/", "", read_source("runtime/layout.h"), flags=re.DOTALL)
 _FIELD = re.compile(r"(\w+)\)?(?:\[(\w+)\])?;")
 
 CONSTANTS = {name: int(value, 0) for name, value in re.findall(r"#define (\w+) (\w+)", _HEADER)}

@@ -1,6 +1,6 @@
 """The agent's source text, as Frida takes it."""
 
-from pathlib import Path
+from instrumenter.shipped import AGENT
 
 _PORTABLE_PARTS = (
     "memory.c",
@@ -18,7 +18,7 @@ _SYSTEM_PARTS = {
 
 
 def read_source(name: str) -> str:
-    return (Path(__file__).parent / name).read_text()
+    return (AGENT / name).read_text(encoding="utf-8")
 
 
 def runtime_source(system: str, word_size: int) -> str:

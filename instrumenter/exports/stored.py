@@ -1,4 +1,4 @@
-"""The queries of queries.sql, and their rows. Times are nanoseconds."""
+"""The queries of schemas/queries/exports.sql, and their rows. Times are nanoseconds."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -26,4 +26,4 @@ class Edge(NamedTuple):
 
 
 def read(profile: Snapshot, row_type: type[Row], name: str, **parameters: int | None) -> Iterator[Row]:
-    return profile.database.rows(row_type, schemas.queries(__file__)[name], parameters)
+    return profile.database.rows(row_type, schemas.queries("exports")[name], parameters)

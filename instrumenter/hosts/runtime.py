@@ -91,3 +91,9 @@ def resident_agents(process: Process) -> list[ResidentAgent]:
             )
             found.append(ResidentAgent(arena, address, removed, modules))
     return found
+
+
+def withdraw(process: Process, agent: Agent) -> None:
+    """Takes back an agent whose probes never went in, so that the process can be attached to again."""
+    agent.arena[SHARED.offset("abandoned")] = 1
+    set_process_fields(process, agent.process_address, modules=0, removed=True)

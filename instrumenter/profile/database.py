@@ -31,8 +31,8 @@ class _Text(NamedTuple):
 
 
 def query(name: str) -> str:
-    """A query of queries.sql."""
-    return schemas.queries(__file__)[name]
+    """A query of schemas/queries/profile.sql."""
+    return schemas.queries("profile")[name]
 
 
 class Database:
@@ -156,9 +156,7 @@ class Database:
     def _sql_hint(self, message: str) -> str:
         from difflib import get_close_matches
 
-        views = {
-            name: self.texts("SELECT name FROM pragma_table_info(?)", [name]) for name in schemas.views()
-        }
+        views = {name: self.texts(query("view_columns"), [name]) for name in schemas.views()}
         kind, _, name = message.partition(": ")
         columns = {column for listed in views.values() for column in listed}
         known = {"no such table": views.keys(), "no such column": columns}.get(kind, ())

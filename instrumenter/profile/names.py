@@ -54,7 +54,7 @@ def find_functions(database: Database, pattern: str) -> set[int]:
 def no_match(database: Database, kind: str, pattern: str, names: Iterable[str]) -> ProfileError:
     from difflib import get_close_matches
 
-    for row in database.rows(Skipped, "SELECT * FROM skipped"):
+    for row in database.rows(Skipped, query("skipped")):
         if row.name == pattern or row.name.endswith((f"::{pattern}", f".{pattern}")):
             return ProfileError(f"{row.name} was not measured: {row.reason}")
     known = sorted(set(names))

@@ -33,11 +33,11 @@ class Profile:
 
     @property
     def run(self) -> rows.Run:
-        return self._database.row(rows.Run, "SELECT * FROM run")
+        return self._database.row(rows.Run, query("run"))
 
     def functions(self, thread: int | None = None) -> list[rows.Function]:
         """By self time, then by calls."""
-        sql = "SELECT * FROM functions" if thread is None else query("thread_functions")
+        sql = query("functions" if thread is None else "thread_functions")
         found = self._database.rows(rows.Function, sql, {"thread": thread})
         return sorted(found, key=lambda row: (-(row.self_ns or 0), -(row.calls or 0), row.name, row.id))
 
@@ -50,16 +50,15 @@ class Profile:
 
     def call_tree(self, thread: int | None = None) -> list[rows.TreeNode]:
         """Parents come before their children."""
-        sql = "SELECT * FROM call_tree WHERE :thread IS NULL OR thread = :thread ORDER BY id"
-        return list(self._database.rows(rows.TreeNode, sql, {"thread": thread}))
+        return list(self._database.rows(rows.TreeNode, query("call_tree"), {"thread": thread}))
 
     def events(self) -> Iterator[rows.Event]:
         """In order of time."""
-        return self._database.rows(rows.Event, "SELECT * FROM events")
+        return self._database.rows(rows.Event, query("events"))
 
     def calls(self) -> Iterator[rows.Call]:
         """In order of their start."""
-        return self._database.rows(rows.Call, "SELECT * FROM calls ORDER BY start_ns, depth")
+        return self._database.rows(rows.Call, query("calls"))
 
     def slowest(
         self, function: str | None = None, *, thread: int | None = None, limit: int | None = 10
@@ -69,16 +68,16 @@ class Profile:
         return list(islice(slow_calls(self._database, ids, thread), limit))
 
     def threads(self) -> list[rows.Thread]:
-        return list(self._database.rows(rows.Thread, "SELECT * FROM threads ORDER BY id"))
+        return list(self._database.rows(rows.Thread, query("threads")))
 
     def skipped(self) -> list[rows.Skipped]:
-        return list(self._database.rows(rows.Skipped, "SELECT * FROM skipped ORDER BY reason, name"))
+        return list(self._database.rows(rows.Skipped, query("skipped")))
 
     def repeats(self) -> list[rows.Repeat]:
-        return list(self._database.rows(rows.Repeat, "SELECT * FROM repeats ORDER BY run, function_id"))
+        return list(self._database.rows(rows.Repeat, query("repeats")))
 
     def notices(self) -> list[str]:
-        return self._database.texts("SELECT text FROM notices")
+        return self._database.texts(query("notices"))
 
     def source(self, file: str) -> list[str]:
         """The stored lines of a file, given its full path; none if it was not found."""

@@ -23,7 +23,7 @@ class _Node(NamedTuple):
 def slow_calls(
     database: Database, function_ids: Collection[int] | None, thread: int | None
 ) -> Iterator[SlowCall]:
-    started_at = database.row(Run, "SELECT * FROM run").started_at
+    started_at = database.row(Run, query("run")).started_at
     enclosing = (
         set() if function_ids else {node.id for node in database.rows(_Node, query("enclosing_nodes"))}
     )
@@ -31,7 +31,7 @@ def slow_calls(
         if call.node_id in enclosing or (function_ids and call.function_id not in function_ids):
             continue
         stack = tuple(database.texts(query("stack"), {"node": call.node_id}))
-        (name,) = database.texts("SELECT name FROM function WHERE id = ?", [call.function_id]) or ["?"]
+        (name,) = database.texts(query("function_name"), [call.function_id]) or ["?"]
         try:
             instant = _instant(started_at, call.start_ns)
         except (ValueError, OverflowError) as error:

@@ -23,6 +23,6 @@ def source_lines(
         if near is None or bisect_left(near, block.first_line - reach) < bisect_left(
             near, block.last_line + reach + 1
         ):
-            for text in database.texts("SELECT text FROM source_text WHERE rowid = ?", [block.id]):
+            for text in database.texts(query("source_block"), [block.id]):
                 lines.update(zip(count(block.first_line), text.split("\n")[:-1]))
     return lines

@@ -8,22 +8,22 @@ from itertools import chain
 
 import numpy as np
 
-from instrumenter.rewriter import templates
-from instrumenter.rewriter.clone import Clone
-from instrumenter.rewriter.code_cache import CodeCache
-from instrumenter.rewriter.flow import Door
-from instrumenter.rewriter.instructions import CALLS
-from instrumenter.rewriter.line_probes import LineProbes, plan_line_probes
-from instrumenter.rewriter.linkage import Linkage
-from instrumenter.rewriter.patches import Patches
+from instrumenter.rewriter.analysis.flow import Door
+from instrumenter.rewriter.analysis.instructions import CALLS
+from instrumenter.rewriter.analysis.linkage import Linkage
+from instrumenter.rewriter.analysis.reentries import LONG_JUMP
+from instrumenter.rewriter.analysis.survey import Rewrite, Survey
+from instrumenter.rewriter.emitting import templates
+from instrumenter.rewriter.emitting.clone import Clone
+from instrumenter.rewriter.emitting.code_cache import CodeCache
+from instrumenter.rewriter.emitting.patches import Patches
+from instrumenter.rewriter.emitting.probes import ProbeWriter
+from instrumenter.rewriter.emitting.relocation import Mover
+from instrumenter.rewriter.emitting.slots import FunctionSlots, SlotTable
+from instrumenter.rewriter.emitting.table_jumps import JumpTables, Tables
+from instrumenter.rewriter.lines.placement import LineProbes, plan_line_probes
+from instrumenter.rewriter.lines.spanning_tree import thin_counters
 from instrumenter.rewriter.plan import CLONED, ClonedColumns, Plan, table
-from instrumenter.rewriter.probes import ProbeWriter
-from instrumenter.rewriter.reentries import LONG_JUMP
-from instrumenter.rewriter.relocation import Mover
-from instrumenter.rewriter.slots import FunctionSlots, SlotTable
-from instrumenter.rewriter.spanning_tree import thin_counters
-from instrumenter.rewriter.survey import Rewrite, Survey
-from instrumenter.rewriter.table_jumps import JumpTables, Tables
 from instrumenter.rewriter.target import Probing, Target
 from instrumenter.symbols.model import Function, Module
 

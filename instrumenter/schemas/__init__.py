@@ -1,15 +1,17 @@
-"""The profile's SQL, and the marks that tell a profile from any other SQLite file."""
+"""Reads the SQL of the top-level schemas/ folder, and has the marks that tell a profile from other files."""
 
 import re
 from functools import cache
 from pathlib import Path
+
+from instrumenter.shipped import SCHEMAS
 
 APPLICATION_ID = 0x494E5354  # "INST"
 FORMAT = 2  # migration.py says how to change the schema
 
 
 def script(name: str) -> str:
-    return Path(__file__).with_name(f"{name}.sql").read_text(encoding="utf-8")
+    return (SCHEMAS / f"{name}.sql").read_text(encoding="utf-8")
 
 
 @cache
@@ -19,10 +21,9 @@ def views() -> dict[str, str]:
 
 
 @cache
-def queries(beside: str) -> dict[str, str]:
-    """Those of the queries.sql beside a module, by name. A view's name in braces stands for its SELECT."""
-    text, flags = Path(beside).with_name("queries.sql").read_text(encoding="utf-8"), re.MULTILINE | re.DOTALL
-    named = re.findall(r"^-- name: (\w+)\n(.*?);$", text, flags)
+def queries(reader: str) -> dict[str, str]:
+    """Those of a file in queries/, by name. A view's name in braces stands for its SELECT."""
+    named = re.findall(r"^-- name: (\w+)\n(.*?);$", script(f"queries/{reader}"), re.MULTILINE | re.DOTALL)
     return {name: sql.format_map(views()) for name, sql in named}
 
 

@@ -6,8 +6,8 @@ import capstone
 import pytest
 from capstone import x86
 
-from instrumenter.rewriter.effects import CARRY, FLAGS, OTHER_FLAGS, effects
-from instrumenter.rewriter.instructions import Kind, decode
+from instrumenter.rewriter.analysis.effects import CARRY, FLAGS, OTHER_FLAGS, effects
+from instrumenter.rewriter.analysis.instructions import Kind, decode
 from instrumenter.rewriter.target import CX, Target
 from instrumenter.symbols.loading import open_image
 from tests.toolchain import require

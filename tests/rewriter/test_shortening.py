@@ -2,8 +2,8 @@ import random
 
 import pytest
 
-from instrumenter.rewriter.code_cache import CodeCache
-from instrumenter.rewriter.instructions import decode
+from instrumenter.rewriter.analysis.instructions import decode
+from instrumenter.rewriter.emitting.code_cache import CodeCache
 from instrumenter.rewriter.target import Target
 
 

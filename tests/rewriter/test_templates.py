@@ -6,8 +6,8 @@ from itertools import pairwise
 import pytest
 
 from instrumenter.agent.source import read_source
-from instrumenter.rewriter import templates
-from instrumenter.rewriter.instructions import decode
+from instrumenter.rewriter.analysis.instructions import decode
+from instrumenter.rewriter.emitting import templates
 from instrumenter.rewriter.target import Target
 
 TARGETS = [

@@ -8,9 +8,9 @@ from pathlib import Path, PureWindowsPath
 from instrumenter.errors import InstrumenterError
 from instrumenter.hosts.linux import procfs
 from instrumenter.hosts.linux.access import check_access
-from instrumenter.hosts.linux.holding import holding
-from instrumenter.hosts.linux.injection import Installation
+from instrumenter.hosts.linux.injection.installation import Installation
 from instrumenter.hosts.linux.process import LinuxProcess
+from instrumenter.hosts.linux.ptrace.holding import holding
 from instrumenter.hosts.linux.watching import EndWatch, ending_of, thread_state
 from instrumenter.hosts.model import (
     Agent,
@@ -22,7 +22,7 @@ from instrumenter.hosts.model import (
     Process,
     ThreadState,
 )
-from instrumenter.hosts.withdrawal import withdraw
+from instrumenter.hosts.runtime import withdraw
 from instrumenter.interrupts import allowing_interrupts, deferring_interrupts
 from instrumenter.rewriter.target import Probing
 from instrumenter.symbols.loading import open_image

@@ -11,11 +11,11 @@ from pathlib import Path
 
 from instrumenter.errors import InstrumenterError, ProgramNotRunnableError
 from instrumenter.hosts.linux import ptrace
-from instrumenter.hosts.linux.entrances import through_parked_thread
-from instrumenter.hosts.linux.holding import holding
-from instrumenter.hosts.linux.injection import Installation
-from instrumenter.hosts.linux.parking import PR_SET_PDEATHSIG, Parking, run_to_first_hooked_code
+from instrumenter.hosts.linux.injection.entrances import through_parked_thread
+from instrumenter.hosts.linux.injection.installation import Installation
 from instrumenter.hosts.linux.process import LinuxProcess
+from instrumenter.hosts.linux.ptrace.holding import holding
+from instrumenter.hosts.linux.ptrace.parking import PR_SET_PDEATHSIG, Parking, run_to_first_hooked_code
 from instrumenter.hosts.linux.relay import SignalRelay
 from instrumenter.hosts.linux.watching import EndWatch, ending_of, thread_state
 from instrumenter.hosts.model import Call, Ending, Injection, LoadedImage, Process, Program, ThreadState

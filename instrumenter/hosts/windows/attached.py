@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, ExitStack, closing, contextmanage
 from pathlib import Path
 
 from instrumenter.hosts.model import Agent, AttachedProgram, Call, Ending, Injection, Process, ThreadState
-from instrumenter.hosts.runtime import resident_agents, set_process_fields
+from instrumenter.hosts.runtime import resident_agents, set_process_fields, withdraw
 from instrumenter.hosts.windows import native, running
 from instrumenter.hosts.windows.holding import holding
 from instrumenter.hosts.windows.injection import Installation
@@ -15,7 +15,6 @@ from instrumenter.hosts.windows.proxy import ProxyThread
 from instrumenter.hosts.windows.routines import Routines
 from instrumenter.hosts.windows.threads import TO_INSPECT, new_threads
 from instrumenter.hosts.windows.watching import ThreadWatch
-from instrumenter.hosts.withdrawal import withdraw
 from instrumenter.interrupts import deferring_interrupts
 from instrumenter.rewriter.target import Probing
 

@@ -15,7 +15,7 @@ def assembled(source: str, word_size: Literal[4, 8]) -> tuple[bytes, dict[str, i
     """The code and its labels, from the cache where possible, which spares importing the assembler."""
 
     def make() -> tuple[str, dict[str, int]]:
-        from instrumenter.rewriter.templates import assemble
+        from instrumenter.rewriter.emitting.templates import assemble
 
         template = assemble(source, Target("windows", word_size))
         return template.code.hex(), dict(template.labels)

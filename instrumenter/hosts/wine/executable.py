@@ -1,15 +1,15 @@
-"""Links launcher.s into a Windows executable, since users have no compiler."""
+"""Links agent/wine_launcher.s into a Windows executable, since users have no compiler."""
 
 import struct
-from pathlib import Path
 
+from instrumenter.agent.source import read_source
 from instrumenter.hosts.windows.routines import assembled
 from instrumenter.hosts.windows.system import wide
 
 _PAGE = 0x1000
 _BASE, _DATA, _CODE = 0x140000000, _PAGE, 2 * _PAGE
 MESSAGE_ADDRESS = _BASE + 3 * _PAGE
-# The order of the imports, and the places in the page of data, are those that launcher.s names.
+# The order of the imports, and the places in the page of data, are those that agent/wine_launcher.s names.
 _IMPORTS = (
     *("LoadLibraryA", "GetProcAddress", "CreateFileW", "ReadFile", "WriteFile", "GetLastError"),
     *("SetConsoleCtrlHandler", "ExitProcess"),
@@ -40,7 +40,7 @@ def launcher_executable(requests: str, answers: str, subsystem: int) -> bytes:
         _DATA + _LIBRARY_NAME: b"kernel32.dll",
         _DATA + _REQUESTS_NAME: wide(requests),
         _DATA + _ANSWERS_NAME: wide(answers),
-        _CODE: assembled((Path(__file__).parent / "launcher.s").read_text(), 8)[0],
+        _CODE: assembled(read_source("wine_launcher.s"), 8)[0],
     }
     for position, name in enumerate(_IMPORTS):
         hint = _DATA + _IMPORT_NAMES + position * _NAME_BYTES

@@ -11,7 +11,7 @@ from pathlib import Path
 from instrumenter.errors import InstrumenterError, ProgramNotRunnableError
 from instrumenter.hosts.frida_link import FridaLink
 from instrumenter.hosts.linux import procfs
-from instrumenter.hosts.linux.frida_visit import frida_visit
+from instrumenter.hosts.linux.injection.frida_visit import frida_visit
 from instrumenter.hosts.linux.relay import SignalRelay
 from instrumenter.hosts.linux.system_calls import memfd_create
 from instrumenter.hosts.linux.watching import EndWatch, ending_of

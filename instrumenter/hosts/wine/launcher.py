@@ -20,7 +20,7 @@ from instrumenter.hosts.wine.executable import MESSAGE_ADDRESS, launcher_executa
 from instrumenter.ulimits import ADDRESS_SPACE
 
 _MOST_ARGUMENTS = 12
-_HEAD = struct.Struct(f"<Q{_MOST_ARGUMENTS}Q24s64s")  # as in launcher.s
+_HEAD = struct.Struct(f"<Q{_MOST_ARGUMENTS}Q24s64s")  # as in agent/wine_launcher.s
 _SIZE_BYTES, _BUFFER_ALIGNMENT = 8, 16
 _POLL_S = 0.1
 _STARTS_WITHIN_S = 300  # the first start makes the prefix

@@ -4,8 +4,8 @@ import time
 from functools import partial
 
 from instrumenter.hosts.linux.live_memory import read_memory
-from instrumenter.hosts.linux.stops import Inspect, Stopper
-from instrumenter.hosts.linux.transfers import remainder
+from instrumenter.hosts.linux.ptrace.stops import Inspect, Stopper
+from instrumenter.hosts.linux.ptrace.transfers import remainder
 from instrumenter.sampler.linux.address_spaces import AddressSpace
 from instrumenter.sampler.linux.long_stacks import LongStack, Unfinished
 from instrumenter.sampler.linux.perf_events import Tick

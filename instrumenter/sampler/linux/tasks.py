@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from instrumenter.hosts.linux import procfs
-from instrumenter.hosts.linux.stops import ARGUMENT_REGISTERS
+from instrumenter.hosts.linux.ptrace.stops import ARGUMENT_REGISTERS
 from instrumenter.sampler.linux.descriptors import may_keep
 from instrumenter.sampler.linux.long_stacks import LongStack, Unfinished
 from instrumenter.sampler.linux.waits import Waits

@@ -1,0 +1,1 @@
+"""Gets the agent into a Linux process. installation.py leads through the steps."""

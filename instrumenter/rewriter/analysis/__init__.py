@@ -1,0 +1,1 @@
+"""The first step: what each function's code is, where control enters it, and where jumps fit."""

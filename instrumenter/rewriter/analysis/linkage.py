@@ -1,0 +1,59 @@
+"""How the rewritten functions of one module call each other.
+
+They go through the original entries, like all other code, so that a patch which the program puts there holds.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from instrumenter.rewriter.analysis.flow import Door, FlowGraph
+from instrumenter.rewriter.analysis.instructions import JUMPS, Instruction, Kind
+
+
+@dataclass(frozen=True)
+class Linkage:
+    entries: frozenset[int]  # of hooked functions
+    leaky: frozenset[int]  # entries whose call may return from unhooked code, after a tail jump
+
+    @classmethod
+    def of(cls, graphs: Collection[FlowGraph]) -> "Linkage":
+        owners = {at: graph for graph in graphs for at, door in graph.doors.items() if door is Door.ENTRY}
+        jumpers: dict[int, list[FlowGraph]] = defaultdict(list)
+        pending: list[FlowGraph] = []
+        for graph in graphs:
+            for goal in _tail_targets(graph):
+                (jumpers[goal] if goal in owners else pending).append(graph)
+        leaky: set[int] = set()
+        while pending:
+            for address, door in pending.pop().doors.items():
+                if door is Door.ENTRY and address not in leaky:
+                    leaky.add(address)
+                    pending += jumpers[address]
+        return cls(frozenset(owners), frozenset(leaky))
+
+    def returns_in_order(self, call: Instruction) -> bool:
+        """Whether the callee's own probes leave the shadow stack as the caller needs it."""
+        return call.kind is Kind.CALL and call.target in self.entries and call.target not in self.leaky
+
+
+def continues_in_part(graph: FlowGraph, call: Instruction) -> bool:
+    """Whether a call leads to a split-off part of the same function, and so is no new call of it."""
+    return call.kind is Kind.CALL and any(
+        piece.start == call.target and piece.kind == "part" and not piece.start <= call.address < piece.end
+        for piece in graph.function.pieces
+    )
+
+
+def _tail_targets(graph: FlowGraph) -> set[int]:
+    """With -1 for an unknown one."""
+    targets = set()
+    for block in graph.blocks.values():
+        last = block.last
+        if last.kind in JUMPS and block.jumps_to is None:
+            targets.add(last.target)
+        if last.kind is Kind.INDIRECT_JUMP or block.returns_unseen:
+            targets.add(-1)
+        if block.runs_off:
+            targets.add(last.end)
+    return targets

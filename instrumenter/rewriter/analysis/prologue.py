@@ -1,0 +1,60 @@
+"""Counting calls needs no clone of the whole function: moving its first instructions is enough.
+
+All that a program may overwrite with a patch of its own is moved, not only what our jump covers. Otherwise a
+hook that calls the original would come back into the middle of its patch.
+"""
+
+from dataclasses import replace
+from itertools import takewhile
+
+from instrumenter.rewriter.analysis.flow import Block, Door, FlowGraph
+from instrumenter.rewriter.analysis.instructions import Kind
+from instrumenter.rewriter.analysis.reentries import LONG_JUMP, PATCHABLE_BYTES, hot_patch_nop
+
+_MOVABLE = (Kind.PLAIN, Kind.BRANCH, Kind.JUMP, Kind.RETURN)
+
+
+def prologue_of(graph: FlowGraph) -> FlowGraph | None:
+    """The first instructions, which exit to the original. None unless the entry's jump has them to itself."""
+    start = graph.function.address
+    if sum(door is Door.ENTRY for door in graph.doors.values()) > 1:
+        return None
+    first_bytes = range(start, start + PATCHABLE_BYTES)
+    blocks = _movable_blocks(graph, first_bytes)
+    jump_end = start + len(hot_patch_nop(graph, start)) + LONG_JUMP
+    ways_in = graph.doors.keys() - {start} | graph.jump_targets
+    block = blocks.get(start)
+    while block and block.last.end < jump_end:
+        block = blocks[block.falls_to] if block.falls_to is not None else None
+    if not block or not ways_in.isdisjoint(range(start, jump_end)):
+        return None
+    return replace(
+        graph,
+        blocks=blocks,
+        doors={start: Door.ENTRY},
+        indirect_targets=frozenset(),
+        padding=(),
+        jump_targets=frozenset(address for address in ways_in if address in first_bytes),
+        is_closed=False,
+    )
+
+
+def _movable_blocks(graph: FlowGraph, first_bytes: range) -> dict[int, Block]:
+    """What the entry leads to within those bytes, up to any call."""
+    blocks: dict[int, Block] = {}
+    pending = [first_bytes.start]
+    while pending:
+        original = graph.blocks[start := pending.pop()]
+        moved = [
+            *takewhile(
+                lambda each: each.kind in _MOVABLE and each.address in first_bytes, original.instructions
+            )
+        ]
+        if moved and start not in blocks:
+            is_whole = len(moved) == len(original.instructions)
+            blocks[start] = replace(original) if is_whole else Block(moved)
+            pending += blocks[start].successors
+    for block in blocks.values():
+        block.falls_to = block.falls_to if block.falls_to in blocks else None
+        block.jumps_to = block.jumps_to if block.jumps_to in blocks else None
+    return dict(sorted(blocks.items()))

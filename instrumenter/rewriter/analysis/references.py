@@ -1,0 +1,114 @@
+"""Finds the calls, jumps and pointers into chosen code from all over the module, without decoding it all."""
+
+from dataclasses import dataclass
+from itertools import chain
+
+import numpy as np
+from numpy.typing import NDArray
+
+from instrumenter.rewriter.analysis.instructions import Kind, decode
+from instrumenter.symbols.model import Function, Image, Module
+
+_SHORT_REACH = 130
+# A false side entry does no harm, except where it takes the room of the entry's jump.
+_ENTRY_JUMP_BYTES = 5
+_STEPPING_BYTES = 64
+
+
+@dataclass(frozen=True)
+class BranchIndex:
+    """Every five bytes that read as a long call or jump, by target. Some are really parts of other things."""
+
+    module: Module
+    sources: NDArray[np.int64]
+    targets: NDArray[np.int64]
+    is_call: NDArray[np.bool_]
+
+    @classmethod
+    def scan(cls, module: Module) -> "BranchIndex":
+        columns = [np.zeros((3, 0), np.int64)]
+        for start, end in module.image.code_ranges:
+            data = module.image.read(start, end - start)
+            if len(data) < 6:
+                continue
+            code = np.frombuffer(data, np.uint8)[:-4]
+            is_branch = code & 0xFE == 0xE8
+            is_branch[1:] |= (code[:-1] == 0x0F) & (code[1:] & 0xF0 == 0x80)
+            places = np.flatnonzero(is_branch)
+            distances = np.ndarray(len(data) - 3, "<i4", data, strides=(1,))[places + 1]
+            columns.append(np.stack([places + start, places + start + 5 + distances, code[places] == 0xE8]))
+        found = np.concatenate(columns, axis=1)
+        sources, targets, is_call = found[:, np.argsort(found[1], kind="stable")]
+        return cls(module, sources, targets, is_call.astype(bool))
+
+    def callers(self, address: int) -> list[int]:
+        low, high = np.searchsorted(self.targets, (address, address + 1))
+        return [int(source) for source in self.sources[low:high][self.is_call[low:high]]]
+
+    def side_entries(self, function: Function) -> set[int]:
+        found: set[int] = set()
+        for piece in function.pieces:
+            low, high = np.searchsorted(self.targets, (piece.start + (piece.kind != "cold"), piece.end))
+            outside = np.ones(high - low, bool)
+            for start, end, _ in function.pieces:
+                outside &= (self.sources[low:high] < start) | (self.sources[low:high] >= end)
+            sources, targets = self.sources[low:high][outside], self.targets[low:high][outside]
+            found.update(
+                target
+                for source, target in zip(sources.tolist(), targets.tolist(), strict=True)
+                if target >= piece.start + _ENTRY_JUMP_BYTES or self._may_be_branch(source, target)
+            )
+        return found if function.compiled else found | self._short_side_entries(function)
+
+    def _may_be_branch(self, source: int, target: int) -> bool:
+        """Decoding soon falls into step with the instructions, wherever it begins."""
+        image = self.module.image
+        starts = range(max(source - _STEPPING_BYTES, 0), source - _STEPPING_BYTES // 2)
+        decodings = (decode(image.read(at, source + 5 - at), at, image.word_size) for at in starts)
+        return any(each.end == source + 5 and each.target == target for each in chain(*decodings))
+
+    def _short_side_entries(self, function: Function) -> set[int]:
+        """Hand-written neighbours share their tails."""
+        image, found = self.module.image, set()
+        for piece in function.pieces:
+            for start, step in ((piece.start - 1, -1), (piece.end, 1)):
+                address = start
+                while abs(address - start) < _SHORT_REACH:
+                    neighbour = self.module.function_at(address) if 0 <= address < image.size else None
+                    for first, end, _ in neighbour.pieces if neighbour and neighbour != function else ():
+                        if first <= address < end:
+                            address = first if step < 0 else end - 1
+                            for jump in decode(image.read(first, end - first), first, image.word_size):
+                                if (
+                                    jump.kind in (Kind.JUMP, Kind.BRANCH)
+                                    and piece.start < jump.target < piece.end
+                                ):
+                                    found.add(jump.target)
+                    address += step
+        return found
+
+
+@dataclass(frozen=True)
+class PointerIndex:
+    """What the module's data points to, and every seven bytes that read as a `lea` relative to rip."""
+
+    targets: NDArray[np.int64]
+
+    @classmethod
+    def scan(cls, image: Image) -> "PointerIndex":
+        found = [np.array(image.pointers_into_code(), np.uint64).astype(np.int64)]
+        for start, end in image.code_ranges if image.word_size == 8 else ():
+            data = image.read(start, end - start)
+            code = np.frombuffer(data, np.uint8)[:-4]
+            places = np.flatnonzero(
+                (code[:-2] & 0xFB == 0x48) & (code[1:-1] == 0x8D) & (code[2:] & 0xC7 == 5)
+            )
+            if len(places):
+                found.append(
+                    places + start + 7 + np.ndarray(len(data) - 3, "<i4", data, strides=(1,))[places + 3]
+                )
+        return cls(np.sort(np.concatenate(found)))
+
+    def into(self, function: Function) -> set[int]:
+        bounds = (np.searchsorted(self.targets, (start + 1, end)) for start, end, _ in function.pieces)
+        return {target for low, high in bounds for target in self.targets[low:high].tolist()}

@@ -1,0 +1,174 @@
+"""Finds each chosen function's code and room for its jumps, or the reason to leave it alone."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from instrumenter.rewriter.analysis.body import Body, spare_before, spare_behind_jump
+from instrumenter.rewriter.analysis.flow import Door, FlowGraph, trace_flow
+from instrumenter.rewriter.analysis.instructions import JUMPS, Kind, decode
+from instrumenter.rewriter.analysis.linkage import Linkage
+from instrumenter.rewriter.analysis.liveness import Liveness
+from instrumenter.rewriter.analysis.pinned import PinnedCode
+from instrumenter.rewriter.analysis.prologue import prologue_of
+from instrumenter.rewriter.analysis.reentries import (
+    HOT_PATCH_NOPS,
+    LONG_JUMP,
+    PATCHABLE_BYTES,
+    SHORT_JUMP,
+    SHORT_REACH,
+    Placement,
+    Space,
+)
+from instrumenter.rewriter.analysis.references import BranchIndex, PointerIndex
+from instrumenter.rewriter.target import Probing, Target, UnsafeCodeError
+from instrumenter.symbols.model import Function, Module, Range
+
+# A module that patches its own code needs one of these.
+_CODE_UNLOCKERS = {"mprotect", "pkey_mprotect", "VirtualProtect", "VirtualProtectEx", "WriteProcessMemory"}
+
+
+@dataclass(frozen=True)
+class Rewrite:
+    position: int | None  # in the selection; None for a witness
+    graph: FlowGraph
+    liveness: Liveness
+    placement: Placement
+
+
+class Survey:
+    def __init__(
+        self, module: Module, functions: Sequence[Function], target: Target, probing: Probing
+    ) -> None:
+        self._module, self._functions, self._probing = module, functions, probing
+        self._branches, self._pointers = BranchIndex.scan(module), PointerIndex.scan(module.image)
+        self._pinned = PinnedCode(module)
+        self._code_end = max((code.end for code in module.image.code_ranges), default=0)
+        self._space = Space(self._code_end, target)
+        self.rewrites: list[Rewrite] = []
+        self.skipped: list[tuple[int, str]] = []
+
+    def _trace(self, function: Function) -> FlowGraph:
+        if reason := function.unsafe_reason or self._pinned.reason(function):
+            raise UnsafeCodeError(reason)
+        if any(piece.end > self._code_end for piece in function.pieces):
+            raise UnsafeCodeError("it lies outside the file's sections of code")
+        body = Body(self._module.image, function)
+        graph = trace_flow(body, self._branches.side_entries(function), self._pointers.into(function))
+        # What looks like padding behind a function may be the start of the next one.
+        ends = {piece.end for piece in function.pieces}
+        padding = (gap for gap in graph.padding if gap.start not in ends or self._is_unclaimed(*gap))
+        graph = replace(graph, padding=tuple(map(self._without_hot_patch_room, padding)))
+        return graph if self._probing.frames or self._probing.lines else prologue_of(graph) or graph
+
+    def _without_hot_patch_room(self, gap: Range) -> Range:
+        is_reserved = self._module.image.read(gap.end, SHORT_JUMP) in HOT_PATCH_NOPS
+        return Range(gap.start, max(gap.start, gap.end - LONG_JUMP)) if is_reserved else gap
+
+    def _is_unclaimed(self, start: int, end: int) -> bool:
+        return self._module.function_at(start) is None and self._module.function_at(end - 1) is None
+
+    def _rewrite(self, position: int | None, graph: FlowGraph) -> Rewrite:
+        placement = self._space.placement(graph.function)
+        # Some jumps are there only to make the bytes behind them free.
+        added = (
+            {each.address for each in placement.reentries} - graph.return_sites.keys() - graph.doors.keys()
+        )
+        if added:
+            graph = replace(graph, doors=dict.fromkeys(sorted(added), Door.POSSIBLE) | graph.doors)
+        return Rewrite(position, graph, Liveness(graph), placement)
+
+    def groups(self) -> list[int]:
+        """For each rewrite, a number that it shares with those whose bytes it borrows."""
+        groups = {rewrite.graph.function.address: number for number, rewrite in enumerate(self.rewrites)}
+        for rewrite in self.rewrites:
+            function = rewrite.graph.function
+            for island in filter(None, (each.island for each in rewrite.placement.reentries)):
+                is_own = any(start <= island < end for start, end, _ in function.pieces)
+                lender = None if is_own else self._module.function_at(island)
+                if lender and lender.address in groups:
+                    old, new = groups[function.address], groups[lender.address]
+                    groups.update([(address, new) for address, group in groups.items() if group == old])
+        return [groups[rewrite.graph.function.address] for rewrite in self.rewrites]
+
+    def add_hooks(self) -> None:
+        placed, cramped = [], []
+        for position, function in enumerate(self._functions):
+            try:
+                graph = self._trace(function)
+            except UnsafeCodeError as error:
+                self.skipped.append((position, str(error)))
+                continue
+            try:
+                self._space.place(graph)
+                placed.append((position, graph))
+            except UnsafeCodeError:
+                cramped.append((position, graph))
+        for position, graph in cramped:  # the functions behind them have room to lend by now
+            try:
+                placed.append((position, self._place_with_help(graph)))
+            except UnsafeCodeError as error:
+                self.skipped.append((position, str(error)))
+        self.rewrites += (self._rewrite(position, graph) for position, graph in placed)
+
+    def _place_with_help(self, graph: FlowGraph) -> FlowGraph:
+        image, function = self._module.image, graph.function
+        behind = (spare_behind_jump(image, piece.end) for piece in function.pieces)
+        for spare in (spare_before(image, function.address), *behind):
+            if spare and function.compiled and self._is_unclaimed(*spare):
+                graph = replace(graph, padding=(*graph.padding, self._without_hot_patch_room(spare)))
+        with suppress(UnsafeCodeError):
+            self._space.place(graph)
+            return graph
+        may_patch_itself = not image.imports().isdisjoint(_CODE_UNLOCKERS)
+        nearby = (
+            address
+            for start, end, _ in function.pieces
+            for address in (*range(max(start - SHORT_REACH, 0), start), *range(end, end + SHORT_REACH))
+        )
+        for neighbour in filter(None, dict.fromkeys(map(self._module.function_at, nearby))):
+            self._space.give_up_bytes(neighbour, PATCHABLE_BYTES if may_patch_itself else 0)
+        with suppress(UnsafeCodeError):
+            self._space.place(graph)
+            return graph
+        # Code that borrows its tail can run the original.
+        sides = (address for address, door in graph.doors.items() if door is Door.SIDE)
+        graph = replace(graph, doors=graph.doors | dict.fromkeys(sides, Door.POSSIBLE))
+        self._space.place(graph)
+        return graph
+
+    def early_functions(self) -> list[int]:
+        """The hooked ones among the ifunc resolvers, and among all that those call directly."""
+        image = self._module.image
+        pending, found = list(image.resolvers()), set()
+        while pending:
+            function = self._module.function_at(pending.pop())
+            if function and function.address not in found:
+                found.add(function.address)
+                for start, end, _ in function.pieces:
+                    code = decode(image.read(start, end - start), start, image.word_size)
+                    pending += (
+                        each.target
+                        for each in code
+                        if each.kind in (Kind.CALL, *JUMPS) and not start <= each.target < end
+                    )
+        hooked = (each for each in self.rewrites if each.graph.function.address in found)
+        return [each.position for each in hooked if each.position is not None]
+
+    def add_witnesses(self, linkage: Linkage) -> None:
+        """Rewrites the unselected callers of functions that may end in a jump to unhooked code."""
+        seen = {function.address for function in self._functions}
+        for entry in sorted(linkage.leaky):
+            for source in self._branches.callers(entry):
+                caller = self._module.function_at(source)
+                if caller is None or caller.address in seen:
+                    continue
+                seen.add(caller.address)
+                with suppress(UnsafeCodeError):
+                    graph = self._trace(caller)
+                    if any(
+                        each.kind is Kind.CALL and each.target in linkage.leaky
+                        for each in graph.instructions()
+                    ):
+                        self._space.place(graph)
+                        self.rewrites.append(self._rewrite(None, graph))

@@ -1,0 +1,1 @@
+"""The last step: the machine code of the clones, their probes and the patches."""

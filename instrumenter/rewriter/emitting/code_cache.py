@@ -1,0 +1,162 @@
+"""A growing code cache, with labels and the fields that linking fills in."""
+
+from array import array
+from collections.abc import Hashable
+from struct import Struct
+
+import numpy as np
+from numpy.typing import NDArray
+
+from instrumenter.agent.layout import MODULE
+from instrumenter.rewriter.emitting import templates
+from instrumenter.rewriter.emitting.shortening import CODE_ALIGNMENT, Cuts, shorten
+from instrumenter.rewriter.emitting.templates import Template
+from instrumenter.rewriter.plan import Bases, Numbers
+from instrumenter.rewriter.target import AX, Target
+
+INT32 = Struct("<i")
+TRAP = b"\xcc"
+_KINDS = {name: kind for kind, name in enumerate(Bases._fields)}
+_JUMP, _CALL = b"\xe9\0\0\0\0", b"\xe8\0\0\0\0"
+_BRANCHES = [bytes([0x0F, 0x80 | condition, 0, 0, 0, 0]) for condition in range(16)]
+
+
+class _References:
+    """Places in the code, and the label that each one names."""
+
+    def __init__(self) -> None:
+        self._offsets = array("q")
+        self._names: list[Hashable] = []
+
+    def add(self, offset: int, name: Hashable) -> None:
+        self._offsets.append(offset)
+        self._names.append(name)
+
+    @property
+    def offsets(self) -> Numbers:
+        return np.frombuffer(self._offsets, np.int64)
+
+    def goals(self, labels: dict[Hashable, int]) -> Numbers:
+        return np.fromiter(map(labels.__getitem__, self._names), np.int64)
+
+
+class CodeCache:
+    """First come the functions, then `shorten_jumps`, then routines and tables, then `finish`."""
+
+    def __init__(self, target: Target) -> None:
+        self.target = target
+        self.data = bytearray(MODULE.size)
+        self.labels: dict[Hashable, int] = {}
+        self._fixups = array("q")
+        self._templates: dict[tuple[str, int], Template] = {}
+        self._aligned: list[int] = []
+        self._jumps, self._distances, self._addresses = _References(), _References(), _References()
+        self._constants: dict[tuple[str, Hashable], None] = {}
+
+    @property
+    def fixups(self) -> Numbers:
+        return np.frombuffer(self._fixups, np.int64).reshape(-1, 2)
+
+    def label(self, name: Hashable) -> None:
+        self.labels[name] = len(self.data)
+
+    def align(self, boundary: int) -> None:
+        self.data += TRAP * (-len(self.data) % boundary)
+
+    def align_code(self) -> None:
+        """Aligns what follows, as it will lie once the jumps are short. Nothing may run into it."""
+        self.data += TRAP * CODE_ALIGNMENT
+        self._aligned.append(len(self.data))
+
+    def fix(self, offset: int, kind: str) -> None:
+        self._fixups.extend((_KINDS[kind], offset))
+
+    def point_into_module(self, offset: int, instruction_end: int, address: int) -> None:
+        INT32.pack_into(self.data, offset, address - instruction_end)
+        self.fix(offset, "module_distance")
+
+    def jump(self, name: Hashable, condition: int | None = None) -> None:
+        self._jumps.add(len(self.data), name)
+        self.data += _JUMP if condition is None else _BRANCHES[condition]
+
+    def long_jump(self, name: Hashable) -> None:
+        """One that keeps its five bytes."""
+        self.data += _JUMP
+        self._distances.add(len(self.data) - 4, name)
+
+    def call(self, name: Hashable) -> None:
+        self.data += _CALL
+        self._distances.add(len(self.data) - 4, name)
+
+    def jump_into_module(self, address: int) -> None:
+        self.data += _JUMP
+        self.point_into_module(len(self.data) - 4, len(self.data), address)
+
+    def module_constant(self, address: int) -> Hashable:
+        """The label of a word that holds an address in the module."""
+        return self._constant("module_address", address)
+
+    def cache_constant(self, name: Hashable) -> Hashable:
+        """The label of a word that holds a label's address, or with None the cache's."""
+        return self._constant("cache_address", name)
+
+    def _constant(self, kind: str, value: Hashable) -> Hashable:
+        self._constants[kind, value] = None
+        return kind, value
+
+    def put(self, name: str, register: int = AX, *, value: int = 0, place: Hashable = None) -> None:
+        """Appends a piece of probes.s. `value` is its slot or constant, `place` the label that it reads."""
+        if (name, register) not in self._templates:
+            self._templates[name, register] = templates.probe(name, self.target, register)
+        self.put_template(self._templates[name, register], value, place)
+
+    def put_template(self, template: Template, value: int = 0, place: Hashable = None) -> None:
+        start = len(self.data)
+        self.data += template.code
+        for field, offset in template.fields:
+            offset += start
+            if field == "place":
+                (self._distances if self.target.word_size == 8 else self._addresses).add(offset, place)
+            elif field == "value":
+                INT32.pack_into(self.data, offset, value)
+            elif field in ("slot", "slot_high"):
+                INT32.pack_into(self.data, offset, value + 4 * (field == "slot_high"))
+                self.fix(offset, "slot")
+            else:
+                self.fix(offset, field)
+
+    def put_table(self, name: Hashable, entries: Numbers, size: int) -> None:
+        self.align(size)
+        self.label(name)
+        self.data += entries.astype(f"<u{size}").tobytes()
+
+    def _fields(self) -> NDArray[np.int32]:
+        """The 32 bits at each offset."""
+        return np.ndarray(len(self.data) - 3, "<i4", self.data, strides=(1,))
+
+    def shorten_jumps(self) -> Cuts:
+        """Offsets that others have taken until now must be moved by the result."""
+        code, aligned = np.frombuffer(self.data, np.uint8), np.array(self._aligned, np.int64)
+        self.data, cuts = shorten(code, self._jumps.offsets, self._jumps.goals(self.labels), aligned)
+        kinds, offsets = self.fixups.T
+        to_module = offsets[kinds == _KINDS["module_distance"]]
+        self._fields()[cuts.moved(to_module)] += to_module - cuts.moved(to_module)
+        for places in (offsets, self._distances.offsets, self._addresses.offsets):
+            places[:] = cuts.moved(places)
+        moved = cuts.moved(np.fromiter(self.labels.values(), np.int64))
+        self.labels = dict(zip(self.labels, moved.tolist(), strict=True))
+        return cuts
+
+    def finish(self) -> None:
+        self.align(8)
+        for kind, value in self._constants:
+            self.label((kind, value))
+            self.fix(len(self.data), kind)
+            number = value if kind == "module_address" else 0 if value is None else self.labels[value]
+            assert isinstance(number, int)
+            self.data += number.to_bytes(self.target.word_size, "little")
+        distances, addresses = self._distances, self._addresses
+        self._fields()[distances.offsets] = distances.goals(self.labels) - distances.offsets - 4
+        self._fields()[addresses.offsets] = addresses.goals(self.labels)
+        for offset in addresses.offsets.tolist():
+            self.fix(offset, "cache_address")

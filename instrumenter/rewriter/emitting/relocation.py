@@ -1,0 +1,73 @@
+"""Copies instructions into the code cache so that they do what they did."""
+
+from collections.abc import Collection
+
+from instrumenter.rewriter.analysis.instructions import Instruction, Kind
+from instrumenter.rewriter.emitting.code_cache import CodeCache
+
+_MOV, _INDIRECT, _JUMP_FORM, _PUSH_FORM = 0x8B, 0xFF, 4, 6
+
+
+class Mover:
+    def __init__(self, cache: CodeCache, link_base: int) -> None:
+        self._cache = cache
+        self._link_base = link_base
+        self.moves: list[list[int]] = []
+        self.thresholds: list[tuple[int, int, int]] = []
+        self.relocations: Collection[int] = ()
+
+    def note(self, address: int, size: int) -> None:
+        """The next `size` bytes of the cache stand for those at `address`."""
+        offset = len(self._cache.data)
+        last = self.moves[-1] if self.moves else None
+        if last and last[0] + last[2] == address and last[1] + last[2] == offset:
+            last[2] += size
+        else:
+            self.moves.append([address, offset, size])
+
+    def note_threshold(self, address: int) -> None:
+        """What follows is our own code, entered in the state that the program has at `address`."""
+        self.thresholds.append((len(self._cache.data), address, 0))
+
+    def copy(self, instruction: Instruction) -> None:
+        if instruction.mnemonic == "nop" and instruction.operands:  # it would align nothing here
+            self.note(instruction.address, 1)
+        else:
+            self.note(instruction.address, len(instruction.code))
+            self._put(instruction, instruction.code, 0)
+
+    def copy_again(self, instruction: Instruction) -> None:
+        """An address must lead to one place in the cache, so a second copy is not noted."""
+        self._put(instruction, instruction.code, 0)
+
+    def _put(self, instruction: Instruction, code: bytes, shift: int) -> None:
+        cache = self._cache
+        start = len(cache.data) + shift
+        cache.data += code
+        if instruction.rip_field:
+            cache.point_into_module(start + instruction.rip_field, len(cache.data), instruction.target)
+        for address in range(instruction.address, instruction.end) if self.relocations else ():
+            if address in self.relocations:
+                size, offset = cache.target.word_size, start + address - instruction.address
+                value = int.from_bytes(cache.data[offset : offset + size], "little") - self._link_base
+                cache.data[offset : offset + size] = (value % 2 ** (8 * size)).to_bytes(size, "little")
+                cache.fix(offset, "module_address")
+
+    def touch_target(self, jump: Instruction) -> None:
+        """Reads the jump's operand, so that a fault there finds the registers and the stack as they were."""
+        self._put(jump, *jump.with_operand(self._cache.target, _INDIRECT, _PUSH_FORM, 0))
+        self._cache.put("drop_word")
+
+    def load_target(self, jump: Instruction, register: int, pushed: int) -> None:
+        self._put(jump, *jump.with_operand(self._cache.target, _MOV, register, pushed))
+
+    def push_return_address(self, call: Instruction) -> None:
+        self._cache.put("push_return_address", place=self._cache.module_constant(call.end))
+
+    def jump_as_call(self, call: Instruction) -> None:
+        """The second half of a call whose return address has been pushed."""
+        if call.kind is Kind.CALL:
+            self._cache.jump_into_module(call.target)
+        else:
+            target = self._cache.target
+            self._put(call, *call.with_operand(target, _INDIRECT, _JUMP_FORM, target.word_size))

@@ -1,0 +1,1 @@
+"""The second step: where the counters and timers of source lines go."""

@@ -1,0 +1,141 @@
+"""Decides where lines are counted and where their timers switch.
+
+A line's hits are its arrivals from other lines, plus the turns of loops within it. Coming back from a call or
+from inlined code is no arrival.
+"""
+
+import operator
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import reduce
+from itertools import pairwise
+
+from instrumenter.rewriter.analysis.flow import Block, Door, Edge, FlowGraph, goes_through_table
+from instrumenter.rewriter.lines.marks import Chain, LineMarks, find_marks
+from instrumenter.symbols.model import LineTable, SourceLine
+
+# What an edge joins besides blocks: other functions, and the function's indirect jumps.
+OUTSIDE, TABLE = -1, -2
+_Sources = dict[int, list[int]]
+Hits = dict[SourceLine, int]  # what one count of a counter adds to each line
+
+
+@dataclass
+class LineProbes:
+    lines: set[SourceLine] = field(default_factory=set)
+    block_hits: dict[int, Hits] = field(default_factory=dict)
+    edge_hits: dict[Edge, Hits] = field(default_factory=dict)
+    switches: dict[int, Chain] = field(default_factory=dict)  # by the instruction that they precede
+    first: Chain = ()  # running when the function is entered
+
+
+def _predecessors(graph: FlowGraph) -> _Sources:
+    sources: _Sources = defaultdict(list)
+    for start, block in graph.blocks.items():
+        for successor in set(block.successors):
+            sources[successor].append(start)
+    for start in graph.indirect_targets:
+        sources[start].append(TABLE)
+    for start in graph.doors:
+        sources[start].append(OUTSIDE)
+    return sources
+
+
+def _arrivals_along(path: list[Chain], marks: LineMarks) -> Counter[Chain]:
+    """Statements that come again are an unrolled loop; instructions that do are only interleaved."""
+    arrivals = Counter(
+        after[:depth]
+        for before, after in pairwise(path)
+        if before != after
+        for depth in range(1, len(after) + 1)
+        if before[:depth] != after[:depth]
+    )
+    return arrivals if marks.are_statements else Counter(arrivals.keys())
+
+
+def _last_marks(graph: FlowGraph, marks: LineMarks, sources: _Sources) -> dict[int, Chain]:
+    last = {start: passed[-1] for start, passed in marks.in_blocks.items() if passed}
+    last[OUTSIDE] = ()
+    for start, block in graph.blocks.items():
+        if start not in last:
+            before = {
+                marks.on_edges.get((source, start), [last.get(source)])[-1] for source in sources[start]
+            }
+            only = before.pop() if len(before) == 1 else None
+            last[start] = only or marks.chains.get(block.last.address, ())
+    jumps = {last[start] for start, block in graph.blocks.items() if goes_through_table(block.last)}
+    last[TABLE] = jumps.pop() if len(jumps) == 1 else ()
+    return last
+
+
+def _turns(graph: FlowGraph, marks: LineMarks, last: dict[int, Chain]) -> dict[Edge, Chain]:
+    """The loops that never leave a line. One in inlined code turns that code's line, not its caller's."""
+    members: dict[Chain, list[int]] = defaultdict(list)
+    for start, passed in marks.in_blocks.items():
+        chain = last[start]
+        for depth in range(1, len(chain) + 1):
+            if all(mark[:depth] == chain[:depth] for mark in passed):
+                members[chain[:depth]].append(start)
+    return {edge: line for line in sorted(members, key=len) for edge in graph.depth_first(members[line])[1]}
+
+
+def _plan_counters(probes: LineProbes, graph: FlowGraph, marks: LineMarks, sources: _Sources) -> None:
+    def lines(hits: Counter[Chain]) -> Hits:
+        sums: Hits = {}
+        for chain, count in hits.items():
+            sums[chain[-1]] = sums.get(chain[-1], 0) + count
+        return sums
+
+    last = _last_marks(graph, marks, sources)
+    turns = _turns(graph, marks, last)
+    for start, passed in marks.in_blocks.items():
+        by_edge = {}
+        for source in sources[start]:
+            path = [last[source], *marks.on_edges.get((source, start), ()), *passed]
+            if source == OUTSIDE and start in graph.continuations:
+                # A routine's `end` is one line with the hidden finally block that frees its strings.
+                path[0] = marks.chains.get(graph.continuations[start], ())
+            by_edge[source] = _arrivals_along(path, marks)
+            if (source, start) in turns:
+                by_edge[source] |= Counter([turns[source, start]])
+        always = reduce(operator.and_, by_edge.values()) if by_edge else Counter()
+        if always:
+            probes.block_hits[start] = lines(always)
+        for source, hits in by_edge.items():
+            if hits is not always and (rest := hits - always):
+                probes.edge_hits[source, start] = lines(rest)
+
+
+def _running_at_end(block: Block, chains: dict[int, Chain]) -> Chain | None:
+    return next(
+        (chains[each.address] for each in reversed(block.instructions) if each.address in chains), None
+    )
+
+
+def _plan_switches(probes: LineProbes, graph: FlowGraph, sources: _Sources, chains: dict[int, Chain]) -> None:
+    ends = {start: _running_at_end(block, chains) for start, block in graph.blocks.items()}
+    for start, block in graph.blocks.items():
+        ends[OUTSIDE] = probes.first if graph.doors.get(start) is Door.ENTRY else None
+        before = {ends.get(source) for source in sources[start]}
+        running = before.pop() if len(before) == 1 else None
+        for instruction in block.instructions:
+            chain = chains.get(instruction.address)
+            if chain is not None and chain != running:
+                probes.switches[instruction.address] = running = chain
+
+
+def plan_line_probes(
+    graph: FlowGraph, table: LineTable, is_selected: Callable[[str], bool], *, timed: bool
+) -> LineProbes:
+    marks = find_marks(graph, table, is_selected)
+    chains = marks.chains
+    sources = _predecessors(graph)
+    probes = LineProbes(first=chains.get(graph.function.address) or next(iter(chains.values()), ()))
+    probes.lines.update(line for chain in set(chains.values()) for line in chain)
+    for passed in (*marks.in_blocks.values(), *marks.on_edges.values()):
+        probes.lines.update(chain[-1] for chain in passed)
+    _plan_counters(probes, graph, marks, sources)
+    if timed:
+        _plan_switches(probes, graph, sources, chains)
+    return probes

@@ -1,0 +1,97 @@
+-- What instrumenter/exports/ needs beyond the reader's own rows. Each query begins at its name.
+
+-- name: symbols
+SELECT f.id, f.name, f.signature, m.name, f.file_id, s.path, s.filename, f.line, f.measured, f.own, f.unprobed
+FROM function f
+LEFT JOIN module m ON m.id = f.module_id
+LEFT JOIN source_file s ON s.id = f.file_id
+ORDER BY f.id;
+
+-- name: files
+SELECT id, path, filename FROM source_file;
+
+-- name: nodes
+SELECT id, parent_id, thread_id, function_id, coalesce(calls, 0), coalesce(self_ns, 0), coalesce(wait_ns, 0)
+FROM tree_node
+WHERE :thread IS NULL OR thread_id = :thread
+ORDER BY id;
+
+-- name: edges
+SELECT t.thread_id, c.caller_id, t.callee_id, c.file_id, s.path, c.line,
+       coalesce(t.calls, 0), coalesce(t.total_ns, 0)
+FROM call_total t
+JOIN call_site c ON c.id = t.site_id
+LEFT JOIN source_file s ON s.id = c.file_id
+WHERE :thread IS NULL OR t.thread_id = :thread;
+
+-- A line that no thread reached has one row, of thread 0.
+-- name: line_figures
+SELECT coalesce(t.thread_id, 0), l.function_id, l.file_id, l.line,
+       CASE WHEN NOT f.unprobed THEN coalesce(t.hits, 0) END,
+       CASE WHEN t.line_id OR NOT f.unprobed THEN coalesce(t.self_ns, 0) END,
+       CASE WHEN t.line_id OR NOT f.unprobed THEN coalesce(t.total_ns, 0) END,
+       CASE WHEN t.line_id OR NOT f.unprobed THEN coalesce(t.wait_ns, 0) END
+FROM recording r
+CROSS JOIN code_line l
+JOIN function f ON f.id = l.function_id
+LEFT JOIN line_total t ON t.line_id = l.id AND (NOT f.unprobed OR r.clock = 'sampled' AND t.total_ns > 0);
+
+-- name: thread_figures
+SELECT t.thread_id, t.function_id, CASE WHEN NOT f.unprobed THEN t.calls END,
+       t.self_ns, t.total_ns, t.wait_ns, t.overhead_ns, t.min_ns, t.p50_ns, t.p99_ns, t.max_ns
+FROM recording r
+CROSS JOIN function_total t
+JOIN function f ON f.id = t.function_id
+WHERE t.thread_id <> 0 AND (NOT f.unprobed OR r.clock = 'sampled' AND t.total_ns > 0);
+
+-- name: buckets
+SELECT b.function_id, b.low_ns, b.high_ns, b.calls
+FROM duration_bucket b JOIN function f ON f.id = b.function_id
+WHERE b.calls > 0 AND NOT f.unprobed
+ORDER BY b.function_id, b.bucket;
+
+-- name: slowest
+SELECT thread_id, function_id, start_ns, duration_ns
+FROM (
+    SELECT c.thread_id, c.function_id, c.duration_ns,
+           max(0, CAST((c.start_tick - r.start_tick) * 1e9 / r.tick_hz AS INTEGER)) AS start_ns,
+           row_number() OVER (PARTITION BY c.function_id ORDER BY c.duration_ns DESC) AS place
+    FROM slow_call c CROSS JOIN recording r
+)
+WHERE place <= :most
+ORDER BY function_id, place;
+
+-- name: span_count
+SELECT (SELECT count(*) FROM call_event WHERE :thread IS NULL OR thread_id = :thread)
+     + (SELECT count(*) FROM open_call WHERE :thread IS NULL OR thread_id = :thread);
+
+-- name: span_cutoff
+SELECT ticks FROM call_event ORDER BY 1 DESC LIMIT 1 OFFSET :most;
+
+-- Callers come before their callees. Calls that never returned end where their thread was last seen.
+-- name: spans
+WITH last_seen AS (
+    SELECT thread_id, max(tick) AS tick
+    FROM (
+        SELECT thread_id, start_tick + ticks AS tick
+        FROM call_event WHERE thread_id IN (SELECT thread_id FROM open_call)
+        UNION ALL
+        SELECT o.thread_id, o.start_tick + CAST(o.duration_ns / 1e9 * r.tick_hz AS INTEGER)
+        FROM open_call o CROSS JOIN recording r
+    )
+    GROUP BY thread_id
+)
+SELECT c.thread_id, c.function_id,
+       max(0, CAST((c.start_tick - r.start_tick) * 1e9 / r.tick_hz AS INTEGER)),
+       max(0, CAST((c.end_tick - r.start_tick) * 1e9 / r.tick_hz AS INTEGER)),
+       c.duration_ns, c.finished
+FROM (
+    SELECT thread_id, function_id, depth, start_tick, start_tick + ticks AS end_tick, duration_ns, 1 AS finished
+    FROM call_event WHERE ticks > :cutoff
+    UNION ALL
+    SELECT thread_id, function_id, depth, start_tick, tick, duration_ns, 0
+    FROM open_call JOIN last_seen USING (thread_id)
+) c
+CROSS JOIN recording r
+WHERE :thread IS NULL OR c.thread_id = :thread
+ORDER BY c.thread_id, c.start_tick, c.end_tick DESC, c.depth;

@@ -1,0 +1,123 @@
+-- The queries of instrumenter/profile/. Each begins at its name.
+
+-- name: run
+SELECT * FROM run;
+
+-- name: functions
+SELECT * FROM functions;
+
+-- name: call_tree
+SELECT * FROM call_tree WHERE :thread IS NULL OR thread = :thread ORDER BY id;
+
+-- name: events
+SELECT * FROM events;
+
+-- name: calls
+SELECT * FROM calls ORDER BY start_ns, depth;
+
+-- name: threads
+SELECT * FROM threads ORDER BY id;
+
+-- name: skipped
+SELECT * FROM skipped ORDER BY reason, name;
+
+-- name: repeats
+SELECT * FROM repeats ORDER BY run, function_id;
+
+-- name: notices
+SELECT text FROM notices;
+
+-- name: function_name
+SELECT name FROM function WHERE id = ?;
+
+-- name: source_block
+SELECT text FROM source_text WHERE rowid = ?;
+
+-- name: view_columns
+SELECT name FROM pragma_table_info(?);
+
+-- name: recording
+SELECT argv, directory, options, attached, system, clock, has_counts, has_times, has_waits,
+       call_cost_ns, line_cost_ns
+FROM recording;
+
+-- name: thread_functions
+SELECT f.id, f.name, f.signature, f.module, f.file, f.filename, f.line,
+       CASE WHEN f.calls IS NOT NULL THEN coalesce(t.calls, 0) END,
+       CASE WHEN f.self_ns IS NOT NULL THEN coalesce(t.self_ns, 0) END,
+       CASE WHEN f.total_ns IS NOT NULL THEN coalesce(t.total_ns, 0) END,
+       CASE WHEN f.wait_ns IS NOT NULL THEN coalesce(t.wait_ns, 0) END,
+       CASE WHEN f.overhead_ns IS NOT NULL THEN coalesce(t.overhead_ns, 0) END,
+       t.min_ns, t.p50_ns, t.p99_ns, t.max_ns
+FROM functions f
+LEFT JOIN function_total t ON t.thread_id = :thread AND t.function_id = f.id AND coalesce(f.calls, f.total_ns) IS NOT NULL
+ORDER BY f.id;
+
+-- Each of these two narrows the tables under a view, whose own SELECT then takes the place of its name in braces.
+-- :functions is a JSON array of ids, or NULL for all.
+-- name: some_lines
+WITH wanted_line AS (
+    SELECT * FROM code_line
+    WHERE function_id IN (
+        SELECT value FROM json_each(:functions) UNION ALL SELECT id FROM function WHERE :functions IS NULL
+    )
+), wanted_total AS (
+    SELECT * FROM line_total WHERE :thread IS NULL OR thread_id = :thread
+)
+SELECT * FROM (
+    WITH code_line AS (SELECT * FROM wanted_line), line_total AS (SELECT * FROM wanted_total) {lines}
+)
+ORDER BY file, line, function_id;
+
+-- name: some_callers
+WITH wanted_total AS (
+    SELECT t.* FROM call_total t JOIN call_site c ON c.id = t.site_id
+    WHERE (:thread IS NULL OR t.thread_id = :thread)
+      AND (:functions IS NULL
+           OR t.callee_id IN (SELECT value FROM json_each(:functions))
+           OR c.caller_id IN (SELECT value FROM json_each(:functions)))
+)
+SELECT * FROM (WITH call_total AS (SELECT * FROM wanted_total) {callers});
+
+-- name: line_homes
+SELECT l.function_id, s.path, s.filename
+FROM (SELECT DISTINCT function_id, file_id FROM code_line) l
+JOIN source_file s ON s.id = l.file_id;
+
+-- name: source_blocks
+SELECT x.rowid, x.first_line, x.last_line
+FROM source_file s JOIN source_text x ON x.file_id = s.id
+WHERE s.path = :file
+ORDER BY x.first_line;
+
+-- name: traits
+SELECT id, name, signature, measured, own, also_inlined, cut_at_tail_call, unprobed FROM function;
+
+-- name: slow_calls
+SELECT c.thread_id, c.function_id, c.node_id,
+       max(0, CAST((c.start_tick - r.start_tick) * 1e9 / r.tick_hz AS INTEGER)), c.duration_ns
+FROM slow_call c CROSS JOIN recording r
+WHERE :thread IS NULL OR c.thread_id = :thread
+ORDER BY c.duration_ns DESC, c.start_tick;
+
+-- name: stack
+WITH RECURSIVE path (id, parent_id, function_id) AS (
+    SELECT id, parent_id, function_id FROM tree_node WHERE id = :node
+    UNION
+    SELECT n.id, n.parent_id, n.function_id FROM tree_node n JOIN path p ON n.id = p.parent_id
+)
+SELECT f.name FROM path p JOIN function f ON f.id = p.function_id ORDER BY p.id;
+
+-- The single calls, such as main's, that hold nine tenths of their thread's time and call other functions.
+-- name: enclosing_nodes
+SELECT n.id
+FROM tree_node n
+JOIN (SELECT thread_id, sum(total_ns) AS total_ns FROM tree_node WHERE parent_id IS NULL GROUP BY thread_id) t
+    ON t.thread_id = n.thread_id
+WHERE n.calls = 1 AND n.total_ns >= 0.9 * t.total_ns AND n.self_ns < 0.9 * n.total_ns;
+
+-- name: thread_hotspots
+SELECT t.thread_id, f.name, max(t.self_ns)
+FROM function_total t JOIN function f ON f.id = t.function_id
+WHERE t.thread_id <> 0 AND t.self_ns > 0
+GROUP BY t.thread_id;

@@ -1,5 +1,6 @@
 """The agent's source text, as Frida takes it."""
 
+from instrumenter.architecture import Architecture
 from instrumenter.shipped import AGENT
 
 _PORTABLE_PARTS = (
@@ -21,9 +22,9 @@ def read_source(name: str) -> str:
     return (AGENT / name).read_text(encoding="utf-8")
 
 
-def runtime_source(system: str, word_size: int) -> str:
+def runtime_source(system: str, arch: Architecture) -> str:
     """The slow paths as one C file."""
     before, after = _SYSTEM_PARTS[system]
     parts = ("types.h", "layout.h", "vectors.c", *before, *_PORTABLE_PARTS, *after, "dispatch.c")
     text = "".join(f'#line 1 "{part}"\n{read_source(f"runtime/{part}")}' for part in parts)
-    return f"#define WORD_SIZE {word_size}\n{text}"
+    return f"#define WORD_SIZE {arch.word_size}\n{text}"

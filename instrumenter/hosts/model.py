@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, NamedTuple, Protocol
 
+from instrumenter.architecture import Registers
 from instrumenter.rewriter.plan import Bases
 from instrumenter.rewriter.target import Probing, Target
 from instrumenter.symbols.model import Range
-from instrumenter.unwinding.machine import Registers
 
 
 class Call(Protocol):

@@ -30,9 +30,11 @@ def groups_unlike_the_file(process: Process, module: HookedModule, start: int) -
         stored = np.frombuffer(image.read(first, len(memory)), np.uint8)
         places = first + np.flatnonzero(memory[: len(stored)] != stored)
         if len(places):
-            relocated = np.array([-image.word_size, *image.relocations(Range(first, first + len(memory)))])
+            relocated = np.array(
+                [-image.arch.word_size, *image.relocations(Range(first, first + len(memory)))]
+            )
             nearest = relocated[np.searchsorted(relocated, places, "right") - 1]
-            changed.append(places[places >= nearest + image.word_size])
+            changed.append(places[places >= nearest + image.arch.word_size])
     places = np.concatenate(changed)
     rows = np.searchsorted(starts, places, "right") - 1
     return np.unique(cloned[rows[places < ends[rows]], CLONED.group])

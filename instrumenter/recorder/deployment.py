@@ -4,6 +4,7 @@ import mmap
 from collections.abc import Callable, Iterator
 
 from instrumenter.agent.layout import CONSTANTS, FIELD_BYTES
+from instrumenter.architecture import X86_64
 from instrumenter.errors import InstrumenterError
 from instrumenter.hosts.model import AttachedProgram, LoadedImage, Process, Program
 from instrumenter.hosts.runtime import process_field
@@ -23,7 +24,7 @@ from instrumenter.symbols.model import Range
 
 # A block cannot move, so room is left behind it for the slots of libraries that are loaded later.
 # On Linux that room stays unmapped until they come.
-_SPARE_SLOT_BYTES = {("linux", 8): 32 << 20}
+_SPARE_SLOT_BYTES = {("linux", X86_64): 32 << 20}
 _FEW_SPARE_SLOT_BYTES = 2 << 20
 _MOST_SEPARATE_THREADS = 512
 _BYTES_BESIDE_A_BLOCK = 3 << 19  # its event ring, its first tables and its stand-in
@@ -65,7 +66,7 @@ class Deployment:
             ]
             self._pending = [(module, self._write_cache(process, module, start)) for module, start in wanted]
             shared = self.arena.shared
-            spare = _SPARE_SLOT_BYTES.get((target.system, target.word_size), _FEW_SPARE_SLOT_BYTES)
+            spare = _SPARE_SLOT_BYTES.get((target.system, target.arch), _FEW_SPARE_SLOT_BYTES)
             block_size = self.hooks.block_bytes + min(spare, shared["size"] >> 9)
             shared["block_size"] = block_size + -block_size % mmap.PAGESIZE
             if not self._make_room_for_slots(process):
@@ -110,10 +111,8 @@ class Deployment:
 
     def _update_inside(self, process: Process) -> None:
         if self._is_inside:
-            slots, size = self.hooks.inside_slots()[:_MOST_INSIDE_FUNCTIONS], self.agent.target.word_size
-            process.write(
-                self.arena.shared["inside"], b"".join(slot.to_bytes(size, "little") for slot in slots)
-            )
+            slots, arch = self.hooks.inside_slots()[:_MOST_INSIDE_FUNCTIONS], self.agent.target.arch
+            process.write(self.arena.shared["inside"], b"".join(map(arch.word, slots)))
             self.arena.shared["inside_count"] = len(slots)
 
     def patch(self, process: Process) -> None:

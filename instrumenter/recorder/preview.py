@@ -40,7 +40,7 @@ def preview(program: str, options: Options) -> Preview:
         if not selection.functions and not selection.inlined:
             continue
         name = selection.module.name
-        plan = module_plan(selection, Target(image.system, image.word_size), Probing(True, options.lines))
+        plan = module_plan(selection, Target(image.system, image.arch), Probing(True, options.lines))
         for function in (selection.functions[position] for position in plan.hooks[:, 0].tolist()):
             result.functions.append(
                 PlannedFunction(function.name, name, function.unit, function.file, function.line, True, None)

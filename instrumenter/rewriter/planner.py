@@ -58,16 +58,16 @@ def _cloned_code(rewrite: Rewrite, group: int) -> Iterator[ClonedColumns]:
 
 
 def _write_jump_tables(cache: CodeCache, tables: Sequence[tuple[Tables, Tables]]) -> tuple[int, int]:
-    word_size = cache.target.word_size
+    arch = cache.target.arch
     for _, full in tables:
         for name, offsets in full.items():
             cache.put_table(name, offsets, 4)
-    cache.align(word_size)
+    cache.align(arch.word_size)
     start = len(cache.data)
     for quick, _ in tables:
         for name, pointers in quick.items():
-            cache.put_table(name, pointers, word_size)
-    return start, (len(cache.data) - start) // word_size
+            cache.put_table(name, pointers, arch.word_size)
+    return start, (len(cache.data) - start) // arch.word_size
 
 
 def _write_site_table(cache: CodeCache, rewrites: Sequence[Rewrite]) -> tuple[int, int]:
@@ -154,7 +154,7 @@ def plan_services(target: Target, probing: Probing) -> Plan:
 def _plan_of(cache: CodeCache, patches: Patches, slots: SlotTable) -> Plan:
     addresses, values, groups, distances = patches.finish()
     return Plan(
-        word_size=cache.target.word_size,
+        word_size=cache.target.arch.word_size,
         code=np.frombuffer(cache.data, np.uint8),
         fixups=cache.fixups,
         patch_addresses=addresses,

@@ -3,10 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
-_REGISTERS = {
-    8: ("rax", "rcx", "rdx", "rbx", "rsp", "rbp", "rsi", "rdi", *(f"r{number}" for number in range(8, 16))),
-    4: ("eax", "ecx", "edx", "ebx", "esp", "ebp", "esi", "edi"),
-}
+from instrumenter.architecture import X86_64, Architecture
+
 RED_ZONE_BYTES = 128
 AX, CX, DX, BX, SP, BP, SI, DI = range(8)
 
@@ -14,36 +12,32 @@ AX, CX, DX, BX, SP, BP, SI, DI = range(8)
 @dataclass(frozen=True)
 class Target:
     system: Literal["linux", "windows"]
-    word_size: Literal[4, 8]
+    arch: Architecture
     # The thread's slot lies in an array that this field of the TEB points to, instead of in the TEB itself.
     slot_array_field: int | None = None
     # Hardware checks every return, so return addresses cannot be made up.
     shadow_stack: bool = False
 
     @property
-    def registers(self) -> tuple[str, ...]:
-        return _REGISTERS[self.word_size]
-
-    @property
     def has_red_zone(self) -> bool:
-        return self.system == "linux" and self.word_size == 8
+        return self.system == "linux" and self.arch is X86_64
 
     @property
     def thread_segment_prefix(self) -> int:
         fs, gs = 0x64, 0x65
-        return fs if (self.system == "linux") == (self.word_size == 8) else gs
+        return fs if (self.system == "linux") == (self.arch is X86_64) else gs
 
     @property
     def scratch_registers(self) -> tuple[int, ...]:
         """Those that a probe may use while dead. A Windows fault handler may read the callee-saved ones."""
         if self.system == "windows":
-            return (AX, CX, DX, 8, 9, 10, 11) if self.word_size == 8 else (AX, CX, DX)
-        return tuple(number for number in range(len(self.registers)) if number not in (SP, BP))
+            return (AX, CX, DX, 8, 9, 10, 11) if self.arch is X86_64 else (AX, CX, DX)
+        return tuple(number for number in range(len(self.arch.register_names)) if number not in (SP, BP))
 
     @property
     def least_used_register(self) -> int:
         """The one to spill: the program is least likely to be waiting for its value."""
-        return 11 if self.word_size == 8 else CX
+        return 11 if self.arch is X86_64 else CX
 
     @property
     def unwinds_faults(self) -> bool:
@@ -53,7 +47,7 @@ class Target:
     @property
     def unwinder_reads_code(self) -> bool:
         """Win64's takes a jump out of the function for an epilogue, at a return or fault address."""
-        return self.system == "windows" and self.word_size == 8
+        return self.system == "windows" and self.arch is X86_64
 
 
 @dataclass(frozen=True)

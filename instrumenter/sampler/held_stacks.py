@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from functools import partial
 
+from instrumenter.architecture import Registers
 from instrumenter.hosts.model import Process
-from instrumenter.unwinding.machine import Registers
 from instrumenter.unwinding.memory import StackMemory
 from instrumenter.unwinding.stacks import Stack
 

@@ -25,9 +25,9 @@ class EncodedData:
         form = encoding & 0x0F
         if form in (_ULEB, _SLEB):
             return (unsigned_leb if form == _ULEB else signed_leb)(self.data, position)
-        size = {0: self._image.word_size, 2: 2, 3: 4, 4: 8}[form & ~_SIGNED]
+        size = {0: self._image.arch.word_size, 2: 2, 3: 4, 4: 8}[form & ~_SIGNED]
         value, position = fixed(self.data, position, size)
-        signed = form & _SIGNED or size == self._image.word_size
+        signed = form & _SIGNED or size == self._image.arch.word_size
         return (value - (1 << 8 * size) if signed and value >> 8 * size - 1 else value), position
 
     def pointer(self, position: int, encoding: int) -> tuple[int | None, int]:
@@ -37,7 +37,7 @@ class EncodedData:
             target = place + value if value else None
         elif encoding & 0x70 != _ABSOLUTE:
             raise ValueError(f"unknown pointer encoding {encoding:#x}")
-        elif end - position == self._image.word_size:
+        elif end - position == self._image.arch.word_size:
             target = self._image.pointer_at(place)
         else:
             target = value - self._image.link_base if value else None
@@ -81,7 +81,7 @@ def read_lsda(image: Image, function: Range, table: int) -> Iterator[int]:
     while position < length:
         # With basic-block sections, the length takes in the aligned tables of the function's other sections.
         aligned = position + -(first + position) % 4
-        if base is not None and aligned + image.word_size < length:
+        if base is not None and aligned + image.arch.word_size < length:
             follows = sites.data[position : aligned + 1] == bytes(aligned - position) + header.data[:1]
             if follows and sites.pointer(aligned + 1, base_encoding)[0] == base:
                 return

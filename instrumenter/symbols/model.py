@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+from instrumenter.architecture import Architecture
 from instrumenter.symbols.mangling import Name
 
 
@@ -154,7 +155,7 @@ class Image(ABC):
 
     path: Path
     system: Literal["linux", "windows"]
-    word_size: Literal[4, 8]
+    arch: Architecture
     link_base: int  # the load base that absolute addresses in the file assume
     size: int
     entry: int | None
@@ -176,7 +177,7 @@ class Image(ABC):
     def _words_that_read_as_code(self, data: Iterable[Range]) -> list[int]:
         import numpy as np
 
-        size, found = self.word_size, []
+        size, found = self.arch.word_size, []
         code_end = max((code.end for code in self.code_ranges), default=0)
         for start, end in data:
             words = self.read(start + -start % size, end - start)

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
+from instrumenter.architecture import Architecture, Registers
 from instrumenter.symbols.model import Range
 from instrumenter.unwinding.cursor import Cursor
 from instrumenter.unwinding.expressions import BREG0, compile_expression
 from instrumenter.unwinding.frame_entries import FrameEntries, FrameEntry
-from instrumenter.unwinding.machine import Machine, Registers
 from instrumenter.unwinding.memory import StackMemory
 from instrumenter.unwinding.rules import (
     BadTableError,
@@ -43,9 +43,9 @@ class _Row:
 
 
 class CallFrameTable(UnwindTable):
-    def __init__(self, sections: Sequence[FrameEntries], machine: Machine) -> None:
+    def __init__(self, sections: Sequence[FrameEntries], arch: Architecture) -> None:
         self._sections = sections
-        self._machine = machine
+        self._arch = arch
 
     def entry(self, address: int) -> Range | None:
         entry = self._find(address)
@@ -94,7 +94,7 @@ class CallFrameTable(UnwindTable):
 
     def _define_cfa(self, row: _Row, code: int, cursor: Cursor, factor: int) -> None:
         if code == _DEF_CFA_EXPRESSION:
-            row.expression = compile_expression(cursor.block(), self._machine)
+            row.expression = compile_expression(cursor.block(), self._arch)
         if code in (_DEF_CFA, _DEF_CFA_SF, _DEF_CFA_REGISTER):
             row.register, row.expression = cursor.leb(), None
         if code in (_DEF_CFA, _DEF_CFA_OFFSET):
@@ -109,54 +109,58 @@ class CallFrameTable(UnwindTable):
             return "undefined"
         if code == _REGISTER:
             source = cursor.leb()
-            return ("value", register_plus(source, 0)) if source < len(self._machine.names) else "undefined"
+            return (
+                ("value", register_plus(source, 0))
+                if source < len(self._arch.dwarf_registers)
+                else "undefined"
+            )
         if code in (_VAL_OFFSET, _VAL_OFFSET_SF):
             return "value", cfa_plus(cursor.leb(signed=code == _VAL_OFFSET_SF) * factor)
         if code == _EXPRESSION:
             block = cursor.block()
-            near_fp = block[:1] == bytes([BREG0 + self._machine.fp])
-            return "near fp" if near_fp else "address", compile_expression(block, self._machine)
+            near_fp = block[:1] == bytes([BREG0 + self._arch.fp])
+            return "near fp" if near_fp else "address", compile_expression(block, self._arch)
         if code == _VAL_EXPRESSION:
-            return "value", compile_expression(cursor.block(), self._machine)
+            return "value", compile_expression(cursor.block(), self._arch)
         raise BadTableError
 
     def _compile(self, entry: FrameEntry, row: _Row) -> Rule:
-        machine = self._machine
+        arch = self._arch
         returns = row.columns.get(entry.common.return_register)
         if returns == "undefined":
             return Outermost()
-        if returns is None or not (row.expression or 0 <= row.register < machine.pc):
+        if returns is None or not (row.expression or 0 <= row.register < arch.pc):
             raise BadTableError
-        columns = {n: column for n, column in row.columns.items() if n < machine.pc and column != "undefined"}
+        columns = {n: column for n, column in row.columns.items() if n < arch.pc and column != "undefined"}
         offsets = {n: column for n, column in columns.items() if isinstance(column, int)}
         if (
             row.expression is None
-            and row.register in (machine.sp, machine.fp)
-            and returns == -machine.word_size
+            and row.register in (arch.sp, arch.fp)
+            and returns == -arch.word_size
             and len(offsets) == len(columns)
-            and machine.sp not in columns
+            and arch.sp not in columns
             and not entry.common.signal_frame
         ):
-            fp_offset = offsets.pop(machine.fp, 0)
-            return PlainRule(row.register == machine.fp, row.offset, fp_offset, tuple(offsets.items()))
+            fp_offset = offsets.pop(arch.fp, 0)
+            return PlainRule(row.register == arch.fp, row.offset, fp_offset, tuple(offsets.items()))
         addresses, values = [], []
-        for register, column in (*columns.items(), (machine.pc, returns)):
+        for register, column in (*columns.items(), (arch.pc, returns)):
             if isinstance(column, int):
                 addresses.append((register, cfa_plus(column)))
             elif isinstance(column, tuple) and column[0] == "near fp" and row.expression is None:
-                values.append((register, _while_framed(register, column[1], machine)))
+                values.append((register, _while_framed(register, column[1], arch)))
             elif isinstance(column, tuple):
                 (values if column[0] == "value" else addresses).append((register, column[1]))
         cfa = row.expression or register_plus(row.register, row.offset)
         return ComputedRule(cfa, tuple(addresses), tuple(values), entry.common.signal_frame)
 
 
-def _while_framed(register: int, address: Formula, machine: Machine) -> Formula:
+def _while_framed(register: int, address: Formula, arch: Architecture) -> Formula:
     """In a realigned frame, gcc's table still counts from the frame pointer after that has been restored."""
 
     def value(registers: Registers, cfa: int, memory: StackMemory) -> int:
-        if known(registers[machine.sp]) <= known(registers[machine.fp]) < cfa:
-            return memory.read(address(registers, cfa, memory), machine.word_size)
+        if known(registers[arch.sp]) <= known(registers[arch.fp]) < cfa:
+            return memory.read(address(registers, cfa, memory), arch.word_size)
         return known(registers[register])
 
     return value

@@ -3,8 +3,8 @@
 import operator
 from collections.abc import Callable
 
+from instrumenter.architecture import Architecture, Registers
 from instrumenter.unwinding.cursor import Cursor
-from instrumenter.unwinding.machine import Machine, Registers
 from instrumenter.unwinding.memory import StackMemory
 from instrumenter.unwinding.rules import BadTableError, Formula, known, register_plus
 
@@ -34,9 +34,9 @@ _BINARY: dict[int, Callable[[int, int], int]] = {
 }
 
 
-def compile_expression(code: bytes, machine: Machine) -> Formula:
+def compile_expression(code: bytes, arch: Architecture) -> Formula:
     # A signal frame has one "register plus offset" for each register, so that form is not interpreted.
-    if code and 0 <= code[0] - BREG0 < len(machine.names):
+    if code and 0 <= code[0] - BREG0 < len(arch.dwarf_registers):
         cursor = Cursor(code, 1)
         offset = cursor.leb(signed=True)
         if not cursor.more():
@@ -44,7 +44,7 @@ def compile_expression(code: bytes, machine: Machine) -> Formula:
 
     def evaluate(registers: Registers, cfa: int, memory: StackMemory) -> int:
         try:
-            return _run(Cursor(code), [cfa], registers, memory, machine.word_size)
+            return _run(Cursor(code), [cfa], registers, memory, arch.word_size)
         except (IndexError, ValueError, ZeroDivisionError) as error:
             raise BadTableError from error
 

@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
+from instrumenter.architecture import X86_64
 from instrumenter.symbols.model import Range
 from instrumenter.unwinding.cursor import Cursor
-from instrumenter.unwinding.machine import X86_64
 from instrumenter.unwinding.rules import (
     BadTableError,
     ComputedRule,

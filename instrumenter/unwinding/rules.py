@@ -8,8 +8,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from instrumenter.architecture import Registers
 from instrumenter.symbols.model import Range
-from instrumenter.unwinding.machine import Registers
 from instrumenter.unwinding.memory import StackMemory
 
 # A value from the frame's registers, its CFA and the stack.

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from instrumenter.architecture import X86, X86_64
 from instrumenter.errors import SymbolError
 from instrumenter.symbols.elf.image import ElfImage
 from instrumenter.symbols.model import Image
@@ -9,7 +10,6 @@ from instrumenter.unwinding.call_frames import CallFrameTable
 from instrumenter.unwinding.code_map import Code
 from instrumenter.unwinding.frame_chains import FrameChainTable
 from instrumenter.unwinding.frame_entries import FrameEntries, Section
-from instrumenter.unwinding.machine import MACHINES, X86_64
 from instrumenter.unwinding.pdata import PdataTable
 from instrumenter.unwinding.rules import UnwindTable
 from instrumenter.unwinding.stubs import StubTable
@@ -36,20 +36,20 @@ def _elf_table(image: ElfImage) -> UnwindTable:
             return None
         return Section(*found) if found else None
 
-    word_size, base = image.word_size, image.link_base
+    arch, base = image.arch, image.link_base
     sections = []
     if frames := section(".eh_frame"):
-        sections.append(FrameEntries(frames, word_size, base, header=section(".eh_frame_hdr")))
+        sections.append(FrameEntries(frames, arch.word_size, base, header=section(".eh_frame_hdr")))
     if frames := section(".debug_frame"):
-        sections.append(FrameEntries(frames, word_size, base, debug=True))
-    return StubTable(image, CallFrameTable(sections, MACHINES[word_size]))
+        sections.append(FrameEntries(frames, arch.word_size, base, debug=True))
+    return StubTable(image, CallFrameTable(sections, arch))
 
 
 def _pe_table(image: Image) -> UnwindTable:
     from instrumenter.symbols.pe.image import PeImage
 
     assert isinstance(image, PeImage)
-    if image.word_size == 8:
+    if image.arch is X86_64:
         return PdataTable(image.function_table, image.read)
     # A section's name is cut to eight letters, unless the file keeps a string table.
     sections = [
@@ -57,4 +57,4 @@ def _pe_table(image: Image) -> UnwindTable:
         for name, start, end, *_ in image.file.sections
         if (debug := name == ".debug_frame") or name.startswith(".eh_fram")
     ]
-    return FrameChainTable(image.read, CallFrameTable(sections, MACHINES[4]))
+    return FrameChainTable(image.read, CallFrameTable(sections, X86))

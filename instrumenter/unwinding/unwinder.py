@@ -9,8 +9,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
 
+from instrumenter.architecture import X86_64, Architecture, Registers
 from instrumenter.unwinding.code_map import CodeMap
-from instrumenter.unwinding.machine import X86_64, Machine, Registers
 from instrumenter.unwinding.memory import StackMemory, UnreadableError
 from instrumenter.unwinding.rules import (
     BadTableError,
@@ -57,13 +57,13 @@ class _Rules(dict[int, Rule | None]):
 
 
 class Unwinder:
-    def __init__(self, code_map: CodeMap[object], machine: Machine, translate: Translate | None = None):
+    def __init__(self, code_map: CodeMap[object], arch: Architecture, translate: Translate | None = None):
         self._code_map = code_map
-        self._machine = machine
+        self._arch = arch
         self._translate: Translate = translate or (lambda pc: (pc, 0))
         self._at_call = _Rules(code_map, interrupted=False)
         self._at_interrupt = _Rules(code_map, interrupted=True)
-        self._unpack = struct.Struct("<Q" if machine.word_size == 8 else "<I").unpack_from
+        self._unpack = struct.Struct(f"<{arch.word_format}").unpack_from
         self._stretches: dict[tuple[int, int, int | None], _Stretch] = {}
 
     def unwind(self, registers: Registers, memory: StackMemory) -> Stack | None:
@@ -91,9 +91,9 @@ class Unwinder:
 
     def _original_pc(self, registers: Registers) -> int | None:
         """Also takes a probe's pushes off the stack pointer."""
-        if (found := self._translate(known(registers[self._machine.pc]))) is None:
+        if (found := self._translate(known(registers[self._arch.pc]))) is None:
             return None
-        registers[self._machine.sp] = known(registers[self._machine.sp]) + found[1]
+        registers[self._arch.sp] = known(registers[self._arch.sp]) + found[1]
         return found[0]
 
     def _walk(
@@ -104,12 +104,12 @@ class Unwinder:
         slots: list[int],
         interrupted: list[int],
     ) -> Ending:
-        machine = self._machine
+        arch = self._arch
         while len(sites) < MOST_FRAMES:
             first = len(sites) - 1  # the frame that `registers` belongs to
             rules = self._at_interrupt if interrupted[-1] == first else self._at_call
             first_rule = rules[sites[first]]
-            sp, fp = known(registers[machine.sp]), registers[machine.fp]
+            sp, fp = known(registers[arch.sp]), registers[arch.fp]
             rule, sp, fp = self._walk_plain(first_rule, sp, fp, memory, sites, slots)
             if type(rule) is not ComputedRule:
                 if rule is None:
@@ -118,12 +118,12 @@ class Unwinder:
             registers = list(registers)
             passed = [first_rule, *(self._at_call[site] for site in sites[first + 1 :])]
             self._recover(registers, passed, slots[first:], memory)
-            registers[machine.sp], registers[machine.fp] = sp, fp
-            registers[machine.pc] = sites[-1] + (interrupted[-1] != len(slots))
+            registers[arch.sp], registers[arch.fp] = sp, fp
+            registers[arch.pc] = sites[-1] + (interrupted[-1] != len(slots))
             registers, slot = self._step(rule, registers, memory)
-            pc = known(registers[machine.pc])
+            pc = known(registers[arch.pc])
             site = self._original_pc(registers) if rule.interrupts else pc - 1
-            if site is None or (site, registers[machine.sp]) == (sites[-1], sp):
+            if site is None or (site, registers[arch.sp]) == (sites[-1], sp):
                 return Ending.NO_RULE
             if rule.interrupts:
                 interrupted.append(len(sites))
@@ -141,7 +141,7 @@ class Unwinder:
         slots: list[int],
     ) -> tuple[Rule | None, int, int | None]:
         """Adds frames while their rules are plain. Returns the rule that ended this, and both pointers."""
-        rules, unpack, word = self._at_call, self._unpack, self._machine.word_size
+        rules, unpack, word = self._at_call, self._unpack, self._arch.word_size
         key = None
         while type(rule) is PlainRule and len(sites) < MOST_FRAMES:
             start, data = memory.start, memory.data
@@ -193,15 +193,13 @@ class Unwinder:
 
     def _frame_size(self, site: int) -> int:
         region = self._code_map.find(site)
-        return known(
-            region.code.frame_size(site - region.base) if region and self._machine is X86_64 else None
-        )
+        return known(region.code.frame_size(site - region.base) if region and self._arch is X86_64 else None)
 
     def _recover(
         self, registers: Registers, rules: list[Rule | None], slots: list[int], memory: StackMemory
     ) -> None:
         """Brings the callee-saved registers up to date with plain frames that were passed."""
-        word, sp = self._machine.word_size, known(registers[self._machine.sp])
+        word, sp = self._arch.word_size, known(registers[self._arch.sp])
         places = {}
         for rule, slot in zip(rules, slots, strict=False):
             assert isinstance(rule, PlainRule)
@@ -213,19 +211,19 @@ class Unwinder:
 
     def _step(self, rule: ComputedRule, registers: Registers, memory: StackMemory) -> tuple[Registers, int]:
         """The caller's registers, and where its pc was stored."""
-        machine = self._machine
+        arch = self._arch
         cfa = rule.cfa(registers, 0, memory)
         caller, slot = list(registers), 0
-        caller[machine.sp] = cfa
+        caller[arch.sp] = cfa
         for formulas, stored in ((rule.addresses, True), (rule.values, False)):
             for register, formula in formulas:
                 try:
                     value = formula(registers, cfa, memory)
-                    caller[register] = memory.read(value, machine.word_size) if stored else value
+                    caller[register] = memory.read(value, arch.word_size) if stored else value
                 except (UnreadableError, UnknownRegisterError):
-                    if register in (machine.pc, machine.sp):
+                    if register in (arch.pc, arch.sp):
                         raise
                     caller[register] = None
-                if stored and register == machine.pc:
+                if stored and register == arch.pc:
                     slot = value
         return caller, slot

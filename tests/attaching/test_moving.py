@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+from instrumenter.architecture import X86_64
 from instrumenter.options import Options
 from instrumenter.recorder.modules import Modules
 from instrumenter.rewriter.address_map import AddressMap
@@ -17,7 +18,7 @@ def test_a_thread_at_a_switch_does_not_jump_into_the_original():
     listing = run_tool("objdump", "--disassemble=mix", program)
     address, jump = re.search(r"(\w+):\t([0-9a-f ]+)\t(?:notrack )?jmp +\*", listing).groups()
     selection = Modules(Options(function=("mix",)), open_image(program)).selections[0]
-    plan = module_plan(selection, Target("linux", 8), Probing(True, False))
+    plan = module_plan(selection, Target("linux", X86_64), Probing(True, False))
     place = AddressMap(plan.moves, plan.detours, 0, 0).clone(int(address, 16))
     assert place is not None
     assert not bytes(plan.code)[place:].startswith(bytes.fromhex(jump))

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from instrumenter.agent.layout import NODE, THREAD
+from instrumenter.architecture import X86_64
 from instrumenter.hosts.model import Agent
 from instrumenter.recorder.arena import Arena, DamagedArenaError, Fields
 from instrumenter.rewriter.target import Target
@@ -14,7 +15,7 @@ FIRST, SECOND = START + 0x10000, START + 0x20000
 
 @pytest.fixture
 def arena():
-    arena = Arena(Agent(Target("linux", 8), memoryview(bytearray(SIZE)), START, 0, 0, 0, {}))
+    arena = Arena(Agent(Target("linux", X86_64), memoryview(bytearray(SIZE)), START, 0, 0, 0, {}))
     arena.shared["threads"] = SECOND
     Fields(arena, THREAD, SECOND)["next"] = FIRST
     return arena

@@ -6,13 +6,14 @@ import capstone
 import pytest
 from capstone import x86
 
+from instrumenter.architecture import X86_64
 from instrumenter.rewriter.analysis.effects import CARRY, FLAGS, OTHER_FLAGS, effects
 from instrumenter.rewriter.analysis.instructions import Kind, decode
 from instrumenter.rewriter.target import CX, Target
 from instrumenter.symbols.loading import open_image
 from tests.toolchain import require
 
-TARGET = Target("linux", 8)
+TARGET = Target("linux", X86_64)
 TESTED_FLAGS = {"CF": CARRY, "ZF": OTHER_FLAGS, "SF": OTHER_FLAGS, "OF": OTHER_FLAGS, "PF": OTHER_FLAGS}
 
 

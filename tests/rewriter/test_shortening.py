@@ -2,6 +2,7 @@ import random
 
 import pytest
 
+from instrumenter.architecture import X86_64
 from instrumenter.rewriter.analysis.instructions import decode
 from instrumenter.rewriter.emitting.code_cache import CodeCache
 from instrumenter.rewriter.target import Target
@@ -9,7 +10,7 @@ from instrumenter.rewriter.target import Target
 
 @pytest.mark.parametrize("seed", range(10))
 def test_jumps_reach_their_labels_and_the_module_after_shortening(seed):
-    choose, cache, count = random.Random(seed), CodeCache(Target("linux", 8)), 400
+    choose, cache, count = random.Random(seed), CodeCache(Target("linux", X86_64)), 400
     jumps, aligned = {}, []
     for place in range(count):
         if place % 20 == 0:

@@ -6,21 +6,22 @@ from itertools import pairwise
 import pytest
 
 from instrumenter.agent.source import read_source
+from instrumenter.architecture import X86, X86_64
 from instrumenter.rewriter.analysis.instructions import decode
 from instrumenter.rewriter.emitting import templates
 from instrumenter.rewriter.target import Target
 
 TARGETS = [
-    Target("linux", 8),
-    Target("linux", 4),
-    Target("windows", 8),
-    Target("windows", 4),
-    Target("windows", 8, slot_array_field=0x1780),
+    Target("linux", X86_64),
+    Target("linux", X86),
+    Target("windows", X86_64),
+    Target("windows", X86),
+    Target("windows", X86_64, slot_array_field=0x1780),
 ]
 
 
 def disassemble(template, target):
-    instructions = list(decode(template.code, 0, target.word_size))
+    instructions = list(decode(template.code, 0, target.arch))
     assert sum(len(each.code) for each in instructions) == len(template.code)
     return [f"{each.mnemonic} {each.operands}".strip() for each in instructions]
 
@@ -59,12 +60,12 @@ def test_each_probe_has_the_fields_that_its_source_names(target):
 def test_a_counter_works_through_every_scratch_register(target):
     for register in target.scratch_registers:
         first, *_ = disassemble(templates.probe("count", target, register), target)
-        assert re.fullmatch(rf"add [qd]word ptr \[{target.registers[register]}\], 1", first)
+        assert re.fullmatch(rf"add [qd]word ptr \[{target.arch.register_names[register]}\], 1", first)
 
 
 @pytest.mark.parametrize("target", TARGETS[:2], ids=str)
 def test_a_jump_goes_through_its_table_in_every_register(target):
-    for register, name in enumerate(target.registers):
+    for register, name in enumerate(target.arch.register_names):
         *steps, jump = disassemble(templates.probe("jump_through_table", target, register), target)
         assert [step.split(",")[0] for step in steps] == [f"shl {name}", f"add {name}"]
         assert re.fullmatch(rf"jmp [qd]word ptr \[{name}\]", jump)

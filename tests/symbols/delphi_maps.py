@@ -3,6 +3,7 @@
 from itertools import groupby
 from pathlib import Path, PureWindowsPath
 
+from instrumenter.architecture import X86_64
 from instrumenter.symbols.loading import open_module
 from tests.toolchain import require, run_tool
 
@@ -19,7 +20,7 @@ def strip_to_map(program, folder, name="app.exe"):
         publics.append((function.address, unit, routine))
         for piece in function.pieces[1:]:
             # As in Delphi, a finally block has no public where an unwind entry tells of it.
-            publics.append((piece.start, unit, None if module.image.word_size == 8 else f"{routine}$finally"))
+            publics.append((piece.start, unit, None if module.image.arch is X86_64 else f"{routine}$finally"))
         previous_end = None
         for start, end, (source, *_) in module.line_table(function).spans:
             # A map cannot say that code has no line, so such code joins the line behind it.

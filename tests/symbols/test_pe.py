@@ -55,7 +55,7 @@ def test_function_table_equals_readobj():
 def test_linkage_equals_readobj(bits):
     path = library(bits)
     image = open_image(path)
-    assert (image.word_size, image.system, image.is_library) == (bits // 8, "windows", True)
+    assert (image.arch.word_size, image.system, image.is_library) == (bits // 8, "windows", True)
     assert image.imports() == set(re.findall(r"Symbol: (\S+)", readobj("--coff-imports", path)))
     exports = re.findall(r"Name: (\S+)\n\s+RVA: (\w+)", readobj("--coff-exports", path))
     assert image.exports == {name: int(address, 16) for name, address in exports}

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import capstone
 
+from instrumenter.architecture import X86_64
 from instrumenter.errors import SymbolError
 from instrumenter.symbols.loading import open_module
 from instrumenter.symbols.model import Range
@@ -27,7 +28,7 @@ def named(module, name):
 
 def instructions(image, code):
     decoder = capstone.Cs(
-        capstone.CS_ARCH_X86, capstone.CS_MODE_64 if image.word_size == 8 else capstone.CS_MODE_32
+        capstone.CS_ARCH_X86, capstone.CS_MODE_64 if image.arch is X86_64 else capstone.CS_MODE_32
     )
     return list(decoder.disasm_lite(image.read(code.start, code.end - code.start), code.start))
 

@@ -31,9 +31,9 @@ def at_breakpoint(*argv):
             os.kill(process.pid, signal.SIGKILL)
 
 
-def steps(pid, machine):
+def steps(pid, arch):
     """Every instruction up to the next int3."""
-    word, calls, before, pending = machine.word_size, [], None, 0
+    word, calls, before, pending = arch.word_size, [], None, 0
 
     def top(registers):
         return int.from_bytes(read_memory(pid, registers.rsp, word), "little")
@@ -47,7 +47,7 @@ def steps(pid, machine):
         # A signal's handler is called too. A call of the next instruction only reads the pc.
         if pending or (pushed_pc and top(now) != now.rip):
             calls.insert(0, (top(now), now.rsp))
-        values = [getattr(now, name if name[0] == "r" else f"r{name}") for name in machine.names]
+        values = [getattr(now, name if name[0] == "r" else f"r{name}") for name in arch.dwarf_registers]
         yield Step(values, StackMemory(0, b"", partial(read_memory, pid)), calls)
         before = now
         ptrace.step(pid)

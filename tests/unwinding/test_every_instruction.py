@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
+from instrumenter.architecture import X86, X86_64
 from instrumenter.symbols.loading import open_image
 from instrumenter.unwinding.code_map import CodeMap, Region
-from instrumenter.unwinding.machine import I386, X86_64
 from instrumenter.unwinding.memory import StackMemory
 from instrumenter.unwinding.stacks import Ending, Frame
 from instrumenter.unwinding.tables import code_of
@@ -72,7 +72,7 @@ def test_linux(build):
     modules, signal_frames, cut, count = set(), 0, 0, 0
     with at_breakpoint(linux_program(build)) as pid:
         space = space_of(pid)
-        for step in steps(pid, space.machine):
+        for step in steps(pid, space.arch):
             stack = space.unwind(step.registers, step.memory)
             region = space.code_map.find(stack.sites[0])
             count += 1
@@ -126,15 +126,15 @@ def test_without_rbp_a_stack_is_right_or_cut(build):
 def test_windows(build, sources):
     program = windows_program(build, *sources)
     image = open_image(program)
-    machine = X86_64 if image.word_size == 8 else I386
-    if machine is I386:
+    arch = image.arch
+    if arch is X86:
         require("/usr/lib32/libc.so", "gcc-multilib")
-    host = compile_program("gcc", "-m64" if machine is X86_64 else "-m32", PROGRAMS / "pe_host.c")
+    host = compile_program("gcc", "-m64" if arch is X86_64 else "-m32", PROGRAMS / "pe_host.c")
     code_map = mapped(image)
-    unwinder, depths = Unwinder(code_map, machine), set()
+    unwinder, depths = Unwinder(code_map, arch), set()
     with at_breakpoint(host, program) as pid:
-        for step in steps(pid, machine):
-            if code_map.find(pc := step.registers[machine.pc]):
+        for step in steps(pid, arch):
+            if code_map.find(pc := step.registers[arch.pc]):
                 assert calls_of(unwinder.unwind(step.registers, step.memory)) == step.calls, hex(pc)
                 depths.add(len(step.calls))
     assert depths >= {1, 2, 3}

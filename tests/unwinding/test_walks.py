@@ -6,11 +6,11 @@ from pathlib import Path
 
 import pytest
 
+from instrumenter.architecture import X86_64
 from instrumenter.errors import SymbolError
 from instrumenter.symbols.loading import open_image
 from instrumenter.unwinding.code_map import Code, CodeMap, Region
 from instrumenter.unwinding.expressions import compile_expression
-from instrumenter.unwinding.machine import X86_64
 from instrumenter.unwinding.memory import StackMemory, UnreadableError
 from instrumenter.unwinding.rules import (
     BadTableError,

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from instrumenter.architecture import X86_64
 from instrumenter.rewriter.plan import Bases
 from instrumenter.rewriter.planner import plan_module
 from instrumenter.rewriter.target import Probing, Target
@@ -83,12 +84,14 @@ def assert_no_false_epilogue(patched):
 
 @pytest.mark.parametrize("name, target_name, level", BUILDS)
 def test_no_jump_reads_as_an_epilogue(name, target_name, level):
-    assert_no_false_epilogue(Patched(build(name, target_name, level), Target("windows", 8)))
+    assert_no_false_epilogue(Patched(build(name, target_name, level), Target("windows", X86_64)))
 
 
 @pytest.mark.long
 def test_no_jump_reads_as_an_epilogue_in_msvc_code():
-    assert_no_false_epilogue(Patched(windows.conda_python().with_name("python314.dll"), Target("windows", 8)))
+    assert_no_false_epilogue(
+        Patched(windows.conda_python().with_name("python314.dll"), Target("windows", X86_64))
+    )
 
 
 def test_hardware_shadow_stacks_keep_every_call_in_place():
@@ -97,8 +100,8 @@ def test_hardware_shadow_stacks_keep_every_call_in_place():
         return [start for start in calls if start in patched.bytes]
 
     program = build(*BUILDS[0])
-    assert moved_calls(Patched(program, Target("windows", 8)))
-    strict = Patched(program, Target("windows", 8, shadow_stack=True))
+    assert moved_calls(Patched(program, Target("windows", X86_64)))
+    strict = Patched(program, Target("windows", X86_64, shadow_stack=True))
     assert moved_calls(strict) == []
     assert any("hardware shadow stack" in reason for _, reason in strict.plan.skipped)
     assert len(strict.plan.hooks) > len(strict.plan.skipped)

@@ -64,8 +64,8 @@ class RunningProgram(AttachedProgram):
             path, folder / "exe", 0, 0
         )
         self.executable = _windows_executable(pid, self.argv[0]) or self.executable
-        self._word_size = open_image(self.executable.readable, self.executable.path).word_size
-        self._installation = Installation(pid, self._word_size)
+        self._arch = open_image(self.executable.readable, self.executable.path).arch
+        self._installation = Installation(pid, self._arch)
         self._unused_agent: Agent | None = None
         ids = procfs.status(pid).get("NSpid", str(pid)).split()
         self._is_nested = len(ids) > 1
@@ -123,7 +123,7 @@ class RunningProgram(AttachedProgram):
                         withdraw(process, agent)
 
     def hold(self, pid: int) -> AbstractContextManager[Process]:
-        return holding(pid, self._word_size)
+        return holding(pid, self._arch)
 
     def own_id(self, id: int) -> int:
         if self._is_nested and id not in self._own_ids:

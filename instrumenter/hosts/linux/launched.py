@@ -89,15 +89,15 @@ class LaunchedProgram(Program):
     ) -> None:
         self._child = _start(image.path, argv, directory)
         self.pid = self._child.pid
-        self._word_size = image.word_size
-        self._installation = Installation(self.pid, image.word_size)
+        self._arch = image.arch
+        self._installation = Installation(self.pid, image.arch)
         self._is_released = False
         try:
             ptrace.wait_for_stop(self.pid)
             self._process = LinuxProcess(self.pid)
             if is_hooked:
-                run_to_first_hooked_code(self._process, image.word_size, is_hooked)
-            self._parking = Parking(self._process, image.word_size)
+                run_to_first_hooked_code(self._process, image.arch, is_hooked)
+            self._parking = Parking(self._process, image.arch)
             self._end = EndWatch(self.pid)
             self._relay = SignalRelay(self.pid)
         except ProcessLookupError as error:
@@ -111,7 +111,7 @@ class LaunchedProgram(Program):
             raise
 
     def inject(self, probing: Probing) -> AbstractContextManager[Injection]:
-        entrance = through_parked_thread(self._process, self._parking, self._word_size)
+        entrance = through_parked_thread(self._process, self._parking, self._arch)
         return self._installation.inject(probing, entrance)
 
     def release(self, patch: Callable[[Process], None]) -> None:
@@ -121,7 +121,7 @@ class LaunchedProgram(Program):
         self._is_released = True
 
     def hold(self, pid: int) -> AbstractContextManager[Process]:
-        return holding(pid, self._word_size)
+        return holding(pid, self._arch)
 
     def view(self) -> AbstractContextManager[Process]:
         return closing(LinuxProcess(self.pid))

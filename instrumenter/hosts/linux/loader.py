@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from instrumenter.architecture import Architecture
 from instrumenter.errors import InstrumenterError
 from instrumenter.hosts.linux import procfs
 from instrumenter.hosts.model import Process
@@ -18,14 +19,14 @@ class Loader:
     state: int  # where it keeps a zero unless a change is under way
 
     @classmethod
-    def of(cls, process: Process, word_size: int) -> "Loader":
-        start = procfs.auxiliary_vector(process.pid, word_size)[AT_BASE]
+    def of(cls, process: Process, arch: Architecture) -> "Loader":
+        start = procfs.auxiliary_vector(process.pid, arch)[AT_BASE]
         for loaded in process.images():
             if loaded.start == start:
                 image = open_image(loaded.readable, loaded.path)
                 notifier, debug = image.export("_dl_debug_state"), image.export("_r_debug")
                 if notifier and debug:
-                    return cls(start, start + notifier, start + debug + _STATE_FIELD * word_size)
+                    return cls(start, start + notifier, start + debug + _STATE_FIELD * arch.word_size)
         raise InstrumenterError(
             "the program does not use glibc's loader, which the agent needs. Use --sample."
         )

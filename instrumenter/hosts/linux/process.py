@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from instrumenter.agent.layout import FIELD_BYTES, PROCESS
+from instrumenter.architecture import X86_64, Architecture
 from instrumenter.errors import InstrumenterError
 from instrumenter.hosts.linux import procfs
 from instrumenter.hosts.model import Agent, Call, LoadedImage, Process
@@ -26,12 +27,12 @@ _DETOURS, _DETOUR_BYTES = 3, 5
 class Libc:
     """The C library of a process that lends us a thread."""
 
-    word_size: int
+    arch: Architecture
     addresses: Mapping[str, int]
     call: Call
 
     def __call__(self, name: str, *arguments: int) -> int:
-        return self.call(self.addresses[name], *arguments) % (1 << 8 * self.word_size)
+        return self.call(self.addresses[name], *arguments) & self.arch.word_mask
 
     def integer(self, name: str, *arguments: int) -> int:
         return (self(name, *arguments) + 2**31) % 2**32 - 2**31
@@ -42,7 +43,7 @@ class Libc:
         result = self(
             "mmap", address, size, protection, flags | _FIXED_NOREPLACE * bool(address), file, offset
         )
-        return None if result == 2 ** (8 * self.word_size) - 1 else result
+        return None if result == self.arch.word_mask else result
 
 
 class LinuxProcess(Process):
@@ -112,7 +113,7 @@ class LinuxProcess(Process):
 
     def allocate_code(self, size: int, near: Range | None = None) -> int:
         return self._allocate(
-            size, mmap.PROT_READ | mmap.PROT_EXEC, near if self.libc.word_size == 8 else None
+            size, mmap.PROT_READ | mmap.PROT_EXEC, near if self.libc.arch is X86_64 else None
         )
 
     def allocate_data(self, size: int) -> int:

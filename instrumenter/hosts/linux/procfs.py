@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from instrumenter.architecture import Architecture
 from instrumenter.errors import InstrumenterError
 from instrumenter.named_files import is_readable, rights
 
@@ -78,8 +79,8 @@ def status(tid: int) -> dict[str, str]:
     return {name: value.strip() for name, _, value in (line.partition(":") for line in lines)}
 
 
-def auxiliary_vector(pid: int, word_size: int) -> dict[int, int]:
-    words = memoryview(Path(f"/proc/{pid}/auxv").read_bytes()).cast("Q" if word_size == 8 else "I")
+def auxiliary_vector(pid: int, arch: Architecture) -> dict[int, int]:
+    words = memoryview(Path(f"/proc/{pid}/auxv").read_bytes()).cast(arch.word_format)
     return dict(zip(words[::2], words[1::2], strict=True))
 
 

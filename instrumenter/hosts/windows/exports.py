@@ -3,10 +3,11 @@
 import struct
 from functools import cached_property
 
+from instrumenter.architecture import X86, X86_64
 from instrumenter.errors import InstrumenterError
 from instrumenter.hosts.windows.process import WindowsProcess
 
-_FIRST_DIRECTORY = {4: 96, 8: 112}  # in the optional header
+_FIRST_DIRECTORY = {X86: 96, X86_64: 112}  # in the optional header
 _LARGEST_TABLE = 4 << 20
 _MOST_FORWARDS = 8
 
@@ -18,7 +19,7 @@ class SystemLibrary:
         if (image := next(images, None)) is None:
             raise InstrumenterError(f"the program has not loaded {name}.dll, which the agent needs.")
         self._start = image.start
-        directory = process.optional_header(image.start) + _FIRST_DIRECTORY[process.word_size]
+        directory = process.optional_header(image.start) + _FIRST_DIRECTORY[process.arch]
         self._offset, size = struct.unpack("<II", process.read(directory, 8))
         self._table = process.read(image.start + self._offset, min(size, _LARGEST_TABLE))
 

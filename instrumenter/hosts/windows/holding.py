@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from typing import Protocol
 
+from instrumenter.architecture import Architecture, Registers
 from instrumenter.errors import InstrumenterError
 from instrumenter.hosts.model import Agent, HeldThread, Process
 from instrumenter.hosts.waiting import Stopwatch
 from instrumenter.hosts.windows.process import WindowsProcess
 from instrumenter.hosts.windows.threads import TO_CHANGE, Context, WindowsThread, new_threads
-from instrumenter.unwinding.machine import MACHINES, Registers
 from instrumenter.unwinding.rules import known
 
 _ATTEMPTS = 50
@@ -26,10 +26,12 @@ class Proxy(Protocol):
 
 
 class _Thread(HeldThread):
-    def __init__(self, thread: WindowsThread, context: Context, word_size: int, proxy: Proxy | None) -> None:
+    def __init__(
+        self, thread: WindowsThread, context: Context, arch: Architecture, proxy: Proxy | None
+    ) -> None:
         self.tid = thread.tid
         self._thread, self._registers, self._proxy = thread, context.registers, proxy
-        self._pc = MACHINES[word_size].pc
+        self._pc = arch.pc
 
     def registers(self) -> Registers:
         return list(self._registers)
@@ -73,7 +75,7 @@ def holding(process: WindowsProcess, proxy: Proxy | None = None) -> Iterator[Pro
                 )
             for thread in fresh:
                 if context := _suspend(thread, stack):
-                    held.append(_Thread(thread, context, process.word_size, proxy))
+                    held.append(_Thread(thread, context, process.arch, proxy))
         if not held:
             raise ProcessLookupError(process.pid)
         process.held_threads = held

@@ -2,6 +2,7 @@
 
 from instrumenter.agent.layout import SHARED, WINDOWS
 from instrumenter.agent.source import runtime_source
+from instrumenter.architecture import X86, X86_64
 from instrumenter.errors import InstrumenterError
 from instrumenter.hosts.frida_link import FridaLink
 from instrumenter.hosts.model import Agent, Call
@@ -27,7 +28,7 @@ from instrumenter.rewriter.target import Probing, Target
 from instrumenter.ulimits import ADDRESS_SPACE
 
 _DIRECT_TLS_SLOTS, _NO_INDEX = 64, 0xFFFFFFFF
-_TEB_SLOTS, _TEB_EXPANSION_SLOTS = {8: 0x1480, 4: 0xE10}, {8: 0x1780, 4: 0xF94}
+_TEB_SLOTS, _TEB_EXPANSION_SLOTS = {X86_64: 0x1480, X86: 0xE10}, {X86_64: 0x1780, X86: 0xF94}
 _VIEW_UNMAP = 2
 _LIBRARY_LOADED = 1
 _SYSTEM_CALL_STUB_BYTES = 32
@@ -53,11 +54,11 @@ class Installation:
     def install(self, link: FridaLink, probing: Probing) -> Agent:
         process, routines = self._process, self._routines
         target, slot = self._reserve_thread_slot()
-        is_roomy = process.word_size == 8 and process.is_large_address_aware()
+        is_roomy = process.arch is X86_64 and process.is_large_address_aware()
         is_limited = (limit := ADDRESS_SPACE.value) is not None and limit < 2 * LARGE_ARENA_BYTES  # in Wine
         size = LARGE_ARENA_BYTES if is_roomy and not is_limited else SMALL_ARENA_BYTES
         section = process.system.create_section(size, ARENA_HEADER_BYTES)
-        runtime = link.compile(runtime_source("windows", process.word_size))
+        runtime = link.compile(runtime_source("windows", process.arch))
         agent = install_runtime(runtime, process, target, probing, section.view, self._map(section), slot)
         for library, functions in ((self._kernelbase, _FROM_KERNELBASE), (self._ntdll, _FROM_NTDLL)):
             for field, function in functions.items():
@@ -102,7 +103,7 @@ class Installation:
             return
         stub, copy = self._ntdll["NtContinue"], routines.labels["copy_of_continue"]
         code = process.read(stub, _SYSTEM_CALL_STUB_BYTES)
-        jump = far_jump(routines.labels["before_continue"], process.word_size)
+        jump = far_jump(routines.labels["before_continue"], process.arch)
         process.write(copy, code)
         process.write(routines.address("continue_code"), code[:DIVERTED_BYTES])
         routines.set("continue_stub", stub, stub + jump.rindex(b"\xff\xe0"))
@@ -131,7 +132,7 @@ class Installation:
 
     def take_notice(self) -> None:
         """Brings the process's images up to date, while the loader's notification waits at the mailbox."""
-        process, notice, size = self._process, self._routines.get("notice"), self._process.word_size
+        process, notice, size = self._process, self._routines.get("notice"), self._process.arch.word_size
         start = process.word(notice + 3 * size)
         if self._routines.get("notice_reason") == _LIBRARY_LOADED:
             name = process.word(notice + size)
@@ -150,16 +151,17 @@ class Installation:
         return index
 
     def _reserve_thread_slot(self) -> tuple[Target, int]:
-        size, index = self._process.word_size, self._allocate_index("TlsAlloc")
+        arch, index = self._process.arch, self._allocate_index("TlsAlloc")
         self._routines.set("tls_index", index)
         is_direct = index < _DIRECT_TLS_SLOTS
         target = Target(
             "windows",
-            8 if size == 8 else 4,
-            slot_array_field=None if is_direct else _TEB_EXPANSION_SLOTS[size],
+            arch,
+            slot_array_field=None if is_direct else _TEB_EXPANSION_SLOTS[arch],
             shadow_stack=self._process.has_shadow_stacks(),
         )
-        return target, _TEB_SLOTS[size] + index * size if is_direct else (index - _DIRECT_TLS_SLOTS) * size
+        first, position = (_TEB_SLOTS[arch], index) if is_direct else (0, index - _DIRECT_TLS_SLOTS)
+        return target, first + position * arch.word_size
 
     def _map(self, section: Section) -> int:
         system, place = self._process.system, bytearray(8)

@@ -12,6 +12,7 @@ from functools import cache
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
+from instrumenter.architecture import X86_64, Architecture
 from instrumenter.errors import InstrumenterError
 from instrumenter.hosts.frida_link import FridaLink, frida_link
 from instrumenter.hosts.model import Ending, LoadedImage
@@ -111,7 +112,7 @@ class NativeSystem(WindowsSystem):
     def frida(self, process: WindowsProcess, holds_loader_lock: bool) -> Iterator[FridaLink]:
         if holds_loader_lock:
             # Frida enters by a new thread, which would wait for that lock. It builds the agent elsewhere.
-            with _stand_in(process.word_size) as other, frida_link(other) as link:
+            with _stand_in(process.arch) as other, frida_link(other) as link:
                 yield link
             return
         own_threads = _thread_starts(process).keys()
@@ -161,9 +162,9 @@ def split_command(line: str) -> list[str]:
 
 
 @contextmanager
-def _stand_in(word_size: int) -> Iterator[int]:
+def _stand_in(arch: Architecture) -> Iterator[int]:
     """A process of the given word size that runs nothing of its own."""
-    program = Path(os.environ["SYSTEMROOT"], "System32" if word_size == 8 else "SysWOW64", "cmd.exe")
+    program = Path(os.environ["SYSTEMROOT"], "System32" if arch is X86_64 else "SysWOW64", "cmd.exe")
     try:
         process = subprocess.Popen([program], creationflags=_CREATE_SUSPENDED | subprocess.DETACHED_PROCESS)
     except OSError as error:

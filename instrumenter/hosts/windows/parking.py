@@ -21,9 +21,7 @@ class Parking:
         self._wake = system.handle("CreateEventW", 0, False, False, 0)
         ours = system.handle("OpenProcess", _SYNCHRONIZE, False, system.call("GetCurrentProcessId").low)
         self._given = handles = [process.give(handle) for handle in (self._wake, ours)]
-        process.write(
-            routines.address("handles"), b"".join(h.to_bytes(process.word_size, "little") for h in handles)
-        )
+        process.write(routines.address("handles"), b"".join(process.arch.word(h) for h in handles))
         system.call("CloseHandle", ours)
         routines.set(
             "wait_for_any", ntdll["NtWaitForMultipleObjects"], 2, routines.address("handles"), _WAIT_FOR_ANY
@@ -68,7 +66,7 @@ class EntryParking(Parking):
         terminate = SystemLibrary(process, "ntdll")["NtTerminateProcess"]
         super().__init__(process, routines, (terminate, CURRENT_PROCESS, InstrumenterError.exit_code))
         # The thread stands at a breakpoint, or on some systems behind it.
-        jump = _NOP + far_jump(routines.labels["park"], process.word_size)
+        jump = _NOP + far_jump(routines.labels["park"], process.arch)
         self._address, self._code = address, process.read(address, len(jump))
         process.write(address, jump)
 

@@ -4,6 +4,7 @@ import struct
 from collections.abc import Iterator
 
 from instrumenter.agent.layout import PROCESS, SHARED
+from instrumenter.architecture import X86, X86_64, Architecture
 from instrumenter.errors import InstrumenterError
 from instrumenter.hosts.model import LoadedImage, Process
 from instrumenter.hosts.windows import residents
@@ -30,12 +31,12 @@ _WINE_32_BIT_BLOCK = 0x1000  # behind the 64-bit one
 _USER_SHADOW_STACK_POLICY = 15
 _IMAGE_BASE_FIELD = 2  # of the PEB, in words
 _LARGE_ADDRESS_AWARE = 0x20  # in the characteristics, which end where the optional header begins
-_PE_MAGIC = {4: 0x10B, 8: 0x20B}
+_PE_MAGIC = {X86: 0x10B, X86_64: 0x20B}
 
 
 class WindowsProcess(Process):
-    def __init__(self, system: WindowsSystem, handle: int, pid: int, word_size: int) -> None:
-        self.system, self.handle, self.pid, self.word_size = system, handle, pid, word_size
+    def __init__(self, system: WindowsSystem, handle: int, pid: int, arch: Architecture) -> None:
+        self.system, self.handle, self.pid, self.arch = system, handle, pid, arch
         self._images: dict[int, LoadedImage] = {}
 
     def images(self) -> list[LoadedImage]:
@@ -44,7 +45,7 @@ class WindowsProcess(Process):
     def add_image(self, start: int, windows_path: str) -> LoadedImage | None:
         """None for the 64-bit modules of a 32-bit process."""
         magic, size = struct.unpack("<H54xI", self.read(self.optional_header(start), 60))
-        if magic != _PE_MAGIC[self.word_size]:
+        if magic != _PE_MAGIC[self.arch]:
             return None
         path = self.system.local_path(windows_path)
         return self._images.setdefault(start, LoadedImage(path, path, start, start + size))
@@ -57,7 +58,7 @@ class WindowsProcess(Process):
 
     def is_large_address_aware(self) -> bool:
         """If not, even a 64-bit program has only 2 GB of address space."""
-        executable = self.word(self.environment_blocks()[-1] + _IMAGE_BASE_FIELD * self.word_size)
+        executable = self.word(self.environment_blocks()[-1] + _IMAGE_BASE_FIELD * self.arch.word_size)
         return bool(self.read(self.optional_header(executable) - 2, 1)[0] & _LARGE_ADDRESS_AWARE)
 
     def environment_blocks(self) -> list[int]:
@@ -72,7 +73,7 @@ class WindowsProcess(Process):
         return blocks
 
     def word(self, address: int) -> int:
-        return number(self.read(address, self.word_size))
+        return number(self.read(address, self.arch.word_size))
 
     def read(self, address: int, size: int) -> bytes:
         return self.system.read(self.handle, address, size)
@@ -122,7 +123,7 @@ class WindowsProcess(Process):
 
     def allocate_code(self, size: int, near: Range | None = None) -> int:
         """Control-flow guard takes all of such memory for valid targets."""
-        return self._allocate(size, PAGE_EXECUTE_READ, near if self.word_size == 8 else None)
+        return self._allocate(size, PAGE_EXECUTE_READ, near if self.arch is X86_64 else None)
 
     def allocate_data(self, size: int) -> int:
         return self._allocate(size, PAGE_READWRITE, None)

@@ -54,13 +54,13 @@ class ProxyThread:
             count = _SPARE_ARRAYS
             for thread in new_threads(process, TO_INSPECT, set()):
                 with closing(thread):
-                    count += not number(process.peek(thread.teb + field, process.word_size))
+                    count += not number(process.peek(thread.teb + field, process.arch.word_size))
             heap = self._word(self.call(SystemLibrary(process, "kernelbase")["GetProcessHeap"]))
             arguments = (
                 self._ntdll["RtlAllocateHeap"],
                 heap,
                 _ZERO_MEMORY,
-                _EXPANSION_SLOTS * process.word_size,
+                _EXPANSION_SLOTS * process.arch.word_size,
             )
             self._arrays = [self._word(self.call(*arguments)) for _ in range(count)]
         yield
@@ -68,7 +68,7 @@ class ProxyThread:
             self.call(self._ntdll["RtlFreeHeap"], heap, 0, self._arrays.pop())
 
     def _word(self, value: int) -> int:
-        return value & (1 << 8 * self._process.word_size) - 1
+        return value & self._process.arch.word_mask
 
     def adopt(self, thread: WindowsThread, agent: Agent) -> None:
         process, field = self._process, agent.target.slot_array_field
@@ -77,7 +77,7 @@ class ProxyThread:
         if field is not None and not process.word(thread.teb + field):
             if not self._arrays:
                 raise InstrumenterError("the program starts threads too fast to be attached to. Try again.")
-            process.write(thread.teb + field, self._arrays.pop().to_bytes(process.word_size, "little"))
+            process.write(thread.teb + field, process.arch.word(self._arrays.pop()))
         self._routines.set("proxy", self.tid, thread.teb, thread.cpu_ns())
         self.call(agent.services["adopt_by_proxy"])
         self._routines.set("proxy", 0)

@@ -1,32 +1,32 @@
 """The assembly that Windows programs need besides the probes."""
 
 import mmap
-from typing import Literal
 
 from instrumenter import cache
 from instrumenter.agent.layout import FIELD_BYTES, WINDOWS
 from instrumenter.agent.source import read_source
+from instrumenter.architecture import X86, Architecture
 from instrumenter.hosts.windows.process import WindowsProcess
 from instrumenter.hosts.windows.system import PAGE_READWRITE, number
 from instrumenter.rewriter.target import Target
 
 
-def assembled(source: str, word_size: Literal[4, 8]) -> tuple[bytes, dict[str, int]]:
+def assembled(source: str, arch: Architecture) -> tuple[bytes, dict[str, int]]:
     """The code and its labels, from the cache where possible, which spares importing the assembler."""
 
     def make() -> tuple[str, dict[str, int]]:
         from instrumenter.rewriter.emitting.templates import assemble
 
-        template = assemble(source, Target("windows", word_size))
+        template = assemble(source, Target("windows", arch))
         return template.code.hex(), dict(template.labels)
 
-    code, labels = cache.remembered(repr(("assembly", source, word_size)), make)
+    code, labels = cache.remembered(repr(("assembly", source, arch)), make)
     return bytes.fromhex(code), labels
 
 
-def far_jump(goal: int, word_size: int) -> bytes:
+def far_jump(goal: int, arch: Architecture) -> bytes:
     """Through ax, which holds nothing at the start of a function."""
-    return b"\x48\xb8"[word_size == 4 :] + goal.to_bytes(word_size, "little") + b"\xff\xe0"
+    return b"\x48\xb8"[arch is X86 :] + arch.word(goal) + b"\xff\xe0"
 
 
 class Routines:
@@ -34,10 +34,7 @@ class Routines:
 
     def __init__(self, process: WindowsProcess) -> None:
         self._process = process
-        if process.word_size == 8:
-            code, labels = assembled(read_source("x86_64/windows.s"), 8)
-        else:
-            code, labels = assembled(read_source("x86/windows.s"), 4)
+        code, labels = assembled(read_source(f"{process.arch.name}/windows.s"), process.arch)
         self.structure = process.allocate_code(2 * mmap.PAGESIZE)
         process.protect(self.structure, mmap.PAGESIZE, PAGE_READWRITE)
         process.write(self.structure + mmap.PAGESIZE, code)

@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from instrumenter.architecture import X86, X86_64
 from instrumenter.errors import InstrumenterError
 from instrumenter.hosts.windows.process import WindowsProcess
 from instrumenter.hosts.windows.system import WindowsSystem, narrow, number, wide
@@ -17,7 +18,7 @@ TO_READ = _SYNCHRONIZE | 0x400 | 0x10  # PROCESS_QUERY_INFORMATION, VM_READ
 TO_REWRITE = TO_READ | 0x2 | 0x8 | 0x20 | 0x40  # CREATE_THREAD, VM_OPERATION, VM_WRITE, DUP_HANDLE
 _ACCESS_DENIED, _DEBUG_PRIVILEGE = 5, 20
 _ALL_MODULES, _MOST_MODULES, _PATH_BYTES = 3, 4096, 8192
-_FOLDER_AND_COMMAND = {8: (0x38, 0x70), 4: (0x24, 0x40)}  # in RTL_USER_PROCESS_PARAMETERS
+_FOLDER_AND_COMMAND = {X86_64: (0x38, 0x70), X86: (0x24, 0x40)}  # in RTL_USER_PROCESS_PARAMETERS
 _LOADS_WITHIN_S = 3
 _LIST_PROCESSES = 2
 _PROCESS_ENTRY = struct.Struct("<I4xI20xI532x")  # PROCESSENTRY32W: its size, the id, the parent's
@@ -46,7 +47,7 @@ def open_process(system: WindowsSystem, pid: int, access: int) -> WindowsProcess
         raise InstrumenterError(f"there is no process {pid}; find the program's pid with: tasklist")
     is_32_bit = bytearray(4)
     system.call("IsWow64Process", handle, is_32_bit)
-    process = WindowsProcess(system, handle, pid, 4 if number(is_32_bit) else 8)
+    process = WindowsProcess(system, handle, pid, X86 if number(is_32_bit) else X86_64)
     if process.has_ended(0):
         raise ended_error(pid)
     return process
@@ -93,7 +94,7 @@ class ImageList:
     def _usual_path(self, file: str) -> str:
         if self._system.is_wine and file.startswith("\\??\\"):
             # Wine gives the 32-bit ntdll the 64-bit one's name.
-            folder = "syswow64" if self._process.word_size == 4 else "system32"
+            folder = "syswow64" if self._process.arch is X86 else "system32"
             return file.removeprefix("\\??\\").replace("\\system32\\ntdll.dll", f"\\{folder}\\ntdll.dll")
         for drive, device in (*self._drives(), ("\\", "\\Device\\Mup")):
             if file.startswith(f"{device}\\"):
@@ -128,9 +129,9 @@ class Command(NamedTuple):
 
 
 def command_of(process: WindowsProcess) -> Command:
-    size = process.word_size
+    size = process.arch.word_size
     parameters = process.word(process.environment_blocks()[-1] + 4 * size)
-    texts = (parameters + offset for offset in _FOLDER_AND_COMMAND[size])
+    texts = (parameters + offset for offset in _FOLDER_AND_COMMAND[process.arch])
     return Command(
         *(narrow(process.read(process.word(at + size), number(process.read(at, 2)))) for at in texts)
     )

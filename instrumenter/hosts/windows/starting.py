@@ -65,7 +65,7 @@ def create(
         raise ProgramNotRunnableError(f"cannot run {image.path}: {system.describe(reply.error)} {remedy}")
     process, thread, pid, tid = struct.unpack("<QQII", created)
     system.call("CloseHandle", thread)
-    return Created(WindowsProcess(system, process, pid, image.word_size), tid)
+    return Created(WindowsProcess(system, process, pid, image.arch), tid)
 
 
 def resume(system: WindowsSystem, tid: int) -> None:

@@ -6,12 +6,12 @@ from contextlib import contextmanager
 from functools import cached_property
 from typing import NamedTuple
 
+from instrumenter.architecture import X86, X86_64, Registers
 from instrumenter.hosts.waiting import Stopwatch
 from instrumenter.hosts.windows import clocks
 from instrumenter.hosts.windows.process import WindowsProcess
 from instrumenter.hosts.windows.system import CURRENT_PROCESS, number
 from instrumenter.hosts.windows.watching import scheduled_ns, thread_name
-from instrumenter.unwinding.machine import MACHINES, Registers
 
 # SYNCHRONIZE, and THREAD_SUSPEND_RESUME, GET_CONTEXT and both kinds of QUERY_INFORMATION.
 TO_INSPECT = 0x100000 | 0x2 | 0x8 | 0x40 | 0x800
@@ -39,8 +39,8 @@ class _Layout(NamedTuple):
 _NAMES_64 = ("ax", "cx", "dx", "bx", "sp", "bp", "si", "di", *(f"r{n}" for n in range(8, 16)), "ip")
 _OFFSETS_32 = {"di": 0x9C, "si": 0xA0, "bx": 0xA4, "dx": 0xA8, "cx": 0xAC, "ax": 0xB0, "bp": 0xB4}
 _LAYOUTS = {
-    8: _Layout("", 0x4D0, 0x30, 0x100000, {name: 0x78 + 8 * n for n, name in enumerate(_NAMES_64)}),
-    4: _Layout("Wow64", 0x2CC, 0, 0x10000, {**_OFFSETS_32, "ip": 0xB8, "sp": 0xC4}),
+    X86_64: _Layout("", 0x4D0, 0x30, 0x100000, {name: 0x78 + 8 * n for n, name in enumerate(_NAMES_64)}),
+    X86: _Layout("Wow64", 0x2CC, 0, 0x10000, {**_OFFSETS_32, "ip": 0xB8, "sp": 0xC4}),
 }
 
 
@@ -53,7 +53,7 @@ class WindowsThread:
     def __init__(self, process: WindowsProcess, handle: int, tid: int) -> None:
         self.handle, self.tid = handle, tid
         self._process, self._system = process, process.system
-        self._layout = _LAYOUTS[process.word_size]
+        self._layout = _LAYOUTS[process.arch]
 
     def close(self) -> None:
         self._system.call("CloseHandle", self.handle)
@@ -76,17 +76,20 @@ class WindowsThread:
         return raw if self._system.call(f"{layout.prefix}GetThreadContext", self.handle, raw).low else None
 
     def _decoded(self, raw: bytearray) -> Context:
-        size, offsets = self._process.word_size, self._layout.registers
+        size, offsets = self._process.arch.word_size, self._layout.registers
         in_fault = _EXCEPTION_REPORTING | _EXCEPTION_ACTIVE
         return Context(
-            [number(raw[offsets[name] : offsets[name] + size]) for name in MACHINES[size].names],
+            [
+                number(raw[offsets[name] : offsets[name] + size])
+                for name in self._process.arch.dwarf_registers
+            ],
             struct.unpack_from("<I", raw, self._layout.flags_at)[0] & in_fault != in_fault,
         )
 
     def set_pc(self, pc: int) -> None:
         """While it is suspended."""
         if raw := self._read_context(_CONTROL):
-            at, size = self._layout.registers["ip"], self._process.word_size
+            at, size = self._layout.registers["ip"], self._process.arch.word_size
             raw[at : at + size] = pc.to_bytes(size, "little")
             self._system.require(f"{self._layout.prefix}SetThreadContext", self.handle, raw)
 
@@ -102,7 +105,7 @@ class WindowsThread:
         """The thread block of the program's own word size; 0 if it has none. Each holds its own address."""
         process, first = self._process, number((self._query(_BASIC_INFORMATION, 48) or b"")[8:16])
         places = (first, first + _WOW64_TEB_DISTANCE) if first else ()
-        size = process.word_size
+        size = process.arch.word_size
         return next((teb for teb in places if number(process.peek(teb + 6 * size, size)) == teb), 0)
 
     def start_address(self) -> int:

@@ -3,6 +3,7 @@
 import struct
 
 from instrumenter.agent.source import read_source
+from instrumenter.architecture import X86_64
 from instrumenter.hosts.windows.routines import assembled
 from instrumenter.hosts.windows.system import wide
 
@@ -40,7 +41,7 @@ def launcher_executable(requests: str, answers: str, subsystem: int) -> bytes:
         _DATA + _LIBRARY_NAME: b"kernel32.dll",
         _DATA + _REQUESTS_NAME: wide(requests),
         _DATA + _ANSWERS_NAME: wide(answers),
-        _CODE: assembled(read_source("wine_launcher.s"), 8)[0],
+        _CODE: assembled(read_source("wine_launcher.s"), X86_64)[0],
     }
     for position, name in enumerate(_IMPORTS):
         hint = _DATA + _IMPORT_NAMES + position * _NAME_BYTES

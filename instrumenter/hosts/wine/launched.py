@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
+from instrumenter.architecture import X86
 from instrumenter.errors import InstrumenterError, ProgramNotRunnableError
 from instrumenter.hosts.frida_link import FridaLink
 from instrumenter.hosts.linux import procfs
@@ -147,7 +148,7 @@ class WineProgram(WindowsProgram):
             self._launcher = Launcher(image.path, image.subsystem, directory)
         system = WineSystem(self._launcher)
         try:
-            if image.word_size == 4:
+            if image.arch is X86:
                 _require_32_bits(system, image.path)
             with _adopting() as adopted:
                 created = create(system, image, argv, directory, debugged=is_hooked is not None)

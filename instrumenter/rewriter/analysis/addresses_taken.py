@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import partial
 from itertools import takewhile
 
+from instrumenter.architecture import X86, X86_64
 from instrumenter.rewriter.analysis.body import Body
 from instrumenter.rewriter.analysis.instructions import Instruction, Kind
 from instrumenter.symbols.model import Image
@@ -41,7 +42,7 @@ def _from_offset_table(
 
     32-bit position-independent code finds that table by adding a constant to its own address.
     """
-    if image.word_size == 8 or image.system != "linux":
+    if image.arch is X86_64 or image.system != "linux":
         return 0, {}
     own = {each.end: each.end for each in instructions if each.kind is Kind.CALL}
     own |= {each.end + 1: each.end for each in instructions if each.kind is Kind.PUSH_OWN_ADDRESS}
@@ -117,12 +118,13 @@ def table_targets(body: Body, instructions: Collection[Instruction], bases: Coll
         if table in certain and not body.function.compiled:
             # Hand-written code also indexes a table backwards.
             backwards = (
-                image.pointer_at(place) or 0 for place in range(table - image.word_size, 0, -image.word_size)
+                image.pointer_at(place) or 0
+                for place in range(table - image.arch.word_size, 0, -image.arch.word_size)
             )
             found.update(takewhile(body.piece_at, backwards))
-        found.update(_entries(body, table, image.word_size, image.pointer_at, tables, table in certain))
+        found.update(_entries(body, table, image.arch.word_size, image.pointer_at, tables, table in certain))
         # Among 32-bit code lie tables of pointers and of bytes, never of distances.
-        for base in () if image.word_size == 4 and body.piece_at(table) else (table, offset_table, *bases):
+        for base in () if image.arch is X86 and body.piece_at(table) else (table, offset_table, *bases):
             found.update(_entries(body, table, 4, partial(relative, base), tables, False))
     return found - tables_within(body, instructions)
 

@@ -2,6 +2,7 @@
 
 import re
 
+from instrumenter.architecture import X86
 from instrumenter.rewriter.analysis.instructions import Instruction, Kind, decode
 from instrumenter.rewriter.target import UnsafeCodeError
 from instrumenter.symbols.model import Function, Image, Piece, Range
@@ -20,7 +21,7 @@ class Body:
         self._bytes = {piece: image.read(piece.start, piece.end - piece.start) for piece in function.pieces}
         if any(len(code) != piece.end - piece.start for piece, code in self._bytes.items()):
             raise UnsafeCodeError("its code lies outside the file")
-        self._may_be_delphi32 = image.word_size == 4 and not function.compiled
+        self._may_be_delphi32 = image.arch is X86 and not function.compiled
         self.stubs = {
             stub.code.start: stub
             for piece in function.pieces
@@ -34,7 +35,7 @@ class Body:
 
     def _sweep(self, piece: Piece, start: int) -> dict[int, Instruction]:
         code = self._bytes[piece][start - piece.start :]
-        instructions = decode(code, start, self.image.word_size)
+        instructions = decode(code, start, self.image.arch)
         if not self.stubs and not self._may_be_delphi32:
             return {instruction.address: instruction for instruction in instructions}
         found = {}
@@ -48,7 +49,7 @@ class Body:
             ):
                 instruction.kind = Kind.FINALLY_END
             if end := stub.code.end if stub else self._end_of_table_behind(instruction, piece):
-                instructions = decode(code[end - start :], end, self.image.word_size)
+                instructions = decode(code[end - start :], end, self.image.arch)
         return found
 
     def _end_of_table_behind(self, jump: Instruction, piece: Piece) -> int | None:
@@ -112,7 +113,7 @@ class Body:
 
 def padding_end(image: Image, start: int, limit: int) -> int:
     """Where the run of padding that begins at `start` ends."""
-    for instruction in decode(image.read(start, min(limit - start, 256)), start, image.word_size):
+    for instruction in decode(image.read(start, min(limit - start, 256)), start, image.arch):
         if not instruction.is_padding:
             break
         start = instruction.end
@@ -125,7 +126,7 @@ def spare_behind_jump(image: Image, end: int) -> Range | None:
     Long padding may begin with such a jump. The jump itself is never spare: a function that only makes
     a tail call has the same bytes, and may have no symbol.
     """
-    jump = next(decode(image.read(end, _FUNCTION_ALIGNMENT), end, image.word_size), None)
+    jump = next(decode(image.read(end, _FUNCTION_ALIGNMENT), end, image.arch), None)
     if jump is None or jump.kind is not Kind.JUMP or jump.target <= jump.end:
         return None
     return Range(jump.end, jump.target) if padding_end(image, jump.end, jump.target) == jump.target else None

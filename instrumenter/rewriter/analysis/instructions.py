@@ -6,6 +6,7 @@ from enum import Enum, IntEnum, auto
 from functools import cache
 from typing import Any
 
+from instrumenter.architecture import X86_64, Architecture
 from instrumenter.rewriter.target import Target, UnsafeCodeError
 
 
@@ -119,13 +120,13 @@ class Instruction:
         """
         start = len(self.code) - len(self.code.lstrip(_PREFIXES))
         prefixes = bytes(byte for byte in self.code[:start] if byte in (0x64, 0x65, 0x67))
-        rex = self.code[start] if target.word_size == 8 and self.code[start] in _REX_PREFIXES else 0
+        rex = self.code[start] if target.arch is X86_64 and self.code[start] in _REX_PREFIXES else 0
         start += bool(rex) + 1
         modrm, rest = self.code[start] & 0xC7 | register << 3, self.code[start + 1 :]
         if modrm < 0xC0 and modrm & 7 == 4 and rest[0] & 7 == 4 and not rex & 1:
             displacement = int.from_bytes(rest[1:], "little", signed=True) + pushed
             modrm, rest = modrm & 0x3F | 0x80, rest[:1] + displacement.to_bytes(4, "little", signed=True)
-        head = prefixes + (bytes([0x48 | rex & 3]) if target.word_size == 8 else b"") + bytes([opcode])
+        head = prefixes + (bytes([0x48 | rex & 3]) if target.arch is X86_64 else b"") + bytes([opcode])
         return head + bytes([modrm]) + rest, len(head) - start
 
 
@@ -136,15 +137,15 @@ def _kind_of(mnemonic: str) -> Kind:
 
 
 @cache
-def _disassembler(word_size: int) -> Any:
+def _disassembler(arch: Architecture) -> Any:
     import capstone
 
-    return capstone.Cs(capstone.CS_ARCH_X86, capstone.CS_MODE_64 if word_size == 8 else capstone.CS_MODE_32)
+    return capstone.Cs(capstone.CS_ARCH_X86, capstone.CS_MODE_64 if arch is X86_64 else capstone.CS_MODE_32)
 
 
-def decode(code: bytes, address: int, word_size: int) -> Iterator[Instruction]:
+def decode(code: bytes, address: int, arch: Architecture) -> Iterator[Instruction]:
     """One instruction after another, up to the first that does not decode."""
-    for start, size, mnemonic, operands in _disassembler(word_size).disasm_lite(code, address):
+    for start, size, mnemonic, operands in _disassembler(arch).disasm_lite(code, address):
         yield Instruction(start, code[start - address : start - address + size], mnemonic, operands)
 
 

@@ -29,6 +29,6 @@ def _places_of_restartable_sequences(module: Module) -> list[int]:
         code, found = image.read(start, end - start), -1
         while (found := code.find(_RSEQ_SIGNATURE, found + 1)) >= 0:
             handler = start + found + len(_RSEQ_SIGNATURE)
-            instructions = decode(image.read(handler, _LONGEST_HANDLER), handler, image.word_size)
+            instructions = decode(image.read(handler, _LONGEST_HANDLER), handler, image.arch)
             places += [handler, *islice((each.target for each in instructions if each.kind in JUMPS), 1)]
     return places

@@ -6,6 +6,7 @@ from itertools import chain
 import numpy as np
 from numpy.typing import NDArray
 
+from instrumenter.architecture import X86_64
 from instrumenter.rewriter.analysis.instructions import Kind, decode
 from instrumenter.symbols.model import Function, Image, Module
 
@@ -64,7 +65,7 @@ class BranchIndex:
         """Decoding soon falls into step with the instructions, wherever it begins."""
         image = self.module.image
         starts = range(max(source - _STEPPING_BYTES, 0), source - _STEPPING_BYTES // 2)
-        decodings = (decode(image.read(at, source + 5 - at), at, image.word_size) for at in starts)
+        decodings = (decode(image.read(at, source + 5 - at), at, image.arch) for at in starts)
         return any(each.end == source + 5 and each.target == target for each in chain(*decodings))
 
     def _short_side_entries(self, function: Function) -> set[int]:
@@ -78,7 +79,7 @@ class BranchIndex:
                     for first, end, _ in neighbour.pieces if neighbour and neighbour != function else ():
                         if first <= address < end:
                             address = first if step < 0 else end - 1
-                            for jump in decode(image.read(first, end - first), first, image.word_size):
+                            for jump in decode(image.read(first, end - first), first, image.arch):
                                 if (
                                     jump.kind in (Kind.JUMP, Kind.BRANCH)
                                     and piece.start < jump.target < piece.end
@@ -97,7 +98,7 @@ class PointerIndex:
     @classmethod
     def scan(cls, image: Image) -> "PointerIndex":
         found = [np.array(image.pointers_into_code(), np.uint64).astype(np.int64)]
-        for start, end in image.code_ranges if image.word_size == 8 else ():
+        for start, end in image.code_ranges if image.arch is X86_64 else ():
             data = image.read(start, end - start)
             code = np.frombuffer(data, np.uint8)[:-4]
             places = np.flatnonzero(

@@ -146,7 +146,7 @@ class Survey:
             if function and function.address not in found:
                 found.add(function.address)
                 for start, end, _ in function.pieces:
-                    code = decode(image.read(start, end - start), start, image.word_size)
+                    code = decode(image.read(start, end - start), start, image.arch)
                     pending += (
                         each.target
                         for each in code

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from instrumenter.agent.layout import MODULE
+from instrumenter.architecture import X86_64
 from instrumenter.rewriter.emitting import templates
 from instrumenter.rewriter.emitting.shortening import CODE_ALIGNMENT, Cuts, shorten
 from instrumenter.rewriter.emitting.templates import Template
@@ -116,7 +117,7 @@ class CodeCache:
         for field, offset in template.fields:
             offset += start
             if field == "place":
-                (self._distances if self.target.word_size == 8 else self._addresses).add(offset, place)
+                (self._distances if self.target.arch is X86_64 else self._addresses).add(offset, place)
             elif field == "value":
                 INT32.pack_into(self.data, offset, value)
             elif field in ("slot", "slot_high"):
@@ -154,7 +155,7 @@ class CodeCache:
             self.fix(len(self.data), kind)
             number = value if kind == "module_address" else 0 if value is None else self.labels[value]
             assert isinstance(number, int)
-            self.data += number.to_bytes(self.target.word_size, "little")
+            self.data += self.target.arch.word(number)
         distances, addresses = self._distances, self._addresses
         self._fields()[distances.offsets] = distances.goals(self.labels) - distances.offsets - 4
         self._fields()[addresses.offsets] = addresses.goals(self.labels)

@@ -64,11 +64,15 @@ class ProbeWriter:
         """A register for a counter, the pieces that go before and after it, and the bytes that they push."""
         target = self.cache.target
         if live & FLAGS:
-            register, pieces, pushed = AX, [("save_flags", "restore_flags")], 2 * target.word_size
+            register, pieces, pushed = AX, [("save_flags", "restore_flags")], 2 * target.arch.word_size
         elif dead := self._scratch & ~live:
             return (dead & -dead).bit_length() - 1, [], 0
         else:
-            register, pieces, pushed = target.least_used_register, [("spill", "unspill")], target.word_size
+            register, pieces, pushed = (
+                target.least_used_register,
+                [("spill", "unspill")],
+                target.arch.word_size,
+            )
         if red_zone:
             return register, [("skip_red_zone", "unskip_red_zone"), *pieces], pushed + RED_ZONE_BYTES
         return register, pieces, pushed

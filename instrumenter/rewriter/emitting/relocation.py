@@ -48,7 +48,7 @@ class Mover:
             cache.point_into_module(start + instruction.rip_field, len(cache.data), instruction.target)
         for address in range(instruction.address, instruction.end) if self.relocations else ():
             if address in self.relocations:
-                size, offset = cache.target.word_size, start + address - instruction.address
+                size, offset = cache.target.arch.word_size, start + address - instruction.address
                 value = int.from_bytes(cache.data[offset : offset + size], "little") - self._link_base
                 cache.data[offset : offset + size] = (value % 2 ** (8 * size)).to_bytes(size, "little")
                 cache.fix(offset, "module_address")
@@ -70,4 +70,4 @@ class Mover:
             self._cache.jump_into_module(call.target)
         else:
             target = self._cache.target
-            self._put(call, *call.with_operand(target, _INDIRECT, _JUMP_FORM, target.word_size))
+            self._put(call, *call.with_operand(target, _INDIRECT, _JUMP_FORM, target.arch.word_size))

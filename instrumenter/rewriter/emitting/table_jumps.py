@@ -43,7 +43,7 @@ class JumpTables:
             for piece in self._pieces
             if (within := [each for each in graph.indirect_targets if piece.start <= each < piece.end])
         }
-        names = self._cache.target.registers
+        names = self._cache.target.arch.register_names
         operand, *others = {
             each.last.operands for each in graph.blocks.values() if goes_through_table(each.last)
         }
@@ -66,7 +66,7 @@ class JumpTables:
         cache.put("spill", CX)
         if self._flags:
             cache.put("push_flags")
-        pushed = RED_ZONE_BYTES * self._red_zone + cache.target.word_size * (1 + self._flags)
+        pushed = RED_ZONE_BYTES * self._red_zone + cache.target.arch.word_size * (1 + self._flags)
         self._mover.load_target(jump, CX, pushed)
 
     def _restore(self) -> None:

@@ -6,6 +6,7 @@ from functools import cache
 
 from instrumenter.agent.layout import CONSTANTS, STRUCTS
 from instrumenter.agent.source import read_source
+from instrumenter.architecture import X86_64
 from instrumenter.rewriter.target import AX, CX, SP, Target
 
 _NARROW_FIELDS = ("slot", "slot_high", "value", "place", "thread_slot")
@@ -21,13 +22,13 @@ class Template:
 
 
 def _marker(field: str, target: Target) -> bytes:
-    size = target.word_size if field in _WORD_FIELDS else 4
+    size = target.arch.word_size if field in _WORD_FIELDS else 4
     return bytes([0xA0 + _FIELDS.index(field)]) + b"\x5a" * (size - 2) + b"\x7a"
 
 
 def _load_thread(register: int, target: Target) -> str:
     """Spelled in bytes, because keystone encodes a segment offset as relative to rip."""
-    wide = target.word_size == 8
+    wide = target.arch is X86_64
     rex = bytes([0x48 | (register >> 3) << 2]) if wide else b""
     absolute = bytes([0x04 | (register & 7) << 3, 0x25]) if wide else bytes([0x05 | register << 3])
     code = bytes([target.thread_segment_prefix]) + rex + b"\x8b" + absolute
@@ -35,7 +36,7 @@ def _load_thread(register: int, target: Target) -> str:
     if target.slot_array_field is None:
         code += slot
     else:
-        name = target.registers[register]
+        name = target.arch.register_names[register]
         fetch = _keystone(f"mov {name}, [{name} + {int.from_bytes(slot, 'little'):#x}]", target)
         code += target.slot_array_field.to_bytes(4, "little") + _keystone(f"test {name}, {name}", target)
         code += bytes([0x74, len(fetch)]) + fetch
@@ -43,10 +44,10 @@ def _load_thread(register: int, target: Target) -> str:
 
 
 def _expand(name: str, target: Target, register: int, switches: dict[str, bool]) -> str:
-    wide = target.word_size == 8
+    wide = target.arch is X86_64
     head, _, tail = name.partition(".")
     if head == "load_thread":
-        return _load_thread(register if tail == "r" else target.registers.index(tail), target)
+        return _load_thread(register if tail == "r" else target.arch.register_names.index(tail), target)
     if head in STRUCTS:
         return hex(STRUCTS[head].offset(tail) if tail else STRUCTS[head].size)
     if name in _FIELDS:
@@ -59,14 +60,14 @@ def _expand(name: str, target: Target, register: int, switches: dict[str, bool])
     if name in ("pushf", "popf"):
         return name + ("q" if wide else "d")
     if (number := {"r": register, "ax": AX, "cx": CX, "sp": SP}.get(name)) is not None:
-        return target.registers[number]
-    return hex({"wide": wide, "word_size": target.word_size, **switches, **CONSTANTS}[name])
+        return target.arch.register_names[number]
+    return hex({"wide": wide, "word_size": target.arch.word_size, **switches, **CONSTANTS}[name])
 
 
 def _keystone(text: str, target: Target) -> bytes:
     import keystone
 
-    mode = keystone.KS_MODE_64 if target.word_size == 8 else keystone.KS_MODE_32
+    mode = keystone.KS_MODE_64 if target.arch is X86_64 else keystone.KS_MODE_32
     return bytes(keystone.Ks(keystone.KS_ARCH_X86, mode).asm(text)[0] or b"")
 
 
@@ -100,7 +101,7 @@ def probe(name: str, target: Target, register: int = AX) -> Template:
 
 @cache
 def routines(target: Target, *, lines: bool, keep_flags: bool, services: bool = False) -> Template:
-    source = read_source(("x86_64" if target.word_size == 8 else "x86") + "/routines.s")
+    source = read_source(f"{target.arch.name}/routines.s")
     if services:
         source += read_source("services.s")
     return assemble(source, target, lines=lines, keep_flags=keep_flags, rehearses=services)

@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator
 from dataclasses import replace
 
+from instrumenter.architecture import X86_64, Architecture, Registers
 from instrumenter.hosts.linux import procfs
 from instrumenter.hosts.linux.procfs import Mapping
 from instrumenter.sampler.binaries import Binary
@@ -11,7 +12,6 @@ from instrumenter.sampler.linux.mapped_files import VDSO, MappedFiles
 from instrumenter.sampler.linux.moved_code import MovedCode
 from instrumenter.symbols.elf.image import ElfImage
 from instrumenter.unwinding.code_map import CodeMap, Region
-from instrumenter.unwinding.machine import MACHINES, X86_64, Machine, Registers
 from instrumenter.unwinding.memory import StackMemory
 from instrumenter.unwinding.stacks import Stack
 from instrumenter.unwinding.unwinder import Translate, Unwinder
@@ -23,17 +23,17 @@ _REFRESH_SHARE = 20
 class AddressSpace:
     def __init__(self, files: MappedFiles, translate: Translate | None) -> None:
         self.code_map: CodeMap[Binary] = CodeMap(())
-        self.machine: Machine = X86_64
+        self.arch: Architecture = X86_64
         self.stale = True  # whether the map may lack something
         self._files = files
         self._translate = translate
-        self._unwinder = Unwinder(self.code_map, self.machine)
+        self._unwinder = Unwinder(self.code_map, self.arch)
         self._refresh_after = 0.0
         self._listing: bytes | None = None  # the text that the map was made from
 
     def fork(self) -> "AddressSpace":
         child = AddressSpace(self._files, self._translate)
-        child.code_map, child.machine, child.stale = self.code_map, self.machine, self.stale
+        child.code_map, child.arch, child.stale = self.code_map, self.arch, self.stale
         child._unwinder = self._unwinder
         return child
 
@@ -92,8 +92,8 @@ class AddressSpace:
     def _use(self, regions: list[Region[Binary]]) -> None:
         self.code_map = CodeMap(regions)
         if regions:
-            self.machine = MACHINES[regions[0].owner.image.word_size]
-        self._unwinder = Unwinder(self.code_map, self.machine, self._translate)
+            self.arch = regions[0].owner.image.arch
+        self._unwinder = Unwinder(self.code_map, self.arch, self._translate)
 
     def _elf_region(self, tid: int, mapping: Mapping) -> Region[Binary] | None:
         binary = self._files.binary(tid, mapping) if mapping.inode or mapping.path == VDSO else None

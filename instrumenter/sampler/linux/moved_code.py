@@ -73,7 +73,7 @@ class MovedCode:
                 self._tid, Mapping(0, 0, "r--p", 0, os.stat(link).st_ino, os.readlink(link))
             )
             if binary and binary.image.entry:
-                entry = procfs.auxiliary_vector(self._tid, binary.image.word_size)[_AT_ENTRY]
+                entry = procfs.auxiliary_vector(self._tid, binary.image.arch)[_AT_ENTRY]
                 return [(binary, entry - binary.image.entry)]
         return []
 

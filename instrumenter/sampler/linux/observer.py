@@ -3,6 +3,7 @@
 import time
 from functools import partial
 
+from instrumenter.architecture import Registers
 from instrumenter.hosts.linux.live_memory import read_memory
 from instrumenter.hosts.linux.ptrace.stops import Inspect, Stopper
 from instrumenter.hosts.linux.ptrace.transfers import remainder
@@ -12,7 +13,6 @@ from instrumenter.sampler.linux.perf_events import Tick
 from instrumenter.sampler.linux.tasks import Halt, Task, Wait
 from instrumenter.sampler.samples import CUT, KERNEL, Sample
 from instrumenter.unwinding.code_map import CodeMap
-from instrumenter.unwinding.machine import Registers
 from instrumenter.unwinding.memory import WINDOW, StackMemory
 from instrumenter.unwinding.rules import known
 from instrumenter.unwinding.stacks import Ending, Stack
@@ -33,9 +33,9 @@ class Observer:
     def tick(self, task: Task, space: AddressSpace, tick: Tick) -> None:
         """Records the time in `task.skipped_ns`."""
         cpu_ns, task.skipped_ns = task.skipped_ns, 0
-        registers = tick.registers_of(space.machine)
+        registers = tick.registers_of(space.arch)
         space.refresh(tick.tid)
-        stack = space.unwind(registers, StackMemory(known(registers[space.machine.sp]), tick.stack))
+        stack = space.unwind(registers, StackMemory(known(registers[space.arch.sp]), tick.stack))
         if stack and stack.ending is Ending.NO_MEMORY:
             task.unfinished.append(Unfinished(_sample(task, space, stack, cpu_ns), (0, *stack.slots)[-1]))
         elif stack:
@@ -79,7 +79,7 @@ class Observer:
 
         def inspect(registers: Registers, in_call: bool) -> None:
             stack = _unwind_live(task, space, registers)
-            sp, share = known(registers[space.machine.sp]), 0
+            sp, share = known(registers[space.arch.sp]), 0
             if stack and any(slot and not sp <= slot < sp + copy_size - 8 for slot in stack.slots):
                 self._finish(task, LongStack.of(_sample(task, space, stack, 0), stack.slots))
             if in_call and kernel_ns > 0:
@@ -121,7 +121,7 @@ class Observer:
 
     def _find_wait(self, task: Task, space: AddressSpace, wait: Wait) -> None:
         self.busy_at_ns = time.monotonic_ns()
-        halt, registers = task.halt, wait.registers_of(space.machine)
+        halt, registers = task.halt, wait.registers_of(space.arch)
         # Our own stop gave the thread a turn, and going back into the call another.
         if halt and (halt.wait.sp, halt.wait.pc) == (wait.sp, wait.pc) and task.usage.turns <= halt.turns + 2:
             registers = halt.registers
@@ -138,8 +138,8 @@ class Observer:
         if stack.ending is Ending.NO_REGISTER and None in registers and self._may_stop(task, space, wait):
 
             def inspect(registers: Registers, in_call: bool) -> None:
-                machine = space.machine
-                if (registers[machine.sp], registers[machine.pc]) == (wait.sp, wait.pc):
+                arch = space.arch
+                if (registers[arch.sp], registers[arch.pc]) == (wait.sp, wait.pc):
                     task.halt = Halt(wait, task.read_usage().turns, registers)
                     stack = _unwind_live(task, space, registers)
                     task.waits.current = _sample(task, space, stack, 0) if stack else None
@@ -148,8 +148,8 @@ class Observer:
 
     def _may_stop(self, task: Task, space: AddressSpace, wait: Wait) -> bool:
         """A blocked transfer would have to be completed under our control, for however long it takes."""
-        tid, word_size = task.thread.tid, space.machine.word_size
-        return wait.call < 0 or not remainder(tid, word_size, wait.call, wait.arguments, 0)
+        tid, arch = task.thread.tid, space.arch
+        return wait.call < 0 or not remainder(tid, arch, wait.call, wait.arguments, 0)
 
     def _stop(self, task: Task, space: AddressSpace, inspect: Inspect) -> None:
         def inspect_and_discount(registers: Registers, in_call: bool) -> None:
@@ -161,7 +161,7 @@ class Observer:
 
         self.busy_at_ns = time.monotonic_ns()
         try:
-            self.stopper.stop(task.thread.tid, space.machine, inspect_and_discount)
+            self.stopper.stop(task.thread.tid, space.arch, inspect_and_discount)
         except PermissionError:
             self.stop_refused |= task.is_alive()
 

@@ -12,11 +12,11 @@ from operator import itemgetter
 from pathlib import Path
 from typing import NamedTuple
 
+from instrumenter.architecture import ARCHITECTURES, Architecture, Registers
 from instrumenter.hosts.linux.system_calls import system_call
 from instrumenter.sampler.linux import rings
 from instrumenter.sampler.linux.descriptors import may_keep
 from instrumenter.sampler.linux.rings import RawRecord, Ring
-from instrumenter.unwinding.machine import MACHINES, Machine, Registers
 
 _PERF_EVENT_OPEN, _CLOSE_ON_EXEC = 298, 8
 _SET_OUTPUT, _GET_ID = 0x2405, 0x80082407
@@ -29,7 +29,7 @@ _REPORT_CHANGES = sum(1 << bit for bit in (8, 9, 13, 23, 24))  # mmap, comm, tas
 _REGISTER_MASK = 0xFF01FF
 _REGISTER_NAMES = ("ax", "bx", "cx", "dx", "si", "di", "bp", "sp", "ip", *(f"r{n}" for n in range(8, 16)))
 _IN_DWARF_ORDER = {
-    size: itemgetter(*map(_REGISTER_NAMES.index, each.names)) for size, each in MACHINES.items()
+    arch: itemgetter(*map(_REGISTER_NAMES.index, arch.dwarf_registers)) for arch in ARCHITECTURES
 }
 _COMM_EXEC = 1 << 13
 _SAMPLE_START = struct.Struct("<II16xQ")  # pid, tid, register ABI
@@ -55,8 +55,8 @@ class Tick(NamedTuple):
     registers: tuple[int, ...]
     stack: bytes
 
-    def registers_of(self, machine: Machine) -> Registers:
-        return list(_IN_DWARF_ORDER[machine.word_size](self.registers))
+    def registers_of(self, arch: Architecture) -> Registers:
+        return list(_IN_DWARF_ORDER[arch](self.registers))
 
 
 class Mapped(NamedTuple):

@@ -5,13 +5,13 @@ import time
 from contextlib import suppress
 from typing import NamedTuple
 
+from instrumenter.architecture import Architecture, Registers
 from instrumenter.hosts.linux import procfs
 from instrumenter.hosts.linux.ptrace.stops import ARGUMENT_REGISTERS
 from instrumenter.sampler.linux.descriptors import may_keep
 from instrumenter.sampler.linux.long_stacks import LongStack, Unfinished
 from instrumenter.sampler.linux.waits import Waits
 from instrumenter.sampler.samples import Sample, Thread
-from instrumenter.unwinding.machine import Machine, Registers
 
 # In /proc/PID/stat, counted from the field after the name.
 _STATE, _FLAGS, _START_TIME = 0, 6, 19
@@ -37,9 +37,9 @@ class Wait(NamedTuple):
     sp: int
     pc: int
 
-    def registers_of(self, machine: Machine) -> Registers:
-        names = ARGUMENT_REGISTERS[machine.word_size]
-        return machine.registers(sp=self.sp, ip=self.pc, **dict(zip(names, self.arguments, strict=False)))
+    def registers_of(self, arch: Architecture) -> Registers:
+        names = ARGUMENT_REGISTERS[arch]
+        return arch.registers(sp=self.sp, ip=self.pc, **dict(zip(names, self.arguments, strict=False)))
 
 
 class Halt(NamedTuple):

@@ -4,12 +4,12 @@ import os
 import time
 from pathlib import Path
 
+from instrumenter.architecture import X86_64, Registers
 from instrumenter.errors import SymbolError
 from instrumenter.hosts.windows.process import WindowsProcess
 from instrumenter.hosts.windows.running import ImageList
 from instrumenter.sampler.binaries import Binary
 from instrumenter.unwinding.code_map import CodeMap, Region
-from instrumenter.unwinding.machine import MACHINES, Registers
 from instrumenter.unwinding.memory import StackMemory
 from instrumenter.unwinding.stacks import Stack
 from instrumenter.unwinding.unwinder import Translate, Unwinder
@@ -31,11 +31,11 @@ class Binaries(dict[Path, Binary]):
 
 class AddressSpace:
     def __init__(self, process: WindowsProcess, binaries: Binaries, translate: Translate | None) -> None:
-        self.machine = MACHINES[process.word_size]
+        self.arch = process.arch
         self.code_map: CodeMap[Binary] = CodeMap(())
         self._images = ImageList(process)
         self._process, self._binaries, self._translate = process, binaries, translate
-        self._unwinder = Unwinder(self.code_map, self.machine, translate)
+        self._unwinder = Unwinder(self.code_map, self.arch, translate)
         self._refreshed_at = self._refresh_s = 0.0
 
     def unwind(self, registers: Registers, memory: StackMemory) -> Stack | None:
@@ -52,7 +52,7 @@ class AddressSpace:
 
     def prepare(self, program: Path) -> None:
         """Reads the tables that every stack needs. A program that has not begun lists no libraries yet."""
-        folder = Path(os.environ["SYSTEMROOT"], "System32" if self._process.word_size == 8 else "SysWOW64")
+        folder = Path(os.environ["SYSTEMROOT"], "System32" if self._process.arch is X86_64 else "SysWOW64")
         for path in (program, *(folder / name for name in _IN_EVERY_STACK)):
             self._binaries[path].code.rule(0, False)
         self._refresh()
@@ -76,5 +76,5 @@ class AddressSpace:
         regions = {Region(image.start, image.end, image.start, each.code, each) for image, each in loaded}
         if regions != set(self.code_map.regions):
             self.code_map = CodeMap(regions)
-            self._unwinder = Unwinder(self.code_map, self.machine, self._translate)
+            self._unwinder = Unwinder(self.code_map, self.arch, self._translate)
         self._refreshed_at = time.perf_counter()

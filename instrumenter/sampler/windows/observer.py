@@ -95,7 +95,7 @@ class Observer:
         """The thread stands still only while its stack is copied."""
         space, is_waiting = self._space, self._thread.is_waiting()
         with self._thread.suspended() as context:
-            memory = context and self._copy_stack(known(context.registers[space.machine.sp]))
+            memory = context and self._copy_stack(known(context.registers[space.arch.sp]))
         if context is None or memory is None:
             if self._thread.has_ended():
                 self.end()
@@ -112,7 +112,7 @@ class Observer:
         self._unpaid.append(sample or None)
 
     def _copy_stack(self, sp: int) -> StackMemory:
-        process, size = self._process, self._process.word_size
+        process, size = self._process, self._process.arch.word_size
         if sp not in self._stack_span:  # the stack has grown, or is another fiber's
             bounds = process.peek(self._thread.teb + size, 2 * size)
             self._stack_span = range(number(bounds[size:]), number(bounds[:size]))

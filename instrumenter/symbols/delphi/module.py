@@ -9,6 +9,7 @@ from functools import cached_property
 from operator import itemgetter
 from pathlib import Path, PureWindowsPath
 
+from instrumenter.architecture import X86
 from instrumenter.errors import SymbolError
 from instrumenter.symbols.delphi import names, sources
 from instrumenter.symbols.delphi.map_file import LineBlock, MapFile, Place
@@ -156,7 +157,7 @@ class DelphiModule(PeModule):
             tuple(Alias(other, None, None) for other in others),
             unit=(file and self._unit_of(file)) or unit or None,
             compiled=False,
-            unsafe_reason=names.private_convention(name, self.image.word_size) or unsafe_reason,
+            unsafe_reason=names.private_convention(name, self.image.arch) or unsafe_reason,
         )
 
     def _with_parameters(self, function: Function) -> Function:
@@ -177,7 +178,7 @@ def _spans(image: PeImage, decoded: _DecodedUnit, function: Function) -> Iterato
         for row in rows:
             start = decoded.line_starts[row]
             end = decoded.line_starts[row + 1] if row + 1 in rows else piece.end
-            if image.word_size == 4 and (found := _END_OF_TRY.search(image.read(start, end - start), 1)):
+            if image.arch is X86 and (found := _END_OF_TRY.search(image.read(start, end - start), 1)):
                 end = start + found.start()
             if start < end:
                 yield LineSpan(start, end, (decoded.lines[row],))

@@ -2,6 +2,7 @@
 
 import re
 
+from instrumenter.architecture import X86, Architecture
 from instrumenter.symbols.mangling import Name
 from instrumenter.symbols.pe.names import demangle
 
@@ -42,8 +43,8 @@ def generic_unit(name: str) -> str | None:
     return found[1] if found else None
 
 
-def private_convention(name: str, word_size: int) -> str | None:
-    if word_size == 4 and _FRAME_ROUTINES.fullmatch(name):
+def private_convention(name: str, arch: Architecture) -> str | None:
+    if arch is X86 and _FRAME_ROUTINES.fullmatch(name):
         return "it is part of Delphi's exception handling, and works on its caller's stack frame"
     return None
 

@@ -23,7 +23,7 @@ class PackageModule(ExportsModule):
         unit = function.name
         while unit and unit not in self._units:
             unit = unit.rpartition(".")[0]
-        reason = private_convention(function.name, self.image.word_size) or function.unsafe_reason
+        reason = private_convention(function.name, self.image.arch) or function.unsafe_reason
         return replace(function, unit=unit or None, unsafe_reason=reason)
 
     @cached_property

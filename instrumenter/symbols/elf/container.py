@@ -7,8 +7,9 @@ import zlib
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
+from instrumenter.architecture import X86, X86_64
 from instrumenter.errors import SymbolError
 from instrumenter.named_files import open_file
 from instrumenter.symbols.damage import reporting_damage
@@ -22,7 +23,7 @@ _SHT_NOTE, _SHT_NOBITS = 7, 8
 _SHF_COMPRESSED = 0x800
 _ZLIB, _ZSTD = 1, 2
 _NT_GNU_BUILD_ID = 3
-_X86_MACHINES = {(3, 4), (62, 8)}
+_ARCHITECTURES = {(3, False): X86, (62, True): X86_64}  # by machine, and whether the class is 64-bit
 _OTHER_MACHINES = {8: "MIPS", 20: "PowerPC", 21: "PowerPC", 22: "IBM Z", 40: "ARM", 62: "x32", 183: "ARM64"}
 
 
@@ -65,14 +66,14 @@ class ElfFile:
         data = self._data
         if data[:4] != b"\x7fELF":
             raise ValueError("it does not start as an ELF file")
-        self.word_size: Literal[4, 8] = 8 if data[4] == 2 else 4
+        wide = data[4] == 2
         self.type, machine = struct.unpack_from(">HH" if data[5] == 2 else "<HH", data, 16)
-        if (machine, self.word_size) not in _X86_MACHINES:
+        if (machine, wide) not in _ARCHITECTURES:
             raise SymbolError(
                 f"{self.path} is built for {_OTHER_MACHINES.get(machine, f'ELF machine {machine}')}, "
                 "and only x86-64 and x86 programs can be profiled. Build it for one of those."
             )
-        wide = self.word_size == 8
+        self.arch = _ARCHITECTURES[machine, wide]
         header = struct.unpack_from("<QQQIHHHHHH" if wide else "<IIIIHHHHHH", data, 24)
         self.entry, segments_at, sections_at, _, _, _, segment_count, _, section_count, names_index = header
         layout = struct.Struct("<IIQQ8xQQQ" if wide else "<III4xIIII")
@@ -115,13 +116,13 @@ class ElfFile:
         data = self.bytes_at(header.offset, header.size)
         if not header.flags & _SHF_COMPRESSED:
             return data
-        layout = struct.Struct("<I4xQ8x" if self.word_size == 8 else "<II4x")
+        layout = struct.Struct("<I4xQ8x" if self.arch is X86_64 else "<II4x")
         method, size = layout.unpack_from(data)
         return _decompress(method, data[layout.size :], size)
 
     def symbols(self, table: bytes) -> Iterator[tuple[int, int, int, int, int]]:
         """The name's offset, type and binding, section, value and size of each symbol in a table."""
-        if self.word_size == 8:
+        if self.arch is X86_64:
             return struct.iter_unpack("<IBxHQQ", table)
         rows = struct.iter_unpack("<IIIBxH", table)
         return ((name, info, section, value, size) for name, value, size, info, section in rows)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
+from instrumenter.architecture import X86, X86_64
 from instrumenter.symbols.elf.container import PT_DYNAMIC, ElfFile
 from instrumenter.symbols.encoding import string
 
@@ -18,7 +19,7 @@ _PLT_RELOCATIONS, _PLT_RELOCATIONS_SIZE = 23, 2
 _FLAG_TEXTREL = 4
 # The same numbers on x86 and x86-64.
 _R_WORD, _R_GLOB_DAT, _R_RELATIVE = 1, 6, 8
-_R_IRELATIVE = {8: 37, 4: 42}  # by word size
+_R_IRELATIVE = {X86_64: 37, X86: 42}
 
 
 class DynamicSymbol(NamedTuple):
@@ -33,7 +34,7 @@ class Dynamic:
     def __init__(self, file: ElfFile, read: Callable[[int, int], bytes]) -> None:
         self._file = file
         self._read = read
-        self._word = "Q" if file.word_size == 8 else "I"
+        self._word = file.arch.word_format
         self._tags: dict[int, list[int]] = defaultdict(list)
         for segment in file.segments:
             if segment.type == PT_DYNAMIC:
@@ -59,7 +60,7 @@ class Dynamic:
             table = self._file.section(".dynsym")
         else:  # without section headers, it reaches to whichever table follows
             following = [self.number(tag) for tag in (_STRTAB, _VERSYM) if self.number(tag) > start]
-            entry_size = 24 if self._file.word_size == 8 else 16
+            entry_size = 24 if self._file.arch is X86_64 else 16
             table = self._read(start, (min(following, default=start) - start) // entry_size * entry_size)
         return [
             DynamicSymbol(string(self._strings, name)[0], info & 0xF, value if section else None)
@@ -70,8 +71,8 @@ class Dynamic:
     def relocations(self) -> dict[int, int | None]:
         """For each word that the loader changes, the address in this module that it comes to hold."""
         targets: dict[int, int | None] = {place: self.stored(place) for place in self._packed_places()}
-        shift = 32 if self._file.word_size == 8 else 8
-        mask = (1 << 8 * self._file.word_size) - 1
+        shift = 32 if self._file.arch is X86_64 else 8
+        mask = self._file.arch.word_mask
         for place, info, addend in self._listed_relocations():
             kind = info & (1 << shift) - 1
             if kind == _R_RELATIVE:
@@ -85,14 +86,14 @@ class Dynamic:
     @cached_property
     def resolver_slots(self) -> dict[int, int]:
         """For each word that the loader fills by calling an ifunc's resolver here, that resolver."""
-        size = self._file.word_size
+        arch = self._file.arch
         # A static executable has no dynamic segment: its C library finds the table by the linker's symbols.
         table = self._table(_PLT_RELOCATIONS, _PLT_RELOCATIONS_SIZE) if self._tags else self._static_table()
-        rows = [*self._listed_relocations(), *self._rows(table, has_addends=size == 8)]
-        return {place: addend for place, info, addend in rows if info == _R_IRELATIVE[size]}
+        rows = [*self._listed_relocations(), *self._rows(table, has_addends=arch is X86_64)]
+        return {place: addend for place, info, addend in rows if info == _R_IRELATIVE[arch]}
 
     def stored(self, address: int) -> int:
-        return int.from_bytes(self._read(address, self._file.word_size), "little")
+        return int.from_bytes(self._read(address, self._file.arch.word_size), "little")
 
     def _listed_relocations(self) -> Iterator[tuple[int, ...]]:
         yield from self._rows(self._table(_RELA, _RELA_SIZE), has_addends=True)
@@ -105,11 +106,11 @@ class Dynamic:
         return ((place, info, self.stored(place)) for place, info in self._words(table, 2))
 
     def _static_table(self) -> bytes:
-        prefix = ".rela" if self._file.word_size == 8 else ".rel"
+        prefix = ".rela" if self._file.arch is X86_64 else ".rel"
         return b"".join(self._file.section(prefix + name) for name in (".plt", ".iplt", ".dyn"))
 
     def _packed_places(self) -> Iterator[int]:
-        size, place = self._file.word_size, 0
+        size, place = self._file.arch.word_size, 0
         for (word,) in self._words(self._table(_RELR, _RELR_SIZE), 1):
             if word & 1:
                 yield from (

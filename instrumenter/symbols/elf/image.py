@@ -36,7 +36,7 @@ class ElfImage(Image):
         self.path = display_path or path
         self.opened_path = path  # differs from `path` when the file is read through /proc
         self.file = file = ElfFile(path, display_path)
-        self.word_size = file.word_size
+        self.arch = file.arch
         self._loads = [segment for segment in file.segments if segment.type == PT_LOAD]
         if file.type not in (_ET_EXEC, _ET_DYN) or not self._loads:
             raise SymbolError(
@@ -172,7 +172,7 @@ class ElfImage(Image):
                 for tag in (dynamic.RPATH, dynamic.RUNPATH)
             )
             soname = next(iter(texts(dynamic.SONAME)), None)
-            return Needs(self.path, self.word_size, soname, texts(dynamic.NEEDED), rpath, runpath)
+            return Needs(self.path, self.arch, soname, texts(dynamic.NEEDED), rpath, runpath)
 
     def _find_code(self) -> tuple[Range, ...]:
         """By section where possible: an executable segment may hold the headers and constants too."""
@@ -196,7 +196,7 @@ class ElfImage(Image):
 
     def _pointers(self, linked: int, size: int) -> list[int]:
         start = linked - self.link_base
-        places = range(start, start + len(self.read(start, size)), self.word_size)
+        places = range(start, start + len(self.read(start, size)), self.arch.word_size)
         return [target for place in places if (target := self.pointer_at(place))]
 
     @cached_property

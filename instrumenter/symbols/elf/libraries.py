@@ -9,18 +9,19 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+from instrumenter.architecture import X86, X86_64, Architecture
 from instrumenter.errors import SymbolError
 from instrumenter.symbols.encoding import string
 
 _CACHE_MAGIC = b"glibc-ld.so.cache1.1"
-_LIB_FOLDERS = {8: ("lib/x86_64-linux-gnu", "lib64", "lib"), 4: ("lib/i386-linux-gnu", "lib32", "lib")}
+_LIB_FOLDERS = {X86_64: ("lib/x86_64-linux-gnu", "lib64", "lib"), X86: ("lib/i386-linux-gnu", "lib32", "lib")}
 
 
 class Needs(NamedTuple):
     """What one module asks of the loader."""
 
     path: Path
-    word_size: int
+    arch: Architecture
     soname: str | None
     libraries: list[str]
     rpath: list[str]
@@ -52,7 +53,7 @@ def find_libraries(program: Needs, interpreter: Path | None, read: Callable[[Pat
                     library = read(path)
                 except SymbolError:  # the loader also passes over those of another machine
                     continue
-                if library.word_size == program.word_size:
+                if library.arch == program.arch:
                     found[real] = loaded[name] = loaded[library.soname or name] = path
                     waiting.append((library, rpath))
                     break
@@ -65,7 +66,7 @@ def _candidates(name: str, folders: list[str], module: Needs) -> Iterator[Path]:
         return
     yield from (Path(folder, name).absolute() for folder in folders)
     yield from map(Path, _loader_cache().get(name, ()))
-    yield from (Path(root, lib, name) for lib in _LIB_FOLDERS[module.word_size] for root in ("/", "/usr"))
+    yield from (Path(root, lib, name) for lib in _LIB_FOLDERS[module.arch] for root in ("/", "/usr"))
 
 
 def _folders(entries: list[str], module: Needs) -> list[str]:
@@ -75,7 +76,7 @@ def _folders(entries: list[str], module: Needs) -> list[str]:
     for entry in entries:
         entry = re.sub(r"\$(ORIGIN\b|\{ORIGIN\})", lambda _: str(module.path.parent), entry)
         folders += dict.fromkeys(
-            re.sub(r"\$(LIB\b|\{LIB\})", lib, entry) for lib in _LIB_FOLDERS[module.word_size]
+            re.sub(r"\$(LIB\b|\{LIB\})", lib, entry) for lib in _LIB_FOLDERS[module.arch]
         )
     return folders
 

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 import capstone
 
+from instrumenter.architecture import X86_64
 from instrumenter.symbols.elf.image import ElfImage
 from instrumenter.symbols.model import Range
 
@@ -36,7 +37,7 @@ class ResolverReader:
     def __init__(self, image: ElfImage, extent_at: Callable[[int], Range | None]) -> None:
         """`extent_at` gives the piece of code that holds an address."""
         self._image, self._extent_at = image, extent_at
-        mode = capstone.CS_MODE_64 if image.word_size == 8 else capstone.CS_MODE_32
+        mode = capstone.CS_MODE_64 if image.arch is X86_64 else capstone.CS_MODE_32
         self._decoder = capstone.Cs(capstone.CS_ARCH_X86, mode)
         self._results: dict[int, Values] = {}
 
@@ -170,7 +171,7 @@ class ResolverReader:
         value, *others = values or _ANYTHING
         if value is None or number is None or others:
             return None
-        return (value + number) % (1 << 8 * self._image.word_size)
+        return (value + number) & self._image.arch.word_mask
 
 
 def _number(operand: str) -> int | None:

@@ -34,7 +34,7 @@ class LinkedFunctions:
         return list(self._publics.between(address, address + 1))
 
     def name(self, public: Public) -> Name:
-        return demangle(undecorate(public.name, self._image.word_size))
+        return demangle(undecorate(public.name, self._image.arch))
 
     def starting_at(self, start: int) -> Function | None:
         publics = self.publics_at(start)

@@ -5,12 +5,13 @@ from collections.abc import Iterator
 from typing import NamedTuple
 from uuid import UUID
 
+from instrumenter.architecture import X86, X86_64
 from instrumenter.symbols.pe.headers import Directory, PeFile
 
 _CODEVIEW = 2
 # Offsets in the load configuration, by word size, of the guard's flags, its longjmp table and its table of
 # exception continuations.
-_GUARD_FIELDS = {4: (88, 112, 164), 8: (144, 176, 264)}
+_GUARD_FIELDS = {X86: (88, 112, 164), X86_64: (144, 176, 264)}
 
 
 class PdbIdentity(NamedTuple):
@@ -47,18 +48,18 @@ def read_tls_callbacks(file: PeFile) -> tuple[int, ...]:
     if not directory:
         return ()
     callbacks = []
-    slot = file.pointer(directory + 3 * file.word_size)
+    slot = file.pointer(directory + 3 * file.arch.word_size)
     while file.is_code(callback := file.pointer(slot)):
         callbacks.append(callback)
-        slot += file.word_size
+        slot += file.arch.word_size
     return tuple(callbacks)
 
 
 def read_guard(file: PeFile) -> ControlFlowGuard:
     start = file.directory(Directory.LOAD_CONFIG).start
     config = file.read(start, min(file.integer(start), 512)) if start else b""
-    word = file.word_size
-    flags, longjmps, continuations = _GUARD_FIELDS[word]
+    word = file.arch.word_size
+    flags, longjmps, continuations = _GUARD_FIELDS[file.arch]
 
     def field(offset: int, size: int = word) -> int:
         return int.from_bytes(config[offset : offset + size], "little")

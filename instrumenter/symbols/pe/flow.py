@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, NamedTuple
 
+from instrumenter.architecture import X86, X86_64, Architecture
 from instrumenter.symbols.model import Piece, Range
 from instrumenter.symbols.pe.image import PeImage
 
@@ -60,7 +61,7 @@ def _follow_branches(
             continue
         window = image.read(start, min(limit - start, _WINDOW))
         end = start
-        for address, size, mnemonic, operands in _decoder(image.word_size).disasm_lite(window, start):
+        for address, size, mnemonic, operands in _decoder(image.arch).disasm_lite(window, start):
             if address in flow.reached:
                 break
             flow.reached[address] = end = address + size
@@ -108,7 +109,7 @@ def _jump_targets(image: PeImage, jump: Range, operands: str, bounds: Range, flo
     if operands[0].isdecimal():
         return [int(operands, 0)]
     targets = []
-    if image.word_size == 4 and "*4 + 0x" in operands:
+    if image.arch is X86 and "*4 + 0x" in operands:
         slot = image.file.pointer(jump.end - 4)
         while bounds.start <= (target := image.file.pointer(slot)) < bounds.end:
             targets.append(target)
@@ -119,7 +120,7 @@ def _jump_targets(image: PeImage, jump: Range, operands: str, bounds: Range, flo
 
 
 @cache
-def _decoder(word_size: int) -> Any:
+def _decoder(arch: Architecture) -> Any:
     import capstone
 
-    return capstone.Cs(capstone.CS_ARCH_X86, capstone.CS_MODE_64 if word_size == 8 else capstone.CS_MODE_32)
+    return capstone.Cs(capstone.CS_ARCH_X86, capstone.CS_MODE_64 if arch is X86_64 else capstone.CS_MODE_32)

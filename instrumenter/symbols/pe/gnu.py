@@ -91,6 +91,6 @@ def _code_symbols(image: PeImage, file: PeFile) -> Iterator[tuple[LinkerSymbol, 
             name = short_name.rstrip(b"\0").decode(errors="replace")
             if short_name.startswith(bytes(4)):
                 name = file.coff_string(int.from_bytes(short_name[4:], "little"))
-            name = undecorate(name, image.word_size)
+            name = undecorate(name, image.arch)
             symbol = LinkerSymbol(code[number].start + value, 0, name, 0 if storage == _EXTERNAL else scope)
             yield symbol, kind == _FUNCTION_TYPE

@@ -5,15 +5,16 @@ import struct
 from bisect import bisect_right
 from enum import IntEnum
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import pefile
 
+from instrumenter.architecture import X86, X86_64, Architecture
 from instrumenter.errors import SymbolError
 from instrumenter.named_files import open_file
 from instrumenter.symbols.model import Range
 
-_WORD_SIZES: dict[int, Literal[4, 8]] = {0x14C: 4, 0x8664: 8}
+_ARCHITECTURES = {0x14C: X86, 0x8664: X86_64}
 _ARM_MACHINES = {0x1C0, 0x1C2, 0x1C4, 0xAA64, 0xA641, 0xA64E}
 _EXECUTABLE = 0x20000000
 _COFF_SYMBOL_SIZE = 18
@@ -56,7 +57,7 @@ class PeFile:
         except (pefile.PEFormatError, ValueError, struct.error) as error:
             raise self.damaged(str(error).strip("'.")) from error
         header, optional = parsed.FILE_HEADER, parsed.OPTIONAL_HEADER
-        self.word_size = self._word_size(header.Machine)
+        self.arch = self._architecture(header.Machine)
         self.base: int = optional.ImageBase
         self.size: int = optional.SizeOfImage
         self.entry: int = optional.AddressOfEntryPoint
@@ -118,7 +119,7 @@ class PeFile:
 
     def pointer(self, address: int) -> int:
         """A stored absolute address, less the image base."""
-        return self.integer(address, self.word_size) - self.base
+        return self.integer(address, self.arch.word_size) - self.base
 
     def dwords(self, address: int, count: int) -> memoryview:
         data = self.read(address, 4 * count)
@@ -136,9 +137,9 @@ class PeFile:
             errors="replace"
         )
 
-    def _word_size(self, machine: int) -> Literal[4, 8]:
-        if machine in _WORD_SIZES:
-            return _WORD_SIZES[machine]
+    def _architecture(self, machine: int) -> Architecture:
+        if machine in _ARCHITECTURES:
+            return _ARCHITECTURES[machine]
         processor = "ARM" if machine in _ARM_MACHINES else f"another processor (machine {machine:#x})"
         raise SymbolError(
             f"{self.path} is built for {processor}, and only x86 code can be profiled. "

@@ -9,6 +9,7 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
+from instrumenter.architecture import X86, X86_64
 from instrumenter.errors import SymbolError
 from instrumenter.symbols.damage import reporting_damage
 from instrumenter.symbols.file_finder import FileFinder
@@ -42,7 +43,7 @@ class PeImage(Image):
         self.file = file = PeFile(path)
         self.path = path
         self.system = "windows"
-        self.word_size = file.word_size
+        self.arch = file.arch
         self.link_base = file.base
         self.size = file.size
         self.entry = file.entry or None
@@ -100,7 +101,7 @@ class PeImage(Image):
 
     def landing_pads(self, code: Range) -> Sequence[int]:
         pads: set[int] = set()
-        if self.word_size == 4:
+        if self.arch is X86:
             with reporting_damage(self.path, "exception tables"):
                 pads.update(handlers32.landing_pads(self.file, code), self._frame_pads.covering(code))
         for handlers in self._handlers_of(code):
@@ -111,7 +112,7 @@ class PeImage(Image):
         return sorted(pads)
 
     def handler_stubs(self, code: Range) -> Sequence[HandlerStub]:
-        return handlers32.handler_stubs(self.file, code) if self.word_size == 4 else ()
+        return handlers32.handler_stubs(self.file, code) if self.arch is X86 else ()
 
     def funclets(self, code: Range) -> set[int]:
         """The filters, catch blocks and cleanups that the x64 exception tables of this code call."""
@@ -144,7 +145,7 @@ class PeImage(Image):
                 seen.add(name)
                 for path in filter(None, (finder.find(folder, name) for folder in folders)):
                     with suppress(SymbolError):
-                        if (library := PeImage(path)).word_size == self.word_size:
+                        if (library := PeImage(path)).arch == self.arch:
                             found.append(path)
                             images.append(library)
                             break
@@ -154,8 +155,8 @@ class PeImage(Image):
         code = self.read(address, 6)
         if not code.startswith(b"\xff\x25"):
             return False
-        operand = int.from_bytes(code[2:], "little", signed=self.word_size == 8)
-        return operand + (address + 6 if self.word_size == 8 else -self.link_base) in self.import_slots
+        operand = int.from_bytes(code[2:], "little", signed=self.arch is X86_64)
+        return operand + (address + 6 if self.arch is X86_64 else -self.link_base) in self.import_slots
 
     def skip_thunk(self, address: int) -> int:
         """The function behind an incremental link's thunk, one in a run of jumps; else the address."""

@@ -22,13 +22,13 @@ class Import(NamedTuple):
 def read_imports(file: PeFile) -> list[Import]:
     imports: list[Import] = []
     for library, names, slots, delayed in _import_descriptors(file):
-        for offset in range(0, file.size, file.word_size):
-            entry = file.integer(names + offset, file.word_size)
+        for offset in range(0, file.size, file.arch.word_size):
+            entry = file.integer(names + offset, file.arch.word_size)
             if not entry:
                 break
             if len(imports) == _MAX_IMPORTS:
                 raise file.damaged("its import table has no end")
-            by_ordinal = entry >> (8 * file.word_size - 1)
+            by_ordinal = entry >> (8 * file.arch.word_size - 1)
             name = f"#{entry & 0xFFFF}" if by_ordinal else file.text(entry + 2)
             imports.append(Import(library, name, slots + offset, delayed))
     return imports

@@ -76,7 +76,7 @@ class ExportsModule(PeModule):
 
     def _describe(self, symbols: Sequence[str], shape: Outline) -> Function | None:
         # A plain C export has already lost its underscore.
-        plain = (undecorate(symbol, self.image.word_size) if "@" in symbol else symbol for symbol in symbols)
+        plain = (undecorate(symbol, self.image.arch) if "@" in symbol else symbol for symbol in symbols)
         return linked_function([demangle(symbol) for symbol in plain], shape)
 
     def _starting_at(self, start: int) -> Function | None:

@@ -2,6 +2,7 @@
 
 import re
 
+from instrumenter.architecture import X86, Architecture
 from instrumenter.symbols import mangling
 from instrumenter.symbols.mangling import Name
 
@@ -31,9 +32,9 @@ _PRIVATE_CONVENTION = re.compile(
 )
 
 
-def undecorate(symbol: str, word_size: int) -> str:
+def undecorate(symbol: str, arch: Architecture) -> str:
     """Without the marks of a 32-bit C function's calling convention, as in `_Sort@8`."""
-    match = _DECORATED.fullmatch(symbol) if word_size == 4 else None
+    match = _DECORATED.fullmatch(symbol) if arch is X86 else None
     return match[match.lastindex or 0] if match else symbol
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+from instrumenter.architecture import X86_64
 from instrumenter.symbols.model import Piece, Range
 from instrumenter.symbols.pe.headers import Directory, PeFile
 
@@ -37,7 +38,7 @@ class FunctionTable:
     def __init__(self, file: PeFile) -> None:
         self._file = file
         start, end = file.directory(Directory.EXCEPTION)
-        words = file.dwords(start, (end - start) // 4 if file.word_size == 8 else 0)
+        words = file.dwords(start, (end - start) // 4 if file.arch is X86_64 else 0)
         self._words = words[: len(words) // 3 * 3]
         # An incremental link reserves zeroed entries, which sort first.
         self._words = self._words[3 * bisect_right(self._words[::3], 0) :]

@@ -32,7 +32,7 @@ def test_stored_pointers_and_initialisers(flags):
     image = open_image(program)
     check_profilable(image)
     symbols = addresses(image)
-    stored = [image.pointer_at(symbols["table"] + index * image.word_size) for index in range(5)]
+    stored = [image.pointer_at(symbols["table"] + index * image.arch.word_size) for index in range(5)]
     assert stored == [symbols["first"], symbols["second"], None, None, symbols["early"]]
     names = {address: name for name, address in symbols.items()}
     order = [names[address] for address in image.initialisers()]

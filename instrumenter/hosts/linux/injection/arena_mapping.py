@@ -8,6 +8,7 @@ import os
 import resource
 from typing import NamedTuple
 
+from instrumenter.architecture import X86, X86_64
 from instrumenter.errors import InstrumenterError
 from instrumenter.hosts.linux import procfs
 from instrumenter.hosts.linux.injection.memory_file import memory_file
@@ -15,7 +16,7 @@ from instrumenter.hosts.linux.process import LinuxProcess
 from instrumenter.hosts.runtime import ARENA_HEADER_BYTES
 from instrumenter.symbols.model import Range
 
-_LARGEST_ARENA = {8: 128 << 30, 4: 768 << 20}
+_LARGEST_ARENA = {X86_64: 128 << 30, X86: 768 << 20}
 _UNIT = 1 << 20
 _MADV_DONTDUMP = 16
 
@@ -43,7 +44,7 @@ def map_arena(process: LinuxProcess) -> MappedArena:
 
 def _largest_size(process: LinuxProcess) -> int:
     """The limits are the program's, and ours, since we map the whole file."""
-    sizes = [_LARGEST_ARENA[process.libc.word_size]]
+    sizes = [_LARGEST_ARENA[process.libc.arch]]
     for kind, our_share, its_share in ((resource.RLIMIT_AS, 8, 4), (resource.RLIMIT_FSIZE, 1, 1)):
         limits = (resource.getrlimit(kind)[0], our_share), (process.limit(kind), its_share)
         sizes += [limit // share for limit, share in limits if limit >= 0]
@@ -68,5 +69,5 @@ def _quiet_place(process: LinuxProcess) -> Range:
         return Range(0, 0)
     fitting = [gap for gap in gaps if gap.end - gap.start >= size]
     # Low 64-bit addresses are popular for fixed mappings. A 32-bit program may need all from the top down.
-    start = fitting[-1].end - size if process.libc.word_size == 8 else fitting[0].start
+    start = fitting[-1].end - size if process.libc.arch is X86_64 else fitting[0].start
     return Range(start, start + size)

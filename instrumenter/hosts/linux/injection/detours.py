@@ -8,6 +8,7 @@ import json
 from typing import NamedTuple
 
 from instrumenter import cache
+from instrumenter.architecture import X86_64, Architecture
 from instrumenter.hosts.model import Process
 from instrumenter.symbols.model import Range
 
@@ -41,14 +42,14 @@ def _distance(source: int, goal: int) -> bytes:
     return ((goal - source) % 2**32).to_bytes(4, "little")
 
 
-def _copy_opening(code: bytes, start: int, word_size: int) -> list[_Copy]:
+def _copy_opening(code: bytes, start: int, arch: Architecture) -> list[_Copy]:
     """The instructions under a jump at `start`, and the way back. Empty if they cannot be moved."""
     from instrumenter.rewriter.analysis.instructions import JUMPS, Kind, decode
 
     def jump(address: int, target: int, return_address: int = 0) -> _Copy:
         return _Copy(address, (_JUMP + bytes(4)).hex(), 1, target, return_address)
 
-    instructions = list(decode(code[start:], start, word_size))
+    instructions = list(decode(code[start:], start, arch))
     covered = [each for each in instructions if each.address < start + _JUMP_SIZE]
     end = covered[-1].end if covered else start
     if end < start + _JUMP_SIZE:
@@ -74,44 +75,44 @@ def _copy_opening(code: bytes, start: int, word_size: int) -> list[_Copy]:
     return [*copies, jump(end, end)]
 
 
-def _movable_opening(code: bytes, word_size: int) -> list[_Copy]:
+def _movable_opening(code: bytes, arch: Architecture) -> list[_Copy]:
     """From the cache if it can be, which spares importing the decoder."""
 
     def make() -> list[_Copy]:
-        behind_mark = _copy_opening(code, 4, word_size) if code.startswith(_BRANCH_TARGET_MARKS) else []
-        return behind_mark or _copy_opening(code, 0, word_size)
+        behind_mark = _copy_opening(code, 4, arch) if code.startswith(_BRANCH_TARGET_MARKS) else []
+        return behind_mark or _copy_opening(code, 0, arch)
 
     return cache.remembered(
-        repr(("opening", code, word_size)),
+        repr(("opening", code, arch)),
         make,
         lambda copies: json.dumps(copies).encode(),
         lambda data: [_Copy(*fields) for fields in json.loads(data)],
     )
 
 
-def _push(value: int, word_size: int) -> bytes:
+def _push(value: int, arch: Architecture) -> bytes:
     """`push` of the low half, then `mov [rsp + 4]` of the high one."""
     halves = value.to_bytes(8, "little")
-    return b"\x68" + halves[:4] + (b"\xc7\x44\x24\x04" + halves[4:] if word_size == 8 else b"")
+    return b"\x68" + halves[:4] + (b"\xc7\x44\x24\x04" + halves[4:] if arch is X86_64 else b"")
 
 
 def prepare_detour(
-    process: Process, word_size: int, function: int, service: int, code: bytes
+    process: Process, arch: Architecture, function: int, service: int, code: bytes
 ) -> Detour | None:
     """`code` is the start of the function. None if its first instructions cannot be moved."""
-    if not (copies := _movable_opening(code, word_size)):
+    if not (copies := _movable_opening(code, arch)):
         return None
     start = copies[0].address
     address = function + start
     trampoline = process.allocate_code(_TRAMPOLINE_BYTES, Range(address, address + _JUMP_SIZE))
     # The service's address, then a call through that.
     text = bytearray(service.to_bytes(8, "little") + b"\xff\x15")
-    text += _distance(len(text) + 4, 0) if word_size == 8 else trampoline.to_bytes(4, "little")
+    text += _distance(len(text) + 4, 0) if arch is X86_64 else trampoline.to_bytes(4, "little")
     places = {}
     for copy in copies:
         places[function + copy.address] = trampoline + len(text)
         if copy.return_address:
-            text += _push(function + copy.return_address, word_size)
+            text += _push(function + copy.return_address, arch)
         field = len(text) + copy.field
         text += bytes.fromhex(copy.code)
         if copy.field:

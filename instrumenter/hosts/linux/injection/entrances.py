@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from instrumenter.agent.source import runtime_source
+from instrumenter.architecture import Architecture
 from instrumenter.errors import InstrumenterError
 from instrumenter.hosts.frida_link import FridaLink, frida_link
 from instrumenter.hosts.linux import procfs
@@ -27,22 +28,22 @@ class Entrance(NamedTuple):
     runtime: tuple[int, bytes]  # the agent's C code, compiled
 
 
-def _prepare(link: FridaLink, call: Call, word_size: int) -> Entrance:
+def _prepare(link: FridaLink, call: Call, arch: Architecture) -> Entrance:
     addresses = link.resolve(_FUNCTIONS)
     if missing := [name for name, address in addresses.items() if not address]:
         raise InstrumenterError(f"the program's C library has no {missing[0]}. Use --sample.")
-    return Entrance(Libc(word_size, addresses, call), link.compile(runtime_source("linux", word_size)))
+    return Entrance(Libc(arch, addresses, call), link.compile(runtime_source("linux", arch)))
 
 
 @contextmanager
-def through_frida(pid: int, word_size: int) -> Iterator[Entrance]:
+def through_frida(pid: int, arch: Architecture) -> Iterator[Entrance]:
     """For a running process, whose own threads may hold any lock."""
     with frida_visit(pid) as link:
-        yield _prepare(link, link.call, word_size)
+        yield _prepare(link, link.call, arch)
 
 
 @contextmanager
-def through_parked_thread(process: LinuxProcess, parking: Parking, word_size: int) -> Iterator[Entrance]:
+def through_parked_thread(process: LinuxProcess, parking: Parking, arch: Architecture) -> Iterator[Entrance]:
     """For a new program. Frida works in a copy of it, where everything has the same address.
 
     In the program itself, its threads would leave 400 MB of malloc arenas and cached stacks behind, and make
@@ -54,7 +55,7 @@ def through_parked_thread(process: LinuxProcess, parking: Parking, word_size: in
     is_alone = len(procfs.thread_ids(process.pid)) == 1
     sleeping, visit = (parking.sleeping_copy, frida_link) if is_alone else (parking.sleeping, frida_visit)
     with sleeping() as pid, visit(pid) as link:
-        entrance = _prepare(link, parking.call, word_size)
+        entrance = _prepare(link, parking.call, arch)
     errno = entrance.libc("__errno_location")
     before = process.read(errno, 4)
     yield entrance

@@ -9,6 +9,7 @@ from dataclasses import replace
 from itertools import pairwise
 
 from instrumenter.agent.layout import CONSTANTS, PROCESS, SHARED
+from instrumenter.architecture import Architecture
 from instrumenter.errors import InstrumenterError
 from instrumenter.hosts.linux import procfs
 from instrumenter.hosts.linux.injection.arena_mapping import map_arena
@@ -34,8 +35,8 @@ _LARGEST_STACK = 1 << 30
 class Installation:
     """One agent in one process and its forked children."""
 
-    def __init__(self, pid: int, word_size: int) -> None:
-        self._pid, self._word_size = pid, word_size
+    def __init__(self, pid: int, arch: Architecture) -> None:
+        self._pid, self._arch = pid, arch
         self._libc: Libc | None = None
         self._process_address = self._arena_inode = 0
         self._detours: dict[str, Detour | None] = {}  # by the limit that the profile reports without it
@@ -46,11 +47,11 @@ class Installation:
     ) -> Iterator[Injection]:
         with closing(LinuxProcess(self._pid)) as untouched:
             resident_agents(untouched)  # one of another version is refused before anything is changed
-            loader = Loader.of(untouched, self._word_size)
+            loader = Loader.of(untouched, self._arch)
             notifier_code = untouched.read(loader.notifier, CODE_BYTES)  # Frida hooks it while it stays
             try:
                 with (
-                    entering or through_frida(self._pid, self._word_size) as (libc, runtime),
+                    entering or through_frida(self._pid, self._arch) as (libc, runtime),
                     closing(LinuxProcess(self._pid, libc)) as process,
                 ):
                     agent = self._install(process, runtime, probing)
@@ -68,7 +69,7 @@ class Installation:
 
     def _install(self, process: LinuxProcess, runtime: tuple[int, bytes], probing: Probing) -> Agent:
         slot = self._inherit_thread_slot(process) or self._reserve_thread_slot(process)
-        target, arena = Target("linux", 8 if self._word_size == 8 else 4), map_arena(process)
+        target, arena = Target("linux", self._arch), map_arena(process)
         agent = install_runtime(runtime, process, target, probing, arena.view, arena.address, slot)
         self._libc, self._process_address, self._arena_inode = (
             process.libc,
@@ -87,7 +88,7 @@ class Installation:
         ):
             code = notifier_code if function == notifier else process.read(function, CODE_BYTES)
             self._detours[limit] = prepare_detour(
-                process, self._word_size, function, agent.services[service], code
+                process, self._arch, function, agent.services[service], code
             )
 
     @property
@@ -136,7 +137,7 @@ class Installation:
         return slot
 
     def _reserve_thread_slot(self, process: LinuxProcess) -> int:
-        library = thread_library(self._word_size)
+        library = thread_library(self._arch)
         with memory_file(process, len(library)) as (theirs, ours):
             os.write(ours, library)
             # The loader remembers the name, so no other library may ever be opened by the same one.
@@ -147,9 +148,9 @@ class Installation:
             raise InstrumenterError(
                 "the program's loader has no thread-local storage left for the agent. Use --sample."
             )
-        base = int.from_bytes(process.read(handle, self._word_size), "little")
+        base = int.from_bytes(process.read(handle, self._arch.word_size), "little")
         return int.from_bytes(
-            process.read(base + SLOT_OFFSET_ADDRESS, self._word_size), "little", signed=True
+            process.read(base + SLOT_OFFSET_ADDRESS, self._arch.word_size), "little", signed=True
         )
 
     def _connect(self, process: LinuxProcess, agent: Agent, loader: Loader) -> None:

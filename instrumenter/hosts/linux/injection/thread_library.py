@@ -2,6 +2,8 @@
 
 import struct
 
+from instrumenter.architecture import X86_64, Architecture
+
 _PT_LOAD, _PT_DYNAMIC, _PT_TLS, _PT_GNU_STACK = 1, 2, 7, 0x6474E551
 _DT_HASH, _DT_STRTAB, _DT_SYMTAB, _DT_STRSZ, _DT_SYMENT, _DT_FLAGS = 4, 5, 6, 10, 11, 30
 _DT_RELA, _DT_REL = 7, 17  # each is followed by the tags of its size and its entry size
@@ -14,8 +16,8 @@ _DYNAMIC, _HASH, _ZEROS, _RELOCATION, _SIZE = 0x140, 0x200, 0x220, 0x260, 0x2A0
 SLOT_OFFSET_ADDRESS = 0x280
 
 
-def thread_library(word_size: int) -> bytes:
-    wide = word_size == 8
+def thread_library(arch: Architecture) -> bytes:
+    wide = arch is X86_64
     word = "Q" if wide else "I"
 
     def segment(kind: int, start: int, file_size: int, size: int, alignment: int) -> bytes:
@@ -26,13 +28,13 @@ def thread_library(word_size: int) -> bytes:
     segments = [
         segment(_PT_LOAD, 0, _SIZE, _SIZE, 0x1000),
         segment(_PT_DYNAMIC, _DYNAMIC, _HASH - _DYNAMIC, _HASH - _DYNAMIC, 8),
-        segment(_PT_TLS, _ZEROS, 0, 2 * word_size, word_size),
+        segment(_PT_TLS, _ZEROS, 0, 2 * arch.word_size, arch.word_size),
         segment(_PT_GNU_STACK, 0, 0, 0, 16),  # without it, the loader makes every stack executable
     ]
     header_size, machine = (64, 62) if wide else (52, 3)
     header = struct.pack(
         f"<4s3B9xHHI3{word}I6H",
-        *(b"\x7fELF", word_size // 4, 1, 1, 3, machine, 1, 0, header_size, 0, 0),
+        *(b"\x7fELF", arch.word_size // 4, 1, 1, 3, machine, 1, 0, header_size, 0, 0),
         *(header_size, len(segments[0]), len(segments), 0, 0, 0),
     )
     fields = (SLOT_OFFSET_ADDRESS, _R_X86_64_TPOFF64, 0) if wide else (SLOT_OFFSET_ADDRESS, _R_386_TLS_TPOFF)

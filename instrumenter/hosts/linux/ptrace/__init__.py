@@ -5,6 +5,7 @@ import os
 import signal
 import time
 
+from instrumenter.architecture import X86_64, Architecture
 from instrumenter.errors import InstrumenterError
 from instrumenter.hosts.waiting import Stopwatch
 
@@ -78,8 +79,8 @@ def set_registers(tid: int, values: Registers) -> None:
     _request(_SETREGS, tid, 0, ctypes.addressof(values))
 
 
-def thread_pointer(tid: int, word_size: int) -> int:
-    if word_size == 8:
+def thread_pointer(tid: int, arch: Architecture) -> int:
+    if arch is X86_64:
         return int(registers(tid).fs_base)
     descriptor = (ctypes.c_uint32 * 4)()  # its number, base, limit and flags
     _request(_GET_THREAD_AREA, tid, registers(tid).gs >> 3, ctypes.addressof(descriptor))

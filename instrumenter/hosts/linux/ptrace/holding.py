@@ -6,6 +6,7 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 
 import numpy as np
 
+from instrumenter.architecture import X86, X86_64, Architecture, Registers
 from instrumenter.errors import InstrumenterError
 from instrumenter.hosts.linux import procfs, ptrace
 from instrumenter.hosts.linux.process import LinuxProcess
@@ -13,7 +14,6 @@ from instrumenter.hosts.linux.ptrace.parking import ASYNCHRONOUS_SIGNALS, NO_SYS
 from instrumenter.hosts.linux.ptrace.stops import Stopper, register_field, system_call_number
 from instrumenter.hosts.model import Agent, HeldThread, Process
 from instrumenter.hosts.waiting import Stopwatch
-from instrumenter.unwinding.machine import MACHINES, Registers
 
 _BELOW_RED_ZONE = 256
 _SYSTEM_CALL_SIZE = 2
@@ -21,17 +21,17 @@ _SEARCHED_STACK_BYTES = 256 << 10
 _MOST_STACKS = 4
 _ALL_STOP_WITHIN_S = 10
 # In a signal's context: the user code selector, two words behind the pc; and how far the stack pointer is.
-_CONTEXT = {8: (0x33, 2, -1), 4: (0x23, 1, 3)}
+_CONTEXT = {X86_64: (0x33, 2, -1), X86: (0x23, 1, 3)}
 
 
 class _Thread(HeldThread):
-    def __init__(self, tid: int, process: Process, word_size: int, tracer: Executor) -> None:
+    def __init__(self, tid: int, process: Process, arch: Architecture, tracer: Executor) -> None:
         self.tid = tid
-        self._process, self._word_size, self._tracer = process, word_size, tracer
+        self._process, self._arch, self._tracer = process, arch, tracer
 
     def registers(self) -> Registers:
         values = self._tracer.submit(ptrace.registers, self.tid).result()
-        return [getattr(values, register_field(name)) for name in MACHINES[self._word_size].names]
+        return [getattr(values, register_field(name)) for name in self._arch.dwarf_registers]
 
     def move(self, translate: Callable[[int], int]) -> None:
         self._tracer.submit(self._move, translate).result()
@@ -50,11 +50,11 @@ class _Thread(HeldThread):
         ptrace.set_registers(self.tid, registers)
         for place, pc in self._interrupted_pcs(registers.rsp):
             if translate(pc) != pc:
-                self._process.write(place, translate(pc).to_bytes(self._word_size, "little"))
+                self._process.write(place, self._arch.word(translate(pc)))
 
     def _interrupted_pcs(self, sp: int) -> Iterator[tuple[int, int]]:
         """Signal contexts are known by their selectors. Changing a stale one does no harm."""
-        size, (selector, selector_at, sp_at) = self._word_size, _CONTEXT[self._word_size]
+        size, (selector, selector_at, sp_at) = self._arch.word_size, _CONTEXT[self._arch]
         stacks = [sp & -size]
         for start in stacks:
             with suppress(OSError, OverflowError):  # a stale context may hold any address
@@ -86,14 +86,14 @@ class _Thread(HeldThread):
 
 
 @contextmanager
-def holding(pid: int, word_size: int) -> Iterator[Process]:
+def holding(pid: int, arch: Architecture) -> Iterator[Process]:
     """The tracer is a thread of its own. A traced thread that never stopped cannot be detached, and would
     stop later with nobody to resume it, but Linux lets it go when its tracer ends."""
     with ExitStack() as stack:
         tracer, stopper = stack.enter_context(ThreadPoolExecutor(1, "tracer")), Stopper()
         stack.callback(lambda: tracer.submit(stopper.close).result())
         try:
-            held = tracer.submit(_stop_all, stopper, pid, word_size).result()
+            held = tracer.submit(_stop_all, stopper, pid, arch).result()
         except FileNotFoundError:
             raise ProcessLookupError(pid) from None
         except PermissionError:
@@ -104,11 +104,11 @@ def holding(pid: int, word_size: int) -> Iterator[Process]:
             raise ProcessLookupError(pid)
         # The first thread may have ended, and its entry in /proc then shows no memory.
         process = stack.enter_context(closing(LinuxProcess(held[0])))
-        process.held_threads = [_Thread(tid, process, word_size, tracer) for tid in held]
+        process.held_threads = [_Thread(tid, process, arch, tracer) for tid in held]
         yield process
 
 
-def _stop_all(stopper: Stopper, pid: int, word_size: int) -> list[int]:
+def _stop_all(stopper: Stopper, pid: int, arch: Architecture) -> list[int]:
     """A running thread may start another, and a listing may miss one while another ends."""
     seen: set[int] = set()
     held: list[int] = []
@@ -119,7 +119,7 @@ def _stop_all(stopper: Stopper, pid: int, word_size: int) -> list[int]:
         if not fresh and count == len(listed):
             return held
         seen.update(fresh)
-        held += [tid for tid in fresh if _is_live(tid) and stopper.hold(tid, MACHINES[word_size])]
+        held += [tid for tid in fresh if _is_live(tid) and stopper.hold(tid, arch)]
     raise InstrumenterError(
         f"process {pid} starts threads faster than they can be stopped. Try again, or use --sample."
     )

@@ -5,6 +5,7 @@ import signal
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 
+from instrumenter.architecture import X86, X86_64, Architecture
 from instrumenter.errors import InstrumenterError
 from instrumenter.hosts.linux import procfs, ptrace
 from instrumenter.hosts.linux.loader import AT_ENTRY, Loader
@@ -16,13 +17,13 @@ PR_SET_PDEATHSIG = 1
 _TRAP = b"\xcc"
 NO_SYSTEM_CALL = 2**64 - 1
 # `mov eax, pause; syscall; jmp` back to the start
-_PAUSE_LOOP = {8: b"\xb8\x22\0\0\0\x0f\x05\xeb\xf7", 4: b"\xb8\x1d\0\0\0\xcd\x80\xeb\xf7"}
-_SYSTEM_CALL = {8: b"\x0f\x05", 4: b"\xcd\x80"}
+_PAUSE_LOOP = {X86_64: b"\xb8\x22\0\0\0\x0f\x05\xeb\xf7", X86: b"\xb8\x1d\0\0\0\xcd\x80\xeb\xf7"}
+_SYSTEM_CALL = {X86_64: b"\x0f\x05", X86: b"\xcd\x80"}
 _CALL = b"\xff\xd0"  # call rax
-_SYSTEM_CALL_ARGUMENTS = {8: ("rdi", "rsi"), 4: ("rbx", "rcx")}
+_SYSTEM_CALL_ARGUMENTS = {X86_64: ("rdi", "rsi"), X86: ("rbx", "rcx")}
 _CALL_ARGUMENTS = ("rdi", "rsi", "rdx", "rcx", "r8", "r9")  # a 32-bit function finds them on the stack
 _RED_ZONE = 128
-_CLONE, _PRCTL = {8: 56, 4: 120}, {8: 157, 4: 172}
+_CLONE, _PRCTL = {X86_64: 56, X86: 120}, {X86_64: 157, X86: 172}
 _CLONE_PTRACE, _CLONE_PARENT = 0x2000, 0x8000
 _PR_SET_PTRACER, _PR_SET_PTRACER_ANY = 0x59616D61, -1
 _FAULTS = (signal.SIGILL, signal.SIGTRAP, signal.SIGBUS, signal.SIGFPE, signal.SIGSEGV)
@@ -46,11 +47,11 @@ def _run_to(process: Process, addresses: Iterable[int]) -> int:
 
 
 def run_to_first_hooked_code(
-    process: Process, word_size: int, is_hooked: Callable[[LoadedImage], bool]
+    process: Process, arch: Architecture, is_hooked: Callable[[LoadedImage], bool]
 ) -> None:
     """That is the first initialiser of a hooked library, or else the entry point."""
-    entry = procfs.auxiliary_vector(process.pid, word_size)[AT_ENTRY]
-    loader = Loader.of(process, word_size)
+    entry = procfs.auxiliary_vector(process.pid, arch)[AT_ENTRY]
+    loader = Loader.of(process, arch)
     while _run_to(process, (entry, loader.notifier)) != entry:
         if not any(process.read(loader.state, 4)):
             stops = {entry}
@@ -67,9 +68,9 @@ def run_to_first_hooked_code(
 class Parking:
     """A traced thread, stopped. Whatever it runs for us leaves its registers and signal mask as they were."""
 
-    def __init__(self, process: Process, word_size: int) -> None:
-        self._process, self._word_size, pid = process, word_size, process.pid
-        self._place = procfs.auxiliary_vector(pid, word_size)[AT_ENTRY]
+    def __init__(self, process: Process, arch: Architecture) -> None:
+        self._process, self._arch, pid = process, arch, process.pid
+        self._place = procfs.auxiliary_vector(pid, arch)[AT_ENTRY]
         self._registers = ptrace.registers(pid)
         self._registers.orig_rax = NO_SYSTEM_CALL
         self._mask = ptrace.signal_mask(pid)
@@ -97,7 +98,7 @@ class Parking:
 
     def call(self, address: int, *arguments: int | bytes) -> int:
         """Bytes are passed as a C string."""
-        size, stack, words = self._word_size, self._registers.rsp - _RED_ZONE, []
+        size, stack, words = self._arch.word_size, self._registers.rsp - _RED_ZONE, []
         for argument in arguments:
             if isinstance(argument, bytes):
                 stack -= len(argument) + 1
@@ -109,29 +110,29 @@ class Parking:
             _CALL, {"rax": address, "rsp": stack, **dict(zip(_CALL_ARGUMENTS, words, strict=False))}
         )
 
-    def _system_call(self, numbers: dict[int, int], first: int, second: int) -> int:
-        size = self._word_size
-        values = dict(zip(_SYSTEM_CALL_ARGUMENTS[size], (first, second), strict=True))
-        return (self._run(_SYSTEM_CALL[size], {"rax": numbers[size], **values}) + 2**31) % 2**32 - 2**31
+    def _system_call(self, numbers: dict[Architecture, int], first: int, second: int) -> int:
+        arch = self._arch
+        values = dict(zip(_SYSTEM_CALL_ARGUMENTS[arch], (first, second), strict=True))
+        return (self._run(_SYSTEM_CALL[arch], {"rax": numbers[arch], **values}) + 2**31) % 2**32 - 2**31
 
     def _fall_asleep(self) -> None:
         """Untraced, so that Frida can take the thread."""
         # Yama lets only ancestors trace it, and Frida's helper for 32-bit programs is none. Naming the
         # profiler would not do: the helper is started by a double fork, and so is no descendant.
-        if self._word_size == 4:
+        if self._arch is X86:
             self._system_call(_PRCTL, _PR_SET_PTRACER, _PR_SET_PTRACER_ANY)
-        self._divert(_PAUSE_LOOP[self._word_size], {})
+        self._divert(_PAUSE_LOOP[self._arch], {})
         ptrace.detach(self._process.pid)
 
     @contextmanager
     def sleeping(self) -> Iterator[int]:
         """Gives the program's id, and does not trace it meanwhile. After a failure it can only be killed."""
-        original = self._process.read(self._place, len(_PAUSE_LOOP[self._word_size]))
+        original = self._process.read(self._place, len(_PAUSE_LOOP[self._arch]))
         self._fall_asleep()
         yield self._process.pid
         ptrace.stop(self._process.pid)
         self._put_back(original)
-        if self._word_size == 4:
+        if self._arch is X86:
             self._system_call(_PRCTL, _PR_SET_PTRACER, 0)
 
     @contextmanager
@@ -146,7 +147,7 @@ class Parking:
         try:
             ptrace.wait_for_stop(pid)
             with closing(LinuxProcess(pid)) as process:
-                copy = Parking(process, self._word_size)
+                copy = Parking(process, self._arch)
                 copy._system_call(_PRCTL, PR_SET_PDEATHSIG, signal.SIGKILL)
                 copy._fall_asleep()
             yield pid

@@ -11,15 +11,15 @@ import time
 from collections.abc import Callable, Generator
 from contextlib import suppress
 
+from instrumenter.architecture import X86, X86_64, Architecture, Registers
 from instrumenter.hosts.linux import procfs, ptrace
 from instrumenter.hosts.linux.ptrace.transfers import remainder
 from instrumenter.hosts.waiting import Stopwatch
-from instrumenter.unwinding.machine import Machine, Registers
 
-ARGUMENT_REGISTERS = {8: ("di", "si", "dx", "r10", "r8", "r9"), 4: ("bx", "cx", "dx", "si", "di")}
+ARGUMENT_REGISTERS = {X86_64: ("di", "si", "dx", "r10", "r8", "r9"), X86: ("bx", "cx", "dx", "si", "di")}
 # The kernel then restarts the call, or gives EINTR after all if a real signal's handler runs.
 _RESTART_UNLESS_HANDLED = -514
-_CLOSE = {8: 3, 4: 6}  # it has closed the descriptor even when it fails
+_CLOSE = {X86_64: 3, X86: 6}  # it has closed the descriptor even when it fails
 _SYSCALL_SIZE = 2
 _PATIENCE_S = 0.02
 _LAST_PATIENCE_S = 1.0
@@ -35,7 +35,7 @@ class Stopper:
         self._pending: dict[int, _Stop] = {}
         self._held: set[int] = set()
 
-    def stop(self, tid: int, machine: Machine, inspect: Inspect) -> None:
+    def stop(self, tid: int, arch: Architecture, inspect: Inspect) -> None:
         """Calls `inspect` now or in a later `poll`; never, if the thread ends or is still in an earlier stop.
 
         Raises PermissionError if the thread cannot be traced.
@@ -43,13 +43,13 @@ class Stopper:
         if tid not in self._pending:
             with suppress(ProcessLookupError):
                 ptrace.seize(tid)
-                self._pending[tid] = _stop(tid, machine, inspect, self._held)
+                self._pending[tid] = _stop(tid, arch, inspect, self._held)
                 self._advance(tid, _PATIENCE_S)
 
     def is_pending(self, tid: int) -> bool:
         return tid in self._pending
 
-    def hold(self, tid: int, machine: Machine) -> bool:
+    def hold(self, tid: int, arch: Architecture) -> bool:
         """Keeps a thread stopped until `close`. False if it has ended.
 
         Raises InstrumenterError if it does not stop. Only the end of the calling thread then lets go of it.
@@ -57,7 +57,7 @@ class Stopper:
         stopped: list[bool] = []
         stopwatch = Stopwatch()
         self._held.add(tid)
-        self.stop(tid, machine, lambda *_: stopped.append(True))
+        self.stop(tid, arch, lambda *_: stopped.append(True))
         while not stopped and tid in self._pending:
             if stopwatch.seconds() > ptrace.STOPS_WITHIN_S:
                 raise ptrace.not_stopping(tid)
@@ -90,21 +90,21 @@ class Stopper:
             del self._pending[tid]
 
 
-def _stop(tid: int, machine: Machine, inspect: Inspect, held: set[int]) -> _Stop:
+def _stop(tid: int, arch: Architecture, inspect: Inspect, held: set[int]) -> _Stop:
     try:
         ptrace.interrupt(tid)
         signal = yield from _next_stop(tid, soon=True)
         try:
             registers = ptrace.registers(tid)
-            number, result = system_call_number(registers), _result(registers, machine)
-            if number >= 0 and result == -errno.EINTR and number != _CLOSE[machine.word_size]:
+            number, result = system_call_number(registers), _result(registers, arch)
+            if number >= 0 and result == -errno.EINTR and number != _CLOSE[arch]:
                 registers.rax = _RESTART_UNLESS_HANDLED
                 ptrace.set_registers(tid, registers)
-            inspect([getattr(registers, register_field(name)) for name in machine.names], number >= 0)
+            inspect([getattr(registers, register_field(name)) for name in arch.dwarf_registers], number >= 0)
             while tid in held:
                 yield False
             if number >= 0 and result > 0 and not signal:
-                signal = yield from _complete(tid, machine, ptrace.registers(tid), number)
+                signal = yield from _complete(tid, arch, ptrace.registers(tid), number)
         finally:
             ptrace.detach(tid, signal)
     except ProcessLookupError:
@@ -117,11 +117,13 @@ def _next_stop(tid: int, soon: bool) -> Generator[bool, None, int]:
     return signal
 
 
-def _complete(tid: int, machine: Machine, saved: ptrace.Registers, number: int) -> Generator[bool, None, int]:
+def _complete(
+    tid: int, arch: Architecture, saved: ptrace.Registers, number: int
+) -> Generator[bool, None, int]:
     """Has the thread move the rest of a transfer. Returns the signal that ended this early, or 0."""
-    fields = [register_field(name) for name in ARGUMENT_REGISTERS[machine.word_size]]
+    fields = [register_field(name) for name in ARGUMENT_REGISTERS[arch]]
     arguments = tuple(getattr(saved, field) for field in fields)
-    for call in remainder(tid, machine.word_size, number, arguments, saved.rax):
+    for call in remainder(tid, arch, number, arguments, saved.rax):
         registers = ptrace.Registers.from_buffer_copy(saved)
         registers.rip, registers.rax, registers.orig_rax = saved.rip - _SYSCALL_SIZE, call.number, -1
         for field, value in zip(fields, call.arguments, strict=False):
@@ -133,7 +135,7 @@ def _complete(tid: int, machine: Machine, saved: ptrace.Registers, number: int) 
             if signal != ptrace.SYSCALL_STOP:
                 ptrace.set_registers(tid, saved)
                 return signal
-        moved = _result(ptrace.registers(tid), machine)
+        moved = _result(ptrace.registers(tid), arch)
         saved.rax += max(moved, 0)
         ptrace.set_registers(tid, saved)
         if moved != call.size:
@@ -155,8 +157,8 @@ def system_call_number(registers: ptrace.Registers) -> int:
     return ctypes.c_int32(registers.orig_rax).value
 
 
-def _result(registers: ptrace.Registers, machine: Machine) -> int:
-    return (ctypes.c_int64 if machine.word_size == 8 else ctypes.c_int32)(registers.rax).value
+def _result(registers: ptrace.Registers, arch: Architecture) -> int:
+    return (ctypes.c_int64 if arch is X86_64 else ctypes.c_int32)(registers.rax).value
 
 
 def register_field(name: str) -> str:

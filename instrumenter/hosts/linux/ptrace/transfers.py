@@ -6,11 +6,20 @@ import struct
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from instrumenter.architecture import X86, X86_64, Architecture
 from instrumenter.hosts.linux.live_memory import read_memory
 
 _NUMBERS = {
-    8: {"read": 0, "write": 1, "writev": 20, "sendto": 44, "recvfrom": 45, "sendmsg": 46, "getrandom": 318},
-    4: {
+    X86_64: {
+        "read": 0,
+        "write": 1,
+        "writev": 20,
+        "sendto": 44,
+        "recvfrom": 45,
+        "sendmsg": 46,
+        "getrandom": 318,
+    },
+    X86: {
         "read": 3,
         "write": 4,
         "writev": 146,
@@ -34,10 +43,10 @@ class Call(NamedTuple):
     size: int
 
 
-def remainder(tid: int, word_size: int, number: int, arguments: tuple[int, ...], done: int) -> list[Call]:
+def remainder(tid: int, arch: Architecture, number: int, arguments: tuple[int, ...], done: int) -> list[Call]:
     """The calls that move what is left of a transfer after `done` bytes. Empty for any other call."""
-    numbers, name = _NUMBERS[word_size], _NAMES[word_size].get(number)
-    if (word_size, number) == (4, _SOCKETCALL) and (name := _SOCKET_CALLS.get(arguments[0])):
+    numbers, name = _NUMBERS[arch], _NAMES[arch].get(number)
+    if (arch, number) == (X86, _SOCKETCALL) and (name := _SOCKET_CALLS.get(arguments[0])):
         number = numbers[name]
         arguments = struct.unpack("<4I", read_memory(tid, arguments[1], 16).ljust(16, b"\0"))
     target, address, size, flags = arguments[:4]
@@ -45,11 +54,11 @@ def remainder(tid: int, word_size: int, number: int, arguments: tuple[int, ...],
         return [Call(number, (at, count, size), count) for at, count in _rest([(target, address)], done)]
     buffers = [(address, size)]
     if name == "writev":
-        number, buffers = numbers["write"], _vectors(tid, word_size, address, size)
+        number, buffers = numbers["write"], _vectors(tid, arch, address, size)
     elif name == "sendmsg":
-        header = _vectors(tid, word_size, address, 2)  # the name and the buffers, each with its length
+        header = _vectors(tid, arch, address, 2)  # the name and the buffers, each with its length
         number, flags = numbers["sendto"], size
-        buffers = _vectors(tid, word_size, *header[1]) if len(header) == 2 else []
+        buffers = _vectors(tid, arch, *header[1]) if len(header) == 2 else []
     elif name == "recvfrom":
         if not flags & socket.MSG_WAITALL or flags & socket.MSG_PEEK or not _is_stream(tid, target):
             return []
@@ -74,8 +83,8 @@ def _is_endless(tid: int, descriptor: int) -> bool:
     return os.path.realpath(f"/proc/{tid}/fd/{descriptor}") in _ENDLESS_DEVICES
 
 
-def _vectors(tid: int, word_size: int, address: int, count: int) -> list[tuple[int, int]]:
-    pair = struct.Struct("<QQ" if word_size == 8 else "<II")
+def _vectors(tid: int, arch: Architecture, address: int, count: int) -> list[tuple[int, int]]:
+    pair = struct.Struct(f"<2{arch.word_format}")
     data = read_memory(tid, address, min(count, _MOST_VECTORS) * pair.size)
     return list(pair.iter_unpack(data[: len(data) - len(data) % pair.size]))
 

@@ -40,9 +40,9 @@ def open_profile(path: _Path = "profile.db") -> Profile:
 def compare(before: _Path, after: _Path, *, lines: bool = False, force: bool = False) -> Comparison:
     """Compare two profiles, as `instrument diff` does."""
     from instrumenter.comparison.profiles import compare_profiles
-    from instrumenter.profile.reader import Snapshot
+    from instrumenter.profile.reader import FrozenProfile
 
-    with Snapshot(Path(before)) as old, Snapshot(Path(after)) as new:
+    with FrozenProfile(Path(before)) as old, FrozenProfile(Path(after)) as new:
         return compare_profiles(old, new, lines=lines, force=force)
 
 

@@ -6,7 +6,7 @@ from instrumenter.cli import reading
 from instrumenter.comparison.model import FunctionChange, LineChange
 from instrumenter.comparison.profiles import compare_profiles
 from instrumenter.errors import ProfileError
-from instrumenter.profile.reader import Snapshot
+from instrumenter.profile.reader import FrozenProfile
 from instrumenter.reports import diff
 from instrumenter.reports.messages import say
 from instrumenter.reports.page import Question
@@ -54,7 +54,7 @@ def command(
     """
     before, after = _pair(paths, db)
     reading.warn_if_not_last_run(after)
-    with Snapshot(before) as old, Snapshot(after) as new:
+    with FrozenProfile(before) as old, FrozenProfile(after) as new:
         comparison = compare_profiles(old, new, lines=lines, force=force)
     if lines and not comparison.lines:
         raise ProfileError("there are no lines to compare; record both profiles with --lines")

@@ -6,7 +6,7 @@ import click
 from instrumenter.cli import reading, view
 from instrumenter.exports import callgrind, destination, folded, pprof, speedscope, trace
 from instrumenter.profile.names import find_thread
-from instrumenter.profile.reader import Snapshot
+from instrumenter.profile.reader import FrozenProfile
 
 _FORMATS = {
     "callgrind": callgrind.chunks,
@@ -33,7 +33,7 @@ def command(to: str, output: Path, thread: str | None, against: Path | None, for
         raise click.UsageError("--thread does not apply to html; choose the thread in the page")
     if to != "html" and (against or force):
         raise click.UsageError("--against and --force apply only to html")
-    with Snapshot(db) as profile:
+    with FrozenProfile(db) as profile:
         reading.warn_if_not_last_run(db)
         if to == "html":
             chunks = view.report(profile, against, force)

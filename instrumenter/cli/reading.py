@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import click
 
 from instrumenter.profile.names import find_thread
-from instrumenter.profile.reader import Snapshot
+from instrumenter.profile.reader import FrozenProfile
 from instrumenter.reports.formats import write_csv, write_json
 from instrumenter.reports.messages import say
 from instrumenter.reports.page import Page, Question
@@ -52,8 +52,8 @@ def sort_option(keys: Sequence[str]) -> Callable[[Command], Command]:
 
 def answer(
     columns: Sequence[str],
-    rows: Callable[[Snapshot, Question], Sequence[Sequence[object]]],
-    page: Callable[[Snapshot, Question], Page],
+    rows: Callable[[FrozenProfile, Question], Sequence[Sequence[object]]],
+    page: Callable[[FrozenProfile, Question], Page],
     *,
     db: Path,
     format: str,
@@ -63,7 +63,7 @@ def answer(
     sort: str | None = None,
 ) -> None:
     """Print a report. The profile is closed first, so that a pager holds up no recording."""
-    with Snapshot(db) as profile:
+    with FrozenProfile(db) as profile:
         warn_if_not_last_run(db)
         thread_id = None if thread is None else find_thread(profile.threads(), thread)
         question = Question(target, thread_id, sort, limit)

@@ -6,7 +6,7 @@ import click
 from instrumenter.cli.reading import database_option
 from instrumenter.cli.recording_options import options_from, recording_options, summarise
 from instrumenter.errors import InstrumenterError
-from instrumenter.profile.reader import Snapshot
+from instrumenter.profile.reader import FrozenProfile
 from instrumenter.reports.messages import say
 from instrumenter.store.history import output_of
 
@@ -22,7 +22,7 @@ def command(db: Path, output: Path | None, quiet: bool, **values: Any) -> int:
     """
     from instrumenter.recorder.runs import record_runs
 
-    with Snapshot(db) as profile:
+    with FrozenProfile(db) as profile:
         recording = profile.recording
     if recording.attached:
         raise InstrumenterError(

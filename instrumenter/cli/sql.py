@@ -4,7 +4,7 @@ from pathlib import Path
 import click
 
 from instrumenter.cli import reading
-from instrumenter.profile.reader import Snapshot
+from instrumenter.profile.reader import FrozenProfile
 from instrumenter.reports import sql
 from instrumenter.reports.page import note
 
@@ -22,7 +22,7 @@ def command(statement: str, db: Path, format: str, limit: int | None) -> None:
     The views are run, functions, lines, callers, call_tree, events, calls, threads, skipped, repeats and
     notices.
     """
-    with Snapshot(db) as profile:
+    with FrozenProfile(db) as profile:
         reading.warn_if_not_last_run(db)
         columns, rows = profile.database.execute(statement)
         if format != "table":

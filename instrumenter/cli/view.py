@@ -9,7 +9,7 @@ from instrumenter.comparison.profiles import compare_profiles
 from instrumenter.errors import ProfileError
 from instrumenter.exports import destination
 from instrumenter.exports.html import page
-from instrumenter.profile.reader import Snapshot
+from instrumenter.profile.reader import FrozenProfile
 from instrumenter.reports.messages import say
 
 
@@ -23,12 +23,12 @@ def comparison_options(command: reading.Command) -> reading.Command:
     return against(reading.force_option(command))
 
 
-def report(profile: Snapshot, against: Path | None, force: bool) -> Iterator[bytes]:
+def report(profile: FrozenProfile, against: Path | None, force: bool) -> Iterator[bytes]:
     if against is None:
         if force:
             raise click.UsageError("--force needs --against")
         return page.chunks(profile)
-    with Snapshot(against) as old:
+    with FrozenProfile(against) as old:
         return page.chunks(profile, compare_profiles(old, profile, lines=True, force=force))
 
 
@@ -44,7 +44,7 @@ def report(profile: Snapshot, against: Path | None, force: bool) -> Iterator[byt
 @reading.database_option
 def command(output: Path | None, against: Path | None, force: bool, db: Path) -> None:
     """Open the HTML report in a browser."""
-    with Snapshot(db) as profile:
+    with FrozenProfile(db) as profile:
         reading.warn_if_not_last_run(db)
         if output is None:
             # Not in a temporary folder, which a browser in a snap or flatpak cannot read.

@@ -3,17 +3,17 @@
 import re
 from collections.abc import Iterator
 
-from instrumenter.profile.reader import Snapshot
+from instrumenter.profile.reader import FrozenProfile
 from instrumenter.profile.recording import Recording
 
 
-def obstacles(before: Snapshot, after: Snapshot) -> list[str]:
+def obstacles(before: FrozenProfile, after: FrozenProfile) -> list[str]:
     """The differences that change what a self time means."""
     old, new = _settings(before.recording), _settings(after.recording)
     return [f"{name} ({old[name]} before, {new[name]} after)" for name in old if old[name] != new[name]]
 
 
-def warnings(before: Snapshot, after: Snapshot) -> Iterator[str]:
+def warnings(before: FrozenProfile, after: FrozenProfile) -> Iterator[str]:
     """The differences that may be why the times differ."""
     for profile in (before, after):
         if profile.run.status not in ("complete", "detached"):

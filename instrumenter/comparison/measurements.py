@@ -4,12 +4,12 @@ from collections import defaultdict
 
 from instrumenter.comparison.model import Side
 from instrumenter.comparison.noise import Timing
-from instrumenter.profile.reader import Snapshot
+from instrumenter.profile.reader import FrozenProfile
 from instrumenter.profile.rows import Function, Line
 
 
 class Measurements:
-    def __init__(self, profile: Snapshot, with_lines: bool) -> None:
+    def __init__(self, profile: FrozenProfile, with_lines: bool) -> None:
         self.functions = profile.functions()
         self._runs: dict[int, list[int]] = defaultdict(list)
         sums: dict[int, int] = defaultdict(int)
@@ -37,7 +37,7 @@ class Measurements:
         return Timing(self._runs.get(row.id) or [row.self_ns or 0], row.overhead_ns or 0)
 
 
-def _off_cpu_ns(profile: Snapshot) -> int:
+def _off_cpu_ns(profile: FrozenProfile) -> int:
     """How much waiting the profile's times may include."""
     if profile.recording.clock == "cpu":
         return 0

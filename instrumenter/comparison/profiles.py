@@ -9,7 +9,7 @@ from instrumenter.comparison.measurements import Measurements
 from instrumenter.comparison.model import Comparison, FunctionChange, LineChange, TotalChange, Verdict
 from instrumenter.comparison.noise import NoiseModel, Timing
 from instrumenter.errors import ProfileError
-from instrumenter.profile.reader import Snapshot
+from instrumenter.profile.reader import FrozenProfile
 from instrumenter.profile.rows import Function, Line
 
 # The functions that stand witness to the machine's speed.
@@ -20,7 +20,7 @@ _MOST_NAMED = 3
 
 
 def compare_profiles(
-    before: Snapshot, after: Snapshot, *, lines: bool = False, force: bool = False
+    before: FrozenProfile, after: FrozenProfile, *, lines: bool = False, force: bool = False
 ) -> Comparison:
     obstacles = conditions.obstacles(before, after)
     if obstacles and not force:

@@ -4,8 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 from instrumenter.exports.stored import Edge, read
-from instrumenter.exports.symbols import Symbol, Symbols
-from instrumenter.profile.reader import Snapshot
+from instrumenter.exports.symbols import ExportedFunction, Symbols
+from instrumenter.profile.reader import FrozenProfile
 from instrumenter.profile.rows import Function, Line
 from instrumenter.reports.text import printable
 
@@ -28,13 +28,13 @@ class _Names:
         return f"({self._numbers[name]}) {printable(name)}"
 
 
-def chunks(profile: Snapshot, thread: int | None) -> Iterator[bytes]:
+def chunks(profile: FrozenProfile, thread: int | None) -> Iterator[bytes]:
     for line in _Writer(profile, thread).lines():
         yield f"{line}\n".encode()
 
 
 class _Writer:
-    def __init__(self, profile: Snapshot, thread: int | None) -> None:
+    def __init__(self, profile: FrozenProfile, thread: int | None) -> None:
         self._profile, self._recording = profile, profile.recording
         self._symbols = Symbols(profile)
         self._module, self._file, self._function = _Names(), _Names(), _Names()
@@ -81,7 +81,9 @@ class _Writer:
             costs = [(row.file, row.line, [0, row.hits]) for row in lines if row.hits]
         return [(function.file, function.line or 0, rest), *costs]
 
-    def _block(self, symbol: Symbol, costs: Sequence[tuple[str | None, int, list[int]]]) -> Iterator[str]:
+    def _block(
+        self, symbol: ExportedFunction, costs: Sequence[tuple[str | None, int, list[int]]]
+    ) -> Iterator[str]:
         yield ""
         yield f"ob={self._module(symbol.module)}"
         yield f"fl={self._file(symbol.file)}"

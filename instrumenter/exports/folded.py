@@ -6,10 +6,10 @@ from collections.abc import Iterator
 
 from instrumenter.exports.stacks import timed_stacks
 from instrumenter.exports.symbols import Symbols
-from instrumenter.profile.reader import Snapshot
+from instrumenter.profile.reader import FrozenProfile
 
 
-def chunks(profile: Snapshot, thread: int | None) -> Iterator[bytes]:
+def chunks(profile: FrozenProfile, thread: int | None) -> Iterator[bytes]:
     symbols = Symbols(profile)
     times: Counter[tuple[int, ...]] = Counter()
     for path, node in timed_stacks(profile, thread):

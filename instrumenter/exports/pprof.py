@@ -6,17 +6,17 @@ from functools import cache
 
 from instrumenter.exports.stacks import Node, stacks
 from instrumenter.exports.symbols import Symbols, thread_title
-from instrumenter.profile.reader import Snapshot
+from instrumenter.profile.reader import FrozenProfile
 
 _NANOSECONDS = "nanoseconds"
 _MAPPING = 1
 
 
-def chunks(profile: Snapshot, thread: int | None) -> Iterator[bytes]:
+def chunks(profile: FrozenProfile, thread: int | None) -> Iterator[bytes]:
     yield gzip.compress(b"".join(_profile(profile, thread)), compresslevel=6, mtime=0)
 
 
-def _profile(profile: Snapshot, thread: int | None) -> Iterator[bytes]:
+def _profile(profile: FrozenProfile, thread: int | None) -> Iterator[bytes]:
     recording, run, symbols = profile.recording, profile.run, Symbols(profile)
     strings = {"": 0}
 
@@ -62,7 +62,7 @@ def _profile(profile: Snapshot, thread: int | None) -> Iterator[bytes]:
         yield _field(6, string.encode(errors="backslashreplace"))
 
 
-def _samples(profile: Snapshot, thread: int | None) -> Iterator[tuple[list[int], Node]]:
+def _samples(profile: FrozenProfile, thread: int | None) -> Iterator[tuple[list[int], Node]]:
     yield from stacks(profile, thread)
     # Where no tree holds the counts, each function is a stack of its own.
     if profile.recording.from_samples or not profile.recording.has_times:

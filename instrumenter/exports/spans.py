@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from instrumenter.exports.stored import Number, read
-from instrumenter.profile.reader import Snapshot
+from instrumenter.profile.reader import FrozenProfile
 
 
 class _Stored(NamedTuple):
@@ -26,11 +26,11 @@ class Span(NamedTuple):
     finished: int
 
 
-def count(profile: Snapshot, thread: int | None = None) -> int:
+def count(profile: FrozenProfile, thread: int | None = None) -> int:
     return next(read(profile, Number, "span_count", thread=thread)).value
 
 
-def why_none(profile: Snapshot) -> str:
+def why_none(profile: FrozenProfile) -> str:
     recording = profile.recording
     if recording.from_samples or not recording.has_times:
         mode = "--sample" if recording.clock == "sample" else f"--clock {recording.clock}"
@@ -40,7 +40,7 @@ def why_none(profile: Snapshot) -> str:
     return "no hooked function was called; select other code"
 
 
-def spans(profile: Snapshot, thread: int | None = None, most: int | None = None) -> Iterator[Span]:
+def spans(profile: FrozenProfile, thread: int | None = None, most: int | None = None) -> Iterator[Span]:
     """By thread and start. `most` keeps the longest finished calls, and so the callers of each."""
     cutoffs = [] if most is None else list(read(profile, Number, "span_cutoff", most=most))
     current = None

@@ -5,14 +5,14 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from instrumenter.exports.stacks import timed_stacks
-from instrumenter.exports.symbols import Symbol, Symbols, thread_title
-from instrumenter.profile.reader import Snapshot
+from instrumenter.exports.symbols import ExportedFunction, Symbols, thread_title
+from instrumenter.profile.reader import FrozenProfile
 
 # The name by which speedscope knows its format.
 _SCHEMA = "https://www.speedscope.app/file-format-schema.json"
 
 
-def chunks(profile: Snapshot, thread: int | None) -> Iterator[bytes]:
+def chunks(profile: FrozenProfile, thread: int | None) -> Iterator[bytes]:
     symbols = Symbols(profile)
     titles = {row.id: thread_title(row) for row in profile.threads()}
     frames: dict[int, int] = {}
@@ -42,6 +42,6 @@ def chunks(profile: Snapshot, thread: int | None) -> Iterator[bytes]:
     yield json.dumps(document, separators=(",", ":")).encode() + b"\n"
 
 
-def _frame(symbol: Symbol) -> dict[str, str | int]:
+def _frame(symbol: ExportedFunction) -> dict[str, str | int]:
     known = {"name": symbol.name, "file": symbol.file, "line": symbol.line}
     return {key: value for key, value in known.items() if value is not None}

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from instrumenter.errors import ProfileError
 from instrumenter.exports.stored import read
-from instrumenter.profile.reader import Snapshot
+from instrumenter.profile.reader import FrozenProfile
 
 
 class Node(NamedTuple):
@@ -18,7 +18,7 @@ class Node(NamedTuple):
     wait_ns: int
 
 
-def nodes(profile: Snapshot, thread: int | None) -> dict[int, Node]:
+def nodes(profile: FrozenProfile, thread: int | None) -> dict[int, Node]:
     """By id, parents first."""
     found: dict[int, Node] = {}
     for node in read(profile, Node, "nodes", thread=thread):
@@ -28,7 +28,7 @@ def nodes(profile: Snapshot, thread: int | None) -> dict[int, Node]:
     return found
 
 
-def stacks(profile: Snapshot, thread: int | None) -> Iterator[tuple[list[int], Node]]:
+def stacks(profile: FrozenProfile, thread: int | None) -> Iterator[tuple[list[int], Node]]:
     """Each node that has calls or time of its own, after the function ids from its root down to itself."""
     tree = nodes(profile, thread)
     for node in tree.values():
@@ -40,7 +40,7 @@ def stacks(profile: Snapshot, thread: int | None) -> Iterator[tuple[list[int], N
             yield path[::-1], node
 
 
-def timed_stacks(profile: Snapshot, thread: int | None) -> list[tuple[list[int], Node]]:
+def timed_stacks(profile: FrozenProfile, thread: int | None) -> list[tuple[list[int], Node]]:
     """Those with time. Viewers reject a file without any, so that is an error."""
     if not profile.recording.has_times:
         raise ProfileError(

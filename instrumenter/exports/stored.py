@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from instrumenter import schemas
 from instrumenter.profile.database import Row
-from instrumenter.profile.reader import Snapshot
+from instrumenter.profile.reader import FrozenProfile
 
 
 class Number(NamedTuple):
@@ -25,5 +25,5 @@ class Edge(NamedTuple):
     total_ns: int
 
 
-def read(profile: Snapshot, row_type: type[Row], name: str, **parameters: int | None) -> Iterator[Row]:
+def read(profile: FrozenProfile, row_type: type[Row], name: str, **parameters: int | None) -> Iterator[Row]:
     return profile.database.rows(row_type, schemas.queries("exports")[name], parameters)

@@ -5,13 +5,13 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from instrumenter.exports.stored import read
-from instrumenter.profile.reader import Snapshot
+from instrumenter.profile.reader import FrozenProfile
 from instrumenter.profile.rows import Thread
 from instrumenter.reports import units
 from instrumenter.reports.text import printable
 
 
-class Symbol(NamedTuple):
+class ExportedFunction(NamedTuple):
     id: int
     name: str
     signature: str
@@ -25,19 +25,19 @@ class Symbol(NamedTuple):
     unprobed: int
 
 
-_LONGER_NAMES: list[Callable[[Symbol], str]] = [
+_LONGER_NAMES: list[Callable[[ExportedFunction], str]] = [
     lambda row: row.signature,
     lambda row: f"{row.name} [{units.place(row.filename, row.line) or row.module}]",
     lambda row: f"{row.name} [#{row.id}]",
 ]
 
 
-class Symbols(dict[int, Symbol]):
+class Symbols(dict[int, ExportedFunction]):
     """By id. Each name is one printable line, and no two are equal."""
 
-    def __init__(self, profile: Snapshot) -> None:
+    def __init__(self, profile: FrozenProfile) -> None:
         self._database = profile.database
-        rows = list(read(profile, Symbol, "symbols"))
+        rows = list(read(profile, ExportedFunction, "symbols"))
         names = [row.name for row in rows]
         for longer in _LONGER_NAMES:
             uses = Counter(names)
@@ -49,7 +49,7 @@ class Symbols(dict[int, Symbol]):
         """A remark for each unprobed function, for the formats in which a missing figure reads as zero."""
         return [f"Not measured: {row.name}" for row in self.values() if row.unprobed]
 
-    def __missing__(self, id: int) -> Symbol:
+    def __missing__(self, id: int) -> ExportedFunction:
         raise self._database.damaged(f"function {id} is missing")
 
 

@@ -12,12 +12,12 @@ from itertools import groupby
 from instrumenter.errors import ProfileError
 from instrumenter.exports import spans
 from instrumenter.exports.symbols import Symbols, thread_title
-from instrumenter.profile.reader import Snapshot
+from instrumenter.profile.reader import FrozenProfile
 from instrumenter.profile.rows import Thread
 from instrumenter.reports import units
 
 
-def chunks(profile: Snapshot, thread: int | None) -> Iterator[bytes]:
+def chunks(profile: FrozenProfile, thread: int | None) -> Iterator[bytes]:
     if not spans.count(profile, thread):
         reason = spans.why_none(profile)
         if spans.count(profile):
@@ -38,7 +38,7 @@ def chunks(profile: Snapshot, thread: int | None) -> Iterator[bytes]:
     yield b"\n]}\n"
 
 
-def _events(profile: Snapshot, only: int | None) -> Iterator[str]:
+def _events(profile: FrozenProfile, only: int | None) -> Iterator[str]:
     symbols = Symbols(profile)
     threads = {row.id: row for row in profile.threads()}
     command = profile.run.command

@@ -14,7 +14,7 @@ from instrumenter.rewriter.target import Probing, Target
 from instrumenter.symbols.model import Range
 
 
-class Call(Protocol):
+class RemoteCall(Protocol):
     """Calls a function inside the program, with words for arguments and result."""
 
     def __call__(self, address: int, *arguments: int) -> int: ...
@@ -123,7 +123,7 @@ class Injection:
 
     agent: Agent
     process: Process
-    call: Call
+    call: RemoteCall
 
 
 class Program(ABC):
@@ -164,7 +164,7 @@ class Program(ABC):
         return id
 
     @abstractmethod
-    def lent_process(self, pid: int, call: Call) -> AbstractContextManager[Process]:
+    def lent_process(self, pid: int, call: RemoteCall) -> AbstractContextManager[Process]:
         """A process whose thread waits at the agent's mailbox."""
 
     @abstractmethod

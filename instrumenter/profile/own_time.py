@@ -2,11 +2,11 @@
 
 from collections import Counter
 
-from instrumenter.profile.reader import Snapshot
+from instrumenter.profile.reader import FrozenProfile
 from instrumenter.profile.rows import Function
 
 
-def charged_to_own_code(profile: Snapshot, thread: int | None = None) -> list[Function]:
+def charged_to_own_code(profile: FrozenProfile, thread: int | None = None) -> list[Function]:
     """The functions, with each foreign one's self time moved to its nearest own caller.
 
     A foreign function stays only with the time that no own function called for.

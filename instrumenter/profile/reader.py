@@ -88,7 +88,7 @@ class Profile:
         return list(self._database.execute(statement, parameters).rows)
 
 
-class Snapshot(Profile):
+class FrozenProfile(Profile):
     """A profile as the package's own readers see it: fixed at one moment, and with its private parts."""
 
     def __init__(self, path: Path) -> None:

@@ -15,15 +15,15 @@ from instrumenter.recorder.events import EventDrain
 from instrumenter.recorder.grouping import columns
 from instrumenter.recorder.measures import is_timed
 from instrumenter.recorder.plausibility import impossible
-from instrumenter.recorder.snapshot import Snapshot, copy_nodes, take_snapshot
-from instrumenter.recorder.threads import Thread, Threads
+from instrumenter.recorder.snapshot import BlockCopy, copy_nodes, take_snapshot
+from instrumenter.recorder.threads import ProbedThread, Threads
 from instrumenter.recorder.ticks import Ticks
-from instrumenter.recorder.totals import CALLS, SELF, TOTAL, FunctionTotals, ThreadTotals
+from instrumenter.recorder.totals import CALLS, SELF, TOTAL, BlockTotals, FunctionTotals
 from instrumenter.rewriter.plan import Numbers
 from instrumenter.store.ledger import Ledger
 
 
-def _check_identity(thread: Thread) -> None:
+def _check_identity(thread: ProbedThread) -> None:
     block = thread.block
     times = thread.seen, thread.cpu_ns or 0, block["started"], block["started_cpu"]
     if min(times) < 0 or not all(
@@ -52,7 +52,7 @@ class Harvest:
         self._finished = FunctionTotals.merge()
         self._open_events: dict[int, int] = {}
         self._line_probes: dict[int, int] = {}
-        self._overflow: Thread | None = None
+        self._overflow: ProbedThread | None = None
         self.damage: DamagedArenaError | None = None  # the first that was found
 
     @contextmanager
@@ -93,7 +93,7 @@ class Harvest:
             self._trees.pop(thread.id, None)
         return FunctionTotals.merge(self._finished, *self._open.values())
 
-    def _check_growth(self, thread: Thread, totals: ThreadTotals) -> None:
+    def _check_growth(self, thread: ProbedThread, totals: BlockTotals) -> None:
         """Counts never fall."""
         calls = totals.functions.figures[:, CALLS]
         earlier = self._open[thread.id].figures[:, CALLS] if thread.id in self._open else calls[:0]
@@ -105,16 +105,18 @@ class Harvest:
         calls = max(0, int(totals.figures[:, CALLS].sum()) - stored)
         return 2 * calls + lines_too * max(0, sum(self._line_probes.values()) - self._drain.lines)
 
-    def _totals(self, thread: Thread) -> tuple[Snapshot, ThreadTotals]:
+    def _totals(self, thread: ProbedThread) -> tuple[BlockCopy, BlockTotals]:
         reading = (thread.cpu_ns or 0) if self._clock == "cpu" else thread.seen
         snapshot = take_snapshot(self._arena, thread.block, self._hooks, reading)
         if thread.id in self._trees and len(snapshot.nodes) < len(self._trees[thread.id]):
             raise impossible("sizes of call trees")
-        return snapshot, ThreadTotals(snapshot, self._hooks, self._ticks)
+        return snapshot, BlockTotals(snapshot, self._hooks, self._ticks)
 
     def _write_overflow(self) -> None:
         """Calls that had no block of their own to be counted in."""
-        thread = self._overflow or Thread(0, Fields(self._arena, THREAD, self._arena.shared["overflow"]))
+        thread = self._overflow or ProbedThread(
+            0, Fields(self._arena, THREAD, self._arena.shared["overflow"])
+        )
         taken = self._totals(thread)
         if taken[1].functions.figures.any():
             self._overflow = self._overflow or self._threads.new_thread(thread.block)
@@ -123,7 +125,7 @@ class Harvest:
             )
             self._write_thread(self._overflow, taken)
 
-    def _write_thread(self, thread: Thread, taken: tuple[Snapshot, ThreadTotals]) -> None:
+    def _write_thread(self, thread: ProbedThread, taken: tuple[BlockCopy, BlockTotals]) -> None:
         snapshot, totals = taken
         self._open[thread.id] = totals.functions
         rows = totals.functions.rows(thread.id, self._ticks if self._is_timed else None)
@@ -140,7 +142,7 @@ class Harvest:
                 if thread.id not in self._trees or len(self._trees[thread.id]) < thread.block["node_count"]:
                     self._grown_tree(thread, copy_nodes(self._arena, thread.block, self._hooks))
 
-    def _grown_tree(self, thread: Thread, nodes: Numbers) -> CallTree:
+    def _grown_tree(self, thread: ProbedThread, nodes: Numbers) -> CallTree:
         catalog, pid = self._writer.catalog, thread.pid
         if thread.id not in self._trees:
             self._trees[thread.id] = CallTree(
@@ -154,7 +156,7 @@ class Harvest:
         )
         return self._trees[thread.id]
 
-    def _write_calls(self, thread: Thread, snapshot: Snapshot, totals: ThreadTotals) -> None:
+    def _write_calls(self, thread: ProbedThread, snapshot: BlockCopy, totals: BlockTotals) -> None:
         writer, nodes, figures = self._writer, snapshot.nodes, totals.functions.figures
         tree = self._grown_tree(thread, nodes)
         writer.put("tree_node", thread.id, tree.tree_rows(nodes, totals.node_self_ticks, figures[:, SELF]))

@@ -9,7 +9,7 @@ from instrumenter.selection.selector import ModuleSelection
 _INLINED = "inlined everywhere; its time is in its callers, and --lines shows it"
 
 
-class Skipped(NamedTuple):
+class SkippedFunction(NamedTuple):
     name: str
     unit: str | None
     file: str | None
@@ -17,9 +17,9 @@ class Skipped(NamedTuple):
     reason: str
 
 
-def skipped_functions(selection: ModuleSelection, plan: Plan) -> Iterator[Skipped]:
+def skipped_functions(selection: ModuleSelection, plan: Plan) -> Iterator[SkippedFunction]:
     for position, reason in plan.skipped:
         function = selection.functions[position]
-        yield Skipped(function.name, function.unit, function.file, function.line, reason)
+        yield SkippedFunction(function.name, function.unit, function.file, function.line, reason)
     for inlined in selection.inlined:
-        yield Skipped(inlined.name, None, inlined.file, inlined.line, _INLINED)
+        yield SkippedFunction(inlined.name, None, inlined.file, inlined.line, _INLINED)

@@ -42,7 +42,7 @@ class OpenCalls:
 
 
 @dataclass(frozen=True)
-class Snapshot:
+class BlockCopy:
     slots: Numbers  # the whole block; a function's slot holds all of its calls
     nodes: Numbers  # rows of NODE
     record_slots: Numbers  # the functions that have a record, in order
@@ -89,7 +89,7 @@ def _first_occurrences(keys: Numbers) -> Numbers:
     return np.unique(keys, return_index=True)[1]
 
 
-def _add_open_calls(snapshot: Snapshot, frames: Numbers, times_lines: bool) -> None:
+def _add_open_calls(snapshot: BlockCopy, frames: Numbers, times_lines: bool) -> None:
     nodes, calls = snapshot.nodes, snapshot.open_calls
     np.add.at(nodes[:, NODE["inclusive"]], calls.nodes, calls.elapsed)
     outermost = _first_occurrences(calls.nodes)
@@ -107,7 +107,7 @@ def _add_open_calls(snapshot: Snapshot, frames: Numbers, times_lines: bool) -> N
         snapshot.slots[lines[outermost] + LINE_SLOTS["called"]] += calls.elapsed[outermost]
 
 
-def _check_figures(snapshot: Snapshot) -> None:
+def _check_figures(snapshot: BlockCopy) -> None:
     nodes, records, costs = snapshot.nodes, snapshot.records, snapshot.costs
     check_range("counters", snapshot.slots[THREAD.words :], -MOST, MOST)
     check_range("counts of calls", nodes[:, NODE["calls"]], 0, MOST)
@@ -119,7 +119,7 @@ def _check_figures(snapshot: Snapshot) -> None:
     check_range("probe costs", np.append(costs.sums, costs.calibrations), 0, MOST)
 
 
-def _check_open_calls(snapshot: Snapshot, lines: Numbers) -> None:
+def _check_open_calls(snapshot: BlockCopy, lines: Numbers) -> None:
     nodes, running = snapshot.nodes, snapshot.open_calls.nodes
     check_range("running calls", running, 1, len(nodes))
     if not np.isin(nodes[running, NODE["function"]] // FIELD_BYTES, snapshot.record_slots).all():
@@ -127,7 +127,7 @@ def _check_open_calls(snapshot: Snapshot, lines: Numbers) -> None:
     check_range("running lines", lines // FIELD_BYTES, 0, len(snapshot.slots) - LINE_SLOTS.words + 1)
 
 
-def take_snapshot(arena: Arena, block: Fields, hooks: Hooks, reading: int) -> Snapshot:
+def take_snapshot(arena: Arena, block: Fields, hooks: Hooks, reading: int) -> BlockCopy:
     """`reading` is the measuring clock at the thread's end, or now. Raises DamagedArenaError."""
     start = arena.index(block.address, len(hooks.id_of_slot))
     function_slots = hooks.functions[:, 0]
@@ -154,7 +154,7 @@ def take_snapshot(arena: Arena, block: Fields, hooks: Hooks, reading: int) -> Sn
         frames[:, FRAME["entered"]],
         frames[:, FRAME["marks"]] * (frames[:, FRAME["sp"]] & 1),
     )
-    snapshot = Snapshot(
+    snapshot = BlockCopy(
         slots, nodes, function_slots[pointers != 0], records, calls, ProbeCosts.of_block(block)
     )
     _check_figures(snapshot)

@@ -13,7 +13,7 @@ _LONGEST_EXIT_NS = 250_000_000
 
 
 @dataclass
-class Thread:
+class ProbedThread:
     id: int
     block: Fields
     pid: int = 0
@@ -36,7 +36,7 @@ class Threads:
         self._arena, self._program, self._ticks, self._ledger = arena, program, ticks, ledger
         self._newest = 0
         self._reserved: list[Fields] = []
-        self.open: list[Thread] = []  # those whose figures may still change
+        self.open: list[ProbedThread] = []  # those whose figures may still change
         self._start_tick = self._start_cpu_ns = 0
         self._process_seen = 0  # the last tick at which any thread of the program's own process ran
 
@@ -44,13 +44,13 @@ class Threads:
         state = self._program.thread_state(self._program.pid, self._program.main_thread)
         self._start_tick, self._start_cpu_ns = tick, (state and state.cpu_ns) or 0
 
-    def new_thread(self, block: Fields) -> Thread:
+    def new_thread(self, block: Fields) -> ProbedThread:
         is_reused = block["number"] >= self._arena.shared["separate_threads"]
-        thread = Thread(0, block, *self._ids(block), is_reused=is_reused)
+        thread = ProbedThread(0, block, *self._ids(block), is_reused=is_reused)
         thread.id = self._ledger.thread_id(self, None if thread.is_reused else self._life(thread))
         return thread
 
-    def _life(self, thread: Thread) -> Life:
+    def _life(self, thread: ProbedThread) -> Life:
         life = Life(*self._shown_ids(thread), self._instant(thread.block["started"]))
         ended = thread.block["ended"]
         return life._replace(ended_ns=self._instant(ended)) if ended else life
@@ -59,7 +59,7 @@ class Threads:
         now = time.perf_counter_ns()
         return now - self._ticks.between(tick, self._ticks.at(now))
 
-    def _shown_ids(self, thread: Thread) -> tuple[int, int]:
+    def _shown_ids(self, thread: ProbedThread) -> tuple[int, int]:
         """Under Wine the sampler knows a thread by its ids on Linux."""
         if self._has_host_ids:
             return self._program.host_pid, thread.block["host_tid"]
@@ -106,7 +106,7 @@ class Threads:
 
     def _note_reused_ids(self, tick: int) -> None:
         """A block may have a new thread, and a new thread may have the ids of one that is thus gone."""
-        latest: dict[tuple[int, int], Thread] = {}
+        latest: dict[tuple[int, int], ProbedThread] = {}
         for thread in self.open:
             identity = *self._ids(thread.block), thread.block["tenants"]
             if identity != (thread.pid, thread.tid, thread.tenant):
@@ -116,7 +116,7 @@ class Threads:
                     earlier.gone_since, earlier.name = tick, None  # the last look may have found the new one
                 latest[thread.pid, thread.tid] = thread
 
-    def _state(self, thread: Thread, tick: int) -> ThreadState | None:
+    def _state(self, thread: ProbedThread, tick: int) -> ThreadState | None:
         """Once a thread has been found gone it is not asked for again: its id may be another's by then."""
         if thread.gone_since:
             return None
@@ -127,7 +127,7 @@ class Threads:
             thread.gone_since = tick
         return state
 
-    def _ended_alone(self, thread: Thread) -> bool:
+    def _ended_alone(self, thread: ProbedThread) -> bool:
         gone_ns = self._ticks.between(thread.gone_since, self._process_seen) if thread.gone_since else 0
         return gone_ns > _LONGEST_EXIT_NS
 
@@ -135,7 +135,7 @@ class Threads:
         """Whether threads of other processes are still running."""
         return any(thread.is_running and thread.pid != pid for thread in self.open)
 
-    def finished(self) -> list[Thread]:
+    def finished(self) -> list[ProbedThread]:
         """Takes out the threads whose figures are final."""
         done = [thread for thread in self.open if not thread.is_running and not thread.is_reused]
         self.open = [thread for thread in self.open if thread.is_running or thread.is_reused]
@@ -143,7 +143,7 @@ class Threads:
             self._ledger.finish_thread(self, thread.id, self._instant(thread.seen or thread.gone_since))
         return done
 
-    def store(self, thread: Thread) -> None:
+    def store(self, thread: ProbedThread) -> None:
         block, writer = thread.block, self._ledger.writer
         if block["tenants"] > 1:
             writer.put_thread(

@@ -9,7 +9,7 @@ from instrumenter.recorder.calibration import ProbeCosts
 from instrumenter.recorder.durations import Durations
 from instrumenter.recorder.grouping import NULL, apportion, columns, sums
 from instrumenter.recorder.hooks import Hooks
-from instrumenter.recorder.snapshot import Snapshot
+from instrumenter.recorder.snapshot import BlockCopy
 from instrumenter.recorder.ticks import Ticks
 from instrumenter.rewriter.plan import Numbers
 
@@ -41,8 +41,8 @@ class FunctionTotals:
         return columns(thread_id, ids, calls, self_ns, total_ns, NULL, overhead_ns, *statistics)
 
 
-class ThreadTotals:
-    def __init__(self, snapshot: Snapshot, hooks: Hooks, ticks: Ticks) -> None:
+class BlockTotals:
+    def __init__(self, snapshot: BlockCopy, hooks: Hooks, ticks: Ticks) -> None:
         self._snapshot, self._hooks, self._ticks = snapshot, hooks, ticks
         nodes = snapshot.nodes
         self.node_function_ids = hooks.id_of_slot[nodes[:, NODE["function"]] // FIELD_BYTES]

@@ -9,7 +9,7 @@ from rich.text import Text
 
 from instrumenter.reports.text import printable
 from instrumenter.sampler.places import Symbol
-from instrumenter.sampler.recent import WINDOW_S, Activity, HotFunction, ThreadState
+from instrumenter.sampler.recent import WINDOW_S, Activity, HotFunction, RecentThread
 
 _OTHER_LINES = 5  # the title, two headings and two gaps
 
@@ -42,7 +42,7 @@ def _functions(functions: list[HotFunction]) -> Table:
     return table
 
 
-def _threads(threads: list[ThreadState]) -> Table:
+def _threads(threads: list[RecentThread]) -> Table:
     table = _table(
         Column("Thread", justify="right", width=7),
         Column("CPU", justify="right", width=7),

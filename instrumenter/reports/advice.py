@@ -9,18 +9,18 @@ from pathlib import Path, PureWindowsPath
 
 from instrumenter.profile.busy_time import busy_ns
 from instrumenter.profile.own_time import charged_to_own_code
-from instrumenter.profile.reader import Snapshot
+from instrumenter.profile.reader import FrozenProfile
 from instrumenter.profile.rows import Function
 from instrumenter.reports.page import Paragraph
 
 
-def command(profile: Snapshot, name: str, *words: str) -> str:
+def command(profile: FrozenProfile, name: str, *words: str) -> str:
     """A command on this profile, quoted for the user's shell."""
     database = [] if profile.path == Path("profile.db") else ["--db", str(profile.path)]
     return _quoted(["instrument", name, *database, *words])
 
 
-def recording_command(profile: Snapshot, *options: str) -> str:
+def recording_command(profile: FrozenProfile, *options: str) -> str:
     """A command that records the same program again, with other options."""
     if not profile.recording.attached:
         return command(profile, "rerun", *options)
@@ -32,18 +32,18 @@ def recording_command(profile: Snapshot, *options: str) -> str:
     return _quoted(["instrument", "attach", *(word for word in options if word != "--no-sample"), pid])
 
 
-def next_step(profile: Snapshot, functions: Sequence[Function]) -> list[Paragraph]:
+def next_step(profile: FrozenProfile, functions: Sequence[Function]) -> list[Paragraph]:
     step = _after_sampling(profile) if profile.recording.clock == "sample" else _closer(profile, functions)
     return [Paragraph(f"Next: {step}", "bold", wrap=False)] if step else []
 
 
-def _after_sampling(profile: Snapshot) -> str | None:
+def _after_sampling(profile: FrozenProfile) -> str | None:
     own = {id for id, traits in profile.traits.items() if traits.own}
     file = _hottest_file([row for row in charged_to_own_code(profile) if row.id in own])
     return file and recording_command(profile, "--no-sample", "--only", file)
 
 
-def _closer(profile: Snapshot, functions: Sequence[Function]) -> str | None:
+def _closer(profile: FrozenProfile, functions: Sequence[Function]) -> str | None:
     ran = [row for row in functions if row.calls or row.self_ns]
     if not ran:
         return None

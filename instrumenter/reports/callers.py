@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from instrumenter.profile.names import find_functions
-from instrumenter.profile.reader import Snapshot
+from instrumenter.profile.reader import FrozenProfile
 from instrumenter.profile.rows import Caller, Function
 from instrumenter.reports import caveats, units
 from instrumenter.reports.page import BLANK, Column, Page, Question, Share, Table, heading, left_out, note
@@ -14,13 +14,13 @@ _FUNCTIONS = 10
 SORTS = ("total", "calls")
 
 
-def rows(profile: Snapshot, question: Question) -> Sequence[Caller]:
+def rows(profile: FrozenProfile, question: Question) -> Sequence[Caller]:
     """The calls to the function, then those from it."""
     ids, edges = _select(profile, question)
     return question.first(sorted(edges, key=lambda edge: edge.callee_id not in ids))
 
 
-def page(profile: Snapshot, question: Question) -> Page:
+def page(profile: FrozenProfile, question: Question) -> Page:
     ids, edges = _select(profile, question)
     functions = {row.id: row for row in profile.functions(question.thread) if row.id in ids}
     ordered = [*functions, *sorted(ids - functions.keys())]
@@ -40,7 +40,7 @@ def page(profile: Snapshot, question: Question) -> Page:
     return [*blocks, *left_out(len(shown), len(ordered), "function")]
 
 
-def _select(profile: Snapshot, question: Question) -> tuple[set[int], list[Caller]]:
+def _select(profile: FrozenProfile, question: Question) -> tuple[set[int], list[Caller]]:
     require_stacks(profile)
     ids = find_functions(profile.database, question.target or "")
     edges = profile.callers_of(ids, question.thread)
@@ -61,7 +61,7 @@ def _totals(function: Function | None) -> str:
 
 
 def _table(
-    profile: Snapshot,
+    profile: FrozenProfile,
     question: Question,
     title: str,
     edges: Sequence[Caller],

@@ -5,7 +5,7 @@ from enum import Enum
 from typing import NamedTuple
 
 from instrumenter.profile.database import query
-from instrumenter.profile.reader import Snapshot
+from instrumenter.profile.reader import FrozenProfile
 from instrumenter.profile.rows import Function, Line
 from instrumenter.reports import units
 from instrumenter.reports.page import Paragraph, note, warning
@@ -49,7 +49,7 @@ class Hotspot(NamedTuple):
     self_ns: int
 
 
-def function_marks(profile: Snapshot, row: Function) -> list[Mark]:
+def function_marks(profile: FrozenProfile, row: Function) -> list[Mark]:
     marks = _probe_marks(row, row.calls, profile.recording.call_cost_ns)
     if traits := profile.traits.get(row.id):
         marks += [Mark.INLINED] * bool(traits.also_inlined)
@@ -58,7 +58,7 @@ def function_marks(profile: Snapshot, row: Function) -> list[Mark]:
     return marks
 
 
-def line_marks(profile: Snapshot, row: Line) -> list[Mark]:
+def line_marks(profile: FrozenProfile, row: Line) -> list[Mark]:
     return _probe_marks(row, row.hits, profile.recording.line_cost_ns)
 
 
@@ -80,16 +80,16 @@ def legend(marks: Iterable[Mark]) -> list[Paragraph]:
     return [note(f"{mark.value} {_MEANINGS[mark]}") for mark in Mark if mark in used]
 
 
-def status(profile: Snapshot) -> list[Paragraph]:
+def status(profile: FrozenProfile) -> list[Paragraph]:
     text = _STATUSES.get(profile.run.status)
     return [warning(text)] if text else []
 
 
-def notices(profile: Snapshot) -> list[Paragraph]:
+def notices(profile: FrozenProfile) -> list[Paragraph]:
     return [warning(line) for text in profile.notices() for line in text.splitlines()]
 
 
-def not_measured(profile: Snapshot, function_ids: Iterable[int]) -> list[Paragraph]:
+def not_measured(profile: FrozenProfile, function_ids: Iterable[int]) -> list[Paragraph]:
     """Names those of the functions that probes did not measure, each with its reason."""
     names = sorted({profile.traits[id].name for id in profile.unprobed.intersection(function_ids)})
     reasons = {row.name: row.reason for row in profile.skipped()} if names else {}
@@ -101,7 +101,7 @@ def not_measured(profile: Snapshot, function_ids: Iterable[int]) -> list[Paragra
     return list(map(warning, texts))
 
 
-def few_samples(profile: Snapshot, self_ns: int) -> list[Paragraph]:
+def few_samples(profile: FrozenProfile, self_ns: int) -> list[Paragraph]:
     samples = round(self_ns * profile.recording.options.rate / 1e9)
     if not profile.recording.from_samples or samples >= _FEW_SAMPLES:
         return []
@@ -110,12 +110,12 @@ def few_samples(profile: Snapshot, self_ns: int) -> list[Paragraph]:
     ]
 
 
-def hotspots(profile: Snapshot) -> dict[int, Hotspot]:
+def hotspots(profile: FrozenProfile) -> dict[int, Hotspot]:
     """The function of most self time on each thread."""
     return {row.thread: row for row in profile.database.rows(Hotspot, query("thread_hotspots"))}
 
 
-def waiting(profile: Snapshot, thread: int | None = None) -> list[Paragraph]:
+def waiting(profile: FrozenProfile, thread: int | None = None) -> list[Paragraph]:
     """Points out a thread whose times are mostly waits, where the clock cannot tell them from work."""
     recording = profile.recording
     if recording.has_waits or not recording.has_times or recording.clock == "cpu":

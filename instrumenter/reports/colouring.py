@@ -8,8 +8,8 @@ from rich.console import Console
 from rich.segment import Segment, Segments
 from rich.style import Style
 
-from instrumenter.reports.layout import GAP, PERCENTAGE_WIDTH, Layout, Line
-from instrumenter.reports.page import Cell, Code, Page, Share, Styled
+from instrumenter.reports.layout import GAP, PERCENTAGE_WIDTH, Layout, TableLine
+from instrumenter.reports.page import Cell, CodeLine, Page, Share, Styled
 
 
 class _Console(Console):
@@ -32,7 +32,7 @@ class _Painter:
     def __init__(self) -> None:
         self._highlighted: dict[int, list[list[Segment]]] = {}
 
-    def line(self, line: Line) -> Iterator[Segment]:
+    def line(self, line: TableLine) -> Iterator[Segment]:
         blank = ""
         for text, cell in zip(*line, strict=True):
             if shown := text.rstrip():
@@ -45,7 +45,7 @@ class _Painter:
         if isinstance(cell, Share):
             colour = "red" if cell.fraction >= 0.2 else "yellow" if cell.fraction >= 0.05 else "green"
             return [Segment(text[:PERCENTAGE_WIDTH]), Segment(text[PERCENTAGE_WIDTH:], Style.parse(colour))]
-        if isinstance(cell, Code):
+        if isinstance(cell, CodeLine):
             tokens = self._code(text, cell)
             return [*Segment.apply_style(tokens, post_style=Style.parse(cell.style) if cell.style else None)]
         if isinstance(cell, Styled) and cell.style:
@@ -53,7 +53,7 @@ class _Painter:
             return [Segment(text[: -len(word)]), Segment(word, Style.parse(cell.style))]
         return [Segment(text)]
 
-    def _code(self, text: str, code: Code) -> Iterator[Segment]:
+    def _code(self, text: str, code: CodeLine) -> Iterator[Segment]:
         """`text` may have been cut."""
         from instrumenter.reports.highlighting import highlight  # Pygments is slow to import
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from instrumenter.errors import ProfileError
 from instrumenter.profile.busy_time import busy_ns
 from instrumenter.profile.own_time import charged_to_own_code
-from instrumenter.profile.reader import Snapshot
+from instrumenter.profile.reader import FrozenProfile
 from instrumenter.profile.rows import Function
 from instrumenter.reports import advice, caveats, units
 from instrumenter.reports.page import (
@@ -41,11 +41,11 @@ _FIGURES: dict[str, Callable[[Function], int | None]] = {
 SORTS = (*_FIGURES, "name")
 
 
-def rows(profile: Snapshot, question: Question, own: bool = False) -> Sequence[Function]:
+def rows(profile: FrozenProfile, question: Question, own: bool = False) -> Sequence[Function]:
     return question.first(ranked(profile, question, own))
 
 
-def page(profile: Snapshot, question: Question, own: bool = False) -> Page:
+def page(profile: FrozenProfile, question: Question, own: bool = False) -> Page:
     functions = ranked(profile, question, own)
     ran = [row for row in functions if has_run(row)]
     shown = question.first(ran, _ROWS)
@@ -71,7 +71,7 @@ def page(profile: Snapshot, question: Question, own: bool = False) -> Page:
     return blocks
 
 
-def ranked(profile: Snapshot, question: Question, own: bool = False) -> list[Function]:
+def ranked(profile: FrozenProfile, question: Question, own: bool = False) -> list[Function]:
     functions = charged_to_own_code(profile, question.thread) if own else profile.functions(question.thread)
     if question.sort == "name":
         return sorted(functions, key=lambda row: row.name.lower())
@@ -88,7 +88,7 @@ def has_run(row: Function) -> bool:
     return bool(row.calls or row.total_ns or row.self_ns)
 
 
-def title(profile: Snapshot) -> Paragraph:
+def title(profile: FrozenProfile) -> Paragraph:
     run = profile.run
     facts = [
         run.label,
@@ -100,7 +100,7 @@ def title(profile: Snapshot) -> Paragraph:
 
 
 def tables(
-    profile: Snapshot, functions: Sequence[Function], shown: Sequence[Function], sort: str | None = None
+    profile: FrozenProfile, functions: Sequence[Function], shown: Sequence[Function], sort: str | None = None
 ) -> Page:
     """The rows in `shown`, as shares of all the functions, with what their marks mean."""
     if functions and not shown and all(row.id in profile.unprobed for row in functions):
@@ -137,7 +137,7 @@ def tables(
     ]
 
 
-def _main_figure(profile: Snapshot) -> str:
+def _main_figure(profile: FrozenProfile) -> str:
     recording = profile.recording
     if not recording.has_times:
         return "calls"

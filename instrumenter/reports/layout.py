@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from rich.cells import cell_len, set_cell_size
 
-from instrumenter.reports.page import Cell, Code, Column, Page, Paragraph, Share, Styled, Table
+from instrumenter.reports.page import Cell, CodeLine, Column, Page, Paragraph, Share, Styled, Table
 from instrumenter.reports.text import printable
 
 GAP = "  "
@@ -21,7 +21,7 @@ _NARROWEST = 10
 _WIDEST_PADDING = 60
 
 
-class Line(NamedTuple):
+class TableLine(NamedTuple):
     texts: Sequence[str]  # padded or cut to their columns
     cells: Sequence[Cell]  # what each text shows
 
@@ -34,11 +34,11 @@ class Layout:
         self._width = width
         self._ascii_only = ascii_only
 
-    def lines(self, page: Page) -> Iterator[Line]:
+    def lines(self, page: Page) -> Iterator[TableLine]:
         for block in page:
             yield from self._paragraph(block) if isinstance(block, Paragraph) else self._table(block)
 
-    def _paragraph(self, paragraph: Paragraph, indent: str = "") -> Iterator[Line]:
+    def _paragraph(self, paragraph: Paragraph, indent: str = "") -> Iterator[TableLine]:
         first, *words = printable(paragraph.text).split(" ")
         lines = [indent + first]
         for word in words:
@@ -46,9 +46,9 @@ class Layout:
                 lines.append(f"{indent}  {word}")
             else:
                 lines[-1] += f" {word}"
-        return (Line([line], [Styled(line, paragraph.style)]) for line in lines)
+        return (TableLine([line], [Styled(line, paragraph.style)]) for line in lines)
 
-    def _table(self, table: Table[Any]) -> Iterator[Line]:
+    def _table(self, table: Table[Any]) -> Iterator[TableLine]:
         columns = table.columns
         cells = [[Styled(column.title, "bold"), *map(column.cell, table.rows)] for column in columns]
         texts = [self._texts(column) for column in cells]
@@ -61,7 +61,7 @@ class Layout:
                 text: self._place(text, width - size, width, kind) for text, size in distinct[index].items()
             }
             placed.append(map(fitted.__getitem__, texts[index]))
-        lines = map(Line, _by_row(placed), _by_row([cells[index] for index in widths]))
+        lines = map(TableLine, _by_row(placed), _by_row([cells[index] for index in widths]))
         yield next(lines)
         for row, line in zip(table.rows, lines, strict=False):
             yield line
@@ -111,10 +111,10 @@ class Layout:
         texts = [cell if isinstance(cell, str) else self._text(cell) for cell in cells]
         return texts if "".join(texts).isprintable() else list(map(printable, texts))
 
-    def _text(self, cell: Styled | Share | Code) -> str:
+    def _text(self, cell: Styled | Share | CodeLine) -> str:
         if isinstance(cell, Styled):
             return cell.text
-        if isinstance(cell, Code):
+        if isinstance(cell, CodeLine):
             return cell.lines[cell.position].expandtabs(4)
         whole, eighths = divmod(round(cell.fraction * _BAR * 8), 8)
         bar = (

@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeVar
 from instrumenter.errors import ProfileError
 from instrumenter.profile import names
 from instrumenter.profile.database import query
-from instrumenter.profile.reader import Snapshot
+from instrumenter.profile.reader import FrozenProfile
 from instrumenter.profile.rows import Line
 from instrumenter.reports import advice, caveats, functions, listing
 from instrumenter.reports.page import BLANK, Page, Question, heading, left_out
@@ -38,12 +38,12 @@ class _Scope(NamedTuple):
     files: set[str]  # empty unless the user named files
 
 
-def rows(profile: Snapshot, question: Question) -> Sequence[Line]:
+def rows(profile: FrozenProfile, question: Question) -> Sequence[Line]:
     lines = _read(profile, _scope(profile, question.target), question)
     return question.first(_ranked(lines, question) if question.sort or question.limit else lines)
 
 
-def page(profile: Snapshot, question: Question) -> Page:
+def page(profile: FrozenProfile, question: Question) -> Page:
     scope = _scope(profile, question.target)
     blocks: Page = [*caveats.status(profile)]
     shown: Sequence[Line]
@@ -68,7 +68,7 @@ def page(profile: Snapshot, question: Question) -> Page:
     return [*blocks, *caveats.waiting(profile, question.thread), *caveats.notices(profile)]
 
 
-def _scope(profile: Snapshot, target: str | None) -> _Scope:
+def _scope(profile: FrozenProfile, target: str | None) -> _Scope:
     homes = list(profile.database.rows(_Home, query("line_homes")))
     with_lines = {home.function_id for home in homes}
     if not homes and profile.recording.options.lines and profile.unprobed:
@@ -98,7 +98,7 @@ def _scope(profile: Snapshot, target: str | None) -> _Scope:
     return _Scope(ids & with_lines, set())
 
 
-def _read(profile: Snapshot, scope: _Scope, question: Question) -> list[Line]:
+def _read(profile: FrozenProfile, scope: _Scope, question: Question) -> list[Line]:
     lines = profile.lines_of(scope.function_ids, question.thread)
     return [row for row in lines if not scope.files or row.file in scope.files]
 

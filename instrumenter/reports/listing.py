@@ -6,11 +6,11 @@ from itertools import repeat
 from typing import Any, NamedTuple
 
 from instrumenter.profile.busy_time import busy_ns
-from instrumenter.profile.reader import Snapshot
+from instrumenter.profile.reader import FrozenProfile
 from instrumenter.profile.rows import Function, Line
 from instrumenter.profile.sources import source_lines
 from instrumenter.reports import caveats, units
-from instrumenter.reports.page import BLANK, Cell, Code, Column, Page, Share, Styled, Table, heading, note
+from instrumenter.reports.page import BLANK, Cell, CodeLine, Column, Page, Share, Styled, Table, heading, note
 
 _CONTEXT = 1
 _LONGEST_GAP = 8
@@ -29,7 +29,7 @@ def self_weight(row: Line) -> int:
     return (row.hits or 0) if row.self_ns is None else busy_ns(row)
 
 
-def ranking(profile: Snapshot, lines: Sequence[Line], shown: Sequence[Line]) -> Table[_Listed]:
+def ranking(profile: FrozenProfile, lines: Sequence[Line], shown: Sequence[Line]) -> Table[_Listed]:
     columns = _figures(profile, lines, self_weight)
     columns += [
         Column("Line", _of_line(lambda row: units.place(row.filename, row.line)), "name"),
@@ -39,7 +39,7 @@ def ranking(profile: Snapshot, lines: Sequence[Line], shown: Sequence[Line]) -> 
     return Table(columns, [_Listed(row.line, row) for row in shown])
 
 
-def of_function(profile: Snapshot, function: Function, lines: Sequence[Line]) -> Page:
+def of_function(profile: FrozenProfile, function: Function, lines: Sequence[Line]) -> Page:
     """Its own file first, then those of the code inlined into it."""
     blocks: Page = []
     for file in sorted({row.file for row in lines}, key=lambda file: (file != function.file, file)):
@@ -52,7 +52,9 @@ def of_function(profile: Snapshot, function: Function, lines: Sequence[Line]) ->
     return [*blocks, *caveats.legend(lasting), BLANK]
 
 
-def of_file(profile: Snapshot, lines: Sequence[Line], first: int | None, whole: Sequence[Line] = ()) -> Page:
+def of_file(
+    profile: FrozenProfile, lines: Sequence[Line], first: int | None, whole: Sequence[Line] = ()
+) -> Page:
     """One file's lines. `first` is a line to show besides those measured; shares are of `whole`."""
     file, filename = lines[0].file, lines[0].filename
     measured = _merged(lines)
@@ -76,7 +78,7 @@ def of_file(profile: Snapshot, lines: Sequence[Line], first: int | None, whole: 
     def code(row: _Listed) -> Cell:
         if row.number not in excerpts:
             return ""
-        return Code(filename, *excerpts[row.number], "bold" if row.heat >= _WARM else "")
+        return CodeLine(filename, *excerpts[row.number], "bold" if row.heat >= _WARM else "")
 
     columns = [*_figures(profile, whole or lines, weight), Column("Line", number), Column("", code, "prose")]
     table = Table(columns, list(map(listed, numbers)))
@@ -143,7 +145,7 @@ def _marks_cell(*marks: caveats.Mark) -> Cell:
 
 
 def _figures(
-    profile: Snapshot, lines: Sequence[Line], weight: Callable[[Line], int]
+    profile: FrozenProfile, lines: Sequence[Line], weight: Callable[[Line], int]
 ) -> list[Column[_Listed]]:
     recording = profile.recording
     whole = sum(map(weight, lines))

@@ -20,7 +20,7 @@ class Share(NamedTuple):
     fraction: float
 
 
-class Code(NamedTuple):
+class CodeLine(NamedTuple):
     """A line of an excerpt, which is highlighted as a whole since comments and strings span lines."""
 
     filename: str
@@ -29,7 +29,7 @@ class Code(NamedTuple):
     style: str = ""
 
 
-Cell = str | Styled | Share | Code
+Cell = str | Styled | Share | CodeLine
 
 
 @dataclass(frozen=True)

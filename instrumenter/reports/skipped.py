@@ -3,18 +3,18 @@
 from collections.abc import Sequence
 from itertools import groupby
 
-from instrumenter.profile.reader import Snapshot
+from instrumenter.profile.reader import FrozenProfile
 from instrumenter.profile.rows import Skipped
 from instrumenter.reports.page import BLANK, Column, Page, Paragraph, Question, Table, heading, left_out
 
 _ROWS_PER_REASON = 30
 
 
-def rows(profile: Snapshot, question: Question) -> Sequence[Skipped]:
+def rows(profile: FrozenProfile, question: Question) -> Sequence[Skipped]:
     return question.first(profile.skipped())
 
 
-def page(profile: Snapshot, question: Question) -> Page:
+def page(profile: FrozenProfile, question: Question) -> Page:
     columns: list[Column[Skipped]] = [
         Column("Function", lambda row: row.name, "name"),
         Column("File", lambda row: row.file or "", "name"),

@@ -5,7 +5,7 @@ from datetime import datetime
 
 from instrumenter.errors import ProfileError
 from instrumenter.profile.names import find_functions
-from instrumenter.profile.reader import Snapshot
+from instrumenter.profile.reader import FrozenProfile
 from instrumenter.profile.rows import SlowCall
 from instrumenter.reports import advice, caveats, units
 from instrumenter.reports.page import BLANK, Column, Page, Paragraph, Question, Table, note
@@ -14,11 +14,11 @@ _ROWS = 10
 _FRAMES = 24
 
 
-def rows(profile: Snapshot, question: Question) -> Sequence[SlowCall]:
+def rows(profile: FrozenProfile, question: Question) -> Sequence[SlowCall]:
     return _select(profile, question, question.limit or None)
 
 
-def page(profile: Snapshot, question: Question) -> Page:
+def page(profile: FrozenProfile, question: Question) -> Page:
     calls = _select(profile, question, _ROWS if question.limit is None else question.limit or None)
     names = {thread.id: thread.name for thread in profile.threads()}
     columns: list[Column[SlowCall]] = [
@@ -37,7 +37,7 @@ def page(profile: Snapshot, question: Question) -> Page:
     return blocks
 
 
-def _select(profile: Snapshot, question: Question, limit: int | None) -> list[SlowCall]:
+def _select(profile: FrozenProfile, question: Question, limit: int | None) -> list[SlowCall]:
     recording = profile.recording
     if not recording.has_times or recording.from_samples:
         raise ProfileError(

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from instrumenter.profile.reader import Snapshot
+from instrumenter.profile.reader import FrozenProfile
 from instrumenter.profile.rows import Function
 from instrumenter.reports import advice, caveats, functions, units
 from instrumenter.reports.page import BLANK, Page, Paragraph, Question, note
@@ -14,12 +14,12 @@ _ROWS = 10
 
 
 def print_summary(path: Path) -> None:
-    with Snapshot(path) as profile:
+    with FrozenProfile(path) as profile:
         summary = page(profile)
     show(summary, sys.stderr)
 
 
-def page(profile: Snapshot) -> Page:
+def page(profile: FrozenProfile) -> Page:
     ranked = functions.ranked(profile, Question())
     ran = [row for row in ranked if functions.has_run(row)]
     return [
@@ -37,7 +37,7 @@ def page(profile: Snapshot) -> Page:
     ]
 
 
-def _coverage(profile: Snapshot, selected: Sequence[Function]) -> str:
+def _coverage(profile: FrozenProfile, selected: Sequence[Function]) -> str:
     probed = [row for row in selected if row.id not in profile.unprobed]
     hooked, ran = len(probed), sum(map(functions.has_run, probed))
     if not profile.recording.has_counts:
@@ -49,7 +49,7 @@ def _coverage(profile: Snapshot, selected: Sequence[Function]) -> str:
     return f"Hooked {units.counted(hooked, 'function')}, of which {ran:,} ran; skipped {skipped:,}{why}."
 
 
-def _probe_cost(profile: Snapshot, ran: Sequence[Function]) -> list[Paragraph]:
+def _probe_cost(profile: FrozenProfile, ran: Sequence[Function]) -> list[Paragraph]:
     recording = profile.recording
     if not ran or ran[0].overhead_ns is None:
         return []
@@ -59,7 +59,7 @@ def _probe_cost(profile: Snapshot, ran: Sequence[Function]) -> list[Paragraph]:
     return [note(f"Probe cost, taken off these times: {units.duration(overhead)}{each and f' ({each})'}.")]
 
 
-def _more(profile: Snapshot, rest: int) -> list[Paragraph]:
+def _more(profile: FrozenProfile, rest: int) -> list[Paragraph]:
     if rest <= 0:
         return []
     return [note(f"{units.counted(rest, 'more function')}: {advice.command(profile, 'report')}")]

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from instrumenter.profile.reader import Snapshot
+from instrumenter.profile.reader import FrozenProfile
 from instrumenter.profile.rows import Thread
 from instrumenter.reports import caveats, units
 from instrumenter.reports.page import Column, Page, Question, Share, Table, left_out
@@ -11,11 +11,11 @@ _ROWS = 50
 SORTS = ("id", "wall", "cpu")
 
 
-def rows(profile: Snapshot, question: Question) -> Sequence[Thread]:
+def rows(profile: FrozenProfile, question: Question) -> Sequence[Thread]:
     return question.first(_ranked(profile, question))
 
 
-def page(profile: Snapshot, question: Question) -> Page:
+def page(profile: FrozenProfile, question: Question) -> Page:
     threads = _ranked(profile, question)
     shown = question.first(threads, _ROWS)
     hottest = {id: hotspot.function for id, hotspot in caveats.hotspots(profile).items()}
@@ -37,7 +37,7 @@ def page(profile: Snapshot, question: Question) -> Page:
     ]
 
 
-def _ranked(profile: Snapshot, question: Question) -> list[Thread]:
+def _ranked(profile: FrozenProfile, question: Question) -> list[Thread]:
     threads = profile.threads()
     if question.sort in ("wall", "cpu"):
         threads.sort(key=lambda row: -((row.wall_ns if question.sort == "wall" else row.cpu_ns) or 0))

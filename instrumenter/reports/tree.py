@@ -8,7 +8,7 @@ from itertools import count
 
 from instrumenter.errors import ProfileError
 from instrumenter.profile.names import find_functions
-from instrumenter.profile.reader import Snapshot
+from instrumenter.profile.reader import FrozenProfile
 from instrumenter.profile.rows import TreeNode
 from instrumenter.reports import advice, caveats, units
 from instrumenter.reports.page import BLANK, Column, Page, Question, Share, Table, note
@@ -30,13 +30,13 @@ class _Branch:
         return sum(getattr(node, figure) or 0 for node in self.nodes)
 
 
-def rows(profile: Snapshot, question: Question, depth: int | None = None) -> Sequence[TreeNode]:
+def rows(profile: FrozenProfile, question: Question, depth: int | None = None) -> Sequence[TreeNode]:
     """Depth first, with each thread apart, as in the view."""
     top = _grow(profile, question, question.limit or 0, depth, merge=False)
     return [branch.nodes[0] for branch in _depth_first(top)]
 
 
-def page(profile: Snapshot, question: Question, depth: int | None = None) -> Page:
+def page(profile: FrozenProfile, question: Question, depth: int | None = None) -> Page:
     top = _grow(profile, question, _ROWS if question.limit is None else question.limit, depth, merge=True)
     branches = _depth_first(top)
     whole = top.sum("total_ns")
@@ -60,7 +60,7 @@ def page(profile: Snapshot, question: Question, depth: int | None = None) -> Pag
     return [*blocks, BLANK, *notes] if notes else blocks
 
 
-def require_stacks(profile: Snapshot) -> None:
+def require_stacks(profile: FrozenProfile) -> None:
     if not profile.recording.has_times:
         raise ProfileError(
             "--clock none records counts alone, without callers or times; "
@@ -68,7 +68,9 @@ def require_stacks(profile: Snapshot) -> None:
         )
 
 
-def _grow(profile: Snapshot, question: Question, limit: int, depth: int | None, *, merge: bool) -> _Branch:
+def _grow(
+    profile: FrozenProfile, question: Question, limit: int, depth: int | None, *, merge: bool
+) -> _Branch:
     """A branch above the roots, holding the `limit` heaviest rows."""
     require_stacks(profile)
     nodes = profile.call_tree(question.thread)

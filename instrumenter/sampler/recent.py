@@ -5,7 +5,7 @@ from collections import Counter, defaultdict, deque
 from dataclasses import dataclass, field
 
 from instrumenter.sampler.places import Places, Symbol
-from instrumenter.sampler.samples import Batch, Thread
+from instrumenter.sampler.samples import Batch, SampledThread
 from instrumenter.symbols.model import SourceLine
 
 WINDOW_S = 2.0
@@ -24,8 +24,8 @@ class HotFunction:
 
 
 @dataclass(frozen=True)
-class ThreadState:
-    thread: Thread
+class RecentThread:
+    thread: SampledThread
     cpu: float
     waiting: bool
     stack: tuple[Symbol, ...]  # innermost first: where it spent most of the latest interval
@@ -34,7 +34,7 @@ class ThreadState:
 @dataclass(frozen=True)
 class Activity:
     functions: list[HotFunction]  # by CPU time, then by waiting
-    threads: list[ThreadState]  # by CPU time
+    threads: list[RecentThread]  # by CPU time
     notices: list[str]
 
 
@@ -44,7 +44,7 @@ class _Interval:
     cpu: Counter[int] = field(default_factory=Counter)  # by place
     waiting: Counter[int] = field(default_factory=Counter)  # by place
     with_callees: Counter[int] = field(default_factory=Counter)  # by symbol
-    threads: Counter[Thread] = field(default_factory=Counter)
+    threads: Counter[SampledThread] = field(default_factory=Counter)
 
 
 class Recent:
@@ -52,7 +52,7 @@ class Recent:
         self._places = places
         self._intervals: deque[_Interval] = deque()
         self._taken_at = time.monotonic()
-        self._stacks: dict[Thread, tuple[bool, tuple[Symbol, ...]]] = {}
+        self._stacks: dict[SampledThread, tuple[bool, tuple[Symbol, ...]]] = {}
 
     def add(self, batch: Batch) -> Activity:
         interval, self._taken_at = _Interval(self._taken_at), time.monotonic()
@@ -60,7 +60,7 @@ class Recent:
             self._intervals.popleft()
         self._intervals.append(interval)
         places = self._places
-        stacks: defaultdict[Thread, Counter[tuple[bool, tuple[int, ...]]]] = defaultdict(Counter)
+        stacks: defaultdict[SampledThread, Counter[tuple[bool, tuple[int, ...]]]] = defaultdict(Counter)
         for sample in batch.samples:
             if stack := places.stack(sample):
                 interval.cpu[stack[0]] += sample.cpu_ns
@@ -102,9 +102,9 @@ class Recent:
             )
         return sorted(functions, key=lambda row: (-row.cpu, -row.waiting, row.name))
 
-    def _threads(self, window_ns: float) -> list[ThreadState]:
+    def _threads(self, window_ns: float) -> list[RecentThread]:
         states = [
-            ThreadState(thread, sum(each.threads[thread] for each in self._intervals) / window_ns, *latest)
+            RecentThread(thread, sum(each.threads[thread] for each in self._intervals) / window_ns, *latest)
             for thread, latest in self._stacks.items()
         ]
         return sorted(states, key=lambda state: (-round(state.cpu, 1), state.thread.tid))

@@ -16,8 +16,8 @@ SIGNAL = "[signal]"
 
 
 @dataclass(eq=False)
-class Thread:
-    """The source keeps these fields up to date. A reused tid is another Thread."""
+class SampledThread:
+    """The source keeps these fields up to date. A reused tid is another SampledThread."""
 
     pid: int
     tid: int
@@ -32,7 +32,7 @@ class Thread:
 class Sample(NamedTuple):
     """Some of a thread's time, and the stack that it was spent in."""
 
-    thread: Thread
+    thread: SampledThread
     code_map: CodeMap[Binary]
     sites: tuple[int, ...]  # as in Stack
     root: str | None  # a marker above the outermost site
@@ -42,8 +42,8 @@ class Sample(NamedTuple):
 
 class Batch(NamedTuple):
     samples: list[Sample]
-    threads: list[Thread]  # all that lived since the last batch
-    ended: list[Thread]  # those of them that no later batch will mention
+    threads: list[SampledThread]  # all that lived since the last batch
+    ended: list[SampledThread]  # those of them that no later batch will mention
     notices: list[str]
 
 

@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 
-from instrumenter.sampler.samples import Batch, Thread
+from instrumenter.sampler.samples import Batch, SampledThread
 
 MOST_SEPARATE_THREADS = 2000
 
 
 @dataclass(eq=False)
-class Crowd(Thread):
+class Crowd(SampledThread):
     """Many threads as one. It has no ids, and no wall time."""
 
     size: int = 0
@@ -20,7 +20,7 @@ class ShortThreads:
     def __init__(self) -> None:
         self._crowd = Crowd(0, 0, "")
         self._separate = 0
-        self._live: set[Thread] = set()  # those that have a row
+        self._live: set[SampledThread] = set()  # those that have a row
 
     def merge(self, batch: Batch) -> Batch:
         crowd, ended = self._crowd, set(batch.ended)

@@ -3,9 +3,9 @@
 import numpy as np
 
 from instrumenter.sampler.places import Places
-from instrumenter.sampler.samples import Batch, Thread
+from instrumenter.sampler.samples import Batch, SampledThread
 from instrumenter.sampler.short_threads import Crowd
-from instrumenter.sampler.totals import Rows, ThreadTotals
+from instrumenter.sampler.totals import Rows, SampledTotals
 from instrumenter.store.ledger import Ledger, Life
 
 _NULL = -1
@@ -17,12 +17,12 @@ class TotalsWriter:
         self._writer = ledger.writer
         self._places = places
         self._function_ids: dict[int, int] = {}
-        self._thread_ids: dict[Thread, int] = {}
-        self._node_ids: dict[Thread, Rows] = {}
-        self._functions: dict[Thread, Rows] = {}  # as last added to `_overall`
+        self._thread_ids: dict[SampledThread, int] = {}
+        self._node_ids: dict[SampledThread, Rows] = {}
+        self._functions: dict[SampledThread, Rows] = {}  # as last added to `_overall`
         self._overall = np.zeros((0, 3), np.int64)  # by symbol
 
-    def write(self, batch: Batch, changed: list[ThreadTotals]) -> None:
+    def write(self, batch: Batch, changed: list[SampledTotals]) -> None:
         for thread in batch.threads:
             self._put_thread(thread)
         self._overall = np.pad(self._overall, ((0, len(self._places.symbols) - len(self._overall)), (0, 0)))
@@ -35,7 +35,7 @@ class TotalsWriter:
             self._node_ids.pop(thread, None)
             self._functions.pop(thread, None)
 
-    def _put_thread(self, thread: Thread) -> None:
+    def _put_thread(self, thread: SampledThread) -> None:
         if thread not in self._thread_ids:
             self._thread_ids[thread] = self._ledger.thread_id(self, _life(thread))
         id = self._thread_ids[thread]
@@ -46,7 +46,7 @@ class TotalsWriter:
                 self, id, (thread.pid, thread.tid), thread.name, thread.wall_ns, thread.cpu_ns
             )
 
-    def _write_thread(self, totals: ThreadTotals) -> None:
+    def _write_thread(self, totals: SampledTotals) -> None:
         thread, id, catalog = totals.thread, self._thread_ids[totals.thread], self._writer.catalog
         before = self._functions.get(thread, totals.functions[:0])
         self._overall[before[:, 0]] -= before[:, 1:]
@@ -99,7 +99,7 @@ class TotalsWriter:
         return self._function_ids[number]
 
 
-def _life(thread: Thread) -> Life:
+def _life(thread: SampledThread) -> Life:
     """At its longest, so that it takes in whatever part another collector has seen."""
     life = Life(thread.pid, thread.tid, thread.began_ns - thread.margin_ns)
     return (

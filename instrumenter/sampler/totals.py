@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from instrumenter.sampler.places import Places
-from instrumenter.sampler.samples import Batch, Thread
+from instrumenter.sampler.samples import Batch, SampledThread
 
 # Of all live threads together. Beyond it, a new path's time stays with its deepest known node.
 MOST_NODES = 200_000
@@ -17,10 +17,10 @@ Rows = NDArray[np.int64]
 
 
 @dataclass(frozen=True)
-class ThreadTotals:
+class SampledTotals:
     """All of a thread's time so far. Symbols and places are indexes into `Places`; self includes wait."""
 
-    thread: Thread
+    thread: SampledThread
     functions: Rows  # symbol, self_ns, total_ns, wait_ns
     lines: Rows  # place, self_ns, total_ns, wait_ns
     calls: Rows  # the caller's place, the callee's symbol, total_ns
@@ -101,12 +101,12 @@ class _Sums:
 class Totals:
     def __init__(self, places: Places) -> None:
         self._places = places
-        self._threads: defaultdict[Thread, _Sums] = defaultdict(_Sums)
+        self._threads: defaultdict[SampledThread, _Sums] = defaultdict(_Sums)
         self.nodes_ran_out = False
 
-    def add(self, batch: Batch) -> list[ThreadTotals]:
+    def add(self, batch: Batch) -> list[SampledTotals]:
         """The totals of the threads that the batch changed. Threads that have ended are then forgotten."""
-        times: defaultdict[tuple[Thread, tuple[int, ...]], list[int]] = defaultdict(lambda: [0, 0])
+        times: defaultdict[tuple[SampledThread, tuple[int, ...]], list[int]] = defaultdict(lambda: [0, 0])
         for sample in batch.samples:
             if stack := self._places.stack(sample):
                 time = times[sample.thread, stack]
@@ -139,9 +139,9 @@ class Totals:
             sums.calls[call] += time_ns
         sums.tree.add(symbols[::-1], time_ns, wait_ns, may_grow)
 
-    def _totals(self, thread: Thread) -> ThreadTotals:
+    def _totals(self, thread: SampledThread) -> SampledTotals:
         sums = self._threads[thread]
         lines = sums.lines.rows()
         has_line = np.array([self._places.line_of[place] is not None for place in lines[:, 0].tolist()], bool)
         calls = np.array([(*call, total) for call, total in sums.calls.items()], np.int64).reshape(-1, 3)
-        return ThreadTotals(thread, sums.functions.rows(), lines[has_line], calls, sums.tree.rows())
+        return SampledTotals(thread, sums.functions.rows(), lines[has_line], calls, sums.tree.rows())

@@ -18,7 +18,7 @@ _USUAL_ENTRY = struct.Struct("<iIii")  # length, link to the CIE, start and size
 _RELATIVE_WORD = 0x1B
 
 
-class Section(NamedTuple):
+class FrameSection(NamedTuple):
     address: int
     data: bytes
 
@@ -55,12 +55,12 @@ class _Record(NamedTuple):
 class FrameEntries:
     def __init__(
         self,
-        section: Section,
+        section: FrameSection,
         word_size: int,
         link_base: int,
         *,
         debug: bool = False,
-        header: Section | None = None,
+        header: FrameSection | None = None,
     ) -> None:
         """`debug` marks .debug_frame. `header` is .eh_frame_hdr, which saves reading every entry."""
         self._section = section

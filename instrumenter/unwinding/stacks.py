@@ -4,7 +4,7 @@ from enum import Enum
 from typing import NamedTuple
 
 
-class Ending(Enum):
+class StackEnd(Enum):
     COMPLETE = "complete"
     NO_RULE = "code without unwind information"
     NO_MEMORY = "stack memory out of reach"
@@ -27,11 +27,11 @@ class Stack(NamedTuple):
     sites: tuple[int, ...]
     slots: tuple[int, ...]  # one fewer than the sites; 0 for none
     interrupted: tuple[int, ...]  # indexes of sites
-    ending: Ending
+    ending: StackEnd
 
     @property
     def cut(self) -> bool:
-        return self.ending is not Ending.COMPLETE
+        return self.ending is not StackEnd.COMPLETE
 
     def frames(self) -> list[Frame]:
         return [

@@ -9,7 +9,7 @@ from instrumenter.symbols.model import Image
 from instrumenter.unwinding.call_frames import CallFrameTable
 from instrumenter.unwinding.code_map import Code
 from instrumenter.unwinding.frame_chains import FrameChainTable
-from instrumenter.unwinding.frame_entries import FrameEntries, Section
+from instrumenter.unwinding.frame_entries import FrameEntries, FrameSection
 from instrumenter.unwinding.pdata import PdataTable
 from instrumenter.unwinding.rules import UnwindTable
 from instrumenter.unwinding.stubs import StubTable
@@ -29,12 +29,12 @@ def _table(open_image: Callable[[], Image]) -> UnwindTable:
 
 
 def _elf_table(image: ElfImage) -> UnwindTable:
-    def section(name: str) -> Section | None:
+    def section(name: str) -> FrameSection | None:
         try:
             found = image.section(name)
         except SymbolError:
             return None
-        return Section(*found) if found else None
+        return FrameSection(*found) if found else None
 
     arch, base = image.arch, image.link_base
     sections = []
@@ -53,7 +53,7 @@ def _pe_table(image: Image) -> UnwindTable:
         return PdataTable(image.function_table, image.read)
     # A section's name is cut to eight letters, unless the file keeps a string table.
     sections = [
-        FrameEntries(Section(start, image.read(start, end - start)), 4, image.link_base, debug=debug)
+        FrameEntries(FrameSection(start, image.read(start, end - start)), 4, image.link_base, debug=debug)
         for name, start, end, *_ in image.file.sections
         if (debug := name == ".debug_frame") or name.startswith(".eh_fram")
     ]

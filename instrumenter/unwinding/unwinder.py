@@ -21,7 +21,7 @@ from instrumenter.unwinding.rules import (
     UnknownRegisterError,
     known,
 )
-from instrumenter.unwinding.stacks import Ending, Stack
+from instrumenter.unwinding.stacks import Stack, StackEnd
 
 # From an address in rewritten code to the original's, with the bytes that a probe has pushed there. None
 # where that is not known; any other address unchanged.
@@ -77,15 +77,15 @@ class Unwinder:
         try:
             ending = self._walk(registers, memory, sites, slots, interrupted)
         except UnreadableError:
-            ending = Ending.NO_MEMORY
+            ending = StackEnd.NO_MEMORY
         except UnknownRegisterError:
-            ending = Ending.NO_REGISTER
+            ending = StackEnd.NO_REGISTER
         except BadTableError:
-            ending = Ending.NO_RULE
+            ending = StackEnd.NO_RULE
         if slots and sites[-1] == -1:  # a return address of zero ends a Windows stack
             del sites[-1], slots[-1]
-            ending = Ending.COMPLETE
-        if ending is Ending.NO_RULE and self._translate(sites[-1]) is None:  # a probe called a library
+            ending = StackEnd.COMPLETE
+        if ending is StackEnd.NO_RULE and self._translate(sites[-1]) is None:  # a probe called a library
             return None
         return Stack(tuple(sites), tuple(slots), tuple(interrupted), ending)
 
@@ -103,7 +103,7 @@ class Unwinder:
         sites: list[int],
         slots: list[int],
         interrupted: list[int],
-    ) -> Ending:
+    ) -> StackEnd:
         arch = self._arch
         while len(sites) < MOST_FRAMES:
             first = len(sites) - 1  # the frame that `registers` belongs to
@@ -113,8 +113,8 @@ class Unwinder:
             rule, sp, fp = self._walk_plain(first_rule, sp, fp, memory, sites, slots)
             if type(rule) is not ComputedRule:
                 if rule is None:
-                    return Ending.NO_RULE
-                return Ending.COMPLETE if type(rule) is Outermost else Ending.TOO_DEEP
+                    return StackEnd.NO_RULE
+                return StackEnd.COMPLETE if type(rule) is Outermost else StackEnd.TOO_DEEP
             registers = list(registers)
             passed = [first_rule, *(self._at_call[site] for site in sites[first + 1 :])]
             self._recover(registers, passed, slots[first:], memory)
@@ -124,12 +124,12 @@ class Unwinder:
             pc = known(registers[arch.pc])
             site = self._original_pc(registers) if rule.interrupts else pc - 1
             if site is None or (site, registers[arch.sp]) == (sites[-1], sp):
-                return Ending.NO_RULE
+                return StackEnd.NO_RULE
             if rule.interrupts:
                 interrupted.append(len(sites))
             sites.append(site)
             slots.append(slot)
-        return Ending.TOO_DEEP
+        return StackEnd.TOO_DEEP
 
     def _walk_plain(
         self,

@@ -13,7 +13,7 @@ from instrumenter.options import Options
 from instrumenter.sampler import totals as totals_module
 from instrumenter.sampler.binaries import Binary
 from instrumenter.sampler.places import Places
-from instrumenter.sampler.samples import Batch, Sample, Thread
+from instrumenter.sampler.samples import Batch, Sample, SampledThread
 from instrumenter.sampler.sampling import Sampler
 from instrumenter.sampler.scope import Scope
 from instrumenter.sampler.totals import Totals
@@ -28,7 +28,7 @@ def random_totals(stacks):
     places = SimpleNamespace(
         stack=lambda sample: sample.sites, symbol_of=range(8), line_of=range(8), is_measured=[True] * 8
     )
-    thread, totals = Thread(1, 1, ""), Totals(places)
+    thread, totals = SampledThread(1, 1, ""), Totals(places)
     for stack in stacks:
         (result,) = totals.add(Batch([Sample(thread, None, stack[::-1], None, 2, 1)], [thread], [], []))
     return totals, result
@@ -71,7 +71,7 @@ def test_a_library_that_cannot_be_read_has_no_rules_and_is_named_by_offset(tmp_p
     binary, scope = Binary(path, lambda: path), Scope(Options(), Selector(Options(), tmp_path / "app.exe"))
     assert binary.code.rule(0x40, True) is None
     places, code_map = Places(scope), CodeMap([Region(0x1000, 0x2000, 0x1000, binary.code, binary)])
-    (place,) = places.stack(Sample(Thread(1, 1, ""), code_map, (0x1040,), None, 1, 0))
+    (place,) = places.stack(Sample(SampledThread(1, 1, ""), code_map, (0x1040,), None, 1, 0))
     assert places.symbols[places.symbol_of[place]].name == "damaged.dll+0x40"
     assert "damaged.dll is truncated or damaged" in scope.problems.pop()
 

@@ -10,7 +10,7 @@ from instrumenter.architecture import X86, X86_64
 from instrumenter.symbols.loading import open_image
 from instrumenter.unwinding.code_map import CodeMap, Region
 from instrumenter.unwinding.memory import StackMemory
-from instrumenter.unwinding.stacks import Ending, Frame
+from instrumenter.unwinding.stacks import Frame, StackEnd
 from instrumenter.unwinding.tables import code_of
 from instrumenter.unwinding.unwinder import Unwinder
 from tests.toolchain import compile_program, require
@@ -107,8 +107,8 @@ def test_without_rbp_a_stack_is_right_or_cut(build):
             assert stack.sites == whole.sites[: len(stack.sites) if stack.cut else None]
             if space.code_map.find(stack.sites[0]).owner.is_program:
                 endings.append(stack.ending)
-    assert endings.count(Ending.COMPLETE) > 0.6 * len(endings)
-    assert Ending.NO_REGISTER in endings
+    assert endings.count(StackEnd.COMPLETE) > 0.6 * len(endings)
+    assert StackEnd.NO_REGISTER in endings
 
 
 @pytest.mark.parametrize(

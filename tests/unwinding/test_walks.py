@@ -19,7 +19,7 @@ from instrumenter.unwinding.rules import (
     UnknownRegisterError,
     UnwindTable,
 )
-from instrumenter.unwinding.stacks import Ending
+from instrumenter.unwinding.stacks import StackEnd
 from instrumenter.unwinding.tables import code_of
 from instrumenter.unwinding.unwinder import MOST_FRAMES, Unwinder
 from tests.toolchain import compile_program
@@ -60,11 +60,11 @@ def test_remembered_frames_never_outlive_a_change():
 
 def test_a_stack_that_cannot_be_finished_says_why():
     unwinder = small_frames()
-    assert unwind(unwinder, [7] * 500 + [START]).ending is Ending.COMPLETE
+    assert unwind(unwinder, [7] * 500 + [START]).ending is StackEnd.COMPLETE
     short = unwind(unwinder, [7] * 500 + [START], copied=16 * 300)
-    assert (short.ending, len(short.sites)) == (Ending.NO_MEMORY, 301)
-    assert unwind(unwinder, [7, 0x5000, START]).ending is Ending.NO_RULE
-    assert unwind(unwinder, [7] * 2 * MOST_FRAMES + [START]).ending is Ending.TOO_DEEP
+    assert (short.ending, len(short.sites)) == (StackEnd.NO_MEMORY, 301)
+    assert unwind(unwinder, [7, 0x5000, START]).ending is StackEnd.NO_RULE
+    assert unwind(unwinder, [7] * 2 * MOST_FRAMES + [START]).ending is StackEnd.TOO_DEEP
 
 
 @pytest.mark.parametrize(
@@ -147,4 +147,4 @@ def test_damaged_tables_give_stacks_and_no_errors(build, tmp_path):
             stack = unwinder.unwind([0x10_0100] * 16 + [pc], memory)
             assert len(stack.frames()) <= MOST_FRAMES + 256
             endings.add(stack.ending)
-    assert endings >= {Ending.NO_RULE, Ending.NO_MEMORY}
+    assert endings >= {StackEnd.NO_RULE, StackEnd.NO_MEMORY}

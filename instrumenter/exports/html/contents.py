@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 from instrumenter.comparison.model import Comparison, FunctionChange, LineChange
 from instrumenter.exports import spans, stacks
 from instrumenter.exports.stored import Edge, read
-from instrumenter.exports.symbols import Symbol, Symbols, thread_title
-from instrumenter.profile.reader import Snapshot
+from instrumenter.exports.symbols import ExportedFunction, Symbols, thread_title
+from instrumenter.profile.reader import FrozenProfile
 from instrumenter.profile.rows import Function, Skipped
 from instrumenter.reports import advice, caveats, diff
 from instrumenter.reports.page import Paragraph, Question
@@ -58,7 +58,7 @@ class _SlowCall(NamedTuple):
     duration_ns: int
 
 
-def contents(profile: Snapshot, comparison: Comparison | None) -> Json:
+def contents(profile: FrozenProfile, comparison: Comparison | None) -> Json:
     symbols, functions, threads = Symbols(profile), profile.functions(), profile.threads()
     figures = [_Figures._make([0, row.id, *row[-len(_FIGURES) :]]) for row in functions]
     if len(threads) > 1:
@@ -82,7 +82,7 @@ def contents(profile: Snapshot, comparison: Comparison | None) -> Json:
         "threads": [{"id": row.id, "title": thread_title(row)} for row in threads],
         "files": [_file(profile, row) for row in read(profile, _File, "files")],
         "functions": {
-            **_columns(Symbol, symbols.values(), without=["file", "filename"]),
+            **_columns(ExportedFunction, symbols.values(), without=["file", "filename"]),
             "marks": [marks.get(id, "") for id in symbols],
         },
         "skipped": _columns(Skipped, profile.skipped()),
@@ -90,7 +90,7 @@ def contents(profile: Snapshot, comparison: Comparison | None) -> Json:
     }
 
 
-def _run(profile: Snapshot, functions: Sequence[Function]) -> Json:
+def _run(profile: FrozenProfile, functions: Sequence[Function]) -> Json:
     run, recording = profile.run, profile.recording
     warnings = [
         *caveats.status(profile),
@@ -115,21 +115,21 @@ def _run(profile: Snapshot, functions: Sequence[Function]) -> Json:
     }
 
 
-def _file(profile: Snapshot, file: _File) -> Json:
+def _file(profile: FrozenProfile, file: _File) -> Json:
     lines = profile.source(file.path)
     # A form feed is a page break, not something to spell out.
     text = printable_lines("\n".join(lines).replace("\f", "")) if lines else None
     return {"id": file.id, "path": printable(file.path), "name": printable(file.filename), "text": text}
 
 
-def _tree(profile: Snapshot) -> Json:
+def _tree(profile: FrozenProfile) -> Json:
     nodes = stacks.nodes(profile, None)
     places: dict[int | None, int] = {id: place for place, id in enumerate(nodes)}
     table = _columns(stacks.Node, nodes.values(), without=["id", "parent_id"])
     return {**table, "parent": [places.get(node.parent_id, -1) for node in nodes.values()]}
 
 
-def _timeline(profile: Snapshot) -> Json:
+def _timeline(profile: FrozenProfile) -> Json:
     table = _columns(spans.Span, spans.spans(profile, most=MOST_SPANS))
     starts, ends = table.pop("start_ns"), table.pop("end_ns")
     # Differences have a third of the digits.

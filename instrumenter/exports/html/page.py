@@ -10,7 +10,7 @@ from string import Template
 
 from instrumenter.comparison.model import Comparison
 from instrumenter.exports.html.contents import contents
-from instrumenter.profile.reader import Snapshot
+from instrumenter.profile.reader import FrozenProfile
 
 # How page.html begins, which tells an earlier report from a page of the user's.
 HEADER = b"<!DOCTYPE html>\n<!-- instrumenter report -->"
@@ -41,7 +41,7 @@ _SCRIPTS = [
 ]
 
 
-def chunks(profile: Snapshot, comparison: Comparison | None = None) -> Iterator[bytes]:
+def chunks(profile: FrozenProfile, comparison: Comparison | None = None) -> Iterator[bytes]:
     data = json.dumps(contents(profile, comparison), separators=(",", ":")).encode()
     script = '"use strict";\n' + "".join(_asset(f"{name}.js") for name in _SCRIPTS)
     page = Template(_asset("page.html")).substitute(

@@ -15,11 +15,11 @@ from instrumenter.hosts.linux.watching import EndWatch, ending_of, thread_state
 from instrumenter.hosts.model import (
     Agent,
     AttachedProgram,
-    Call,
     Ending,
     Injection,
     LoadedImage,
     Process,
+    RemoteCall,
     ThreadState,
 )
 from instrumenter.hosts.runtime import withdraw
@@ -134,7 +134,7 @@ class RunningProgram(AttachedProgram):
         # A thread that ended unseen has no id here, and its own would name a stranger.
         return self._own_ids.get(id, -id if self._is_nested else id)
 
-    def lent_process(self, pid: int, call: Call) -> AbstractContextManager[Process]:
+    def lent_process(self, pid: int, call: RemoteCall) -> AbstractContextManager[Process]:
         return self._installation.lent_process(pid, call)
 
     def thread_state(self, pid: int, tid: int) -> ThreadState | None:

@@ -18,7 +18,7 @@ from instrumenter.hosts.linux.ptrace.holding import holding
 from instrumenter.hosts.linux.ptrace.parking import PR_SET_PDEATHSIG, Parking, run_to_first_hooked_code
 from instrumenter.hosts.linux.relay import SignalRelay
 from instrumenter.hosts.linux.watching import EndWatch, ending_of, thread_state
-from instrumenter.hosts.model import Call, Ending, Injection, LoadedImage, Process, Program, ThreadState
+from instrumenter.hosts.model import Ending, Injection, LoadedImage, Process, Program, RemoteCall, ThreadState
 from instrumenter.rewriter.target import Probing
 from instrumenter.symbols.model import Image
 
@@ -126,7 +126,7 @@ class LaunchedProgram(Program):
     def view(self) -> AbstractContextManager[Process]:
         return closing(LinuxProcess(self.pid))
 
-    def lent_process(self, pid: int, call: Call) -> AbstractContextManager[Process]:
+    def lent_process(self, pid: int, call: RemoteCall) -> AbstractContextManager[Process]:
         return self._installation.lent_process(pid, call)
 
     def thread_state(self, pid: int, tid: int) -> ThreadState | None:

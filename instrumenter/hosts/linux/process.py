@@ -10,7 +10,7 @@ from instrumenter.agent.layout import FIELD_BYTES, PROCESS
 from instrumenter.architecture import X86_64, Architecture
 from instrumenter.errors import InstrumenterError
 from instrumenter.hosts.linux import procfs
-from instrumenter.hosts.model import Agent, Call, LoadedImage, Process
+from instrumenter.hosts.model import Agent, LoadedImage, Process, RemoteCall
 from instrumenter.hosts.runtime import process_field
 from instrumenter.symbols.model import Range
 
@@ -29,7 +29,7 @@ class Libc:
 
     arch: Architecture
     addresses: Mapping[str, int]
-    call: Call
+    call: RemoteCall
 
     def __call__(self, name: str, *arguments: int) -> int:
         return self.call(self.addresses[name], *arguments) & self.arch.word_mask

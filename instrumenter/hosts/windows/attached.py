@@ -5,7 +5,15 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext, suppress
 from pathlib import Path
 
-from instrumenter.hosts.model import Agent, AttachedProgram, Call, Ending, Injection, Process, ThreadState
+from instrumenter.hosts.model import (
+    Agent,
+    AttachedProgram,
+    Ending,
+    Injection,
+    Process,
+    RemoteCall,
+    ThreadState,
+)
 from instrumenter.hosts.runtime import resident_agents, set_process_fields, withdraw
 from instrumenter.hosts.windows import native, running
 from instrumenter.hosts.windows.holding import holding
@@ -96,7 +104,7 @@ class RunningProgram(AttachedProgram):
             yield process
 
     @contextmanager
-    def lent_process(self, pid: int, call: Call) -> Iterator[Process]:
+    def lent_process(self, pid: int, call: RemoteCall) -> Iterator[Process]:
         self._installation.take_notice()
         yield self._process
 

@@ -5,7 +5,7 @@ from instrumenter.agent.source import runtime_source
 from instrumenter.architecture import X86, X86_64
 from instrumenter.errors import InstrumenterError
 from instrumenter.hosts.frida_link import FridaLink
-from instrumenter.hosts.model import Agent, Call
+from instrumenter.hosts.model import Agent, RemoteCall
 from instrumenter.hosts.runtime import (
     ARENA_HEADER_BYTES,
     ResidentAgent,
@@ -23,7 +23,7 @@ from instrumenter.hosts.windows.residents import (
     windows_fields,
 )
 from instrumenter.hosts.windows.routines import Routines, far_jump
-from instrumenter.hosts.windows.system import MEM_COMMIT, PAGE_READWRITE, Section, narrow, number
+from instrumenter.hosts.windows.system import MEM_COMMIT, PAGE_READWRITE, SharedMemory, narrow, number
 from instrumenter.rewriter.target import Probing, Target
 from instrumenter.ulimits import ADDRESS_SPACE
 
@@ -47,7 +47,7 @@ _FROM_NTDLL = {
 
 
 class Installation:
-    def __init__(self, process: WindowsProcess, routines: Routines, call: Call) -> None:
+    def __init__(self, process: WindowsProcess, routines: Routines, call: RemoteCall) -> None:
         self._process, self._routines, self._call = process, routines, call
         self._ntdll, self._kernelbase = SystemLibrary(process, "ntdll"), SystemLibrary(process, "kernelbase")
 
@@ -163,7 +163,7 @@ class Installation:
         first, position = (_TEB_SLOTS[arch], index) if is_direct else (0, index - _DIRECT_TLS_SLOTS)
         return target, first + position * arch.word_size
 
-    def _map(self, section: Section) -> int:
+    def _map(self, section: SharedMemory) -> int:
         system, place = self._process.system, bytearray(8)
         failed = system.call(
             "NtMapViewOfSection",

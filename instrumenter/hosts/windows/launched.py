@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext, supp
 
 from instrumenter.agent.layout import SHARED
 from instrumenter.errors import InstrumenterError
-from instrumenter.hosts.model import Call, Ending, Injection, LoadedImage, Process, Program, ThreadState
+from instrumenter.hosts.model import Ending, Injection, LoadedImage, Process, Program, RemoteCall, ThreadState
 from instrumenter.hosts.windows.holding import holding
 from instrumenter.hosts.windows.injection import Installation
 from instrumenter.hosts.windows.parking import EntryParking
@@ -90,7 +90,7 @@ class WindowsProgram(Program):
         return nullcontext(self._process)
 
     @contextmanager
-    def lent_process(self, pid: int, call: Call) -> Iterator[Process]:
+    def lent_process(self, pid: int, call: RemoteCall) -> Iterator[Process]:
         self._installation.take_notice()
         yield self._process
 

@@ -27,7 +27,7 @@ from instrumenter.hosts.windows.system import (
     PAGE_READWRITE,
     Argument,
     Reply,
-    Section,
+    SharedMemory,
     WindowsSystem,
     number,
     wide,
@@ -100,13 +100,13 @@ class NativeSystem(WindowsSystem):
     def local_path(self, path: str) -> Path:
         return Path(path)
 
-    def create_section(self, size: int, committed: int) -> Section:
+    def create_section(self, size: int, committed: int) -> SharedMemory:
         protection = PAGE_READWRITE | _SEC_RESERVE
         handle = self.handle("CreateFileMappingW", _PAGING_FILE, 0, protection, *divmod(size, 2**32), 0)
         view = self.handle("MapViewOfFile", handle, _FILE_MAP_WRITE, 0, 0, 0)
         # Windows opens a page in every view once it is committed in one. Wine does not, but charges nothing.
         self.handle("VirtualAlloc", view, size if self.is_wine else committed, MEM_COMMIT, PAGE_READWRITE)
-        return Section(handle, memoryview((ctypes.c_char * size).from_address(view)).cast("B"), True)
+        return SharedMemory(handle, memoryview((ctypes.c_char * size).from_address(view)).cast("B"), True)
 
     @contextmanager
     def frida(self, process: WindowsProcess, holds_loader_lock: bool) -> Iterator[FridaLink]:

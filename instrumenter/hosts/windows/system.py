@@ -31,7 +31,7 @@ class Reply(NamedTuple):
         return self.value & 0xFFFFFFFF
 
 
-class Section(NamedTuple):
+class SharedMemory(NamedTuple):
     handle: int
     view: mmap.mmap | memoryview
     needs_commit: bool
@@ -62,7 +62,7 @@ class WindowsSystem(ABC):
     def local_path(self, path: str) -> Path: ...
 
     @abstractmethod
-    def create_section(self, size: int, committed: int) -> Section:
+    def create_section(self, size: int, committed: int) -> SharedMemory:
         """Shared memory without a name, which takes room only as it is used."""
 
     @abstractmethod

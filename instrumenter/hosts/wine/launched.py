@@ -24,7 +24,7 @@ from instrumenter.hosts.windows.system import (
     PAGE_READWRITE,
     Argument,
     Reply,
-    Section,
+    SharedMemory,
     WindowsSystem,
     narrow,
     wide,
@@ -80,7 +80,7 @@ class WineSystem(WindowsSystem):
         drive = parts.index("dosdevices") + 2 if "dosdevices" in parts else 1
         return Path(os.path.realpath(Path(*parts[:drive])), *parts[drive:])
 
-    def create_section(self, size: int, committed: int) -> Section:
+    def create_section(self, size: int, committed: int) -> SharedMemory:
         descriptor = memfd_create("instrumenter")
         try:
             os.fchmod(descriptor, 0o600)
@@ -89,7 +89,7 @@ class WineSystem(WindowsSystem):
             file = self.handle("CreateFileW", path, _READ_AND_WRITE, _SHARE_ALL, 0, _OPEN_EXISTING, 0, 0)
             section = self.handle("CreateFileMappingW", file, 0, PAGE_READWRITE, 0, 0, 0)
             self.call("CloseHandle", file)
-            return Section(section, mmap.mmap(descriptor, size), False)
+            return SharedMemory(section, mmap.mmap(descriptor, size), False)
         finally:
             os.close(descriptor)
 

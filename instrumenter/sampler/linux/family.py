@@ -10,7 +10,7 @@ from instrumenter.sampler.linux.address_spaces import AddressSpace
 from instrumenter.sampler.linux.mapped_files import MappedFiles
 from instrumenter.sampler.linux.perf_events import Born, Died, Mapped, Named
 from instrumenter.sampler.linux.tasks import Task
-from instrumenter.sampler.samples import Thread
+from instrumenter.sampler.samples import SampledThread
 from instrumenter.unwinding.unwinder import Translate
 
 
@@ -32,7 +32,7 @@ class Family:
         """Looks in /proc for threads and children. If they `are_new`, all their CPU time counts."""
         has_found, last_look_ns, self._looked_ns = False, self._looked_ns, time.monotonic_ns()
         for pid, tid in self._listed():
-            task = Task(Thread(pid, tid, ""), time.monotonic_ns())
+            task = Task(SampledThread(pid, tid, ""), time.monotonic_ns())
             with suppress(FileNotFoundError, ProcessLookupError, PermissionError), ExitStack() as undo:
                 undo.callback(task.close)
                 if task.is_alive():
@@ -57,10 +57,10 @@ class Family:
                     if pid != parent_pid:
                         self.spaces[pid] = self.spaces[parent_pid].fork()
                     parent = self.tasks.get(parent_tid)
-                    self._add_newborn(Thread(pid, tid, parent.thread.name if parent else ""), time_ns)
+                    self._add_newborn(SampledThread(pid, tid, parent.thread.name if parent else ""), time_ns)
             case Named(time_ns, pid, tid, name, by_exec) if pid in self.spaces:
                 if by_exec:
-                    self._exec(Thread(pid, tid, name), time_ns)
+                    self._exec(SampledThread(pid, tid, name), time_ns)
                 if tid in self.tasks:
                     self.tasks[tid].thread.name = name
             case Died(time_ns, tid) if tid in self.tasks and time_ns >= self.tasks[tid].thread.began_ns:
@@ -78,7 +78,7 @@ class Family:
         }
         return ended
 
-    def _add_newborn(self, thread: Thread, time_ns: int) -> None:
+    def _add_newborn(self, thread: SampledThread, time_ns: int) -> None:
         known = self.tasks.get(thread.tid)
         # /proc may show a thread even before its birth is recorded.
         if known and (known.thread.began_ns >= time_ns or (not known.thread.ended and known.is_alive())):
@@ -96,7 +96,7 @@ class Family:
     def _is_live(self, tid: int) -> bool:
         return tid in self.tasks and not self.tasks[tid].thread.ended
 
-    def _exec(self, thread: Thread, time_ns: int) -> None:
+    def _exec(self, thread: SampledThread, time_ns: int) -> None:
         if self._translate is None:
             self.spaces[thread.pid] = AddressSpace(self.files, None)
             if not self._is_live(thread.tid):  # another thread than the first has taken its id

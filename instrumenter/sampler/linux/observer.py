@@ -15,7 +15,7 @@ from instrumenter.sampler.samples import CUT, KERNEL, Sample
 from instrumenter.unwinding.code_map import CodeMap
 from instrumenter.unwinding.memory import WINDOW, StackMemory
 from instrumenter.unwinding.rules import known
-from instrumenter.unwinding.stacks import Ending, Stack
+from instrumenter.unwinding.stacks import Stack, StackEnd
 
 # How much CPU time may wait for a stop to show its stack, before it is recorded without one.
 _MOST_UNFINISHED_NS = 100_000_000
@@ -36,7 +36,7 @@ class Observer:
         registers = tick.registers_of(space.arch)
         space.refresh(tick.tid)
         stack = space.unwind(registers, StackMemory(known(registers[space.arch.sp]), tick.stack))
-        if stack and stack.ending is Ending.NO_MEMORY:
+        if stack and stack.ending is StackEnd.NO_MEMORY:
             task.unfinished.append(Unfinished(_sample(task, space, stack, cpu_ns), (0, *stack.slots)[-1]))
         elif stack:
             task.last_tick = _sample(task, space, stack, cpu_ns)
@@ -135,7 +135,7 @@ class Observer:
         if stack is None or ((stack.cut or memory.data is not copy) and task.read_usage() != task.usage):
             return
         task.waits.current = _sample(task, space, stack, 0)
-        if stack.ending is Ending.NO_REGISTER and None in registers and self._may_stop(task, space, wait):
+        if stack.ending is StackEnd.NO_REGISTER and None in registers and self._may_stop(task, space, wait):
 
             def inspect(registers: Registers, in_call: bool) -> None:
                 arch = space.arch

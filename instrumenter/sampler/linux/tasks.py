@@ -11,7 +11,7 @@ from instrumenter.hosts.linux.ptrace.stops import ARGUMENT_REGISTERS
 from instrumenter.sampler.linux.descriptors import may_keep
 from instrumenter.sampler.linux.long_stacks import LongStack, Unfinished
 from instrumenter.sampler.linux.waits import Waits
-from instrumenter.sampler.samples import Sample, Thread
+from instrumenter.sampler.samples import Sample, SampledThread
 
 # In /proc/PID/stat, counted from the field after the name.
 _STATE, _FLAGS, _START_TIME = 0, 6, 19
@@ -51,7 +51,7 @@ class Halt(NamedTuple):
 
 
 class Task:
-    def __init__(self, thread: Thread, now_ns: int) -> None:
+    def __init__(self, thread: SampledThread, now_ns: int) -> None:
         """A thread that was born just now. See `join_late` for the others."""
         self.thread = thread
         thread.began_ns = now_ns

@@ -5,7 +5,7 @@ import time
 from instrumenter.hosts.windows.process import WindowsProcess
 from instrumenter.hosts.windows.system import number
 from instrumenter.hosts.windows.threads import WindowsThread
-from instrumenter.sampler.samples import CUT, Sample, Thread
+from instrumenter.sampler.samples import CUT, Sample, SampledThread
 from instrumenter.sampler.windows.address_spaces import AddressSpace
 from instrumenter.unwinding.memory import StackMemory
 from instrumenter.unwinding.rules import known
@@ -22,7 +22,7 @@ class Observer:
 
     def __init__(self, process: WindowsProcess, thread: WindowsThread, space: AddressSpace, is_new: bool):
         """`is_new`: it began after the sampling did, so all its CPU time counts."""
-        self.thread = Thread(process.pid, thread.tid, "")
+        self.thread = SampledThread(process.pid, thread.tid, "")
         self.unsampled_ns = 0
         self._process, self._thread, self._space = process, thread, space
         self.thread.began_ns = self._visited_ns = time.perf_counter_ns()

@@ -13,7 +13,7 @@ from instrumenter.architecture import X86
 from instrumenter.errors import SymbolError
 from instrumenter.symbols.delphi import names, sources
 from instrumenter.symbols.delphi.map_file import LineBlock, MapFile, Place
-from instrumenter.symbols.delphi.placement import Placement, UnitCode
+from instrumenter.symbols.delphi.placement import MapPlacement, UnitCode
 from instrumenter.symbols.delphi.routines import Routine, find_routines
 from instrumenter.symbols.model import Alias, Function, FunctionList, LineSpan, LineTable, Piece, SourceLine
 from instrumenter.symbols.pe.image import PeImage
@@ -44,7 +44,7 @@ class DelphiModule(PeModule):
         self.image = image
         self.debug_path = map_file.path
         self._map = map_file
-        self._placement = Placement(map_file, image)
+        self._placement = MapPlacement(map_file, image)
         if not map_file.has_publics:
             raise SymbolError(f"{map_file.path} lists no routines. Build with {LINKER_OPTION}.")
         found = sources.resolve({block.file: None for block in map_file.line_blocks}, image.path, source_dirs)

@@ -20,7 +20,7 @@ class UnitCode(NamedTuple):
     unit: str  # empty in a map that lists no units
 
 
-class Placement:
+class MapPlacement:
     def __init__(self, map_file: MapFile, image: PeImage) -> None:
         self._map, self._image = map_file, image
         if map_file.entry is None:

@@ -5,7 +5,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from instrumenter.symbols.delphi.placement import Placement, UnitCode
+from instrumenter.symbols.delphi.placement import MapPlacement, UnitCode
 from instrumenter.symbols.model import Piece, Range
 from instrumenter.symbols.pe.flow import Flow, Outline, follow
 from instrumenter.symbols.pe.image import PeImage
@@ -21,7 +21,7 @@ class Routine(NamedTuple):
 
 
 def find_routines(
-    image: PeImage, placement: Placement, unit: UnitCode, lines: Sequence[int]
+    image: PeImage, placement: MapPlacement, unit: UnitCode, lines: Sequence[int]
 ) -> list[Routine]:
     """`lines` holds the addresses, in order, at which the unit's lines begin."""
     names: dict[int, list[str]] = {}
@@ -71,7 +71,7 @@ def _unwound_routines(image: PeImage, code: Range, names: dict[int, list[str]]) 
         yield Routine(names.get(start, ()), Outline(tuple(pieces), reason))
 
 
-def _trace(image: PeImage, placement: Placement, bounds: Range, lines: Sequence[int]) -> Outline | None:
+def _trace(image: PeImage, placement: MapPlacement, bounds: Range, lines: Sequence[int]) -> Outline | None:
     """Its constants follow a routine with no public of their own, so only its branches tell where it ends."""
 
     def returns(callee: int) -> bool:

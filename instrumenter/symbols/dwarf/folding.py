@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 
 from instrumenter.symbols.dwarf.declarations import Declaration
-from instrumenter.symbols.dwarf.ranges import CodeMap
+from instrumenter.symbols.dwarf.ranges import LinkedCode
 from instrumenter.symbols.dwarf.subprograms import Subprogram, UnitContents
 from instrumenter.symbols.linker import LinkerSymbol, SymbolTable
 from instrumenter.symbols.mangling import (
@@ -50,7 +50,11 @@ class Folding:
     """The functions of some units, and of symbols that no unit describes (bodies whose `entry` is 0)."""
 
     def __init__(
-        self, units: Sequence[UnitContents], bare: Iterable[Subprogram], symbols: SymbolTable, code: CodeMap
+        self,
+        units: Sequence[UnitContents],
+        bare: Iterable[Subprogram],
+        symbols: SymbolTable,
+        code: LinkedCode,
     ) -> None:
         self._symbols = symbols
         self._inlined = {_key(declaration): declaration for unit in units for declaration in unit.inlined}
@@ -242,7 +246,7 @@ def _key(declaration: Declaration) -> tuple[str, str | None, int | None]:
     return name, declaration.file, declaration.line
 
 
-def _without_gaps(pieces: list[Piece], code: CodeMap) -> list[Piece]:
+def _without_gaps(pieces: list[Piece], code: LinkedCode) -> list[Piece]:
     """Where the linker deleted a jump to the next piece, the nops that align that one are run too."""
     ends = {
         piece: following.start

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from instrumenter.symbols.dwarf.codes import At, Form
 from instrumenter.symbols.dwarf.forms import form_sizes, read_value
-from instrumenter.symbols.dwarf.ranges import CodeMap
+from instrumenter.symbols.dwarf.ranges import LinkedCode
 from instrumenter.symbols.dwarf.units import Unit
 from instrumenter.symbols.encoding import fixed, initial_length, signed_leb, string, unsigned_leb
 from instrumenter.symbols.source_paths import full_path
@@ -100,7 +100,7 @@ class LineProgram:
             table.append((name, directory))
         return table, position
 
-    def sequences(self, code: CodeMap) -> Iterator[Rows]:
+    def sequences(self, code: LinkedCode) -> Iterator[Rows]:
         """The stretches that the linker kept."""
         position = self._start
         specials = [divmod(opcode - self._opcode_base, self._line_range) for opcode in range(256)]

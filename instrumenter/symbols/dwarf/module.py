@@ -8,7 +8,7 @@ from typing import Any
 from instrumenter.symbols.damage import reporting_damage
 from instrumenter.symbols.dwarf.gathering import NO_UNIT, Gatherer
 from instrumenter.symbols.dwarf.line_tables import LineTables
-from instrumenter.symbols.dwarf.ranges import CodeMap
+from instrumenter.symbols.dwarf.ranges import LinkedCode
 from instrumenter.symbols.dwarf.reader import Reader, SplitFinder
 from instrumenter.symbols.dwarf.stored import subprogram_from
 from instrumenter.symbols.dwarf.subprograms import Subprogram
@@ -44,7 +44,7 @@ class DwarfModule(Module):
         *,
         supplement: Sections | None = None,
         find_split: SplitFinder | None = None,
-        code: CodeMap | None = None,
+        code: LinkedCode | None = None,
         identity: str = "",  # of the files behind `sections`, for the cache; by default that of `debug_path`
     ) -> None:
         self.image = image
@@ -55,7 +55,7 @@ class DwarfModule(Module):
         if not identity and debug_path:
             identity = f"{debug_path.stat().st_size} {debug_path.stat().st_mtime_ns}"
         self._reader = Reader(
-            file, code or CodeMap(image), self._symbols, find_split, f"{image.build_id} {identity}"
+            file, code or LinkedCode(image), self._symbols, find_split, f"{image.build_id} {identity}"
         )
         self._gatherer = Gatherer(self._reader, self._symbols)
         self._known: dict[int, Function] = {}  # by the start of each piece

@@ -16,7 +16,7 @@ _WIDEST_ALIGNMENT = 64
 _JUMP_SIZE = 5
 
 
-class CodeMap:
+class LinkedCode:
     """Tells the image's code from what the linker dropped, which it leaves described at 0, 1 or -1."""
 
     def __init__(self, image: Image) -> None:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from instrumenter.symbols.dwarf.codes import At, Language, Tag, UnitType
 from instrumenter.symbols.dwarf.declarations import Declarations
 from instrumenter.symbols.dwarf.line_program import Rows, line_program_of
-from instrumenter.symbols.dwarf.ranges import CodeMap
+from instrumenter.symbols.dwarf.ranges import LinkedCode
 from instrumenter.symbols.dwarf.stored import WORTH_CACHING, contents_from, remembered, remembered_rows
 from instrumenter.symbols.dwarf.subprograms import UnitContents, read_contents
 from instrumenter.symbols.dwarf.units import DebugFile, Sections, Unit
@@ -38,7 +38,7 @@ class Reader:
     def __init__(
         self,
         file: DebugFile,
-        code: CodeMap,
+        code: LinkedCode,
         symbols: SymbolTable,
         find_split: SplitFinder | None,
         cache_key: str,

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from instrumenter.symbols.dwarf.codes import At, Language, Tag
 from instrumenter.symbols.dwarf.declarations import Declaration, Declarations, origins
-from instrumenter.symbols.dwarf.ranges import CodeMap, stated_entry_point
+from instrumenter.symbols.dwarf.ranges import LinkedCode, stated_entry_point
 from instrumenter.symbols.dwarf.units import Entry, Unit, Value
 from instrumenter.symbols.linker import SymbolTable
 from instrumenter.symbols.model import Range, SourceLine
@@ -40,7 +40,7 @@ class UnitContents(NamedTuple):
 
 
 def read_contents(
-    unit: Unit, code: CodeMap, declarations: Declarations, symbols: SymbolTable, first_line: FirstLine
+    unit: Unit, code: LinkedCode, declarations: Declarations, symbols: SymbolTable, first_line: FirstLine
 ) -> UnitContents:
     definitions, inlined = _find_entries(unit)
     inlined_chains = {_identity(chain): chain for chain in map(origins, inlined)}
@@ -91,7 +91,7 @@ def _disjoint(ranges: list[Range]) -> list[Range]:
 
 
 def _entry_range(
-    entry: Entry, ranges: list[Range], code: CodeMap, symbols: SymbolTable, first_line: FirstLine
+    entry: Entry, ranges: list[Range], code: LinkedCode, symbols: SymbolTable, first_line: FirstLine
 ) -> int:
     """Which of a function's ranges is called. With a section for each block, clang may list it last."""
     if len(ranges) == 1:

@@ -10,7 +10,7 @@ from instrumenter.errors import SymbolError
 from instrumenter.symbols.damage import reporting_damage
 from instrumenter.symbols.elf import dynamic
 from instrumenter.symbols.elf.container import PT_GNU_EH_FRAME, PT_INTERP, PT_LOAD, ElfFile
-from instrumenter.symbols.elf.libraries import Needs, find_libraries
+from instrumenter.symbols.elf.libraries import Dependencies, find_libraries
 from instrumenter.symbols.landing_pads import EncodedData, LandingPads
 from instrumenter.symbols.model import Image, Range
 
@@ -164,7 +164,7 @@ class ElfImage(Image):
     def libraries(self) -> Sequence[Path]:
         return find_libraries(self._needs(), self.interpreter, lambda path: ElfImage(path)._needs())
 
-    def _needs(self) -> Needs:
+    def _needs(self) -> Dependencies:
         texts = self._dynamic.texts
         with reporting_damage(self.path, "list of libraries"):
             rpath, runpath = (
@@ -172,7 +172,7 @@ class ElfImage(Image):
                 for tag in (dynamic.RPATH, dynamic.RUNPATH)
             )
             soname = next(iter(texts(dynamic.SONAME)), None)
-            return Needs(self.path, self.arch, soname, texts(dynamic.NEEDED), rpath, runpath)
+            return Dependencies(self.path, self.arch, soname, texts(dynamic.NEEDED), rpath, runpath)
 
     def _find_code(self) -> tuple[Range, ...]:
         """By section where possible: an executable segment may hold the headers and constants too."""

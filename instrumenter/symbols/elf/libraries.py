@@ -17,7 +17,7 @@ _CACHE_MAGIC = b"glibc-ld.so.cache1.1"
 _LIB_FOLDERS = {X86_64: ("lib/x86_64-linux-gnu", "lib64", "lib"), X86: ("lib/i386-linux-gnu", "lib32", "lib")}
 
 
-class Needs(NamedTuple):
+class Dependencies(NamedTuple):
     """What one module asks of the loader."""
 
     path: Path
@@ -28,7 +28,9 @@ class Needs(NamedTuple):
     runpath: list[str]
 
 
-def find_libraries(program: Needs, interpreter: Path | None, read: Callable[[Path], Needs]) -> list[Path]:
+def find_libraries(
+    program: Dependencies, interpreter: Path | None, read: Callable[[Path], Dependencies]
+) -> list[Path]:
     found: dict[Path, Path] = {}  # by real path
     loaded = {interpreter.name: interpreter} if interpreter else {}
     program = program._replace(
@@ -36,7 +38,7 @@ def find_libraries(program: Needs, interpreter: Path | None, read: Callable[[Pat
         libraries=[*re.findall(r"[^: ]+", os.environ.get("LD_PRELOAD", "")), *program.libraries],
     )
     environment = _folders(re.split("[:;]", os.environ.get("LD_LIBRARY_PATH", "")), program)
-    waiting: deque[tuple[Needs, list[str]]] = deque([(program, [])])
+    waiting: deque[tuple[Dependencies, list[str]]] = deque([(program, [])])
     while waiting:
         module, inherited = waiting.popleft()
         # RPATH serves a library's own libraries too; RUNPATH does not, and switches RPATH off.
@@ -60,7 +62,7 @@ def find_libraries(program: Needs, interpreter: Path | None, read: Callable[[Pat
     return list(found.values())
 
 
-def _candidates(name: str, folders: list[str], module: Needs) -> Iterator[Path]:
+def _candidates(name: str, folders: list[str], module: Dependencies) -> Iterator[Path]:
     if "/" in name:
         yield from (Path(path).absolute() for path in _folders([name], module))
         return
@@ -69,7 +71,7 @@ def _candidates(name: str, folders: list[str], module: Needs) -> Iterator[Path]:
     yield from (Path(root, lib, name) for lib in _LIB_FOLDERS[module.arch] for root in ("/", "/usr"))
 
 
-def _folders(entries: list[str], module: Needs) -> list[str]:
+def _folders(entries: list[str], module: Dependencies) -> list[str]:
     if entries == [""]:
         return []
     folders: list[str] = []

@@ -3,7 +3,7 @@
 import re
 from functools import cached_property
 
-from instrumenter.symbols.pdb.database import Database
+from instrumenter.symbols.pdb.database import Pdb
 from instrumenter.symbols.pdb.lines import CompilandLines
 from instrumenter.symbols.pdb.records import Procedure, read_procedures
 from instrumenter.symbols.pe.image import PeImage
@@ -15,7 +15,7 @@ _FUNCLET = re.compile(
 
 
 class Compiland:
-    def __init__(self, database: Database, index: int, image: PeImage) -> None:
+    def __init__(self, database: Pdb, index: int, image: PeImage) -> None:
         self._database = database
         self._entry = database.compilands[index]
         self._image = image

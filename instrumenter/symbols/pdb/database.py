@@ -41,7 +41,7 @@ class Contribution(NamedTuple):
     is_one_function: bool  # a COMDAT section
 
 
-class Database:
+class Pdb:
     def __init__(self, path: Path, sections: Sequence[Section]) -> None:
         self.path = path
         self.msf = Msf(path)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from instrumenter.symbols.model import Piece, Range, SourceLine
 from instrumenter.symbols.pdb.compiland import Compiland
-from instrumenter.symbols.pdb.database import Database
+from instrumenter.symbols.pdb.database import Pdb
 from instrumenter.symbols.pdb.lines import Row
 from instrumenter.symbols.pdb.records import Procedure, code_starts
 from instrumenter.symbols.pe.image import PeImage
@@ -36,15 +36,15 @@ class Copy(NamedTuple):
         return self.compiland.by_start[part.start].index(self.procedure)
 
 
-class Body(NamedTuple):
+class FunctionCode(NamedTuple):
     copies: list[Copy]  # of the function itself; the first gives its name and lines
     funclets: list[Copy]
     pieces: tuple[Piece, ...]
     shares_code: bool  # other functions run some of its code, which is then not among its pieces
 
 
-class Layout:
-    def __init__(self, database: Database, image: PeImage) -> None:
+class CodeLayout:
+    def __init__(self, database: Pdb, image: PeImage) -> None:
         self._database = database
         self._image = image
         self._compilands: dict[int, Compiland] = {}
@@ -87,7 +87,7 @@ class Layout:
         owners = {copy.function_address for copy in self._copies(start)}
         return start if start in owners else owners.pop() if len(owners) == 1 else None
 
-    def body(self, address: int) -> Body | None:
+    def body(self, address: int) -> FunctionCode | None:
         copies = [
             copy
             for copy in self._copies(address)
@@ -115,7 +115,7 @@ class Layout:
                 shares_code |= limit < end
                 pieces[start] = Piece(start, min(end, limit), kind)
         main, *others = pieces.values()
-        return Body(copies, funclets, (*self._split_funclets(main, procedure), *others), shares_code)
+        return FunctionCode(copies, funclets, (*self._split_funclets(main, procedure), *others), shares_code)
 
     def _split_funclets(self, main: Piece, procedure: Procedure) -> list[Piece]:
         """clang counts catch and cleanup funclets into their procedure. Each has an unwind entry."""

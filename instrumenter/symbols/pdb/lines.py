@@ -7,7 +7,7 @@ from operator import itemgetter
 from typing import NamedTuple
 
 from instrumenter.symbols.model import Range, SourceLine
-from instrumenter.symbols.pdb.database import Database
+from instrumenter.symbols.pdb.database import Pdb
 from instrumenter.symbols.source_paths import full_path
 
 _LINES = 0xF2
@@ -31,7 +31,7 @@ class _Block(NamedTuple):
 
 
 class CompilandLines:
-    def __init__(self, database: Database, data: bytes) -> None:
+    def __init__(self, database: Pdb, data: bytes) -> None:
         self._database = database
         self._data = data
         self._subsections: dict[int, list[Range]] = {_LINES: [], _FILE_CHECKSUMS: [], _INLINEE_LINES: []}

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from instrumenter.symbols.mangling import Name
 from instrumenter.symbols.model import Function, Piece, Range
-from instrumenter.symbols.pdb.database import Database
-from instrumenter.symbols.pdb.layout import Layout
+from instrumenter.symbols.pdb.database import Pdb
+from instrumenter.symbols.pdb.layout import CodeLayout
 from instrumenter.symbols.pdb.lines import Row
 from instrumenter.symbols.pdb.publics import Public, Publics
 from instrumenter.symbols.pe.flow import Outline, outline
@@ -19,7 +19,7 @@ _LONGEST_PREAMBLE = 64
 
 
 class LinkedFunctions:
-    def __init__(self, database: Database, image: PeImage, layout: Layout) -> None:
+    def __init__(self, database: Pdb, image: PeImage, layout: CodeLayout) -> None:
         self._database, self._image, self._layout = database, image, layout
         self._publics = Publics(database)
 

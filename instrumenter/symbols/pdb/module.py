@@ -14,9 +14,9 @@ from instrumenter.symbols.model import (
     LineTable,
     Range,
 )
-from instrumenter.symbols.pdb.database import Database
+from instrumenter.symbols.pdb.database import Pdb
 from instrumenter.symbols.pdb.inlining import line_spans
-from instrumenter.symbols.pdb.layout import Body, Copy, Layout
+from instrumenter.symbols.pdb.layout import CodeLayout, Copy, FunctionCode
 from instrumenter.symbols.pdb.linked import LinkedFunctions
 from instrumenter.symbols.pdb.records import read_inline_sites
 from instrumenter.symbols.pdb.types import Types
@@ -29,11 +29,11 @@ _Identity = tuple[str, str]
 
 
 class PdbModule(PeModule):
-    def __init__(self, image: PeImage, database: Database) -> None:
+    def __init__(self, image: PeImage, database: Pdb) -> None:
         self.image = image
         self.debug_path = database.path
         self._database = database
-        self._layout = Layout(database, image)
+        self._layout = CodeLayout(database, image)
         self._functions: dict[int, Function | None] = {}
         self._line_tables: dict[int, LineTable] = {}
         self._inlined_by_file: dict[str, dict[_Identity, InlinedFunction]] = {}
@@ -102,7 +102,7 @@ class PdbModule(PeModule):
             self._functions[start] = self._describe(body) if body else self._linked.starting_at(start)
         return self._functions[start]
 
-    def _describe(self, body: Body) -> Function:
+    def _describe(self, body: FunctionCode) -> Function:
         named: dict[tuple[Alias, str], None] = {}
         also_inlined = False
         for copy in body.copies:
@@ -129,7 +129,7 @@ class PdbModule(PeModule):
             unsafe_reason=next(filter(None, reasons), None),
         )
 
-    def _undescribed_aliases(self, body: Body, described: set[str]) -> Iterable[Alias]:
+    def _undescribed_aliases(self, body: FunctionCode, described: set[str]) -> Iterable[Alias]:
         """Functions that were folded in, and of which only a public symbol is left."""
         publics = self._linked.publics_at(body.pieces[0].start)
         if len(publics) <= len(body.copies):

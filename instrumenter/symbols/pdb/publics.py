@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from instrumenter.symbols.model import Range
-from instrumenter.symbols.pdb.database import Database, c_string
+from instrumenter.symbols.pdb.database import Pdb, c_string
 from instrumenter.symbols.pdb.msf import dwords
 
 _PUBLIC = struct.Struct("<4xIIH")
@@ -24,7 +24,7 @@ class Public(NamedTuple):
 class Publics:
     """Looks symbols up in the linker's own list by address, without decoding the others."""
 
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Pdb) -> None:
         self._database = database
         stream = database.publics_stream
         hash_size, size = struct.unpack("<II", database.msf.read(stream, 0, 8).ljust(8, b"\0"))

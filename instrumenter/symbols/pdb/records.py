@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from instrumenter.symbols.model import Range
-from instrumenter.symbols.pdb.database import Database, c_string
+from instrumenter.symbols.pdb.database import Pdb, c_string
 
 _PROCEDURES = {0x110F, 0x1110}  # S_LPROC32, S_GPROC32
 _THUNK = 0x1102
@@ -41,7 +41,7 @@ class InlineSite(NamedTuple):
     annotations: bytes
 
 
-def code_starts(database: Database, symbols: bytes) -> Iterator[int]:
+def code_starts(database: Pdb, symbols: bytes) -> Iterator[int]:
     """Where each procedure and cold part begins, found without decoding them."""
     for kind, position in _top_level(symbols):
         if kind in _PROCEDURES:
@@ -54,7 +54,7 @@ def code_starts(database: Database, symbols: bytes) -> Iterator[int]:
             yield start
 
 
-def read_procedures(database: Database, symbols: bytes) -> list[Procedure]:
+def read_procedures(database: Pdb, symbols: bytes) -> list[Procedure]:
     procedures = []
     last = None
     compiled = False
@@ -110,7 +110,7 @@ def _top_level(symbols: bytes) -> Iterator[tuple[int, int]]:
             position += 2 + length
 
 
-def _code(database: Database, section: int, offset: int, size: int) -> Range | None:
+def _code(database: Pdb, section: int, offset: int, size: int) -> Range | None:
     start = database.code_address(section, offset)
     if start is None or not size:
         return None

@@ -6,7 +6,7 @@ from pathlib import Path, PureWindowsPath
 from instrumenter.errors import SymbolError
 from instrumenter.symbols.damage import reporting_damage
 from instrumenter.symbols.file_finder import FileFinder
-from instrumenter.symbols.pdb.database import Database
+from instrumenter.symbols.pdb.database import Pdb
 from instrumenter.symbols.pdb.module import PdbModule
 from instrumenter.symbols.pe.directories import PdbReference
 from instrumenter.symbols.pe.image import PeImage
@@ -44,9 +44,9 @@ def _candidates(
         yield finder.find(folder, name[:2], *stored)  # a symbol store with two tiers
 
 
-def _open_matching(path: Path, image: PeImage, reference: PdbReference) -> Database:
+def _open_matching(path: Path, image: PeImage, reference: PdbReference) -> Pdb:
     with reporting_damage(path, "headers"):
-        database = Database(path, image.file.sections)
+        database = Pdb(path, image.file.sections)
     if database.identity != reference.identity:
         raise SymbolError(
             f"{path} is from another build: its GUID and age are {database.identity}, but {image.path.name} "

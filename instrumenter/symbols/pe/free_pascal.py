@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
-from instrumenter.symbols.dwarf.ranges import CodeMap
+from instrumenter.symbols.dwarf.ranges import LinkedCode
 from instrumenter.symbols.model import Function, FunctionList, LineTable, Module, Piece, Range
 from instrumenter.symbols.pe.image import PeImage
 from instrumenter.symbols.pe.module import PeModule
@@ -22,7 +22,7 @@ def is_free_pascal(image: PeImage) -> bool:
     )
 
 
-class PascalCodeMap(CodeMap):
+class PascalCodeMap(LinkedCode):
     """On Win64, version 3.2 adds the size of a routine's scope table to its end, into the next routine."""
 
     def __init__(self, image: PeImage) -> None:

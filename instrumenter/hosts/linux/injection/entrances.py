@@ -13,7 +13,7 @@ from instrumenter.hosts.linux import procfs
 from instrumenter.hosts.linux.injection.frida_visit import check_frida_can_run, frida_visit
 from instrumenter.hosts.linux.process import Libc, LinuxProcess
 from instrumenter.hosts.linux.ptrace.parking import Parking
-from instrumenter.hosts.model import Call
+from instrumenter.hosts.model import RemoteCall
 from instrumenter.symbols.elf.image import ElfImage
 
 _FUNCTIONS = (
@@ -28,7 +28,7 @@ class Entrance(NamedTuple):
     runtime: tuple[int, bytes]  # the agent's C code, compiled
 
 
-def _prepare(link: FridaLink, call: Call, arch: Architecture) -> Entrance:
+def _prepare(link: FridaLink, call: RemoteCall, arch: Architecture) -> Entrance:
     addresses = link.resolve(_FUNCTIONS)
     if missing := [name for name, address in addresses.items() if not address]:
         raise InstrumenterError(f"the program's C library has no {missing[0]}. Use --sample.")

@@ -19,7 +19,7 @@ from instrumenter.hosts.linux.injection.memory_file import memory_file
 from instrumenter.hosts.linux.injection.thread_library import SLOT_OFFSET_ADDRESS, thread_library
 from instrumenter.hosts.linux.loader import Loader
 from instrumenter.hosts.linux.process import MEMORY_FILE_NAME, Libc, LinuxProcess
-from instrumenter.hosts.model import Agent, Call, Injection, Process
+from instrumenter.hosts.model import Agent, Injection, Process, RemoteCall
 from instrumenter.hosts.runtime import (
     ARENA_HEADER_BYTES,
     install_runtime,
@@ -106,7 +106,7 @@ class Installation:
         raise ProcessLookupError(pid)
 
     @contextmanager
-    def lent_process(self, pid: int, call: Call) -> Iterator[Process]:
+    def lent_process(self, pid: int, call: RemoteCall) -> Iterator[Process]:
         assert self._libc
         with closing(LinuxProcess(pid, replace(self._libc, call=call))) as process:
             self.check_shares_arena(pid)  # only now, since an exec cannot change the memory that we have open

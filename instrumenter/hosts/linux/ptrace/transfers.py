@@ -37,13 +37,15 @@ _ENDLESS_DEVICES = ("/dev/zero", "/dev/random", "/dev/urandom")
 _MOST_VECTORS = 1024
 
 
-class Call(NamedTuple):
+class SystemCall(NamedTuple):
     number: int
     arguments: tuple[int, ...]
     size: int
 
 
-def remainder(tid: int, arch: Architecture, number: int, arguments: tuple[int, ...], done: int) -> list[Call]:
+def remainder(
+    tid: int, arch: Architecture, number: int, arguments: tuple[int, ...], done: int
+) -> list[SystemCall]:
     """The calls that move what is left of a transfer after `done` bytes. Empty for any other call."""
     numbers, name = _NUMBERS[arch], _NAMES[arch].get(number)
     if (arch, number) == (X86, _SOCKETCALL) and (name := _SOCKET_CALLS.get(arguments[0])):
@@ -51,7 +53,9 @@ def remainder(tid: int, arch: Architecture, number: int, arguments: tuple[int, .
         arguments = struct.unpack("<4I", read_memory(tid, arguments[1], 16).ljust(16, b"\0"))
     target, address, size, flags = arguments[:4]
     if name == "getrandom":
-        return [Call(number, (at, count, size), count) for at, count in _rest([(target, address)], done)]
+        return [
+            SystemCall(number, (at, count, size), count) for at, count in _rest([(target, address)], done)
+        ]
     buffers = [(address, size)]
     if name == "writev":
         number, buffers = numbers["write"], _vectors(tid, arch, address, size)
@@ -67,7 +71,7 @@ def remainder(tid: int, arch: Architecture, number: int, arguments: tuple[int, .
             return []
     elif name is None:
         return []
-    return [Call(number, (target, at, count, flags, 0, 0), count) for at, count in _rest(buffers, done)]
+    return [SystemCall(number, (target, at, count, flags, 0, 0), count) for at, count in _rest(buffers, done)]
 
 
 def _is_stream(tid: int, descriptor: int) -> bool:

@@ -79,9 +79,9 @@ def run(
     ulimits.make_room(ulimits.RECORDING)  # before the imports, which would abort without it
 
     from instrumenter.options import Options
-    from instrumenter.recorder.outcome import own_profile
-    from instrumenter.recorder.runs import record_runs
+    from instrumenter.recorder.launch import record_launched
     from instrumenter.reports.messages import say
+    from instrumenter.store.empty_runs import own_profile
 
     options = Options(
         only=_words(only),
@@ -103,7 +103,7 @@ def run(
         label=label,
     )
     folder = None if directory is None else Path(directory).absolute()
-    record_runs(_words(argv), options, Path(output), directory=folder, say=say)
+    record_launched(_words(argv), options, Path(output), directory=folder, say=say)
     gc.collect()  # the run's shared memory and open files hang in reference cycles
     return open_profile(own_profile(Path(output)))
 

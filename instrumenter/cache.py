@@ -18,6 +18,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, TypeVar
 
+from instrumenter.log import ignoring
 from instrumenter.named_files import rights
 from instrumenter.shipped import AGENT, PACKAGE
 
@@ -66,7 +67,7 @@ def load(key: str) -> bytes | None:
 
 def save(key: str, data: bytes) -> None:
     """Store the data if that is possible: a full or read-only disk must not fail a run."""
-    with suppress(OSError):
+    with ignoring(OSError, doing="saving to the cache"):
         path = _entry_path(key)
         unfinished = path.with_name(os.urandom(8).hex() + _UNFINISHED)
         try:

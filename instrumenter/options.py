@@ -27,3 +27,8 @@ class Options:
     repeat: int = 1
     duration: float | None = None
     label: str | None = None
+
+    @property
+    def is_timed(self) -> bool:
+        """Whether probes read a clock."""
+        return not self.sample and self.clock not in ("none", "sampled")

@@ -1,4 +1,4 @@
-"""Gives each run of the suite a folder and cache, and adds the options for the long tests."""
+"""Gives each run of the suite a folder and cache, and adds the options that choose among the tests."""
 
 import os
 import shutil
@@ -18,10 +18,16 @@ def pytest_addoption(parser):
     parser.addoption("--full-matrix", action="store_true", help="run each hazard in every build and mode")
     parser.addoption("--platforms", help="for the hazard matrix, from linux64,linux32,win64,win32")
     parser.addoption("--long", action="store_true", help="also run the tests marked long")
+    parser.addoption("--quick", action="store_true", help="run only the tests marked quick")
+    parser.addoption(
+        "--timed", choices=["skip", "only"], help="scripts/test runs the tests marked timed apart"
+    )
 
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "long: takes minutes, and runs only with --long")
+    config.addinivalue_line("markers", "quick: one of those that --quick runs, in under a minute together")
+    config.addinivalue_line("markers", "timed: asserts on a time that other work on the machine could change")
     # A background job starts with Ctrl-C ignored, and the commands under test would inherit that.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     if hasattr(config, "workerinput"):
@@ -36,6 +42,13 @@ def pytest_configure(config):
 
 
 def pytest_collection_modifyitems(config, items):
-    if not config.getoption("--long"):
-        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("long")])
-        items[:] = [item for item in items if not item.get_closest_marker("long")]
+    def is_wanted(item):
+        marks, timed = {mark.name for mark in item.iter_markers()}, config.getoption("--timed")
+        return (
+            ("long" not in marks or config.getoption("--long"))
+            and ("quick" in marks or not config.getoption("--quick"))
+            and (timed is None or ("timed" in marks) == (timed == "only"))
+        )
+
+    config.hook.pytest_deselected(items=[item for item in items if not is_wanted(item)])
+    items[:] = filter(is_wanted, items)

@@ -1,6 +1,7 @@
 """Runs the profiler as a user does, and reads its profile with plain sqlite3."""
 
 import os
+import re
 import signal
 import sqlite3
 import subprocess
@@ -107,10 +108,19 @@ def execute(folder, *argv, stdin="", env=None, timeout=60):
         return finish(process, folder, stdin, timeout)
 
 
+def assert_no_internal_error(outcome):
+    assert "Traceback" not in outcome.stderr, outcome.stderr
+    if saved := re.search(
+        r"internal error: .*\nThe traceback and the log are in (.*)\. Please", outcome.stderr
+    ):
+        log = Path(saved[1])
+        raise AssertionError(log.read_text() if log.exists() else outcome.stderr)
+
+
 def instrument(folder, *arguments, **how):
-    """Runs `instrument ARGUMENTS` in the folder. Whatever else happens, there is no traceback."""
+    """Runs `instrument ARGUMENTS` in the folder. Whatever else happens, it meets no internal error."""
     outcome = execute(folder, *INSTRUMENT, *arguments, **how)
-    assert "Traceback (most recent call last)" not in outcome.stderr, outcome.stderr
+    assert_no_internal_error(outcome)
     return outcome
 
 
@@ -126,14 +136,6 @@ def wait_until(condition, timeout=30):
     while not condition():
         assert time.monotonic() < deadline, f"still false after {timeout} s"
         time.sleep(0.05)
-
-
-def promptest(measure, enough, attempts=4):
-    """The least of a few durations. A busy machine only ever adds to one, so that is the true one."""
-    least = measure()
-    while least > enough and (attempts := attempts - 1):
-        least = min(least, measure())
-    return least
 
 
 def line_of(source, text):

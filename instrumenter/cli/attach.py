@@ -34,8 +34,7 @@ def command(pid: int, children: bool, output: Path | None, quiet: bool, **values
 
     It is only sampled, unless you give a selection or a clock.
     """
-    from instrumenter.recorder.attaching import record_attached
-    from instrumenter.recorder.outcome import announcing_empty_run
+    from instrumenter.recorder.attach import record_attached
 
     options, typed = options_from(values), given(values)
     if options.repeat != 1:
@@ -43,6 +42,5 @@ def command(pid: int, children: bool, output: Path | None, quiet: bool, **values
     if "sample" not in typed:
         options = replace(options, sample=not any(map(typed.get, _ASK_FOR_PROBES)))
     output = output or DEFAULT_OUTPUT
-    with announcing_empty_run(output, say):
-        record_attached(pid, options, output, children=children, say=say)
+    record_attached(pid, options, output, children=children, say=say)
     summarise(output, quiet)

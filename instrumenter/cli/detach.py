@@ -7,7 +7,7 @@ from instrumenter.reports.messages import say
 @click.argument("pid", type=click.IntRange(1, 2**31 - 1))
 def command(pid: int) -> None:
     """Remove the probes that a killed profiler left in a process and its forked children."""
-    from instrumenter.recorder.attaching import detach
+    from instrumenter.recorder.attach import detach
 
     count = detach(pid)
     say(

@@ -3,15 +3,20 @@
 import gc
 import io
 import os
+import re
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from importlib import import_module
+from itertools import takewhile
 from typing import NoReturn
 
 import click
 
 from instrumenter import ulimits
+from instrumenter.cli import diagnostics
 from instrumenter.errors import InstrumenterError, LimitError, ProfileError, ProgramNotFoundError
+from instrumenter.log import log, step
 from instrumenter.reports.messages import say
 
 # Each module exposes `command`. Help lists them in this order.
@@ -48,9 +53,17 @@ class _Commands(click.Group):
         return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        return import_module(COMMANDS[cmd_name]).command if cmd_name in COMMANDS else None
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = import_module(COMMANDS[cmd_name]).command
+        if diagnostics.VERBOSE not in command.params:
+            command.params.append(diagnostics.VERBOSE)
+        return command
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        verbosity = list(takewhile(re.compile("-v+|--verbose").fullmatch, args))
+        if (rest := args[len(verbosity) :]) and rest[0] in COMMANDS:  # as in `instrument -v report`
+            args = [rest[0], *verbosity, *rest[1:]]
         if args and args[0] not in (*COMMANDS, *_OWN_FLAGS):
             ctx.meta["first_word"] = args[0]
             args = ["run", *args]
@@ -59,17 +72,21 @@ class _Commands(click.Group):
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         self.format_commands(ctx, formatter)
-        import_module(COMMANDS["run"]).command.format_options(ctx, formatter)
+        if run := self.get_command(ctx, "run"):
+            run.format_options(ctx, formatter)
 
     def invoke(self, ctx: click.Context) -> int:
         try:
-            _prepare(ctx.meta["command"])
-            status = super().invoke(ctx)
+            with _logging_failure(), step("the whole command"):
+                _prepare(ctx.meta["command"])
+                status = super().invoke(ctx)
             if sys.stdout:
                 sys.stdout.flush()
         except click.UsageError as error:
             error.show()
             return _own_failure(ctx, error.exit_code)
+        except (click.exceptions.Exit, click.Abort, click.ClickException):
+            raise
         except KeyboardInterrupt:
             return _INTERRUPTED
         except BrokenPipeError:
@@ -91,9 +108,19 @@ class _Commands(click.Group):
             elif isinstance(error, OSError):
                 say(str(error))
             else:
-                raise
+                diagnostics.report_unexpected(error)
             return _own_failure(ctx, ProfileError.exit_code)
         return int(status or 0)
+
+
+@contextmanager
+def _logging_failure() -> Iterator[None]:
+    """A message tells the user what to do. Its causes are for whoever must find out why."""
+    try:
+        yield
+    except (InstrumenterError, OSError, MemoryError):
+        log.debug("the command failed", exc_info=True)
+        raise
 
 
 def _prepare(command: str | None) -> None:
@@ -142,6 +169,7 @@ def instrument() -> None:
 def main() -> NoReturn:
     gc.set_threshold(200_000)  # symbols and imports are many objects, and no garbage
     ulimits.expect_file_size_limit()
+    diagnostics.start_log()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
@@ -164,5 +192,5 @@ def _drop_unwritable_output() -> None:
         try:
             stream.flush()
         except OSError:
-            with suppress(OSError):
+            with suppress(OSError):  # there is nowhere left to say it
                 os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())

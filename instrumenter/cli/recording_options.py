@@ -5,7 +5,6 @@ A command takes them as `**values`, and turns them into Options with `options_fr
 
 import os
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar, get_args
@@ -13,6 +12,7 @@ from typing import Any, TypeVar, get_args
 import click
 
 from instrumenter.durations import parse_duration_ns
+from instrumenter.log import ignoring, step
 from instrumenter.options import Clock, Options
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -143,8 +143,8 @@ def options_from(values: Mapping[str, Any], stored: Options | None = None) -> Op
 def summarise(output: Path, quiet: bool) -> None:
     """Print the run's summary. Whether it can be written has no bearing on the program's status."""
     if not quiet:
-        from instrumenter.recorder.outcome import own_profile
         from instrumenter.reports.summary import print_summary
+        from instrumenter.store.empty_runs import own_profile
 
-        with suppress(OSError):
+        with ignoring(OSError, doing="printing the summary"), step("print the summary"):
             print_summary(own_profile(output))

@@ -20,7 +20,7 @@ def command(db: Path, output: Path | None, quiet: bool, **values: Any) -> int:
     Options given here replace the stored ones, and an empty value, as in --only "", clears one. The new
     profile takes the old one's place, unless -o names another.
     """
-    from instrumenter.recorder.runs import record_runs
+    from instrumenter.recorder.launch import record_launched
 
     with FrozenProfile(db) as profile:
         recording = profile.recording
@@ -35,6 +35,6 @@ def command(db: Path, output: Path | None, quiet: bool, **values: Any) -> int:
         )
     output = output or output_of(db)
     options = options_from(values, recording.options)
-    status = record_runs(recording.argv, options, output, directory=recording.directory, say=say)
+    status = record_launched(recording.argv, options, output, directory=recording.directory, say=say)
     summarise(output, quiet)
     return status

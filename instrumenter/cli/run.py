@@ -16,9 +16,9 @@ def command(argv: tuple[str, ...], output: Path | None, quiet: bool, **values: A
     Options end at PROGRAM. Pattern options can be repeated. The exit status is the program's, or else 127 if
     it is not found, 126 if it cannot be run, and 125 for a failure of the profiler.
     """
-    from instrumenter.recorder.runs import record_runs
+    from instrumenter.recorder.launch import record_launched
 
     output = output or DEFAULT_OUTPUT
-    status = record_runs(argv, options_from(values), output, say=say)
+    status = record_launched(argv, options_from(values), output, say=say)
     summarise(output, quiet)
     return status

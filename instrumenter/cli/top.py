@@ -26,21 +26,21 @@ def command(pid: int, children: bool, rate: int, symbols: tuple[str, ...]) -> No
     from rich.live import Live
 
     from instrumenter.hosts.programs import reading_files_for
+    from instrumenter.places.modules import Modules
     from instrumenter.reports.activity import screen
-    from instrumenter.sampler.places import Places
     from instrumenter.sampler.recent import WINDOW_S, Activity, Recent
-    from instrumenter.sampler.sampling import Sampler
+    from instrumenter.sampler.sampler import Sampler
     from instrumenter.sampler.scope import Scope
-    from instrumenter.selection.selector import Selector
+    from instrumenter.sampler.stacks import Stacks
 
     options = Options(sample=True, rate=rate, symbols=symbols)
     console = Console()
     with (
         reading_files_for(pid, options),
         closing(Sampler(pid, rate, children=children)) as sampler,
-        suppress(KeyboardInterrupt),
+        suppress(KeyboardInterrupt),  # Ctrl-C is the usual way to leave
     ):
-        recent = Recent(Places(Scope(options, Selector(options, sampler.start()))))
+        recent = Recent(Stacks(Scope(options, Modules(options, sampler.start()))))
         sampler.run()
 
         def watch(seconds: float) -> Activity:

@@ -4,10 +4,10 @@ import os
 import re
 import shutil
 from collections.abc import Iterable
-from contextlib import suppress
 from pathlib import Path
 
 from instrumenter.errors import ProfileError
+from instrumenter.log import ignoring
 
 _SQLITE_HEADER = b"SQLite format 3\0"
 _OTHER_PATH = "choose another file with -o"
@@ -50,5 +50,5 @@ def _replace(path: Path, chunks: Iterable[bytes]) -> None:
             stream.writelines(chunks)
         os.replace(draft, path)
     finally:
-        with suppress(OSError):
+        with ignoring(OSError, doing="removing an unfinished export"):
             draft.unlink()

@@ -3,13 +3,14 @@
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, wait
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from importlib import import_module
 from typing import Any, TypeVar
 
 from instrumenter.agent.source import read_source
 from instrumenter.errors import InstrumenterError
 from instrumenter.hosts.waiting import wait_until
+from instrumenter.log import ignoring, step
 from instrumenter.ulimits import PROBES, make_room
 
 Result = TypeVar("Result")
@@ -64,7 +65,8 @@ class FridaLink:
 
     def compile(self, source: str) -> tuple[int, bytes]:
         """The offset of the entry point, and the code."""
-        entry, code = self._ask("compile", source)
+        with step("compile the agent"):
+            entry, code = self._ask("compile", source)
         return entry, code
 
 
@@ -100,14 +102,14 @@ def frida_link(pid: int) -> Iterator[FridaLink]:
     requests = _Requests(pid)
     try:
         # Frida's monitors hook exit and fork, and would outstay it.
-        with _importing_meanwhile("sqlite_utils"):
+        with step("attach Frida to process %d", pid), _importing_meanwhile("sqlite_utils"):
             attachment = requests.make(lambda: frida.get_local_device().attach(pid, exit_monitor=False))
         try:
             script = requests.make(lambda: attachment.create_script(read_source("installer.js")))
             requests.make(script.load)
             yield FridaLink(script.exports_sync, requests)
         finally:
-            with suppress(*failures):
+            with ignoring(*failures, doing="detaching Frida"):
                 requests.make(attachment.detach)
     except failures as error:
         raise InstrumenterError(

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from instrumenter import schemas
 from instrumenter.errors import ProfileError
+from instrumenter.log import log, step
 
 Row = TypeVar("Row", bound=tuple[Any, ...])
 Parameters = Sequence[object] | Mapping[str, object]
@@ -50,7 +51,7 @@ class Database:
                 f"{schemas.sqlite_uri(real)}?mode=ro&immutable={frozen:d}", uri=True, isolation_level=None
             )
         try:
-            with self._reading():
+            with self._reading(), step("open %s", path):
                 self._adopt_format()
                 self._connection.execute("PRAGMA query_only = ON")
         except ProfileError:
@@ -109,6 +110,7 @@ class Database:
         if self._connection.execute("PRAGMA application_id").fetchone()[0] != schemas.APPLICATION_ID:
             raise self._foreign()
         version = self._connection.execute("PRAGMA user_version").fetchone()[0]
+        log.debug("it has format %d", version)
         if version > schemas.FORMAT:
             raise ProfileError(
                 f"{self.path} has format {version}, which is newer than the {schemas.FORMAT} that this "

@@ -1,1 +1,1 @@
-"""Runs a recording: installs the plans, reads the agent's memory, and keeps the profile up to date."""
+"""Records one run. launch.py and attach.py are the ways in, and session.py leads through the steps."""

@@ -4,13 +4,32 @@ A stray write of the program can change any word of it, so every address and cou
 """
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 
 from instrumenter.agent.layout import FIELD_BYTES, SHARED, THREAD, Struct
+from instrumenter.arrays import Numbers
 from instrumenter.errors import InstrumenterError
 from instrumenter.hosts.model import Agent
-from instrumenter.rewriter.plan import Numbers
+from instrumenter.log import log
+
+# Months of ticks, more calls than a thread can make in years, and above every address. Sums still fit.
+MOST = 2**56
+# Under recursion a node's inclusive time counts each level.
+MOST_NESTED = 2**61
+NEVER = 2**62  # ticks that no call lasts
+# The fields at the start of the arena that never change once the agent is installed.
+_SETTINGS = (
+    "version",
+    "size",
+    "process",
+    "block_size",
+    "separate_threads",
+    "overflow",
+    "clock",
+    "times_lines",
+)
 
 
 class DamagedArenaError(InstrumenterError):
@@ -50,6 +69,30 @@ class Arena:
         self.words: Numbers = np.frombuffer(agent.arena, np.int64)
         self._address = agent.arena_address
         self.shared = Fields(self, SHARED, agent.arena_address)
+        self.damage: DamagedArenaError | None = None  # the first that was found
+        self._settings: dict[str, int] = {}
+
+    @contextmanager
+    def noting_damage(self) -> Iterator[None]:
+        """Damage ends the block, and not the caller: what is sound can still be read."""
+        try:
+            yield
+        except DamagedArenaError as error:
+            log.debug("damage in the arena: %s", error)
+            self.damage = self.damage or error
+
+    def remember_settings(self) -> None:
+        self._settings = {field: self.shared[field] for field in _SETTINGS}
+
+    def check_settings(self) -> None:
+        if any(self.shared[field] != value for field, value in self._settings.items()):
+            raise impossible("settings")
+
+    def restore_settings(self) -> None:
+        with self.noting_damage():
+            self.check_settings()
+        for field, value in self._settings.items():
+            self.shared[field] = value
 
     def index(self, address: int, words: int = 1) -> int:
         """Where in `self.words` that many words at the program's address begin."""
@@ -80,3 +123,13 @@ class Arena:
             block = Fields(self, THREAD, address)
             yield block
             address = block["next"]
+
+
+def check_range(what: str, values: Numbers, low: int, high: int) -> None:
+    """`high` is the first value that is too large."""
+    if values.size and not low <= values.min() <= values.max() < high:
+        raise impossible(what)
+
+
+def impossible(what: str) -> DamagedArenaError:
+    return DamagedArenaError(f"it holds impossible {what}")

@@ -6,11 +6,11 @@ from typing import NamedTuple
 from instrumenter.errors import InstrumenterError
 from instrumenter.hosts.programs import find_program
 from instrumenter.options import Options
-from instrumenter.recorder.modules import Modules
-from instrumenter.recorder.skipping import skipped_functions
+from instrumenter.places.modules import Modules
+from instrumenter.recorder.patching.hooks import skipped_functions
 from instrumenter.rewriter.cached import module_plan
 from instrumenter.rewriter.target import Probing, Target
-from instrumenter.symbols.loading import check_profilable, open_image
+from instrumenter.symbols.loading import open_image
 
 
 class PlannedFunction(NamedTuple):
@@ -30,9 +30,7 @@ class Preview(NamedTuple):
 
 def preview(program: str, options: Options) -> Preview:
     image = open_image(find_program(program, Path.cwd()))
-    check_profilable(image)
-    modules = Modules(options, image)
-    modules.offer_libraries()
+    modules = Modules.before_launch(options, image)
     if modules.is_empty:
         raise InstrumenterError(modules.selector.explain_empty())
     result = Preview([], [])
@@ -41,7 +39,7 @@ def preview(program: str, options: Options) -> Preview:
             continue
         name = selection.module.name
         plan = module_plan(selection, Target(image.system, image.arch), Probing(True, options.lines))
-        for function in (selection.functions[position] for position in plan.hooks[:, 0].tolist()):
+        for function in (selection.functions[position] for position in plan.hooked_functions):
             result.functions.append(
                 PlannedFunction(function.name, name, function.unit, function.file, function.line, True, None)
             )

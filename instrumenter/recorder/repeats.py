@@ -10,13 +10,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from instrumenter.comparison.matching import pair_functions
-from instrumenter.options import Options
 from instrumenter.profile.reader import Profile
 from instrumenter.profile.rows import Function, Run
-from instrumenter.recorder.recording import record
 from instrumenter.store import files
 from instrumenter.store.output import ProfileFile
 from instrumenter.store.writer import write_error
+
+Say = Callable[[str], None]
 
 _ENDED_BY_SIGNAL = range(129, 193)
 
@@ -28,10 +28,11 @@ class _Trial:
     functions: list[Function]
 
 
-def record_repeats(
-    argv: Sequence[str], options: Options, output: Path, directory: Path | None, say: Callable[[str], None]
-) -> int:
-    """A run that is cut short, or that ends otherwise than the first, ends the series. The rest stay."""
+def record_repeats(record: Callable[[Path, Say], int], count: int, output: Path, say: Say) -> int:
+    """`record` makes one run's profile, and returns its exit status.
+
+    A run that is cut short, or that ends otherwise than the first, ends the series. The rest stay.
+    """
     target = ProfileFile(output)
     say = _once(say)
     rewind = _input_rewinder()
@@ -39,12 +40,12 @@ def record_repeats(
         paths = []
         statuses = []
         try:
-            for number in range(1, options.repeat + 1):
-                say(f"run {number} of {options.repeat}")
+            for number in range(1, count + 1):
+                say(f"run {number} of {count}")
                 gc.collect()  # the last run's arena hangs in reference cycles
                 rewind()
                 paths.append(Path(scratch, f"{number}.db"))
-                statuses.append(record(argv, options, paths[-1], directory, say))
+                statuses.append(record(paths[-1], say))
                 if statuses[-1] != statuses[0] or statuses[-1] in _ENDED_BY_SIGNAL:
                     break
                 with Profile(paths[-1]) as profile:
@@ -52,11 +53,11 @@ def record_repeats(
                         break
         finally:
             if trials := [_read(path) for path in paths if path.exists()]:
-                target.install(_merge(trials, options.repeat))
+                target.install(_merge(trials, count))
     return statuses[-1]
 
 
-def _once(say: Callable[[str], None]) -> Callable[[str], None]:
+def _once(say: Say) -> Say:
     said = set()
 
     def say_once(message: str) -> None:
@@ -69,7 +70,7 @@ def _once(say: Callable[[str], None]) -> Callable[[str], None]:
 
 def _input_rewinder() -> Callable[[], object]:
     """Each run reads a redirected file from the same place. A pipe or a terminal cannot be rewound."""
-    with suppress(OSError):
+    with suppress(OSError):  # it cannot seek
         start = os.lseek(0, 0, os.SEEK_CUR)
         return lambda: os.lseek(0, start, os.SEEK_SET)
     return lambda: None

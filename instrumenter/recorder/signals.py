@@ -21,6 +21,7 @@ from instrumenter.hosts.waiting import Stopwatch
 from instrumenter.interrupts import Interrupted, drop_dispensable_step, in_dispensable_step, interrupt
 
 _NAMES = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGBREAK", "SIGUSR1", "SIGUSR2")
+SIGNAL_POLL_S = 0.1  # the longest that the main thread waits at a time
 _TURN_S = 0.05
 # A service manager signals each process in turn. Within this time it has reached the program too.
 _GRACE_S = 0.1
@@ -55,6 +56,11 @@ class Signals:
         """Like `program.wait`, and shows that the main thread is not stuck."""
         self._turns += 1
         return program.wait(timeout)
+
+    def wait_for_end(self, program: Program) -> Ending:
+        while (ending := self.wait(program, SIGNAL_POLL_S)) is None:
+            pass
+        return ending
 
     def _handle(self, number: int, _: FrameType | None) -> None:
         self.first = self.first or number

@@ -4,8 +4,8 @@ import time
 
 import numpy as np
 
+from instrumenter.arrays import Numbers
 from instrumenter.hosts.counter import counter_reader
-from instrumenter.rewriter.plan import Numbers
 
 _SHORTEST_BASELINE_NS = 20_000_000
 _NANOSECOND_HZ = 10**9

@@ -7,8 +7,8 @@ from rich.console import Group
 from rich.table import Column, Table
 from rich.text import Text
 
+from instrumenter.places.places import Symbol
 from instrumenter.reports.text import printable
-from instrumenter.sampler.places import Symbol
 from instrumenter.sampler.recent import WINDOW_S, Activity, HotFunction, RecentThread
 
 _OTHER_LINES = 5  # the title, two headings and two gaps
@@ -60,9 +60,9 @@ def _threads(threads: list[RecentThread]) -> Table:
 
 def _abridged(stack: tuple[Symbol, ...]) -> list[str]:
     """A line is short, and a library's inner calls would push the user's own functions off it."""
-    has_own = any(symbol.own for symbol in stack)
+    has_own = any(symbol.is_own for symbol in stack)
     shown = []
-    for own, symbols in groupby(stack, lambda symbol: symbol.own):
+    for own, symbols in groupby(stack, lambda symbol: symbol.is_own):
         names = [symbol.name for symbol in symbols]
         shown += [names[0], "...", names[-1]] if has_own and not own and len(names) > 3 else names
     return shown

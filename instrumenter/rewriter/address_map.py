@@ -3,23 +3,25 @@
 from bisect import bisect_right
 from functools import cached_property
 
-from instrumenter.rewriter.plan import EITHER_WAY, Numbers
+from instrumenter.arrays import Numbers
+from instrumenter.rewriter.plan import EITHER_WAY, MOVE
 
 
 class AddressMap:
-    """Takes a plan's `moves` and `detours`, and the addresses of the module and its cache."""
+    """Takes a plan's `moves` and `patch_jumps`, and the addresses of the module and its cache."""
 
-    def __init__(self, moves: Numbers, detours: Numbers, module: int, cache: int) -> None:
-        self._moves, self._detours = moves, detours
+    def __init__(self, moves: Numbers, patch_jumps: Numbers, module: int, cache: int) -> None:
+        self._moves, self._patch_jumps = moves, patch_jumps
         self._module, self._cache = module, cache
 
     @cached_property
     def _by_clone(self) -> tuple[list[int], list[int], list[int]]:
-        return self._moves[:, 1].tolist(), self._moves[:, 0].tolist(), self._moves[:, 2].tolist()
+        columns = self._moves.T
+        return columns[MOVE.offset].tolist(), columns[MOVE.address].tolist(), columns[MOVE.length].tolist()
 
     @cached_property
     def _reentries(self) -> dict[int, int]:
-        return dict(self._detours.tolist())
+        return dict(self._patch_jumps.tolist())
 
     def original(self, pc: int) -> int | None:
         """For an address in the cache. None inside a probe."""
@@ -27,8 +29,10 @@ class AddressMap:
         return None if found is None else self._module + found
 
     def clone(self, pc: int) -> int | None:
-        distances = pc - self._module - self._moves[:, 0]
-        copies = (self._moves[:, 1] + distances)[(distances >= 0) & (distances < self._moves[:, 2])]
+        distances = pc - self._module - self._moves[:, MOVE.address]
+        copies = (self._moves[:, MOVE.offset] + distances)[
+            (distances >= 0) & (distances < self._moves[:, MOVE.length])
+        ]
         return self._cache + int(copies.min()) if len(copies) else None
 
     def reentry(self, pc: int) -> int | None:

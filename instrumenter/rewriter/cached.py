@@ -6,6 +6,7 @@ from dataclasses import fields
 import numpy as np
 
 from instrumenter import cache
+from instrumenter.log import log, step
 from instrumenter.rewriter.plan import Plan
 from instrumenter.rewriter.target import Probing, Target
 from instrumenter.selection.selector import ModuleSelection
@@ -44,12 +45,16 @@ def module_plan(selection: ModuleSelection, target: Target, probing: Probing) ->
     def make() -> Plan:
         from instrumenter.rewriter.planner import plan_module
 
+        log.debug("the cache has no plan for %s", module.name)
         return plan_module(module, selection.functions, selection.counts_lines_of, target, probing)
 
     functions = [(function.pieces, function.file) for function in selection.functions]
     files = [*filter(selection.counts_lines_of, module.source_files())] if probing.lines else []
     key = repr(("plan", identity(module), target, probing, functions, files))
-    return cache.remembered(key, make, _to_bytes, _from_bytes)
+    with step("plan %d functions of %s", len(functions), module.name):
+        plan = cache.remembered(key, make, _to_bytes, _from_bytes)
+    log.debug("%d are hooked and %d skipped, in %d bytes", len(plan.hooks), len(plan.skipped), len(plan.code))
+    return plan
 
 
 def services_plan(target: Target, probing: Probing) -> Plan:

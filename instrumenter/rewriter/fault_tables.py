@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from instrumenter.rewriter.plan import EITHER_WAY, Plan
+from instrumenter.rewriter.plan import EITHER_WAY, MOVE, PATCH_JUMP, Plan
 from instrumenter.rewriter.target import Target
 
 
@@ -19,10 +19,10 @@ class FaultTables(NamedTuple):
 def fault_tables(plan: Plan, target: Target) -> FaultTables:
     if not target.unwinds_faults:
         return FaultTables()
-    reentries = np.setdiff1d(plan.detours[:, 1], [EITHER_WAY])
+    reentries = np.setdiff1d(plan.patch_jumps[:, PATCH_JUMP.reentry], [EITHER_WAY])
     rows = (
-        plan.moves[:, (1, 0, 2)],
-        plan.moves[plan.moves[:, 0].argsort(kind="stable")],
+        plan.moves[:, (MOVE.offset, MOVE.address, MOVE.length)],
+        plan.moves[plan.moves[:, MOVE.address].argsort(kind="stable")],
         np.column_stack((reentries, reentries, np.ones_like(reentries))),
     )
     return FaultTables(np.concatenate(rows).astype("<u4").tobytes(), len(plan.moves), len(reentries))

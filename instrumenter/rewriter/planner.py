@@ -8,6 +8,7 @@ from itertools import chain
 
 import numpy as np
 
+from instrumenter.arrays import table
 from instrumenter.rewriter.analysis.flow import Door
 from instrumenter.rewriter.analysis.instructions import CALLS
 from instrumenter.rewriter.analysis.linkage import Linkage
@@ -23,7 +24,18 @@ from instrumenter.rewriter.emitting.slots import FunctionSlots, SlotTable
 from instrumenter.rewriter.emitting.table_jumps import JumpTables, Tables
 from instrumenter.rewriter.lines.placement import LineProbes, plan_line_probes
 from instrumenter.rewriter.lines.spanning_tree import thin_counters
-from instrumenter.rewriter.plan import CLONED, ClonedColumns, Plan, table
+from instrumenter.rewriter.plan import (
+    CLONED,
+    HIT_TERM,
+    HOOK,
+    MOVE,
+    PATCH_JUMP,
+    PLANNED_LINE,
+    SAMPLE_SPOT,
+    TIME_TERM,
+    ClonedStretch,
+    Plan,
+)
 from instrumenter.rewriter.target import Probing, Target
 from instrumenter.symbols.model import Function, Module
 
@@ -38,7 +50,7 @@ def _without_collector() -> Iterator[None]:
         gc.enable()
 
 
-def _cloned_code(rewrite: Rewrite, group: int) -> Iterator[ClonedColumns]:
+def _cloned_code(rewrite: Rewrite, group: int) -> Iterator[ClonedStretch]:
     graph, stretches = rewrite.graph, list[list[int]]()
     for start, block in graph.blocks.items():
         if (
@@ -52,9 +64,9 @@ def _cloned_code(rewrite: Rewrite, group: int) -> Iterator[ClonedColumns]:
     function = -1 if rewrite.position is None else rewrite.position
     for start, end in stretches:
         if graph.doors.get(start) is Door.ENTRY:
-            yield ClonedColumns(start, start := min(end, start + LONG_JUMP), group, function, True)
+            yield ClonedStretch(start, start := min(end, start + LONG_JUMP), group, function, True)
         if start < end:
-            yield ClonedColumns(start, end, group, function, False)
+            yield ClonedStretch(start, end, group, function, False)
 
 
 def _write_jump_tables(cache: CodeCache, tables: Sequence[tuple[Tables, Tables]]) -> tuple[int, int]:
@@ -117,8 +129,9 @@ def plan_module(
         if clone.tables:
             jump_tables.append((clone.tables, slice(first_move, len(mover.moves))))
     cuts = cache.shorten_jumps()
-    moves, thresholds = table(mover.moves, 3), table(mover.thresholds, 3)
-    moves[:, 1], thresholds[:, 0] = cuts.moved(moves[:, 1]), cuts.moved(thresholds[:, 0])
+    moves, sample_spots = table(mover.moves, MOVE), table(mover.sample_spots, SAMPLE_SPOT)
+    moves[:, MOVE.offset] = cuts.moved(moves[:, MOVE.offset])
+    sample_spots[:, SAMPLE_SPOT.offset] = cuts.moved(sample_spots[:, SAMPLE_SPOT.offset])
     probes.write_routines()
     pointers = _write_jump_tables(cache, [tables.tables(moves[own]) for tables, own in jump_tables])
     site_table = _write_site_table(cache, survey.rewrites)
@@ -131,9 +144,9 @@ def plan_module(
     return replace(
         _plan_of(cache, patches, slot_table),
         moves=moves,
-        cloned=table(sorted(chain(*map(_cloned_code, survey.rewrites, groups))), len(CLONED)),
+        cloned=table(sorted(chain(*map(_cloned_code, survey.rewrites, groups))), CLONED),
         kept_calls=np.sort(np.array(kept_calls, np.int64)),
-        thresholds=thresholds,
+        sample_spots=sample_spots,
         pointers=pointers,
         site_table=site_table,
         early=np.array(survey.early_functions(), np.int64),
@@ -161,18 +174,18 @@ def _plan_of(cache: CodeCache, patches: Patches, slots: SlotTable) -> Plan:
         patch_bytes=values,
         patch_groups=groups,
         patch_distances=distances,
-        moves=table([], 3),
-        cloned=table([], len(CLONED)),
+        moves=table([], MOVE),
+        cloned=table([], CLONED),
         kept_calls=np.zeros(0, np.int64),
-        detours=table(sorted(patches.detours), 2),
-        thresholds=table([], 3),
+        patch_jumps=table(sorted(patches.patch_jumps), PATCH_JUMP),
+        sample_spots=table([], SAMPLE_SPOT),
         site_table=(0, 0),
         pointers=(0, 0),
         slot_bytes=slots.size,
-        hooks=table(slots.hooks, 2),
-        lines=table(slots.lines, 3),
-        hit_terms=table(slots.hit_terms, 3),
-        time_terms=table(slots.time_terms, 3),
+        hooks=table(slots.hooks, HOOK),
+        lines=table(slots.lines, PLANNED_LINE),
+        hit_terms=table(slots.hit_terms, HIT_TERM),
+        time_terms=table(slots.time_terms, TIME_TERM),
         files=tuple(slots.files),
         early=np.zeros(0, np.int64),
         skipped=(),

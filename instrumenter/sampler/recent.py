@@ -4,8 +4,9 @@ import time
 from collections import Counter, defaultdict, deque
 from dataclasses import dataclass, field
 
-from instrumenter.sampler.places import Places, Symbol
+from instrumenter.places.places import Symbol
 from instrumenter.sampler.samples import Batch, SampledThread
+from instrumenter.sampler.stacks import Stacks
 from instrumenter.symbols.model import SourceLine
 
 WINDOW_S = 2.0
@@ -48,53 +49,53 @@ class _Interval:
 
 
 class Recent:
-    def __init__(self, places: Places) -> None:
-        self._places = places
+    def __init__(self, stacks: Stacks) -> None:
+        self._stacks = stacks
         self._intervals: deque[_Interval] = deque()
         self._taken_at = time.monotonic()
-        self._stacks: dict[SampledThread, tuple[bool, tuple[Symbol, ...]]] = {}
+        self._latest: dict[SampledThread, tuple[bool, tuple[Symbol, ...]]] = {}
 
     def add(self, batch: Batch) -> Activity:
         interval, self._taken_at = _Interval(self._taken_at), time.monotonic()
         while self._intervals and self._intervals[0].start < self._taken_at - WINDOW_S:
             self._intervals.popleft()
         self._intervals.append(interval)
-        places = self._places
-        stacks: defaultdict[SampledThread, Counter[tuple[bool, tuple[int, ...]]]] = defaultdict(Counter)
+        stacks = self._stacks
+        by_thread: defaultdict[SampledThread, Counter[tuple[bool, tuple[int, ...]]]] = defaultdict(Counter)
         for sample in batch.samples:
-            if stack := places.stack(sample):
+            if stack := stacks.stack(sample):
                 interval.cpu[stack[0]] += sample.cpu_ns
                 interval.waiting[stack[0]] += sample.wait_ns
                 interval.threads[sample.thread] += sample.cpu_ns
-                symbols = tuple(map(places.symbol_of.__getitem__, stack))
-                stacks[sample.thread][sample.wait_ns > 0, symbols] += sample.cpu_ns + sample.wait_ns
-        for thread, times in stacks.items():
+                symbols = tuple(map(stacks.symbol_of.__getitem__, stack))
+                by_thread[sample.thread][sample.wait_ns > 0, symbols] += sample.cpu_ns + sample.wait_ns
+        for thread, times in by_thread.items():
             waiting, symbols = times.most_common(1)[0][0]
-            self._stacks[thread] = waiting, tuple(places.symbols[symbol] for symbol in symbols)
+            self._latest[thread] = waiting, tuple(stacks.symbols[symbol] for symbol in symbols)
             for (waiting, symbols), time_ns in times.items():
                 if not waiting:
                     interval.with_callees.update(dict.fromkeys(symbols, time_ns))
         for thread in batch.ended:
-            self._stacks.pop(thread, None)
+            self._latest.pop(thread, None)
         window_ns = (self._taken_at - self._intervals[0].start) * 1e9
         return Activity(self._functions(window_ns), self._threads(window_ns), batch.notices)
 
     def _functions(self, window_ns: float) -> list[HotFunction]:
-        places = self._places
+        stacks = self._stacks
         cpu = sum((interval.cpu for interval in self._intervals), Counter[int]())
         waiting = sum((interval.waiting for interval in self._intervals), Counter[int]())
         with_callees = sum((interval.with_callees for interval in self._intervals), Counter[int]())
         by_symbol: defaultdict[int, list[int]] = defaultdict(list)
         for place in cpu.keys() | waiting.keys():
-            by_symbol[places.symbol_of[place]].append(place)
+            by_symbol[stacks.symbol_of[place]].append(place)
         functions = []
         for number, own in by_symbol.items():
-            symbol = places.symbols[number]
+            symbol = stacks.symbols[number]
             functions.append(
                 HotFunction(
                     symbol.name,
-                    symbol.module.name if symbol.module else "",
-                    places.line_of[max(own, key=lambda place: (cpu[place], waiting[place]))],
+                    symbol.module_name or "",
+                    stacks.line_of[max(own, key=lambda place: (cpu[place], waiting[place]))],
                     sum(cpu[place] for place in own) / window_ns,
                     with_callees[number] / window_ns,
                     sum(waiting[place] for place in own) / window_ns,
@@ -105,6 +106,6 @@ class Recent:
     def _threads(self, window_ns: float) -> list[RecentThread]:
         states = [
             RecentThread(thread, sum(each.threads[thread] for each in self._intervals) / window_ns, *latest)
-            for thread, latest in self._stacks.items()
+            for thread, latest in self._latest.items()
         ]
         return sorted(states, key=lambda state: (-round(state.cpu, 1), state.thread.tid))

@@ -5,14 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from instrumenter.sampler.binaries import Binary
+from instrumenter.places.binaries import Binary
 from instrumenter.unwinding.code_map import CodeMap
 
 # Markers that stand in a stack for what could not be seen.
 CUT = "[cut stack]"
 KERNEL = "[kernel]"
-NO_MODULE = "[unknown code]"
-SIGNAL = "[signal]"
 
 
 @dataclass(eq=False)

@@ -2,37 +2,35 @@
 
 import numpy as np
 
-from instrumenter.sampler.places import Places
+from instrumenter.arrays import Numbers, padded, table
 from instrumenter.sampler.samples import Batch, SampledThread
 from instrumenter.sampler.short_threads import Crowd
-from instrumenter.sampler.totals import Rows, SampledTotals
-from instrumenter.store.ledger import Ledger, Life
-
-_NULL = -1
+from instrumenter.sampler.stacks import Stacks
+from instrumenter.sampler.totals import CALL_TIME, TIMES, SampledTotals
+from instrumenter.store.ledger import ALL_THREADS, Ledger, Life
 
 
 class TotalsWriter:
-    def __init__(self, ledger: Ledger, places: Places) -> None:
+    def __init__(self, ledger: Ledger, stacks: Stacks) -> None:
         self._ledger = ledger
         self._writer = ledger.writer
-        self._places = places
+        self._stacks = stacks
         self._function_ids: dict[int, int] = {}
         self._thread_ids: dict[SampledThread, int] = {}
-        self._node_ids: dict[SampledThread, Rows] = {}
-        self._functions: dict[SampledThread, Rows] = {}  # as last added to `_overall`
-        self._overall = np.zeros((0, 3), np.int64)  # by symbol
+        self._functions: dict[SampledThread, Numbers] = {}  # as last added to `_overall`
+        self._overall = table([], TIMES)  # a row for each symbol
 
     def write(self, batch: Batch, changed: list[SampledTotals]) -> None:
         for thread in batch.threads:
             self._put_thread(thread)
-        self._overall = np.pad(self._overall, ((0, len(self._places.symbols) - len(self._overall)), (0, 0)))
+        self._overall = padded(self._overall, len(self._stacks.symbols))
         for totals in changed:
+            self._add_to_overall(totals)
             self._write_thread(totals)
-        sampled = np.flatnonzero(self._overall[:, 1])
-        self._put_functions(0, np.column_stack([sampled, self._overall[sampled]]))
+        self._overall[:, TIMES.key] = np.arange(len(self._overall))
+        self._put_functions(ALL_THREADS, self._overall[self._overall[:, TIMES.total_ns] != 0])
         for thread in batch.ended:
             self._ledger.finish_thread(self, self._thread_ids.pop(thread), _life(thread).ended_ns)
-            self._node_ids.pop(thread, None)
             self._functions.pop(thread, None)
 
     def _put_thread(self, thread: SampledThread) -> None:
@@ -40,63 +38,67 @@ class TotalsWriter:
             self._thread_ids[thread] = self._ledger.thread_id(self, _life(thread))
         id = self._thread_ids[thread]
         if isinstance(thread, Crowd):
-            self._writer.put_thread(id, None, None, thread.name, None, thread.cpu_ns)
+            self._writer.put_thread(id, name=thread.name, cpu_ns=thread.cpu_ns)
         else:
             self._ledger.put_thread(
                 self, id, (thread.pid, thread.tid), thread.name, thread.wall_ns, thread.cpu_ns
             )
 
+    def _add_to_overall(self, totals: SampledTotals) -> None:
+        before, now = self._functions.get(totals.thread, table([], TIMES)), totals.functions
+        self._overall[before[:, TIMES.key]] -= before
+        self._overall[now[:, TIMES.key]] += now
+        self._functions[totals.thread] = now
+
     def _write_thread(self, totals: SampledTotals) -> None:
-        thread, id, catalog = totals.thread, self._thread_ids[totals.thread], self._writer.catalog
-        before = self._functions.get(thread, totals.functions[:0])
-        self._overall[before[:, 0]] -= before[:, 1:]
-        self._overall[totals.functions[:, 0]] += totals.functions[:, 1:]
-        self._functions[thread] = totals.functions
+        id, ledger, catalog = self._thread_ids[totals.thread], self._ledger, self._writer.catalog
+        symbol_of, line_of = self._stacks.symbol_of, self._stacks.line_of
         self._put_functions(id, totals.functions)
 
-        symbol_of, line_of = self._places.symbol_of, self._places.line_of
         line_ids = [
             catalog.line_id(self._function_id(symbol_of[place]), line)
-            for place in totals.lines[:, 0].tolist()
+            for place in totals.lines[:, TIMES.key].tolist()
             if (line := line_of[place])
         ]
-        self._put("line_total", id, id, line_ids, _NULL, *totals.lines[:, 1:].T, _NULL)
+        ledger.put(self, "line_total", id, {"line_id": line_ids, **_times(totals.lines)})
 
-        callers, callees, times = totals.calls.T
-        sites = [
-            catalog.call_site_id(self._function_id(symbol_of[at]), line_of[at]) for at in callers.tolist()
+        site_ids = [
+            catalog.call_site_id(self._function_id(symbol_of[place]), line_of[place])
+            for place in totals.calls[:, CALL_TIME.place].tolist()
         ]
-        self._put("call_total", id, id, sites, self._ids(callees), _NULL, times)
+        callee_ids, total_ns = (
+            self._ids(totals.calls[:, CALL_TIME.callee]),
+            totals.calls[:, CALL_TIME.total_ns],
+        )
+        ledger.put(
+            self, "call_total", id, {"site_id": site_ids, "callee_id": callee_ids, "total_ns": total_ns}
+        )
 
-        known = self._node_ids.get(thread, np.zeros(0, np.int64))
-        fresh = np.fromiter(self._ledger.node_ids, np.int64, len(totals.nodes) - len(known))
-        ids = self._node_ids[thread] = np.concatenate([known, fresh])
-        parents, depths, symbols, *node_times = totals.nodes.T
-        parent_ids = np.where(parents < 0, _NULL, ids[parents])
-        self._put("tree_node", id, ids, parent_ids, id, depths, self._ids(symbols), _NULL, *node_times)
+        nodes = totals.tree.columns(ledger.node_ids, totals.path_self_ns)
+        nodes |= {"function_id": self._ids(totals.tree.functions), "wait_ns": totals.path_wait_ns}
+        ledger.put(self, "tree_node", id, nodes)
 
-    def _put_functions(self, id: int, rows: Rows) -> None:
-        self._put("function_total", id, id, self._ids(rows[:, 0]), _NULL, *rows[:, 1:].T, *[_NULL] * 5)
+    def _put_functions(self, thread_id: int, rows: Numbers) -> None:
+        columns = {"function_id": self._ids(rows[:, TIMES.key]), **_times(rows)}
+        self._ledger.put(self, "function_total", thread_id, columns)
 
-    def _put(self, table: str, thread_id: int, *columns: Rows | list[int] | int) -> None:
-        arrays = np.broadcast_arrays(*(np.asarray(column, np.int64) for column in columns))
-        self._ledger.put(self, table, thread_id, np.column_stack(arrays))
-
-    def _ids(self, symbols: Rows) -> Rows:
+    def _ids(self, symbols: Numbers) -> Numbers:
         distinct, inverse = np.unique(symbols, return_inverse=True)
         return np.array([self._function_id(symbol) for symbol in distinct.tolist()], np.int64)[inverse]
 
     def _function_id(self, number: int) -> int:
         if number not in self._function_ids:
-            symbol, catalog = self._places.symbols[number], self._writer.catalog
-            if symbol.module and symbol.function:
-                id = catalog.function_id(
-                    symbol.module, symbol.function, measured=symbol.measured, own=symbol.own
-                )
-            else:
-                id = catalog.named_function_id(symbol.name, measured=symbol.measured)
-            self._function_ids[number] = id
+            symbol, measured = self._stacks.symbols[number], self._stacks.measures_symbol[number]
+            self._function_ids[number] = symbol.stored_id(self._writer.catalog, measured=measured)
         return self._function_ids[number]
+
+
+def _times(rows: Numbers) -> dict[str, Numbers]:
+    return {
+        "self_ns": rows[:, TIMES.self_ns],
+        "total_ns": rows[:, TIMES.total_ns],
+        "wait_ns": rows[:, TIMES.wait_ns],
+    }
 
 
 def _life(thread: SampledThread) -> Life:

@@ -3,28 +3,46 @@
 from collections import defaultdict
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from instrumenter.sampler.places import Places
+from instrumenter.arrays import Numbers, positions, table
 from instrumenter.sampler.samples import Batch, SampledThread
+from instrumenter.sampler.stacks import Stacks
+from instrumenter.store.call_tree import ROOT, CallTree
 
 # Of all live threads together. Beyond it, a new path's time stays with its deepest known node.
 MOST_NODES = 200_000
 
-Rows = NDArray[np.int64]
+
+class Times(NamedTuple):
+    key: int  # a symbol's or a place's number, as in `Stacks`
+    self_ns: int  # with the waiting
+    total_ns: int
+    wait_ns: int
+
+
+class CallTime(NamedTuple):
+    place: int  # the caller's
+    callee: int  # a symbol's number
+    total_ns: int
+
+
+TIMES, CALL_TIME = positions(Times), positions(CallTime)
 
 
 @dataclass(frozen=True)
 class SampledTotals:
-    """All of a thread's time so far. Symbols and places are indexes into `Places`; self includes wait."""
+    """All of a thread's time so far."""
 
     thread: SampledThread
-    functions: Rows  # symbol, self_ns, total_ns, wait_ns
-    lines: Rows  # place, self_ns, total_ns, wait_ns
-    calls: Rows  # the caller's place, the callee's symbol, total_ns
-    nodes: Rows  # parent row or -1, depth, symbol, self_ns, total_ns, wait_ns; rows are only ever added
+    functions: Numbers  # of Times
+    lines: Numbers  # of Times
+    calls: Numbers  # of CallTime
+    tree: CallTree  # of symbols
+    path_self_ns: Numbers
+    path_wait_ns: Numbers
 
 
 class _Times:
@@ -42,21 +60,23 @@ class _Times:
         for key in keys:
             total[key] += time_ns
 
-    def rows(self) -> Rows:
+    def rows(self) -> Numbers:
         own, wait = self.own.get, self.wait.get
-        rows = [(key, own(key, 0), total, wait(key, 0)) for key, total in self.total.items()]
-        return np.array(rows, np.int64).reshape(-1, 4)
+        return table(
+            [Times(key, own(key, 0), total, wait(key, 0)) for key, total in self.total.items()], TIMES
+        )
 
 
-class _Tree:
+class _Sums:
     def __init__(self) -> None:
-        self._children: dict[tuple[int, int], int] = {}
-        self._rows = np.zeros((16, 6), np.int64)
+        self.functions = _Times()
+        self.lines = _Times()
+        self.calls: defaultdict[tuple[int, int], int] = defaultdict(int)
+        self.tree = CallTree()
+        self.path_self_ns: list[int] = []
+        self.path_wait_ns: list[int] = []
 
-    def __len__(self) -> int:
-        return len(self._children)
-
-    def add(self, symbols: list[int], time_ns: int, wait_ns: int, may_grow: bool) -> None:
+    def add_to_tree(self, symbols: list[int], time_ns: int, wait_ns: int, may_grow: bool) -> None:
         """`symbols` run from the outermost. A recursive call leads back to the outermost call's node."""
         path = symbols
         if len(set(symbols)) < len(symbols):
@@ -66,41 +86,22 @@ class _Tree:
             while index < len(symbols):
                 path.append(symbols[index])
                 index = last[symbols[index]] + 1
-        node = -1
-        for depth, symbol in enumerate(path):
-            child = self._children.get((node, symbol))
-            if child is None:
-                if depth and not may_grow:
+        node = ROOT
+        for symbol in path:
+            if (child := self.tree.find(node, symbol)) is None:
+                if node != ROOT and not may_grow:
                     break
-                child = self._children[node, symbol] = len(self._children)
-                if child == len(self._rows):
-                    self._rows = np.concatenate([self._rows, np.zeros_like(self._rows)])
-                self._rows[child, :3] = node, depth, symbol
+                child = self.tree.path(node, symbol)
+                self.path_self_ns.append(0)
+                self.path_wait_ns.append(0)
             node = child
-        self._rows[node, 3] += time_ns
-        self._rows[node, 5] += wait_ns
-
-    def rows(self) -> Rows:
-        rows = self._rows[: len(self)].copy()
-        rows[:, 4] = rows[:, 3]
-        order = np.argsort(rows[:, 1])
-        levels = np.split(order, np.flatnonzero(np.diff(rows[order, 1])) + 1)
-        for level in reversed(levels[1:]):
-            np.add.at(rows[:, 4], rows[level, 0], rows[level, 4])
-        return rows
-
-
-class _Sums:
-    def __init__(self) -> None:
-        self.functions = _Times()
-        self.lines = _Times()
-        self.calls: defaultdict[tuple[int, int], int] = defaultdict(int)
-        self.tree = _Tree()
+        self.path_self_ns[node] += time_ns
+        self.path_wait_ns[node] += wait_ns
 
 
 class Totals:
-    def __init__(self, places: Places) -> None:
-        self._places = places
+    def __init__(self, stacks: Stacks) -> None:
+        self._stacks = stacks
         self._threads: defaultdict[SampledThread, _Sums] = defaultdict(_Sums)
         self.nodes_ran_out = False
 
@@ -108,7 +109,7 @@ class Totals:
         """The totals of the threads that the batch changed. Threads that have ended are then forgotten."""
         times: defaultdict[tuple[SampledThread, tuple[int, ...]], list[int]] = defaultdict(lambda: [0, 0])
         for sample in batch.samples:
-            if stack := self._places.stack(sample):
+            if stack := self._stacks.stack(sample):
                 time = times[sample.thread, stack]
                 time[0] += sample.cpu_ns + sample.wait_ns
                 time[1] += sample.wait_ns
@@ -127,7 +128,7 @@ class Totals:
     def _add_stack(
         self, sums: _Sums, stack: tuple[int, ...], time_ns: int, wait_ns: int, may_grow: bool
     ) -> None:
-        symbol_of, is_measured = self._places.symbol_of, self._places.is_measured
+        symbol_of, is_measured = self._stacks.symbol_of, self._stacks.is_measured
         measured = [place for place in stack if is_measured[place]]
         symbols = [symbol_of[place] for place in measured]
         sums.functions.add(symbols[0], set(symbols), time_ns, wait_ns)
@@ -137,11 +138,18 @@ class Totals:
         }
         for call in calls:
             sums.calls[call] += time_ns
-        sums.tree.add(symbols[::-1], time_ns, wait_ns, may_grow)
+        sums.add_to_tree(symbols[::-1], time_ns, wait_ns, may_grow)
 
     def _totals(self, thread: SampledThread) -> SampledTotals:
         sums = self._threads[thread]
         lines = sums.lines.rows()
-        has_line = np.array([self._places.line_of[place] is not None for place in lines[:, 0].tolist()], bool)
-        calls = np.array([(*call, total) for call, total in sums.calls.items()], np.int64).reshape(-1, 3)
-        return SampledTotals(thread, sums.functions.rows(), lines[has_line], calls, sums.tree.rows())
+        has_line = [self._stacks.line_of[place] is not None for place in lines[:, TIMES.key].tolist()]
+        return SampledTotals(
+            thread,
+            sums.functions.rows(),
+            lines[np.array(has_line, bool)],
+            table([CallTime(*call, total_ns) for call, total_ns in sums.calls.items()], CALL_TIME),
+            sums.tree,
+            np.array(sums.path_self_ns, np.int64),
+            np.array(sums.path_wait_ns, np.int64),
+        )

@@ -79,14 +79,13 @@ class Catalog:
             row.measured and row.module_id == id for row in self._functions.values()
         )
 
-    def unknown_function_id(self, module_name: str, offset: int, *, measured: bool) -> int:
-        """An address in no known function."""
-        name = f"{module_name}+0x{offset:x}"
-        return self._bare_function_id(name, module_name, measured)
-
-    def named_function_id(self, name: str, *, measured: bool) -> int:
-        """A marker that stands in a stack for something else, such as "[cut stack]"."""
-        return self._bare_function_id(name, None, measured)
+    def named_function_id(self, name: str, module_name: str | None = None, *, measured: bool) -> int:
+        """A marker such as "[cut stack]", or an address in a module whose symbols cannot be opened."""
+        if name not in self._function_ids:
+            module_id = self._add_module(module_name, module_name, None) if module_name else None
+            text = storable(name)
+            self._add_function(name, _FunctionRow(len(self._functions) + 1, module_id, text, text))
+        return self._raise(name, measured, own=False).id
 
     def line_id(self, function_id: int, source: SourceLine) -> int:
         key = (function_id, source)
@@ -134,13 +133,6 @@ class Catalog:
             self._new_texts,
         ):
             pending.clear()
-
-    def _bare_function_id(self, name: str, module_name: str | None, measured: bool) -> int:
-        if name not in self._function_ids:
-            module_id = self._add_module(module_name, module_name, None) if module_name else None
-            text = storable(name)
-            self._add_function(name, _FunctionRow(len(self._functions) + 1, module_id, text, text))
-        return self._raise(name, measured, own=False).id
 
     def _add_function(self, key: Hashable, row: _FunctionRow) -> None:
         self._function_ids[key] = row.id

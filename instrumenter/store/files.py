@@ -7,11 +7,6 @@ from pathlib import Path
 
 from instrumenter import schemas
 
-_HAS_MEASUREMENTS = """
-SELECT EXISTS (SELECT 1 FROM function_total WHERE calls > 0 OR total_ns > 0)
-    OR EXISTS (SELECT 1 FROM line_total WHERE hits > 0 OR total_ns > 0)
-"""
-
 
 def has_content(path: Path) -> bool:
     """An empty file, as mktemp makes, holds nothing that could be lost."""
@@ -42,7 +37,7 @@ def is_profile(path: Path) -> bool:
 def measured_nothing(connection: sqlite3.Connection) -> bool:
     """No call, no line and no sample. A profile that cannot be read gets the benefit of the doubt."""
     try:
-        return not connection.execute(_HAS_MEASUREMENTS).fetchone()[0]
+        return not connection.execute(schemas.queries("store")["has_measurements"]).fetchone()[0]
     except sqlite3.DatabaseError:
         return False
 

@@ -10,9 +10,9 @@ Profiles move by renaming, and only to a name that is free. `prune` alone delete
 
 import os
 import re
-from contextlib import suppress
 from pathlib import Path
 
+from instrumenter.log import ignoring
 from instrumenter.store import files
 
 MOST_KEPT = 10
@@ -75,7 +75,7 @@ class History:
         """Keep the newest that fit. One that is too large goes alone, and takes no smaller one with it."""
         places, room = MOST_KEPT, MOST_KEPT_BYTES
         # What cannot be removed now, as on Windows while it is open, is left for the next run.
-        with suppress(OSError):
+        with ignoring(OSError, doing="removing old profiles"):
             for path in self.kept():
                 size = path.stat().st_size
                 if places and size <= room:
@@ -96,7 +96,8 @@ class History:
         if self.folder.is_dir():
             return
         self.folder.mkdir()
-        with suppress(OSError):  # profiles can be kept without either of these
+        # Profiles can be kept without either of these.
+        with ignoring(OSError, doing="preparing the folder of earlier profiles"):
             (self.folder / ".gitignore").write_bytes(_GITIGNORE)
             if hasattr(os, "geteuid") and os.geteuid() == 0:
                 # After a run under sudo, the user must still be able to record here.

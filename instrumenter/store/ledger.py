@@ -7,11 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from instrumenter.store.arrays import Rows
+from instrumenter.arrays import NULL, Numbers
+from instrumenter.store.rows import Columns, build_rows, column_names
 from instrumenter.store.writer import ProfileWriter
 
-# In these, one collector may have a row's count and another its times. Column 1 tells a thread's rows apart.
-_SHARED_TABLES = ("function_total", "line_total")
+ALL_THREADS = 0  # the thread id of rows that sum up the run
+
+# In these, one collector may have a row's count and another its times. The column is the rows' key.
+_SHARED_TABLES = {"function_total": "function_id", "line_total": "line_id"}
 # Collectors learn of a thread at different times. One may be done with it this many rounds before the other.
 _ROUNDS_APART = 2
 _CLOCK_SLACK_NS = 10_000_000
@@ -47,7 +50,7 @@ class Ledger:
         self._thread_ids = count(1)
         self._threads: dict[int, _Entry] = {}
         self._ids_by_tid: dict[tuple[int, int], list[int]] = defaultdict(list)
-        self._rows: dict[tuple[str, int], dict[object, Rows]] = defaultdict(dict)
+        self._rows: dict[tuple[str, int], dict[object, Numbers]] = defaultdict(dict)
 
     def thread_id(self, collector: object, life: Life | None) -> int:
         """For a thread that is new to the collector: another collector's id for it, or else a new one."""
@@ -76,12 +79,18 @@ class Ledger:
         )
         self.writer.put_thread(id, *ids, name, max(walls, default=None), max(cpus, default=None))
 
-    def put(self, collector: object, table: str, thread_id: int, rows: Rows) -> None:
+    def put(self, collector: object, table: str, thread_id: int, columns: Columns) -> None:
+        """Replaces all that the collector has given the table for this thread."""
+        names = column_names(table)
+        rows = build_rows(table, {"thread_id": thread_id, **columns} if "thread_id" in names else columns)
         if table in _SHARED_TABLES:
             parts = self._rows[table, thread_id]
             parts[collector] = rows
-            rows = _combined(list(parts.values()))
+            rows = _combined(list(parts.values()), names.index(_SHARED_TABLES[table]))
         self.writer.put(table, thread_id, rows)
+
+    def append(self, table: str, thread_id: int, columns: Columns) -> None:
+        self.writer.append(table, build_rows(table, {"thread_id": thread_id, **columns}))
 
     def finish_thread(self, collector: object, thread_id: int, ended_ns: float) -> None:
         entry = self._threads[thread_id]
@@ -115,12 +124,12 @@ class Ledger:
         return id
 
 
-def _combined(parts: list[Rows]) -> Rows:
-    """Any figure is above the -1 that stands for NULL."""
+def _combined(parts: list[Numbers], key_column: int) -> Numbers:
+    """NULL is a negative number here, so the maximum prefers any measured value."""
     if len(parts) == 1:
         return parts[0]
     rows = np.concatenate(parts)
-    keys, groups = np.unique(rows[:, 1], return_inverse=True)
-    combined = np.full((len(keys), rows.shape[1]), -1, np.int64)
+    keys, groups = np.unique(rows[:, key_column], return_inverse=True)
+    combined = np.full((len(keys), rows.shape[1]), NULL, np.int64)
     np.maximum.at(combined, groups, rows)
     return combined

@@ -7,13 +7,14 @@ import sqlite3
 import subprocess
 import time
 from collections.abc import Sequence
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import asdict
 from pathlib import Path
 from typing import NamedTuple
 
 from instrumenter import schemas
 from instrumenter.errors import InstrumenterError
+from instrumenter.log import ignoring
 from instrumenter.options import Options
 from instrumenter.store import files
 from instrumenter.store.history import History, output_of
@@ -144,7 +145,7 @@ class ProfileFile:
 
     def _abandon(self) -> None:
         """After a failure to start. Should this fail too, the earlier profile is safe as the previous one."""
-        with suppress(OSError, sqlite3.Error):
+        with ignoring(OSError, sqlite3.Error, doing="putting the earlier profile back"):
             if self._can_give_back():
                 self._give_back()
         self._displaced = None

@@ -4,14 +4,15 @@ import sqlite3
 import threading
 import time
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from instrumenter.arrays import Numbers
 from instrumenter.errors import InstrumenterError
+from instrumenter.log import ignoring, log, step
 from instrumenter.store import files
-from instrumenter.store.arrays import ArrayTable, Rows
+from instrumenter.store.bulk import ArrayTable
 from instrumenter.store.catalog import Catalog
 from instrumenter.store.heartbeat import Heartbeat
 from instrumenter.store.sources import SourceFinder
@@ -70,6 +71,7 @@ class ProfileWriter:
         self._tables: dict[str, ArrayTable] = {}
         self._recording: dict[str, str | float | None] = {}
         self._notices: list[str] = []
+        self._told: set[str] = set()
         self._skipped: list[tuple[str, str | None, str]] = []
         self._threads: dict[int, _Thread] = {}
         self._cut: set[int] = set()
@@ -89,7 +91,10 @@ class ProfileWriter:
 
     def notice(self, text: str) -> None:
         """Tell the profile's readers something. The same text is stored once."""
-        self._notices.append(storable(text))
+        if text not in self._told:
+            log.debug("notice: %s", text)
+            self._told.add(text)
+            self._notices.append(storable(text))
 
     def skip(self, name: str, file: str | None, reason: str) -> None:
         self._skipped.append((storable(name), file and storable(file), storable(reason)))
@@ -97,11 +102,11 @@ class ProfileWriter:
     def put_thread(
         self,
         id: int,
-        pid: int | None,
-        tid: int | None,
-        name: str | None,
-        wall_ns: int | None,
-        cpu_ns: int | None,
+        pid: int | None = None,
+        tid: int | None = None,
+        name: str | None = None,
+        wall_ns: int | None = None,
+        cpu_ns: int | None = None,
     ) -> None:
         self._threads[id] = _Thread(id, pid, tid, name and storable(name), wall_ns, cpu_ns)
 
@@ -115,7 +120,7 @@ class ProfileWriter:
         """
         self._unprobed.update(map(int, function_ids))
 
-    def put(self, table: str, thread_id: int, rows: Rows) -> None:
+    def put(self, table: str, thread_id: int, rows: Numbers) -> None:
         """Make `rows` all of this thread's rows in the table. Use thread 0 for a table without threads."""
         if self._writable:
             copy = rows.copy()
@@ -125,7 +130,7 @@ class ProfileWriter:
         """Free what `put` remembers of a thread that has ended. Its rows stay."""
         self._table_changes.append(partial(self._forget, thread_id))
 
-    def append(self, table: str, rows: Rows) -> None:
+    def append(self, table: str, rows: Numbers) -> None:
         self._write(lambda: self._table(table).append(rows))
 
     def commit(self) -> None:
@@ -139,19 +144,20 @@ class ProfileWriter:
             return
         self._is_closed = True
         try:
-            self.commit()
+            with step("finish %s", self.path):
+                self.commit()
         finally:
             self._heartbeat.stop()
             has_failed, self._writable = not self._writable, False
-            with suppress(sqlite3.Error):
+            with ignoring(sqlite3.Error, doing="rolling back"):
                 self._connection.rollback()  # what a failed commit left half done
             measured_nothing = files.measured_nothing(self._connection)
-            with suppress(sqlite3.Error):
+            with ignoring(sqlite3.Error, doing="marking the run as interrupted"):
                 self._connection.execute("PRAGMA busy_timeout = 200")
                 self._connection.execute(
                     "UPDATE recording SET status = 'interrupted' WHERE status = 'running'"
                 )
-            with suppress(sqlite3.Error):
+            with ignoring(sqlite3.Error, doing="folding the journal into the profile"):
                 self._connection.execute("PRAGMA journal_mode = DELETE")
             self._connection.close()
             try:
@@ -169,7 +175,7 @@ class ProfileWriter:
             self._tables[name] = ArrayTable(self._connection, name)
         return self._tables[name]
 
-    def _write(self, step: Callable[[], None]) -> None:
+    def _write(self, change: Callable[[], None]) -> None:
         if not self._writable:
             return
         try:
@@ -179,13 +185,13 @@ class ProfileWriter:
                 if not self._connection.in_transaction:
                     self._connection.execute("BEGIN IMMEDIATE")
                     self._transaction_began = time.monotonic()
-                step()
+                change()
         except sqlite3.OperationalError as error:
             if error.sqlite_errorcode == sqlite3.SQLITE_ERROR:  # a mistake in our SQL, not the disk's doing
                 raise
             self._writable = False
             self._heartbeat.stop()
-            with suppress(sqlite3.Error):
+            with ignoring(sqlite3.Error, doing="rolling back"):
                 self._connection.rollback()
             raise write_error(self.path, error) from error
 

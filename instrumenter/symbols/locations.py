@@ -35,6 +35,9 @@ class Locations:
             self._functions.get(start), tuple(SourceLine(self._files[at], line) for at, line in lines)
         )
 
+    def function_at(self, address: int) -> Function | None:
+        return self.locate(address).function
+
     def save(self) -> None:
         if len(self._known) > self._stored:
             rows = [function.to_row() for function in self._functions.values()]

@@ -3,11 +3,11 @@
 import struct
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+from instrumenter.log import ignoring
 from instrumenter.symbols.model import Range
 from instrumenter.unwinding.cursor import Cursor
 from instrumenter.unwinding.rules import BadTableError
@@ -97,7 +97,7 @@ class FrameEntries:
     def _all_code(self) -> Iterator[tuple[int, int, int]]:
         """Each entry's code and offset. A first sample waits for this, so the usual form has a short cut."""
         (address, data), offset = self._section, 0
-        with suppress(BadTableError, struct.error):
+        with ignoring(BadTableError, struct.error, doing="reading unwind tables"):
             while True:
                 length, link, start, size = _USUAL_ENTRY.unpack_from(data, offset)
                 common = None if self._debug else self._common.get(offset + 4 - link)
@@ -107,7 +107,7 @@ class FrameEntries:
                     offset += 4 + length
                     continue
                 record = self._record(offset)
-                with suppress(BadTableError):
+                with ignoring(BadTableError, doing="reading an unwind entry"):
                     yield *self._entry(record).code, offset
                 offset = record.end
 

@@ -206,7 +206,7 @@ class Unwinder:
             places.update({n: slot + word + offset for n, offset in rule.saved if slot + word + offset >= sp})
         for register, address in places.items():
             registers[register] = None
-            with suppress(UnreadableError):
+            with suppress(UnreadableError):  # the register stays unknown
                 registers[register] = memory.read(address, word)
 
     def _step(self, rule: ComputedRule, registers: Registers, memory: StackMemory) -> tuple[Registers, int]:

@@ -9,7 +9,10 @@ from tests.profiling import line_of, record
 from tests.toolchain import compile_program
 
 SOURCE = Path(__file__).resolve().with_name("known_times.c")
-pytestmark = pytest.mark.parametrize("compiler, level", [("gcc", "-O0"), ("gcc", "-O2"), ("clang", "-O2")])
+pytestmark = [
+    pytest.mark.timed,
+    pytest.mark.parametrize("compiler, level", [("gcc", "-O0"), ("gcc", "-O2"), ("clang", "-O2")]),
+]
 
 
 def close_to(nanoseconds):

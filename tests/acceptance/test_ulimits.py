@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from tests.acceptance.tour import ROUNDS, build_for_windows, build_service, serving
-from tests.profiling import INSTRUMENT, execute, record
+from tests.profiling import INSTRUMENT, assert_no_internal_error, execute, record
 from tests.users import instrument_as_user, needs_root, new_home
 from tests.windows import wine_environment
 
@@ -25,7 +25,8 @@ def under(option, value):
 def works(outcome, option, value, status=125):
     """False after a clear refusal."""
     if outcome.status == 0:
-        assert "Traceback" not in outcome.stderr and "Errno" not in outcome.stderr
+        assert_no_internal_error(outcome)
+        assert "Errno" not in outcome.stderr
         return True
     (line,) = outcome.stderr.splitlines()
     assert f"`ulimit {option}` is {value}. Raise it" in line

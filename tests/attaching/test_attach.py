@@ -73,6 +73,7 @@ def test_attaching_again_and_again_changes_nothing(tmp_path, times):
 
 
 @pytest.mark.parametrize("flags", [(), ("-m32",)], ids=["64-bit", "32-bit"])
+@pytest.mark.timed
 def test_running_functions_are_the_callers(tmp_path, flags):
     with running(tmp_path, busy(*flags), "1") as process:
         profile = record(tmp_path, "attach", "--only", "busy.c", "--duration", "0.5", process.pid).profile

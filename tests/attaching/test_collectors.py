@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from instrumenter.hosts.counter import counter_is_steady
-from tests.profiling import execute, instrument, line_of, promptest
+from tests.profiling import execute, instrument, line_of
 from tests.toolchain import compile_program
 
 PHASES = Path(__file__).with_name("phases.c")
@@ -30,6 +30,7 @@ def test_inside_counts_only_the_calls_within(tmp_path, clock):
     assert not profile.function("spinner").total_ns
 
 
+@pytest.mark.timed
 def test_a_sleep_costs_no_cpu_time(tmp_path):
     profile, _, _ = run(tmp_path, "--clock", "cpu")
     assert profile.function("sleeper").total_ns < 2_000_000
@@ -37,12 +38,14 @@ def test_a_sleep_costs_no_cpu_time(tmp_path):
 
 
 @pytest.mark.parametrize("clock", ["tsc", "monotonic"])
+@pytest.mark.timed
 def test_wall_clocks_agree_with_the_program(tmp_path, clock):
     profile, slept, spun = run(tmp_path, "--clock", clock)
     assert profile.function("sleeper").total_ns == pytest.approx(slept, rel=0.025)
     assert profile.function("spinner").total_ns == pytest.approx(spun, rel=0.025)
 
 
+@pytest.mark.timed
 def test_sampled_clock_has_exact_counts_and_tells_waiting_apart(tmp_path):
     profile, slept, _ = run(tmp_path, "--clock", "sampled", "--lines", arguments=["0.5"])
     assert (
@@ -57,15 +60,13 @@ def test_sampled_clock_has_exact_counts_and_tells_waiting_apart(tmp_path):
 
 
 @pytest.mark.parametrize("options", [(), ("--lines",), ("--sample",)], ids=str)
+@pytest.mark.timed
 def test_duration_stops_collecting_and_the_program_runs_on(tmp_path, options):
-    def attempt():
-        profile, _, spun = run(tmp_path, "--duration", "1", *options, arguments=["1.5"])
-        assert spun >= 1_500_000_000
-        assert (profile.run.status, profile.run.exit_code) == ("detached", 3)
-        assert profile.function("main").total_ns > 0
-        return max(profile.run.wall_ns, profile.function("main").total_ns)
-
-    assert 1e9 <= promptest(attempt, enough=1.1e9) <= 1.1e9
+    profile, _, spun = run(tmp_path, "--duration", "1", *options, arguments=["1.5"])
+    assert spun >= 1_500_000_000
+    assert (profile.run.status, profile.run.exit_code) == ("detached", 3)
+    assert profile.function("main").total_ns > 0
+    assert 1e9 <= max(profile.run.wall_ns, profile.function("main").total_ns) <= 1.1e9
 
 
 def test_the_processor_and_the_kernel_agree_on_whether_the_counter_is_steady():

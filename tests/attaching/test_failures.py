@@ -20,7 +20,17 @@ from tests.attaching.obliging import (
     running,
 )
 from tests.attaching.test_attach import code_of
-from tests.profiling import INSTRUMENT, Profile, execute, finish, instrument, record, started, wait_until
+from tests.profiling import (
+    INSTRUMENT,
+    Profile,
+    assert_no_internal_error,
+    execute,
+    finish,
+    instrument,
+    record,
+    started,
+    wait_until,
+)
 from tests.toolchain import require
 
 ATTACH = ("attach", "--children", "--only", "obliging.c")
@@ -47,6 +57,7 @@ def assert_attaches_again(folder, pid, processes):
     assert profile.value("SELECT count(DISTINCT pid) FROM threads") == processes
 
 
+@pytest.mark.quick
 def test_a_worker_that_refuses_the_agent(tmp_path):
     with running(tmp_path) as process:
         worker, code = int(ask(process, FORK)), code_of(process.pid)
@@ -58,6 +69,7 @@ def test_a_worker_that_refuses_the_agent(tmp_path):
         assert_attaches_again(tmp_path, process.pid, 2)
 
 
+@pytest.mark.quick
 def test_a_debugger_in_the_way_is_named(tmp_path):
     with running(tmp_path) as process:
         with started(tmp_path, require("strace", "strace"), "-o", os.devnull, "-p", process.pid) as debugger:
@@ -70,18 +82,25 @@ def test_a_debugger_in_the_way_is_named(tmp_path):
 @pytest.mark.parametrize(
     "function, nth, statement, status",
     [
-        ("recorder.installing.write_cache", 2, "os.kill(os.getpid(), signal.SIGTERM); time.sleep(99)", 143),
+        (
+            "recorder.patching.install.write_cache",
+            2,
+            "os.kill(os.getpid(), signal.SIGTERM); time.sleep(99)",
+            143,
+        ),
         ("recorder.ticks.Ticks.calibrate", 1, "os.mkdir('profile.db')", 125),
-        ("recorder.installing.write_patches", 2, "raise OSError('refused')", 125),
+        ("recorder.patching.install.write_patches", 2, "raise OSError('refused')", 125),
     ],
     ids=["interrupted", "no profile", "half patched"],
 )
+@pytest.mark.quick
 def test_a_failure_at_any_step(tmp_path, function, nth, statement, status):
     (folder := tmp_path / "failing").mkdir()
     with running(tmp_path) as process:
         worker, code = int(ask(process, FORK)), code_of(process.pid)
         outcome = execute(folder, *meddling(function, nth, statement), *ATTACH, process.pid, timeout=40)
-        assert (outcome.status, "Traceback" in outcome.stderr) == (status, False), outcome.stderr
+        assert_no_internal_error(outcome)
+        assert outcome.status == status, outcome.stderr
         assert code_of(process.pid) == code_of(worker) == code
         assert_attaches_again(tmp_path, process.pid, 2)
 

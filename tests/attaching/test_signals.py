@@ -15,9 +15,9 @@ from tests.attaching.obliging import (
 )
 from tests.attaching.test_attach import code_of
 from tests.attaching.test_failures import ATTACH, meddling
-from tests.profiling import INSTRUMENT, finish, started, wait_until
+from tests.profiling import INSTRUMENT, assert_no_internal_error, finish, started, wait_until
 
-FLUSH = "recorder.harvest.Harvest.write"
+FLUSH = "recorder.readout.reader.ArenaReader.write"
 ANNOUNCE = "open('in trouble', 'w').close()\n"
 BLOCKED, SPINNING = ANNOUNCE + "time.sleep(999)", ANNOUNCE + "while True: pass"
 
@@ -49,7 +49,7 @@ def test_one_signal_ends_a_stuck_profiler_and_reaches_the_program(tmp_path):
 
 
 def test_a_signal_does_not_wait_for_a_late_library_to_be_prepared(tmp_path):
-    slow = meddling("recorder.hooks.module_plan", 2, SPINNING)
+    slow = meddling("recorder.patching.hooks.module_plan", 2, SPINNING)
     selection = "--module", "program,libm", "--function", "tick,cbrt"
     with started(tmp_path, *slow, *selection, obliging()) as process:
         program_pid(process)
@@ -66,7 +66,7 @@ def test_a_signal_does_not_wait_for_a_late_library_to_be_prepared(tmp_path):
 
 
 def test_the_program_waits_for_a_profiler_whose_interpreter_is_held(tmp_path):
-    held = meddling("recorder.hooks.module_plan", 2, "import ctypes; ctypes.PyDLL(None).sleep(8)")
+    held = meddling("recorder.patching.hooks.module_plan", 2, "import ctypes; ctypes.PyDLL(None).sleep(8)")
     with started(
         tmp_path, *held, "--module", "program,libm", "--function", "tick,cbrt", obliging()
     ) as process:
@@ -83,5 +83,5 @@ def test_a_further_signal_ends_a_busy_profiler_and_the_probes_go(tmp_path):
             wait_until(lambda: profiler.send_signal(signal.SIGINT) or profiler.poll() is not None)
             outcome = finish(profiler, tmp_path)
         assert (outcome.status, outcome.profile.run.status) == (130, "interrupted"), outcome.stderr
-        assert "Traceback" not in outcome.stderr
+        assert_no_internal_error(outcome)
         assert code_of(process.pid) == code

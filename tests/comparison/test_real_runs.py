@@ -10,6 +10,8 @@ from tests.profiling import INSTRUMENT, execute, instrument, record
 from tests.reports.asking import ask_json, attempt
 from tests.toolchain import compile_program
 
+pytestmark = pytest.mark.timed
+
 HERE = Path(__file__).parent
 
 

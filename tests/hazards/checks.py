@@ -67,3 +67,6 @@ def empty_is_near_zero(outcome, output):
 
 def restartable_sequence_is_left_alone(outcome, output):
     assert "rseq" in outcome.profile.skipped()["try_to_add"]
+
+
+TIMED_CHECKS = sleep_counts_once, empty_is_near_zero  # a busy machine could make these fail

@@ -11,7 +11,7 @@ import pytest
 
 from tests.hazards.catalogue import Hazard
 from tests.hazards.targets import GCC
-from tests.profiling import INSTRUMENT, Profile, finish, started
+from tests.profiling import INSTRUMENT, Profile, assert_no_internal_error, finish, started
 
 # More events than any ring holds, so that a program which waited for the recorder would hang.
 LAST_BURST = 5_000_000
@@ -47,7 +47,7 @@ def test_ctrl_c_keeps_everything_so_far(tmp_path, steady):
         os.killpg(process.pid, signal.SIGINT)  # as a terminal does
         outcome = finish(process, tmp_path)
     assert outcome.status == 128 + signal.SIGINT
-    assert "Traceback" not in outcome.stderr
+    assert_no_internal_error(outcome)
     assert outcome.profile.run.status == "interrupted"
     assert outcome.profile.function("tick").calls >= calls
 
@@ -86,7 +86,7 @@ def test_program_outlives_a_full_disk(tmp_path, steady):
         resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (0, 0))
         outcome = finish(process, tmp_path)
     assert outcome.stdout == "finished\n"
-    assert "Traceback" not in outcome.stderr
+    assert_no_internal_error(outcome)
     assert "profile.db" in outcome.stderr
     assert_sound_but_unfinished(outcome.profile)
     assert outcome.profile.function("tick").calls >= calls

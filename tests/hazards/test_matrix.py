@@ -11,6 +11,7 @@ import zlib
 import pytest
 
 from tests.hazards.catalogue import HAZARDS, X86
+from tests.hazards.checks import TIMED_CHECKS
 from tests.hazards.output import parse_output
 from tests.hazards.targets import TARGETS
 from tests.profiling import execute, instrument
@@ -59,7 +60,14 @@ def pytest_generate_tests(metafunc):
         subset = thin_subset if platform.endswith("32") and not named else covering_subset
         builds = itertools.product(targets, LEVELS, MODES) if full else subset(hazard, targets)
         cases += [
-            pytest.param(hazard, target, level, mode, id=f"{hazard.name}-{target.name}-O{level}-{mode}")
+            pytest.param(
+                hazard,
+                target,
+                level,
+                mode,
+                id=f"{hazard.name}-{target.name}-O{level}-{mode}",
+                marks=[pytest.mark.timed] * (hazard.check in TIMED_CHECKS and "tsc" in mode),
+            )
             for target, level, mode in builds
         ]
     metafunc.parametrize("hazard, target, level, mode", cases)

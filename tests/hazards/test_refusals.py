@@ -10,7 +10,7 @@ import pytest
 
 from tests.hazards.catalogue import Hazard
 from tests.hazards.targets import GCC, PROGRAMS
-from tests.profiling import instrument, promptest, record
+from tests.profiling import instrument, record
 from tests.toolchain import build_once, compile_program, run_tool
 
 SOURCES = (PROGRAMS / "two_files_main.c", PROGRAMS / "two_files_other.c")
@@ -123,13 +123,8 @@ def test_unfit_profile(profile_path, spoil):
     assert spoil is not newer_format or "newer" in outcome.stderr
 
 
+@pytest.mark.timed
 def test_report_marks_what_is_too_brief_to_time(tmp_path):
-    def nanoseconds_a_call():
-        profile = record(
-            tmp_path, "--events", "none", GCC.build(Hazard("empty_function.c"), "2"), 100_000
-        ).profile
-        return profile.function("empty").self_ns / 100_000
-
-    promptest(nanoseconds_a_call, enough=5)  # a run that was preempted did take longer
+    record(tmp_path, "--events", "none", GCC.build(Hazard("empty_function.c"), "2"), 3_000_000)
     outcome = record(tmp_path, "report")
     assert "resolution" in outcome.stdout + outcome.stderr

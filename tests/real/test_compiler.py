@@ -19,6 +19,7 @@ def profile_of_compiling(folder, *options):
     return outcome.profile
 
 
+@pytest.mark.timed
 def test_a_function_with_cold_cases_that_ends_in_a_tail_call(tmp_path):
     profile = profile_of_compiling(tmp_path, "--function", "init_ttree")
     assert profile.calls() == {"init_ttree": 1}

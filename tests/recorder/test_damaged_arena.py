@@ -4,18 +4,18 @@ import numpy as np
 import pytest
 
 from instrumenter.agent.layout import NODE, THREAD
-from instrumenter.architecture import X86_64
-from instrumenter.hosts.model import Agent
-from instrumenter.recorder.arena import Arena, DamagedArenaError, Fields
-from instrumenter.rewriter.target import Target
+from instrumenter.recorder.arena import DamagedArenaError, Fields
+from tests.recorder.made_up_arena import START, empty_arena
 
-START, SIZE = 0x7000_0000, 1 << 20
+pytestmark = pytest.mark.quick
+
+SIZE = 1 << 20
 FIRST, SECOND = START + 0x10000, START + 0x20000
 
 
 @pytest.fixture
 def arena():
-    arena = Arena(Agent(Target("linux", X86_64), memoryview(bytearray(SIZE)), START, 0, 0, 0, {}))
+    arena = empty_arena(SIZE)
     arena.shared["threads"] = SECOND
     Fields(arena, THREAD, SECOND)["next"] = FIRST
     return arena

@@ -22,6 +22,7 @@ def program():
 
 
 @pytest.mark.parametrize("clock", ["tsc", "cpu"])
+@pytest.mark.timed
 def test_what_an_exit_cuts_off_keeps_its_time(tmp_path, program, clock):
     profile = record(tmp_path, "--clock", clock, "--function", "burn_and_*", program, "cut_off").profile
     for name in ("burn_and_leave", "burn_and_stay"):

@@ -18,18 +18,21 @@ def outcome(request, tmp_path_factory):
     return record(tmp_path_factory.mktemp("outside"), "--function", "chosen_*", *request.param, program)
 
 
+@pytest.mark.timed
 def test_a_tail_call_out_of_the_selection_is_the_functions_time(outcome):
     within, around = map(int, outcome.stdout.split())
     assert 0.99 * within <= outcome.profile.function("chosen_wrapper").self_ns <= 1.01 * around
     assert "main" not in outcome.profile.calls()
 
 
+@pytest.mark.timed
 def test_time_stops_at_a_tail_call_whose_return_cannot_be_seen(outcome):
     assert outcome.profile.function("chosen_callback").total_ns < PAUSE_NS / 2
     cut = outcome.profile.rows("SELECT name FROM function WHERE cut_at_tail_call")
     assert [name for (name,) in cut] == ["chosen_callback"]
 
 
+@pytest.mark.timed
 def test_frames_that_an_unhooked_catch_passed_are_closed(outcome):
     assert outcome.profile.function("chosen_thrower").total_ns < PAUSE_NS
     assert outcome.profile.function("chosen_last_thrower").total_ns < PAUSE_NS

@@ -85,6 +85,7 @@ def test_failures_to_start_have_their_own_statuses(tmp_path):
     assert instrument(tmp_path, "rerun").status == 125
 
 
+@pytest.mark.timed
 def test_a_late_stall_heads_the_slowest_calls(tmp_path):
     program = compile_program("gcc", "-g", Path(__file__).with_name("late_stall.c"))
     began = float(record(tmp_path, "--events", "none", program).stdout)

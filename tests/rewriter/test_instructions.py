@@ -13,12 +13,14 @@ from instrumenter.rewriter.target import CX, Target
 from instrumenter.symbols.loading import open_image
 from tests.toolchain import require
 
+pytestmark = pytest.mark.quick
+
 TARGET = Target("linux", X86_64)
 TESTED_FLAGS = {"CF": CARRY, "ZF": OTHER_FLAGS, "SF": OTHER_FLAGS, "OF": OTHER_FLAGS, "PF": OTHER_FLAGS}
 
 
 def number_of(name):
-    for number, whole in enumerate(TARGET.registers):
+    for number, whole in enumerate(X86_64.register_names):
         stem = whole[1:]
         parts = (f"{whole}d", f"{whole}w", f"{whole}b") if number >= 8 else (f"e{stem}", stem, f"{stem}l")
         if name in (whole, *parts) or (number < 4 and name in (f"{stem[0]}l", f"{stem[0]}h")):
@@ -33,7 +35,7 @@ def pairs():
     start, end = max(image.code_ranges, key=lambda code: code.end - code.start)
     forms = {}
     while start < end:
-        for instruction in decode(image.read(start, min(end - start, 1 << 16)), start, 8):
+        for instruction in decode(image.read(start, min(end - start, 1 << 16)), start, X86_64):
             forms.setdefault(instruction.code[:3], instruction)
             start = instruction.end - 1
         start += 1
@@ -60,7 +62,7 @@ def test_no_read_is_missed_and_no_write_is_made_up(pairs):
 
 def test_a_wide_compare_and_exchange_reads_four_registers():
     """Its operand is spelled like a vector's, and the C library has none."""
-    (instruction,) = decode(bytes.fromhex("f0480fc70f"), 0, 8)
+    (instruction,) = decode(bytes.fromhex("f0480fc70f"), 0, X86_64)
     assert instruction.mnemonic == "lock cmpxchg16b"
     assert effects(instruction.mnemonic, instruction.operands)[0] & 0b1111 == 0b1111
 
@@ -86,7 +88,7 @@ def test_rip_relative_fields_are_found(pairs):
     ],
 )
 def test_a_jumps_operand_is_loaded_from_under_our_pushes(code, expected):
-    (jump,) = decode(bytes.fromhex(code), 0, 8)
+    (jump,) = decode(bytes.fromhex(code), 0, X86_64)
     assert jump.kind is Kind.INDIRECT_JUMP
-    (load,) = decode(jump.with_operand(TARGET, 0x8B, CX, 0x88)[0], 0, 8)
+    (load,) = decode(jump.with_operand(TARGET, 0x8B, CX, 0x88)[0], 0, X86_64)
     assert (load.mnemonic, load.operands) == ("mov", expected)

@@ -7,6 +7,8 @@ from instrumenter.rewriter.analysis.instructions import decode
 from instrumenter.rewriter.emitting.code_cache import CodeCache
 from instrumenter.rewriter.target import Target
 
+pytestmark = pytest.mark.quick
+
 
 @pytest.mark.parametrize("seed", range(10))
 def test_jumps_reach_their_labels_and_the_module_after_shortening(seed):

@@ -11,6 +11,8 @@ from instrumenter.rewriter.analysis.instructions import decode
 from instrumenter.rewriter.emitting import templates
 from instrumenter.rewriter.target import Target
 
+pytestmark = pytest.mark.quick
+
 TARGETS = [
     Target("linux", X86_64),
     Target("linux", X86),

@@ -29,6 +29,7 @@ def attach(folder, pid, way="all"):
     return outcome.profile
 
 
+@pytest.mark.timed
 def test_a_program_replaced_on_disk_keeps_its_names(tmp_path):
     program = copy_into(tmp_path, build("phases"))
     with running(tmp_path, *limited("unprivileged"), program) as process:
@@ -40,6 +41,7 @@ def test_a_program_replaced_on_disk_keeps_its_names(tmp_path):
         assert finish(process, tmp_path).status == 0
 
 
+@pytest.mark.timed
 def test_stacks_lead_through_a_library_that_is_gone(tmp_path):
     libc = run_tool("gcc", "-print-file-name=libc.so.6").strip()
     copy = copy_into(tmp_path, libc)
@@ -63,6 +65,7 @@ def test_another_mount_namespace(tmp_path):
         assert attach(tmp_path, process.pid).parents("first_phase") == {"main"}
 
 
+@pytest.mark.timed
 def test_a_windows_program_under_wine(tmp_path):
     program = build_mingw("-O2", PROGRAMS / "windows.c")
     with (

@@ -12,7 +12,7 @@ from tests.profiling import INSTRUMENT, execute, finish, started
 from tests.sampler.subjects import MS, as_root, attach_and_release, build, copy_into, notices, path_ms
 from tests.toolchain import require
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="samples Linux programs")
+pytestmark = [pytest.mark.timed, pytest.mark.skipif(sys.platform != "linux", reason="samples Linux programs")]
 
 
 def under(limit):

@@ -8,7 +8,7 @@ from pytest import approx
 from tests.profiling import record
 from tests.sampler.subjects import MS, attach_and_release, build, library, notices, path_ms, sample
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="samples Linux programs")
+pytestmark = [pytest.mark.timed, pytest.mark.skipif(sys.platform != "linux", reason="samples Linux programs")]
 
 # The ELF header then moves with the code, so its new home looks like a binary.
 WITH_HEADER = "gcc -O2 -Wl,-z,noseparate-code"

@@ -11,7 +11,10 @@ import pytest
 
 from tests.sampler.subjects import build
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads Linux's perf records")
+pytestmark = [
+    pytest.mark.quick,
+    pytest.mark.skipif(sys.platform != "linux", reason="reads Linux's perf records"),
+]
 
 HEAD = 1024  # followed by the tail
 

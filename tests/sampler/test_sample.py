@@ -20,6 +20,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="samples Linux p
 @pytest.mark.parametrize(
     ("how", "way"), [("gcc -O2", "all"), ("clang -O0", "unprivileged"), ("gcc -O2 -m32", "no perf")]
 )
+@pytest.mark.timed
 def test_two_callers_and_a_sleep(tmp_path, how, way):
     outcome = sample(tmp_path, build("callers", how), way=way)
     profile = outcome.profile
@@ -61,6 +62,7 @@ def test_the_views_agree_and_lines_include_their_calls(tmp_path):
     assert "memset(" in call.source
 
 
+@pytest.mark.timed
 def test_a_selection_takes_its_callees_time(tmp_path):
     profile = sample(tmp_path, "--function", "heavy,sleeper", build("callers")).profile
     names = {row.name for row in profile.rows("SELECT name FROM functions WHERE name NOT LIKE '[%'")}
@@ -70,12 +72,14 @@ def test_a_selection_takes_its_callees_time(tmp_path):
     assert {row.caller for row in profile.rows("SELECT caller FROM callers")} == {"main"}
 
 
+@pytest.mark.timed
 def test_inside_keeps_only_samples_under_the_function(tmp_path):
     profile = sample(tmp_path, "--inside", "light", build("callers")).profile
     assert profile.function("compute").total_ns / MS == approx(150, rel=0.1)
     assert profile.function("main").total_ns == profile.function("light").total_ns
 
 
+@pytest.mark.timed
 def test_code_without_symbols_is_grouped_by_unwind_entry(tmp_path):
     program = build("callers")
     address = next(
@@ -92,6 +96,7 @@ def test_the_linkage_table_has_a_name(tmp_path):
 
 
 @pytest.mark.parametrize("way", ["unprivileged", "no perf"])
+@pytest.mark.timed
 def test_hard_stacks(tmp_path, way):
     profile = sample(tmp_path, build("stacks"), way=way).profile
     assert path_ms(profile, "main", "recurse", "spin") == approx(150, rel=0.2)
@@ -107,6 +112,7 @@ def test_hard_stacks(tmp_path, way):
 
 
 @pytest.mark.parametrize(("how", "way"), [*(("gcc -O0", way) for way in WAYS), ("gcc -O2 -m32", "no perf")])
+@pytest.mark.timed
 def test_waits_do_not_fail_and_transfers_are_whole(tmp_path, how, way):
     outcome = sample(tmp_path, build("waits", how), way=way)
     assert outcome.stdout == "faults: 0\n"
@@ -116,6 +122,7 @@ def test_waits_do_not_fail_and_transfers_are_whole(tmp_path, how, way):
 
 
 @pytest.mark.parametrize("way", ["unprivileged", "no perf"])
+@pytest.mark.timed
 def test_threads_children_and_libraries(tmp_path, way):
     profile = sample(tmp_path, build("family"), library("first"), library("second"), way=way).profile
     for function, ms in (("first", 300), ("second", 150)):
@@ -132,6 +139,7 @@ def test_stops_lose_no_signal_and_no_exit_status(tmp_path):
     assert sample(tmp_path, build("restless"), way="no perf", status=7).stdout.startswith("0 ")
 
 
+@pytest.mark.timed
 def test_threads_too_short_to_sample_are_listed_with_their_time(tmp_path):
     outcome = sample(tmp_path, "--rate", 100, build("restless"), status=7)
     count, cpu_ns = outcome.profile.row("SELECT count(DISTINCT tid), sum(cpu_ns) FROM threads")
@@ -139,6 +147,7 @@ def test_threads_too_short_to_sample_are_listed_with_their_time(tmp_path):
     assert "ended before their next sample" in notices(outcome.profile)
 
 
+@pytest.mark.timed
 def test_sampling_goes_on_while_the_profile_cannot_be_written(tmp_path):
     """The program runs for longer than the kernel's ring lasts."""
     with started(tmp_path, *INSTRUMENT, "--sample", build("gated")) as profiler:
@@ -156,6 +165,7 @@ def test_sampling_goes_on_while_the_profile_cannot_be_written(tmp_path):
 
 
 @as_root
+@pytest.mark.timed
 def test_a_wait_that_was_missed_is_reported(tmp_path):
     """Root's profiler needs no stops here, so it cannot be holding the program as it is itself stopped."""
     with started(tmp_path, *INSTRUMENT, "--sample", build("gated"), "sleep first") as profiler:

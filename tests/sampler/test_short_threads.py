@@ -11,7 +11,7 @@ from tests.profiling import INSTRUMENT, execute, finish, started
 from tests.sampler.subjects import MS, as_root, attach_and_release, build, limited, notices, sample
 from tests.toolchain import require
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="samples Linux programs")
+pytestmark = [pytest.mark.timed, pytest.mark.skipif(sys.platform != "linux", reason="samples Linux programs")]
 
 EACH = 6000
 # A thread is joined a moment before the kernel is done with it, and may lose its CPU in between.

@@ -10,14 +10,14 @@ import pytest
 from pytest import approx
 
 from instrumenter.options import Options
+from instrumenter.places.binaries import Binary
+from instrumenter.places.modules import Modules
 from instrumenter.sampler import totals as totals_module
-from instrumenter.sampler.binaries import Binary
-from instrumenter.sampler.places import Places
+from instrumenter.sampler.sampler import Sampler
 from instrumenter.sampler.samples import Batch, Sample, SampledThread
-from instrumenter.sampler.sampling import Sampler
 from instrumenter.sampler.scope import Scope
+from instrumenter.sampler.stacks import Stacks
 from instrumenter.sampler.totals import Totals
-from instrumenter.selection.selector import Selector
 from instrumenter.unwinding.code_map import CodeMap, Region
 from tests.profiling import started
 from tests.sampler.subjects import MS, build
@@ -39,6 +39,7 @@ def random_stacks():
     return [tuple(chance.choices(range(8), k=chance.randrange(1, 12))) for _ in range(300)]
 
 
+@pytest.mark.quick
 def test_recursion_counts_once_and_folds_into_the_outermost_call():
     stacks, expected = random_stacks(), Counter()
     for stack in stacks:
@@ -49,35 +50,39 @@ def test_recursion_counts_once_and_folds_into_the_outermost_call():
             expected[tuple(path[: depth + 1])] += 3
     _, result = random_totals(stacks)
     paths = []
-    for parent, _, function, *_ in result.nodes.tolist():
+    for parent, function in zip(result.tree.parents.tolist(), result.tree.functions.tolist(), strict=True):
         paths.append((*(paths[parent] if parent >= 0 else ()), function))
-    assert dict(zip(paths, result.nodes[:, 4].tolist(), strict=True)) == expected
+    assert dict(zip(paths, result.tree.roll_up(result.path_self_ns).tolist(), strict=True)) == expected
     for function, self_ns, total_ns, wait_ns in result.functions.tolist():
         innermost = sum(stack[-1] == function for stack in stacks)
         assert (self_ns, wait_ns) == (3 * innermost, innermost)
         assert total_ns == 3 * sum(function in stack for stack in stacks)
 
 
+@pytest.mark.quick
 def test_a_full_tree_keeps_all_the_time(monkeypatch):
     monkeypatch.setattr(totals_module, "MOST_NODES", 20)
     totals, result = random_totals(random_stacks())
     assert totals.nodes_ran_out
-    assert len(result.nodes) < 40
-    assert result.nodes[:, 3].sum() == 3 * 300
+    assert len(result.tree) < 40
+    assert result.path_self_ns.sum() == 3 * 300
 
 
+@pytest.mark.quick
 def test_a_library_that_cannot_be_read_has_no_rules_and_is_named_by_offset(tmp_path):
     (path := tmp_path / "damaged.dll").write_bytes(b"MZ")
-    binary, scope = Binary(path, lambda: path), Scope(Options(), Selector(Options(), tmp_path / "app.exe"))
+    options = Options(sample=True)
+    binary, scope = Binary(path, lambda: path), Scope(options, Modules(options, tmp_path / "app.exe"))
     assert binary.code.rule(0x40, True) is None
-    places, code_map = Places(scope), CodeMap([Region(0x1000, 0x2000, 0x1000, binary.code, binary)])
+    places, code_map = Stacks(scope), CodeMap([Region(0x1000, 0x2000, 0x1000, binary.code, binary)])
     (place,) = places.stack(Sample(SampledThread(1, 1, ""), code_map, (0x1040,), None, 1, 0))
     assert places.symbols[places.symbol_of[place]].name == "damaged.dll+0x40"
-    assert "damaged.dll is truncated or damaged" in scope.problems.pop()
+    assert "damaged.dll is truncated or damaged" in [*scope.modules.problems][-1]
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="samples Linux programs")
 @pytest.mark.parametrize("in_probe", [False, True])
+@pytest.mark.timed
 def test_unmeasured_callees_go_to_their_caller_and_probes_to_nobody(tmp_path, in_probe):
     program = build("phases")
     with started(tmp_path, program) as process:
@@ -90,9 +95,9 @@ def test_unmeasured_callees_go_to_their_caller_and_probes_to_nobody(tmp_path, in
         time.sleep(0.5)
         sampler.stop()
         scope = Scope(
-            Options(), Selector(Options(), program), lambda module, function: function.name == "main"
+            Options(), Modules(Options(), program), lambda module, function: function.name == "main"
         )
-        places = Places(scope)
+        places = Stacks(scope)
         threads = Totals(places).add(sampler.take())
         sampler.close()
     if in_probe:

@@ -9,6 +9,8 @@ from instrumenter.selection.third_party import is_system_library, is_third_party
 from instrumenter.symbols.loading import open_module
 from tests.symbols.elf.subjects import shapes
 
+pytestmark = pytest.mark.quick
+
 FILE = "/home/me/app/src/ui/MainFrm.cpp"
 WINDOWS_FILE = "C:\\Work\\App\\src\\ui\\MainFrm.cpp"
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from instrumenter.options import Options
-from instrumenter.recorder.modules import Modules
+from instrumenter.places.modules import Modules
 from instrumenter.symbols.loading import open_image
 from tests.profiling import instrument, record, started
 from tests.symbols.elf.subjects import shapes
@@ -27,8 +27,9 @@ def host():
 
 
 def may_load_more(program, **options):
-    modules = Modules(Options(**{name: (text,) for name, text in options.items()}), open_image(Path(program)))
-    modules.offer_libraries()
+    modules = Modules.before_launch(
+        Options(**{name: (text,) for name, text in options.items()}), open_image(Path(program))
+    )
     assert modules.is_empty
     return modules.may_load_more
 

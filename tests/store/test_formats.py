@@ -11,6 +11,8 @@ from instrumenter import open_profile, schemas
 from tests.reports.asking import ask, refusal
 from tests.store.formats import restored
 
+pytestmark = pytest.mark.quick
+
 
 def definitions(connection):
     texts = connection.execute("SELECT sql FROM sqlite_master WHERE sql IS NOT NULL")

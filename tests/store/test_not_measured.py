@@ -8,6 +8,8 @@ import instrumenter
 from tests.reports.asking import ask, ask_json, row_of
 from tests.store.profiles import MS, Node, write
 
+pytestmark = pytest.mark.quick
+
 REASON = "plugin was not measured: no room for its code"
 
 

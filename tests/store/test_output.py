@@ -10,6 +10,8 @@ from instrumenter.store.output import ProfileFile
 from tests.profiling import Profile
 from tests.store.profiles import Node, create, rows, write
 
+pytestmark = pytest.mark.quick
+
 
 def contents(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file()}

@@ -8,6 +8,8 @@ from instrumenter.symbols.model import SourceLine
 from tests.profiling import Profile
 from tests.store.profiles import create, function
 
+pytestmark = pytest.mark.quick
+
 LINES = ["// café", "\x0c", "int x;"]
 TEXT = "\n".join(LINES) + "\n"
 

@@ -12,6 +12,8 @@ from instrumenter.symbols.model import Alias, SourceLine
 from tests.profiling import Profile, wait_until
 from tests.store.profiles import Node, create, function, rows, write
 
+pytestmark = pytest.mark.quick
+
 
 @pytest.fixture
 def profile(tmp_path):
@@ -150,7 +152,7 @@ def test_a_caller_becomes_a_function_once_it_is_measured(writer, profile):
 def test_names_of_folded_unknown_and_undecodable_functions(writer, profile):
     folded = function("a", r"C:\src\a.c", aliases=(Alias("b", "b.c", 1), Alias("a", "c.c", 1)))
     writer.catalog.function_id(None, folded, measured=True, own=True)
-    writer.catalog.unknown_function_id("libc.so.6", 0x1AB, measured=True)
+    writer.catalog.named_function_id("libc.so.6+0x1ab", "libc.so.6", measured=True)
     writer.catalog.function_id(None, function("caf\udce9", "/caf\udce9.c"), measured=True, own=True)
     writer.skip("\udcff", "\udcff", "\udcff")
     writer.notice("\udcff")

@@ -2,6 +2,8 @@ import pytest
 
 from instrumenter.symbols.mangling import demangle, split_suffixes
 
+pytestmark = pytest.mark.quick
+
 
 @pytest.mark.parametrize(
     ("symbol", "name", "signature"),

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path, PureWindowsPath
 
 from tests import windows
-from tests.profiling import INSTRUMENT, finish, started
+from tests.profiling import INSTRUMENT, assert_no_internal_error, finish, started
 from tests.toolchain import ROOT, build_once, require, run_tool
 
 TIMEOUT_S = 280
@@ -39,7 +39,7 @@ class LinuxHost:
     def instrument(self, folder, *arguments, stdin="", env=None):
         with self.started(folder, *arguments, env=env) as process:
             outcome = finish(process, folder, stdin, TIMEOUT_S)
-        assert "Traceback (most recent call last)" not in outcome.stderr, outcome.stderr
+        assert_no_internal_error(outcome)
         return outcome
 
     def record(self, folder, *arguments, **how):

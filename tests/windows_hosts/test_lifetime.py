@@ -9,7 +9,7 @@ import pytest
 
 from tests import windows
 from tests.hazards.targets import PROGRAMS as HAZARD_PROGRAMS
-from tests.profiling import execute, finish
+from tests.profiling import assert_no_internal_error, execute, finish
 from tests.windows_hosts.hosts import LINUX, WINDOWS
 
 SOURCE = Path(__file__).resolve().with_name("programs") / "lifetime.c"
@@ -65,7 +65,7 @@ def test_ctrl_c(tmp_path, host):
         process.stdout.readline()
         os.killpg(process.pid, signal.SIGINT)
         outcome = finish(process, tmp_path)
-    assert "Traceback" not in outcome.stderr
+    assert_no_internal_error(outcome)
     assert outcome.profile.run.status == "interrupted"
     assert outcome.profile.calls()["work"] == 5000
 

@@ -45,6 +45,7 @@ def profile_known_times(folder, host, *options):
     return outcome.profile, parse_output(outcome.stdout).measured
 
 
+@pytest.mark.timed
 def test_functions_and_lines_of_known_duration(tmp_path, host):
     profile, measured = profile_known_times(tmp_path, host, "--lines")
     assert_function_times(profile, measured)
@@ -53,6 +54,7 @@ def test_functions_and_lines_of_known_duration(tmp_path, host):
         assert profile.value("SELECT total_ns FROM lines WHERE line = ?", line) == close_to(measured[name])
 
 
+@pytest.mark.timed
 def test_monotonic_clock(tmp_path, host):
     profile, measured = profile_known_times(tmp_path, host, "--clock", "monotonic")
     assert_function_times(profile, measured)
@@ -60,6 +62,7 @@ def test_monotonic_clock(tmp_path, host):
     assert 0 < call.start_ns < call.start_ns + call.duration_ns < profile.run.wall_ns
 
 
+@pytest.mark.timed
 def test_cpu_clock_and_threads(tmp_path, host):
     outcome = host.record(
         tmp_path, "--clock", "cpu", windows.build_mingw("-O2", PROGRAMS / "named_threads.c")

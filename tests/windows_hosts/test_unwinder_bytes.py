@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from instrumenter.architecture import X86_64
-from instrumenter.rewriter.plan import Bases
+from instrumenter.rewriter.plan import PATCH_JUMP, Bases
 from instrumenter.rewriter.planner import plan_module
 from instrumenter.rewriter.target import Probing, Target
 from instrumenter.symbols.loading import open_module
@@ -64,7 +64,7 @@ class Patched:
 
 
 def assert_no_false_epilogue(patched):
-    jumps = set(patched.plan.detours[:, 0].tolist())
+    jumps = set(patched.plan.patch_jumps[:, PATCH_JUMP.address].tolist())
     entries = {
         piece.start for function in patched.functions for piece in function.pieces if piece.kind != "cold"
     }

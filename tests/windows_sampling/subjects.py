@@ -1,6 +1,5 @@
 """The Windows programs that are sampled and attached to, and the hosts that do it."""
 
-import re
 import select
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -11,7 +10,6 @@ import pytest
 
 from tests import windows
 from tests.profiling import finish, started
-from tests.sampler.subjects import notices
 from tests.windows_hosts.hosts import LINUX, WINDOWS
 
 PROGRAMS = Path(__file__).parent / "programs"
@@ -34,15 +32,6 @@ def wine_for(bits):
     """What a host's environment lacks for programs of this size."""
     environment = windows.wine_environment(bits)
     return {name: environment[name] for name in ("PATH", "WINEPREFIX")}
-
-
-def blur_ms(profile):
-    """Three intervals between samples, where a busy machine left a Windows host only few of them.
-
-    Beyond 60 ms, a test would prove too little.
-    """
-    rate = re.search(r"sampled (\d+) times a second", notices(profile))
-    return 3000 / max(int(rate[1]), 50) if rate else 0
 
 
 @dataclass(frozen=True)

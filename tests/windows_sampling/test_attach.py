@@ -43,6 +43,7 @@ def test_attaching_again_and_again_changes_nothing(tmp_path, times, bits):
 
 
 @pytest.mark.parametrize(("bits", "slots"), [(32, 70), pytest.param(64, 70, marks=pytest.mark.long)])
+@pytest.mark.timed
 def test_running_functions_are_the_callers(tmp_path, bits, slots):
     """With its first 64 TLS slots taken, the program's threads have no room for ours yet."""
     with busy(tmp_path, 1, slots, bits=bits) as program:
@@ -59,6 +60,7 @@ def test_running_functions_are_the_callers(tmp_path, bits, slots):
 
 
 @on(case(LINUX, 32), case(WINDOWS, 32, long=True))
+@pytest.mark.timed
 def test_a_running_32_bit_program_is_sampled(tmp_path, host, bits):
     with busy(tmp_path, 1, bits=bits) as program:
         arguments = "attach", "--duration", "1", program.pid_for(host)

@@ -24,6 +24,7 @@ from instrumenter.hosts.model import (
 )
 from instrumenter.hosts.runtime import withdraw
 from instrumenter.interrupts import allowing_interrupts, deferring_interrupts
+from instrumenter.log import ignoring
 from instrumenter.rewriter.target import Probing
 from instrumenter.symbols.loading import open_image
 
@@ -115,10 +116,14 @@ class RunningProgram(AttachedProgram):
 
     def close(self) -> None:
         """Children that it has forked since the injection hold the agent too."""
+        self._end.close()
         if agent := self._unused_agent:
             with deferring_interrupts():
                 for pid in (self.pid, *self.descendants()):
-                    with suppress(OSError), closing(LinuxProcess(pid)) as process:
+                    with (
+                        ignoring(OSError, doing="taking back an unused agent"),
+                        closing(LinuxProcess(pid)) as process,
+                    ):
                         self._installation.check_shares_arena(pid)
                         withdraw(process, agent)
 
@@ -128,7 +133,7 @@ class RunningProgram(AttachedProgram):
     def own_id(self, id: int) -> int:
         if self._is_nested and id not in self._own_ids:
             for pid in (self.pid, *self.descendants()):
-                with suppress(OSError):
+                with suppress(OSError):  # the process has ended
                     for tid in procfs.thread_ids(pid):
                         self._own_ids[int(procfs.status(tid)["NSpid"].split()[-1])] = tid
         # A thread that ended unseen has no id here, and its own would name a stranger.

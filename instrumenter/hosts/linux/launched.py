@@ -39,7 +39,7 @@ def _inheritable_files() -> set[tuple[int, int]]:
     """Each as its descriptor and inode."""
     files = set()
     for descriptor in map(int, os.listdir("/proc/self/fd")):
-        with suppress(OSError):
+        with suppress(OSError):  # the listing's own descriptor is closed by now
             if os.get_inheritable(descriptor):
                 files.add((descriptor, os.fstat(descriptor).st_ino))
     return files

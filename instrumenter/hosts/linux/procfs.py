@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from instrumenter.architecture import Architecture
 from instrumenter.errors import InstrumenterError
+from instrumenter.log import ignoring
 from instrumenter.named_files import is_readable, rights
 
 
@@ -61,7 +62,7 @@ def mapped_file(pid: int, mapping: Mapping) -> Path | None:
     rights().vouch_for(program)
     rights().vouch_for(link)
     for file in (Path(mapping.name), Path(f"/proc/{pid}/root{mapping.name}"), program, link):
-        with suppress(OSError):
+        with ignoring(OSError, doing="looking for a mapped file"):
             if mapping.matches(found := file.stat()) or file is link:
                 rights().note_loaded(pid, found)
                 if is_readable(file):
@@ -116,7 +117,7 @@ def parents(pids: Iterable[int]) -> dict[int, int]:
     """Not every kernel lists a process's children, so each process is asked for its parent."""
     found = {}
     for pid in pids:
-        with suppress(OSError):
+        with suppress(OSError):  # it has ended
             found[pid] = int(status(pid)["PPid"])
     return found
 

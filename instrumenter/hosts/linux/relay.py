@@ -45,7 +45,7 @@ class SignalRelay:
         earlier, self._bystander = self._bystander, _Bystander()
         self._for_group |= earlier.dismiss()
         bit = 1 << number - 1
-        with suppress(ProcessLookupError):
+        with suppress(ProcessLookupError):  # the program has ended
             if not self._for_group & bit or os.getpgid(self._pid) != os.getpgrp():
                 os.kill(self._pid, number)
         self._for_group &= ~bit

@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from instrumenter.hosts.linux import procfs, system_calls
 from instrumenter.hosts.linux.system_calls import RESOLVE_BENEATH, RESOLVE_IN_ROOT, RESOLVE_NO_MAGICLINKS
+from instrumenter.log import ignoring
 from instrumenter.named_files import Rights, require_regular
 
 
@@ -115,7 +116,7 @@ class ProgramsRights(Rights):
         if (identity := (file.st_dev, file.st_ino)) in self._loaded:
             return
         is_descendant = pid != self._pid
-        with suppress(FileNotFoundError, ProcessLookupError):
+        with suppress(FileNotFoundError, ProcessLookupError):  # it has ended
             status = procfs.status(pid)
             self._add(_users_of(status))
             is_descendant = int(status["Tgid"]) != self._pid
@@ -138,7 +139,7 @@ class ProgramsRights(Rights):
         if not self._deputies or self.is_vouched_for(path):
             return super().open(path, flags)
         for chosen, found in self._chosen.items():
-            with suppress(OSError):
+            with ignoring(OSError, doing="opening a file in a folder that the user chose"):
                 if path == chosen:
                     return _reopen(found, path, flags)
                 if path.is_relative_to(chosen):

@@ -47,7 +47,7 @@ def openat2(folder: int, path: Path, flags: int, resolve: int) -> int:
         raise ValueError("embedded null byte")
     how = struct.pack("3Q", flags, 0, resolve)
     for _ in range(_MOST_LOOKUPS):  # the kernel gives up at ".." if anything was renamed meanwhile
-        with suppress(BlockingIOError):
+        with suppress(BlockingIOError):  # that is its way to ask for another try
             return system_call(_OPENAT2, folder, name, how, len(how))
     raise OSError(errno.EAGAIN, "its folders keep changing")
 

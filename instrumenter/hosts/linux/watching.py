@@ -11,6 +11,7 @@ from instrumenter.hosts.linux.system_calls import pidfd_open
 from instrumenter.hosts.model import Ending, ThreadState
 
 _STOPPED_FROM_OUTSIDE = (signal.SIGHUP, signal.SIGINT, signal.SIGPIPE, signal.SIGTERM)
+_CLOSES_WITHIN_MS = 500
 
 
 def ending_of(instant: int, status: int) -> Ending:
@@ -35,16 +36,21 @@ class EndWatch:
 
     def __init__(self, pid: int) -> None:
         self._ended = threading.Event()
-        self._instant = 0
+        self._instant, self._is_closed = 0, False
         threading.Thread(target=self._watch, args=(pidfd_open(pid),), daemon=True).start()
 
     def _watch(self, descriptor: int) -> None:
         poll = select.poll()
         poll.register(descriptor, select.POLLIN)
-        poll.poll()
-        self._instant = time.perf_counter_ns()
-        self._ended.set()
+        while not self._is_closed and not self._ended.is_set():
+            if poll.poll(_CLOSES_WITHIN_MS):
+                self._instant = time.perf_counter_ns()
+                self._ended.set()
         os.close(descriptor)
+
+    def close(self) -> None:
+        """Needed only for a process that runs on."""
+        self._is_closed = True
 
     def wait(self, timeout: float) -> int | None:
         return self._instant if self._ended.wait(timeout) else None

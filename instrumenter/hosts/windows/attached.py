@@ -93,6 +93,7 @@ class RunningProgram(AttachedProgram):
             patch(process)
 
     def close(self) -> None:
+        # An agent needs no taking back from a process that has ended.
         with deferring_interrupts(), suppress(ProcessLookupError), self._until_release:
             if self._unused_agent:
                 withdraw(self._process, self._unused_agent)

@@ -95,7 +95,7 @@ class WindowsProgram(Program):
         yield self._process
 
     def thread_state(self, pid: int, tid: int) -> ThreadState | None:
-        with suppress(ProcessLookupError):
+        with suppress(ProcessLookupError):  # the process has ended
             return self._threads.state(tid)
         return None
 
@@ -105,7 +105,7 @@ class WindowsProgram(Program):
 
     def close(self) -> None:
         system, handle = self._process.system, self._process.handle
-        with suppress(ProcessLookupError):
+        with suppress(ProcessLookupError):  # it has ended by itself
             if not self._is_released:
                 system.call("TerminateProcess", handle, InstrumenterError.exit_code)
                 system.call("DebugActiveProcessStop", self.pid)

@@ -56,7 +56,7 @@ class WineSystem(WindowsSystem):
         return self.memory.read(address, size)
 
     def peek(self, process: int, address: int, size: int) -> bytes:
-        with suppress(OSError, OverflowError):
+        with suppress(OSError, OverflowError):  # callers take no bytes to mean unmapped memory
             return self.memory.read(address, size)
         return b""
 
@@ -116,7 +116,7 @@ def _adopting() -> Iterator[set[int]]:
 
 
 def _runs(pid: int, program: Path) -> bool:
-    with suppress(OSError):
+    with suppress(OSError):  # it has ended
         return any(mapping.path == os.path.realpath(program) for mapping in procfs.mappings(pid))
     return False
 
@@ -179,7 +179,7 @@ class WineProgram(WindowsProgram):
         assert result is not None
         on_linux = ending_of(instant, result.si_status * (1 if result.si_code == os.CLD_EXITED else -1))
         # Linux keeps the low byte of the code alone, but Windows knows nothing of signals.
-        with suppress(ProcessLookupError):
+        with suppress(ProcessLookupError):  # Wine's server has gone too, so Linux's status must do
             if on_linux.status == "complete" and self._process.has_ended(_WINE_NOTICES_WITHIN_MS):
                 ending = self._ending(instant)
                 # Wine turns a code whose low byte is 0 into 1, so that it still means failure.

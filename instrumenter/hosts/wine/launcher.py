@@ -17,6 +17,7 @@ from instrumenter.hosts.linux.launched import users_environment
 from instrumenter.hosts.waiting import Stopwatch
 from instrumenter.hosts.windows.system import Argument, Reply
 from instrumenter.hosts.wine.executable import MESSAGE_ADDRESS, launcher_executable
+from instrumenter.log import ignoring
 from instrumenter.ulimits import ADDRESS_SPACE
 
 _MOST_ARGUMENTS = 12
@@ -106,7 +107,7 @@ class Launcher:
 
     def _exchange(self, message: bytearray) -> bytearray:
         answer = bytearray()
-        with self._lock, suppress(BrokenPipeError):
+        with self._lock, suppress(BrokenPipeError):  # the launcher has ended, as the short answer will show
             # After Ctrl-C in the middle of an exchange, the next answer would be the wrong one.
             unsent, was_in_step, self._is_in_step = memoryview(message), self._is_in_step, False
             while was_in_step and unsent:
@@ -133,7 +134,7 @@ class Launcher:
 
     def close(self) -> None:
         self._patience_s = _LEAVES_WITHIN_S
-        with suppress(ProcessLookupError, InstrumenterError):
+        with ignoring(ProcessLookupError, InstrumenterError, doing="ending the launcher"):
             self.call("ExitProcess", 0)
         os.close(self._requests)
         os.close(self._answers)

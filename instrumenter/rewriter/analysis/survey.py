@@ -117,7 +117,7 @@ class Survey:
         for spare in (spare_before(image, function.address), *behind):
             if spare and function.compiled and self._is_unclaimed(*spare):
                 graph = replace(graph, padding=(*graph.padding, self._without_hot_patch_room(spare)))
-        with suppress(UnsafeCodeError):
+        with suppress(UnsafeCodeError):  # there is one more way to find room
             self._space.place(graph)
             return graph
         may_patch_itself = not image.imports().isdisjoint(_CODE_UNLOCKERS)
@@ -128,7 +128,7 @@ class Survey:
         )
         for neighbour in filter(None, dict.fromkeys(map(self._module.function_at, nearby))):
             self._space.give_up_bytes(neighbour, PATCHABLE_BYTES if may_patch_itself else 0)
-        with suppress(UnsafeCodeError):
+        with suppress(UnsafeCodeError):  # the next neighbour may have room
             self._space.place(graph)
             return graph
         # Code that borrows its tail can run the original.
@@ -164,7 +164,7 @@ class Survey:
                 if caller is None or caller.address in seen:
                     continue
                 seen.add(caller.address)
-                with suppress(UnsafeCodeError):
+                with suppress(UnsafeCodeError):  # then the call's time stops at the tail jump
                     graph = self._trace(caller)
                     if any(
                         each.kind is Kind.CALL and each.target in linkage.leaky

@@ -15,6 +15,7 @@ from instrumenter.rewriter.emitting.shortening import CODE_ALIGNMENT
 from instrumenter.rewriter.emitting.slots import FunctionSlots
 from instrumenter.rewriter.emitting.table_jumps import JumpTables
 from instrumenter.rewriter.lines.placement import OUTSIDE, TABLE, LineProbes
+from instrumenter.rewriter.plan import SampleSpot
 from instrumenter.rewriter.target import CX
 
 _SKIP_JUMP_IF_CX_IS_ZERO = bytes([0xE3, LONG_JUMP])
@@ -133,7 +134,7 @@ class Clone:
         self._cache.label(("door", start))
         slots, outside = self._slots, self._liveness.outside
         if door is Door.ENTRY and slots and not self._frames:
-            self._mover.note_threshold(start)
+            self._mover.note_sample_spot(start)
             self._probes.count(slots.function, self._liveness.at_start[start], red_zone=False, claim=True)
         elif door in (Door.ENTRY, Door.FUNCLET) and slots and self._frames:
             self._probes.call(
@@ -157,7 +158,7 @@ class Clone:
     def _count(self, slot: int, live: int, address: int, red_zone: bool) -> None:
         """The processor overlaps a counter with the program's work, so samples in it are the program's."""
         offsets = self._probes.count(slot, live, red_zone)
-        self._mover.thresholds += [(offset, address, pushed) for offset, pushed in offsets]
+        self._mover.sample_spots += [SampleSpot(offset, address, pushed) for offset, pushed in offsets]
 
     def _count_edge(self, source: int, start: int) -> None:
         edge = (source, start)
@@ -218,7 +219,7 @@ class Clone:
         elif last.kind in CONDITIONAL:
             self._write_branch(block)
         if block.runs_off:
-            self._mover.note_threshold(last.end)
+            self._mover.note_sample_spot(last.end)
             self._leave(last, last.end)
         elif block.falls_to is not None:
             self._count_edge(block.start, block.falls_to)
@@ -226,7 +227,7 @@ class Clone:
 
     def _write_way_past_trap(self, following: int) -> None:
         """A handler may step over the instruction, and go on behind its copy."""
-        self._mover.note_threshold(following)
+        self._mover.note_sample_spot(following)
         if following in self._graph.blocks and following not in self._graph.doors:
             self._cache.jump(following)
         else:

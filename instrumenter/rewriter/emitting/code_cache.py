@@ -9,10 +9,11 @@ from numpy.typing import NDArray
 
 from instrumenter.agent.layout import MODULE
 from instrumenter.architecture import X86_64
+from instrumenter.arrays import Numbers
 from instrumenter.rewriter.emitting import templates
 from instrumenter.rewriter.emitting.shortening import CODE_ALIGNMENT, Cuts, shorten
 from instrumenter.rewriter.emitting.templates import Template
-from instrumenter.rewriter.plan import Bases, Numbers
+from instrumenter.rewriter.plan import FIXUP, Bases
 from instrumenter.rewriter.target import AX, Target
 
 INT32 = Struct("<i")
@@ -56,7 +57,7 @@ class CodeCache:
 
     @property
     def fixups(self) -> Numbers:
-        return np.frombuffer(self._fixups, np.int64).reshape(-1, 2)
+        return np.frombuffer(self._fixups, np.int64).reshape(-1, len(FIXUP))
 
     def label(self, name: Hashable) -> None:
         self.labels[name] = len(self.data)

@@ -5,11 +5,12 @@ from collections.abc import Hashable, Mapping
 import numpy as np
 from numpy.typing import NDArray
 
+from instrumenter.arrays import Numbers, spread
 from instrumenter.rewriter.analysis.flow import FlowGraph
 from instrumenter.rewriter.analysis.linkage import continues_in_part
 from instrumenter.rewriter.analysis.reentries import LONG_JUMP, SHORT_JUMP, Placement, Reentry
 from instrumenter.rewriter.emitting.code_cache import INT32
-from instrumenter.rewriter.plan import EITHER_WAY, Numbers, spread
+from instrumenter.rewriter.plan import EITHER_WAY, PatchJump
 
 _LONG_JUMP, _SHORT_JUMP = b"\xe9", b"\xeb"
 
@@ -21,7 +22,7 @@ class Patches:
         self._contents: list[bytes] = []
         self._groups: list[int] = []
         self._distances: list[int] = []
-        self.detours: list[tuple[int, int]] = []
+        self.patch_jumps: list[PatchJump] = []
 
     def add_jumps(self, graph: FlowGraph, placement: Placement, group: int) -> None:
         for block in graph.blocks.values():
@@ -29,7 +30,9 @@ class Patches:
             if last.address in placement.kept_calls and continues_in_part(graph, last):
                 self._point(last.end - INT32.size, ("continue", last.target))
             if block.falls_to is not None and block.falls_to != last.end:
-                self.detours.append((last.end, block.falls_to))  # the compiler's nop behind a call
+                self.patch_jumps.append(
+                    PatchJump(last.end, block.falls_to)
+                )  # the compiler's nop behind a call
         for reentry in placement.reentries:
             if placement.shared_site is None:
                 self._add_reentry(reentry)
@@ -52,10 +55,10 @@ class Patches:
     def _write_lead(self, reentry: Reentry) -> int:
         """Writes what leads up to the long jump, and returns where that is."""
         lead, jump = reentry.prefix, reentry.address + len(reentry.prefix)
-        self.detours += [(place, reentry.address) for place in range(reentry.address, jump + 1)]
+        self.patch_jumps += [PatchJump(place, reentry.address) for place in range(reentry.address, jump + 1)]
         if reentry.island is not None:
             lead += _SHORT_JUMP + (reentry.island - jump - SHORT_JUMP).to_bytes(1, signed=True)
-            self.detours.append((jump := reentry.island, reentry.address))
+            self.patch_jumps.append(PatchJump(jump := reentry.island, reentry.address))
         self._write(reentry.address, lead)
         return jump
 
@@ -67,7 +70,7 @@ class Patches:
             jump = entry + len(reentry.prefix)
             self._write(entry, reentry.prefix)
             self._write_long_jump(jump, ("either door", entry))
-            self.detours += [(entry, entry), (jump, EITHER_WAY)]
+            self.patch_jumps += [PatchJump(entry, entry), PatchJump(jump, EITHER_WAY)]
         elif reentry.address == site:
             self._write_lead(reentry)
         else:

@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 from instrumenter.rewriter.analysis.instructions import Instruction, Kind
 from instrumenter.rewriter.emitting.code_cache import CodeCache
+from instrumenter.rewriter.plan import SampleSpot
 
 _MOV, _INDIRECT, _JUMP_FORM, _PUSH_FORM = 0x8B, 0xFF, 4, 6
 
@@ -12,8 +13,8 @@ class Mover:
     def __init__(self, cache: CodeCache, link_base: int) -> None:
         self._cache = cache
         self._link_base = link_base
-        self.moves: list[list[int]] = []
-        self.thresholds: list[tuple[int, int, int]] = []
+        self.moves: list[list[int]] = []  # each a Move, as a list since it may yet grow
+        self.sample_spots: list[SampleSpot] = []
         self.relocations: Collection[int] = ()
 
     def note(self, address: int, size: int) -> None:
@@ -25,9 +26,9 @@ class Mover:
         else:
             self.moves.append([address, offset, size])
 
-    def note_threshold(self, address: int) -> None:
+    def note_sample_spot(self, address: int) -> None:
         """What follows is our own code, entered in the state that the program has at `address`."""
-        self.thresholds.append((len(self._cache.data), address, 0))
+        self.sample_spots.append(SampleSpot(len(self._cache.data), address, 0))
 
     def copy(self, instruction: Instruction) -> None:
         if instruction.mnemonic == "nop" and instruction.operands:  # it would align nothing here

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from instrumenter.rewriter.plan import Numbers
+from instrumenter.arrays import Numbers
 
 CODE_ALIGNMENT = 16
 _SHORT_BYTES, _REACH = 2, 127

@@ -3,17 +3,18 @@
 from instrumenter.agent.layout import FIELD_BYTES, FUNCTION_SLOTS, LINE_SLOTS
 from instrumenter.rewriter.lines.marks import Chain
 from instrumenter.rewriter.lines.placement import Hits, LineProbes
+from instrumenter.rewriter.plan import HitTerm, Hook, PlannedLine, TimeTerm
 from instrumenter.symbols.model import SourceLine
 
 
 class SlotTable:
     def __init__(self) -> None:
         self.size = 0
-        self.hooks: list[tuple[int, int]] = []
+        self.hooks: list[Hook] = []
         self.files: dict[str, int] = {}
-        self.lines: list[tuple[int, int, int]] = []
-        self.hit_terms: list[tuple[int, int, int]] = []
-        self.time_terms: list[tuple[int, int, bool]] = []
+        self.lines: list[PlannedLine] = []
+        self.hit_terms: list[HitTerm] = []
+        self.time_terms: list[TimeTerm] = []
 
     def take(self, size: int) -> int:
         self.size += size
@@ -25,18 +26,21 @@ class FunctionSlots:
         self._table = table
         first_line = FUNCTION_SLOTS.offset("first_line")
         self.function = table.take(first_line + LINE_SLOTS.size if frames else FIELD_BYTES)
-        table.hooks.append((position, self.function))
+        table.hooks.append(Hook(position, self.function))
         self._rows: dict[SourceLine, int] = {}
         for source in sorted(probes.lines):
             self._rows[source] = len(table.lines)
-            table.lines.append((position, table.files.setdefault(source.file, len(table.files)), source.line))
+            file = table.files.setdefault(source.file, len(table.files))
+            table.lines.append(PlannedLine(position, file, source.line))
         self._timers: dict[Chain, int] = {}
         if frames:
             self._add_timer(probes.first, self.function + first_line)
 
     def _add_timer(self, chain: Chain, slot: int) -> None:
         self._timers[chain] = slot
-        self._table.time_terms += [(self._rows[source], slot, source == chain[-1]) for source in set(chain)]
+        self._table.time_terms += [
+            TimeTerm(self._rows[source], slot, source == chain[-1]) for source in set(chain)
+        ]
 
     def timer(self, chain: Chain) -> int:
         if chain not in self._timers:
@@ -46,5 +50,7 @@ class FunctionSlots:
     def counter(self, hits: Hits, slot: int | None = None) -> int:
         """A new counter, or the given one."""
         slot = self._table.take(FIELD_BYTES) if slot is None else slot
-        self._table.hit_terms += [(self._rows[source], slot, factor) for source, factor in hits.items()]
+        self._table.hit_terms += [
+            HitTerm(self._rows[source], slot, factor) for source, factor in hits.items()
+        ]
         return slot

@@ -12,13 +12,14 @@ from functools import partial
 
 import numpy as np
 
+from instrumenter.arrays import Numbers, spread
 from instrumenter.rewriter.analysis.effects import FLAGS
 from instrumenter.rewriter.analysis.flow import FlowGraph, goes_through_table
 from instrumenter.rewriter.analysis.instructions import Condition, Instruction
 from instrumenter.rewriter.analysis.liveness import Liveness
 from instrumenter.rewriter.emitting.probes import ProbeWriter
 from instrumenter.rewriter.emitting.relocation import Mover
-from instrumenter.rewriter.plan import Numbers, spread
+from instrumenter.rewriter.plan import MOVE
 from instrumenter.rewriter.target import CX, RED_ZONE_BYTES, SP
 from instrumenter.symbols.model import Piece, Range
 
@@ -154,7 +155,7 @@ class JumpTables:
 
     def tables(self, moves: Numbers) -> tuple[Tables, Tables]:
         """The quick and the full tables, as offsets in the cache, given the function's moves."""
-        addresses, offsets, sizes = moves.T
+        addresses, offsets, sizes = moves[:, MOVE.address], moves[:, MOVE.offset], moves[:, MOVE.length]
         addresses, offsets = spread(addresses, sizes), spread(offsets, sizes)
         quick: Tables = {}
         full: Tables = {}

@@ -7,7 +7,7 @@ from dataclasses import replace
 from instrumenter.architecture import X86_64, Architecture, Registers
 from instrumenter.hosts.linux import procfs
 from instrumenter.hosts.linux.procfs import Mapping
-from instrumenter.sampler.binaries import Binary
+from instrumenter.places.binaries import Binary
 from instrumenter.sampler.linux.mapped_files import VDSO, MappedFiles
 from instrumenter.sampler.linux.moved_code import MovedCode
 from instrumenter.symbols.elf.image import ElfImage

@@ -6,6 +6,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from instrumenter.hosts.linux import procfs
+from instrumenter.log import ignoring
 from instrumenter.sampler.linux.address_spaces import AddressSpace
 from instrumenter.sampler.linux.mapped_files import MappedFiles
 from instrumenter.sampler.linux.perf_events import Born, Died, Mapped, Named
@@ -33,7 +34,15 @@ class Family:
         has_found, last_look_ns, self._looked_ns = False, self._looked_ns, time.monotonic_ns()
         for pid, tid in self._listed():
             task = Task(SampledThread(pid, tid, ""), time.monotonic_ns())
-            with suppress(FileNotFoundError, ProcessLookupError, PermissionError), ExitStack() as undo:
+            with (
+                ignoring(
+                    FileNotFoundError,
+                    ProcessLookupError,
+                    PermissionError,
+                    doing="starting to sample a thread",
+                ),
+                ExitStack() as undo,
+            ):
                 undo.callback(task.close)
                 if task.is_alive():
                     task.thread.name = task.read_name()
@@ -111,7 +120,7 @@ class Family:
 
     def _listed(self) -> Iterator[tuple[int, int]]:
         for pid in [*self.spaces, *(self._new_children() if self._children else ())]:
-            with suppress(FileNotFoundError, ProcessLookupError):
+            with suppress(FileNotFoundError, ProcessLookupError):  # it has ended
                 yield from ((pid, tid) for tid in procfs.thread_ids(pid) if not self._is_live(tid))
 
     def _new_children(self) -> list[int]:

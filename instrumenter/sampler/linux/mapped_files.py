@@ -11,7 +11,7 @@ from instrumenter.hosts.linux.live_memory import read_memory
 from instrumenter.hosts.linux.procfs import Mapping
 from instrumenter.hosts.linux.system_calls import memfd_create
 from instrumenter.named_files import held_file, rights
-from instrumenter.sampler.binaries import Binary, too_many_files_notice
+from instrumenter.places.binaries import Binary, too_many_files_notice
 from instrumenter.sampler.linux.descriptors import may_hold_binary
 from instrumenter.ulimits import OPEN_FILES, limit_behind
 

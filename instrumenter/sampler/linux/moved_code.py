@@ -6,14 +6,14 @@ The code keeps its address, but the memory there is anonymous, or belongs to a m
 import os
 from bisect import bisect_right
 from collections.abc import Iterator
-from contextlib import suppress
 from functools import cached_property
 from itertools import chain
 
 from instrumenter.hosts.linux import procfs
 from instrumenter.hosts.linux.live_memory import read_memory
 from instrumenter.hosts.linux.procfs import Mapping
-from instrumenter.sampler.binaries import Binary
+from instrumenter.log import ignoring
+from instrumenter.places.binaries import Binary
 from instrumenter.sampler.linux.mapped_files import VDSO, MappedFiles
 from instrumenter.symbols.elf.image import ElfImage
 from instrumenter.unwinding.code_map import CodeMap, Region
@@ -67,7 +67,7 @@ class MovedCode:
     @cached_property
     def _program(self) -> list[_Loaded]:
         """The kernel knows the executable and its entry point, even if no mapping of it is left."""
-        with suppress(OSError, KeyError):
+        with ignoring(OSError, KeyError, doing="looking for remapped code"):
             link = f"/proc/{self._tid}/exe"
             binary = self._files.binary(
                 self._tid, Mapping(0, 0, "r--p", 0, os.stat(link).st_ino, os.readlink(link))

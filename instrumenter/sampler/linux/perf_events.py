@@ -7,13 +7,14 @@ import os
 import struct
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from operator import itemgetter
 from pathlib import Path
 from typing import NamedTuple
 
 from instrumenter.architecture import ARCHITECTURES, Architecture, Registers
 from instrumenter.hosts.linux.system_calls import system_call
+from instrumenter.log import ignoring
 from instrumenter.sampler.linux import rings
 from instrumenter.sampler.linux.descriptors import may_keep
 from instrumenter.sampler.linux.rings import RawRecord, Ring
@@ -149,7 +150,7 @@ class PerfEvents:
         count = len(self._counter_rings) * len(self._cpus)
         sizes = [self._cpu_rings[0].capacity // _COUNTER_RING_RATIO] if count < _LARGE_COUNTER_RINGS else []
         for size in (*sizes, mmap.PAGESIZE) if count < _MOST_COUNTER_RINGS else ():
-            with suppress(LockedMemoryError):
+            with ignoring(LockedMemoryError, doing="mapping a ring of samples"):
                 return self._watch(tid, size)
         return self._watch(tid, 0)
 
@@ -193,7 +194,8 @@ class PerfEvents:
         if tid in self._anchors:
             return
         attributes = struct.pack("<IIQ24xQ16x", _SOFTWARE, 64, _DUMMY, _EXCLUDE_KERNEL | _EXCLUDE_HYPERVISOR)
-        with suppress(OSError):  # it has ended, or descriptors have run out
+        # It has ended, or descriptors have run out.
+        with ignoring(OSError, doing="anchoring a thread's events"):
             descriptor = system_call(_PERF_EVENT_OPEN, attributes, tid, -1, -1, _CLOSE_ON_EXEC)
             if may_keep(descriptor):
                 self._anchors[tid] = descriptor

@@ -8,7 +8,8 @@ from contextlib import suppress
 from heapq import nlargest
 
 from instrumenter.hosts.linux.access import check_access, ended_error, without_perf_notice
-from instrumenter.sampler.binaries import Binary
+from instrumenter.log import log
+from instrumenter.places.binaries import Binary
 from instrumenter.sampler.linux.family import Family
 from instrumenter.sampler.linux.gaps import Gaps
 from instrumenter.sampler.linux.observer import Observer
@@ -98,7 +99,7 @@ class LinuxSource(SampleSource):
         for task in (*ended, *live):
             self._observer.samples += task.waits.take(with_current=task in due)
         for task in live:
-            with suppress(FileNotFoundError, ProcessLookupError):
+            with suppress(FileNotFoundError, ProcessLookupError):  # it keeps its last name
                 task.thread.name = task.read_name()
         for task in ended:
             timers = self._timers_of(task)
@@ -140,8 +141,9 @@ class LinuxSource(SampleSource):
                 perf = PerfEvents(task.thread.tid, self._period_ns)
                 self._timers = Timers(perf, self._period_ns, self._family, self._observer)
         except ProcessLookupError:
-            pass
+            pass  # the thread has ended
         except OSError as error:
+            log.debug("no perf events for thread %d: %s", task.thread.tid, str(error))
             self._perf_error = error
             if self._timers:
                 self._timers.unwatched.add(task)

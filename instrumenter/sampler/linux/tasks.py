@@ -83,7 +83,7 @@ class Task:
             self._before = self.usage
 
     def forget_sleep(self) -> None:
-        with suppress(FileNotFoundError, ProcessLookupError):
+        with suppress(FileNotFoundError, ProcessLookupError):  # the thread has ended
             usage, now_ns = self.read_usage(), time.monotonic_ns()
             self.waits, self.seen_ns = Waits(usage.asleep_ns(now_ns), now_ns), now_ns
 

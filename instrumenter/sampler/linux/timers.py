@@ -82,7 +82,7 @@ class Timers:
 
     def _note_usage(self) -> None:
         for task in self._family.live():
-            with suppress(FileNotFoundError, ProcessLookupError):
+            with suppress(FileNotFoundError, ProcessLookupError):  # the thread has ended
                 task.note_usage(task.read_usage())
 
     def _end_the_missing(self) -> None:

@@ -8,7 +8,7 @@ from instrumenter.architecture import X86_64, Registers
 from instrumenter.errors import SymbolError
 from instrumenter.hosts.windows.process import WindowsProcess
 from instrumenter.hosts.windows.running import ImageList
-from instrumenter.sampler.binaries import Binary
+from instrumenter.places.binaries import Binary
 from instrumenter.unwinding.code_map import CodeMap, Region
 from instrumenter.unwinding.memory import StackMemory
 from instrumenter.unwinding.stacks import Stack

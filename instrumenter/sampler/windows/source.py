@@ -9,7 +9,8 @@ from instrumenter.errors import InstrumenterError
 from instrumenter.hosts.windows import native, running
 from instrumenter.hosts.windows.process import WindowsProcess
 from instrumenter.hosts.windows.threads import TO_INSPECT, new_threads
-from instrumenter.sampler.binaries import Binary
+from instrumenter.log import ignoring
+from instrumenter.places.binaries import Binary
 from instrumenter.sampler.samples import Batch, SampleSource, unsampled_notices
 from instrumenter.sampler.windows.address_spaces import AddressSpace, Binaries
 from instrumenter.sampler.windows.observer import Observer
@@ -71,7 +72,7 @@ class WindowsSource(SampleSource):
             live = self._live()
             trust_ns = min(max(len(live) * _TRUST_NS_PER_THREAD, _LEAST_TRUST_NS), _MOST_TRUST_NS)
             for observer in live:
-                with suppress(ProcessLookupError):
+                with suppress(ProcessLookupError):  # the thread has ended
                     observer.visit(trust_ns)
             self._visits += 1
             # However many threads there are, half of the time is left to the program.
@@ -119,7 +120,7 @@ class WindowsSource(SampleSource):
                 self._system.call("CloseHandle", self._members.pop(pid).process.handle)
         for pid in running.descendants(self._system, self._pid) if self._follows_children else ():
             if pid not in self._members:
-                with suppress(InstrumenterError):
+                with ignoring(InstrumenterError, doing="starting to sample a child"):
                     self._admit(pid)
 
     def _find_threads(self, are_new: bool) -> None:

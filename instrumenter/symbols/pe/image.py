@@ -5,12 +5,12 @@ import os
 import re
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
 from instrumenter.architecture import X86, X86_64
 from instrumenter.errors import SymbolError
+from instrumenter.log import ignoring
 from instrumenter.symbols.damage import reporting_damage
 from instrumenter.symbols.file_finder import FileFinder
 from instrumenter.symbols.landing_pads import EncodedData, LandingPads, read_lsda
@@ -144,7 +144,7 @@ class PeImage(Image):
                     continue
                 seen.add(name)
                 for path in filter(None, (finder.find(folder, name) for folder in folders)):
-                    with suppress(SymbolError):
+                    with ignoring(SymbolError, doing="reading a DLL that the program imports"):
                         if (library := PeImage(path)).arch == self.arch:
                             found.append(path)
                             images.append(library)

@@ -14,7 +14,18 @@ KEEP void plant(int n) { planted[n] = __builtin_return_address(0); }
 KEEP void decoy(void) { plant(0); plant(1); STAY; }
 KEEP void heavy(void) { compute(900); STAY; }
 KEEP void light(void) { compute(300); STAY; }
-KEEP void sleeper(void) { Sleep(300); STAY; }
+
+static long long slept; /* by the program's own clock: Sleep may take longer than it was asked to */
+
+KEEP void sleeper(void) {
+    LARGE_INTEGER before, after, hz;
+    QueryPerformanceCounter(&before);
+    Sleep(300);
+    QueryPerformanceCounter(&after);
+    QueryPerformanceFrequency(&hz);
+    slept += (after.QuadPart - before.QuadPart) * 1000 / hz.QuadPart;
+}
+
 KEEP __attribute__((cold)) void complain(void) { rare++; }
 
 KEEP void mostly_warm(void) {
@@ -44,6 +55,6 @@ int main(void) {
     mostly_warm();
     recurse(600);
     WaitForSingleObject(CreateThread(0, 0, sorter, 0, 0, 0), INFINITE);
-    puts("done");
+    printf("slept %d\n", (int)slept);
     return 3;
 }

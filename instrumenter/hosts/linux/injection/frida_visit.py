@@ -14,6 +14,7 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from instrumenter.errors import InstrumenterError
 from instrumenter.hosts.frida_link import FridaLink, frida_link
 from instrumenter.hosts.linux import procfs, ptrace
+from instrumenter.log import ignoring
 from instrumenter.ulimits import PROBES, make_room
 
 _LEAVES_WITHIN_S = 10
@@ -46,7 +47,7 @@ def _keeping_loader(pid: int, visitors: set[int]) -> Iterator[None]:
     is_traced, is_over = threading.Event(), threading.Event()
 
     def trace() -> None:  # the end of this thread lets go, with no stop
-        with suppress(OSError):
+        with ignoring(OSError, doing="tracing the main thread while Frida leaves"):
             try:
                 ptrace.seize(pid)
             finally:

@@ -27,6 +27,7 @@ from instrumenter.hosts.runtime import (
     resident_agents,
     set_process_fields,
 )
+from instrumenter.log import ignoring
 from instrumenter.rewriter.target import Probing, Target
 
 _LARGEST_STACK = 1 << 30
@@ -62,7 +63,7 @@ class Installation:
                         "__register_atfork", agent.services["before_fork"], 0, agent.services["after_fork"], 0
                     )
             except BaseException:
-                with suppress(OSError):  # the process has ended
+                with ignoring(OSError, doing="disarming the agent"):  # the process has ended
                     if self.is_installed:  # the handlers that the C library has by now must do nothing
                         set_process_fields(untouched, self._process_address, modules=0, removed=True)
                 raise
@@ -98,7 +99,7 @@ class Installation:
     def check_shares_arena(self, pid: int) -> None:
         """Process ids come from the arena, where the program could write a stranger's."""
         arena = f"/memfd:{MEMORY_FILE_NAME}", self._arena_inode
-        with suppress(FileNotFoundError):
+        with suppress(FileNotFoundError):  # the process has ended
             # The first thread may have ended, and its entry in /proc then shows no memory.
             mappings = next(filter(None, map(procfs.mappings, procfs.thread_ids(pid))), ())
             if any((each.name, each.inode) == arena for each in mappings):

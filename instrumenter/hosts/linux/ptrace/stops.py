@@ -41,7 +41,7 @@ class Stopper:
         Raises PermissionError if the thread cannot be traced.
         """
         if tid not in self._pending:
-            with suppress(ProcessLookupError):
+            with suppress(ProcessLookupError):  # the thread has ended
                 ptrace.seize(tid)
                 self._pending[tid] = _stop(tid, arch, inspect, self._held)
                 self._advance(tid, _PATIENCE_S)
@@ -78,7 +78,7 @@ class Stopper:
                 time.sleep(0.001)
                 self.poll()
             for tid in self._pending:
-                with suppress(ProcessLookupError):
+                with suppress(ProcessLookupError):  # the thread has ended
                     ptrace.interrupt(tid)
 
     def _advance(self, tid: int, patience: float) -> None:
@@ -145,7 +145,7 @@ def _complete(
 
 def _collect(tid: int) -> _Stop:
     """A thread that dies while traced waits for its tracer. Our own child is left to the recorder."""
-    with suppress(FileNotFoundError, ProcessLookupError):
+    with suppress(FileNotFoundError, ProcessLookupError):  # it is gone already
         status = procfs.status(tid)
         if int(status["Tgid"]) != tid or int(status["PPid"]) != os.getpid():
             while not os.waitpid(tid, os.WNOHANG | ptrace.WAIT_ALL)[0]:

@@ -1,0 +1,57 @@
+"""Tables of integers, which is how the steps hand each other bulk data, and exact sums over their rows.
+
+A table's columns are declared once, as a NamedTuple. `positions` turns that into their indexes:
+
+    moves[:, MOVE.length]
+"""
+
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+Numbers = NDArray[np.int64]
+Row = TypeVar("Row", bound=tuple[int, ...])
+
+NULL = -1  # for a figure that was not measured; no measured one is negative
+
+
+def positions(row_type: type[Row]) -> Row:
+    """The row in which each field holds its own index."""
+    return row_type(*range(len(row_type.__annotations__)))
+
+
+def table(rows: Any, columns: tuple[int, ...]) -> Numbers:
+    """From a sequence of rows, which may be empty. `columns` is a result of `positions`."""
+    return np.array(rows, np.int64).reshape(-1, len(columns))
+
+
+def spread(starts: Numbers, sizes: Numbers) -> Numbers:
+    """Every number of each stretch, one stretch after the other."""
+    shifts: Numbers = np.repeat(starts - np.cumsum(sizes) + sizes, sizes)
+    return shifts + np.arange(len(shifts))
+
+
+def padded(values: Numbers, length: int) -> Numbers:
+    """With zeros at the end, up to that many rows."""
+    return np.pad(values, [(0, max(0, length - len(values))), *[(0, 0)] * (values.ndim - 1)])
+
+
+def sums(groups: Numbers, values: Numbers, count: int) -> Numbers:
+    totals = np.zeros(count, np.int64)
+    np.add.at(totals, groups, values)
+    return totals
+
+
+def apportion(amounts: Numbers, groups: Numbers, weights: Numbers) -> Numbers:
+    """Shares each group's amount among its rows, by weight, so that the shares add up to it exactly.
+
+    Taking the probe cost off leaves some rows below zero. Showing those as zero must not swell the whole.
+    """
+    weights = np.maximum(weights, 0)
+    whole = sums(groups, weights, len(amounts))
+    shares = (weights * (amounts / np.maximum(whole, 1))[groups]).astype(np.int64)
+    order = np.lexsort((weights, groups))
+    heaviest = order[np.diff(groups[order], append=-1) != 0]
+    shares[heaviest] += (amounts - sums(groups, shares, len(amounts)))[groups[heaviest]]
+    return shares

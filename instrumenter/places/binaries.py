@@ -1,0 +1,37 @@
+"""An executable or library that a process has loaded."""
+
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+
+from instrumenter.symbols.loading import open_image
+from instrumenter.symbols.model import Image
+from instrumenter.ulimits import OPEN_FILES
+from instrumenter.unwinding.tables import code_of
+
+
+def too_many_files_notice() -> str:
+    return f"Some code has no names, because {OPEN_FILES.too_low('all of its libraries')}"
+
+
+class Binary:
+    """It is opened when first needed: a program may load a hundred libraries, and run in three."""
+
+    def __init__(self, path: Path, locate: Callable[[], Path]) -> None:
+        """`path` is the program's name for it, and `locate` says where it can be read at the moment."""
+        self.path = path
+        self.code = code_of(lambda: self.image)
+        self._locate = locate
+
+    @property
+    def readable(self) -> Path:
+        return self._locate()
+
+    @cached_property
+    def image(self) -> Image:
+        """Raises SymbolError if it is no binary that we can read."""
+        return open_image(self.readable, self.path)
+
+    @property
+    def is_program(self) -> bool:
+        return not getattr(self.image, "is_library", True)

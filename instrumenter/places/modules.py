@@ -1,0 +1,212 @@
+"""The program's modules and what is selected in each, opened once however often they are loaded."""
+
+import os
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import NamedTuple, Protocol, TypeVar
+
+from instrumenter.errors import LimitError, SymbolError
+from instrumenter.log import log, step
+from instrumenter.options import Options
+from instrumenter.places.binaries import too_many_files_notice
+from instrumenter.selection.selector import ModuleSelection, Selector, removed_amounts
+from instrumenter.selection.third_party import (
+    is_installed_with,
+    is_runtime_library,
+    is_system_library,
+    is_third_party_source,
+)
+from instrumenter.symbols.loading import check_profilable, open_image, open_module
+from instrumenter.symbols.model import Image, Module
+from instrumenter.ulimits import OPEN_FILES, limit_behind
+
+# The loader is at work whenever the agent is asked to rewrite something; on Windows the probes call the rest.
+_NEVER_REWRITTEN = ("ld-", "ntdll.dll", "kernel32.dll", "kernelbase.dll")
+FileKey = tuple[int, int, int] | Path
+
+
+class ModuleFile(Protocol):
+    @property
+    def path(self) -> Path:
+        """As the program knows it."""
+
+    @property
+    def readable(self) -> Path:
+        """Where we can open it."""
+
+
+File = TypeVar("File", bound=ModuleFile)
+
+
+class _FileOnDisk(NamedTuple):
+    path: Path
+    readable: Path
+
+
+class Modules:
+    """A run has one, which its collectors share."""
+
+    def __init__(self, options: Options, program: Path) -> None:
+        self.selector = Selector(options, program)
+        self.problems: dict[str, None] = {}  # with symbols, in the order in which they were met
+        patterns = options.only, options.exclude, options.function, options.exclude_function, options.module
+        # Only sampling without a pattern measures all code, the system's too.
+        self.is_narrowed = not options.sample or any(patterns)
+        self._options, self._program = options, program
+        self._folders = [*map(Path, options.symbols)], [*map(Path, options.source_dir)]
+        self._modules: dict[FileKey, Module | None] = {}
+        self._selections: dict[FileKey, ModuleSelection | None] = {}
+        self._by_module: dict[Module, ModuleSelection] = {}
+        self._offered: list[ModuleFile] = []
+
+    @classmethod
+    def before_launch(cls, options: Options, program: Image) -> "Modules":
+        """With the program, and the libraries that it will load as it starts, found without running it."""
+        modules = cls(options, program.path)
+        modules.open_program(program, program.path)
+        paths = (Path(os.path.realpath(path)) for path in program.libraries())
+        modules.offer(_FileOnDisk(path, path) for path in paths)
+        return modules
+
+    def open_program(self, program: Image, readable: Path) -> None:
+        """For probes. Trouble with the program's own symbols is an error; with a library's, a notice."""
+        check_profilable(program)
+        file = _FileOnDisk(program.path, readable)
+        self._modules[_identity(readable) or file.path] = self._open(file)
+        self.selection(file)
+
+    def offer(self, files: Iterable[ModuleFile]) -> None:
+        """Shows them to the selector, in the order that it asks for."""
+        for file in self.own_first(files):
+            self.selection(file)
+
+    def own_first(self, files: Iterable[File]) -> list[File]:
+        return sorted(files, key=lambda file: not self._is_own(file.path))
+
+    def module(self, file: ModuleFile) -> Module | None:
+        """None if it cannot be opened."""
+        if (key := self._key(file)) is None:
+            return None
+        if key not in self._modules:
+            try:
+                self._modules[key] = self._open(file)
+            except (SymbolError, LimitError) as error:
+                if isinstance(error, LimitError) and not self._options.sample:
+                    raise
+                self._modules[key] = None
+                is_short_of_files = limit_behind(error) is OPEN_FILES
+                self.note(too_many_files_notice() if is_short_of_files else str(error))
+        return self._modules[key]
+
+    def _key(self, file: ModuleFile) -> FileKey | None:
+        """Probes pass over a missing file. Sampling tries to open it, to say why its code has no names."""
+        return _identity(file.readable) or (file.path if self._options.sample else None)
+
+    def _open(self, file: ModuleFile) -> Module:
+        with step("read the symbols of %s", file.path):
+            module = open_module(file.readable, *self._folders, file.path)
+        log.debug("symbols from %s; problem: %s", module.debug_path, module.problem)
+        return module
+
+    def note(self, problem: str) -> None:
+        self.problems[problem] = None
+
+    def selection(self, file: ModuleFile) -> ModuleSelection | None:
+        """None for a module that the selection does not reach."""
+        if (key := self._key(file)) is None:
+            return None
+        if key not in self._selections:
+            self._offered.append(file)
+            is_wanted = self.selector.wants(file.path) and (self._options.sample or not _is_loader(file))
+            module = self.module(file) if is_wanted else None
+            self._selections[key] = self._select(module) if module else None
+        return self._selections[key]
+
+    def _select(self, module: Module) -> ModuleSelection | None:
+        try:
+            with step("select in %s", module.name):
+                selection = self._by_module[module] = self.selector.select(module)
+        except SymbolError as error:
+            if not self._options.sample:  # counts must be whole, but samples can do without names
+                raise
+            self.note(str(error))
+            return None
+        log.debug(
+            "%d functions are selected, and %d inlined ones", len(selection.functions), len(selection.inlined)
+        )
+        return selection
+
+    def selected_in(self, module: Module) -> ModuleSelection | None:
+        """Of a module that has been offered."""
+        return self._by_module.get(module)
+
+    def counts_lines_of(self, module: Module, file: str) -> bool:
+        """Whether code inlined from this file keeps its own lines, or belongs to the line that used it."""
+        if not self.is_narrowed:
+            return self._options.third_party or not is_third_party_source(file)
+        selection = self.selected_in(module)
+        return bool(selection and selection.counts_lines_of(file))
+
+    def is_hooked(self, file: ModuleFile) -> bool:
+        selection = self.selection(file)
+        return bool(selection and selection.functions)
+
+    @property
+    def selections(self) -> list[ModuleSelection]:
+        return list(self._by_module.values())
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether nothing would be measured, or not what --inside asks for. The selector explains why."""
+        return self.selector.lacks_inside or not any(selection.functions for selection in self.selections)
+
+    @property
+    def may_load_more(self) -> bool:
+        """Whether a library that is loaded later could hold what is missing.
+
+        Many system libraries can load others. They count only for a --module that is still missing, so that
+        a misspelled file or function is refused at once.
+        """
+        return any(map(_loads_libraries, filter(self._could_load_selection, self._offered)))
+
+    def _could_load_selection(self, file: ModuleFile) -> bool:
+        if is_installed_with(file.path, self._program):
+            return True
+        is_basic = is_runtime_library(file.path) or _is_loader(file)
+        return self.selector.lacks_module and not is_basic
+
+    def _is_own(self, path: Path) -> bool:
+        return not is_system_library(path, self._program)
+
+    def report(self, tell: Callable[[str], None]) -> None:
+        """What the user should know about the selection, once it has seen every module."""
+        for selection in self.selections:
+            module = selection.module
+            if module.problem and (selection.functions or self._is_own(module.image.path)):
+                tell(module.problem)
+        for reason, amount in removed_amounts(self.selections).items():
+            if reason.startswith("--"):
+                tell(f"{reason} left out {amount}.")
+            else:
+                tell(f"Left out {amount} of {reason}; --third-party keeps such code.")
+        for message in (*self.problems, *(() if self.is_empty else self.selector.unmatched())):
+            tell(message)
+
+
+def _is_loader(file: ModuleFile) -> bool:
+    return file.path.name.lower().startswith(_NEVER_REWRITTEN)
+
+
+def _loads_libraries(file: ModuleFile) -> bool:
+    try:
+        return open_image(file.readable, file.path).loads_libraries()
+    except SymbolError:
+        return False
+
+
+def _identity(path: Path) -> FileKey | None:
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_dev, status.st_ino, status.st_mtime_ns

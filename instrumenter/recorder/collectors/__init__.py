@@ -1,0 +1,1 @@
+"""The ways of measuring, behind one interface for the session."""

@@ -1,0 +1,57 @@
+"""What the session asks of a way of measuring."""
+
+from abc import ABC, abstractmethod
+
+from instrumenter.hosts.model import Process, Program
+from instrumenter.recorder.readout.run_totals import AgentTotals
+from instrumenter.store.ledger import Ledger
+
+
+class Collector(ABC):
+    """It measures one program, with the processes that this forks. Making one has no effect.
+
+    The methods are in the order of their use. Ticks are those of `Ticks.at`.
+    """
+
+    program: Program
+
+    @abstractmethod
+    def install(self) -> None:
+        """Does all that can be done, and can fail, before there is a profile. `close` must follow."""
+
+    @abstractmethod
+    def connect(self, ledger: Ledger) -> None:
+        """The profile now exists."""
+
+    def patch(self, process: Process) -> None:  # noqa: B027
+        """No thread of the program runs meanwhile."""
+
+    @abstractmethod
+    def start(self, tick: int) -> None:
+        """Its figures count from this moment."""
+
+    def on_release(self) -> None:  # noqa: B027
+        """The program has just been let go."""
+
+    @abstractmethod
+    def poll(self) -> float:
+        """Does what is urgent, and returns the seconds until it wants to be called again."""
+
+    def is_damaged(self) -> bool:
+        """Whether the recording must end. The collector says why in its last flush."""
+        return False
+
+    @abstractmethod
+    def stop(self) -> int:
+        """Ends the collecting in a program that runs on, and leaves it as it was. Returns the instant."""
+
+    @abstractmethod
+    def flush(self, tick: int, *, is_last: bool) -> AgentTotals | None:
+        """Stores its threads' figures. One with an agent returns their sums, to be added to the others'."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """The program must not wait for the collector afterwards. It may be called twice."""
+
+    def check_selection(self) -> None:  # noqa: B027
+        """Raises InstrumenterError if the whole run has shown that nothing is selected."""

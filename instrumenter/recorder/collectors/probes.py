@@ -1,0 +1,224 @@
+"""Collects from one agent's probes: patching/ puts them in, and readout/ reads them."""
+
+import time
+from collections.abc import Callable, Iterator
+
+from instrumenter.agent.layout import CONSTANTS
+from instrumenter.errors import InstrumenterError
+from instrumenter.hosts.counter import counter_is_steady
+from instrumenter.hosts.model import Process, Program
+from instrumenter.hosts.pulse import Pulse
+from instrumenter.interrupts import deferring_interrupts
+from instrumenter.log import ignoring, log, step
+from instrumenter.options import Options
+from instrumenter.places.modules import Modules
+from instrumenter.places.places import Places
+from instrumenter.recorder.collectors.collector import Collector
+from instrumenter.recorder.patching.deployment import Deployment
+from instrumenter.recorder.patching.mailbox import Mailbox
+from instrumenter.recorder.patching.original_code import OriginalCode
+from instrumenter.recorder.readout.call_sites import CallSites
+from instrumenter.recorder.readout.events import ask_for_events
+from instrumenter.recorder.readout.limits import limit_notices
+from instrumenter.recorder.readout.reader import ArenaReader
+from instrumenter.recorder.readout.run_totals import AgentTotals
+from instrumenter.recorder.readout.slots import Slots
+from instrumenter.recorder.readout.threads import Threads
+from instrumenter.recorder.ticks import Ticks
+from instrumenter.store.ledger import Ledger
+
+_POLL_S = 0.004
+_POLL_AGAIN_S = 0.0003  # libraries come in bursts
+_BUSY_RING_EVENTS = 4096
+# A thread that is killed, or a child that exits, leaves no word: it is known only as it was last seen.
+_THREAD_CHECK_NS = 10_000_000
+_CODE_CHECK_NS = 100_000_000
+_PAUSE_TO_WORK = 50  # a check that takes long is made less often
+_MOST_CHANGES = CONSTANTS["MOST_CHANGES"]
+
+
+class ProbeCollector(Collector):
+    def __init__(
+        self,
+        program: Program,
+        modules: Modules,
+        options: Options,
+        code: OriginalCode | None,
+        ticks: Ticks,
+        say: Callable[[str], None],
+    ) -> None:
+        """`code` is for a sampler that runs beside the probes, and needs to know where they are."""
+        self.program, self._modules, self._options = program, modules, options
+        self._code, self._ticks, self._say = code, ticks, say
+        self._places = Places(modules, remember=True)
+        self._has_abandoned = self._is_stopped = False
+        self._was_given_up = False  # the program has stopped waiting for the profiler
+        self._start_tick = self._attended_tick = 0  # figures are whole up to the second
+        self._thread_check_at = self._code_check_at = 0
+
+    def install(self) -> None:
+        self._deployment = Deployment.install(self.program, self._modules, self._options, self._say)
+        self._arena, self._shared = self._deployment.arena, self._deployment.arena.shared
+        self._mailbox = Mailbox(self._shared, self._is_running)
+        self._pulse = Pulse(self._shared.array("heartbeat", 1))  # the program waits only while this goes on
+        if self._code:
+            self._code.add(self._deployment)
+        if self._options.duration is not None:
+            self.program.prepare_to_hold()
+
+    def connect(self, ledger: Ledger) -> None:
+        self._writer = writer = ledger.writer
+        program, arena, options, ticks = self.program, self._arena, self._options, self._ticks
+        self._slots = Slots(self._deployment.hooks, self._modules.selector, writer)
+        self._threads = Threads(arena, program, ticks, ledger, options.clock == "sampled")
+        self._sites = CallSites(self._places, writer.catalog, program.pid, self._deployment.first_images)
+        self._reader = ArenaReader(arena, self._slots, self._threads, self._sites, ticks, ledger, options)
+        self._slots.update()
+        if options.is_timed:
+            ask_for_events(self._shared, options.events, ticks)
+        if options.clock == "tsc" and not counter_is_steady():
+            writer.notice("This processor's time-stamp counter is not steady. Use --clock monotonic.")
+        self._pulse.start()
+
+    def patch(self, process: Process) -> None:
+        self._deployment.patch(process)
+
+    def start(self, tick: int) -> None:
+        self._start_tick = self._attended_tick = tick
+        self._threads.start(tick)
+
+    def poll(self) -> float:
+        with self._arena.noting_damage():
+            self._arena.check_settings()
+            if self._mailbox.has_visitor:
+                with self._mailbox.visit() as pid, step("follow the libraries of process %d", pid):
+                    self._follow_libraries(self.program.own_id(pid))
+                return _POLL_AGAIN_S
+        if (now := time.perf_counter_ns()) >= self._thread_check_at:
+            began = time.thread_time_ns()
+            self._check_threads(self._ticks.at(now))
+            self._thread_check_at = now + max(
+                _THREAD_CHECK_NS, _PAUSE_TO_WORK * (time.thread_time_ns() - began)
+            )
+        if now >= self._code_check_at:
+            began = time.thread_time_ns()
+            self._check_code()
+            self._code_check_at = now + max(_CODE_CHECK_NS, _PAUSE_TO_WORK * (time.thread_time_ns() - began))
+        return 0 if self._reader.drain_events() > _BUSY_RING_EVENTS else _POLL_S
+
+    def _follow_libraries(self, pid: int) -> None:
+        try:
+            with self.program.lent_process(pid, self._mailbox.call) as process:
+                images = process.images()
+                if not set(self._sites.images_of(pid)) <= set(images):
+                    self._reader.place_call_sites()  # while their addresses still mean what they did
+                self._sites.set_images(pid, images)
+                for problem in self._deployment.follow(process, images):
+                    self._writer.notice(problem)
+        except ProcessLookupError:
+            log.debug("process %d ended while it loaded a library", pid)
+        except (OSError, OverflowError, InstrumenterError) as error:
+            self._writer.notice(f"A library that the program loaded is not profiled: {error}")
+        self._slots.update()
+
+    def _check_threads(self, tick: int) -> None:
+        with self._arena.noting_damage():
+            self._threads.observe(tick, is_last=False)
+            self._mailbox.free_if_deserted()
+        self._check_patience()
+        if not self._was_given_up and not self.is_damaged():
+            self._attended_tick = tick
+
+    def _is_running(self, pid: int, tid: int) -> bool:
+        state = self.program.thread_state(self.program.own_id(pid), self.program.own_id(tid))
+        return bool(state and state.running)
+
+    def _check_patience(self) -> None:
+        self._was_given_up |= bool(self._shared["abandoned"]) and not self._has_abandoned
+
+    def _check_code(self) -> None:
+        with (
+            ignoring(OSError, InstrumenterError, doing="looking for changed code"),
+            self.program.view() as process,
+        ):
+            if not self._shared["execs"] and not self._shared["abandoned"]:
+                self._deployment.code_changes.look(process)
+
+    def is_damaged(self) -> bool:
+        return self._arena.damage is not None
+
+    def stop(self) -> int:
+        with deferring_interrupts():
+            self._check_code()
+            self._abandon()
+            self._is_stopped = True
+            self._arena.restore_settings()  # removing the probes goes by them
+            pids = self._processes() if self._deployment.is_patched else ()
+            return self._deployment.remove(filter(self._is_of_the_run, pids))
+
+    def _processes(self) -> list[int]:
+        with self._arena.noting_damage():
+            return self._threads.processes()
+        return list(dict.fromkeys([self.program.pid, *(thread.pid for thread in self._threads.open)]))
+
+    def _is_of_the_run(self, pid: int) -> bool:
+        """The program can put any id in the arena, and an ended child's may be another process's by now."""
+        if pid == self.program.pid:
+            return True
+        with (
+            ignoring(OSError, InstrumenterError, doing=f"asking whether process {pid} has the agent"),
+            self.program.lent_process(pid, self._mailbox.call),
+        ):
+            return True  # only a process that shares the arena is lent
+        return False
+
+    def flush(self, tick: int, *, is_last: bool) -> AgentTotals:
+        if is_last:
+            self._abandon()
+        self._slots.update()
+        with self._arena.noting_damage():
+            self._arena.check_settings()
+        functions = self._reader.write(tick, is_last=is_last)
+        if is_last:
+            self._places.save()
+        for notice in self._notices(is_last=is_last):
+            self._writer.notice(notice)
+        until = self._events_complete_until(tick)
+        return AgentTotals(functions, self._reader.events_dropped(functions, lines_too=until != tick), until)
+
+    def _events_complete_until(self, tick: int) -> int:
+        begins_whole = self._options.events in (None, "all")
+        until = self._shared["events_complete_until"] or (tick if begins_whole else self._start_tick)
+        return min(until, self._attended_tick if self.is_damaged() or self._was_given_up else tick, tick)
+
+    def _notices(self, *, is_last: bool) -> Iterator[str]:
+        if damage := self._arena.damage:
+            yield f"Figures stop where they were last sound, since {damage}"
+        else:
+            if self._was_given_up:
+                yield (
+                    "The profiler stood still for three seconds, so the program went on without it. Later "
+                    "events are missing, and libraries that were loaded later are not profiled."
+                )
+            yield from limit_notices(self._shared, is_last=is_last)
+        if is_last:
+            changes, count = self._deployment.code_changes, min(self._shared["changed_count"], _MOST_CHANGES)
+            changed_code = self._shared.array("changed_code", max(count, 0))
+            changes.take_from_agent(changed_code, self._deployment.hooks.modules)
+            yield from changes.notices()
+            if not self._is_stopped and self._threads.outlive(self.program.pid):
+                yield "Forked processes outlived the program. They are profiled up to its end."
+
+    def _abandon(self) -> None:
+        """From now on no thread waits for the profiler, at the mailbox or at a full event ring."""
+        self._check_patience()
+        self._shared["abandoned"] = 1
+        self._has_abandoned = True
+
+    def close(self) -> None:
+        self._abandon()
+        self._pulse.stop()
+
+    def check_selection(self) -> None:
+        if self._modules.is_empty:
+            raise InstrumenterError(self._modules.selector.explain_empty())

@@ -1,0 +1,109 @@
+"""Collects from samples: alone under --sample, or for the times of --clock sampled."""
+
+from instrumenter.errors import InstrumenterError
+from instrumenter.hosts.model import Program
+from instrumenter.options import Options
+from instrumenter.places.modules import Modules
+from instrumenter.recorder.collectors.collector import Collector
+from instrumenter.recorder.patching.original_code import OriginalCode
+from instrumenter.sampler.sampler import Sampler
+from instrumenter.sampler.samples import CUT, KERNEL
+from instrumenter.sampler.scope import Scope
+from instrumenter.sampler.short_threads import ShortThreads
+from instrumenter.sampler.stacks import Stacks
+from instrumenter.sampler.storing import TotalsWriter
+from instrumenter.sampler.totals import MOST_NODES, Totals
+from instrumenter.store.ledger import Ledger
+from instrumenter.unwinding.unwinder import MOST_FRAMES
+
+_NOTABLE_SHARE = 0.02
+_MARKERS = {
+    CUT: "of the time is in stacks that could not be followed to their start, for want of unwind tables "
+    f"or beyond {MOST_FRAMES:,} frames. They hang under [cut stack].",
+    KERNEL: "of the time was spent in the kernel, mostly on page faults, and is shown as [kernel]. To see "
+    "which code caused it, run as root, or first: sudo sysctl kernel.perf_event_paranoid=1",
+}
+
+
+class SampleCollector(Collector):
+    _sampler: Sampler  # from `install` on
+
+    def __init__(
+        self,
+        program: Program,
+        modules: Modules,
+        options: Options,
+        code: OriginalCode | None,
+        *,
+        children: bool,
+    ) -> None:
+        """`code` is for a program with probes."""
+        self.program, self._modules, self._options = program, modules, options
+        self._translate, self._children = code.address if code else None, children
+        self._has_seen_all_code = False
+        # Beside probes, the times must cover what the counts do, even if those are stopped late.
+        self._seconds = options.duration if options.sample else None
+        self._scope = Scope(options, modules, code.is_hooked if code else None)
+        self._stacks = Stacks(self._scope)
+        self._totals = Totals(self._stacks)
+        self._short_threads = ShortThreads()
+        self._time_ns = 0
+        self._marked_ns = dict.fromkeys(_MARKERS, 0)
+
+    def install(self) -> None:
+        pid, rate = self.program.host_pid, self._options.rate
+        self._sampler = Sampler(pid, rate, children=self._children, translate=self._translate)
+
+    def connect(self, ledger: Ledger) -> None:
+        self._writer, self._store = ledger.writer, TotalsWriter(ledger, self._stacks)
+
+    def start(self, tick: int) -> None:
+        self._sampler.start()
+
+    def on_release(self) -> None:
+        self._sampler.run(self._seconds)
+
+    def poll(self) -> float:
+        return float("inf")
+
+    def stop(self) -> int:
+        return self._sampler.stop()
+
+    def flush(self, tick: int, *, is_last: bool) -> None:
+        if is_last:
+            self.stop()
+        batch = self._short_threads.merge(self._sampler.take())
+        for sample in batch.samples:
+            self._time_ns += sample.cpu_ns + sample.wait_ns
+            if sample.root:
+                self._marked_ns[sample.root] += sample.cpu_ns + sample.wait_ns
+        self._store.write(batch, self._totals.add(batch))
+        if is_last and self._options.sample:  # what a pattern names may never have been sampled
+            binaries = self._sampler.binaries()
+            self._scope.offer(filter(None, binaries))
+            self._has_seen_all_code = all(binaries)
+        for notice in (
+            *batch.notices,
+            *sorted(self._modules.problems),
+            *(self._verdicts() if is_last else ()),
+        ):
+            self._writer.notice(notice)
+
+    def check_selection(self) -> None:
+        if self._has_seen_all_code and not self._stacks.has_kept_a_stack and self._scope.is_empty:
+            raise InstrumenterError(self._modules.selector.explain_empty())
+
+    def close(self) -> None:
+        self._sampler.close()
+
+    def _verdicts(self) -> list[str]:
+        notices = self._modules.selector.unmatched() if self._scope.has_patterns else []
+        for marker, time_ns in self._marked_ns.items():
+            if time_ns > _NOTABLE_SHARE * self._time_ns:
+                notices.append(f"{time_ns / self._time_ns:.0%} {_MARKERS[marker]}")
+        if self._totals.nodes_ran_out:
+            notices.append(
+                f"The call tree reached its limit of {MOST_NODES:,} nodes, so some paths end early there. "
+                "Other totals are complete. Narrow it with --only or --inside."
+            )
+        return notices

@@ -1,0 +1,236 @@
+"""One agent and its probes: installs them, follows the libraries that come and go, and removes them."""
+
+import mmap
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import nullcontext
+from functools import partial
+
+from instrumenter.agent.layout import CONSTANTS, FIELD_BYTES
+from instrumenter.architecture import X86_64
+from instrumenter.errors import InstrumenterError
+from instrumenter.hosts.model import Agent, AttachedProgram, Injection, LoadedImage, Process, Program
+from instrumenter.hosts.runtime import process_field
+from instrumenter.log import log, step
+from instrumenter.options import Options
+from instrumenter.places.modules import Modules
+from instrumenter.recorder.arena import NEVER, Arena, Fields
+from instrumenter.recorder.patching import install
+from instrumenter.recorder.patching.code_changes import CodeChanges
+from instrumenter.recorder.patching.hooks import HookedModule, Hooks
+from instrumenter.recorder.patching.install import Installed, Patching
+from instrumenter.recorder.patching.uninstall import remove_probes
+from instrumenter.rewriter.address_map import AddressMap
+from instrumenter.rewriter.target import Probing
+from instrumenter.selection.selector import ModuleSelection
+from instrumenter.symbols.model import Range
+
+# A block cannot move, so room is left behind it for the slots of libraries that are loaded later.
+# On Linux that room stays unmapped until they come.
+_SPARE_SLOT_BYTES = {("linux", X86_64): 32 << 20}
+_FEW_SPARE_SLOT_BYTES = 2 << 20
+_MOST_SEPARATE_THREADS = 512
+_BYTES_BESIDE_A_BLOCK = 3 << 19  # its event ring, its first tables and its calibration block
+_MOST_INSIDE_FUNCTIONS = 1 << 16
+_NO_MEMORY = "the agent has no memory for its tables. Raise `ulimit -v`, or select less."
+_ALREADY_CHANGED = "the program, or a debugger, had already changed its code"
+_AGENT_CLOCKS = {"monotonic": CONSTANTS["CLOCK_MONOTONIC"], "cpu": CONSTANTS["CLOCK_CPU"]}
+
+
+def _separate_threads(shared: Fields, options: Options, system: str) -> int:
+    """Their blocks are kept for good, so they must leave a part of the arena to the threads that follow."""
+    parts = shared["block_size"], _BYTES_BESIDE_A_BLOCK
+    each = max(parts) if system == "linux" else sum(parts)  # there, each has a half of the arena to itself
+    return max(
+        1, min(_MOST_SEPARATE_THREADS, shared["size"] * 3 // 4 // (each * (2 if options.inside else 1)))
+    )
+
+
+class Deployment:
+    """The agent in one process, and in the children that it forks.
+
+    `install` puts in the agent and the clones, which nothing runs yet. `patch` sends the program through
+    them, and `remove` undoes that. An agent that never got so far is taken back by `Program.close`.
+    """
+
+    def __init__(self, program: Program, agent: Agent, modules: Modules, hooks: Hooks) -> None:
+        self._program, self.agent, self._modules, self.hooks = program, agent, modules, hooks
+        self.arena = Arena(agent)
+        self.code_changes = CodeChanges()
+        self.address_maps: dict[Installed, AddressMap] = {}
+        self.runtime = Range(0, 0)  # the agent's own code
+        self.first_images: list[LoadedImage] = []
+        self.is_patched = False
+        self._unpatched: list[tuple[HookedModule, Installed]] = []
+        self._has_inside = False
+        self._seed_space: int | None = None
+
+    @classmethod
+    def install(
+        cls, program: Program, modules: Modules, options: Options, say: Callable[[str], None]
+    ) -> "Deployment":
+        # Only the shadow stack knows when a thread is inside a function.
+        probing = Probing(frames=options.is_timed or bool(options.inside), lines=options.lines)
+        with program.inject(probing) as injection:
+            hooks = Hooks(injection.agent.target, probing, modules.selector, say)
+            deployment = cls(program, injection.agent, modules, hooks)
+            deployment._write_clones(injection.process)
+            deployment._configure(injection.process, options)
+            deployment._calibrate(injection)
+            if options.inside:
+                deployment._collect_only_inside(injection.process)
+            deployment._make_room_for_running_calls(injection.process)
+            deployment.arena.remember_settings()
+        return deployment
+
+    def _write_clones(self, process: Process) -> None:
+        bounds = (process_field(process, self.agent.process_address, f"code_{end}") for end in Range._fields)
+        self.runtime, self.first_images = Range(*bounds), process.images()
+        wanted = [(self.hooks.add(each), image.start) for image, each in self._selected(self.first_images)]
+        with step("write the clones"):
+            self._unpatched = [
+                (module, self._write_cache(process, module, start)) for module, start in wanted
+            ]
+
+    def _configure(self, process: Process, options: Options) -> None:
+        shared, target = self.arena.shared, self.agent.target
+        spare = _SPARE_SLOT_BYTES.get((target.system, target.arch), _FEW_SPARE_SLOT_BYTES)
+        block_size = self.hooks.block_bytes + min(spare, shared["size"] >> 9)
+        shared["block_size"] = block_size + -block_size % mmap.PAGESIZE
+        if not self._make_room_for_slots(process):
+            raise InstrumenterError(_NO_MEMORY)
+        shared["separate_threads"] = _separate_threads(shared, options, target.system)
+        shared["clock"] = _AGENT_CLOCKS.get(options.clock, CONSTANTS["CLOCK_TSC"])
+        shared["times_lines"] = self.hooks.probing.times_lines
+        shared["long_event_ticks"] = NEVER
+        log.debug(
+            "%s; the arena is at %#x; a block uses %d bytes", target, shared.address, shared["block_used"]
+        )
+
+    def _calibrate(self, injection: Injection) -> None:
+        """Gives threads the probe costs to begin with."""
+        shared = self.arena.shared
+        with step("calibrate the probes"):
+            injection.call(self.agent.services["calibrate"])
+        if not shared["overflow"]:  # the block that the agent makes last
+            raise InstrumenterError(_NO_MEMORY)
+
+    def _collect_only_inside(self, process: Process) -> None:
+        self._has_inside = True
+        self.arena.shared["inside"] = process.allocate_data(_MOST_INSIDE_FUNCTIONS * FIELD_BYTES)
+        self.arena.shared["inside_size"] = _MOST_INSIDE_FUNCTIONS
+        self._update_inside(process)
+
+    def _make_room_for_running_calls(self, process: Process) -> None:
+        if isinstance(self._program, AttachedProgram) and self.hooks.probing.frames:
+            from instrumenter.recorder.patching.live_threads import SEED_BYTES
+
+            self._seed_space = process.allocate_data(SEED_BYTES)
+
+    def _selected(self, images: list[LoadedImage]) -> Iterator[tuple[LoadedImage, ModuleSelection]]:
+        for image in self._modules.own_first(images):
+            selection = self._modules.selection(image)
+            if selection and (selection.functions or selection.inlined):
+                yield image, selection
+
+    def _make_room_for_slots(self, process: Process) -> bool:
+        """Has each of the process's blocks hold the slots of all the modules so far, if it can."""
+        shared, needed = self.arena.shared, self.hooks.block_bytes
+        if needed > min(shared["block_size"], shared["size"]):
+            return False
+        before, shared["block_used"] = shared["block_used"], needed
+        if not (has_room := process.widen_blocks(self.agent, needed)):
+            shared["block_used"] = before
+        return has_room
+
+    def _write_cache(self, process: Process, module: HookedModule, start: int) -> Installed:
+        installed = install.write_cache(process, self.agent, module, start)
+        addresses = AddressMap(module.plan.moves, module.plan.patch_jumps, start, installed.cache)
+        self.address_maps = {each: known for each, known in self.address_maps.items() if each.start != start}
+        self.address_maps[installed] = addresses
+        return installed
+
+    def _update_inside(self, process: Process) -> None:
+        if self._has_inside:
+            slots, arch = self.hooks.inside_slots()[:_MOST_INSIDE_FUNCTIONS], self.agent.target.arch
+            process.write(self.arena.shared["inside"], b"".join(map(arch.word, slots)))
+            self.arena.shared["inside_count"] = len(slots)
+
+    def patch(self, process: Process) -> None:
+        """No thread of the process may run meanwhile."""
+        self.is_patched = True
+        try:
+            self._patch_all(process)
+        except BaseException:
+            if process.held_threads:  # they must not run code that is half rewritten
+                remove_probes(lambda: nullcontext(process), self.agent.arena_address)
+            raise
+
+    def _patch_all(self, process: Process) -> None:
+        if process.held_threads:
+            mapped = {image.start for image in process.images()}  # one may have gone since the injection
+            self._unpatched = [each for each in self._unpatched if each[1].start in mapped]
+        patchings = [install.prepare_patches(process, self.agent, *each) for each in self._unpatched]
+        if process.held_threads:
+            from instrumenter.recorder.patching.live_threads import adopt_threads
+
+            adopt_threads(process, self.agent, patchings, self._seed_space)
+        for patching in patchings:
+            self._write_patches(process, patching)
+
+    def _write_patches(self, process: Process, patching: Patching) -> None:
+        self.hooks.miss(patching.module.selection, patching.left_out, _ALREADY_CHANGED)
+        watched = install.write_patches(process, patching)
+        if self._is_first(process):
+            self.code_changes.watch(watched)
+
+    def _is_first(self, process: Process) -> bool:
+        """A held process may go by the id of any of its threads."""
+        return bool(process.held_threads) or process.pid == self._program.pid
+
+    def follow(self, process: Process, images: list[LoadedImage]) -> Iterator[str]:
+        """Brings a process's probes in line with the libraries that it has now. Yields what went wrong."""
+        wanted = {image.start: selection for image, selection in self._selected(images)}
+        for installed in list(install.installed_modules(process, self.agent.process_address)):
+            if installed.key >= len(self.hooks.modules):
+                raise InstrumenterError("the program has overwritten the agent's list of modules")
+            if wanted.get(installed.start) is self.hooks.modules[installed.key].selection:
+                del wanted[installed.start]
+                continue
+            install.remove_cache(process, self.agent, installed)
+            if self._is_first(process):
+                self.code_changes.forget(installed.start)
+        for start, selection in wanted.items():
+            try:
+                self._hook_library(process, selection, start)
+            except InstrumenterError as error:
+                reason = f"{selection.module.name} could not be hooked: {error}"
+                self.hooks.miss(selection, range(len(selection.functions)), reason)
+                yield reason
+
+    def _hook_library(self, process: Process, selection: ModuleSelection, start: int) -> None:
+        known = len(self.hooks.modules)
+        module = self.hooks.add(selection)
+        if not self._make_room_for_slots(process):
+            if len(self.hooks.modules) > known:  # or else another process counts in it
+                self.hooks.remove_last()
+            raise InstrumenterError("there is no room for its counters. Select less.")
+        self._update_inside(process)
+        installed = self._write_cache(process, module, start)
+        self._write_patches(process, install.prepare_patches(process, self.agent, module, installed))
+
+    def remove(self, pids: Iterable[int]) -> int:
+        """From each of these processes, even if another keeps its probes. Returns the instant, or 0."""
+        instants, failures = [0], []
+        for pid in pids:
+            try:
+                instants.append(remove_probes(partial(self._program.hold, pid), self.agent.arena_address))
+            except (ProcessLookupError, FileNotFoundError):
+                log.debug("process %d has ended, with its probes", pid)
+            except (OSError, OverflowError, InstrumenterError) as error:
+                failures.append(
+                    f"process {pid} keeps its probes, since {str(error).rstrip('.')}. "
+                    f"To remove them: instrument detach {pid}"
+                )
+        if failures:
+            raise InstrumenterError("\n".join(failures))
+        return max(instants)

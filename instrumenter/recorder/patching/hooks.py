@@ -1,0 +1,87 @@
+"""Gets each selected module its plan, and its slots in the threads' blocks."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from instrumenter.agent.layout import THREAD
+from instrumenter.interrupts import dispensable
+from instrumenter.rewriter.cached import module_plan
+from instrumenter.rewriter.plan import Plan
+from instrumenter.rewriter.target import Probing, Target
+from instrumenter.selection.selector import ModuleSelection, Selector
+
+_ANNOUNCED_FROM_FUNCTIONS = 1500
+_EARLY = "the loader runs it to resolve an ifunc, before any probe is in place"
+_INLINED = "inlined everywhere; its time is in its callers, and --lines shows it"
+
+
+@dataclass(frozen=True)
+class HookedModule:
+    key: int  # its position in `Hooks.modules`
+    selection: ModuleSelection
+    plan: Plan
+    first_slot: int  # a byte offset in the block
+
+
+class Hooks:
+    """The modules that one agent measures. Nothing here touches a process."""
+
+    def __init__(
+        self, target: Target, probing: Probing, selector: Selector, say: Callable[[str], None]
+    ) -> None:
+        self.probing = probing
+        self._target, self._selector, self._say = target, selector, say
+        self.modules: list[HookedModule] = []
+        self.block_bytes = THREAD.size
+        self._missed: list[tuple[ModuleSelection, Iterable[int], str]] = []
+
+    def add(self, selection: ModuleSelection) -> HookedModule:
+        for module in self.modules:
+            if module.selection is selection:
+                return module
+        if len(selection.functions) >= _ANNOUNCED_FROM_FUNCTIONS:
+            self._say(f"preparing {len(selection.functions):,} functions of {selection.module.name}")
+        with dispensable():
+            plan = module_plan(selection, self._target, self.probing)
+        self.modules.append(HookedModule(len(self.modules), selection, plan, self.block_bytes))
+        self.block_bytes += plan.slot_bytes
+        self.miss(selection, plan.early.tolist(), _EARLY)
+        return self.modules[-1]
+
+    def remove_last(self) -> None:
+        self.block_bytes = self.modules.pop().first_slot
+
+    def miss(self, selection: ModuleSelection, positions: Iterable[int], reason: str) -> None:
+        """These functions can run without their probes, so no count of theirs can be trusted."""
+        self._missed.append((selection, positions, reason))
+
+    def take_missed(self) -> list[tuple[ModuleSelection, Iterable[int], str]]:
+        """What `miss` has been told since the last time."""
+        missed, self._missed = self._missed, []
+        return missed
+
+    def inside_slots(self) -> list[int]:
+        return [
+            module.first_slot + slot
+            for module in self.modules
+            for position, slot in module.plan.hooks.tolist()
+            if self._selector.is_inside(module.selection.functions[position])
+        ]
+
+
+class SkippedFunction(NamedTuple):
+    name: str
+    unit: str | None
+    file: str | None
+    line: int | None
+    reason: str
+
+
+def skipped_functions(selection: ModuleSelection, plan: Plan) -> Iterator[SkippedFunction]:
+    """What was selected but cannot be measured, and why."""
+    for position, reason in plan.skipped:
+        function = selection.functions[position]
+        yield SkippedFunction(function.name, function.unit, function.file, function.line, reason)
+    for inlined in selection.inlined:
+        yield SkippedFunction(inlined.name, None, inlined.file, inlined.line, _INLINED)

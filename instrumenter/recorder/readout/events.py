@@ -1,0 +1,70 @@
+"""Moves raw events from the threads' rings into the profile."""
+
+import numpy as np
+
+from instrumenter.agent.layout import CONSTANTS, EVENT, FIELD_BYTES
+from instrumenter.durations import parse_duration_ns
+from instrumenter.recorder.arena import MOST, NEVER, Arena, Fields, check_range, impossible
+from instrumenter.recorder.readout.slots import Slots
+from instrumenter.recorder.ticks import Ticks
+from instrumenter.store.ledger import Ledger
+from instrumenter.store.rows import where
+
+FIRST_EVENTS = 100_000
+MOST_EVENTS = 1_000_000
+_LONG_CALL_NS = 1_000_000
+_RING = CONSTANTS["RING_EVENTS"]
+_COUNTER_RANGE = 2**32  # that of a 32-bit program's word
+
+
+def ask_for_events(shared: Fields, choice: str | None, ticks: Ticks) -> None:
+    """`choice` is the value of --events."""
+    if choice == "none":
+        return
+    first = FIRST_EVENTS if choice is None else 0
+    threshold_ns = _LONG_CALL_NS if choice is None else parse_duration_ns(choice) or 0
+    shared["all_events"] = choice == "all"
+    shared["event_budget"] = first
+    shared["long_event_budget"] = (MOST_EVENTS - first) // 2 - 1
+    shared["long_event_ticks"] = (
+        NEVER if choice == "all" else min(NEVER, threshold_ns * ticks.duration_hz // 10**9)
+    )
+
+
+class EventDrain:
+    def __init__(self, arena: Arena, slots: Slots, ticks: Ticks, ledger: Ledger) -> None:
+        self._arena, self._slots, self._ticks, self._ledger = arena, slots, ticks, ledger
+        self.calls = self.lines = 0
+
+    def drain(self, block: Fields, thread_id: int) -> int:
+        """Returns how many it took. Raises DamagedArenaError."""
+        written, read = block["ring_written"], block["ring_read"]
+        if not (count := (written - read) % _COUNTER_RANGE):
+            return 0
+        if count > _RING:
+            raise impossible("numbers of events")
+        ring = self._arena.table(block["ring"], EVENT, _RING)
+        first = read % _RING
+        events = np.concatenate([ring[first : first + count], ring[: max(0, first + count - _RING)]])
+        block["ring_read"] = written
+        what, entered = events[:, EVENT["what"]], events[:, EVENT["entered"]]
+        slots, depths = (what & 0xFFFFFFFF) // FIELD_BYTES, what >> 32 & 0xFFFFFFFF
+        check_range("events", slots, 1, len(self._slots.id_of_slot))
+        check_range("events", entered, 0, 2**63)
+        check_range("events", events[:, EVENT["duration"]], 0, MOST)
+        ids, is_line = self._slots.id_of_slot[slots], depths == CONSTANTS["LINE_EVENT"]
+        check_range("events", depths[~is_line], 0, CONSTANTS["MAX_DEPTH"])
+        calls = {
+            "function_id": ids,
+            "depth": depths,
+            "start_tick": entered,
+            "ticks": np.maximum(events[:, EVENT["left"]] - entered, 0),
+            "duration_ns": self._ticks.nanoseconds(events[:, EVENT["duration"]]),
+        }
+        if lines := int(np.count_nonzero(is_line)):
+            self._ledger.append("line_event", thread_id, where(is_line, line_id=ids, tick=entered))
+            calls = where(~is_line, **calls)
+        self._ledger.append("call_event", thread_id, calls)
+        self.lines += lines
+        self.calls += count - lines
+        return count

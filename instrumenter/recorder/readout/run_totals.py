@@ -1,0 +1,32 @@
+"""The figures that span every agent of a run."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from instrumenter.recorder.readout.totals import FunctionTotals
+from instrumenter.recorder.ticks import Ticks
+from instrumenter.store.ledger import ALL_THREADS, Ledger
+
+
+@dataclass(frozen=True)
+class AgentTotals:
+    functions: FunctionTotals
+    events_dropped: int
+    events_complete_until: int  # a tick
+
+
+def store_run_totals(
+    ledger: Ledger, parts: Sequence[AgentTotals], ticks: Ticks, start_tick: int, *, is_timed: bool
+) -> None:
+    functions = FunctionTotals.merge(*(part.functions for part in parts))
+    ledger.put(AgentTotals, "function_total", ALL_THREADS, functions.columns(ticks, is_timed=is_timed))
+    if is_timed:
+        ledger.put(AgentTotals, "duration_bucket", ALL_THREADS, functions.durations.buckets(ticks))
+        costs, tick_ns = functions.costs, 1e9 / ticks.duration_hz
+        complete_until = min(part.events_complete_until for part in parts)
+        ledger.writer.update(
+            call_cost_ns=(costs.mean("enter") + costs.mean("exit")) * tick_ns or None,
+            line_cost_ns=costs.mean("line") * tick_ns or None,
+            events_dropped=sum(part.events_dropped for part in parts),
+            events_complete_until_ns=ticks.between(start_tick, complete_until),
+        )

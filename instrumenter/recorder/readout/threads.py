@@ -1,0 +1,162 @@
+"""Keeps track of the threads behind the agent's blocks: who they are, and when they ended."""
+
+import time
+from dataclasses import dataclass
+
+from instrumenter.hosts.model import Program, ThreadState
+from instrumenter.recorder.arena import Arena, Fields
+from instrumenter.recorder.ticks import Ticks
+from instrumenter.store.ledger import Ledger, Life
+
+# A process's threads end a little before it does. One that has been gone for longer ended on its own.
+_LONGEST_EXIT_NS = 250_000_000
+
+
+@dataclass
+class ProbedThread:
+    id: int
+    block: Fields
+    pid: int = 0
+    tid: int = 0
+    name: str | None = None
+    cpu_ns: int | None = None  # since the thread began, as last seen
+    seen: int = 0  # the last tick at which it is known to have run
+    is_running: bool = True
+    is_reused: bool = False  # later threads may take over its block
+    tenant: int = 0  # which of the block's threads this is
+    gone_since: int = 0  # the tick at which the system first had it no more
+
+
+class Threads:
+    def __init__(
+        self, arena: Arena, program: Program, ticks: Ticks, ledger: Ledger, is_sampled: bool
+    ) -> None:
+        self._is_sampled = is_sampled
+        self._has_host_ids = is_sampled and program.host_pid != program.pid
+        self._arena, self._program, self._ticks, self._ledger = arena, program, ticks, ledger
+        self._newest = 0
+        self._reserved: list[Fields] = []
+        self.open: list[ProbedThread] = []  # those whose figures may still change
+        self._start_tick = self._start_cpu_ns = 0
+        self._process_seen = 0  # the last tick at which any thread of the program's own process ran
+
+    def start(self, tick: int) -> None:
+        state = self._program.thread_state(self._program.pid, self._program.main_thread)
+        self._start_tick, self._start_cpu_ns = tick, (state and state.cpu_ns) or 0
+
+    def new_thread(self, block: Fields) -> ProbedThread:
+        is_reused = block["number"] >= self._arena.shared["separate_threads"]
+        thread = ProbedThread(0, block, *self._ids(block), is_reused=is_reused)
+        thread.id = self._ledger.thread_id(self, None if thread.is_reused else self._life(thread))
+        return thread
+
+    def _life(self, thread: ProbedThread) -> Life:
+        life = Life(*self._shown_ids(thread), self._instant(thread.block["started"]))
+        ended = thread.block["ended"]
+        return life._replace(ended_ns=self._instant(ended)) if ended else life
+
+    def _instant(self, tick: int) -> int:
+        now = time.perf_counter_ns()
+        return now - self._ticks.between(tick, self._ticks.at(now))
+
+    def _shown_ids(self, thread: ProbedThread) -> tuple[int, int]:
+        """Under Wine the sampler knows a thread by its ids on Linux."""
+        if self._has_host_ids:
+            return self._program.host_pid, thread.block["host_tid"]
+        return abs(thread.pid), abs(thread.tid)
+
+    def _ids(self, block: Fields) -> tuple[int, int]:
+        return self._program.own_id(block["pid"]), self._program.own_id(block["tid"])
+
+    def processes(self) -> list[int]:
+        self.discover()
+        return list(dict.fromkeys([self._program.pid, *(self._ids(thread.block)[0] for thread in self.open)]))
+
+    def discover(self) -> None:
+        if found := list(self._arena.threads(self._newest)):
+            self._newest = found[0].address
+            self._reserved += reversed(found)
+        for block in [block for block in self._reserved if block["tid"]]:
+            self._reserved.remove(block)
+            self.open.append(self.new_thread(block))
+
+    def observe(self, tick: int, *, is_last: bool) -> None:
+        """At the last look, `tick` is the end of the run, and of the threads that lasted until then."""
+        self.discover()
+        self._note_reused_ids(tick)
+        states = [self._state(thread, tick) for thread in self.open]
+        for thread, state in zip(self.open, states, strict=True):
+            if state and state.running and thread.pid == self._program.pid:
+                self._process_seen = tick
+        for thread, state in zip(self.open, states, strict=True):
+            block, ended = thread.block, thread.block["ended"]
+            # The process may be on its way out, and the exact moment of that is still to come.
+            may_last = thread.pid == self._program.pid and not self._ended_alone(thread)
+            lasted = is_last and may_last and not thread.is_reused
+            thread.is_running = bool(state and state.running)
+            # Destructors may run probes after a thread has said that it ends.
+            if ended and (not thread.is_running or ended >= block["last"] + block["skew"]):
+                thread.seen, thread.cpu_ns, thread.name = ended, block["ended_cpu"], None
+            else:
+                thread.seen = tick if thread.is_running or lasted else thread.seen
+                thread.name, thread.cpu_ns = (
+                    (state.name, state.cpu_ns) if state else (thread.name, thread.cpu_ns)
+                )
+            thread.is_running |= not is_last and not ended and may_last
+
+    def _note_reused_ids(self, tick: int) -> None:
+        """A block may have a new thread, and a new thread may have the ids of one that is thus gone."""
+        latest: dict[tuple[int, int], ProbedThread] = {}
+        for thread in self.open:
+            identity = *self._ids(thread.block), thread.block["tenants"]
+            if identity != (thread.pid, thread.tid, thread.tenant):
+                (thread.pid, thread.tid, thread.tenant), thread.gone_since = identity, 0
+            if thread.tenant == 1:  # so the blocks are in the order of their threads' starts
+                if (earlier := latest.get((thread.pid, thread.tid))) and not earlier.gone_since:
+                    earlier.gone_since, earlier.name = tick, None  # the last look may have found the new one
+                latest[thread.pid, thread.tid] = thread
+
+    def _state(self, thread: ProbedThread, tick: int) -> ThreadState | None:
+        """Once a thread has been found gone it is not asked for again: its id may be another's by then."""
+        if thread.gone_since:
+            return None
+        program = self._program
+        state = program.thread_state(thread.pid, thread.tid)
+        # No answer means that it is gone only if there is one for another thread.
+        if not state and program.thread_state(program.pid, program.main_thread):
+            thread.gone_since = tick
+        return state
+
+    def _ended_alone(self, thread: ProbedThread) -> bool:
+        gone_ns = self._ticks.between(thread.gone_since, self._process_seen) if thread.gone_since else 0
+        return gone_ns > _LONGEST_EXIT_NS
+
+    def outlive(self, pid: int) -> bool:
+        """Whether threads of other processes are still running."""
+        return any(thread.is_running and thread.pid != pid for thread in self.open)
+
+    def finished(self) -> list[ProbedThread]:
+        """Takes out the threads whose figures are final."""
+        done = [thread for thread in self.open if not thread.is_running and not thread.is_reused]
+        self.open = [thread for thread in self.open if thread.is_running or thread.is_reused]
+        for thread in done:
+            self._ledger.finish_thread(self, thread.id, self._instant(thread.seen or thread.gone_since))
+        return done
+
+    def store(self, thread: ProbedThread) -> None:
+        block, writer = thread.block, self._ledger.writer
+        if block["tenants"] > 1:
+            writer.put_thread(thread.id, name=f"[{block['tenants']:,} short-lived threads]")
+            return
+        is_main = thread.tid == self._program.main_thread
+        start, start_cpu_ns = (
+            (self._start_tick, self._start_cpu_ns) if is_main else (block["started"], block["started_cpu"])
+        )
+        name = thread.name or block.array("name", 2).tobytes().partition(b"\0")[0].decode(errors="replace")
+        cpu_ns = None if thread.cpu_ns is None else max(0, thread.cpu_ns - start_cpu_ns)
+        wall_ns = self._ticks.between(start, thread.seen) if thread.seen else None
+        if cpu_ns and wall_ns:  # the agent reads the two clocks one after the other
+            cpu_ns = min(cpu_ns, wall_ns)
+        if self._is_sampled and thread.is_reused:  # the sampler has its times, in another row
+            wall_ns = cpu_ns = None
+        self._ledger.put_thread(self, thread.id, self._shown_ids(thread), name or None, wall_ns, cpu_ns)

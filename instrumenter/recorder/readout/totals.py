@@ -1,0 +1,176 @@
+"""From the copy of a thread's block to its figures by function and by line, in nanoseconds."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from instrumenter.agent.layout import CONSTANTS, FIELD_BYTES, LINE_SLOTS, NODE, RECORD, SLOW_CALL
+from instrumenter.arrays import Numbers, apportion, sums
+from instrumenter.recorder.readout.block_copy import BlockCopy, ProbeCosts
+from instrumenter.recorder.readout.durations import Durations
+from instrumenter.recorder.readout.slots import Slots
+from instrumenter.recorder.ticks import Ticks
+from instrumenter.rewriter.plan import HIT_TERM, TIME_TERM
+from instrumenter.store.rows import Columns, where
+
+_SLOWEST = CONSTANTS["SLOWEST_CALLS"]
+
+
+@dataclass(frozen=True)
+class FunctionTotals:
+    """The arrays are by function id."""
+
+    calls: Numbers
+    self_ns: Numbers
+    total_ns: Numbers
+    overhead_ns: Numbers
+    durations: Durations
+    costs: ProbeCosts
+
+    @classmethod
+    def merge(cls, *parts: "FunctionTotals") -> "FunctionTotals":
+        def added(arrays: list[Numbers]) -> Numbers:
+            total = np.zeros(max(map(len, arrays), default=0), np.int64)
+            for each in arrays:
+                total[: len(each)] += each
+            return total
+
+        return cls(
+            added([part.calls for part in parts]),
+            added([part.self_ns for part in parts]),
+            added([part.total_ns for part in parts]),
+            added([part.overhead_ns for part in parts]),
+            Durations.merge(Durations.none(), *(part.durations for part in parts)),
+            ProbeCosts.merge(*(part.costs for part in parts)),
+        )
+
+    @property
+    def measured_ids(self) -> Numbers:
+        return np.flatnonzero(self.calls | self.self_ns | self.total_ns | self.overhead_ns)
+
+    def columns(self, ticks: Ticks, *, is_timed: bool) -> Columns:
+        """For function_total."""
+        ids = self.measured_ids
+        counts = {"function_id": ids, "calls": self.calls[ids]}
+        if not is_timed:
+            return counts
+        return {
+            **counts,
+            "self_ns": self.self_ns[ids],
+            "total_ns": self.total_ns[ids],
+            "overhead_ns": self.overhead_ns[ids],
+            **self.durations.statistics(ids, ticks),
+        }
+
+
+class BlockTotals:
+    def __init__(self, copy: BlockCopy, slots: Slots, ticks: Ticks) -> None:
+        self.copy, self._slots, self._ticks = copy, slots, ticks
+        nodes = copy.nodes
+        self.node_function_ids = slots.id_of_slot[nodes[:, NODE["function"]] // FIELD_BYTES]
+        # A node's time includes its callees'. A recursive call's time goes to the outer call, its context.
+        inclusive = nodes[:, NODE["inclusive"]]
+        self.node_self_ticks = (
+            sums(nodes[:, NODE["context_index"]], inclusive, len(nodes))
+            - sums(nodes[:, NODE["parent_index"]], inclusive, len(nodes))
+            + nodes[:, NODE["adjustment"]]
+        )
+        self._record_ids = slots.id_of_slot[copy.record_slots]
+        self._counted = copy.open_calls.marks & CONSTANTS["MARK_UNCOUNTED"] == 0
+        self.functions = self._function_totals()
+
+    def _line_sums(self, field: str, own_only: bool) -> Numbers:
+        terms = self._slots.time_terms
+        terms = terms[terms[:, TIME_TERM.is_own] == 1] if own_only else terms
+        values = self.copy.words[terms[:, TIME_TERM.slot] + LINE_SLOTS[field]]
+        return sums(terms[:, TIME_TERM.line], values, len(self._slots.function_of_line))
+
+    def _function_totals(self) -> FunctionTotals:
+        copy, slots, costs, ids = self.copy, self._slots, self.copy.costs, self.node_function_ids
+        function_ids = slots.id_of_slot[slots.function_slots]
+        count = int(function_ids.max(initial=0)) + 1
+        nodes, node_calls = copy.nodes, copy.nodes[:, NODE["calls"]]
+        calls = sums(function_ids, copy.words[slots.function_slots], count)
+        made = sums(ids[nodes[:, NODE["parent_index"]]], node_calls, count)
+        overhead = sums(ids, node_calls, count) * costs.mean("enter") + made * costs.mean("exit")
+        overhead += sums(ids, nodes[:, NODE["detour"]], count)
+        # Entries, and returns from callees, begin an interval without a line probe.
+        intervals = sums(slots.function_of_line, self._line_sums("intervals", own_only=True), count)
+        overhead += np.maximum(intervals - calls - made, 0) * costs.mean("line")
+        nanoseconds = self._ticks.nanoseconds
+        self_ns, overhead_ns = nanoseconds(sums(ids, self.node_self_ticks, count)), nanoseconds(overhead)
+        total_ns = nanoseconds(sums(self._record_ids, copy.records[:, RECORD["total"]], count))
+        for figures in (calls, self_ns, total_ns, overhead_ns):
+            figures[0] = 0  # no function has that id: it is the tree's root
+        running = copy.open_calls
+        durations = Durations.merge(
+            Durations.of_records(self._record_ids, copy.records),
+            Durations.of_calls(ids[running.nodes[self._counted]], running.elapsed[self._counted]),
+        )
+        return FunctionTotals(calls, self_ns, np.maximum(total_ns, self_ns), overhead_ns, durations, costs)
+
+    def _line_hits(self) -> Numbers:
+        terms = self._slots.hit_terms
+        counts = self.copy.words[terms[:, HIT_TERM.slot]] * terms[:, HIT_TERM.factor]
+        # A running thread may be between two counters, one of which is taken from the other.
+        return np.maximum(sums(terms[:, HIT_TERM.line], counts, len(self._slots.function_of_line)), 0)
+
+    def lines(self, *, is_timed: bool) -> Columns:
+        """For line_total. Each function's self time is shared among its lines."""
+        hits, owners, functions = self._line_hits(), self._slots.function_of_line, self.functions
+        ids = np.arange(len(hits))
+        if not is_timed:
+            return where(hits != 0, line_id=ids, hits=hits)
+        own_ticks = self._line_sums("ticks", own_only=True)
+        beneath = (
+            self._line_sums("ticks", own_only=False) - own_ticks + self._line_sums("called", own_only=False)
+        )
+        self_ns = apportion(functions.self_ns, owners, own_ticks)
+        total_ns = np.minimum(self_ns + self._ticks.nanoseconds(beneath), functions.total_ns[owners])
+        overhead_ns = apportion(functions.overhead_ns, owners, self._line_sums("intervals", own_only=True))
+        has_run = (hits | total_ns | overhead_ns) != 0
+        return where(
+            has_run, line_id=ids, hits=hits, self_ns=self_ns, total_ns=total_ns, overhead_ns=overhead_ns
+        )
+
+    def line_probe_count(self) -> int:
+        intervals = int(self._line_sums("intervals", own_only=True).sum())
+        return max(0, intervals - 2 * int(self.functions.calls.sum()))
+
+    def cut_function_ids(self) -> Numbers:
+        return self._record_ids.compress(self.copy.records[:, RECORD["cut"]] != 0)
+
+    def slowest_calls(self, node_ids: Numbers) -> Columns:
+        """For slow_call. Running calls take part. `node_ids` are the profile's, by the agent's nodes."""
+        running, counted = self.copy.open_calls, self._counted
+        first = RECORD["slowest"]
+        kept = self.copy.records[:, first : first + _SLOWEST * SLOW_CALL.words].reshape(-1, SLOW_CALL.words)
+        kept = kept[kept[:, SLOW_CALL["entered"]] > 0]
+        nodes = np.concatenate([kept[:, SLOW_CALL["node_index"]], running.nodes[counted]])
+        entered = np.concatenate([kept[:, SLOW_CALL["entered"]], running.entered[counted]])
+        durations = np.concatenate([kept[:, SLOW_CALL["duration"]], running.elapsed[counted]])
+        # A kept call may be newer than the copy of the tree.
+        order = np.flatnonzero((nodes > 0) & (nodes < len(self.copy.nodes)))
+        order = order[np.lexsort((-durations[order], self.node_function_ids[nodes[order]]))]
+        ids = self.node_function_ids[nodes[order]]
+        places = np.arange(len(ids)) - np.searchsorted(ids, ids)
+        return where(
+            places < _SLOWEST,
+            function_id=ids,
+            place=places,
+            node_id=node_ids[nodes[order]],
+            start_tick=entered[order],
+            duration_ns=self._ticks.nanoseconds(durations[order]),
+        )
+
+    def open_calls(self, long_ticks: int) -> dict[str, Numbers]:
+        """For open_call: the running calls whose entry was stored, or that have lasted this long."""
+        running = self.copy.open_calls
+        is_stored = running.marks & CONSTANTS["MARK_EVENT"] != 0
+        return where(
+            is_stored | (self._counted & (running.elapsed >= long_ticks)),
+            depth=np.arange(len(running.nodes)),
+            function_id=self.node_function_ids[running.nodes],
+            start_tick=running.entered,
+            duration_ns=self._ticks.nanoseconds(running.elapsed),
+        )

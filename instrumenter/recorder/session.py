@@ -1,0 +1,271 @@
+"""The life of one run, for any number of processes."""
+
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing
+from datetime import UTC, datetime
+from functools import partial
+from typing import Self
+
+from instrumenter.errors import InstrumenterError
+from instrumenter.hosts.model import AttachedProgram, Ending, Process, Program
+from instrumenter.interrupts import Interrupted, deferring_interrupts
+from instrumenter.log import ignoring, log, step
+from instrumenter.options import Options
+from instrumenter.places.modules import Modules
+from instrumenter.recorder.collectors.collector import Collector
+from instrumenter.recorder.patching.original_code import OriginalCode
+from instrumenter.recorder.readout.run_totals import store_run_totals
+from instrumenter.recorder.signals import SIGNAL_POLL_S, Signals
+from instrumenter.recorder.ticks import Ticks
+from instrumenter.store.ledger import Ledger
+from instrumenter.store.writer import ProfileWriter
+
+EXIT_SHOWS_WITHIN_S = (
+    0.1  # a process that is exiting fails our calls a moment before it is seen to have ended
+)
+_FLUSH_INTERVAL_S = 0.5
+# A large profile is written less often, so that the recorder leaves the processor to the program.
+_LONGEST_INTERVAL_S = 1.2
+_IDLE_SHARE = 8
+
+
+class Session:
+    """Owns a run's programs and their collectors, and lets go of them all when its `with` block ends.
+
+        with Session(...) as session:
+            session.add(program)
+            session.install()                 # the agent goes in; the program does not change yet
+            session.record(writer, signals)   # start, patch, collect, stop
+
+    The first program is the main one: the run ends when it does. Others may come and go at any time.
+    """
+
+    def __init__(
+        self, modules: Modules, options: Options, say: Callable[[str], None], *, children: bool
+    ) -> None:
+        """`children` says whether sampling follows the processes that the main program starts."""
+        self._modules, self._options, self._say, self._children = modules, options, say, children
+        self._ticks = Ticks(options.clock)
+        self._original_code = OriginalCode() if options.clock == "sampled" and not options.sample else None
+        self._programs: list[Program] = []
+        self._newcomers: deque[Program] = deque()  # added, and without collectors so far
+        self._collectors: list[Collector] = []
+        self._open_programs, self._open_collectors = ExitStack(), ExitStack()
+        self._start_ns = self._start_tick = 0
+        self.has_begun = False  # the main program has been let go
+        self.failures: list[InstrumenterError] = []  # to stop; the profile is finished all the same
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with self._open_programs:
+            self._open_collectors.close()
+
+    @property
+    def _main(self) -> Program:
+        return self._programs[0]
+
+    def add(self, program: Program) -> None:
+        """It is measured from the next `install` on, or during `record` from the next turn of its loop."""
+        self._open_programs.enter_context(closing(program))
+        self._programs.append(program)
+        self._newcomers.append(program)
+
+    def install(self) -> None:
+        while self._newcomers:
+            self._install(self._newcomers.popleft())
+        self._ticks.calibrate()
+
+    def record(self, writer: ProfileWriter, signals: Signals) -> Ending:
+        """Keeps the profile up to date until the main program ends, or is to run on without us."""
+        self._writer, self._ledger, self._signals = writer, Ledger(writer), signals
+        try:
+            with self._open_collectors:
+                self._connect(self._collectors)
+                ending = self._measure()
+                with step("write the last figures"):
+                    self._flush(ending.instant, is_last=True)
+        except Interrupted:
+            writer.notice("The profiler was ended before it had written the last figures.")
+            raise
+        writer.update(status=ending.status, exit_code=ending.exit_code)
+        if not self._options.sample:
+            self._modules.report(writer.notice)
+        return ending
+
+    def check_selection(self) -> None:
+        """Raises InstrumenterError if the whole run has shown that nothing is selected."""
+        for collector in self._collectors:
+            collector.check_selection()
+
+    # Installing
+
+    def _install(self, program: Program) -> list[Collector]:
+        """Returns its collectors: none for a process other than the main one that has ended meanwhile."""
+        collectors = self._collectors_for(program)
+        try:
+            with step("install in process %d", program.pid):
+                for collector in collectors:
+                    collector.install()
+                    self._open_collectors.enter_context(closing(collector))
+        except (OSError, InstrumenterError) as error:
+            if program is self._main or program.wait(EXIT_SHOWS_WITHIN_S) is None:
+                raise
+            log.debug("process %d has ended: %s", program.pid, error)
+            return []
+        self._collectors += collectors
+        return collectors
+
+    def _collectors_for(self, program: Program) -> list[Collector]:
+        """One sampler follows all processes. It comes first, since it must be first to let go of the threads.
+
+        Each kind is imported only if it is used, so that a run starts sooner.
+        """
+        modules, options, code = self._modules, self._options, self._original_code
+        collectors: list[Collector] = []
+        if program is self._main and (options.sample or code):
+            from instrumenter.recorder.collectors.samples import SampleCollector
+
+            children = self._children or bool(code)  # forked children have the probes too
+            collectors.append(SampleCollector(program, modules, options, code, children=children))
+        if not options.sample:
+            from instrumenter.recorder.collectors.probes import ProbeCollector
+
+            collectors.append(ProbeCollector(program, modules, options, code, self._ticks, self._say))
+        return collectors
+
+    # Starting and patching
+
+    def _connect(self, collectors: Sequence[Collector]) -> None:
+        with step("enter the functions in the profile"):
+            for collector in collectors:
+                collector.connect(self._ledger)
+            self._commit()
+
+    def _measure(self) -> Ending:
+        ending = None
+        try:
+            with step("patch and release the program"):
+                self._release_all()
+            with step("collect"):
+                ending = self._collect()
+            log.debug("the run is %s, with exit code %s", ending.status, ending.exit_code)
+        finally:
+            # Also after a failure, a process that we attached to is left as it was.
+            if isinstance(self._main, AttachedProgram) or (ending and ending.status == "detached"):
+                with step("stop, and leave the program as it was"):
+                    stopped = self._stop()
+        if ending.status == "detached" and not self._main.wait(0):
+            return ending._replace(instant=stopped or ending.instant)
+        return ending
+
+    def _release_all(self) -> None:
+        """The main program goes last, and the run's clock starts just before it does."""
+
+        def patch_and_start(process: Process) -> None:
+            self._patch(self._main, process)
+            self._start_clock()
+
+        with deferring_interrupts():
+            for program in dict.fromkeys(collector.program for collector in self._collectors):
+                if program is not self._main:
+                    self._release_other(program)
+            self._main.release(patch_and_start)
+            self.has_begun = True
+            self._signals.follow(self._main)
+        for collector in self._collectors:
+            collector.on_release()
+        self._commit()
+
+    def _release_other(self, program: Program) -> None:
+        with ignoring(ProcessLookupError, doing=f"patching process {program.pid}"):
+            program.release(partial(self._patch, program))
+
+    def _patch(self, program: Program, process: Process) -> None:
+        for collector in self._collectors:
+            if collector.program is program:
+                collector.patch(process)
+
+    def _start_clock(self) -> None:
+        self._start_ns = time.perf_counter_ns()
+        self._start_tick = self._ticks.at(self._start_ns)
+        started_at = datetime.now(UTC).isoformat(timespec="microseconds").replace("+00:00", "Z")
+        self._writer.update(
+            started_at=started_at, start_tick=self._start_tick, tick_hz=self._ticks.instant_hz
+        )
+        for collector in self._collectors:
+            collector.start(self._start_tick)
+
+    def _admit(self, program: Program) -> None:
+        """Takes a process through the same steps while the others run. Its failure is not theirs."""
+        try:
+            if collectors := self._install(program):
+                self._connect(collectors)
+                for collector in collectors:
+                    collector.start(self._ticks.at(time.perf_counter_ns()))
+                with deferring_interrupts():
+                    self._release_other(program)
+                for collector in collectors:
+                    collector.on_release()
+        except (OSError, InstrumenterError) as error:
+            self._writer.notice(f"Process {program.pid} is not profiled: {error}")
+
+    # Collecting
+
+    def _collect(self) -> Ending:
+        duration, signals = self._options.duration, self._signals
+        deadline = float("inf") if duration is None else self._start_ns + round(duration * 1e9)
+        next_flush, timeout = time.monotonic() + _FLUSH_INTERVAL_S, 0.0
+        while (ending := signals.wait(self._main, min(timeout, SIGNAL_POLL_S))) is None:
+            if self._newcomers:
+                self._admit(self._newcomers.popleft())
+            timeout, now = min(collector.poll() for collector in self._collectors), time.perf_counter_ns()
+            left = (deadline - now) / 1e9
+            is_told = signals.first and isinstance(self._main, AttachedProgram)
+            if left <= 0 or is_told or any(collector.is_damaged() for collector in self._collectors):
+                return Ending(now, "detached", None)
+            timeout, began = min(timeout, left), time.monotonic()
+            if began >= next_flush and left > _FLUSH_INTERVAL_S:
+                self._flush(now, is_last=False)
+                self._commit()
+                taken = time.monotonic() - began
+                log.debug("the figures so far took %.3f s to write", taken)
+                pause = min(max(taken * _IDLE_SHARE, _FLUSH_INTERVAL_S), _LONGEST_INTERVAL_S)
+                next_flush, timeout = time.monotonic() + pause, 0
+        return ending
+
+    def _flush(self, instant: int, *, is_last: bool) -> None:
+        flushed = [
+            collector.flush(self._ticks.at(instant), is_last=is_last) for collector in self._collectors
+        ]
+        if parts := [totals for totals in flushed if totals]:
+            store_run_totals(
+                self._ledger, parts, self._ticks, self._start_tick, is_timed=self._options.is_timed
+            )
+        self._ledger.forget_finished()
+        self._writer.update(wall_ns=instant - self._start_ns)
+
+    def _commit(self) -> None:
+        with deferring_interrupts():
+            self._writer.commit()
+
+    # Stopping
+
+    def _stop(self) -> int:
+        """Stops the collectors in their order, each even if an earlier one fails. Returns the instant."""
+        instants = [0]
+
+        def stop(collector: Collector) -> None:
+            try:
+                instants.append(collector.stop())
+            except InstrumenterError as error:
+                self._writer.notice(f"The recording did not end cleanly: {error}")
+                self.failures.append(error)
+
+        with ExitStack() as stack:
+            for collector in reversed(self._collectors):
+                stack.callback(stop, collector)
+        return max(instants)

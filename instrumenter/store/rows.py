@@ -1,0 +1,45 @@
+"""Builds a table's rows from named columns. Their order stands in schemas/tables.sql, and nowhere else."""
+
+import sqlite3
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from functools import cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from instrumenter import schemas
+from instrumenter.arrays import NULL, Numbers
+
+# A single number stands for the same value in every row.
+Columns = Mapping[str, Numbers | Sequence[int] | int]
+
+
+@cache
+def _schema() -> dict[str, dict[str, bool]]:
+    """For each table its columns, in order, and whether each needs a value."""
+    with closing(sqlite3.connect(":memory:")) as connection:
+        connection.executescript(schemas.script("tables"))
+        found: dict[str, dict[str, bool]] = {}
+        for table, column, is_required in connection.execute(schemas.queries("store")["columns"]):
+            found.setdefault(table, {})[column] = bool(is_required)
+        return found
+
+
+def column_names(table: str) -> list[str]:
+    return list(_schema()[table])
+
+
+def build_rows(table: str, columns: Columns) -> Numbers:
+    """A column that is left out was not measured, and is NULL."""
+    declared = _schema()[table]
+    required = {name for name, is_required in declared.items() if is_required}
+    if wrong := (columns.keys() - declared.keys()) | (required - columns.keys()):
+        raise ValueError(f"these columns of {table} are unknown or missing: {', '.join(sorted(wrong))}")
+    values = (np.asarray(columns.get(name, NULL), np.int64) for name in declared)
+    return np.column_stack(np.broadcast_arrays(*values))
+
+
+def where(condition: NDArray[np.bool_], **columns: Numbers) -> dict[str, Numbers]:
+    """Only the rows that meet the condition."""
+    return {name: values[condition] for name, values in columns.items()}

@@ -1,5 +1,5 @@
 # Functions that the C library, the loader and the profiler call. They follow a copy of routines.s, whose
-# probes write to the thread's stand-in.
+# probes write to the thread's calibration block.
 
 .macro service name, operation
 \name:
@@ -42,7 +42,7 @@ adopt:
 .p2align 6
 \name:
     push ${cx}
-    mov ecx, ${REHEARSAL_TURNS}
+    mov ecx, ${CALIBRATION_TURNS}
 .endm
 
 .macro end_loop head
@@ -92,7 +92,7 @@ hooked_clone:
 .globl line_loop
     begin_loop line_loop
 line_turn:
-.rept ${REHEARSED_LINES}
+.rept ${CALIBRATION_LINES}
     probe on_line, ${Thread} + ${FunctionSlots.first_line}
 .endr
     end_loop line_turn
@@ -100,7 +100,7 @@ line_turn:
 .globl return_loop
     begin_loop return_loop
 return_turn:
-.rept ${REHEARSED_LINES}
+.rept ${CALIBRATION_LINES}
     probe on_return, 0x0
 .endr
     end_loop return_turn

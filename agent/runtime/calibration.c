@@ -1,10 +1,10 @@
 /* Measures what the probes cost. That changes by half when another thread takes up the same core, so each
-   thread measures it again and again, by running probes on a stand-in for its block. */
+   thread measures it again and again, by running probes on a calibration block, not on its own. */
 
 #define FIRST_CALIBRATIONS 16
 #define LONGEST_BATCH 0x3fffff
 #define CALIBRATED_FUNCTION sizeof(Thread)
-#define STAND_IN_BYTES (CALIBRATED_FUNCTION + sizeof(FunctionSlots) + sizeof(LineSlots))
+#define CALIBRATION_BLOCK_BYTES (CALIBRATED_FUNCTION + sizeof(FunctionSlots) + sizeof(LineSlots))
 
 typedef struct { word whole, within_calls; } Timing;
 
@@ -16,19 +16,19 @@ static word median(word a, word b, word c) {
 }
 
 /* The median drops the batch that found the caches cold, or one that was interrupted. */
-static void time_loop(Process *process, Thread *stand_in, word loop, word gate, Timing *timing) {
-    Record *record = AT(FunctionSlots, stand_in, CALIBRATED_FUNCTION)->record;
+static void time_loop(Process *process, Thread *calibration_block, word loop, word gate, Timing *timing) {
+    Record *record = AT(FunctionSlots, calibration_block, CALIBRATED_FUNCTION)->record;
     word whole[3], within[3], batch;
     i64 start;
     for (batch = 0; batch < 3; batch++) {
         /* A signal handler may have jumped out of the last batch. */
-        stand_in->top = stand_in->frames;
-        stand_in->gate = gate;
-        stand_in->skew = record->total = record->active = record->shortest = 0;
+        calibration_block->top = calibration_block->frames;
+        calibration_block->gate = gate;
+        calibration_block->overhead = record->total = record->active = record->shortest = 0;
         record->span = 0xffffffff;
         start = read_clock(process);
         ((void (*)(void))loop)();
-        whole[batch] = bounded(read_clock(process) - stand_in->skew - start);
+        whole[batch] = bounded(read_clock(process) - calibration_block->overhead - start);
         within[batch] = bounded(record->total);
     }
     timing->whole = median(whole[0], whole[1], whole[2]);
@@ -41,46 +41,47 @@ static void set_cost(i64 *cost, word ticks, word less, word probes) {
     *cost = measured < most ? measured : most;
 }
 
-/* Only the path that the thread is taking is measured: the assembly, or with GATE_DETOUR the C code. */
+/* Only the path that the thread is taking is measured: the assembly, or with GATE_SLOW the C code. */
 static void measure_costs(Process *process, Thread *thread, word gate) {
     Costs *costs = costs_of(thread);
     Timing bare, timed;
-    time_loop(process, thread->stand_in, process->bare_loop, gate, &bare);
-    time_loop(process, thread->stand_in, process->call_loop, gate, &timed);
-    set_cost(gate ? &costs->detour_enter : &costs->enter, timed.within_calls, 0, REHEARSAL_TURNS);
-    set_cost(gate ? &costs->detour_exit : &costs->exit, timed.whole, timed.within_calls + bare.whole, REHEARSAL_TURNS);
-    time_loop(process, thread->stand_in, process->return_loop, gate, &timed);
-    set_cost(&costs->unclocked, timed.whole, bare.whole, REHEARSAL_TURNS * REHEARSED_LINES);
+    time_loop(process, thread->calibration_block, process->bare_loop, gate, &bare);
+    time_loop(process, thread->calibration_block, process->call_loop, gate, &timed);
+    set_cost(gate ? &costs->slow_enter : &costs->enter, timed.within_calls, 0, CALIBRATION_TURNS);
+    set_cost(gate ? &costs->slow_exit : &costs->exit, timed.whole, timed.within_calls + bare.whole, CALIBRATION_TURNS);
+    time_loop(process, thread->calibration_block, process->return_loop, gate, &timed);
+    set_cost(&costs->unclocked, timed.whole, bare.whole, CALIBRATION_TURNS * CALIBRATION_LINES);
     if (!process->shared->times_lines || gate) return;
-    time_loop(process, thread->stand_in, process->line_loop, gate, &timed);
-    set_cost(&costs->line, timed.whole, bare.whole, REHEARSAL_TURNS * REHEARSED_LINES);
+    time_loop(process, thread->calibration_block, process->line_loop, gate, &timed);
+    set_cost(&costs->line, timed.whole, bare.whole, CALIBRATION_TURNS * CALIBRATION_LINES);
 }
 
-/* The probe cost up to the next calibration, which so takes about a hundredth of it. */
+/* How much probe cost a thread runs up between two calibrations. Calibrating then adds about a hundredth. */
 static word calibration_interval(Costs *costs, word gate) {
-    word turn = gate ? 3 * (word)(costs->detour_enter + costs->detour_exit)
-                     : (word)(costs->enter + costs->exit) + REHEARSED_LINES * (word)costs->line;
-    return turn > 0xffff ? 0x20000000 : SOONEST_CALIBRATION + turn * REHEARSAL_TURNS * 256;
+    word turn = gate ? 3 * (word)(costs->slow_enter + costs->slow_exit)
+                     : (word)(costs->enter + costs->exit) + CALIBRATION_LINES * (word)costs->line;
+    return turn > 0xffff ? 0x20000000 : SOONEST_CALIBRATION + turn * CALIBRATION_TURNS * 256;
 }
 
-static int find_stand_in(Process *process, Thread *thread) {
-    Thread *stand_in;
-    if (thread->stand_in) return 1;
-    if (!(stand_in = new_block(process, allocate_pages(process, STAND_IN_BYTES)))) return 0;
-    if (!record_of(process, stand_in, CALIBRATED_FUNCTION)) return 0;
-    stand_in->calibrate_at = 0x7fffffff;
-    if (thread->twin) thread->twin->stand_in = stand_in;
-    thread->stand_in = stand_in;
+static int find_calibration_block(Process *process, Thread *thread) {
+    Thread *calibration_block;
+    if (thread->calibration_block) return 1;
+    if (!(calibration_block = new_block(process, allocate_pages(process, CALIBRATION_BLOCK_BYTES)))) return 0;
+    if (!record_of(process, calibration_block, CALIBRATED_FUNCTION)) return 0;
+    calibration_block->calibrate_at = 0x7fffffff;
+    if (thread->paired) thread->paired->calibration_block = calibration_block;
+    thread->calibration_block = calibration_block;
     return 1;
 }
 
-/* Where the arena is filling up, it is left to the counts, and a thread keeps the costs that it began with. */
+/* Once the arena is a quarter full, the rest is kept for counts: a thread without a calibration block gets none, and
+   keeps the costs that it began with. */
 static void calibrate(Process *process, Thread *thread, word gate) {
-    thread->calibrate_at = thread->skew + SOONEST_CALIBRATION;
-    if (!thread->stand_in && process->shared->used > process->shared->size / 4) return;
-    if (thread->owes_overflow || !find_stand_in(process, thread)) return;
+    thread->calibrate_at = thread->overhead + SOONEST_CALIBRATION;
+    if (!thread->calibration_block && process->shared->used > process->shared->size / 4) return;
+    if (thread->owes_overflow || !find_calibration_block(process, thread)) return;
     measure_costs(process, thread, gate);
-    thread->calibrate_at = thread->skew + calibration_interval(costs_of(thread), gate);
+    thread->calibrate_at = thread->overhead + calibration_interval(costs_of(thread), gate);
     note_costs(thread);
     copy_costs(process->shared->costs, &thread->enter_cost);
 }
@@ -92,11 +93,11 @@ static void calibrate_first(Process *process) {
     word round;
     process->has_xsave = has_xsave();
     process->first_pid = process_id(process);
-    if (!thread || !find_stand_in(process, thread)) return;
+    if (!thread || !find_calibration_block(process, thread)) return;
     shared->overflow = new_block(process, allocate_block(process));
     set_current_thread(process, thread);
     for (round = 0; round < FIRST_CALIBRATIONS; round++) {
-        calibrate(process, thread, GATE_DETOUR);
+        calibrate(process, thread, GATE_SLOW);
         if (shared->clock == CLOCK_TSC) calibrate(process, thread, GATE_OPEN);
     }
     set_current_thread(process, own);

@@ -27,7 +27,7 @@ static void find_changed_code(Process *process) {
     Shared *shared = process->shared;
     Module *module;
     Check *check, *end;
-    /* Otherwise the list may hold a library that is gone. */
+    /* Only while the recorder keeps the list of modules current; otherwise it may hold an unloaded library. */
     if (shared->abandoned || shared->mail_owner || *process->loader_state) return;
     for (module = process->modules; module; module = module->next) {
         unsigned char *code = (unsigned char *)module->start;

@@ -1,6 +1,7 @@
 /* The one way into the C code. */
 
-/* A longer visit waited for the recorder or the scheduler. That is taken off too, but is no probe's cost. */
+/* A visit to the C code that lasts longer has waited for the recorder or the scheduler. That time is taken off the
+   program's times too, but is not reported as probe cost. */
 #define STALL_TICKS 5000
 
 static void count_only(Thread *thread, word function) {
@@ -10,7 +11,7 @@ static void count_only(Thread *thread, word function) {
 
 /* Whether this visit comes from a signal handler that interrupted another probe. */
 static int interrupts_probe(Process *process, Thread *thread, word sp) {
-    if (thread->gate <= GATE_DETOUR) return 0;
+    if (thread->gate <= GATE_SLOW) return 0;
     find_signal_stack(process, thread);
     if (!is_left_behind(thread, thread->gate, sp)) return 1;
     recount_active(process->shared, thread);
@@ -28,7 +29,7 @@ static void perform(Visit *visit, word operation, word argument) {
     } else if (operation == OP_EXIT) {
         leave(visit);
     } else if (operation == OP_LINE) {
-        if (!thread->twin || thread->top > thread->frames) line(visit, argument);
+        if (!thread->paired || thread->top > thread->frames) line(visit, argument);
     } else if (operation == OP_TAIL_OUT) {
         tail_out(visit, argument);
     } else if (operation == OP_RETURNED || operation == OP_CAUGHT) {
@@ -40,7 +41,7 @@ static void perform(Visit *visit, word operation, word argument) {
 }
 
 static word usual_gate(Shared *shared) {
-    return shared->clock != CLOCK_TSC || wants_every_event(shared) ? GATE_DETOUR : GATE_OPEN;
+    return shared->clock != CLOCK_TSC || wants_every_event(shared) ? GATE_SLOW : GATE_OPEN;
 }
 
 static void visit_block(Request *request, Thread *thread) {
@@ -51,17 +52,19 @@ static void visit_block(Request *request, Thread *thread) {
     i64 spent;
     thread->gate = (word)request;
     spent = -begin_visit(&visit, process, thread, request->sp);
-    if (thread->tenants && thread->skew >= thread->calibrate_at) calibrate(process, thread, usual_gate(process->shared));
+    if (thread->threads_served && thread->overhead >= thread->calibrate_at)
+        calibrate(process, thread, usual_gate(process->shared));
     perform(&visit, operation, request->argument);
-    if (thread->twin) publish(process, thread);
-    spent += operation == OP_ENTER ? costs->detour_enter : costs->detour_exit;
+    if (thread->paired) publish(process, thread);
+    spent += operation == OP_ENTER ? costs->slow_enter : costs->slow_exit;
     spent += read_clock(process);
-    thread->skew += spent;
-    /* The recorder reckons with the usual cost of each probe; this is the rest. */
+    thread->overhead += spent;
+    /* The recorder works out the overhead from each probe's usual cost. The node notes what this visit took on top.
+       */
     if (operation == OP_ENTER) spent -= costs->enter;
     if (operation == OP_EXIT) spent -= costs->exit;
     if (operation == OP_LINE) spent -= costs->line;
-    if (spent < STALL_TICKS) thread->top->node->detour += spent;
+    if (spent < STALL_TICKS) thread->top->node->slow_ticks += spent;
 }
 
 static void visit_thread(Request *request) {
@@ -69,7 +72,7 @@ static void visit_thread(Request *request) {
     Shared *shared = process->shared;
     Thread *thread = current_thread(process);
     word operation = request->operation;
-    if (thread && thread->is_decoy) thread = thread->twin;
+    if (thread && thread->is_discard) thread = thread->paired;
     if (!thread) thread = claim(process, request->sp, 0);
     if (operation == OP_CLAIM) return;
     if (thread == shared->overflow || interrupts_probe(process, thread, request->sp)) {
@@ -79,22 +82,22 @@ static void visit_thread(Request *request) {
     }
     forget_exec(shared, thread);
     visit_block(request, thread);
-    thread->gate = thread->skew >= thread->calibrate_at ? GATE_DETOUR : usual_gate(shared);
+    thread->gate = thread->overhead >= thread->calibrate_at ? GATE_SLOW : usual_gate(shared);
 }
 
-static void visit_stand_in(Request *request) {
-    Thread *stand_in = current_thread(request->process)->stand_in;
+static void visit_calibration_block(Request *request) {
+    Thread *calibration_block = current_thread(request->process)->calibration_block;
     word gate;
-    if (!stand_in) return; /* a signal handler has forked */
-    gate = stand_in->gate;
-    visit_block(request, stand_in);
-    stand_in->gate = gate;
+    if (!calibration_block) return; /* a signal handler has forked */
+    gate = calibration_block->gate;
+    visit_block(request, calibration_block);
+    calibration_block->gate = gate;
 }
 
 void dispatch(Request *request) {
     Process *process = request->process;
     word operation = request->operation;
-    if (operation <= OP_LINE && request->is_rehearsal) visit_stand_in(request);
+    if (operation <= OP_LINE && request->is_calibration) visit_calibration_block(request);
     else if (operation <= OP_LINE) visit_thread(request);
     else if (process->removed) return;
     else if (operation == OP_CALIBRATE) calibrate_first(process);

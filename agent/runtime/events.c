@@ -15,10 +15,10 @@ static int wants_every_event(Shared *shared) {
     return !shared->abandoned && (shared->all_events || (signed_word)shared->event_budget > 0);
 }
 
-/* A stand-in has no tenant, and stores none. */
+/* Calibration blocks belong to no thread, so they store no events. */
 static int take_events(Visit *visit, word count) {
     Shared *shared = visit->process->shared;
-    if (!wants_every_event(shared) || !visit->thread->tenants) return 0;
+    if (!wants_every_event(shared) || !visit->thread->threads_served) return 0;
     if (!shared->all_events && (signed_word)fetch_add(&shared->event_budget, -count) <= (signed_word)count &&
         !shared->events_complete_until)
         shared->events_complete_until = visit->tick;
@@ -27,7 +27,7 @@ static int take_events(Visit *visit, word count) {
 
 static int take_long_event(Visit *visit, i64 duration) {
     Shared *shared = visit->process->shared;
-    if (duration < shared->long_event_ticks || !visit->thread->tenants) return 0;
+    if (duration < shared->long_event_ticks || !visit->thread->threads_served) return 0;
     if ((signed_word)shared->long_event_budget > 0 && (signed_word)fetch_add(&shared->long_event_budget, -1) > 0)
         return 1;
     reach_limit(shared, LIMIT_LONG_EVENTS);

@@ -5,7 +5,7 @@ static void before_fork(Process *process) {
     Thread *parent = current_thread(process), *child = reserve_block(process);
     word count, index;
     thread_words(process)[1] = child;
-    if (!child || !parent || parent->is_decoy) return;
+    if (!child || !parent || parent->is_discard) return;
     count = parent->top - parent->frames;
     if (!(child->seeds = allocate(process, child, count * sizeof(Seed)))) return;
     for (index = 0; index < count; index++) {

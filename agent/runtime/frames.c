@@ -52,7 +52,7 @@ static Frame *open_frame(Visit *visit, word function, word site, word sp, word r
     if (thread->top == thread->last_frame && !grow_frames(visit->process, thread)) return 0;
     if (!(node = find_node(visit->process, thread, parent, site, function))) return 0;
     if (node->parent != parent) marks |= MARK_MERGED;
-    if (thread->twin && thread->top == thread->frames) marks |= MARK_COLLECTOR;
+    if (thread->paired && thread->top == thread->frames) marks |= MARK_COLLECTOR;
     frame = thread->top + 1;
     frame->sp = marks ? sp - 1 : sp;
     frame->marks = marks;
@@ -147,7 +147,8 @@ static int is_tail_call(Visit *visit) {
     return top->tail_site && sp_of(top) == visit->sp && top->return_address == *(word *)visit->sp;
 }
 
-/* They ended in unhooked code, at some time after the last probe. */
+/* Closes the calls that ended unseen, in unhooked code. Their exact end is unknown, so the last probe's time serves.
+   */
 static void close_dead_frames(Visit *visit, word sp) {
     Thread *thread = visit->thread;
     close_above(visit, survivor_by_return_address(thread, survivor_at(visit, sp)), thread->last);
@@ -179,7 +180,8 @@ static void leave(Visit *visit) {
     Frame *frame = thread->top, *match = 0;
     int searched;
     if (sp_of(frame) != visit->sp) {
-        /* A frame without a return address only guessed its stack pointer: this is its exit. */
+        /* A frame that was opened in mid-call has no return address, and only a guess of its stack pointer. This exit
+           is its own, so it ends now. Other frames ended unseen, at the last probe. */
         close_above(visit, survivor_at(visit, visit->sp), frame->return_address ? thread->last : visit->now);
         frame = thread->top;
     }
@@ -195,7 +197,8 @@ static void leave(Visit *visit) {
 static void tail_out(Visit *visit, word site) {
     Frame *top = visit->thread->top, *first = top;
     if (sp_of(top) != visit->sp) {
-        /* It takes its frame along, into a cold part that has no symbol, and may never come back. */
+        /* The function still has its stack frame, so this is no tail call but a jump to a cold part without a symbol.
+           It may never come back, so the line gets its time now. */
         switch_line(visit, visit->now, visit->thread->line);
         return;
     }
@@ -216,7 +219,7 @@ static void close_dead_frames_at_return(Visit *visit, int caught) {
     if (left_by_tail_call) for (survivor = top; sp_of(survivor) == sp_of(top);) survivor--;
     else survivor = survivor_at(visit, visit->sp);
     if (survivor == top) return;
-    /* If unhooked code lay in between, that is where they ended, some time ago. */
+    /* If unhooked code called the dead frames, they ended there at an unknown time, and the last probe's serves. */
     if (caught || top->tail_site || !(survivor[1].node->flags & FROM_OUTSIDE)) close_above(visit, survivor, visit->now);
     else close_above(visit, survivor, thread->last);
 }

@@ -1,4 +1,4 @@
-/* The layout of the agent's memory. Python and the assembly take their offsets from this file (layout.py).
+/* The layout of the agent's memory. Python and the assembly take their offsets from this file (instrumenter/agent/).
    Every field is eight bytes wide, in 32-bit programs too, so that there is one layout. */
 
 #define REVISION 2               /* raise it when a field's meaning, or a module's undo record, changes */
@@ -11,8 +11,8 @@
 #define LONGEST_TICKS 0xffffffffff
 #define MOST_CHANGES 64
 #define SLOWEST_CALLS 3
-#define REHEARSAL_TURNS 16       /* of each loop that calibration times */
-#define REHEARSED_LINES 4        /* line or return probes in one turn */
+#define CALIBRATION_TURNS 16       /* of each loop that calibration times */
+#define CALIBRATION_LINES 4        /* line or return probes in one turn */
 
 /* Request.operation */
 #define OP_CLAIM 0
@@ -42,7 +42,7 @@
 
 /* Thread.gate: open, sending every probe to the C code, or else the stack pointer of a running probe. */
 #define GATE_OPEN 0
-#define GATE_DETOUR 1
+#define GATE_SLOW 1
 
 /* Node.flags */
 #define FROM_OUTSIDE 1           /* the caller is not hooked, so the frames below may be dead */
@@ -114,7 +114,7 @@ struct Node {
     i64 total;                   /* counts recursion once */
     POINTER(Node, next);         /* in its hash bucket */
     i64 adjustment;              /* to self time, for callees that hang in the merged part */
-    i64 detour;                  /* ticks spent in the C code */
+    i64 slow_ticks;                  /* ticks spent in the C code */
     WORD(index);
     WORD(parent_index);
     WORD(context_index);
@@ -159,8 +159,8 @@ struct Costs {
     i64 exit;                    /* the rest of a call's cost */
     i64 line;
     i64 unclocked;               /* a probe that reads no clock: at a return site or a tail call */
-    i64 detour_enter;            /* what the C code cannot measure of itself */
-    i64 detour_exit;
+    i64 slow_enter;            /* what the C code cannot measure of itself */
+    i64 slow_exit;
 };
 #define COST_KINDS 6
 
@@ -169,20 +169,20 @@ struct Thread {
     WORD(gate);
     POINTER(Frame, top);
     POINTER(Frame, last_frame);
-    i64 skew;                    /* the probe cost so far */
+    i64 overhead;                    /* the probe cost so far */
     i64 last;                    /* the latest probe's time */
     WORD(line);
     POINTER(NodeLink, buckets);
     WORD(bucket_mask);           /* in bytes */
-    i64 calibrate_at;            /* the skew at which the costs are measured again */
+    i64 calibrate_at;            /* the overhead at which the costs are measured again */
     i64 enter_cost;              /* a Costs begins here */
     i64 exit_cost;
     i64 line_cost;
     i64 return_cost;
-    i64 detour_costs[2];
+    i64 slow_costs[2];
     i64 cost_sums[COST_KINDS];   /* over every calibration */
     WORD(calibrations);
-    POINTER(Thread, stand_in);   /* the block that calibration's probes write to */
+    POINTER(Thread, calibration_block);   /* the block that calibration's probes write to */
     WORD(stack_low);
     WORD(stack_high);
     WORD(reserve_stack);         /* its top; for the C code, when the thread's own is nearly used up */
@@ -190,15 +190,15 @@ struct Thread {
     WORD(signal_stack_high);
     POINTER(Frame, frames);
     POINTER(Thread, next);
-    POINTER(Thread, twin);       /* under --inside, a block whose figures nobody reads; and the way back */
-    WORD(is_decoy);
+    POINTER(Thread, paired);       /* under --inside, its discard block; in that, the real block */
+    WORD(is_discard);            /* probes write here while --inside has collection off */
     WORD(number);
     WORD(pid);
     WORD(tid);                   /* 0 while reserved */
     WORD(host_tid);              /* under Wine, its id on Linux */
     POINTER(Seed, seeds);
     WORD(seed_count);
-    WORD(tenants);
+    WORD(threads_served);        /* more than one if the block has been taken over */
     u64 started;                 /* ticks */
     u64 ended;                   /* 0 unless the thread said that it ends, or tried an exec */
     WORD(tried_exec);
@@ -355,5 +355,5 @@ struct Request {
     WORD(operation);
     WORD(argument);
     WORD(sp);
-    WORD(is_rehearsal);          /* a probe's request comes from calibration */
+    WORD(is_calibration);          /* a probe's request comes from calibration */
 };

@@ -17,7 +17,7 @@ static u64 begin_visit(Visit *visit, Process *process, Thread *thread, word sp) 
     visit->thread = thread;
     visit->sp = sp;
     visit->tick = process->shared->clock == CLOCK_CPU ? read_tsc() : reading;
-    visit->now = reading - thread->skew;
+    visit->now = reading - thread->overhead;
     return reading;
 }
 
@@ -28,7 +28,7 @@ static void copy_costs(i64 *to, i64 *from) {
     for (kind = 0; kind < COST_KINDS; kind++) to[kind] = from[kind];
 }
 
-/* The recorder reckons with their means. */
+/* Adds the current costs to their sums, from which the recorder takes the mean. */
 static void note_costs(Thread *thread) {
     word kind;
     for (kind = 0; kind < COST_KINDS; kind++) thread->cost_sums[kind] += (&thread->enter_cost)[kind];
@@ -47,7 +47,7 @@ static Thread *new_block(Process *process, Thread *thread) {
     thread->bucket_mask = FIRST_BUCKET_BYTES - WORD_SIZE;
     thread->top->sp = ~(word)1;
     thread->line = (word)&((Thread *)0)->no_line;
-    thread->gate = GATE_DETOUR;
+    thread->gate = GATE_SLOW;
     thread->top->node = add_node(process, thread, 0, 0, 0, 0);
     return thread->top->node ? thread : 0;
 }
@@ -84,21 +84,22 @@ static Thread *reserve_block(Process *process) {
         note_costs(thread);
         thread->calibrate_at = SOONEST_CALIBRATION;
         if (shared->inside_size) {
-            if (!(thread->twin = new_block(process, allocate_block(process)))) return 0;
-            thread->twin->twin = thread;
-            thread->twin->is_decoy = 1;
+            if (!(thread->paired = new_block(process, allocate_block(process)))) return 0;
+            thread->paired->paired = thread;
+            thread->paired->is_discard = 1;
         }
         thread->number = fetch_add(&shared->thread_count, 1);
         do thread->next = shared->threads;
         while (!replace(&shared->threads, (word)thread->next, (word)thread));
     }
-    thread->gate = GATE_DETOUR;
+    thread->gate = GATE_SLOW;
     return thread;
 }
 
-/* Under --inside, counters run into the decoy while no frame is open. */
+/* Points the thread's probes at its block. Under --inside, while no chosen function runs, that is the discard block,
+   whose figures nobody reads. */
 static void publish(Process *process, Thread *thread) {
-    set_current_thread(process, thread->twin && thread->top == thread->frames ? thread->twin : thread);
+    set_current_thread(process, thread->paired && thread->top == thread->frames ? thread->paired : thread);
 }
 
 static int is_inside_function(Shared *shared, word function) {
@@ -112,7 +113,7 @@ static int is_inside_function(Shared *shared, word function) {
 }
 
 static int is_collected(Process *process, Thread *thread, word function) {
-    return !thread->twin || thread->top > thread->frames || is_inside_function(process->shared, function);
+    return !thread->paired || thread->top > thread->frames || is_inside_function(process->shared, function);
 }
 
 static void open_seeds(Visit *visit) {
@@ -127,9 +128,9 @@ static void open_seeds(Visit *visit) {
 
 static void settle(Process *process, Thread *thread, word sp) {
     Visit visit;
-    thread->tenants++;
+    thread->threads_served++;
     find_stack(process, thread, sp);
-    if (thread->twin) thread->twin->stack_low = thread->stack_low; /* probes look there for the room that is left */
+    if (thread->paired) thread->paired->stack_low = thread->stack_low; /* probes look there for the room that is left */
     read_thread_name(process, thread);
     begin_visit(&visit, process, thread, sp);
     open_seeds(&visit);
@@ -157,16 +158,16 @@ static void note_end(Process *process, word operation, word sp) {
     Thread *thread = current_thread(process);
     Visit visit;
     if (operation == OP_EXEC) fetch_add(&process->shared->execs, 1);
-    if (thread && thread->is_decoy) thread = thread->twin;
+    if (thread && thread->is_discard) thread = thread->paired;
     if (!thread || thread->tid != thread_id(process)) return; /* the child of a vfork borrows its parent's block */
     forget_exec(process->shared, thread);
     thread->tried_exec = operation == OP_EXEC;
-    if (thread->gate == GATE_OPEN) thread->gate = GATE_DETOUR;
+    if (thread->gate == GATE_OPEN) thread->gate = GATE_SLOW;
     begin_visit(&visit, process, thread, sp);
     read_thread_name(process, thread);
     thread->ended_cpu = read_cpu_nanoseconds(process);
     thread->ended = visit.tick;
-    if (thread->gate <= GATE_DETOUR) {
+    if (thread->gate <= GATE_SLOW) {
         word gate = thread->gate;
         thread->gate = (word)&visit;
         if (operation != OP_THREAD_ENDS || !UNWINDS_BEFORE_THREAD_ENDS) close_dead_frames(&visit, sp);
@@ -174,9 +175,9 @@ static void note_end(Process *process, word operation, word sp) {
         publish(process, thread);
         thread->gate = gate;
     }
-    /* Windows tells of no process's end, but of its first thread's. */
+    /* Windows does not report a process's end, so the end of its first thread serves for the check below. */
     if (operation == OP_THREAD_ENDS && thread->number) return;
-    /* A child that execs was only forked to start a program, which the look would slow. */
+    /* A child that execs was only forked to start a program, and the check would slow that down. */
     if (operation != OP_EXEC || thread->pid == process->first_pid) find_changed_code(process);
 }
 

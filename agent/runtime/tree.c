@@ -51,7 +51,7 @@ static Record *record_of(Process *process, Thread *thread, word function) {
     return record;
 }
 
-/* A null context means the node's own. The recorder sees a node only once it is whole. */
+/* With no `context`, the node is its own. The count of nodes grows last, so the recorder never sees half of one. */
 static Node *add_node(Process *process, Thread *thread, Node *parent, word site, word function, Node *context) {
     word index = thread->node_count, chunk = index / CHUNK_NODES;
     Record *record = 0;

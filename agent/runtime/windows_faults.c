@@ -62,8 +62,9 @@ static int may_be_epilogue(unsigned char *code) {
                               (first & 0xfe) == 0xf2 || first == 0xff || first == 0x81 || first == 0x83 || first == 0x8d);
 }
 
-/* The distance of a re-entry's jump may lie at the original address, and spell anything. Then the instruction's
-   second byte stands in for it. A push has none, but is in a prologue, where Windows reads no code. */
+/* The address to show Windows for a fault. The original address may now hold the distance of a re-entry's jump, whose
+   bytes could read as an epilogue. The instruction's second byte is then shown instead. A push has no second byte,
+   but is in a prologue, where Windows reads no code. */
 static word shown_address(Process *process, word original, unsigned char *clone) {
     unsigned char *code = (unsigned char *)original;
     int is_patched = code[0] != clone[0] || code[1] != clone[1];
@@ -72,7 +73,7 @@ static word shown_address(Process *process, word original, unsigned char *clone)
 
 static Thread *faulting_thread(Process *process) {
     Thread *thread = current_thread(process);
-    return thread && thread->is_decoy ? thread->twin : thread;
+    return thread && thread->is_discard ? thread->paired : thread;
 }
 
 static int is_agent_code(Process *process, word address) {

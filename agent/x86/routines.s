@@ -43,8 +43,8 @@
 
 .macro load_block
     ${load_thread.esi}
-.if ${rehearses}
-    mov esi, [esi + ${Thread.stand_in}]
+.if ${calibrates}
+    mov esi, [esi + ${Thread.calibration_block}]
 .endif
 .endm
 
@@ -65,7 +65,7 @@
 # The next probe goes to the C code if a calibration is due. The low halves are enough to tell. Uses eax.
 .macro open_gate_unless_due
     mov eax, [esi + ${Thread.calibrate_at}]
-    sub eax, [esi + ${Thread.skew}]
+    sub eax, [esi + ${Thread.overhead}]
     shr eax, 0x1f
     mov [esi + ${Thread.gate}], eax
 .endm
@@ -87,13 +87,13 @@
 
 .macro take_off cost
     with_time mov, mov, esi, \cost
-    time_into add, adc, esi, ${Thread.skew}
+    time_into add, adc, esi, ${Thread.overhead}
 .endm
 
 # The tick in edx:eax becomes the thread's latest time. With lines, the running one, then in ebx, gets the
 # time up to it. Uses ebp.
 .macro advance
-    with_time sub, sbb, esi, ${Thread.skew}
+    with_time sub, sbb, esi, ${Thread.overhead}
 .if ${lines}
     mov ebp, eax
     sub ebp, [esi + ${Thread.last}]
@@ -476,7 +476,7 @@ slowly_has_stack:
     lea esi, [esp + 0x10]
     mov [esi + ${Request.operation}], eax
     mov [esi + ${Request.argument}], ecx
-    mov dword ptr [esi + ${Request.is_rehearsal}], ${rehearses}
+    mov dword ptr [esi + ${Request.is_calibration}], ${calibrates}
     mov [esi + ${Request.sp}], edx
     mov dword ptr [esi + ${Request.process}], ${process_address}
     mov [esp], esi

@@ -44,8 +44,8 @@
 
 .macro load_block
     ${load_thread.rsi}
-.if ${rehearses}
-    mov rsi, [rsi + ${Thread.stand_in}]
+.if ${calibrates}
+    mov rsi, [rsi + ${Thread.calibration_block}]
 .endif
 .endm
 
@@ -67,7 +67,7 @@
 # Uses rax.
 .macro take_off cost
     mov rax, [rsi + \cost]
-    add [rsi + ${Thread.skew}], rax
+    add [rsi + ${Thread.overhead}], rax
 .endm
 
 # The running line gets the time up to rax. Uses rdx and rbx.
@@ -129,10 +129,10 @@ enter_opens_frame:
     mov rax, [rax + ${Node.record}]
     add qword ptr [rax + ${Record.active}], 0x1
     mov rax, [rdi + ${Frame.entered}]
-    mov rdx, [rsi + ${Thread.skew}]
+    mov rdx, [rsi + ${Thread.overhead}]
     sub rax, rdx
     add rdx, [rsi + ${Thread.enter_cost}]
-    mov [rsi + ${Thread.skew}], rdx
+    mov [rsi + ${Thread.overhead}], rdx
     mov [rdi + ${Frame.start}], rax
 .if ${lines}
     charge_line
@@ -144,7 +144,7 @@ enter_opens_frame:
     mov [rsi + ${Thread.last}], rax
     mov [rsi + ${Thread.top}], rdi
 .if ${lines}
-    mov rdx, [rsi + ${Thread.skew}]
+    mov rdx, [rsi + ${Thread.overhead}]
 .endif
     cmp rdx, [rsi + ${Thread.calibrate_at}]
     jge calibration_is_due
@@ -155,7 +155,7 @@ calibration_is_due:
     pop rbx
     pop rdi
 calibration_is_due_at_line:
-    mov qword ptr [rsi + ${Thread.gate}], ${GATE_DETOUR}
+    mov qword ptr [rsi + ${Thread.gate}], ${GATE_SLOW}
     restore_few
 
 enter_tries_next:
@@ -219,7 +219,7 @@ on_exit:
     jne exit_gives_up_at_rcx
 exit_from_top:
     read_tick
-    sub rax, [rsi + ${Thread.skew}]
+    sub rax, [rsi + ${Thread.overhead}]
 .if ${lines}
     charge_line
 .endif
@@ -393,7 +393,7 @@ on_line:
     save_few
     open_thread line_slowly
     read_tick
-    sub rax, [rsi + ${Thread.skew}]
+    sub rax, [rsi + ${Thread.overhead}]
     mov rdx, rax
     sub rax, [rsi + ${Thread.last}]
     mov [rsi + ${Thread.last}], rdx
@@ -401,9 +401,9 @@ on_line:
     mov [rsi + ${Thread.line}], rcx
     add [rsi + rdx + ${LineSlots.ticks}], rax
     add qword ptr [rsi + rdx + ${LineSlots.intervals}], 0x1
-    mov rdx, [rsi + ${Thread.skew}]
+    mov rdx, [rsi + ${Thread.overhead}]
     add rdx, [rsi + ${Thread.line_cost}]
-    mov [rsi + ${Thread.skew}], rdx
+    mov [rsi + ${Thread.overhead}], rdx
     cmp rdx, [rsi + ${Thread.calibrate_at}]
     jge calibration_is_due_at_line
     restore_few
@@ -459,7 +459,7 @@ slowly_has_stack:
     lea rdi, [rsp + 0x20]
     mov [rdi + ${Request.operation}], rax
     mov [rdi + ${Request.argument}], rcx
-    mov qword ptr [rdi + ${Request.is_rehearsal}], ${rehearses}
+    mov qword ptr [rdi + ${Request.is_calibration}], ${calibrates}
     mov [rdi + ${Request.sp}], rdx
     movabs rax, ${process_address}
     mov [rdi + ${Request.process}], rax

@@ -137,7 +137,7 @@ before_continue:
     pop rcx
     jmp copy_of_continue
 
-# Wine's stand-in for QueryThreadCycleTime, in nanoseconds: its own thread times move in steps of 10 ms.
+# Under Wine, this replaces QueryThreadCycleTime, in nanoseconds: its own thread times move in steps of 10 ms.
 .globl linux_thread_time
 linux_thread_time:
     push rsi

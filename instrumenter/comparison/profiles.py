@@ -12,9 +12,9 @@ from instrumenter.errors import ProfileError
 from instrumenter.profile.reader import FrozenProfile
 from instrumenter.profile.rows import Function, Line
 
-# The functions that stand witness to the machine's speed.
-_WITNESS_SHARE = 0.01
-_WITNESSES = 15
+# The functions by which the machine's speed is judged.
+_REFERENCE_SHARE = 0.01
+_REFERENCES = 15
 _ORDER: dict[Verdict, int] = {"unclear": 1, "same": 2, "not measured": 3}
 _MOST_NAMED = 3
 
@@ -52,14 +52,15 @@ class _Judge:
         self._old, self._new, self._timed = old, new, timed
         total = min(old.total.best, new.total.best)
         self._model = NoiseModel(total, max(old.sample_period_ns, new.sample_period_ns))
-        witnesses = [
+        references = [
             (one, other)
             for one, other in pairs
-            if one and other and min(one.self_ns or 0, other.self_ns or 0) > _WITNESS_SHARE * total
+            if one and other and min(one.self_ns or 0, other.self_ns or 0) > _REFERENCE_SHARE * total
         ]
-        witnesses.sort(key=lambda pair: -(pair[0].self_ns or 0))
+        references.sort(key=lambda pair: -(pair[0].self_ns or 0))
         self._growths = {
-            one.id: noise.growth(old.timing(one), new.timing(other)) for one, other in witnesses[:_WITNESSES]
+            one.id: noise.growth(old.timing(one), new.timing(other))
+            for one, other in references[:_REFERENCES]
         }
 
     def function(self, one: Function | None, other: Function | None) -> FunctionChange:

@@ -67,7 +67,7 @@ def linked_list(process: Process, address: int, struct: Struct, size: int) -> It
         address = struct.unpack(head, "next")
 
 
-class ResidentAgent(NamedTuple):
+class InstalledAgent(NamedTuple):
     """One that an earlier profiler installed."""
 
     arena_address: int
@@ -76,7 +76,7 @@ class ResidentAgent(NamedTuple):
     has_probes: bool
 
 
-def resident_agents(process: Process) -> list[ResidentAgent]:
+def installed_agents(process: Process) -> list[InstalledAgent]:
     found = []
     for arena in process.arenas():
         head = process.read(arena, SHARED.size)
@@ -89,7 +89,7 @@ def resident_agents(process: Process) -> list[ResidentAgent]:
             removed, modules = (
                 bool(process_field(process, address, name)) for name in ("removed", "modules")
             )
-            found.append(ResidentAgent(arena, address, removed, modules))
+            found.append(InstalledAgent(arena, address, removed, modules))
     return found
 
 

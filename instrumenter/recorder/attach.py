@@ -10,7 +10,7 @@ from instrumenter.agent.layout import SHARED
 from instrumenter.errors import InstrumenterError
 from instrumenter.hosts.model import AttachedProgram, Process
 from instrumenter.hosts.programs import attach, reading_files_for
-from instrumenter.hosts.runtime import ResidentAgent, resident_agents
+from instrumenter.hosts.runtime import InstalledAgent, installed_agents
 from instrumenter.interrupts import deferring_interrupts
 from instrumenter.log import ignoring, log
 from instrumenter.options import Options
@@ -39,7 +39,7 @@ def _explaining_exit(program: AttachedProgram) -> Iterator[None]:
         ) from error
 
 
-def _is_recording(process: Process, agent: ResidentAgent) -> bool:
+def _is_recording(process: Process, agent: InstalledAgent) -> bool:
     def heartbeat() -> int:
         return SHARED.unpack(process.read(agent.arena_address, SHARED.size), "heartbeat")
 
@@ -48,10 +48,10 @@ def _is_recording(process: Process, agent: ResidentAgent) -> bool:
     return heartbeat() != before
 
 
-def _left_behind(program: AttachedProgram) -> list[ResidentAgent]:
+def _left_behind(program: AttachedProgram) -> list[InstalledAgent]:
     # A process that has ended has no probes.
     with suppress(ProcessLookupError, FileNotFoundError), program.view() as process:
-        agents = [agent for agent in resident_agents(process) if agent.has_probes]
+        agents = [agent for agent in installed_agents(process) if agent.has_probes]
         if any(_is_recording(process, agent) for agent in agents):
             raise InstrumenterError(
                 f"another profiler is recording process {program.pid}. End that one first."

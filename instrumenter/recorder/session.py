@@ -120,7 +120,7 @@ class Session:
         return collectors
 
     def _collectors_for(self, program: Program) -> list[Collector]:
-        """One sampler follows all processes. It comes first, since it must be first to let go of the threads.
+        """One sampler follows the main program's descendants. It comes first, to be first to stop.
 
         Each kind is imported only if it is used, so that a run starts sooner.
         """

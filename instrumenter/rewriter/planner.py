@@ -9,7 +9,7 @@ from itertools import chain
 import numpy as np
 
 from instrumenter.arrays import table
-from instrumenter.rewriter.analysis.flow import Door
+from instrumenter.rewriter.analysis.flow import EntryPoint
 from instrumenter.rewriter.analysis.instructions import CALLS
 from instrumenter.rewriter.analysis.linkage import Linkage
 from instrumenter.rewriter.analysis.reentries import LONG_JUMP
@@ -56,14 +56,14 @@ def _cloned_code(rewrite: Rewrite, group: int) -> Iterator[ClonedStretch]:
         if (
             stretches
             and stretches[-1][0] <= start <= stretches[-1][1]
-            and graph.doors.get(start) is not Door.ENTRY
+            and graph.entry_points.get(start) is not EntryPoint.ENTRY
         ):
             stretches[-1][1] = max(stretches[-1][1], block.last.end)
         else:
             stretches.append([start, block.last.end])
     function = -1 if rewrite.position is None else rewrite.position
     for start, end in stretches:
-        if graph.doors.get(start) is Door.ENTRY:
+        if graph.entry_points.get(start) is EntryPoint.ENTRY:
             yield ClonedStretch(start, start := min(end, start + LONG_JUMP), group, function, True)
         if start < end:
             yield ClonedStretch(start, end, group, function, False)
@@ -107,7 +107,7 @@ def plan_module(
     survey.add_hooks()
     linkage = Linkage.of([rewrite.graph for rewrite in survey.rewrites])
     if probing.frames:
-        survey.add_witnesses(linkage)
+        survey.add_watched_callers(linkage)
 
     cache, slot_table = CodeCache(target), SlotTable()
     probes, mover = ProbeWriter(cache, probing), Mover(cache, module.image.link_base)

@@ -14,7 +14,7 @@ from instrumenter.hosts.model import (
     RemoteCall,
     ThreadState,
 )
-from instrumenter.hosts.runtime import resident_agents, set_process_fields, withdraw
+from instrumenter.hosts.runtime import installed_agents, set_process_fields, withdraw
 from instrumenter.hosts.windows import native, running
 from instrumenter.hosts.windows.holding import holding
 from instrumenter.hosts.windows.injection import Installation
@@ -69,7 +69,7 @@ class RunningProgram(AttachedProgram):
             self._proxy = proxy = self._until_release.enter_context(closing(ProxyThread(process, routines)))
             proxy.await_start()
             self._installation = Installation(process, routines, proxy.call)
-            for earlier in resident_agents(process):
+            for earlier in installed_agents(process):
                 if earlier.removed:
                     self._installation.dismantle(earlier)
             # Frida's own hooks and threads would come and go among running threads, so it builds elsewhere.

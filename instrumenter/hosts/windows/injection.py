@@ -8,20 +8,20 @@ from instrumenter.hosts.frida_link import FridaLink
 from instrumenter.hosts.model import Agent, RemoteCall
 from instrumenter.hosts.runtime import (
     ARENA_HEADER_BYTES,
-    ResidentAgent,
+    InstalledAgent,
     install_runtime,
     process_field,
     set_process_fields,
 )
 from instrumenter.hosts.windows import clocks
 from instrumenter.hosts.windows.exports import SystemLibrary
-from instrumenter.hosts.windows.process import WindowsProcess
-from instrumenter.hosts.windows.residents import (
+from instrumenter.hosts.windows.installed import (
     DIVERTED_BYTES,
     LARGE_ARENA_BYTES,
     SMALL_ARENA_BYTES,
     windows_fields,
 )
+from instrumenter.hosts.windows.process import WindowsProcess
 from instrumenter.hosts.windows.routines import Routines, far_jump
 from instrumenter.hosts.windows.system import MEM_COMMIT, PAGE_READWRITE, SharedMemory, narrow, number
 from instrumenter.rewriter.target import Probing, Target
@@ -111,7 +111,7 @@ class Installation:
             thread.move(lambda pc: copy + pc - stub if stub < pc < stub + len(jump) else pc)
         process.write(stub, jump)
 
-    def dismantle(self, earlier: ResidentAgent) -> None:
+    def dismantle(self, earlier: InstalledAgent) -> None:
         """Frees what a removed agent still has. A 32-bit program has room for few arenas."""
         process, fields = self._process, windows_fields(self._process, earlier.process_address)
         for function, field in (

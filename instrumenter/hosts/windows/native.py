@@ -112,7 +112,7 @@ class NativeSystem(WindowsSystem):
     def frida(self, process: WindowsProcess, holds_loader_lock: bool) -> Iterator[FridaLink]:
         if holds_loader_lock:
             # Frida enters by a new thread, which would wait for that lock. It builds the agent elsewhere.
-            with _stand_in(process.arch) as other, frida_link(other) as link:
+            with _idle_process(process.arch) as other, frida_link(other) as link:
                 yield link
             return
         own_threads = _thread_starts(process).keys()
@@ -162,7 +162,7 @@ def split_command(line: str) -> list[str]:
 
 
 @contextmanager
-def _stand_in(arch: Architecture) -> Iterator[int]:
+def _idle_process(arch: Architecture) -> Iterator[int]:
     """A process of the given word size that runs nothing of its own."""
     program = Path(os.environ["SYSTEMROOT"], "System32" if arch is X86_64 else "SysWOW64", "cmd.exe")
     try:

@@ -7,7 +7,7 @@ from instrumenter.agent.layout import PROCESS, SHARED
 from instrumenter.architecture import X86, X86_64, Architecture
 from instrumenter.errors import InstrumenterError
 from instrumenter.hosts.model import LoadedImage, Process
-from instrumenter.hosts.windows import residents
+from instrumenter.hosts.windows import installed
 from instrumenter.hosts.windows.system import (
     CURRENT_PROCESS,
     MEM_COMMIT,
@@ -88,16 +88,16 @@ class WindowsProcess(Process):
             address = start + length
             if state == MEM_COMMIT and _VIEW.unpack(region) == (start, PAGE_READWRITE, _MEM_MAPPED):
                 head = self.peek(start, SHARED.offset("block_size"))
-                if SHARED.unpack(head, "size") in residents.ARENA_BYTES:
+                if SHARED.unpack(head, "size") in installed.ARENA_BYTES:
                     owner = self.peek(SHARED.unpack(head, "process"), PROCESS.size)
                     found += [start] * (PROCESS.unpack(owner, "shared") == start)
         return found
 
     def restore_system_code(self, process_address: int) -> None:
-        residents.restore_resumptions(self, process_address)
+        installed.restore_resumptions(self, process_address)
 
     def has_calls_from_probes(self, arena_address: int) -> bool:
-        return residents.has_calls_from_probes(self, arena_address)
+        return installed.has_calls_from_probes(self, arena_address)
 
     def write(self, address: int, data: bytes) -> None:
         self.system.write(self.handle, address, data)

@@ -34,7 +34,7 @@ class Mailbox:
         state, owner = shared["mailbox"], shared["mail_owner"]
         if state not in (_IDLE, _WAITING, _DONE) or not 0 <= owner < 2**32:
             raise impossible("messages")
-        # An owner that has not said who it is yet is only moments from doing so.
+        # A thread that has taken the mailbox posts its message at once. If it does not, it was killed.
         if state != _IDLE or owner != self._silent_owner:
             self._silent_owner, self._silence = owner, Stopwatch()
         is_mute = self._silence.seconds() > _SPEAKS_WITHIN_S

@@ -13,7 +13,7 @@ import numpy as np
 from instrumenter.agent.layout import MODULE, SHARED
 from instrumenter.errors import InstrumenterError
 from instrumenter.hosts.model import LoadedImage, Process
-from instrumenter.hosts.runtime import process_field, resident_agents, set_process_fields
+from instrumenter.hosts.runtime import installed_agents, process_field, set_process_fields
 from instrumenter.recorder.patching.install import Installed, installed_modules
 from instrumenter.recorder.patching.memory import read_bytes, write_bytes
 from instrumenter.recorder.patching.undo import Undo
@@ -97,7 +97,7 @@ def remove_probes(hold: Callable[[], AbstractContextManager[Process]], arena_add
     with hold() as process:
         instant = time.perf_counter_ns()
         # After an exec, the arena's address means something else.
-        agents = [agent for agent in resident_agents(process) if agent.arena_address == arena_address]
+        agents = [agent for agent in installed_agents(process) if agent.arena_address == arena_address]
         if not agents:
             return instant
         process_address = agents[0].process_address

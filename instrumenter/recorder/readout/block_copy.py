@@ -132,7 +132,7 @@ def _check_figures(copy: BlockCopy) -> None:
     check_range("counters", copy.words[THREAD.words :], -MOST, MOST)
     check_range("counts of calls", nodes[:, NODE["calls"]], 0, MOST)
     check_range("counts of calls", records[:, RECORD["histogram"] :], 0, MOST)
-    for field in ("inclusive", "total", "adjustment", "detour"):
+    for field in ("inclusive", "total", "adjustment", "slow_ticks"):
         check_range("times", nodes[:, NODE[field]], -MOST_NESTED, MOST_NESTED)
     check_range("times", records[:, [RECORD["total"], RECORD["shortest"], *_SLOWEST_DURATIONS]], -MOST, MOST)
     check_range("times", copy.open_calls.elapsed, -MOST, MOST)
@@ -160,7 +160,7 @@ def copy_block(arena: Arena, block: Fields, slots: Slots, reading: int) -> Block
         )
         records = arena.gather(pointers[pointers != 0], RECORD)
         last, line = block["last"], block["line"]
-        now = max(last, reading - block["skew"])
+        now = max(last, reading - block["overhead"])
         if not -MOST_NESTED < now < 2**63:
             raise impossible("times")
         starts, later = before[:, FRAME["start"]], _stack(arena, block)[: len(before), FRAME["start"]]

@@ -23,7 +23,7 @@ class ProbedThread:
     seen: int = 0  # the last tick at which it is known to have run
     is_running: bool = True
     is_reused: bool = False  # later threads may take over its block
-    tenant: int = 0  # which of the block's threads this is
+    generation: int = 0  # which of the block's threads this is
     gone_since: int = 0  # the tick at which the system first had it no more
 
 
@@ -95,7 +95,7 @@ class Threads:
             lasted = is_last and may_last and not thread.is_reused
             thread.is_running = bool(state and state.running)
             # Destructors may run probes after a thread has said that it ends.
-            if ended and (not thread.is_running or ended >= block["last"] + block["skew"]):
+            if ended and (not thread.is_running or ended >= block["last"] + block["overhead"]):
                 thread.seen, thread.cpu_ns, thread.name = ended, block["ended_cpu"], None
             else:
                 thread.seen = tick if thread.is_running or lasted else thread.seen
@@ -108,10 +108,10 @@ class Threads:
         """A block may have a new thread, and a new thread may have the ids of one that is thus gone."""
         latest: dict[tuple[int, int], ProbedThread] = {}
         for thread in self.open:
-            identity = *self._ids(thread.block), thread.block["tenants"]
-            if identity != (thread.pid, thread.tid, thread.tenant):
-                (thread.pid, thread.tid, thread.tenant), thread.gone_since = identity, 0
-            if thread.tenant == 1:  # so the blocks are in the order of their threads' starts
+            identity = *self._ids(thread.block), thread.block["threads_served"]
+            if identity != (thread.pid, thread.tid, thread.generation):
+                (thread.pid, thread.tid, thread.generation), thread.gone_since = identity, 0
+            if thread.generation == 1:  # so the blocks are in the order of their threads' starts
                 if (earlier := latest.get((thread.pid, thread.tid))) and not earlier.gone_since:
                     earlier.gone_since, earlier.name = tick, None  # the last look may have found the new one
                 latest[thread.pid, thread.tid] = thread
@@ -122,7 +122,7 @@ class Threads:
             return None
         program = self._program
         state = program.thread_state(thread.pid, thread.tid)
-        # No answer means that it is gone only if there is one for another thread.
+        # No answer may also mean that the whole process is gone. So ask for the main thread too.
         if not state and program.thread_state(program.pid, program.main_thread):
             thread.gone_since = tick
         return state
@@ -145,8 +145,8 @@ class Threads:
 
     def store(self, thread: ProbedThread) -> None:
         block, writer = thread.block, self._ledger.writer
-        if block["tenants"] > 1:
-            writer.put_thread(thread.id, name=f"[{block['tenants']:,} short-lived threads]")
+        if block["threads_served"] > 1:
+            writer.put_thread(thread.id, name=f"[{block['threads_served']:,} short-lived threads]")
             return
         is_main = thread.tid == self._program.main_thread
         start, start_cpu_ns = (

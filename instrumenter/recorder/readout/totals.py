@@ -93,7 +93,7 @@ class BlockTotals:
         calls = sums(function_ids, copy.words[slots.function_slots], count)
         made = sums(ids[nodes[:, NODE["parent_index"]]], node_calls, count)
         overhead = sums(ids, node_calls, count) * costs.mean("enter") + made * costs.mean("exit")
-        overhead += sums(ids, nodes[:, NODE["detour"]], count)
+        overhead += sums(ids, nodes[:, NODE["slow_ticks"]], count)
         # Entries, and returns from callees, begin an interval without a line probe.
         intervals = sums(slots.function_of_line, self._line_sums("intervals", own_only=True), count)
         overhead += np.maximum(intervals - calls - made, 0) * costs.mean("line")

@@ -20,7 +20,7 @@ _SPLIT_STACK_LIMIT = re.compile(r"fs:\[0x70\]|gs:\[0x30\]")
 Edge = tuple[int, int]  # between the starts of two blocks
 
 
-class Door(Enum):
+class EntryPoint(Enum):
     """How control comes into the original body, other than by returning from a call."""
 
     ENTRY = auto()
@@ -60,7 +60,7 @@ class Block:
 class FlowGraph:
     function: Function
     blocks: dict[int, Block]  # in the order of the pieces
-    doors: dict[int, Door]
+    entry_points: dict[int, EntryPoint]
     indirect_targets: frozenset[int]
     padding: tuple[Range, ...]
     relocations: frozenset[int]
@@ -68,11 +68,11 @@ class FlowGraph:
     # The landing pad behind each finally block, and that block's last instruction.
     continuations: dict[int, int]
     jump_targets: frozenset[int]  # of its own jumps, direct or not
-    is_closed: bool  # nothing suggests a way in that is not among the doors
+    is_closed: bool  # nothing suggests a way in that is not among the entry points
 
     @cached_property
     def return_sites(self) -> dict[int, Instruction]:
-        """Each with its call."""
+        """The return sites, each with the call before it."""
         calls = (block for block in self.blocks.values() if block.last.kind in CALLS)
         return {block.falls_to: block.last for block in calls if block.falls_to is not None}
 
@@ -228,7 +228,7 @@ class _Explorer:
         return [each for each in self.body.swept.values() if self.is_orphan(each)]
 
     def ways_back(self) -> set[int]:
-        """Where code that was not found leads into the rest. A handler that no table told of would."""
+        """Where unreached bytes, read as code, lead into reached code, as an unlisted handler would."""
         strays = self.strays()
         jumps = {each.target for each in strays if each.kind in JUMPS}
         ends = {each.end for each in strays if each.kind not in _NO_FALL_THROUGH}
@@ -272,17 +272,17 @@ def trace_flow(body: Body, side_entries: Collection[int], pointed_at: Collection
     module's data may name. Those inside an instruction are dropped."""
     function, image = body.function, body.image
     explorer = _Explorer(body)
-    doors = {
-        piece.start: Door.FUNCLET if piece.kind == "funclet" else Door.ENTRY
+    entry_points = {
+        piece.start: EntryPoint.FUNCLET if piece.kind == "funclet" else EntryPoint.ENTRY
         for piece in function.pieces
         if piece.kind != "cold"
     }
     pieces = [Range(piece.start, piece.end) for piece in function.pieces]
     pads = {pad for piece in pieces for pad in image.landing_pads(piece) if body.piece_at(pad)}
     kept_returns = frozenset(start - 1 for start in body.stubs if body.ends_finally(start - 1))
-    doors = dict.fromkeys(pads - kept_returns, Door.LANDING_PAD) | doors
+    entry_points = dict.fromkeys(pads - kept_returns, EntryPoint.LANDING_PAD) | entry_points
     explorer.pads = pads - explorer.entries
-    explorer.explore(doors)
+    explorer.explore(entry_points)
 
     def has_table_jump() -> bool:
         return any(map(goes_through_table, explorer.reached.values()))
@@ -303,12 +303,16 @@ def trace_flow(body: Body, side_entries: Collection[int], pointed_at: Collection
         targets |= explorer.explore_tables() if orphans or labels else set()
         orphans -= targets
         targets |= orphans | labels
-    # Whoever comes these ways runs through code that is cloned already.
+    # Control that enters at these places soon reaches code that is cloned already.
     others = explorer.ways_back() | set(pointed_at) - targets | explorer.behind_hemmed_returns()
     others &= explorer.reached.keys()
     explorer.explore(others)
     sides |= explorer.inner_calls
-    doors = dict.fromkeys(orphans | labels | others, Door.POSSIBLE) | dict.fromkeys(sides, Door.SIDE) | doors
+    entry_points = (
+        dict.fromkeys(orphans | labels | others, EntryPoint.POSSIBLE)
+        | dict.fromkeys(sides, EntryPoint.SIDE)
+        | entry_points
+    )
 
     gaps = explorer.gaps()
     padding = [gap for gap in gaps if padding_end(image, *gap) == gap.end]
@@ -332,7 +336,7 @@ def trace_flow(body: Body, side_entries: Collection[int], pointed_at: Collection
     return FlowGraph(
         function,
         blocks,
-        doors,
+        entry_points,
         frozenset(targets),
         tuple(padding),
         relocations,

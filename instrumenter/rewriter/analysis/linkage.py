@@ -7,18 +7,23 @@ from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from instrumenter.rewriter.analysis.flow import Door, FlowGraph
+from instrumenter.rewriter.analysis.flow import EntryPoint, FlowGraph
 from instrumenter.rewriter.analysis.instructions import JUMPS, Instruction, Kind
 
 
 @dataclass(frozen=True)
 class Linkage:
     entries: frozenset[int]  # of hooked functions
-    leaky: frozenset[int]  # entries whose call may return from unhooked code, after a tail jump
+    leaky: frozenset[int]  # entries of functions that may end in a tail jump to unhooked code
 
     @classmethod
     def of(cls, graphs: Collection[FlowGraph]) -> "Linkage":
-        owners = {at: graph for graph in graphs for at, door in graph.doors.items() if door is Door.ENTRY}
+        owners = {
+            at: graph
+            for graph in graphs
+            for at, entry_point in graph.entry_points.items()
+            if entry_point is EntryPoint.ENTRY
+        }
         jumpers: dict[int, list[FlowGraph]] = defaultdict(list)
         pending: list[FlowGraph] = []
         for graph in graphs:
@@ -26,8 +31,8 @@ class Linkage:
                 (jumpers[goal] if goal in owners else pending).append(graph)
         leaky: set[int] = set()
         while pending:
-            for address, door in pending.pop().doors.items():
-                if door is Door.ENTRY and address not in leaky:
+            for address, entry_point in pending.pop().entry_points.items():
+                if entry_point is EntryPoint.ENTRY and address not in leaky:
                     leaky.add(address)
                     pending += jumpers[address]
         return cls(frozenset(owners), frozenset(leaky))

@@ -7,7 +7,7 @@ hook that calls the original would come back into the middle of its patch.
 from dataclasses import replace
 from itertools import takewhile
 
-from instrumenter.rewriter.analysis.flow import Block, Door, FlowGraph
+from instrumenter.rewriter.analysis.flow import Block, EntryPoint, FlowGraph
 from instrumenter.rewriter.analysis.instructions import Kind
 from instrumenter.rewriter.analysis.reentries import LONG_JUMP, PATCHABLE_BYTES, hot_patch_nop
 
@@ -17,12 +17,12 @@ _MOVABLE = (Kind.PLAIN, Kind.BRANCH, Kind.JUMP, Kind.RETURN)
 def prologue_of(graph: FlowGraph) -> FlowGraph | None:
     """The first instructions, which exit to the original. None unless the entry's jump has them to itself."""
     start = graph.function.address
-    if sum(door is Door.ENTRY for door in graph.doors.values()) > 1:
+    if sum(entry_point is EntryPoint.ENTRY for entry_point in graph.entry_points.values()) > 1:
         return None
     first_bytes = range(start, start + PATCHABLE_BYTES)
     blocks = _movable_blocks(graph, first_bytes)
     jump_end = start + len(hot_patch_nop(graph, start)) + LONG_JUMP
-    ways_in = graph.doors.keys() - {start} | graph.jump_targets
+    ways_in = graph.entry_points.keys() - {start} | graph.jump_targets
     block = blocks.get(start)
     while block and block.last.end < jump_end:
         block = blocks[block.falls_to] if block.falls_to is not None else None
@@ -31,7 +31,7 @@ def prologue_of(graph: FlowGraph) -> FlowGraph | None:
     return replace(
         graph,
         blocks=blocks,
-        doors={start: Door.ENTRY},
+        entry_points={start: EntryPoint.ENTRY},
         indirect_targets=frozenset(),
         padding=(),
         jump_targets=frozenset(address for address in ways_in if address in first_bytes),

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
 
-from instrumenter.rewriter.analysis.flow import Door, FlowGraph
+from instrumenter.rewriter.analysis.flow import EntryPoint, FlowGraph
 from instrumenter.rewriter.analysis.instructions import CALLS, Instruction, Kind
 from instrumenter.rewriter.target import Target, UnsafeCodeError
 from instrumenter.symbols.model import Function, Range
@@ -27,7 +27,8 @@ _LONGEST_JUMP = 16  # of those that hooking libraries write: push, mov, xchg, re
 # An entry that is built for hot patching begins with one of these two-byte nops. The patch leads to a jump in
 # the five bytes before the entry, and calls the original at its third byte.
 HOT_PATCH_NOPS = (b"\x8b\xff", b"\x66\x90")
-# Code that may be hand-written is the likeliest to have a way in that we do not know, so it is lent last.
+# The states of a byte. Code that may be hand-written is the likeliest to have an entry point that we do not
+# know, so its bytes are the last to be lent to a neighbour.
 _TAKEN, _FREE, _FOR_NEIGHBOURS, _LENT_LAST, _PATCHABLE = range(5)
 
 
@@ -64,10 +65,10 @@ class Space:
                 each.address for each in graph.instructions() if each.may_fault and each.kind not in CALLS
             )
         padding = [gap for gap in graph.padding if self._given_padding.find(1, *gap) < 0]
-        for freedom in _choices(graph):
-            fitting = _Fitting(self, graph, freedom.targets, padding)
+        for constraints in _choices(graph):
+            fitting = _Fitting(self, graph, constraints.targets, padding)
             try:
-                fitting.fit(freedom.required, freedom.unused)
+                fitting.fit(constraints.required, constraints.unused)
                 break
             except UnsafeCodeError as error:
                 fitting.roll_back()
@@ -79,30 +80,36 @@ class Space:
         self._fittings[graph.function.address] = fitting
 
     def give_up_bytes(self, lender: Function, kept_at_entry: int) -> None:
-        """Has a function that is placed spare all that it can, for a neighbour that found no room."""
+        """Makes a placed function free all the bytes that it can, for a neighbour without room."""
         if fitting := self._fittings.get(lender.address):
             fitting.give_up_bytes(kept_at_entry)
 
 
-class _Freedom(NamedTuple):
+class _Constraints(NamedTuple):
     required: set[int]  # the addresses that need a jump
     targets: set[int]  # those that no jump may cover
     unused: Collection[int] = ()  # where dead bytes begin though no jump does
 
 
-def _choices(graph: FlowGraph) -> Iterator[_Freedom]:
+def _choices(graph: FlowGraph) -> Iterator[_Constraints]:
     """The most cautious first. It serves all but one function in a hundred.
 
     If every way in is known and gets a jump, the original never runs, and its own branches do not matter.
     Then those targets may be covered that lie one byte behind a way in, and at last all.
     """
     sites = graph.return_sites.keys()
-    ways_in = sites | graph.doors.keys()
-    certain = sites | {address for address, door in graph.doors.items() if door is not Door.POSSIBLE}
-    yield _Freedom(certain, ways_in | graph.jump_targets)
+    ways_in = sites | graph.entry_points.keys()
+    certain = sites | {
+        address
+        for address, entry_point in graph.entry_points.items()
+        if entry_point is not EntryPoint.POSSIBLE
+    }
+    yield _Constraints(certain, ways_in | graph.jump_targets)
     if graph.is_closed:
-        yield _Freedom(ways_in, ways_in | graph.jump_targets.difference(address + 1 for address in ways_in))
-        yield _Freedom(ways_in, ways_in, graph.jump_targets)
+        yield _Constraints(
+            ways_in, ways_in | graph.jump_targets.difference(address + 1 for address in ways_in)
+        )
+        yield _Constraints(ways_in, ways_in, graph.jump_targets)
 
 
 class _Fitting:
@@ -122,7 +129,7 @@ class _Fitting:
             block.last.end
             for block in (graph.blocks.values() if self._target.unwinder_reads_code else ())
             if block.last.kind in CALLS and block.falls_to != block.last.end
-        } - graph.doors.keys()
+        } - graph.entry_points.keys()
         self._ordered_targets = sorted(targets)
         self._within_instructions = {
             later.start
@@ -138,13 +145,13 @@ class _Fitting:
             self._free_behind(address)
         prefixes = {address: self._prefix(address) for address in required}
         inward = set()  # too cramped for their nops; a short jump that stays in the function is no epilogue
-        # First the least that each needs, so that none takes another's room.
+        # Each re-entry first gets the fewest bytes that it can do with, so that none takes another's room.
         for address in sorted(prefixes, reverse=True):
             if prefixes[address] and not self._take(address, len(prefixes[address]) + SHORT_JUMP):
                 prefixes[address] = b""
                 inward.add(address)
             if not prefixes[address] and not self._take(address, SHORT_JUMP):
-                is_entry = graph.doors.get(address) is Door.ENTRY
+                is_entry = graph.entry_points.get(address) is EntryPoint.ENTRY
                 place = "its entry" if is_entry else "a place where a call or an exception returns"
                 raise UnsafeCodeError(f"there is no room for a jump at {place}")
         short = [
@@ -152,7 +159,7 @@ class _Fitting:
             for address, prefix in sorted(prefixes.items())
             if address in inward or not self._lengthen(address, prefix, self._may_move_calls_at(address))
         ]
-        optional = sorted(graph.doors.keys() - prefixes.keys())
+        optional = sorted(graph.entry_points.keys() - prefixes.keys())
         optional = [address for address in optional if not self._add_jump(address, LONG_JUMP)]
         for address, prefix in short:
             self._complete_short_jump(address, prefix, is_inward=address in inward)
@@ -184,7 +191,7 @@ class _Fitting:
         self._mark(dead.start + (dead.start in self._read_by_unwinder), dead.end, _FREE)
 
     def _dead_behind(self, address: int) -> tuple[Range, Instruction | None]:
-        """What a jump at the address makes dead, up to any call; and that call."""
+        """The bytes that cannot run once a jump is at the address, up to any call; and that call."""
         graph, block = self._graph, self._graph.blocks[address]
         while block.last.kind not in CALLS and block.falls_to in graph.blocks:
             if block.falls_to in self._targets:
@@ -231,13 +238,13 @@ class _Fitting:
 
     def _may_move_calls_at(self, address: int) -> bool:
         """A library that hooks an entry expects five bytes there that nothing else needs."""
-        return self._graph.doors.get(address) is Door.ENTRY and not self._target.shadow_stack
+        return self._graph.entry_points.get(address) is EntryPoint.ENTRY and not self._target.shadow_stack
 
     def _prefix(self, address: int) -> bytes:
         """The nops that keep a re-entry's jump off the addresses that an unwinder reads, or a hook calls."""
         call = self._graph.return_sites.get(address)
         # At an entry, a jump that is taken for an epilogue gives the right caller.
-        if call is None and self._graph.doors.get(address) in (Door.ENTRY, Door.FUNCLET):
+        if call is None and self._graph.entry_points.get(address) in (EntryPoint.ENTRY, EntryPoint.FUNCLET):
             return hot_patch_nop(self._graph, address)
         length = int(self._target.unwinder_reads_code and call is not None and call.end == address)
         while address + length in self._faults:
@@ -250,7 +257,7 @@ class _Fitting:
         return address in self._reentries
 
     def _add_jump(self, address: int, room: int) -> bool:
-        """One that the function could do without, if that many bytes are dead behind it."""
+        """Adds a re-entry that is not needed, if that frees this many bytes behind it."""
         prefix, (dead, _) = self._prefix(address), self._dead_behind(address)
         if dead.end - dead.start < len(prefix) + room:
             return False
@@ -310,8 +317,8 @@ class _Fitting:
         return self._island(reach, _FREE)
 
     def _places_for_new_jumps(self, addresses: Iterable[int]) -> list[int]:
-        """Those of the targets where a jump is not needed, but would make the bytes behind it dead."""
-        taken = self._reentries.keys() | self._graph.return_sites.keys() | self._graph.doors.keys()
+        """The branch targets that need no jump, but where one would free the bytes behind it."""
+        taken = self._reentries.keys() | self._graph.return_sites.keys() | self._graph.entry_points.keys()
         taken |= self._read_by_unwinder
         targets = self._targets & self._graph.blocks.keys()
         return [address for address in addresses if address in targets and address not in taken]
@@ -343,8 +350,8 @@ class _Fitting:
             lent = _FOR_NEIGHBOURS if self._graph.function.compiled or dead in self._padding else _LENT_LAST
             self._relabel(*dead, _FREE, lent)
             self._relabel(*dead, _PATCHABLE, lent)
-        for address, door in self._graph.doors.items():
-            if door is Door.ENTRY:
+        for address, entry_point in self._graph.entry_points.items():
+            if entry_point is EntryPoint.ENTRY:
                 for lent in (_FOR_NEIGHBOURS, _LENT_LAST):
                     self._relabel(address, address + kept_at_entry, lent, _PATCHABLE)
 

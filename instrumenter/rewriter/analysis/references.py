@@ -62,7 +62,7 @@ class BranchIndex:
         return found if function.compiled else found | self._short_side_entries(function)
 
     def _may_be_branch(self, source: int, target: int) -> bool:
-        """Decoding soon falls into step with the instructions, wherever it begins."""
+        """Wherever decoding starts, it finds the true instruction boundaries within a few instructions."""
         image = self.module.image
         starts = range(max(source - _STEPPING_BYTES, 0), source - _STEPPING_BYTES // 2)
         decodings = (decode(image.read(at, source + 5 - at), at, image.arch) for at in starts)

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from instrumenter.rewriter.analysis.body import Body, spare_before, spare_behind_jump
-from instrumenter.rewriter.analysis.flow import Door, FlowGraph, trace_flow
+from instrumenter.rewriter.analysis.flow import EntryPoint, FlowGraph, trace_flow
 from instrumenter.rewriter.analysis.instructions import JUMPS, Kind, decode
 from instrumenter.rewriter.analysis.linkage import Linkage
 from instrumenter.rewriter.analysis.liveness import Liveness
@@ -30,7 +30,7 @@ _CODE_UNLOCKERS = {"mprotect", "pkey_mprotect", "VirtualProtect", "VirtualProtec
 
 @dataclass(frozen=True)
 class Rewrite:
-    position: int | None  # in the selection; None for a witness
+    position: int | None  # in the selection; None for a watched caller
     graph: FlowGraph
     liveness: Liveness
     placement: Placement
@@ -72,10 +72,14 @@ class Survey:
         placement = self._space.placement(graph.function)
         # Some jumps are there only to make the bytes behind them free.
         added = (
-            {each.address for each in placement.reentries} - graph.return_sites.keys() - graph.doors.keys()
+            {each.address for each in placement.reentries}
+            - graph.return_sites.keys()
+            - graph.entry_points.keys()
         )
         if added:
-            graph = replace(graph, doors=dict.fromkeys(sorted(added), Door.POSSIBLE) | graph.doors)
+            graph = replace(
+                graph, entry_points=dict.fromkeys(sorted(added), EntryPoint.POSSIBLE) | graph.entry_points
+            )
         return Rewrite(position, graph, Liveness(graph), placement)
 
     def groups(self) -> list[int]:
@@ -131,9 +135,11 @@ class Survey:
         with suppress(UnsafeCodeError):  # the next neighbour may have room
             self._space.place(graph)
             return graph
-        # Code that borrows its tail can run the original.
-        sides = (address for address, door in graph.doors.items() if door is Door.SIDE)
-        graph = replace(graph, doors=graph.doors | dict.fromkeys(sides, Door.POSSIBLE))
+        # Last, do without the side entries: other code that jumps into this function then runs the original.
+        sides = (
+            address for address, entry_point in graph.entry_points.items() if entry_point is EntryPoint.SIDE
+        )
+        graph = replace(graph, entry_points=graph.entry_points | dict.fromkeys(sides, EntryPoint.POSSIBLE))
         self._space.place(graph)
         return graph
 
@@ -155,7 +161,7 @@ class Survey:
         hooked = (each for each in self.rewrites if each.graph.function.address in found)
         return [each.position for each in hooked if each.position is not None]
 
-    def add_witnesses(self, linkage: Linkage) -> None:
+    def add_watched_callers(self, linkage: Linkage) -> None:
         """Rewrites the unselected callers of functions that may end in a jump to unhooked code."""
         seen = {function.address for function in self._functions}
         for entry in sorted(linkage.leaky):

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import cached_property, partial
 
 from instrumenter.rewriter.analysis.effects import FLAGS, REGISTERS
-from instrumenter.rewriter.analysis.flow import Block, Door, Edge, FlowGraph, goes_through_table
+from instrumenter.rewriter.analysis.flow import Block, Edge, EntryPoint, FlowGraph, goes_through_table
 from instrumenter.rewriter.analysis.instructions import CALLS, CONDITIONAL, Instruction, Kind
 from instrumenter.rewriter.analysis.linkage import Linkage, continues_in_part
 from instrumenter.rewriter.analysis.liveness import Liveness
@@ -22,9 +22,9 @@ _SKIP_JUMP_IF_CX_IS_ZERO = bytes([0xE3, LONG_JUMP])
 
 
 class Clone:
-    """A block's label is its original address, and the jump at a re-entry goes to ("door", address).
+    """A block's label is its original address, and the jump at a re-entry goes to ("reentry", address).
 
-    Without slots the function is a witness: it is not measured, and only reports the return of its calls.
+    Without slots the function is a watched caller: it is not measured, and only reports its calls' returns.
     """
 
     def __init__(
@@ -69,13 +69,13 @@ class Clone:
             self._write_end(block)
         self._stop_falling()
         if self._placement.shared_site is not None:
-            self._write_either_door(graph.function.address, self._placement.shared_site)
+            self._write_shared_reentry(graph.function.address, self._placement.shared_site)
         self._probes.write_deferred()
 
-    def _write_either_door(self, entry: int, site: int) -> None:
+    def _write_shared_reentry(self, entry: int, site: int) -> None:
         """Two re-entries share a jump, and the word that each has pushed tells them apart."""
         cache = self._cache
-        cache.label(("either door", entry))
+        cache.label(("shared reentry", entry))
         cache.put("compare_pushed", value=-SHARED_PREFIX[-1])
         cache.data += _SKIP_JUMP_IF_CX_IS_ZERO
         cache.long_jump(("returned", site))
@@ -84,7 +84,7 @@ class Clone:
                 cache.label(("returned", site))
             cache.put("unspill", CX)
             cache.put("drop_word")
-            cache.jump(("door", address))
+            cache.jump(("reentry", address))
 
     def _stop_falling(self) -> None:
         if self._falling_to is not None:
@@ -94,14 +94,14 @@ class Clone:
     def _write_ways_in(self, start: int) -> None:
         """One of them can run straight into the block; the others jump to it."""
         ways = []
-        door = self._graph.doors.get(start)
-        if door is Door.ENTRY or (door and ("door", start) not in self._cache.labels):
-            ways.append(partial(self._write_door, start, door))
+        entry_point = self._graph.entry_points.get(start)
+        if entry_point is EntryPoint.ENTRY or (entry_point and ("reentry", start) not in self._cache.labels):
+            ways.append(partial(self._write_reentry, start, entry_point))
         is_target = start in self._graph.indirect_targets
         is_counted = (TABLE, start) in self._lines.edge_hits
         if self.tables and is_target and (is_counted or self.tables.needs_landing(start)):
             ways.insert(0, partial(self._write_landing, self.tables, start))
-        if door is Door.ENTRY and self._calls_as_part(start):
+        if entry_point is EntryPoint.ENTRY and self._calls_as_part(start):
             ways.append(partial(self._write_continuation, start))
         if self._falling_to != start:
             self._stop_falling()
@@ -130,19 +130,19 @@ class Clone:
             self._probes.call("on_continue", self._liveness.outside, slot=self._slots.function)
         self._count_edge(OUTSIDE, start)
 
-    def _write_door(self, start: int, door: Door) -> None:
-        self._cache.label(("door", start))
+    def _write_reentry(self, start: int, entry_point: EntryPoint) -> None:
+        self._cache.label(("reentry", start))
         slots, outside = self._slots, self._liveness.outside
-        if door is Door.ENTRY and slots and not self._frames:
+        if entry_point is EntryPoint.ENTRY and slots and not self._frames:
             self._mover.note_sample_spot(start)
             self._probes.count(slots.function, self._liveness.at_start[start], red_zone=False, claim=True)
-        elif door in (Door.ENTRY, Door.FUNCLET) and slots and self._frames:
+        elif entry_point in (EntryPoint.ENTRY, EntryPoint.FUNCLET) and slots and self._frames:
             self._probes.call(
-                "on_enter" if door is Door.ENTRY else "on_continue", outside, slot=slots.function
+                "on_enter" if entry_point is EntryPoint.ENTRY else "on_continue", outside, slot=slots.function
             )
-        elif door is Door.LANDING_PAD:
+        elif entry_point is EntryPoint.LANDING_PAD:
             self._write_arrival("on_catch", start, outside, red_zone=False)
-        elif door is not Door.ENTRY:
+        elif entry_point is not EntryPoint.ENTRY:
             self._write_arrival("on_return", start, REGISTERS | FLAGS, self._red_zone)
         self._count_edge(OUTSIDE, start)
 
@@ -193,7 +193,7 @@ class Clone:
         graph = self._graph
         return (
             block.start == graph.function.address
-            and sum(door is Door.ENTRY for door in graph.doors.values()) == 1
+            and sum(entry_point is EntryPoint.ENTRY for entry_point in graph.entry_points.values()) == 1
             and not any(block.start in other.successors for other in graph.blocks.values())
         )
 
@@ -228,7 +228,7 @@ class Clone:
     def _write_way_past_trap(self, following: int) -> None:
         """A handler may step over the instruction, and go on behind its copy."""
         self._mover.note_sample_spot(following)
-        if following in self._graph.blocks and following not in self._graph.doors:
+        if following in self._graph.blocks and following not in self._graph.entry_points:
             self._cache.jump(following)
         else:
             self._cache.jump_into_module(following)
@@ -300,20 +300,20 @@ class Clone:
             self._write_return_site(block, block.falls_to)
 
     def _write_return_site(self, block: Block, site: int) -> None:
-        door = self._graph.doors.get(site)
+        entry_point = self._graph.entry_points.get(site)
         self._falling_to = site
-        if door is Door.LANDING_PAD and block.last.kind is not Kind.SYSTEM_CALL:
-            self._write_door(site, door)
+        if entry_point is EntryPoint.LANDING_PAD and block.last.kind is not Kind.SYSTEM_CALL:
+            self._write_reentry(site, entry_point)
             return
-        self._cache.label(("door", site))
-        if block.last.kind is Kind.SYSTEM_CALL or door:
+        self._cache.label(("reentry", site))
+        if block.last.kind is Kind.SYSTEM_CALL or entry_point:
             self._write_arrival("on_return", site, REGISTERS | FLAGS, self._red_zone)
         elif not self._linkage.returns_in_order(block.last):
             self._write_arrival("on_return", site, self._liveness.outside, red_zone=False)
         if (
             self._frames
             and self._may_read_below_stack
-            and not door
+            and not entry_point
             and block.last.kind is not Kind.SYSTEM_CALL
         ):
             self._cache.put("push_word", place=self._cache.module_constant(site))

@@ -63,13 +63,13 @@ class Patches:
         return jump
 
     def _add_reentry(self, reentry: Reentry) -> None:
-        self._write_long_jump(self._write_lead(reentry), ("door", reentry.address))
+        self._write_long_jump(self._write_lead(reentry), ("reentry", reentry.address))
 
     def _add_beside_shared_jump(self, reentry: Reentry, entry: int, site: int) -> None:
         if reentry.address == entry:
             jump = entry + len(reentry.prefix)
             self._write(entry, reentry.prefix)
-            self._write_long_jump(jump, ("either door", entry))
+            self._write_long_jump(jump, ("shared reentry", entry))
             self.patch_jumps += [PatchJump(entry, entry), PatchJump(jump, EITHER_WAY)]
         elif reentry.address == site:
             self._write_lead(reentry)

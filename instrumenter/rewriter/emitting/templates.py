@@ -27,7 +27,7 @@ def _marker(field: str, target: Target) -> bytes:
 
 
 def _load_thread(register: int, target: Target) -> str:
-    """Spelled in bytes, because keystone encodes a segment offset as relative to rip."""
+    """Written as bytes, because keystone encodes a segment offset as relative to rip."""
     wide = target.arch is X86_64
     rex = bytes([0x48 | (register >> 3) << 2]) if wide else b""
     absolute = bytes([0x04 | (register & 7) << 3, 0x25]) if wide else bytes([0x05 | register << 3])
@@ -104,4 +104,4 @@ def routines(target: Target, *, lines: bool, keep_flags: bool, services: bool = 
     source = read_source(f"{target.arch.name}/routines.s")
     if services:
         source += read_source("services.s")
-    return assemble(source, target, lines=lines, keep_flags=keep_flags, rehearses=services)
+    return assemble(source, target, lines=lines, keep_flags=keep_flags, calibrates=services)

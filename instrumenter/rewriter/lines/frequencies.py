@@ -6,7 +6,7 @@ The figures were fitted to the true counts of Lua and SQLite, and matter little 
 from collections import defaultdict
 from collections.abc import Iterable
 
-from instrumenter.rewriter.analysis.flow import Block, Door, Edge, FlowGraph
+from instrumenter.rewriter.analysis.flow import Block, Edge, EntryPoint, FlowGraph
 from instrumenter.rewriter.analysis.instructions import CALLS, CONDITIONAL
 from instrumenter.rewriter.lines.placement import OUTSIDE, TABLE
 
@@ -42,7 +42,10 @@ def _ways_out(graph: FlowGraph, block: Block, back_edges: set[Edge]) -> Iterable
 
 
 def edge_frequencies(graph: FlowGraph) -> dict[Edge, float]:
-    frequencies = {(OUTSIDE, start): float(door is Door.ENTRY) for start, door in graph.doors.items()}
+    frequencies = {
+        (OUTSIDE, start): float(entry_point is EntryPoint.ENTRY)
+        for start, entry_point in graph.entry_points.items()
+    }
     frequencies |= {(TABLE, start): 1.0 for start in sorted(graph.indirect_targets)}
     arriving: defaultdict[int, float] = defaultdict(float)
     for (_, start), frequency in frequencies.items():

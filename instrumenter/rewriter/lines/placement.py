@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from functools import reduce
 from itertools import pairwise
 
-from instrumenter.rewriter.analysis.flow import Block, Door, Edge, FlowGraph, goes_through_table
+from instrumenter.rewriter.analysis.flow import Block, Edge, EntryPoint, FlowGraph, goes_through_table
 from instrumenter.rewriter.lines.marks import Chain, LineMarks, find_marks
 from instrumenter.symbols.model import LineTable, SourceLine
 
@@ -37,7 +37,7 @@ def _predecessors(graph: FlowGraph) -> _Sources:
             sources[successor].append(start)
     for start in graph.indirect_targets:
         sources[start].append(TABLE)
-    for start in graph.doors:
+    for start in graph.entry_points:
         sources[start].append(OUTSIDE)
     return sources
 
@@ -116,7 +116,7 @@ def _running_at_end(block: Block, chains: dict[int, Chain]) -> Chain | None:
 def _plan_switches(probes: LineProbes, graph: FlowGraph, sources: _Sources, chains: dict[int, Chain]) -> None:
     ends = {start: _running_at_end(block, chains) for start, block in graph.blocks.items()}
     for start, block in graph.blocks.items():
-        ends[OUTSIDE] = probes.first if graph.doors.get(start) is Door.ENTRY else None
+        ends[OUTSIDE] = probes.first if graph.entry_points.get(start) is EntryPoint.ENTRY else None
         before = {ends.get(source) for source in sources[start]}
         running = before.pop() if len(before) == 1 else None
         for instruction in block.instructions:

@@ -81,7 +81,7 @@ def _wait_for_frida(pid: int, has_left: Callable[[], bool]) -> None:
 
 
 def check_frida_can_run() -> None:
-    """Otherwise it would take the profiler down with it."""
+    """Frida would crash the profiler where memory may not be both writable and executable."""
     make_room(PROBES)
     try:
         mmap.mmap(-1, 1, mmap.MAP_PRIVATE, mmap.PROT_READ | mmap.PROT_WRITE | mmap.PROT_EXEC).close()

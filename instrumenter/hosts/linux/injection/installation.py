@@ -23,8 +23,8 @@ from instrumenter.hosts.model import Agent, Injection, Process, RemoteCall
 from instrumenter.hosts.runtime import (
     ARENA_HEADER_BYTES,
     install_runtime,
+    installed_agents,
     process_field,
-    resident_agents,
     set_process_fields,
 )
 from instrumenter.log import ignoring
@@ -40,14 +40,14 @@ class Installation:
         self._pid, self._arch = pid, arch
         self._libc: Libc | None = None
         self._process_address = self._arena_inode = 0
-        self._detours: dict[str, Detour | None] = {}  # by the limit that the profile reports without it
+        self._detours: dict[str, Detour | None] = {}  # by the notice that is due if it is missing
 
     @contextmanager
     def inject(
         self, probing: Probing, entering: AbstractContextManager[Entrance] | None = None
     ) -> Iterator[Injection]:
         with closing(LinuxProcess(self._pid)) as untouched:
-            resident_agents(untouched)  # one of another version is refused before anything is changed
+            installed_agents(untouched)  # one of another version is refused before anything is changed
             loader = Loader.of(untouched, self._arch)
             notifier_code = untouched.read(loader.notifier, CODE_BYTES)  # Frida hooks it while it stays
             try:
@@ -128,9 +128,9 @@ class Installation:
                 process.write(limits, reached.to_bytes(4, "little"))
 
     def _inherit_thread_slot(self, process: LinuxProcess) -> int | None:
-        """From an agent that has been removed, since the loader has few to give. Its key is freed too."""
+        """Reuses a removed agent's thread-local slot, since the loader has few. Frees its pthread key too."""
         slot = None
-        for _, address, removed, _ in resident_agents(process):
+        for _, address, removed, _ in installed_agents(process):
             if removed and process_field(process, address, "set_specific"):
                 process.libc("pthread_key_delete", process_field(process, address, "specific_key"))
                 set_process_fields(process, address, set_specific=0)

@@ -53,7 +53,7 @@ class _Thread(HeldThread):
                 self._process.write(place, self._arch.word(translate(pc)))
 
     def _interrupted_pcs(self, sp: int) -> Iterator[tuple[int, int]]:
-        """Signal contexts are known by their selectors. Changing a stale one does no harm."""
+        """Finds signal contexts on the stack by their code selectors. Changing a stale one does no harm."""
         size, (selector, selector_at, sp_at) = self._arch.word_size, _CONTEXT[self._arch]
         stacks = [sp & -size]
         for start in stacks:

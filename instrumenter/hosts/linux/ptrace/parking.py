@@ -49,7 +49,7 @@ def _run_to(process: Process, addresses: Iterable[int]) -> int:
 def run_to_first_hooked_code(
     process: Process, arch: Architecture, is_hooked: Callable[[LoadedImage], bool]
 ) -> None:
-    """That is the first initialiser of a hooked library, or else the entry point."""
+    """Stops at the first initialiser of a hooked library, or else at the entry point."""
     entry = procfs.auxiliary_vector(process.pid, arch)[AT_ENTRY]
     loader = Loader.of(process, arch)
     while _run_to(process, (entry, loader.notifier)) != entry:

@@ -29,6 +29,6 @@ def has_calls_from_probes(process: Process, arena: int) -> bool:
     held = {thread.tid for thread in process.held_threads}
     newest = number(process.read(arena + SHARED.offset("threads"), 8))
     return any(
-        THREAD.unpack(head, "tid") in held and THREAD.unpack(head, "gate") > CONSTANTS["GATE_DETOUR"]
+        THREAD.unpack(head, "tid") in held and THREAD.unpack(head, "gate") > CONSTANTS["GATE_SLOW"]
         for _, head in linked_list(process, newest, THREAD, THREAD.offset("seeds"))
     )

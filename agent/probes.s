@@ -108,7 +108,7 @@ return_address_pushed:
     mov ecx, [${cx}]
     test ecx, ecx
 
-# Goes to cx with every register restored, where no landing waits to restore them.
+# Goes to cx with every register restored, for a target that has no code of ours to restore them.
 == jump_and_unspill
     xchg [${sp}], ${cx}
     ret

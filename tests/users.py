@@ -50,4 +50,5 @@ def _copy_packages(folder):
     unused = shutil.ignore_patterns("instrumenter", "mypy*", "pip")
     installed = sysconfig.get_path("purelib")
     shutil.copytree(installed, folder, ignore=unused, copy_function=link_or_copy, dirs_exist_ok=True)
-    shutil.copytree(ROOT / "instrumenter", folder / "instrumenter")
+    for part in ("instrumenter", "agent", "schemas"):
+        shutil.copytree(ROOT / part, folder / part)

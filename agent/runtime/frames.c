@@ -52,7 +52,7 @@ static Frame *open_frame(Visit *visit, word function, word site, word sp, word r
     if (thread->top == thread->last_frame && !grow_frames(visit->process, thread)) return 0;
     if (!(node = find_node(visit->process, thread, parent, site, function))) return 0;
     if (node->parent != parent) marks |= MARK_MERGED;
-    if (thread->paired && thread->top == thread->frames) marks |= MARK_COLLECTOR;
+    if (thread->paired && thread->top == thread->frames) marks |= MARK_INSIDE;
     frame = thread->top + 1;
     frame->sp = marks ? sp - 1 : sp;
     frame->marks = marks;

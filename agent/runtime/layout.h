@@ -52,7 +52,7 @@
 #define MARK_EVENT 1             /* its entry was stored, so its exit is too */
 #define MARK_UNCOUNTED 2         /* it did not begin with a call that we saw */
 #define MARK_MERGED 4            /* its node hangs in the merged part of the tree */
-#define MARK_COLLECTOR 8         /* under --inside, its exit ends the collecting */
+#define MARK_INSIDE 8         /* under --inside, its exit ends the collecting */
 
 /* Shared.limits */
 #define LIMIT_DEPTH 1

@@ -114,7 +114,7 @@ enter_compares:
     jz enter_gives_up
     cmp rbx, [rax + ${Node.site}]
     jne enter_tries_next
-    mov qword ptr [rdi + ${Frame} + ${Frame.tail_site}], 0x0 # here, it spans a 32-byte boundary
+    mov qword ptr [rdi + ${Frame} + ${Frame.tail_site}], 0x0 # placed here so that it, and no branch, spans a 32-byte boundary
     cmp rdx, [rax + ${Node.parent}]
     jne enter_tries_next
     cmp rcx, [rax + ${Node.function}]

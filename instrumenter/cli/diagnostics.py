@@ -73,7 +73,9 @@ def report_unexpected(error: BaseException) -> None:
     import traceback
 
     trace = "".join(traceback.format_exception(error))
-    summary = f"internal error: {type(error).__name__}: {next(iter(str(error).splitlines()), '')}"
+    summary = next(iter(str(error).splitlines()), "")
+    if not isinstance(error, OSError):  # that may well be the system's doing, and says what it is
+        summary = f"internal error: {type(error).__name__}: {summary}"
     try:
         # Only its owner can read it: it has the command line, and the names of files.
         with tempfile.NamedTemporaryFile(

@@ -1,5 +1,6 @@
 """The `instrument` command. Each subcommand's module is imported only when it is used."""
 
+import errno
 import gc
 import io
 import os
@@ -44,6 +45,7 @@ COMMANDS = {
 _RECORDING = ("run", "rerun", "attach")
 _USING_NUMPY = (*_RECORDING, "detach", "plan", "top")
 _OWN_FLAGS = ("-h", "--help", "--version")
+_OUTPUT_FAILURES = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO, errno.EBADF)  # these need no log
 _INTERRUPTED = 130
 _PIPE_CLOSED = 141
 
@@ -65,7 +67,7 @@ class _Commands(click.Group):
         if (rest := args[len(verbosity) :]) and rest[0] in COMMANDS:  # as in `instrument -v report`
             args = [rest[0], *verbosity, *rest[1:]]
         if args and args[0] not in (*COMMANDS, *_OWN_FLAGS):
-            ctx.meta["first_word"] = args[0]
+            ctx.meta["first_word"] = rest[0] if rest else ""
             args = ["run", *args]
         ctx.meta["command"] = args[0] if args else None
         return super().parse_args(ctx, args)
@@ -105,7 +107,7 @@ class _Commands(click.Group):
                 say(limit.too_low())
             elif isinstance(error, MemoryError):
                 say("the profiler ran out of memory. Select less, or free some memory.")
-            elif isinstance(error, OSError):
+            elif isinstance(error, OSError) and error.errno in _OUTPUT_FAILURES:
                 say(str(error))
             else:
                 diagnostics.report_unexpected(error)

@@ -8,7 +8,7 @@ from typing import NamedTuple, Protocol, TypeVar
 from instrumenter.errors import LimitError, SymbolError
 from instrumenter.log import log, step
 from instrumenter.options import Options
-from instrumenter.places.binaries import too_many_files_notice
+from instrumenter.places.binaries import Binary, too_many_files_notice
 from instrumenter.selection.selector import ModuleSelection, Selector, removed_amounts
 from instrumenter.selection.third_party import (
     is_installed_with,
@@ -44,7 +44,7 @@ class _FileOnDisk(NamedTuple):
 
 
 class Modules:
-    """A run has one, which its collectors share."""
+    """A run has one, which its collectors share. A file is *offered* when the selector first sees it."""
 
     def __init__(self, options: Options, program: Path) -> None:
         self.selector = Selector(options, program)
@@ -57,6 +57,7 @@ class Modules:
         self._modules: dict[FileKey, Module | None] = {}
         self._selections: dict[FileKey, ModuleSelection | None] = {}
         self._by_module: dict[Module, ModuleSelection] = {}
+        self._keys: dict[Binary, FileKey] = {}
         self._offered: list[ModuleFile] = []
 
     @classmethod
@@ -73,34 +74,46 @@ class Modules:
         check_profilable(program)
         file = _FileOnDisk(program.path, readable)
         self._modules[_identity(readable) or file.path] = self._open(file)
-        self.selection(file)
+        self.select(file)
 
     def offer(self, files: Iterable[ModuleFile]) -> None:
         """Shows them to the selector, in the order that it asks for."""
         for file in self.own_first(files):
-            self.selection(file)
+            self.select(file)
 
     def own_first(self, files: Iterable[File]) -> list[File]:
         return sorted(files, key=lambda file: not self._is_own(file.path))
 
     def module(self, file: ModuleFile) -> Module | None:
-        """None if it cannot be opened."""
+        """For naming code, which a run can do without: None if it cannot be opened, for any reason."""
+        try:
+            return self._opened(file)
+        except LimitError as error:
+            self._note_failure(error)
+            return None
+
+    def _opened(self, file: ModuleFile) -> Module | None:
+        """None if its symbols are at fault. Raises LimitError if the profiler's own limits are."""
         if (key := self._key(file)) is None:
             return None
         if key not in self._modules:
             try:
                 self._modules[key] = self._open(file)
-            except (SymbolError, LimitError) as error:
-                if isinstance(error, LimitError) and not self._options.sample:
-                    raise
+            except SymbolError as error:
                 self._modules[key] = None
-                is_short_of_files = limit_behind(error) is OPEN_FILES
-                self.note(too_many_files_notice() if is_short_of_files else str(error))
+                self._note_failure(error)
         return self._modules[key]
 
+    def _note_failure(self, error: SymbolError | LimitError) -> None:
+        self.note(too_many_files_notice() if limit_behind(error) is OPEN_FILES else str(error))
+
     def _key(self, file: ModuleFile) -> FileKey | None:
-        """Probes pass over a missing file. Sampling tries to open it, to say why its code has no names."""
-        return _identity(file.readable) or (file.path if self._options.sample else None)
+        """None for a missing file, which probes pass over."""
+        if not isinstance(file, Binary):
+            return _identity(file.readable)
+        if file not in self._keys:  # it is one loaded file, whatever becomes of that on the disk
+            self._keys[file] = _identity(file.readable) or file.path
+        return self._keys[file]
 
     def _open(self, file: ModuleFile) -> Module:
         with step("read the symbols of %s", file.path):
@@ -111,18 +124,19 @@ class Modules:
     def note(self, problem: str) -> None:
         self.problems[problem] = None
 
-    def selection(self, file: ModuleFile) -> ModuleSelection | None:
-        """None for a module that the selection does not reach."""
+    def select(self, file: ModuleFile) -> ModuleSelection | None:
+        """Reads its symbols and applies the patterns, the first time. None if they do not reach it."""
         if (key := self._key(file)) is None:
             return None
         if key not in self._selections:
             self._offered.append(file)
             is_wanted = self.selector.wants(file.path) and (self._options.sample or not _is_loader(file))
-            module = self.module(file) if is_wanted else None
-            self._selections[key] = self._select(module) if module else None
+            opened = self.module if self._options.sample else self._opened  # counts must be whole
+            module = opened(file) if is_wanted else None
+            self._selections[key] = self._apply_patterns(module) if module else None
         return self._selections[key]
 
-    def _select(self, module: Module) -> ModuleSelection | None:
+    def _apply_patterns(self, module: Module) -> ModuleSelection | None:
         try:
             with step("select in %s", module.name):
                 selection = self._by_module[module] = self.selector.select(module)
@@ -147,8 +161,8 @@ class Modules:
         selection = self.selected_in(module)
         return bool(selection and selection.counts_lines_of(file))
 
-    def is_hooked(self, file: ModuleFile) -> bool:
-        selection = self.selection(file)
+    def has_selected_code(self, file: ModuleFile) -> bool:
+        selection = self.select(file)
         return bool(selection and selection.functions)
 
     @property

@@ -1,39 +1,16 @@
 """Names the function and the source line at an address of a module."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass
 from functools import cache, partial
 
 from instrumenter.errors import SymbolError
 from instrumenter.places.binaries import Binary
 from instrumenter.places.modules import Modules
-from instrumenter.store.catalog import Catalog
+from instrumenter.places.symbol import SIGNAL, Symbol
 from instrumenter.symbols.elf.image import ElfImage
 from instrumenter.symbols.locations import Locations
 from instrumenter.symbols.model import Function, Module, Piece, Range, SourceLine, selected_chain
 from instrumenter.unwinding.rules import ComputedRule
-
-
-@dataclass(frozen=True, eq=False)
-class Symbol:
-    """What a profile shows as a function. `Places` makes one for each, so they compare by identity."""
-
-    name: str
-    module_name: str | None = None  # None for a marker
-    module: Module | None = None  # None also where the symbols cannot be opened
-    function: Function | None = None  # made up for code that no symbol covers
-    is_nameless: bool = False
-    is_own: bool = False
-
-    def stored_id(self, catalog: Catalog, *, measured: bool) -> int:
-        if self.module and self.function:
-            return catalog.function_id(self.module, self.function, measured=measured, own=self.is_own)
-        return catalog.named_function_id(self.name, self.module_name, measured=measured)
-
-
-# Markers, which stand in a stack for what is no function.
-SIGNAL = Symbol("[signal]")
-UNKNOWN_CODE = Symbol("[unknown code]")
 
 
 class Places:
@@ -65,9 +42,9 @@ class Places:
             self._modules.note(str(error))
         return self._nameless(binary, module, extent, suffix or f"+0x{extent.start:x}")
 
-    def line_at(self, symbol: Symbol, address: int) -> SourceLine | None:
+    def line_at(self, binary: Binary, address: int) -> SourceLine | None:
         """The innermost line of inlined code that is selected, or else the line that used it."""
-        if not (module := symbol.module) or symbol.is_nameless:
+        if not (module := self._module_of(binary)):
             return None
         try:
             chain = self._source(module).locate(address).chain

@@ -99,18 +99,19 @@ def _record(pid: int, options: Options, output: Path, children: bool, say: Calla
         with signals.interrupting():
             stack.enter_context(reading_files_for(pid, options))
             program = attach(pid)
+            modules = Modules(options, program.executable.path)
+            session = stack.enter_context(Session(modules, options, say, children=children))
+            session.add(program)
             if not options.sample:
                 program.check_rewritable()
             profile = ProfileFile(output)
             with _explaining_exit(program):
                 image = open_image(program.executable.readable, program.executable.path)
-                modules = Modules(options, image.path)
-                session = stack.enter_context(Session(modules, options, say, children=children))
-                programs = [program, *(_workers(program) if children and not options.sample else ())]
-                for each in programs:
-                    session.add(each)
+                workers = list(_workers(program)) if children and not options.sample else []
+                for worker in workers:
+                    session.add(worker)
                 if not options.sample:
-                    _select(modules, programs, image)
+                    _select(modules, [program, *workers], image)
                 session.install()
         writer = profile.create(program.argv, program.directory, options, system=image.system, attached=True)
         with closing(writer):

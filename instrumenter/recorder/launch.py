@@ -48,8 +48,8 @@ def _record_once(
     profile = ProfileFile(output)
     modules = Modules(options, image.path) if options.sample else _select(image, options, say)
     with Session(modules, options, say, children=True) as session:
-        with step("start %s (%s, %s)", image.path, image.system, image.arch):
-            program = launch(image, argv, directory, None if options.sample else modules.is_hooked)
+        with step("launch %s (%s, %s)", image.path, image.system, image.arch):
+            program = launch(image, argv, directory, None if options.sample else modules.has_selected_code)
             session.add(program)
         with reading_files_for(program.host_pid, options):  # it may become another user's, or start one
             session.install()

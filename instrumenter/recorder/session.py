@@ -2,8 +2,8 @@
 
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from datetime import UTC, datetime
 from functools import partial
 from typing import Self
@@ -55,7 +55,7 @@ class Session:
         self._open_programs, self._open_collectors = ExitStack(), ExitStack()
         self._start_ns = self._start_tick = 0
         self.has_begun = False  # the main program has been let go
-        self.failures: list[InstrumenterError] = []  # to stop; the profile is finished all the same
+        self.failures: list[InstrumenterError] = []  # of `_stop`, which do not keep the profile from its end
 
     def __enter__(self) -> Self:
         return self
@@ -85,7 +85,7 @@ class Session:
         try:
             with self._open_collectors:
                 self._connect(self._collectors)
-                ending = self._measure()
+                ending = self._run_program()
                 with step("write the last figures"):
                     self._flush(ending.instant, is_last=True)
         except Interrupted:
@@ -140,13 +140,14 @@ class Session:
     # Starting and patching
 
     def _connect(self, collectors: Sequence[Collector]) -> None:
-        with step("enter the functions in the profile"):
+        with step("connect the collectors to the profile"):
             for collector in collectors:
                 collector.connect(self._ledger)
             self._commit()
 
-    def _measure(self) -> Ending:
-        ending = None
+    def _run_program(self) -> Ending:
+        """Patches, collects and stops."""
+        ending, stopped = None, 0
         try:
             with step("patch and release the program"):
                 self._release_all()
@@ -154,10 +155,13 @@ class Session:
                 ending = self._collect()
             log.debug("the run is %s, with exit code %s", ending.status, ending.exit_code)
         finally:
-            # Also after a failure, a process that we attached to is left as it was.
-            if isinstance(self._main, AttachedProgram) or (ending and ending.status == "detached"):
+            # Whatever runs on without us is left as it was, also after a failure.
+            is_detached = ending and ending.status == "detached"
+            if running_on := [
+                each for each in self._collectors if is_detached or isinstance(each.program, AttachedProgram)
+            ]:
                 with step("stop, and leave the program as it was"):
-                    stopped = self._stop()
+                    stopped = self._stop(running_on)
         if ending.status == "detached" and not self._main.wait(0):
             return ending._replace(instant=stopped or ending.instant)
         return ending
@@ -201,15 +205,22 @@ class Session:
 
     def _admit(self, program: Program) -> None:
         """Takes a process through the same steps while the others run. Its failure is not theirs."""
+        collectors = []
+        with self._noting_failure(program):
+            collectors = self._install(program)
+        if collectors:
+            self._connect(collectors)
+            for collector in collectors:
+                collector.start(self._ticks.at(time.perf_counter_ns()))
+            with self._noting_failure(program), deferring_interrupts():
+                self._release_other(program)
+            for collector in collectors:
+                collector.on_release()
+
+    @contextmanager
+    def _noting_failure(self, program: Program) -> Iterator[None]:
         try:
-            if collectors := self._install(program):
-                self._connect(collectors)
-                for collector in collectors:
-                    collector.start(self._ticks.at(time.perf_counter_ns()))
-                with deferring_interrupts():
-                    self._release_other(program)
-                for collector in collectors:
-                    collector.on_release()
+            yield
         except (OSError, InstrumenterError) as error:
             self._writer.notice(f"Process {program.pid} is not profiled: {error}")
 
@@ -254,7 +265,7 @@ class Session:
 
     # Stopping
 
-    def _stop(self) -> int:
+    def _stop(self, collectors: Sequence[Collector]) -> int:
         """Stops the collectors in their order, each even if an earlier one fails. Returns the instant."""
         instants = [0]
 
@@ -266,6 +277,6 @@ class Session:
                 self.failures.append(error)
 
         with ExitStack() as stack:
-            for collector in reversed(self._collectors):
+            for collector in reversed(collectors):
                 stack.callback(stop, collector)
         return max(instants)

@@ -7,7 +7,7 @@ from rich.console import Group
 from rich.table import Column, Table
 from rich.text import Text
 
-from instrumenter.places.places import Symbol
+from instrumenter.places.symbol import Symbol
 from instrumenter.reports.text import printable
 from instrumenter.sampler.recent import WINDOW_S, Activity, HotFunction, RecentThread
 

@@ -4,7 +4,7 @@ import time
 from collections import Counter, defaultdict, deque
 from dataclasses import dataclass, field
 
-from instrumenter.places.places import Symbol
+from instrumenter.places.symbol import Symbol
 from instrumenter.sampler.samples import Batch, SampledThread
 from instrumenter.sampler.stacks import Stacks
 from instrumenter.symbols.model import SourceLine

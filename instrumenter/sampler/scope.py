@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from instrumenter.options import Options
 from instrumenter.places.binaries import Binary
 from instrumenter.places.modules import Modules
-from instrumenter.places.places import Symbol
+from instrumenter.places.symbol import Symbol
 from instrumenter.selection.globs import split_list
 from instrumenter.selection.patterns import ModulePattern
 from instrumenter.symbols.model import Function, Module
@@ -68,4 +68,5 @@ class Scope:
 
     def shows_lines_of(self, symbol: Symbol, *, is_measured: bool) -> bool:
         """A system library's line table is slow to read, and its sources are seldom at hand."""
-        return symbol.is_own or self._options.third_party or (self.modules.is_narrowed and is_measured)
+        is_wanted = symbol.is_own or self._options.third_party or (self.modules.is_narrowed and is_measured)
+        return is_wanted and not symbol.is_nameless

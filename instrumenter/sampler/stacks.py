@@ -4,7 +4,8 @@ from functools import cache
 from weakref import WeakKeyDictionary
 
 from instrumenter.places.binaries import Binary
-from instrumenter.places.places import UNKNOWN_CODE, Places, Symbol
+from instrumenter.places.places import Places
+from instrumenter.places.symbol import UNKNOWN_CODE, Symbol
 from instrumenter.sampler.samples import Sample
 from instrumenter.sampler.scope import Scope
 from instrumenter.symbols.model import SourceLine
@@ -81,7 +82,7 @@ class Stacks:
             self._add_symbol(symbol, is_measured=scope.measures(binary, symbol))
         number = self._symbol_numbers[symbol]
         has_lines = scope.shows_lines_of(symbol, is_measured=self.measures_symbol[number])
-        return self._place(number, self._places.line_at(symbol, address) if has_lines else None)
+        return self._place(number, self._places.line_at(binary, address) if has_lines else None)
 
     def _add_symbol(self, symbol: Symbol, *, is_measured: bool) -> None:
         number = self._symbol_numbers[symbol] = len(self.symbols)

@@ -89,7 +89,7 @@ class TotalsWriter:
     def _function_id(self, number: int) -> int:
         if number not in self._function_ids:
             symbol, measured = self._stacks.symbols[number], self._stacks.measures_symbol[number]
-            self._function_ids[number] = symbol.stored_id(self._writer.catalog, measured=measured)
+            self._function_ids[number] = self._writer.catalog.symbol_id(symbol, measured=measured)
         return self._function_ids[number]
 
 

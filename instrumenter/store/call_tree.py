@@ -20,7 +20,7 @@ _PATH = positions(_Path)
 
 
 class CallTree:
-    """A path is a node: one chain of calls from a root. Paths are numbered from 0, and only ever added."""
+    """A path is one chain of calls from a root. Paths are numbered from 0, and only ever added."""
 
     def __init__(self) -> None:
         self._numbers: dict[tuple[int, int], int] = {}

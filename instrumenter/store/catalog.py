@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable
 from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 
+from instrumenter.places.symbol import Symbol
 from instrumenter.store.sources import Source, SourceFinder
 from instrumenter.store.text import storable
 from instrumenter.symbols.model import Function, Module, SourceLine
@@ -48,7 +49,7 @@ class Catalog:
         self._new_texts: list[tuple[str, Source]] = []
 
     def function_id(self, module: Module | None, function: Function, *, measured: bool, own: bool) -> int:
-        """One id for each module path and address. A later call can raise `measured` and `own`."""
+        """One id for each module path and address. A later call can turn `measured` and `own` on."""
         key = (module.image.path, function.address) if module else (None, function.address, function.name)
         if key not in self._function_ids:
             name, signature = _names(function if own else function.by_plainest_name())
@@ -64,10 +65,15 @@ class Catalog:
                     also_inlined=function.also_inlined,
                 ),
             )
-        row = self._raise(key, measured, own)
+        row = self._promote(key, measured, own)
         if function.file:
             self._keep_text(function.file, row)
         return row.id
+
+    def symbol_id(self, symbol: Symbol, *, measured: bool) -> int:
+        if symbol.module and symbol.function:
+            return self.function_id(symbol.module, symbol.function, measured=measured, own=symbol.is_own)
+        return self.named_function_id(symbol.name, symbol.module_name, measured=measured)
 
     def name_of(self, function_id: int) -> str:
         return self._functions[function_id].name
@@ -85,7 +91,7 @@ class Catalog:
             module_id = self._add_module(module_name, module_name, None) if module_name else None
             text = storable(name)
             self._add_function(name, _FunctionRow(len(self._functions) + 1, module_id, text, text))
-        return self._raise(name, measured, own=False).id
+        return self._promote(name, measured, own=False).id
 
     def line_id(self, function_id: int, source: SourceLine) -> int:
         key = (function_id, source)
@@ -138,7 +144,7 @@ class Catalog:
         self._function_ids[key] = row.id
         self._functions[row.id] = self._new_functions[row.id] = row
 
-    def _raise(self, key: Hashable, measured: bool, own: bool) -> _FunctionRow:
+    def _promote(self, key: Hashable, measured: bool, own: bool) -> _FunctionRow:
         row = self._functions[self._function_ids[key]]
         if measured > row.measured or own > row.own:
             row = row._replace(measured=bool(measured or row.measured), own=bool(own or row.own))

@@ -24,7 +24,7 @@ def test_each_step_has_its_duration_and_the_output_stays_the_programs(tmp_path):
     assert logged.stdout.split()[1:] == plain.stdout.split()[1:]
     assert len(steps(logged)) == len(logged.stderr.splitlines())
     first_words = dict.fromkeys(name.split()[0] for name in steps(logged))
-    wanted = ["read", "select", "start", "compile", "plan", "install", "patch", "collect", "finish"]
+    wanted = ["read", "select", "launch", "compile", "plan", "install", "patch", "collect", "finish"]
     assert [word for word in first_words if word in wanted] == wanted
     for words in (["-v", "report"], ["report", "--verbose"]):
         assert steps(record(tmp_path, *words)) == ["open profile.db", "the whole command"]
@@ -66,3 +66,14 @@ def test_an_exception_in_another_thread_is_reported_too(tmp_path):
     outcome = execute(tmp_path, *failing, "-q", obliging(), env={"TMPDIR": str(tmp_path)})
     assert outcome.stderr.startswith("instrument: internal error: IndexError")
     assert len(list(tmp_path.glob("instrumenter-*.log"))) == 1
+
+
+def test_an_unforeseen_error_of_the_system_is_saved_too(tmp_path):
+    failing = meddling("recorder.ticks.Ticks.calibrate", 1, "open('/missing')")
+    outcome = execute(tmp_path, *failing, obliging(), env={"TMPDIR": str(tmp_path)})
+    (saved,) = tmp_path.glob("instrumenter-*.log")
+    assert (outcome.status, "'/missing'" in outcome.stderr, str(saved) in outcome.stderr) == (125, True, True)
+
+
+def test_a_misspelt_command_behind_it_is_recognised(tmp_path):
+    assert "Did you mean `instrument report`?" in execute(tmp_path, *INSTRUMENT, "-v", "rpeort").stderr

@@ -6,19 +6,20 @@ import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
+from pathlib import Path
 
 import pytest
 
-from instrumenter.hosts.programs import attach
+from instrumenter.hosts.programs import attach, launch
 from instrumenter.options import Options
 from instrumenter.places.modules import Modules
 from instrumenter.recorder.session import Session
 from instrumenter.recorder.signals import Signals
-from instrumenter.store.output import ProfileFile
 from instrumenter.symbols.loading import open_image
 from tests.attaching.obliging import BURST, ask, await_calls, obliging, program_pid, running
 from tests.attaching.test_attach import code_of
 from tests.profiling import Profile, record, started, wait_until
+from tests.store.profiles import create
 
 pytestmark = pytest.mark.quick
 
@@ -30,9 +31,7 @@ def recording(folder, pid):
     with Session(Modules.before_launch(options, image), options, print, children=False) as session:
         session.add(attach(pid))
         session.install()
-        writer = ProfileFile(folder / "profile.db").create(
-            ["app"], folder, options, system="linux", attached=True
-        )
+        writer = create(folder / "profile.db", attached=True)
         with closing(writer), ThreadPoolExecutor() as pool:
             ending = pool.submit(session.record, writer, signals)
             try:
@@ -96,3 +95,18 @@ def test_a_session_that_never_records_leaves_nothing_behind(tmp_path, clock):
 def test_probes_and_samples_open_and_select_a_module_once(tmp_path):
     log = record(tmp_path, "-v", "--clock", "sampled", obliging(), stdin=BURST * 200).stderr
     assert (log.count(f"read the symbols of {obliging()}:"), log.count("select in program:")) == (1, 1)
+
+
+def test_a_process_that_outlives_a_launched_one_loses_its_probes(tmp_path):
+    options, image = Options(function=("tick",)), open_image(Path("/bin/true"))
+    modules = Modules.before_launch(options, open_image(obliging()))
+    with running(tmp_path) as process:
+        code = code_of(process.pid)
+        with Session(modules, options, print, children=False) as session:
+            session.add(launch(image, ["true"], tmp_path, modules.has_selected_code))
+            session.add(attach(process.pid))
+            session.install()
+            with closing(create(tmp_path / "profile.db")) as writer:
+                assert session.record(writer, Signals()).status == "complete"
+        assert Profile(tmp_path / "profile.db").calls() == {"tick": 0}
+        assert code_of(process.pid) == code

@@ -5,7 +5,7 @@ import os
 import signal
 import subprocess
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, closing, suppress
+from contextlib import AbstractContextManager, ExitStack, closing, suppress
 from functools import cache
 from pathlib import Path
 
@@ -92,14 +92,16 @@ class LaunchedProgram(Program):
         self._arch = image.arch
         self._installation = Installation(self.pid, image.arch)
         self._is_released = False
+        on_failure = ExitStack()
         try:
             ptrace.wait_for_stop(self.pid)
-            self._process = LinuxProcess(self.pid)
+            self._process = on_failure.enter_context(closing(LinuxProcess(self.pid)))
             if is_hooked:
                 run_to_first_hooked_code(self._process, image.arch, is_hooked)
             self._parking = Parking(self._process, image.arch)
             self._end = EndWatch(self.pid)
             self._relay = SignalRelay(self.pid)
+            on_failure.pop_all()
         except ProcessLookupError as error:
             raise ProgramNotRunnableError(
                 f"{image.path} ended with status {self._child.wait()} before its own code ran. "
@@ -109,6 +111,8 @@ class LaunchedProgram(Program):
             self._child.kill()
             self._child.wait()
             raise
+        finally:
+            on_failure.close()
 
     def inject(self, probing: Probing) -> AbstractContextManager[Injection]:
         entrance = through_parked_thread(self._process, self._parking, self._arch)

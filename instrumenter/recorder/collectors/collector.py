@@ -21,7 +21,7 @@ class Collector(ABC):
 
     @abstractmethod
     def connect(self, ledger: Ledger) -> None:
-        """The profile now exists."""
+        """The profile now exists. Gets ready to fill it, and tells the agent what to send."""
 
     def patch(self, process: Process) -> None:  # noqa: B027
         """No thread of the program runs meanwhile."""

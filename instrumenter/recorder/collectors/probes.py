@@ -53,7 +53,8 @@ class ProbeCollector(Collector):
         self._places = Places(modules, remember=True)
         self._has_abandoned = self._is_stopped = False
         self._was_given_up = False  # the program has stopped waiting for the profiler
-        self._start_tick = self._attended_tick = 0  # figures are whole up to the second
+        self._start_tick = 0
+        self._attended_tick = 0  # the last at which the arena was sound, and the program still waited for us
         self._thread_check_at = self._code_check_at = 0
 
     def install(self) -> None:
@@ -125,7 +126,7 @@ class ProbeCollector(Collector):
         with self._arena.noting_damage():
             self._threads.observe(tick, is_last=False)
             self._mailbox.free_if_deserted()
-        self._check_patience()
+        self._note_if_given_up()
         if not self._was_given_up and not self.is_damaged():
             self._attended_tick = tick
 
@@ -133,7 +134,7 @@ class ProbeCollector(Collector):
         state = self.program.thread_state(self.program.own_id(pid), self.program.own_id(tid))
         return bool(state and state.running)
 
-    def _check_patience(self) -> None:
+    def _note_if_given_up(self) -> None:
         self._was_given_up |= bool(self._shared["abandoned"]) and not self._has_abandoned
 
     def _check_code(self) -> None:
@@ -152,7 +153,7 @@ class ProbeCollector(Collector):
             self._check_code()
             self._abandon()
             self._is_stopped = True
-            self._arena.restore_settings()  # removing the probes goes by them
+            self._arena.restore_settings()  # the program may have overwritten what `remove` reads
             pids = self._processes() if self._deployment.is_patched else ()
             return self._deployment.remove(filter(self._is_of_the_run, pids))
 
@@ -211,7 +212,7 @@ class ProbeCollector(Collector):
 
     def _abandon(self) -> None:
         """From now on no thread waits for the profiler, at the mailbox or at a full event ring."""
-        self._check_patience()
+        self._note_if_given_up()
         self._shared["abandoned"] = 1
         self._has_abandoned = True
 

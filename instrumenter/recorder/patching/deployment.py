@@ -111,7 +111,7 @@ class Deployment:
         shared = self.arena.shared
         with step("calibrate the probes"):
             injection.call(self.agent.services["calibrate"])
-        if not shared["overflow"]:  # the block that the agent makes last
+        if not shared["overflow"]:  # the agent allocates that block last, so all else had room
             raise InstrumenterError(_NO_MEMORY)
 
     def _collect_only_inside(self, process: Process) -> None:
@@ -128,7 +128,7 @@ class Deployment:
 
     def _selected(self, images: list[LoadedImage]) -> Iterator[tuple[LoadedImage, ModuleSelection]]:
         for image in self._modules.own_first(images):
-            selection = self._modules.selection(image)
+            selection = self._modules.select(image)
             if selection and (selection.functions or selection.inlined):
                 yield image, selection
 
@@ -178,7 +178,7 @@ class Deployment:
             self._write_patches(process, patching)
 
     def _write_patches(self, process: Process, patching: Patching) -> None:
-        self.hooks.miss(patching.module.selection, patching.left_out, _ALREADY_CHANGED)
+        self.hooks.mark_missed(patching.module.selection, patching.left_out, _ALREADY_CHANGED)
         watched = install.write_patches(process, patching)
         if self._is_first(process):
             self.code_changes.watch(watched)
@@ -204,14 +204,14 @@ class Deployment:
                 self._hook_library(process, selection, start)
             except InstrumenterError as error:
                 reason = f"{selection.module.name} could not be hooked: {error}"
-                self.hooks.miss(selection, range(len(selection.functions)), reason)
+                self.hooks.mark_missed(selection, range(len(selection.functions)), reason)
                 yield reason
 
     def _hook_library(self, process: Process, selection: ModuleSelection, start: int) -> None:
         known = len(self.hooks.modules)
         module = self.hooks.add(selection)
         if not self._make_room_for_slots(process):
-            if len(self.hooks.modules) > known:  # or else another process counts in it
+            if len(self.hooks.modules) > known:  # a known one stays: another process counts in its slots
                 self.hooks.remove_last()
             raise InstrumenterError("there is no room for its counters. Select less.")
         self._update_inside(process)

@@ -46,18 +46,18 @@ class Hooks:
             plan = module_plan(selection, self._target, self.probing)
         self.modules.append(HookedModule(len(self.modules), selection, plan, self.block_bytes))
         self.block_bytes += plan.slot_bytes
-        self.miss(selection, plan.early.tolist(), _EARLY)
+        self.mark_missed(selection, plan.early.tolist(), _EARLY)
         return self.modules[-1]
 
     def remove_last(self) -> None:
         self.block_bytes = self.modules.pop().first_slot
 
-    def miss(self, selection: ModuleSelection, positions: Iterable[int], reason: str) -> None:
+    def mark_missed(self, selection: ModuleSelection, positions: Iterable[int], reason: str) -> None:
         """These functions can run without their probes, so no count of theirs can be trusted."""
         self._missed.append((selection, positions, reason))
 
     def take_missed(self) -> list[tuple[ModuleSelection, Iterable[int], str]]:
-        """What `miss` has been told since the last time."""
+        """What `mark_missed` has been told since the last time."""
         missed, self._missed = self._missed, []
         return missed
 

@@ -34,7 +34,7 @@ _NOTICEABLE_TICKS = 20_000_000
 class ProbeCosts:
     """What the probes cost, as the agent has measured it."""
 
-    sums: Numbers  # a Costs of layout.h
+    sums: Numbers  # over all calibrations, in the order of layout.h's Costs
     calibrations: int
 
     @classmethod

@@ -2,7 +2,8 @@
 
 from instrumenter.hosts.model import LoadedImage
 from instrumenter.places.binaries import Binary
-from instrumenter.places.places import UNKNOWN_CODE, Places
+from instrumenter.places.places import Places
+from instrumenter.places.symbol import UNKNOWN_CODE
 from instrumenter.store.catalog import Catalog
 
 
@@ -27,13 +28,13 @@ class CallSites:
         everywhere = (image for images in (self.images_of(pid), *self._images.values()) for image in images)
         image = next((image for image in everywhere if image.start <= call < image.end), None)
         if image is None:
-            return catalog.call_site_id(UNKNOWN_CODE.stored_id(catalog, measured=False), None)
+            return catalog.call_site_id(catalog.symbol_id(UNKNOWN_CODE, measured=False), None)
         if image not in self._binaries:
             self._binaries[image] = Binary(image.path, lambda: image.readable)
         binary, offset = self._binaries[image], call - image.start
         if (binary, offset) not in self._site_ids:
             caller = self._places.symbol_at(binary, offset)
             self._site_ids[binary, offset] = catalog.call_site_id(
-                caller.stored_id(catalog, measured=False), self._places.line_at(caller, offset)
+                catalog.symbol_id(caller, measured=False), self._places.line_at(binary, offset)
             )
         return self._site_ids[binary, offset]

@@ -7,6 +7,8 @@ from instrumenter.recorder.readout.totals import FunctionTotals
 from instrumenter.recorder.ticks import Ticks
 from instrumenter.store.ledger import ALL_THREADS, Ledger
 
+_ALL_AGENTS = object()  # to the ledger they are one collector, beside the sampler
+
 
 @dataclass(frozen=True)
 class AgentTotals:
@@ -19,9 +21,9 @@ def store_run_totals(
     ledger: Ledger, parts: Sequence[AgentTotals], ticks: Ticks, start_tick: int, *, is_timed: bool
 ) -> None:
     functions = FunctionTotals.merge(*(part.functions for part in parts))
-    ledger.put(AgentTotals, "function_total", ALL_THREADS, functions.columns(ticks, is_timed=is_timed))
+    ledger.put(_ALL_AGENTS, "function_total", ALL_THREADS, functions.columns(ticks, is_timed=is_timed))
     if is_timed:
-        ledger.put(AgentTotals, "duration_bucket", ALL_THREADS, functions.durations.buckets(ticks))
+        ledger.put(_ALL_AGENTS, "duration_bucket", ALL_THREADS, functions.durations.buckets(ticks))
         costs, tick_ns = functions.costs, 1e9 / ticks.duration_hz
         complete_until = min(part.events_complete_until for part in parts)
         ledger.writer.update(

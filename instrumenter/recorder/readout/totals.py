@@ -153,11 +153,11 @@ class BlockTotals:
         order = np.flatnonzero((nodes > 0) & (nodes < len(self.copy.nodes)))
         order = order[np.lexsort((-durations[order], self.node_function_ids[nodes[order]]))]
         ids = self.node_function_ids[nodes[order]]
-        places = np.arange(len(ids)) - np.searchsorted(ids, ids)
+        ranks = np.arange(len(ids)) - np.searchsorted(ids, ids)
         return where(
-            places < _SLOWEST,
+            ranks < _SLOWEST,
             function_id=ids,
-            place=places,
+            place=ranks,
             node_id=node_ids[nodes[order]],
             start_tick=entered[order],
             duration_ns=self._ticks.nanoseconds(durations[order]),

@@ -17,6 +17,9 @@ def step(name: str, *arguments: object) -> Iterator[None]:
     try:
         yield
         outcome = "took"
+    except KeyboardInterrupt:
+        outcome = "interrupted after"
+        raise
     finally:
         log.info(f"{name}: %s %.3f s", *arguments, outcome, time.perf_counter() - began)
 

@@ -4,11 +4,12 @@ import logging
 import sys
 import threading
 from collections import deque
+from contextlib import suppress
 from pathlib import Path
 
 import click
 
-from instrumenter.log import ignoring, log
+from instrumenter.log import log
 from instrumenter.reports.messages import say
 from instrumenter.reports.text import printable_lines
 
@@ -110,7 +111,7 @@ def _describe_linux() -> list[str]:
     """The settings that most often stand in a profiler's way."""
 
     def read(name: str) -> list[str]:
-        with ignoring(OSError, doing=f"reading /proc/{name}"):
+        with suppress(OSError):  # the report shows it as absent
             return [" ".join(line.split()) for line in Path("/proc", name).read_text().splitlines()]
         return []
 

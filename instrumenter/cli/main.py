@@ -45,7 +45,7 @@ COMMANDS = {
 _RECORDING = ("run", "rerun", "attach")
 _USING_NUMPY = (*_RECORDING, "detach", "plan", "top")
 _OWN_FLAGS = ("-h", "--help", "--version")
-_OUTPUT_FAILURES = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO, errno.EBADF)  # these need no log
+_OUTPUT_FAILURES = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EBADF)
 _INTERRUPTED = 130
 _PIPE_CLOSED = 141
 
@@ -82,8 +82,7 @@ class _Commands(click.Group):
             with _logging_failure(), step("the whole command"):
                 _prepare(ctx.meta["command"])
                 status = super().invoke(ctx)
-            if sys.stdout:
-                sys.stdout.flush()
+            sys.stdout.flush()
         except click.UsageError as error:
             error.show()
             return _own_failure(ctx, error.exit_code)
@@ -103,16 +102,21 @@ class _Commands(click.Group):
             say(f"{error}{advice}")
             return _own_failure(ctx, error.exit_code) if isinstance(error, ProfileError) else error.exit_code
         except Exception as error:
-            if limit := ulimits.limit_behind(error):
-                say(limit.too_low())
-            elif isinstance(error, MemoryError):
-                say("the profiler ran out of memory. Select less, or free some memory.")
-            elif isinstance(error, OSError) and error.errno in _OUTPUT_FAILURES:
-                say(str(error))
-            else:
-                diagnostics.report_unexpected(error)
+            _explain(error)
             return _own_failure(ctx, ProfileError.exit_code)
         return int(status or 0)
+
+
+def _explain(error: Exception) -> None:
+    """For an error that has no message of ours."""
+    if limit := ulimits.limit_behind(error):
+        say(limit.too_low())
+    elif isinstance(error, MemoryError):
+        say("the profiler ran out of memory. Select less, or free some memory.")
+    elif isinstance(error, OSError) and error.errno in _OUTPUT_FAILURES and not error.filename:
+        say(f"cannot write the output: {error.strerror}. Check where it is redirected to.")
+    else:
+        diagnostics.report_unexpected(error)
 
 
 @contextmanager
@@ -172,6 +176,8 @@ def main() -> NoReturn:
     gc.set_threshold(200_000)  # symbols and imports are many objects, and no garbage
     ulimits.expect_file_size_limit()
     diagnostics.start_log()
+    if sys.stdout is None:  # it was closed, so let writing fail as it would in any other program
+        sys.stdout = io.TextIOWrapper(io.BufferedWriter(io.FileIO(os.open(os.devnull, os.O_RDONLY), "w")))
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
@@ -182,6 +188,9 @@ def main() -> NoReturn:
         status = error.exit_code
     except click.Abort:
         status = _INTERRUPTED
+    except Exception as error:
+        _explain(error)
+        status = ProfileError.exit_code
     _drop_unwritable_output()
     gc.freeze()  # or leaving would begin with a search for garbage
     # Windows' statuses are unsigned, as in 0xC0000005, and Python exits with a signed one.

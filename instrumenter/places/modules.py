@@ -118,7 +118,7 @@ class Modules:
     def _open(self, file: ModuleFile) -> Module:
         with step("read the symbols of %s", file.path):
             module = open_module(file.readable, *self._folders, file.path)
-        log.debug("symbols from %s; problem: %s", module.debug_path, module.problem)
+        log.debug("debug file: %s; problem: %s", module.debug_path, module.problem)
         return module
 
     def note(self, problem: str) -> None:
@@ -146,7 +146,7 @@ class Modules:
             self.note(str(error))
             return None
         log.debug(
-            "%d functions are selected, and %d inlined ones", len(selection.functions), len(selection.inlined)
+            "functions selected: %d; inlined everywhere: %d", len(selection.functions), len(selection.inlined)
         )
         return selection
 

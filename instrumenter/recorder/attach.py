@@ -12,7 +12,7 @@ from instrumenter.hosts.model import AttachedProgram, Process
 from instrumenter.hosts.programs import attach, reading_files_for
 from instrumenter.hosts.runtime import InstalledAgent, installed_agents
 from instrumenter.interrupts import deferring_interrupts
-from instrumenter.log import ignoring, log
+from instrumenter.log import ignoring, log, step
 from instrumenter.options import Options
 from instrumenter.places.modules import Modules
 from instrumenter.recorder.patching.uninstall import remove_probes
@@ -51,7 +51,8 @@ def _is_recording(process: Process, agent: InstalledAgent) -> bool:
 def _left_behind(program: AttachedProgram) -> list[InstalledAgent]:
     # A process that has ended has no probes.
     with suppress(ProcessLookupError, FileNotFoundError), program.view() as process:
-        agents = [agent for agent in installed_agents(process) if agent.has_probes]
+        with step("look for probes in process %d", program.pid):
+            agents = [agent for agent in installed_agents(process) if agent.has_probes]
         if any(_is_recording(process, agent) for agent in agents):
             raise InstrumenterError(
                 f"another profiler is recording process {program.pid}. End that one first."

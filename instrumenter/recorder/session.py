@@ -149,11 +149,11 @@ class Session:
         """Patches, collects and stops."""
         ending, stopped = None, 0
         try:
-            with step("patch and release the program"):
+            with step("start sampling" if self._options.sample else "patch and release the program"):
                 self._release_all()
             with step("collect"):
                 ending = self._collect()
-            log.debug("the run is %s, with exit code %s", ending.status, ending.exit_code)
+            log.info("status: %s; exit code: %s", ending.status, ending.exit_code)
         finally:
             # Whatever runs on without us is left as it was, also after a failure.
             is_detached = ending and ending.status == "detached"

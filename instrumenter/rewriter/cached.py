@@ -53,7 +53,9 @@ def module_plan(selection: ModuleSelection, target: Target, probing: Probing) ->
     key = repr(("plan", identity(module), target, probing, functions, files))
     with step("plan %d functions of %s", len(functions), module.name):
         plan = cache.remembered(key, make, _to_bytes, _from_bytes)
-    log.debug("%d are hooked and %d skipped, in %d bytes", len(plan.hooks), len(plan.skipped), len(plan.code))
+    log.debug(
+        "hooked: %d; skipped: %d; bytes of clones: %d", len(plan.hooks), len(plan.skipped), len(plan.code)
+    )
     return plan
 
 

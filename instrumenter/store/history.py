@@ -73,6 +73,8 @@ class History:
 
     def prune(self) -> None:
         """Keep the newest that fit. One that is too large goes alone, and takes no smaller one with it."""
+        if not os.path.isdir(self.folder):
+            return
         places, room = MOST_KEPT, MOST_KEPT_BYTES
         # What cannot be removed now, as on Windows while it is open, is left for the next run.
         with ignoring(OSError, doing="removing old profiles"):

@@ -22,7 +22,8 @@ def test_each_step_has_its_duration_and_the_output_stays_the_programs(tmp_path):
     plain, logged = (record(tmp_path, "-q", *flags, obliging(), stdin=BURST) for flags in ([], ["-v"]))
     assert plain.stderr == ""
     assert logged.stdout.split()[1:] == plain.stdout.split()[1:]
-    assert len(steps(logged)) == len(logged.stderr.splitlines())
+    (outcome,) = (line for line in logged.stderr.splitlines() if ": took " not in line)
+    assert outcome.endswith("status: complete; exit code: 0")
     first_words = dict.fromkeys(name.split()[0] for name in steps(logged))
     wanted = ["read", "select", "launch", "compile", "plan", "install", "patch", "collect", "finish"]
     assert [word for word in first_words if word in wanted] == wanted
@@ -77,3 +78,25 @@ def test_an_unforeseen_error_of_the_system_is_saved_too(tmp_path):
 
 def test_a_misspelt_command_behind_it_is_recognised(tmp_path):
     assert "Did you mean `instrument report`?" in execute(tmp_path, *INSTRUMENT, "-v", "rpeort").stderr
+
+
+@pytest.mark.parametrize("words", ["report", "report --format csv", "--help"])
+@pytest.mark.parametrize("redirection", [">/dev/full", ">&-"])
+def test_output_that_cannot_be_written_is_no_internal_error(tmp_path, words, redirection):
+    record(tmp_path, obliging())
+    outcome = execute(tmp_path, "sh", "-c", f'exec "$@" {words} {redirection}', "sh", *INSTRUMENT)
+    assert outcome.status == 1
+    assert re.fullmatch(r"instrument: cannot write the output: .*\n", outcome.stderr)
+
+
+def test_a_closed_output_stays_closed_for_the_program(tmp_path):
+    shell = ("sh", "-c", 'exec "$@" >&-', "sh", *INSTRUMENT, "--sample")
+    assert execute(tmp_path, *shell, "test", "-e", "/proc/self/fd/1").status == 1
+
+
+def test_ctrl_c_is_not_logged_as_a_failure(tmp_path):
+    pressing = meddling("recorder.patching.install.write_cache", 1, "signal.raise_signal(signal.SIGINT)")
+    outcome = execute(tmp_path, *pressing, "-v", obliging())
+    assert outcome.status == 130
+    assert "write the clones: interrupted after" in outcome.stderr
+    assert "failed" not in outcome.stderr

@@ -60,7 +60,7 @@ class Gatherer:
         return Folding(contents, self._bare_bodies(sorted(starts)), self._symbols, self._reader.code)
 
     def _bare_bodies(self, starts: Iterable[int]) -> Iterator[Subprogram]:
-        """Stand-ins for the symbols that no entry describes: assembly, thunks, code built without -g."""
+        """Functions for the symbols that no entry describes: assembly, thunks, code built without -g."""
         link_base = self._reader.code.link_base
         for start in starts:
             code = self._reader.code.live(link_base + start, link_base + start + self._symbols.size_at(start))

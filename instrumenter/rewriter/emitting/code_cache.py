@@ -74,7 +74,8 @@ class CodeCache:
         self._fixups.extend((_KINDS[kind], offset))
 
     def point_into_module(self, offset: int, instruction_end: int, address: int) -> None:
-        INT32.pack_into(self.data, offset, address - instruction_end)
+        """An address before the module has wrapped around, as that of a missing weak function does."""
+        INT32.pack_into(self.data, offset, (address - instruction_end + 2**31) % 2**32 - 2**31)
         self.fix(offset, "module_distance")
 
     def jump(self, name: Hashable, condition: int | None = None) -> None:

@@ -16,7 +16,6 @@ from instrumenter.options import Options
 from instrumenter.places.modules import Modules
 from instrumenter.recorder.collectors.collector import Collector
 from instrumenter.recorder.patching.original_code import OriginalCode
-from instrumenter.recorder.readout.run_totals import store_run_totals
 from instrumenter.recorder.signals import SIGNAL_POLL_S, Signals
 from instrumenter.recorder.ticks import Ticks
 from instrumenter.store.ledger import Ledger
@@ -253,6 +252,8 @@ class Session:
             collector.flush(self._ticks.at(instant), is_last=is_last) for collector in self._collectors
         ]
         if parts := [totals for totals in flushed if totals]:
+            from instrumenter.recorder.readout.run_totals import store_run_totals
+
             store_run_totals(
                 self._ledger, parts, self._ticks, self._start_tick, is_timed=self._options.is_timed
             )

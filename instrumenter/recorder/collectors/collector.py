@@ -1,10 +1,15 @@
 """What the session asks of a way of measuring."""
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING
 
 from instrumenter.hosts.model import Process, Program
-from instrumenter.recorder.readout.run_totals import AgentTotals
 from instrumenter.store.ledger import Ledger
+
+if TYPE_CHECKING:  # a run that only samples need not wait for it
+    from instrumenter.recorder.readout.run_totals import AgentTotals
 
 
 class Collector(ABC):

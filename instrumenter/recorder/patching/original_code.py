@@ -1,10 +1,14 @@
 """Lets the sampler see a program with probes as if it had none."""
 
-from pathlib import Path
+from __future__ import annotations
 
-from instrumenter.recorder.patching.deployment import Deployment
-from instrumenter.recorder.patching.install import Installed
-from instrumenter.symbols.model import Function, Module
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:  # a run that only samples need not wait for these
+    from instrumenter.recorder.patching.deployment import Deployment
+    from instrumenter.recorder.patching.install import Installed
+    from instrumenter.symbols.model import Function, Module
 
 
 class OriginalCode:

@@ -14,6 +14,7 @@ from instrumenter.profile.reader import Profile
 from instrumenter.profile.rows import Function, Run
 from instrumenter.store import files
 from instrumenter.store.output import ProfileFile
+from instrumenter.store.rows import insertion
 from instrumenter.store.writer import write_error
 
 Say = Callable[[str], None]
@@ -92,7 +93,9 @@ def _merge(trials: Sequence[_Trial], wanted: int) -> Path:
         with closing(sqlite3.connect(median.path)) as connection, connection:
             for number, trial in enumerate(alike, 1):
                 connection.executemany(
-                    "INSERT INTO repeat_total VALUES (?, ?, ?, ?, ?, ?)",
+                    insertion(
+                        "repeat_total", "run", "wall_ns", "function_id", "calls", "self_ns", "total_ns"
+                    ),
                     (
                         (number, trial.run.wall_ns, kept.id, *_totals(kept, same))
                         for kept, same in pair_functions(median.functions, trial.functions)
@@ -105,7 +108,7 @@ def _merge(trials: Sequence[_Trial], wanted: int) -> Path:
                     last.status if last.exit_code is None else f"{last.status}, exit status {last.exit_code}"
                 )
                 text = f"--repeat stopped at run {len(trials)} of {wanted} ({ending}); {len(alike)} kept."
-                connection.execute("INSERT INTO notice VALUES (?)", (text,))
+                connection.execute(insertion("notice", "text"), (text,))
     except sqlite3.OperationalError as error:
         raise write_error(median.path, error) from error
     return median.path

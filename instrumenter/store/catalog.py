@@ -6,6 +6,7 @@ from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 
 from instrumenter.places.symbol import Symbol
+from instrumenter.store.rows import insertion
 from instrumenter.store.sources import Source, SourceFinder
 from instrumenter.store.text import storable
 from instrumenter.symbols.model import Function, Module, SourceLine
@@ -117,17 +118,17 @@ class Catalog:
         self._wanted_texts.clear()
 
     def flush(self, connection: sqlite3.Connection) -> None:
-        connection.executemany("INSERT INTO module VALUES (?, ?, ?, ?)", self._new_modules)
-        connection.executemany("INSERT INTO source_file VALUES (?, ?, ?)", self._new_files)
+        connection.executemany(insertion("module", "id", "name", "path", "build_id"), self._new_modules)
+        connection.executemany(insertion("source_file", "id", "path", "filename"), self._new_files)
         connection.executemany(
-            f"INSERT INTO function ({', '.join(_FunctionRow._fields)}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)"
-            " ON CONFLICT (id) DO UPDATE SET measured = max(measured, excluded.measured), own = excluded.own",
+            f"{insertion('function', *_FunctionRow._fields)} ON CONFLICT (id)"
+            " DO UPDATE SET measured = max(measured, excluded.measured), own = excluded.own",
             self._new_functions.values(),
         )
-        connection.executemany("INSERT INTO call_site VALUES (?, ?, ?, ?)", self._new_sites)
+        connection.executemany(insertion("call_site", "id", "caller_id", "file_id", "line"), self._new_sites)
         self._store_texts(connection)
         connection.executemany(
-            "INSERT INTO code_line VALUES (?, ?, ?, ?, ?)",
+            insertion("code_line", "id", "function_id", "file_id", "line", "source"),
             ((*row, self._source_line(*row[2:])) for row in self._new_lines),
         )
         for pending in (
@@ -183,7 +184,7 @@ class Catalog:
             found.add(file_id := self._files[file])
             self._texts[file_id] = source
             connection.executemany(
-                "INSERT INTO source_text VALUES (?, ?, ?, ?)",
+                insertion("source_text", "file_id", "first_line", "last_line", "text"),
                 ((file_id, *block) for block in source.blocks()),
             )
             if source.rivals:

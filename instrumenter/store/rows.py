@@ -40,6 +40,12 @@ def build_rows(table: str, columns: Columns) -> Numbers:
     return np.column_stack(np.broadcast_arrays(*values))
 
 
+def insertion(table: str, *columns: str, on_conflict: str = "ABORT") -> str:
+    """The statement that stores a row of these columns, for the tables that hold text."""
+    places = ", ".join("?" * len(columns))
+    return f"INSERT OR {on_conflict} INTO {table} ({', '.join(columns)}) VALUES ({places})"
+
+
 def where(condition: NDArray[np.bool_], **columns: Numbers) -> dict[str, Numbers]:
     """Only the rows that meet the condition."""
     return {name: values[condition] for name, values in columns.items()}

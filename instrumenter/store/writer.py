@@ -15,6 +15,7 @@ from instrumenter.store import files
 from instrumenter.store.bulk import ArrayTable
 from instrumenter.store.catalog import Catalog
 from instrumenter.store.heartbeat import Heartbeat
+from instrumenter.store.rows import insertion
 from instrumenter.store.sources import SourceFinder
 from instrumenter.store.text import storable
 
@@ -27,12 +28,12 @@ _LONGEST_TRANSACTION_S = 1.5
 def write_error(path: Path, cause: OSError | sqlite3.Error) -> InstrumenterError:
     reason = cause.strerror if isinstance(cause, OSError) else cause
     return InstrumenterError(
-        f"cannot write {path}: {reason}; check that the disk has room and that no other program holds the "
-        "file, or choose another with -o."
+        f"cannot write {path}: {reason}; check that its folder takes new files, that the disk has room and "
+        "that no other program holds the file, or choose another with -o."
     )
 
 
-class _Thread(NamedTuple):
+class _ThreadRow(NamedTuple):
     id: int
     pid: int | None
     tid: int | None
@@ -73,7 +74,7 @@ class ProfileWriter:
         self._notices: list[str] = []
         self._told: set[str] = set()
         self._skipped: list[tuple[str, str | None, str]] = []
-        self._threads: dict[int, _Thread] = {}
+        self._threads: dict[int, _ThreadRow] = {}
         self._cut: set[int] = set()
         self._unprobed: set[int] = set()
         self._table_changes: list[Callable[[], None]] = []
@@ -108,7 +109,7 @@ class ProfileWriter:
         wall_ns: int | None = None,
         cpu_ns: int | None = None,
     ) -> None:
-        self._threads[id] = _Thread(id, pid, tid, name and storable(name), wall_ns, cpu_ns)
+        self._threads[id] = _ThreadRow(id, pid, tid, name and storable(name), wall_ns, cpu_ns)
 
     def mark_cut_at_tail_call(self, function_ids: Iterable[int]) -> None:
         self._cut.update(map(int, function_ids))
@@ -214,9 +215,9 @@ class ProfileWriter:
         self._table_changes.clear()
         self.catalog.flush(self._connection)
         insert = self._connection.executemany
-        insert("INSERT OR IGNORE INTO notice VALUES (?)", [(text,) for text in self._notices])
-        insert("INSERT INTO skipped_function VALUES (?, ?, ?)", self._skipped)
-        insert("INSERT OR REPLACE INTO thread VALUES (?, ?, ?, ?, ?, ?)", self._threads.values())
+        insert(insertion("notice", "text", on_conflict="IGNORE"), [(text,) for text in self._notices])
+        insert(insertion("skipped_function", "name", "file", "reason"), self._skipped)
+        insert(insertion("thread", *_ThreadRow._fields, on_conflict="REPLACE"), self._threads.values())
         insert("UPDATE function SET cut_at_tail_call = 1 WHERE id = ?", [(id,) for id in self._cut])
         insert(
             "UPDATE function SET unprobed = 1, measured = 1 WHERE id = ?", [(id,) for id in self._unprobed]

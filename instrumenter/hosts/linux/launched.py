@@ -147,6 +147,7 @@ class LaunchedProgram(Program):
         self._relay.pass_on(signal_number)
 
     def close(self) -> None:
+        self._end.close()
         self._process.close()
         self._relay.close()
         if not self._is_released:

@@ -49,7 +49,6 @@ class EndWatch:
         os.close(descriptor)
 
     def close(self) -> None:
-        """Needed only for a process that runs on."""
         self._is_closed = True
 
     def wait(self, timeout: float) -> int | None:

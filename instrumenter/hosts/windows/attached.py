@@ -93,6 +93,8 @@ class RunningProgram(AttachedProgram):
             patch(process)
 
     def close(self) -> None:
+        self._end.close()
+        self._threads.close()
         # An agent needs no taking back from a process that has ended.
         with deferring_interrupts(), suppress(ProcessLookupError), self._until_release:
             if self._unused_agent:

@@ -38,9 +38,10 @@ from instrumenter.symbols.model import Image
 assert sys.platform == "win32"
 
 _PAGING_FILE, _SEC_RESERVE, _FILE_MAP_WRITE = -1, 0x4000000, 2
-_CREATE_SUSPENDED, _FOR_EVER, _SYNCHRONIZE = 4, 0xFFFFFFFF, 0x100000
+_CREATE_SUSPENDED, _SYNCHRONIZE, _WAIT_TIMEOUT = 4, 0x100000, 0x102
 _FRIDA_LEAVES_WITHIN_S = 10
 _DYING_MS = 100
+_CLOSES_WITHIN_MS = 500
 
 
 @cache
@@ -181,15 +182,20 @@ class EndWatch:
 
     def __init__(self, process: WindowsProcess) -> None:
         self._process = process
-        self._ended, self._instant = threading.Event(), 0
+        self._ended, self._instant, self._is_closed = threading.Event(), 0, False
         handle = process.system.handle("OpenProcess", _SYNCHRONIZE, False, process.pid)
         threading.Thread(target=self._watch, args=(handle,), daemon=True).start()
 
     def _watch(self, handle: int) -> None:
-        self._process.system.call("WaitForSingleObject", handle, _FOR_EVER)
-        self._instant = time.perf_counter_ns()
-        self._ended.set()
-        self._process.system.call("CloseHandle", handle)
+        system = self._process.system
+        while not self._is_closed and not self._ended.is_set():
+            if system.call("WaitForSingleObject", handle, _CLOSES_WITHIN_MS).low != _WAIT_TIMEOUT:
+                self._instant = time.perf_counter_ns()
+                self._ended.set()
+        system.call("CloseHandle", handle)
+
+    def close(self) -> None:
+        self._is_closed = True
 
     def wait(self, timeout: float) -> int | None:
         return self._instant if self._ended.wait(timeout) else None
@@ -216,3 +222,7 @@ class NativeProgram(WindowsProgram):
 
     def pass_on(self, signal_number: int) -> None:
         """Only Ctrl-C and Ctrl-Break come from outside, and the console sends those to the program too."""
+
+    def close(self) -> None:
+        self._end.close()
+        super().close()

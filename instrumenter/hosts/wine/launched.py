@@ -191,6 +191,7 @@ class WineProgram(WindowsProgram):
         self._relay.pass_on(signal_number)
 
     def close(self) -> None:
+        self._end.close()
         super().close()
         self._memory.close()
         self._relay.close()

@@ -39,7 +39,7 @@ class FunctionSlots:
     def _add_timer(self, chain: Chain, slot: int) -> None:
         self._timers[chain] = slot
         self._table.time_terms += [
-            TimeTerm(self._rows[source], slot, source == chain[-1]) for source in set(chain)
+            TimeTerm(self._rows[source], slot, source == chain[-1]) for source in dict.fromkeys(chain)
         ]
 
     def timer(self, chain: Chain) -> int:

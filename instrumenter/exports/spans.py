@@ -7,7 +7,7 @@ from instrumenter.exports.stored import Number, read
 from instrumenter.profile.reader import FrozenProfile
 
 
-class _Stored(NamedTuple):
+class _StoredSpan(NamedTuple):
     thread: int
     function_id: int
     start_ns: int
@@ -45,7 +45,9 @@ def spans(profile: FrozenProfile, thread: int | None = None, most: int | None = 
     cutoffs = [] if most is None else list(read(profile, Number, "span_cutoff", most=most))
     current = None
     ends: list[int] = []
-    for call in read(profile, _Stored, "spans", thread=thread, cutoff=cutoffs[0].value if cutoffs else -1):
+    for call in read(
+        profile, _StoredSpan, "spans", thread=thread, cutoff=cutoffs[0].value if cutoffs else -1
+    ):
         if call.thread != current:
             current, ends = call.thread, []
         while ends and ends[-1] <= call.start_ns:

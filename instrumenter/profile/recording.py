@@ -41,7 +41,7 @@ class Traits(NamedTuple):
     unprobed: int  # selected, but it could run without its probes
 
 
-class _Stored(NamedTuple):
+class _StoredRecording(NamedTuple):
     argv: str
     directory: str
     options: str
@@ -56,7 +56,7 @@ class _Stored(NamedTuple):
 
 
 def read_recording(database: Database) -> Recording:
-    stored = database.row(_Stored, query("recording"))
+    stored = database.row(_StoredRecording, query("recording"))
     try:
         options = json.loads(stored.options)
         known = {field.name: options[field.name] for field in fields(Options) if field.name in options}

@@ -8,7 +8,7 @@ from instrumenter.profile.database import Database, query
 from instrumenter.profile.rows import Run, SlowCall
 
 
-class _Stored(NamedTuple):
+class _StoredSlowCall(NamedTuple):
     thread: int
     function_id: int
     node_id: int
@@ -27,7 +27,7 @@ def slow_calls(
     enclosing = (
         set() if function_ids else {node.id for node in database.rows(_Node, query("enclosing_nodes"))}
     )
-    for call in database.rows(_Stored, query("slow_calls"), {"thread": thread}):
+    for call in database.rows(_StoredSlowCall, query("slow_calls"), {"thread": thread}):
         if call.node_id in enclosing or (function_ids and call.function_id not in function_ids):
             continue
         stack = tuple(database.texts(query("stack"), {"node": call.node_id}))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from instrumenter.profile.database import Database, query
 
 
-class _Block(NamedTuple):
+class _TextBlock(NamedTuple):
     id: int
     first_line: int
     last_line: int
@@ -19,7 +19,7 @@ def source_lines(
 ) -> dict[int, str]:
     """A file's lines by number: all, or at least those within `reach` of the sorted numbers in `near`."""
     lines: dict[int, str] = {}
-    for block in list(database.rows(_Block, query("source_blocks"), {"file": file})):
+    for block in list(database.rows(_TextBlock, query("source_blocks"), {"file": file})):
         if near is None or bisect_left(near, block.first_line - reach) < bisect_left(
             near, block.last_line + reach + 1
         ):

@@ -46,7 +46,7 @@ class EncodedData:
         return target, end
 
 
-class _Frame(NamedTuple):
+class _CoveredCode(NamedTuple):
     start: int
     end: int
     table: int  # of its handlers; 0 if it has none
@@ -97,7 +97,7 @@ def frame_extents(frames: EncodedData) -> list[Range]:
     return sorted(Range(start, end) for start, end, _ in _frames(frames, with_handlers_only=False))
 
 
-def _frames(frames: EncodedData, with_handlers_only: bool) -> Iterator[_Frame]:
+def _frames(frames: EncodedData, with_handlers_only: bool) -> Iterator[_CoveredCode]:
     data, offset = frames.data, 0
     encodings: dict[int, tuple[int, int]] = {}
     while offset + 4 <= len(data):
@@ -116,7 +116,7 @@ def _frames(frames: EncodedData, with_handlers_only: bool) -> Iterator[_Frame]:
                 if table_encoding != _OMITTED:
                     table, _ = frames.pointer(unsigned_leb(data, position)[1], table_encoding)
                 if start is not None and size > 0 and (table or not with_handlers_only):
-                    yield _Frame(start, start + size, table or 0)
+                    yield _CoveredCode(start, start + size, table or 0)
         offset = end
 
 

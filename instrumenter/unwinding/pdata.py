@@ -43,7 +43,7 @@ class _Info(NamedTuple):
 
 
 @dataclass
-class _Frame:
+class _UndoneFrame:
     """The stack pointer as a register plus an offset, while the prologue is undone."""
 
     register: int = X86_64.sp
@@ -83,7 +83,7 @@ class PdataTable(UnwindTable):
             chain = self._chain(address)
             if not chain:
                 # Only a leaf function may lack an entry. Wine's system call stubs call, and return at once.
-                return _Frame().rule() if interrupted or self._read(address + 1, 1) == b"\xc3" else None
+                return _UndoneFrame().rule() if interrupted or self._read(address + 1, 1) == b"\xc3" else None
             if interrupted and (epilogue := self._epilogue(address)):
                 return epilogue.rule()
             return _undo_prologue(chain, address - chain[0].code.start)
@@ -104,10 +104,10 @@ class PdataTable(UnwindTable):
             entry = info.chained
         return chain
 
-    def _epilogue(self, address: int) -> _Frame | None:
+    def _epilogue(self, address: int) -> _UndoneFrame | None:
         """The tables do not describe epilogues: they have a fixed form, and are read from the code."""
         code = self._read(address, _LONGEST_EPILOGUE).ljust(2 * _LONGEST_EPILOGUE, b"\xcc")
-        frame, cursor = _Frame(), Cursor(code)
+        frame, cursor = _UndoneFrame(), Cursor(code)
         if code[:3] in (b"\x48\x83\xc4", b"\x48\x81\xc4"):  # add rsp, N
             frame.offset = cursor.fixed(1 if cursor.take(3)[1] == 0x83 else 4, signed=True)
         elif code[:2] in (b"\x48\x8d", b"\x49\x8d") and code[2] & 0xF8 in (0x60, 0xA0):  # lea rsp, [R + N]
@@ -132,7 +132,7 @@ class PdataTable(UnwindTable):
     def _is_tail_call(self, target: int) -> bool:
         """Whether the jump's target expects no frame. A cold part, in an entry of its own, expects one."""
         chain = self._chain(target)
-        return not chain or _undo_prologue(chain, target - chain[0].code.start) == _Frame().rule()
+        return not chain or _undo_prologue(chain, target - chain[0].code.start) == _UndoneFrame().rule()
 
 
 def _codes(cursor: Cursor) -> Iterator[_Code]:
@@ -154,12 +154,12 @@ def _undo_prologue(chain: list[_Info], progress: int) -> Rule:
     ]
     # Once a frame register is set, the stack pointer may have moved by any amount: codes that follow
     # SET_FPREG in the prologue, and so precede it here, tell where the register points.
-    frame, moved = _Frame(), 0
+    frame, moved = _UndoneFrame(), 0
     base = 0  # what SAVE_NONVOL counts from
     for info, code in done:
         if code.operation == _SET_FPREG:
             base = -info.frame_offset
-            frame = _Frame(_DWARF_NUMBERS[info.frame_register], base - moved)
+            frame = _UndoneFrame(_DWARF_NUMBERS[info.frame_register], base - moved)
             break
         moved += _size(code)
     for _, code in done:

@@ -25,7 +25,7 @@ class Row(NamedTuple):
     source: SourceLine
 
 
-class _Block(NamedTuple):
+class _LineBlock(NamedTuple):
     code: Range
     content: Range  # within the compiland's line information
 
@@ -35,7 +35,7 @@ class CompilandLines:
         self._database = database
         self._data = data
         self._subsections: dict[int, list[Range]] = {_LINES: [], _FILE_CHECKSUMS: [], _INLINEE_LINES: []}
-        self._decoded: dict[_Block, list[Row]] = {}
+        self._decoded: dict[_LineBlock, list[Row]] = {}
         position = 0
         while position < len(data):
             kind, size = struct.unpack_from("<II", data, position)
@@ -96,12 +96,12 @@ class CompilandLines:
         return found
 
     @cached_property
-    def _blocks(self) -> dict[int, list[_Block]]:
-        blocks: dict[int, list[_Block]] = {}
+    def _blocks(self) -> dict[int, list[_LineBlock]]:
+        blocks: dict[int, list[_LineBlock]] = {}
         for position, end in self._subsections[_LINES]:
             offset, section, size = _LINES_HEADER.unpack_from(self._data, position)
             if (start := self._database.code_address(section, offset)) is not None:
-                block = _Block(Range(start, start + size), Range(position + _LINES_HEADER.size, end))
+                block = _LineBlock(Range(start, start + size), Range(position + _LINES_HEADER.size, end))
                 blocks.setdefault(start, []).append(block)
         return blocks
 
@@ -109,12 +109,12 @@ class CompilandLines:
     def _starts(self) -> list[int]:
         return sorted(self._blocks)
 
-    def _decode(self, block: _Block) -> list[Row]:
+    def _decode(self, block: _LineBlock) -> list[Row]:
         if block not in self._decoded:
             self._decoded[block] = self._read_rows(block)
         return self._decoded[block]
 
-    def _read_rows(self, block: _Block) -> list[Row]:
+    def _read_rows(self, block: _LineBlock) -> list[Row]:
         entries: list[tuple[int, str, int]] = []
         base, limit = block.code
         position, end = block.content

@@ -4,13 +4,8 @@ from typing import Any
 
 import click
 
-from instrumenter.cli.recording_options import (
-    DEFAULT_OUTPUT,
-    given,
-    options_from,
-    recording_options,
-    summarise,
-)
+from instrumenter.cli.recording_options import DEFAULT_OUTPUT, given, options_from, recording_options
+from instrumenter.cli.summary import summarise
 from instrumenter.reports.messages import say
 
 _ASK_FOR_PROBES = (

@@ -12,7 +12,6 @@ from typing import Any, TypeVar, get_args
 import click
 
 from instrumenter.durations import parse_duration_ns
-from instrumenter.log import ignoring, step
 from instrumenter.options import Clock, Options
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -138,13 +137,3 @@ def options_from(values: Mapping[str, Any], stored: Options | None = None) -> Op
             changes["lines"] = bool(values.get("lines"))
         options = replace(options, **changes)
     return options
-
-
-def summarise(output: Path, quiet: bool) -> None:
-    """Print the run's summary. Whether it can be written has no bearing on the program's status."""
-    if not quiet:
-        from instrumenter.reports.summary import print_summary
-        from instrumenter.store.empty_runs import own_profile
-
-        with ignoring(OSError, doing="printing the summary"), step("print the summary"):
-            print_summary(own_profile(output))

@@ -4,7 +4,8 @@ from typing import Any
 import click
 
 from instrumenter.cli.reading import database_option
-from instrumenter.cli.recording_options import options_from, recording_options, summarise
+from instrumenter.cli.recording_options import options_from, recording_options
+from instrumenter.cli.summary import summarise
 from instrumenter.errors import InstrumenterError
 from instrumenter.profile.reader import FrozenProfile
 from instrumenter.reports.messages import say

@@ -3,7 +3,8 @@ from typing import Any
 
 import click
 
-from instrumenter.cli.recording_options import DEFAULT_OUTPUT, options_from, recording_options, summarise
+from instrumenter.cli.recording_options import DEFAULT_OUTPUT, options_from, recording_options
+from instrumenter.cli.summary import summarise
 from instrumenter.reports.messages import say
 
 

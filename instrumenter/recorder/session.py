@@ -35,7 +35,7 @@ class Session:
 
         with Session(...) as session:
             session.add(program)
-            session.install()                 # the agent goes in; the program does not change yet
+            session.install()                 # the agent goes in; no code is patched yet
             session.record(writer, signals)   # start, patch, collect, stop
 
     The first program is the main one: the run ends when it does. Others may come and go at any time.
@@ -149,7 +149,7 @@ class Session:
         ending, stopped = None, 0
         try:
             with step("start sampling" if self._options.sample else "patch and release the program"):
-                self._release_all()
+                self._patch_and_release()
             with step("collect"):
                 ending = self._collect()
             log.info("status: %s; exit code: %s", ending.status, ending.exit_code)
@@ -165,7 +165,7 @@ class Session:
             return ending._replace(instant=stopped or ending.instant)
         return ending
 
-    def _release_all(self) -> None:
+    def _patch_and_release(self) -> None:
         """The main program goes last, and the run's clock starts just before it does."""
 
         def patch_and_start(process: Process) -> None:

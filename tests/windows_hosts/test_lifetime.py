@@ -98,9 +98,9 @@ def test_missing_wine(tmp_path):
     assert not outcome.profile.path.exists()
 
 
-def test_missing_library(tmp_path):
+def test_missing_library(tmp_path, host):
     library = windows.build_mingw("-shared", HAZARD_PROGRAMS / "slot_hoarder.c", output="libhoarder.dll")
-    outcome = LINUX.instrument(tmp_path, windows.build_mingw(HAZARD_PROGRAMS / "many_tls_slots.c", library))
+    outcome = host.instrument(tmp_path, windows.build_mingw(HAZARD_PROGRAMS / "many_tls_slots.c", library))
     assert outcome.status == 126
     assert "finds every DLL" in outcome.stderr
 

@@ -210,8 +210,8 @@ class NativeProgram(WindowsProgram):
         is_hooked: Callable[[LoadedImage], bool] | None,
     ) -> None:
         created = create(native_system(), image, argv, directory, debugged=is_hooked is not None)
+        self._end = EndWatch(created.process)  # first, since a start that fails calls `close`
         super().__init__(created, image, is_hooked)
-        self._end = EndWatch(self._process)
 
     def wait(self, timeout: float) -> Ending | None:
         instant = self._end.wait(timeout)

@@ -16,8 +16,8 @@
     service after_fork, ${OP_AFTER_FORK}
 .globl libraries_changed
     service libraries_changed, ${OP_LIBRARIES_CHANGED}
-.globl calibrate
-    service calibrate, ${OP_CALIBRATE}
+.globl initialise
+    service initialise, ${OP_INITIALISE}
 .globl thread_ends
     service thread_ends, ${OP_THREAD_ENDS}
 .globl before_exec

@@ -86,19 +86,14 @@ static void calibrate(Process *process, Thread *thread, word gate) {
     copy_costs(process->shared->costs, &thread->enter_cost);
 }
 
-/* Before any probe has run, on a block that nobody reads. */
-static void calibrate_first(Process *process) {
-    Shared *shared = process->shared;
-    Thread *own = current_thread(process), *thread = new_block(process, allocate_pages(process, sizeof(Thread)));
+/* Gives threads the probe costs to begin with. `thread` is a block that nobody reads. */
+static void calibrate_first(Process *process, Thread *thread) {
+    Thread *own = current_thread(process);
     word round;
-    process->has_xsave = has_xsave();
-    process->first_pid = process_id(process);
-    if (!thread || !find_calibration_block(process, thread)) return;
-    shared->overflow = new_block(process, allocate_block(process));
     set_current_thread(process, thread);
     for (round = 0; round < FIRST_CALIBRATIONS; round++) {
         calibrate(process, thread, GATE_SLOW);
-        if (shared->clock == CLOCK_TSC) calibrate(process, thread, GATE_OPEN);
+        if (process->shared->clock == CLOCK_TSC) calibrate(process, thread, GATE_OPEN);
     }
     set_current_thread(process, own);
 }

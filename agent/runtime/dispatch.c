@@ -94,13 +94,23 @@ static void visit_calibration_block(Request *request) {
     calibration_block->gate = gate;
 }
 
+/* Once, before any probe has run. The overflow block is allocated last, so it shows that all else had room. */
+static void initialise_agent(Process *process) {
+    Thread *unread = new_block(process, allocate_pages(process, sizeof(Thread)));
+    process->has_xsave = has_xsave();
+    process->first_pid = process_id(process);
+    if (!unread || !find_calibration_block(process, unread)) return;
+    process->shared->overflow = new_block(process, allocate_block(process));
+    calibrate_first(process, unread);
+}
+
 void dispatch(Request *request) {
     Process *process = request->process;
     word operation = request->operation;
     if (operation <= OP_LINE && request->is_calibration) visit_calibration_block(request);
     else if (operation <= OP_LINE) visit_thread(request);
     else if (process->removed) return;
-    else if (operation == OP_CALIBRATE) calibrate_first(process);
+    else if (operation == OP_INITIALISE) initialise_agent(process);
     else if (operation == OP_ADOPT) claim(process, request->sp, process->seed_count);
     else if (operation == OP_THREAD_ENDS || operation == OP_PROCESS_ENDS || operation == OP_EXEC)
         note_end(process, operation, request->sp);

@@ -26,7 +26,7 @@
 #define OP_BEFORE_FORK 8
 #define OP_AFTER_FORK 9
 #define OP_LIBRARIES_CHANGED 10
-#define OP_CALIBRATE 11
+#define OP_INITIALISE 11
 #define OP_ADOPT 12              /* a thread that was running at the attach takes a block */
 #define OP_THREAD_ENDS 13
 #define OP_EXEC 14

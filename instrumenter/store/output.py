@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from instrumenter import schemas
 from instrumenter.errors import InstrumenterError
-from instrumenter.log import ignoring
+from instrumenter.log import ignoring, step
 from instrumenter.options import Options
 from instrumenter.store import files
 from instrumenter.store.history import History, output_of
@@ -48,6 +48,7 @@ class ProfileFile:
         self._own_identity: int | None = None
         self._check()
 
+    @step("create the profile")
     def create(
         self,
         argv: Sequence[str],

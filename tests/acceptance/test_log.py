@@ -25,7 +25,18 @@ def test_each_step_has_its_duration_and_the_output_stays_the_programs(tmp_path):
     (outcome,) = (line for line in logged.stderr.splitlines() if ": took " not in line)
     assert outcome.endswith("status: complete; exit code: 0")
     first_words = dict.fromkeys(name.split()[0] for name in steps(logged))
-    wanted = ["read", "select", "launch", "compile", "plan", "install", "patch", "collect", "finish"]
+    wanted = [
+        "read",
+        "select",
+        "launch",
+        "compile",
+        "plan",
+        "install",
+        "create",
+        "patch",
+        "collect",
+        "finish",
+    ]
     assert [word for word in first_words if word in wanted] == wanted
     for words in (["-v", "report"], ["report", "--verbose"]):
         assert steps(record(tmp_path, *words)) == ["open profile.db", "the whole command"]

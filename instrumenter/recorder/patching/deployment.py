@@ -75,7 +75,7 @@ class Deployment:
             deployment = cls(program, injection.agent, modules, hooks)
             deployment._write_clones(injection.process)
             deployment._configure(injection.process, options)
-            deployment._calibrate(injection)
+            deployment._initialise_agent(injection)
             if options.inside:
                 deployment._collect_only_inside(injection.process)
             deployment._make_room_for_running_calls(injection.process)
@@ -106,11 +106,11 @@ class Deployment:
             "%s; the arena is at %#x; a block uses %d bytes", target, shared.address, shared["block_used"]
         )
 
-    def _calibrate(self, injection: Injection) -> None:
-        """Gives threads the probe costs to begin with."""
+    def _initialise_agent(self, injection: Injection) -> None:
+        """The agent notes facts of its process, makes the overflow block, and measures the probes."""
         shared = self.arena.shared
-        with step("calibrate the probes"):
-            injection.call(self.agent.services["calibrate"])
+        with step("initialise the agent"):
+            injection.call(self.agent.services["initialise"])
         if not shared["overflow"]:  # the agent allocates that block last, so all else had room
             raise InstrumenterError(_NO_MEMORY)
 

@@ -42,6 +42,43 @@
     adc dword ptr [${r} + ${slot_high}], 0x0
 .endif
 
+# The parts of an entry's counter, with ax = the thread's block. `value` is how far up the return address lies.
+== hash_site
+    imul ecx, dword ptr [${sp} + ${value}], ${SiteCount}
+
+== mask_site
+    and ecx, [${ax} + ${slot}]
+
+== find_site
+    add ${cx}, [${ax} + ${slot}]
+    add ${cx}, ${ax}
+
+# Nothing matches after a tail jump, whose site is not the return address.
+== compare_site
+    mov ${ax}, [${ax} + ${Thread.tail_target}]
+    add ${ax}, [${sp} + ${value}]
+    cmp ${ax}, [${cx} + ${Thread.no_site}]
+
+== count_site
+    add ${word} ptr [${cx} + ${Thread.no_site} + ${SiteCount.calls}], 0x1
+.if ${wide} == 0x0
+    adc dword ptr [ecx + ${Thread.no_site} + ${SiteCount.calls} + 0x4], 0x0
+.endif
+
+# The tests of a guard, with r = the thread's block.
+== test_slot
+    cmp dword ptr [${r} + ${slot}], 0x0
+
+# The program's stack pointer against the top frame's, when at most a word is pushed.
+== compare_top_frame
+    cmp ${sp}, [${r} + ${Thread.guard_sp}]
+
+# The same, when `value` more bytes are.
+== compare_top_frame_from_below
+    mov ${r}, [${r} + ${Thread.guard_sp}]
+    sub ${r}, ${value}
+    cmp ${sp}, ${r}
+
 == pass_slot
     push ${cx}
     mov ecx, ${slot}

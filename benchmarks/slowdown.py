@@ -14,6 +14,7 @@ SUBJECTS = {
     "Lua": subjects.lua_command,
     "SQLite": subjects.sqlite_command,
     "C++": subjects.cpp_command,
+    "Rust": subjects.rust_command,
     "Python": subjects.python_command,
 }
 

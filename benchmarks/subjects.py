@@ -16,6 +16,11 @@ WORKLOADS = Path(__file__).resolve().parent / "workloads"
 STORE = Path(os.environ.get("INSTRUMENTER_TEST_CACHE") or Path.home() / ".cache" / "instrumenter-tests")
 GOOGLETEST = Path("/usr/src/googletest/googletest")
 PYTHON = Path("/usr/bin/python3.11")
+_COMPILERS = {
+    ".c": ("gcc", "-O2", "-pthread"),
+    ".cpp": ("g++", "-O2", "-pthread"),
+    ".rs": ("rustc", "-O", "--edition=2021"),
+}
 
 
 class BuildError(Exception):
@@ -56,8 +61,7 @@ def googletest(test: str) -> Path:
 def workload(source: str, *flags: str) -> Path:
     """One of our own programs in workloads/, built at -O2."""
     path = WORKLOADS / source
-    command = ["gcc" if path.suffix == ".c" else "g++", "-O2", "-g", "-pthread", str(path), "-o", path.stem]
-    command += flags
+    command = [*_COMPILERS[path.suffix], "-g", str(path), "-o", path.stem, *flags]
     return _kept(path.stem, [*command, path.read_text()], lambda folder: _run(folder, *command)) / path.stem
 
 
@@ -74,6 +78,10 @@ def sqlite_command(scale: int) -> list[str]:
 
 def cpp_command(scale: int) -> list[str]:
     return [str(workload("calculator.cpp")), str(scale)]
+
+
+def rust_command(scale: int) -> list[str]:
+    return [str(workload("routes.rs")), str(scale)]
 
 
 def python_command(scale: int) -> list[str]:

@@ -58,7 +58,7 @@ def run(
     symbols: _Several = (),
     source_dir: _Several = (),
     lines: bool = False,
-    clock: Clock = "tsc",
+    clock: Clock = "auto",
     sample: bool = False,
     rate: int = 1000,
     inside: str | Sequence[str] = (),

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-Clock = Literal["tsc", "none", "sampled", "cpu", "monotonic"]
+Clock = Literal["auto", "tsc", "none", "sampled", "cpu", "monotonic"]
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,7 @@ class Options:
     symbols: tuple[str, ...] = ()
     source_dir: tuple[str, ...] = ()
     lines: bool = False
-    clock: Clock = "tsc"
+    clock: Clock = "auto"
     sample: bool = False
     rate: int = 1000
     inside: tuple[str, ...] = ()
@@ -32,3 +32,8 @@ class Options:
     def is_timed(self) -> bool:
         """Whether probes read a clock."""
         return not self.sample and self.clock not in ("none", "sampled")
+
+    @property
+    def throttles(self) -> bool:
+        """Whether timers that run too often rest, and samples take their place."""
+        return not self.sample and self.clock == "auto"

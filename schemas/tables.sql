@@ -25,7 +25,8 @@ CREATE TABLE recording (
     events_dropped INTEGER NOT NULL DEFAULT 0,
     events_complete_until_ns INTEGER,
     status TEXT NOT NULL DEFAULT 'running',
-    heartbeat INTEGER NOT NULL        -- Unix time of the last commit
+    heartbeat INTEGER NOT NULL,       -- Unix time of the last commit
+    sample_period_ns INTEGER          -- the CPU time that a sample stands for, on average
 );
 
 -- What the reader should know about the run: limits reached, code not measured, biases.
@@ -84,6 +85,7 @@ CREATE TABLE function_total (
     function_id INTEGER NOT NULL REFERENCES function,
     calls INTEGER, self_ns INTEGER, total_ns INTEGER, wait_ns INTEGER, overhead_ns INTEGER,
     min_ns INTEGER, p50_ns INTEGER, p99_ns INTEGER, max_ns INTEGER,
+    timed_calls INTEGER, error_ns INTEGER, ready_ns INTEGER,
     PRIMARY KEY (thread_id, function_id)
 ) WITHOUT ROWID;
 
@@ -95,10 +97,11 @@ CREATE TABLE duration_bucket (
     PRIMARY KEY (function_id, bucket)
 ) WITHOUT ROWID;
 
+-- Thread 0 holds only the error of the threads' sum. Errors add up as squares, and not every SQLite takes roots.
 CREATE TABLE line_total (
-    thread_id INTEGER NOT NULL REFERENCES thread,
+    thread_id INTEGER NOT NULL,
     line_id INTEGER NOT NULL REFERENCES code_line,
-    hits INTEGER, self_ns INTEGER, total_ns INTEGER, wait_ns INTEGER, overhead_ns INTEGER,
+    hits INTEGER, self_ns INTEGER, total_ns INTEGER, wait_ns INTEGER, overhead_ns INTEGER, error_ns INTEGER,
     PRIMARY KEY (line_id, thread_id)
 ) WITHOUT ROWID;
 

@@ -21,7 +21,12 @@ SELECT f.id, f.name, f.signature, m.name AS module, s.path AS file, s.filename, 
        CASE WHEN r.has_times THEN t.min_ns END AS min_ns,
        CASE WHEN r.has_times THEN t.p50_ns END AS p50_ns,
        CASE WHEN r.has_times THEN t.p99_ns END AS p99_ns,
-       CASE WHEN r.has_times THEN t.max_ns END AS max_ns
+       CASE WHEN r.has_times THEN t.max_ns END AS max_ns,
+       CASE WHEN r.has_probe_cost AND NOT f.unprobed THEN coalesce(t.timed_calls, t.calls, 0) END AS timed_calls,
+       CASE WHEN r.has_times AND (t.function_id OR NOT f.unprobed) THEN coalesce(
+           t.error_ns, CASE WHEN r.has_probe_cost OR t.function_id IS NULL THEN 0 ELSE r.sample_period_ns END
+       ) END AS error_ns,
+       CASE WHEN r.clock = 'auto' AND NOT f.unprobed THEN coalesce(t.ready_ns, 0) END AS ready_ns
 FROM recording r
 CROSS JOIN function f
 LEFT JOIN module m ON m.id = f.module_id
@@ -38,7 +43,10 @@ SELECT s.path AS file, s.filename, l.line, f.name AS function,
        CASE WHEN r.has_probe_cost AND NOT f.unprobed THEN coalesce(sum(t.overhead_ns), 0) END AS overhead_ns,
        l.source,
        CASE WHEN r.has_waits AND (t.line_id OR NOT f.unprobed) THEN coalesce(sum(t.wait_ns), 0) END AS wait_ns,
-       l.function_id
+       l.function_id,
+       CASE WHEN r.has_times AND (t.line_id OR NOT f.unprobed) THEN coalesce(
+           max(t.error_ns), CASE WHEN r.has_probe_cost OR t.line_id IS NULL THEN 0 ELSE r.sample_period_ns END
+       ) END AS error_ns
 FROM recording r
 CROSS JOIN code_line l
 JOIN function f ON f.id = l.function_id

@@ -17,7 +17,8 @@ static word median(word a, word b, word c) {
 
 /* The median drops the batch that found the caches cold, or one that was interrupted. */
 static void time_loop(Process *process, Thread *calibration_block, word loop, word gate, Timing *timing) {
-    Record *record = AT(FunctionSlots, calibration_block, CALIBRATED_FUNCTION)->record;
+    FunctionSlots *slots = AT(FunctionSlots, calibration_block, CALIBRATED_FUNCTION);
+    Record *record = slots->record;
     word whole[3], within[3], batch;
     i64 start;
     for (batch = 0; batch < 3; batch++) {
@@ -26,6 +27,7 @@ static void time_loop(Process *process, Thread *calibration_block, word loop, wo
         calibration_block->gate = gate;
         calibration_block->overhead = record->total = record->active = record->shortest = 0;
         record->span = 0xffffffff;
+        ((Pace *)slots->pace)->credit = ((Pace *)((LineSlots *)&slots->first_line)->pace)->credit = PASSES_PER_CHECK;
         start = read_clock(process);
         ((void (*)(void))loop)();
         whole[batch] = bounded(read_clock(process) - calibration_block->overhead - start);

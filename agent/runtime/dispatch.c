@@ -4,11 +4,6 @@
    program's times too, but is not reported as probe cost. */
 #define STALL_TICKS 5000
 
-static void count_only(Thread *thread, word function) {
-    word *calls = (word *)&AT(FunctionSlots, thread, function)->calls;
-    if (fetch_add(calls, 1) == ~(word)0 && WORD_SIZE == 4) fetch_add(calls + 1, 1);
-}
-
 /* Whether this visit comes from a signal handler that interrupted another probe. */
 static int interrupts_probe(Process *process, Thread *thread, word sp) {
     if (thread->gate <= GATE_SLOW) return 0;
@@ -18,14 +13,24 @@ static int interrupts_probe(Process *process, Thread *thread, word sp) {
     return 0;
 }
 
+/* Under --inside, a function that runs while nothing is collected need not come here again. */
+static int is_passed_over(Process *process, Thread *thread, word function) {
+    if (is_collected(process, thread, function)) return 0;
+    if (function && process->shared->timers == TIMERS_THROTTLED) rest(process, thread->paired, function);
+    return 1;
+}
+
 static void perform(Visit *visit, word operation, word argument) {
     Process *process = visit->process;
     Thread *thread = visit->thread;
     if (operation == OP_ENTER || operation == OP_CONTINUE) {
         close_dead_frames_at_entry(visit);
-        if (!is_collected(process, thread, argument)) return;
-        if (operation == OP_ENTER) enter(visit, argument);
-        else open_frame(visit, argument, *(word *)visit->sp, visit->sp, *(word *)visit->sp, MARK_UNCOUNTED);
+        if (is_passed_over(process, thread, argument)) return;
+        if (operation == OP_CONTINUE)
+            open_frame(visit, argument, *(word *)visit->sp, visit->sp, *(word *)visit->sp, MARK_UNCOUNTED);
+        else if (!rests_at_entry(visit, argument)) enter(visit, argument);
+    } else if (operation == OP_COUNT) {
+        count_call(process, current_thread(process), argument, (word *)visit->sp);
     } else if (operation == OP_EXIT) {
         leave(visit);
     } else if (operation == OP_LINE) {
@@ -34,7 +39,7 @@ static void perform(Visit *visit, word operation, word argument) {
         tail_out(visit, argument);
     } else if (operation == OP_RETURNED || operation == OP_CAUGHT) {
         close_dead_frames_at_return(visit, operation == OP_CAUGHT);
-        if (is_collected(process, thread, argument)) resume(visit, argument);
+        if (!is_passed_over(process, thread, argument)) resume(visit, argument);
     } else if (operation == OP_LIBRARIES_CHANGED) {
         serve_recorder(process);
     }
@@ -76,7 +81,11 @@ static void visit_thread(Request *request) {
     if (!thread) thread = claim(process, request->sp, 0);
     if (operation == OP_CLAIM) return;
     if (thread == shared->overflow || interrupts_probe(process, thread, request->sp)) {
-        if (operation == OP_ENTER) count_only(current_thread(process), request->argument);
+        if (operation == OP_ENTER) count_without_node(shared, current_thread(process), request->argument);
+        if (operation == OP_COUNT) {
+            count_without_site(current_thread(process), request->argument);
+            current_thread(process)->tail_target = 0;
+        }
         if (operation == OP_LIBRARIES_CHANGED) serve_recorder(process);
         return;
     }
@@ -107,8 +116,8 @@ static void initialise_agent(Process *process) {
 void dispatch(Request *request) {
     Process *process = request->process;
     word operation = request->operation;
-    if (operation <= OP_LINE && request->is_calibration) visit_calibration_block(request);
-    else if (operation <= OP_LINE) visit_thread(request);
+    if (operation <= OP_COUNT && request->is_calibration) visit_calibration_block(request);
+    else if (operation <= OP_COUNT) visit_thread(request);
     else if (process->removed) return;
     else if (operation == OP_INITIALISE) initialise_agent(process);
     else if (operation == OP_ADOPT) claim(process, request->sp, process->seed_count);

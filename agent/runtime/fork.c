@@ -22,7 +22,7 @@ static void before_fork(Process *process) {
 static void after_fork(Process *process, word sp) {
     Thread *child = thread_words(process)[1];
     if (child) settle(process, child, sp);
-    else set_current_thread(process, 0);
+    else set_current_thread(process, process->shared->overflow);
 }
 
 static void serve_system(Request *request) {

@@ -18,6 +18,12 @@ static int is_left_behind(Thread *thread, word earlier, word sp) {
     return is_own_stack(thread, sp) || earlier < sp;
 }
 
+/* A guard has pushed a word when it compares. */
+static void set_top(Thread *thread, Frame *frame) {
+    thread->top = frame;
+    thread->guard_sp = frame->sp - WORD_SIZE;
+}
+
 static void switch_line(Visit *visit, i64 time, word line) {
     Thread *thread = visit->thread;
     if (visit->process->shared->times_lines) {
@@ -66,7 +72,7 @@ static Frame *open_frame(Visit *visit, word function, word site, word sp, word r
     switch_line(visit, visit->now, (word)&AT(FunctionSlots, 0, function)->first_line);
     node->active++;
     node->record->active++;
-    thread->top = frame;
+    set_top(thread, frame);
     return frame;
 }
 
@@ -78,7 +84,7 @@ static void close_frame(Visit *visit, i64 time) {
     word marks = marks_of(frame);
     i64 elapsed = time - frame->start, duration = elapsed < 0 ? 0 : elapsed;
     switch_line(visit, time, frame->line);
-    thread->top = frame - 1;
+    set_top(thread, frame - 1);
     node->inclusive += elapsed;
     if (!--node->active) node->total += elapsed;
     if (!--node->record->active) node->record->total += elapsed;
@@ -134,7 +140,7 @@ static int rejoin_tail_chain(Visit *visit, word function, word site) {
     if (sp_of(frame) != visit->sp) return 0;
     node = find_node(visit->process, thread, thread->top->node->context, site, function);
     if (node) node->calls++;
-    else AT(FunctionSlots, thread, function)->calls++;
+    else count_without_node(visit->process->shared, thread, function);
     close_above(visit, frame, visit->now);
     frame->tail_site = 0;
     switch_line(visit, visit->now, (word)&AT(FunctionSlots, 0, function)->first_line);
@@ -168,9 +174,12 @@ static void enter(Visit *visit, word function) {
     }
     frame = open_frame(visit, function, site, visit->sp, return_address, take_events(visit, 2) ? MARK_EVENT : 0);
     if (!frame) {
-        AT(FunctionSlots, thread, function)->calls++;
+        count_without_node(visit->process->shared, thread, function);
         return;
     }
+    /* Its site was counted while the probes still wrote to the discard block. */
+    if (frame->marks & MARK_INSIDE && visit->process->shared->timers == TIMERS_THROTTLED)
+        count_at_site(visit->process, thread, function, site);
     if (site != return_address) frame->node->flags &= ~(u64)FROM_OUTSIDE;
     frame->node->calls++;
 }
@@ -232,6 +241,7 @@ static void resume(Visit *visit, word function) {
 
 static void line(Visit *visit, word slot) {
     switch_line(visit, visit->now, slot);
+    pace_line(visit, slot);
     if (take_events(visit, 1)) store_event(visit, slot, LINE_EVENT, visit->tick, 0, 0);
 }
 
@@ -239,6 +249,7 @@ static void line(Visit *visit, word slot) {
 static void recount_active(Shared *shared, Thread *thread) {
     word index;
     Frame *frame;
+    set_top(thread, thread->top);
     for (index = 1; index < thread->node_count; index++) {
         node_at(thread, index)->active = 0;
         node_at(thread, index)->record->active = 0;

@@ -23,22 +23,28 @@
 #define OP_RETURNED 5
 #define OP_CAUGHT 6
 #define OP_LINE 7
-#define OP_BEFORE_FORK 8
-#define OP_AFTER_FORK 9
-#define OP_LIBRARIES_CHANGED 10
-#define OP_INITIALISE 11
-#define OP_ADOPT 12              /* a thread that was running at the attach takes a block */
-#define OP_THREAD_ENDS 13
-#define OP_EXEC 14
-#define OP_FAULT 15              /* Windows is about to look for a handler */
-#define OP_RESUME 16             /* a handler has asked Windows to carry on */
-#define OP_PROCESS_ENDS 17
-#define OP_WIDEN_BLOCKS 18       /* a library needs more slots than are mapped */
+#define OP_COUNT 8               /* the last of the probes' own */
+#define OP_BEFORE_FORK 9
+#define OP_AFTER_FORK 10
+#define OP_LIBRARIES_CHANGED 11
+#define OP_INITIALISE 12
+#define OP_ADOPT 13              /* a thread that was running at the attach takes a block */
+#define OP_THREAD_ENDS 14
+#define OP_EXEC 15
+#define OP_FAULT 16              /* Windows is about to look for a handler */
+#define OP_RESUME 17             /* a handler has asked Windows to carry on */
+#define OP_PROCESS_ENDS 18
+#define OP_WIDEN_BLOCKS 19       /* a library needs more slots than are mapped */
 
 /* Shared.clock */
 #define CLOCK_TSC 0
 #define CLOCK_MONOTONIC 1
 #define CLOCK_CPU 2
+
+/* Shared.timers */
+#define TIMERS_NONE 0            /* calls are counted by site */
+#define TIMERS_ALL 1             /* calls are timed, and counted in their nodes */
+#define TIMERS_THROTTLED 2       /* calls are counted by site, and timed unless their function rests */
 
 /* Thread.gate: open, sending every probe to the C code, or else the stack pointer of a running probe. */
 #define GATE_OPEN 0
@@ -72,6 +78,12 @@
 
 #define LINE_EVENT 0xffffffff    /* in place of a depth */
 
+/* How often a timer runs. */
+struct Pace {
+    WORD(credit);                /* passes until the next check */
+    u64 since;                   /* the tick of the last */
+};
+
 /* A probe names a function or line by its slot: a byte offset from the thread's block.
    A function's slots are a FunctionSlots; a line's are a LineSlots; a counter is a single word. */
 struct LineSlots {
@@ -79,11 +91,32 @@ struct LineSlots {
     u64 intervals;
     WORD(active);                /* calls in progress from this line */
     i64 called;                  /* their time, counting recursion once */
+    u64 pace[2];                 /* a Pace */
+};
+
+/* One function's calls from one site. */
+struct SiteCount {
+    WORD(site);                  /* a return address, or the end of a tail jump; 0 while free */
+    u64 calls;
+};
+
+/* A hash table. Its SiteCounts follow it, and the first of them matches no site. */
+struct SiteTable {
+    POINTER(SiteTable, previous); /* a smaller one, which keeps its counts */
+    WORD(mask);                  /* in bytes */
+    WORD(used);
+    WORD(patience);              /* how often a site may still be found out of its place, before the table grows */
 };
 
 struct FunctionSlots {
-    u64 calls;                   /* those that no node holds */
-    POINTER(Record, record);
+    u64 calls;                   /* those that no node or table holds */
+    POINTER(SiteTable, sites);
+    WORD(site_mask);             /* that table's, for the entry probe; 0 while the function is timed */
+    WORD(site_offset);           /* from the block's no_site to that table's first SiteCount */
+    POINTER(Record, record);     /* a function without timers has none of the fields from here on */
+    WORD(has_rested);            /* some of its calls were not timed */
+    WORD(lines_rest);            /* its lines have lost their timers, for good */
+    u64 pace[2];                 /* a Pace */
     u64 first_line;              /* a LineSlots begins here */
 };
 
@@ -174,6 +207,9 @@ struct Thread {
     WORD(line);
     POINTER(NodeLink, buckets);
     WORD(bucket_mask);           /* in bytes */
+    WORD(no_site);               /* what an entry probe finds for a function without a table */
+    WORD(tail_target);           /* where the latest tail jump went, until an entry probe has seen that */
+    WORD(guard_sp);              /* under throttling, a word below the top frame's stack pointer */
     i64 calibrate_at;            /* the overhead at which the costs are measured again */
     i64 enter_cost;              /* a Costs begins here */
     i64 exit_cost;
@@ -182,6 +218,10 @@ struct Thread {
     i64 slow_costs[2];
     i64 cost_sums[COST_KINDS];   /* over every calibration */
     WORD(calibrations);
+    WORD(tail_site);             /* the end of that jump */
+    i64 allowance;               /* the probe cost that it may still run up before functions begin to rest */
+    u64 allowed_at;              /* the tick, and the overhead, at which that was worked out */
+    i64 allowed_overhead;
     POINTER(Thread, calibration_block);   /* the block that calibration's probes write to */
     WORD(stack_low);
     WORD(stack_high);
@@ -216,7 +256,7 @@ struct Thread {
     WORD(ring_read);
     WORD(node_count);
     u64 chunks[MAX_CHUNKS];
-    u64 no_line[4];              /* a LineSlots for time outside every hooked function */
+    u64 no_line[6];              /* a LineSlots for time outside every hooked function */
 };
 
 /* The start of the arena, which forked children share. Its first four fields, and a Process's first, are the
@@ -239,6 +279,8 @@ struct Shared {
     WORD(execs);                 /* tried, and not known to have failed */
     WORD(saw_ctrl_c);            /* no handler of a Windows program took it */
     WORD(clock);
+    WORD(timers);
+    WORD(keeps_timers);          /* there are no samples to take their place */
     WORD(times_lines);
     WORD(inside_count);          /* 0 unless --inside was given */
     WORD(inside_size);

@@ -46,7 +46,9 @@ static Thread *new_block(Process *process, Thread *thread) {
     thread->last_frame = thread->frames + FIRST_FRAMES - 1;
     thread->bucket_mask = FIRST_BUCKET_BYTES - WORD_SIZE;
     thread->top->sp = ~(word)1;
+    set_top(thread, thread->top);
     thread->line = (word)&((Thread *)0)->no_line;
+    thread->no_site = ~(word)0;
     thread->gate = GATE_SLOW;
     thread->top->node = add_node(process, thread, 0, 0, 0, 0);
     return thread->top->node ? thread : 0;
@@ -102,16 +104,6 @@ static void publish(Process *process, Thread *thread) {
     set_current_thread(process, thread->paired && thread->top == thread->frames ? thread->paired : thread);
 }
 
-static int is_inside_function(Shared *shared, word function) {
-    word low = 0, high = shared->inside_count, middle;
-    while (low < high) {
-        middle = (low + high) / 2;
-        if (shared->inside[middle] < function) low = middle + 1;
-        else high = middle;
-    }
-    return low < shared->inside_count && shared->inside[low] == function;
-}
-
 static int is_collected(Process *process, Thread *thread, word function) {
     return !thread->paired || thread->top > thread->frames || is_inside_function(process->shared, function);
 }
@@ -134,6 +126,7 @@ static void settle(Process *process, Thread *thread, word sp) {
     read_thread_name(process, thread);
     begin_visit(&visit, process, thread, sp);
     open_seeds(&visit);
+    grant_allowance(&visit, thread->number ? MOST_ALLOWANCE / 16 : MOST_ALLOWANCE); /* threads may be thousands */
     if (!thread->started) {
         thread->started = visit.tick;
         thread->started_cpu = read_cpu_nanoseconds(process);

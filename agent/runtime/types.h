@@ -19,7 +19,10 @@ typedef int signed_word;
 #define POINTER(type, name) type *name; u32 name##_high
 #endif
 
+typedef struct Pace Pace;
 typedef struct LineSlots LineSlots;
+typedef struct SiteCount SiteCount;
+typedef struct SiteTable SiteTable;
 typedef struct FunctionSlots FunctionSlots;
 typedef struct Frame Frame;
 typedef struct Node Node;

@@ -85,6 +85,16 @@
     \high [\base + \field + 0x4], edx
 .endm
 
+# edi = the frame. Uses eax.
+.macro set_top
+    mov [esi + ${Thread.top}], edi
+.if ${throttles}
+    mov eax, [edi + ${Frame.sp}]
+    sub eax, 0x4
+    mov [esi + ${Thread.guard_sp}], eax
+.endif
+.endm
+
 .macro take_off cost
     with_time mov, mov, esi, \cost
     time_into add, adc, esi, ${Thread.overhead}
@@ -118,6 +128,12 @@ on_enter:
     save_few
     save_rest
     take_gate enter_slowly
+.if ${throttles}
+    cmp dword ptr [esi + ecx + ${FunctionSlots.site_mask}], 0x0
+    jne enter_is_done
+    sub dword ptr [esi + ecx + ${FunctionSlots.pace}], 0x1
+    js enter_gives_up
+.endif
     mov edi, [esi + ${Thread.top}]
     cmp edi, [esi + ${Thread.last_frame}]
     jae enter_gives_up
@@ -167,7 +183,8 @@ enter_opens_frame:
     add ecx, ${FunctionSlots.first_line}
     mov [esi + ${Thread.line}], ecx
 .endif
-    mov [esi + ${Thread.top}], edi
+    set_top
+enter_is_done:
     open_gate_unless_due
     restore_all
 
@@ -217,10 +234,28 @@ enter_slowly:
     mov eax, ${OP_ENTER}
     jmp slowly
 
+.globl on_guarded_exit
+.p2align 4
+on_guarded_exit:
+    save_few
+    load_block
+    cmp dword ptr [esi + ecx + ${FunctionSlots.site_mask}], 0x0
+    je exit_has_saved_few
+    mov eax, [esi + ${Thread.top}]
+    lea edx, [esp + FEW - 0x1]
+    cmp edx, [eax + ${Frame.sp}]
+    jbe exit_has_saved_few
+    mov eax, [eax + ${Frame.node}]
+    cmp ecx, [eax + ${Node.function}]
+    je exit_has_saved_few
+    take_off ${Thread.return_cost}
+    restore_few
+
 .globl on_exit
 .p2align 4
 on_exit:
     save_few
+exit_has_saved_few:
     save_rest
     take_gate exit_slowly
     mov edi, [esi + ${Thread.top}]
@@ -275,7 +310,7 @@ exit_within_line:
     count eax, ${Record.histogram}
     mov ecx, [edi + ${Frame.sp}]
     sub edi, ${Frame}
-    mov [esi + ${Thread.top}], edi
+    set_top
     cmp ecx, [edi + ${Frame.sp}]
     jae exit_from_tail_caller
     take_off ${Thread.exit_cost}
@@ -398,15 +433,71 @@ on_line:
     save_few
     save_rest
     take_gate line_slowly
+.if ${throttles}
+    sub dword ptr [esi + ecx + ${LineSlots.pace}], 0x1
+    js line_gives_up
+.endif
     rdtsc
     advance
     take_off ${Thread.line_cost}
     mov [esi + ${Thread.line}], ecx
     open_gate_unless_due
     restore_all
+line_gives_up:
+    open_gate
 line_slowly:
     mov eax, ${OP_LINE}
     jmp slowly
+
+.globl on_count
+.p2align 4
+on_count:
+    save_few
+    save_rest
+    load_block
+    test esi, esi
+    jz count_slowly
+    mov edi, [esi + ecx + ${FunctionSlots.sites}]
+    test edi, edi
+    jz count_slowly
+    mov ebx, [esp + ALL + 0x4]
+    mov eax, [esp + ALL]
+    cmp eax, [esi + ${Thread.tail_target}]
+    cmove ebx, [esi + ${Thread.tail_site}]
+    imul eax, ebx, ${SiteCount}
+count_compares:
+    and eax, [edi + ${SiteTable.mask}]
+    lea ebp, [edi + eax + ${SiteTable}]
+    add eax, ${SiteCount}
+    cmp dword ptr [ebp], 0x0
+    je count_slowly
+    cmp ebx, [ebp]
+    jne count_tries_next
+    count ebp, ${SiteCount.calls}
+    mov dword ptr [esi + ${Thread.tail_target}], 0x0
+    take_off ${Thread.return_cost}
+    restore_all
+count_tries_next:
+    sub dword ptr [edi + ${SiteTable.patience}], 0x1
+    jns count_compares
+count_slowly:
+    mov eax, ${OP_COUNT}
+    jmp slowly
+
+.globl on_jump
+.p2align 4
+on_jump:
+    save_few
+    load_block
+    test esi, esi
+    jz jump_is_done
+    take_off ${Thread.return_cost}
+    add ecx, ${module_address}
+    mov [esi + ${Thread.tail_site}], ecx
+    mov eax, [esp + FEW]
+    mov [esi + ${Thread.tail_target}], eax
+jump_is_done:
+    restore_few
 
 # Windows runs a handler below the frames that the exception has ended, but with its function's own ebp. If
 # that leads to a frame of the function, it says which frames are over.

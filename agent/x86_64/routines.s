@@ -64,6 +64,16 @@
     or rax, rdx
 .endm
 
+# rdi = the frame. Uses rax.
+.macro set_top
+    mov [rsi + ${Thread.top}], rdi
+.if ${throttles}
+    mov rax, [rdi + ${Frame.sp}]
+    sub rax, 0x8
+    mov [rsi + ${Thread.guard_sp}], rax
+.endif
+.endm
+
 # Uses rax.
 .macro take_off cost
     mov rax, [rsi + \cost]
@@ -87,6 +97,12 @@ on_enter:
     save_few
     save_rest
     open_thread enter_slowly
+.if ${throttles}
+    cmp qword ptr [rsi + rcx + ${FunctionSlots.site_mask}], 0x0
+    jne enter_is_done
+    sub qword ptr [rsi + rcx + ${FunctionSlots.pace}], 0x1
+    js enter_slowly
+.endif
     mov [rsi + ${Thread.gate}], rsp
     mov rdi, [rsi + ${Thread.top}]
     cmp rdi, [rsi + ${Thread.last_frame}]
@@ -142,13 +158,14 @@ enter_opens_frame:
     mov [rsi + ${Thread.line}], rcx
 .endif
     mov [rsi + ${Thread.last}], rax
-    mov [rsi + ${Thread.top}], rdi
+    set_top
 .if ${lines}
     mov rdx, [rsi + ${Thread.overhead}]
 .endif
     cmp rdx, [rsi + ${Thread.calibrate_at}]
     jge calibration_is_due
     mov qword ptr [rsi + ${Thread.gate}], ${GATE_OPEN}
+enter_is_done:
     restore_all
 
 calibration_is_due:
@@ -205,11 +222,31 @@ enter_slowly:
     mov eax, ${OP_ENTER}
     jmp slowly
 
+# A guard comes here also from a stack that lies above the top frame's. Unless a resting function has that frame, or
+# is the end of its tail calls, it has none. ecx = the function's slot.
+.globl on_guarded_exit
+.p2align 4
+on_guarded_exit:
+    save_few
+    load_block
+    cmp dword ptr [rsi + rcx + ${FunctionSlots.site_mask}], 0x0
+    je exit_has_saved_few
+    mov rax, [rsi + ${Thread.top}]
+    lea rdx, [rsp + FEW - 0x1]
+    cmp rdx, [rax + ${Frame.sp}]
+    jbe exit_has_saved_few
+    mov rax, [rax + ${Frame.node}]
+    cmp rcx, [rax + ${Node.function}]
+    je exit_has_saved_few
+    take_off ${Thread.return_cost}
+    restore_few
+
 .globl on_exit
 .p2align 5
 .skip 0x1a
 on_exit:
     save_few
+exit_has_saved_few:
     save_rest
     open_thread exit_slowly
     mov [rsi + ${Thread.gate}], rsp
@@ -261,7 +298,7 @@ exit_within_line:
     add qword ptr [rdx + rax * 8 + ${Record.histogram}], 0x1
     mov rcx, [rdi + ${Frame.sp}]
     sub rdi, ${Frame}
-    mov [rsi + ${Thread.top}], rdi
+    set_top
     cmp rcx, [rdi + ${Frame.sp}]
     jae exit_from_tail_caller
     take_off ${Thread.exit_cost}
@@ -392,6 +429,10 @@ tail_out_slowly:
 on_line:
     save_few
     open_thread line_slowly
+.if ${throttles}
+    sub qword ptr [rsi + rcx + ${LineSlots.pace}], 0x1
+    js line_slowly
+.endif
     read_tick
     sub rax, [rsi + ${Thread.overhead}]
     mov rdx, rax
@@ -411,6 +452,61 @@ line_slowly:
     save_rest
     mov eax, ${OP_LINE}
     jmp slowly
+
+# Counts a call at its site, where the entry probe could not. ecx = the function's slot, and the probe has first
+# pushed the function's address. It needs no gate, since it only adds to a count that is there.
+.globl on_count
+.p2align 4
+on_count:
+    save_few
+    save_rest
+    load_block
+    test rsi, rsi
+    jz count_slowly
+    mov rdi, [rsi + rcx + ${FunctionSlots.sites}]
+    test rdi, rdi
+    jz count_slowly
+    mov rbx, [rsp + ALL + 0x8]
+    mov rax, [rsp + ALL]
+    cmp rax, [rsi + ${Thread.tail_target}]
+    cmove rbx, [rsi + ${Thread.tail_site}]
+    imul eax, ebx, ${SiteCount}
+count_compares:
+    and eax, [rdi + ${SiteTable.mask}]
+    mov rdx, [rdi + rax + ${SiteTable}]
+    add eax, ${SiteCount}
+    test rdx, rdx
+    jz count_slowly
+    cmp rdx, rbx
+    jne count_tries_next
+    add qword ptr [rdi + rax + ${SiteTable} - ${SiteCount} + ${SiteCount.calls}], 0x1
+    mov qword ptr [rsi + ${Thread.tail_target}], 0x0
+    take_off ${Thread.return_cost}
+    restore_all
+count_tries_next:
+    sub qword ptr [rdi + ${SiteTable.patience}], 0x1
+    jns count_compares
+count_slowly:
+    mov eax, ${OP_COUNT}
+    jmp slowly
+
+# Before a jump that may lead to a hooked function, where calls are counted by site. ecx = the offset in the module of
+# the jump's end, and the probe has first pushed its target.
+.globl on_jump
+.p2align 4
+on_jump:
+    save_few
+    load_block
+    test rsi, rsi
+    jz jump_is_done
+    take_off ${Thread.return_cost}
+    movabs rax, ${module_address}
+    add rax, rcx
+    mov [rsi + ${Thread.tail_site}], rax
+    mov rax, [rsp + FEW]
+    mov [rsi + ${Thread.tail_target}], rax
+jump_is_done:
+    restore_few
 
 # At a landing pad. ecx as for on_return.
 .globl on_catch

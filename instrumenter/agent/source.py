@@ -6,7 +6,9 @@ from instrumenter.shipped import AGENT
 _PORTABLE_PARTS = (
     "memory.c",
     "tree.c",
+    "sites.c",
     "events.c",
+    "throttle.c",
     "frames.c",
     "code_changes.c",
     "threads.c",

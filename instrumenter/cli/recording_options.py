@@ -89,8 +89,9 @@ def recording_options(command: Command) -> Command:
             "--clock",
             type=click.Choice(get_args(Clock), case_sensitive=False),
             metavar="CLOCK",
-            help="tsc (the default), none (counts alone), sampled (counts, with times from samples), "
-            "cpu (the thread's CPU time) or monotonic.",
+            help="auto (the default: timers where they are cheap, else samples), tsc (time every call), "
+            "none (counts alone), sampled (counts, with times from samples), cpu (the thread's CPU time) "
+            "or monotonic.",
         ),
         _switch("sample", "Rewrite nothing, and sample every thread's stack."),
         click.option("--rate", type=RATE, metavar="HZ", help="Samples a second (1000)."),

@@ -13,6 +13,16 @@ def obstacles(before: FrozenProfile, after: FrozenProfile) -> list[str]:
     return [f"{name} ({old[name]} before, {new[name]} after)" for name in old if old[name] != new[name]]
 
 
+def remedy(before: FrozenProfile, after: FrozenProfile) -> str:
+    by_clock = {profile.recording.clock: profile for profile in (before, after)}
+    if by_clock.keys() != {"tsc", "auto"}:
+        return "Record both with the same options"
+    return (
+        "The default clock is now auto, and was tsc, whose times are too high for code that is called often. "
+        f"Record {by_clock['tsc'].path} again with --clock auto, or {by_clock['auto'].path} with --clock tsc"
+    )
+
+
 def warnings(before: FrozenProfile, after: FrozenProfile) -> Iterator[str]:
     """The differences that may be why the times differ."""
     for profile in (before, after):

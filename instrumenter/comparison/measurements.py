@@ -34,7 +34,7 @@ class Measurements:
     def timing(self, row: Function | None) -> Timing:
         if row is None:
             return Timing([0])
-        return Timing(self._runs.get(row.id) or [row.self_ns or 0], row.overhead_ns or 0)
+        return Timing(self._runs.get(row.id) or [row.self_ns or 0], row.overhead_ns or 0, row.error_ns or 0)
 
 
 def _off_cpu_ns(profile: FrozenProfile) -> int:

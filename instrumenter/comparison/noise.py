@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from math import sqrt
+from math import hypot, sqrt
 from statistics import median
 
 from instrumenter.comparison.model import Verdict
@@ -24,6 +24,7 @@ class Timing:
 
     runs: Sequence[int]
     overhead_ns: int = 0
+    error_ns: int = 0  # of one run, from sampling
 
     @property
     def best(self) -> int:
@@ -39,7 +40,7 @@ class Timing:
 @dataclass(frozen=True)
 class NoiseModel:
     total_ns: int  # the smaller of the two profiles' sums of self time
-    sample_period_ns: float  # 0 where times do not come from samples
+    sample_period_ns: float  # 0 unless all times come from samples
 
     def noise(self, before: Timing, after: Timing, drift: float = 0) -> int:
         """The largest change that noise explains, given that the machine's speed changed by `drift`."""
@@ -53,6 +54,7 @@ class NoiseModel:
             _SHORTEST_NS,
             _SMALLEST_SHARE * self.total_ns,
             _SAMPLING_SIGMAS * sqrt(max(0, smaller + larger) * self.sample_period_ns / runs),
+            _SAMPLING_SIGMAS * hypot(before.error_ns, after.error_ns) / sqrt(runs),
         )
         probes = _PROBE_ERROR * min(before.overhead_ns, after.overhead_ns)
         return round(scatter + probes + drift * smaller)

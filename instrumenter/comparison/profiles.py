@@ -26,7 +26,7 @@ def compare_profiles(
     if obstacles and not force:
         raise ProfileError(
             f"the times in {before.path} and {after.path} cannot be compared, since they differ in "
-            f"{'; '.join(obstacles)}. Record both with the same options, or use --force"
+            f"{'; '.join(obstacles)}. {conditions.remedy(before, after)}, or use --force"
         )
     warnings = [f"Forced, although the runs differ in {obstacle}." for obstacle in obstacles]
     timed = before.recording.has_times and after.recording.has_times
@@ -113,7 +113,9 @@ class _Judge:
             elif old is None or new is None:
                 verdict = "added" if new else "removed"
             elif self._timed:
-                before, after = (Timing([row.self_ns or 0], row.overhead_ns or 0) for row in (old, new))
+                before, after = (
+                    Timing([row.self_ns or 0], row.overhead_ns or 0, row.error_ns or 0) for row in (old, new)
+                )
                 verdict = noise.verdict(before, after, self._model.noise(before, after, drift))
                 if is_unclear and verdict != "same":
                     verdict = "unclear"

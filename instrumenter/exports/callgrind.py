@@ -44,10 +44,11 @@ class _Writer:
             self._lines[row.function_id].append(row)
         self._calls: dict[int, Counter[_Site]] = defaultdict(Counter)
         self._times: dict[int, Counter[_Site]] = defaultdict(Counter)
-        for edge in read(profile, Edge, "edges", thread=thread):
+        # Readers take a call's cost for inclusive, which counts alone cannot give.
+        for edge in read(profile, Edge, "edges", thread=thread) if self._recording.has_times else ():
             site = (edge.file, edge.line or 0, edge.callee_id)
             samples = round(edge.total_ns * self._recording.options.rate / 1e9)
-            self._calls[edge.caller_id][site] += samples if self._recording.from_samples else edge.calls
+            self._calls[edge.caller_id][site] += edge.calls if self._recording.has_counts else samples
             # Readers add up the calls to a function, and the outer call already holds a recursive one's time.
             self._times[edge.caller_id][site] += edge.total_ns if edge.caller_id != edge.callee_id else 0
         # A cost that is unknown along calls, as waits are, would give false inclusive figures.
@@ -63,7 +64,7 @@ class _Writer:
         ]
         yield from ("# callgrind format", "version: 1", "creator: instrumenter")
         yield f"cmd: {printable(self._profile.run.command)}"
-        if self._recording.from_samples:
+        if not self._recording.has_counts:
             yield "desc: Calls: each call count is a number of samples"
         yield from (f"desc: {remark}" for remark in self._symbols.not_measured())
         yield from ("positions: line", f"events: {' '.join(self._events)}", f"summary: {_spaced(totals)}")

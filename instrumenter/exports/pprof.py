@@ -1,6 +1,7 @@
 """pprof's format: a gzipped `perftools.profiles.Profile` message, with the field numbers of profile.proto."""
 
 import gzip
+from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import cache
 
@@ -26,7 +27,7 @@ def _profile(profile: FrozenProfile, thread: int | None) -> Iterator[bytes]:
     # pprof shows the last kind by default.
     kinds: list[tuple[str, str, Callable[[Node], int]]] = []
     if recording.has_counts:
-        kinds.append(("calls", "count", lambda node: node.calls))
+        kinds.append(("calls", "count", lambda node: node.calls or 0))
     if recording.has_waits:
         kinds.append(("wait", _NANOSECONDS, lambda node: node.wait_ns))
         kinds.append(("cpu", _NANOSECONDS, lambda node: max(0, node.self_ns - node.wait_ns)))
@@ -63,12 +64,14 @@ def _profile(profile: FrozenProfile, thread: int | None) -> Iterator[bytes]:
 
 
 def _samples(profile: FrozenProfile, thread: int | None) -> Iterator[tuple[list[int], Node]]:
-    yield from stacks(profile, thread)
-    # Where no tree holds the counts, each function is a stack of its own.
-    if profile.recording.from_samples or not profile.recording.has_times:
-        for row in profile.functions(thread):
-            if row.calls:
-                yield [row.id], Node(row.id, None, thread or 0, row.id, row.calls, 0, 0)
+    in_tree = Counter[int]()
+    for path, node in stacks(profile, thread):
+        in_tree[node.function_id] += node.calls or 0
+        yield path, node
+    # Calls whose paths are not known are a stack of their own.
+    for row in profile.functions(thread):
+        if (calls := (row.calls or 0) - in_tree[row.id]) > 0:
+            yield [row.id], Node(row.id, None, thread or 0, row.id, calls, 0, 0)
 
 
 def _message(fields: dict[int, int | bytes]) -> bytes:

@@ -34,7 +34,7 @@ def why_none(profile: FrozenProfile) -> str:
     recording = profile.recording
     if recording.from_samples or not recording.has_times:
         mode = "--sample" if recording.clock == "sample" else f"--clock {recording.clock}"
-        return f"{mode} does not time single calls; record with --clock tsc"
+        return f"{mode} does not time single calls; record with --clock auto"
     if recording.options.events is not None:
         return f"--events {recording.options.events} kept none; record without it"
     return "no hooked function was called; select other code"

@@ -13,7 +13,7 @@ class Node(NamedTuple):
     parent_id: int | None
     thread: int
     function_id: int
-    calls: int
+    calls: int | None
     self_ns: int
     wait_ns: int
 

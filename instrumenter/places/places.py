@@ -6,7 +6,7 @@ from functools import cache, partial
 from instrumenter.errors import SymbolError
 from instrumenter.places.binaries import Binary
 from instrumenter.places.modules import Modules
-from instrumenter.places.symbol import SIGNAL, Symbol
+from instrumenter.places.symbol import SIGNAL, UNKNOWN_CODE, Symbol
 from instrumenter.symbols.elf.image import ElfImage
 from instrumenter.symbols.locations import Locations
 from instrumenter.symbols.model import Function, Module, Piece, Range, SourceLine, selected_chain
@@ -44,8 +44,15 @@ class Places:
 
     def line_at(self, binary: Binary, address: int) -> SourceLine | None:
         """The innermost line of inlined code that is selected, or else the line that used it."""
-        if not (module := self._module_of(binary)):
-            return None
+        module = self._module_of(binary)
+        return self._line_in(module, address) if module else None
+
+    def call_in(self, module: Module, address: int) -> tuple[Symbol, SourceLine | None]:
+        """The function and the line at an address that is known to lie in a function."""
+        function = self._source(module).function_at(address)
+        return self._named(module, function) if function else UNKNOWN_CODE, self._line_in(module, address)
+
+    def _line_in(self, module: Module, address: int) -> SourceLine | None:
         try:
             chain = self._source(module).locate(address).chain
         except SymbolError as error:

@@ -10,6 +10,7 @@ from typing import Any, Self
 from instrumenter.profile import rows
 from instrumenter.profile.database import Database, Parameters, query
 from instrumenter.profile.names import find_functions
+from instrumenter.profile.precision import Precision
 from instrumenter.profile.recording import Recording, Traits, read_recording
 from instrumenter.profile.slow_calls import slow_calls
 from instrumenter.profile.sources import source_lines
@@ -106,6 +107,10 @@ class FrozenProfile(Profile):
     @cached_property
     def recording(self) -> Recording:
         return read_recording(self.database)
+
+    @cached_property
+    def precision(self) -> Precision:
+        return Precision(self.recording)
 
     @cached_property
     def traits(self) -> dict[int, Traits]:

@@ -22,6 +22,7 @@ class Recording:
     has_waits: bool
     call_cost_ns: float | None
     line_cost_ns: float | None
+    sample_period_ns: int | None
 
     @property
     def from_samples(self) -> bool:
@@ -53,6 +54,7 @@ class _StoredRecording(NamedTuple):
     has_waits: int
     call_cost_ns: float | None
     line_cost_ns: float | None
+    sample_period_ns: int | None
 
 
 def read_recording(database: Database) -> Recording:
@@ -75,6 +77,7 @@ def read_recording(database: Database) -> Recording:
             bool(stored.has_waits),
             stored.call_cost_ns,
             stored.line_cost_ns,
+            stored.sample_period_ns,
         )
     except (ValueError, TypeError) as error:
         raise database.damaged("its command or options cannot be read") from error

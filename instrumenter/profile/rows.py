@@ -34,6 +34,9 @@ class Function(NamedTuple):
     p50_ns: int | None
     p99_ns: int | None
     max_ns: int | None
+    timed_calls: int | None
+    error_ns: int | None
+    ready_ns: int | None
 
 
 class Line(NamedTuple):
@@ -48,6 +51,7 @@ class Line(NamedTuple):
     source: str | None
     wait_ns: int | None
     function_id: int
+    error_ns: int | None
 
 
 class Caller(NamedTuple):

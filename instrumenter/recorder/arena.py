@@ -28,6 +28,7 @@ _SETTINGS = (
     "separate_threads",
     "overflow",
     "clock",
+    "timers",
     "times_lines",
 )
 

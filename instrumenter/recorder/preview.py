@@ -9,7 +9,7 @@ from instrumenter.options import Options
 from instrumenter.places.modules import Modules
 from instrumenter.recorder.patching.hooks import skipped_functions
 from instrumenter.rewriter.cached import module_plan
-from instrumenter.rewriter.target import Probing, Target
+from instrumenter.rewriter.target import Target, probing_for
 from instrumenter.symbols.loading import open_image
 
 
@@ -38,7 +38,7 @@ def preview(program: str, options: Options) -> Preview:
         if not selection.functions and not selection.inlined:
             continue
         name = selection.module.name
-        plan = module_plan(selection, Target(image.system, image.arch), Probing(True, options.lines))
+        plan = module_plan(selection, Target(image.system, image.arch), probing_for(options))
         for function in (selection.functions[position] for position in plan.hooked_functions):
             result.functions.append(
                 PlannedFunction(function.name, name, function.unit, function.file, function.line, True, None)

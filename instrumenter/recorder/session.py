@@ -16,6 +16,7 @@ from instrumenter.options import Options
 from instrumenter.places.modules import Modules
 from instrumenter.recorder.collectors.collector import Collector
 from instrumenter.recorder.patching.original_code import OriginalCode
+from instrumenter.recorder.sharing.pool import SamplePool
 from instrumenter.recorder.signals import SIGNAL_POLL_S, Signals
 from instrumenter.recorder.ticks import Ticks
 from instrumenter.store.ledger import Ledger
@@ -47,7 +48,9 @@ class Session:
         """`children` says whether sampling follows the processes that the main program starts."""
         self._modules, self._options, self._say, self._children = modules, options, say, children
         self._ticks = Ticks(options.clock)
-        self._original_code = OriginalCode() if options.clock == "sampled" and not options.sample else None
+        samples_probes = options.clock in ("auto", "sampled") and not options.sample
+        self._original_code = OriginalCode() if samples_probes else None
+        self._pool = SamplePool(options.rate) if options.throttles else None
         self._programs: list[Program] = []
         self._newcomers: deque[Program] = deque()  # added, and without collectors so far
         self._collectors: list[Collector] = []
@@ -125,7 +128,11 @@ class Session:
         """
         modules, options, code = self._modules, self._options, self._original_code
         collectors: list[Collector] = []
-        if program is self._main and (options.sample or code):
+        if program is self._main and code and self._pool:
+            from instrumenter.recorder.collectors.timer_samples import TimerSampleCollector
+
+            collectors.append(TimerSampleCollector(program, options, code, self._pool))
+        elif program is self._main and (options.sample or code):
             from instrumenter.recorder.collectors.samples import SampleCollector
 
             children = self._children or bool(code)  # forked children have the probes too
@@ -133,7 +140,9 @@ class Session:
         if not options.sample:
             from instrumenter.recorder.collectors.probes import ProbeCollector
 
-            collectors.append(ProbeCollector(program, modules, options, code, self._ticks, self._say))
+            collectors.append(
+                ProbeCollector(program, modules, options, code, self._pool, self._ticks, self._say)
+            )
         return collectors
 
     # Starting and patching

@@ -1,10 +1,12 @@
 """What the reader must know before trusting a figure."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from enum import Enum
 from typing import NamedTuple
 
+from instrumenter.profile.busy_time import busy_ns
 from instrumenter.profile.database import query
+from instrumenter.profile.precision import TIMER_SCATTER, is_partly_timed
 from instrumenter.profile.reader import FrozenProfile
 from instrumenter.profile.rows import Function, Line
 from instrumenter.reports import units
@@ -26,9 +28,9 @@ class Mark(Enum):
 
 _MEANINGS = {
     Mark.UNRESOLVED: "below the probes' resolution: the count is exact, but the time is too short to tell. "
-    "Use --clock sampled.",
+    "Use --clock auto.",
     Mark.DROWNED: "the probe cost that was taken off exceeds the time left, so that time is rough. "
-    "Use --clock sampled, or hook less with --exclude-function.",
+    "Use --clock auto, or hook less with --exclude-function.",
     Mark.INLINED: "also inlined: those copies count as part of their callers. "
     "Build with -fno-inline or /Ob0 to count them here.",
     Mark.CUT: "time stops at a tail call, a jump to code that is not hooked. "
@@ -50,7 +52,7 @@ class Hotspot(NamedTuple):
 
 
 def function_marks(profile: FrozenProfile, row: Function) -> list[Mark]:
-    marks = _probe_marks(row, row.calls, profile.recording.call_cost_ns)
+    marks = _probe_marks(profile, row, row.calls, profile.recording.call_cost_ns)
     if traits := profile.traits.get(row.id):
         marks += [Mark.INLINED] * bool(traits.also_inlined)
         marks += [Mark.CUT] * bool(traits.cut_at_tail_call and profile.recording.has_times)
@@ -59,14 +61,16 @@ def function_marks(profile: FrozenProfile, row: Function) -> list[Mark]:
 
 
 def line_marks(profile: FrozenProfile, row: Line) -> list[Mark]:
-    return _probe_marks(row, row.hits, profile.recording.line_cost_ns)
+    return _probe_marks(profile, row, row.hits, profile.recording.line_cost_ns)
 
 
-def _probe_marks(row: Function | Line, passes: int | None, cost_ns: float | None) -> list[Mark]:
-    if row.self_ns is None or not row.overhead_ns or not passes:
+def _probe_marks(
+    profile: FrozenProfile, row: Function | Line, passes: int | None, cost_ns: float | None
+) -> list[Mark]:
+    """Under --clock auto the digits say how sure a time is."""
+    if row.self_ns is None or not row.overhead_ns or not passes or profile.recording.clock == "auto":
         return []
-    # A probe's cost varies by about half of itself with the code around it.
-    if cost_ns and row.self_ns / passes < cost_ns / 2:
+    if cost_ns and row.self_ns / passes < cost_ns * TIMER_SCATTER:
         return [Mark.UNRESOLVED]
     return [Mark.DROWNED] if row.overhead_ns > row.self_ns else []
 
@@ -102,16 +106,38 @@ def not_measured(profile: FrozenProfile, function_ids: Iterable[int]) -> list[Pa
 
 
 def few_samples(profile: FrozenProfile, self_ns: int) -> list[Paragraph]:
-    samples = round(self_ns * profile.recording.options.rate / 1e9)
-    if not profile.recording.from_samples or samples >= _FEW_SAMPLES:
+    recording = profile.recording
+    samples = round(self_ns / (recording.sample_period_ns or 1e9 / recording.options.rate))
+    if not recording.from_samples or samples >= _FEW_SAMPLES:
         return []
     return [
         warning(f"These times rest on about {units.counted(samples, 'sample')}; run longer, or raise --rate.")
     ]
 
 
+def lacking_processors(rows: Sequence[Function]) -> list[Paragraph]:
+    ready_ns = sum(row.ready_ns or 0 for row in rows)
+    if ready_ns < max(_NOTABLE_WAIT_NS, sum(map(busy_ns, rows)) // 5):
+        return []
+    return [
+        note(
+            f"Threads were ready to run for {units.duration(ready_ns)} with no processor free. That is not in "
+            "their CPU time, but it is in totals and in single calls."
+        )
+    ]
+
+
+def partly_timed(rows: Iterable[Function]) -> list[Paragraph]:
+    """For a list of single calls."""
+    partly = sorted(filter(is_partly_timed, rows), key=lambda row: -(row.total_ns or 0))
+    named = [f"{row.name} ({row.timed_calls:,} of {row.calls:,})" for row in partly[:_MOST_NAMED]]
+    rest = f" and {len(partly) - _MOST_NAMED:,} more" if len(partly) > _MOST_NAMED else ""
+    text = f"Called too often to time every call, so a slow one may be missing: {', '.join(named)}{rest}."
+    return [note(f"{text} --clock tsc times them all.")] if partly else []
+
+
 def hotspots(profile: FrozenProfile) -> dict[int, Hotspot]:
-    """The function of most self time on each thread."""
+    """The function of most self time, less waiting, on each thread."""
     return {row.thread: row for row in profile.database.rows(Hotspot, query("thread_hotspots"))}
 
 

@@ -1,11 +1,12 @@
-"""`instrument report`: functions, by self time."""
+"""`instrument report`: functions, by their own time."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
 
 from instrumenter.errors import ProfileError
-from instrumenter.profile.busy_time import busy_ns
+from instrumenter.profile.busy_time import asleep_ns, busy_ns, is_notable
 from instrumenter.profile.own_time import charged_to_own_code
+from instrumenter.profile.precision import is_partly_timed
 from instrumenter.profile.reader import FrozenProfile
 from instrumenter.profile.rows import Function
 from instrumenter.reports import advice, caveats, units
@@ -31,7 +32,8 @@ _FIGURES: dict[str, Callable[[Function], int | None]] = {
     "total": lambda row: row.total_ns,
     "calls": lambda row: row.calls,
     "cpu": lambda row: None if row.wait_ns is None else busy_ns(row),
-    "wait": lambda row: row.wait_ns,
+    "wait": asleep_ns,
+    "ready": lambda row: row.ready_ns,
     "overhead": lambda row: row.overhead_ns,
     "min": lambda row: row.min_ns,
     "p50": lambda row: row.p50_ns,
@@ -115,45 +117,74 @@ def tables(
         Column("Function", lambda row: row.signature if namesakes[row.name] > 1 else row.name, "name"),
         Column("Source", lambda row: Styled(_place(row), "dim"), "name", rank=2),
     ]
-    columns = _with_share(main, functions)
+    columns = _with_share(profile, main, functions)
     columns.insert(1, Column("", lambda row: Styled(caveats.symbols(marks[row.id]), "yellow")))
-    ranks = {"wait": 1} if any(row.wait_ns for row in shown) else {}
+    whole_ns = sum(map(busy_ns, functions))
+    # A moment's wait in a brief function is not worth a column.
+    waiters = [row for row in functions if is_notable(asleep_ns(row), max(row.self_ns or 0, whole_ns // 5))]
+    lacking = caveats.lacking_processors(functions)
+    ranks = {"wait": 1} if {row.id for row in waiters} & {row.id for row in shown} else {}
+    ranks |= {"ready": 1} if lacking else {}
     ranks |= {"total": 0, "calls": 0, "p50": 4, "max": 3, sort or main: 0}
     columns += [
-        _column(name, rank)
+        _column(profile, name, rank)
         for name, rank in ranks.items()
         if name in _FIGURES and name != main and any(_FIGURES[name](row) is not None for row in shown)
     ]
+    if any(map(is_partly_timed, shown)):
+        columns.append(Column("Of calls", _timed_calls, rank=3))
     blocks: Page = [Table([*columns, *identity], shown)]
-    waiters = sorted((row for row in functions if row.wait_ns), key=lambda row: -(row.wait_ns or 0))
     if main == "cpu" and waiters and sort is None:
-        blocks += [BLANK, Table([*_with_share("wait", functions), *identity], waiters[:_WAITERS])]
+        waiters.sort(key=lambda row: -(asleep_ns(row) or 0))
+        blocks += [BLANK, Table([*_with_share(profile, "wait", functions), *identity], waiters[:_WAITERS])]
     legend = caveats.legend(mark for row_marks in marks.values() for mark in row_marks)
     return [
         *blocks,
         BLANK,
         *legend,
+        *lacking,
         *caveats.few_samples(profile, sum(row.self_ns or 0 for row in functions)),
     ]
 
 
 def _main_figure(profile: FrozenProfile) -> str:
     recording = profile.recording
-    if not recording.has_times:
-        return "calls"
-    return "cpu" if recording.clock == "sample" and recording.has_waits else "self"
+    return "cpu" if recording.has_waits else "self" if recording.has_times else "calls"
 
 
-def _column(name: str, rank: int = 0) -> Column[Function]:
-    spell = units.count if name == "calls" else units.duration
+def _timed_calls(row: Function) -> Styled:
+    """Those that lie behind the median and the maximum."""
+    return Styled(units.count(row.timed_calls) if is_partly_timed(row) else "all", "dim")
+
+
+def _error_ns(profile: FrozenProfile, name: str, row: Function) -> float:
+    precision = profile.precision
+    if name in ("self", "cpu"):
+        return precision.of_self(row)
+    if name == "total":
+        return precision.of_total(row, row.total_ns, row.calls)
+    if name in ("wait", "ready"):
+        return precision.of_wait(_FIGURES[name](row))
+    return precision.of_one_call if name in ("min", "p50", "p99", "max") else 0
+
+
+def _column(profile: FrozenProfile, name: str, rank: int = 0) -> Column[Function]:
     title = {"cpu": "CPU", "p50": "Median", "p99": "p99", "wait": "Waiting"}.get(name, name.capitalize())
-    return Column(title, lambda row: spell(_FIGURES[name](row)), rank=rank)
+    if name == "calls":
+        return Column(title, lambda row: units.count(row.calls), rank=rank)
+    return Column(
+        title, lambda row: units.duration(_FIGURES[name](row), _error_ns(profile, name, row)), rank=rank
+    )
 
 
-def _with_share(name: str, functions: Sequence[Function]) -> list[Column[Function]]:
+def _with_share(profile: FrozenProfile, name: str, functions: Sequence[Function]) -> list[Column[Function]]:
     figure = _FIGURES[name]
     whole = sum(figure(row) or 0 for row in functions)
-    return [_column(name), Column("", lambda row: Share(units.share(figure(row), whole)), rank=1)]
+
+    def share(row: Function) -> Share:
+        return Share(units.share(figure(row), whole), _error_ns(profile, name, row) / max(whole, 1))
+
+    return [_column(profile, name), Column("", share, rank=1)]
 
 
 def _place(row: Function) -> str:

@@ -10,6 +10,7 @@ from instrumenter.reports.page import Cell, CodeLine, Column, Page, Paragraph, S
 from instrumenter.reports.text import printable
 
 GAP = "  "
+_ERROR_WITHOUT_DECIMAL = 0.003
 PERCENTAGE_WIDTH = len("100.0% ")
 _BAR = 10
 _EIGHTHS = " ▏▎▍▌▋▊▉"
@@ -120,7 +121,8 @@ class Layout:
         bar = (
             "#" * round(cell.fraction * _BAR) if self._ascii_only else "█" * whole + _EIGHTHS[eighths].strip()
         )
-        return f"{cell.fraction:6.1%} {bar:{_BAR}}"
+        decimals = 1 if cell.error < _ERROR_WITHOUT_DECIMAL else 0
+        return f"{cell.fraction:6.{decimals}%} {bar:{_BAR}}"
 
 
 def _length(text: str) -> int:

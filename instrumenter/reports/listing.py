@@ -5,7 +5,7 @@ from functools import cache
 from itertools import repeat
 from typing import Any, NamedTuple
 
-from instrumenter.profile.busy_time import busy_ns
+from instrumenter.profile.busy_time import busy_ns, is_notable
 from instrumenter.profile.reader import FrozenProfile
 from instrumenter.profile.rows import Function, Line
 from instrumenter.profile.sources import source_lines
@@ -112,7 +112,7 @@ def _merged(lines: Iterable[Line]) -> dict[int, Line]:
     merged: dict[int, Line] = {}
     for row in lines:
         if other := merged.get(row.line):
-            for name in ("hits", "self_ns", "total_ns", "overhead_ns", "wait_ns"):
+            for name in ("hits", "self_ns", "total_ns", "overhead_ns", "wait_ns", "error_ns"):
                 parts = getattr(row, name), getattr(other, name)
                 total: dict[str, Any] = {name: None if None in parts else sum(parts)}
                 row = row._replace(**total)
@@ -147,7 +147,7 @@ def _marks_cell(*marks: caveats.Mark) -> Cell:
 def _figures(
     profile: FrozenProfile, lines: Sequence[Line], weight: Callable[[Line], int]
 ) -> list[Column[_Listed]]:
-    recording = profile.recording
+    recording, precision = profile.recording, profile.precision
     whole = sum(map(weight, lines))
     columns = []
     if recording.has_counts:
@@ -155,9 +155,15 @@ def _figures(
     if recording.has_times:
         calls_out = any(row.total_ns != row.self_ns for row in lines)
         marks = _of_line(lambda row: _marks_cell(*caveats.line_marks(profile, row)))
-        columns += [Column("Self", _of_line(lambda row: units.duration(row.self_ns))), Column("", marks)]
-        columns += [Column("Total", _of_line(lambda row: units.duration(row.total_ns)), rank=1)] * calls_out
-    if any(row.wait_ns for row in lines):
-        columns.append(Column("Waiting", _of_line(lambda row: units.duration(row.wait_ns)), rank=1))
-    bar = _of_line(lambda row: Share(units.share(part, whole)) if (part := weight(row)) else "")
-    return [*columns, Column("", bar, rank=2)]
+        own = _of_line(lambda row: units.duration(row.self_ns and busy_ns(row), precision.of_line(row)))
+        total = _of_line(lambda row: units.duration(row.total_ns, precision.of_line_total(row)))
+        columns += [Column("CPU" if recording.has_waits else "Self", own), Column("", marks)]
+        columns += [Column("Total", total, rank=1)] * calls_out
+    if is_notable(sum(row.wait_ns or 0 for row in lines), sum(row.self_ns or 0 for row in lines)):
+        waiting = _of_line(lambda row: units.duration(row.wait_ns, precision.of_wait(row.wait_ns)))
+        columns.append(Column("Waiting", waiting, rank=1))
+
+    def bar(row: Line) -> Cell:
+        return Share(units.share(weight(row), whole), precision.of_line(row) / whole) if weight(row) else ""
+
+    return [*columns, Column("", _of_line(bar), rank=2)]

@@ -18,6 +18,7 @@ class Share(NamedTuple):
     """Shown as a percentage and a bar."""
 
     fraction: float
+    error: float = 0  # also as a fraction
 
 
 class CodeLine(NamedTuple):

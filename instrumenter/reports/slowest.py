@@ -22,7 +22,7 @@ def page(profile: FrozenProfile, question: Question) -> Page:
     calls = _select(profile, question, _ROWS if question.limit is None else question.limit or None)
     names = {thread.id: thread.name for thread in profile.threads()}
     columns: list[Column[SlowCall]] = [
-        Column("Duration", lambda call: units.duration(call.duration_ns)),
+        Column("Duration", lambda call: units.duration(call.duration_ns, profile.precision.of_one_call)),
         Column("Began (local time)", _time_of_day),
         Column("Into run", lambda call: units.duration(call.start_ns), rank=1),
         Column("Thread", lambda call: f"{call.thread} {names.get(call.thread) or ''}".strip(), "name"),
@@ -30,11 +30,14 @@ def page(profile: FrozenProfile, question: Question) -> Page:
     ]
     blocks: Page = [*caveats.status(profile)]
     blocks.append(Table(columns, calls, _callers) if calls else Paragraph("No finished call was recorded."))
+    functions = profile.functions(question.thread)
     if question.target is not None:
-        blocks += caveats.not_measured(profile, find_functions(profile.database, question.target))
+        ids = find_functions(profile.database, question.target)
+        functions = [row for row in functions if row.id in ids]
+        blocks += caveats.not_measured(profile, ids)
     else:
         blocks += [BLANK, note("A call that spans its whole thread, such as main, is shown only when named.")]
-    return blocks
+    return [*blocks, *caveats.partly_timed(functions)]
 
 
 def _select(profile: FrozenProfile, question: Question, limit: int | None) -> list[SlowCall]:
@@ -42,7 +45,7 @@ def _select(profile: FrozenProfile, question: Question, limit: int | None) -> li
     if not recording.has_times or recording.from_samples:
         raise ProfileError(
             f"this run (clock {recording.clock}) timed no single calls; "
-            f"record them with `{advice.recording_command(profile, '--clock', 'tsc')}`"
+            f"record them with `{advice.recording_command(profile, '--clock', 'auto')}`"
         )
     return profile.slowest(question.target, thread=question.thread, limit=limit)
 

@@ -55,7 +55,8 @@ def _probe_cost(profile: FrozenProfile, ran: Sequence[Function]) -> list[Paragra
         return []
     overhead = sum(row.overhead_ns or 0 for row in ran)
     costs = [(recording.call_cost_ns, "call"), (recording.options.lines and recording.line_cost_ns, "line")]
-    each = ", ".join(f"{units.duration(cost)} a {what}" for cost, what in costs if cost)
+    timed = "timed " * (recording.clock == "auto")
+    each = ", ".join(f"{units.duration(cost)} a {timed}{what}" for cost, what in costs if cost)
     return [note(f"Probe cost, taken off these times: {units.duration(overhead)}{each and f' ({each})'}.")]
 
 

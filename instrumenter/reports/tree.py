@@ -1,15 +1,16 @@
 """`instrument tree`: the call tree."""
 
 import heapq
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import count
 
 from instrumenter.errors import ProfileError
+from instrumenter.profile.busy_time import is_notable
 from instrumenter.profile.names import find_functions
 from instrumenter.profile.reader import FrozenProfile
-from instrumenter.profile.rows import TreeNode
+from instrumenter.profile.rows import Function, TreeNode
 from instrumenter.reports import advice, caveats, units
 from instrumenter.reports.page import BLANK, Column, Page, Question, Share, Table, note
 
@@ -23,6 +24,7 @@ class _Branch:
 
     nodes: list[TreeNode]
     depth: int
+    busy_ns: int = 0  # with all beneath it, and less the waiting
     children: list["_Branch"] = field(default_factory=list)
     hidden: int = 0  # children that did not fit
 
@@ -39,16 +41,7 @@ def rows(profile: FrozenProfile, question: Question, depth: int | None = None) -
 def page(profile: FrozenProfile, question: Question, depth: int | None = None) -> Page:
     top = _grow(profile, question, _ROWS if question.limit is None else question.limit, depth, merge=True)
     branches = _depth_first(top)
-    whole = top.sum("total_ns")
-    columns: list[Column[_Branch]] = [
-        Column("Total", lambda row: units.duration(row.sum("total_ns"))),
-        Column("", lambda row: Share(units.share(row.sum("total_ns"), whole)), rank=2),
-        Column("Self", lambda row: units.duration(row.sum("self_ns"))),
-    ]
-    if profile.recording.has_waits:
-        columns.append(Column("Waiting", lambda row: units.duration(row.sum("wait_ns")), rank=1))
-    if any(node.calls is not None for branch in branches for node in branch.nodes):
-        columns.append(Column("Calls", lambda row: units.count(row.sum("calls"))))
+    columns = _columns(profile, top, branches, {row.id: row for row in profile.functions(question.thread)})
     blocks: Page = [*caveats.status(profile), Table([*columns, Column("Function", _label, "name")], branches)]
     notes = caveats.waiting(profile, question.thread)
     if question.target is not None:
@@ -60,19 +53,55 @@ def page(profile: FrozenProfile, question: Question, depth: int | None = None) -
     return [*blocks, BLANK, *notes] if notes else blocks
 
 
-def require_stacks(profile: FrozenProfile) -> None:
+def _columns(
+    profile: FrozenProfile, top: _Branch, branches: Sequence[_Branch], functions: Mapping[int, Function]
+) -> list[Column[_Branch]]:
+    """Where threads have waited, the share is that of the CPU time."""
+    precision, busy_ns = profile.precision, top.busy_ns
+    has_waited = is_notable(top.sum("total_ns") - busy_ns, top.sum("total_ns"))
+
+    def calls(row: _Branch) -> int | None:
+        return None if any(node.calls is None for node in row.nodes) else row.sum("calls")
+
+    def error(row: _Branch, ns: int) -> float:
+        return precision.of_total(functions.get(row.nodes[0].function_id), ns, calls(row))
+
+    def total(row: _Branch) -> str:
+        return units.duration(row.sum("total_ns"), error(row, row.sum("total_ns")))
+
+    def own(row: _Branch) -> str:
+        function, ns = functions.get(row.nodes[0].function_id), row.sum("self_ns")
+        return units.duration(ns, precision.of_part(function, ns, calls(row)))
+
+    def share(row: _Branch) -> Share:
+        ns, whole = (row.busy_ns, busy_ns) if has_waited else (row.sum("total_ns"), top.sum("total_ns"))
+        return Share(units.share(ns, whole), error(row, ns) / max(whole, 1))
+
+    def waiting(row: _Branch) -> str:
+        return units.duration(row.sum("wait_ns"), precision.of_wait(row.sum("wait_ns")))
+
+    columns: list[Column[_Branch]] = [Column("Total", total), Column("", share, rank=2), Column("Self", own)]
+    if has_waited:
+        columns.insert(1, Column("CPU", lambda row: units.duration(row.busy_ns, error(row, row.busy_ns))))
+        columns.append(Column("Waiting", waiting, rank=1))
+    if any(node.calls is not None for branch in branches for node in branch.nodes):
+        columns.append(Column("Calls", lambda row: units.count(calls(row))))
+    return columns
+
+
+def _require_stacks(profile: FrozenProfile) -> None:
     if not profile.recording.has_times:
         raise ProfileError(
-            "--clock none records counts alone, without callers or times; "
-            f"record those with `{advice.recording_command(profile, '--clock', 'tsc')}`"
+            "--clock none records counts alone, without stacks or times; "
+            f"record those with `{advice.recording_command(profile, '--clock', 'auto')}`"
         )
 
 
 def _grow(
     profile: FrozenProfile, question: Question, limit: int, depth: int | None, *, merge: bool
 ) -> _Branch:
-    """A branch above the roots, holding the `limit` heaviest rows."""
-    require_stacks(profile)
+    """A branch above the roots, holding the `limit` rows of most CPU time."""
+    _require_stacks(profile)
     nodes = profile.call_tree(question.thread)
     below = defaultdict(list)
     for node in nodes:
@@ -80,8 +109,15 @@ def _grow(
     roots = below[None]
     if question.target is not None:
         roots = _outermost(nodes, find_functions(profile.database, question.target))
-    top = _Branch(roots, -1)
-    waiting: list[tuple[int, int, _Branch, _Branch]] = []
+    busy_ns = Counter({node.id: (node.self_ns or 0) - (node.wait_ns or 0) for node in nodes})
+    for node in reversed(nodes):  # children come after their parents
+        busy_ns[node.parent_id or 0] += busy_ns[node.id]
+
+    def branch_of(group: list[TreeNode], depth: int) -> _Branch:
+        return _Branch(group, depth, sum(busy_ns[node.id] for node in group))
+
+    top = branch_of(roots, -1)
+    waiting: list[tuple[tuple[int, int], int, _Branch, _Branch]] = []
     order = count()
 
     def offer(parent: _Branch, children: Iterable[TreeNode]) -> None:
@@ -91,8 +127,10 @@ def _grow(
         parent.hidden = len(groups)
         if depth is None or parent.depth + 1 < depth:
             for group in groups.values():
-                branch = _Branch(group, parent.depth + 1)
-                heapq.heappush(waiting, (-branch.sum("total_ns"), next(order), branch, parent))
+                branch = branch_of(group, parent.depth + 1)
+                heapq.heappush(
+                    waiting, ((-branch.busy_ns, -branch.sum("total_ns")), next(order), branch, parent)
+                )
 
     offer(top, roots)
     for _ in range(limit or len(nodes)):

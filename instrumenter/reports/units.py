@@ -1,19 +1,32 @@
 """Figures as people read them."""
 
+from math import ceil, floor, log10
+
 _NOT_MEASURED = "-"
 
 
-def duration(ns: float | None) -> str:
-    """Three significant digits, in the unit that suits."""
+def duration(ns: float | None, error_ns: float = 0) -> str:
+    """Up to three significant digits, and none that is finer than the error. A time that the error drowns is
+    shown as a bound."""
     if ns is None:
         return _NOT_MEASURED
+    if error_ns < 1:
+        return _spelled(ns, 1)
+    if ns >= 2 * error_ns:
+        step = 10 ** round(log10(error_ns))
+        return _spelled(round(ns / step) * step, step)
+    step = 10 ** floor(log10(bound := ns + 2 * error_ns))
+    return f"<{_spelled(ceil(bound / step) * step, step)}"
+
+
+def _spelled(ns: float, step: float) -> str:
     if ns == 0:
         return "0"
     for unit, size in (("s", 1e9), ("ms", 1e6), ("us", 1e3)):
         value = ns / size
         if abs(value) >= 0.9995:
             decimals = 2 if abs(value) < 9.995 else 1 if abs(value) < 99.95 else 0
-            return f"{value:,.{decimals}f} {unit}"
+            return f"{value:,.{min(decimals, max(0, round(log10(size / step))))}f} {unit}"
     return f"{ns:.0f} ns"
 
 

@@ -10,6 +10,9 @@ from instrumenter.arrays import Numbers, positions
 from instrumenter.symbols.model import SourceLine
 
 EITHER_WAY = -1  # as `PatchJump.reentry`, for a jump that serves two re-entries
+# As `SampleSpot.address`, for a counter in a loop without calls. It draws samples, but the processor does most of
+# its work alongside the loop's. So those samples are neither its cost nor any one line's.
+OVERLAPPED = -1
 
 
 class Bases(NamedTuple):
@@ -23,6 +26,14 @@ class Bases(NamedTuple):
     slot: int
     module_distance: int  # from the cache
 
+    @property
+    def addends(self) -> dict[str, int]:
+        """With that of the first four bytes of a jump from the module to the cache."""
+        return self._asdict() | {"jump_start": -self.module_distance << 8}
+
+
+FIXUP_KINDS = (*Bases._fields, "jump_start")
+
 
 # The rows of a plan's tables. Addresses count from the module's start, and offsets from that of the code.
 
@@ -30,7 +41,7 @@ class Bases(NamedTuple):
 class Fixup(NamedTuple):
     """A field of the code that linking fills in."""
 
-    base: int  # the position in Bases
+    base: int  # the position in FIXUP_KINDS
     offset: int
 
 
@@ -60,15 +71,39 @@ class PatchJump(NamedTuple):
 
 
 class SampleSpot(NamedTuple):
-    """A place in a counter or a jump of ours, where a sample stands for the program's next instruction."""
+    """A sample lands just behind the instruction that took the time. So one at the start of a probe is the
+    program's, and one just behind a counter or a return site's jump is ours. Taking those behind the entry and
+    exit probes too would leave short functions too little."""
 
     offset: int
+    address: int  # the program's next instruction, IN_PROBE or OVERLAPPED
+
+
+class TailJump(NamedTuple):
+    """A jump that may leave a hooked function."""
+
+    end: int
+    function: int
+    is_leaky: int  # it is likely to lead to code that is not hooked
+
+
+class TimerStart(NamedTuple):
+    """The code from this address to the next one's belongs to a line's timer."""
+
     address: int
-    pushed: int  # bytes that we have on the stack there
+    slot: int
 
 
 class Hook(NamedTuple):
     function: int
+    slot: int
+
+
+class SiteCounter(NamedTuple):
+    """Counts the calls of a direct entry from one place."""
+
+    site: int  # the end of the call or jump
+    callee: int  # its address
     slot: int
 
 
@@ -102,6 +137,7 @@ FIXUP, MOVE, CLONED, PATCH_JUMP = (
 )
 SAMPLE_SPOT, HOOK, PLANNED_LINE = positions(SampleSpot), positions(Hook), positions(PlannedLine)
 HIT_TERM, TIME_TERM = positions(HitTerm), positions(TimeTerm)
+TAIL_JUMP, TIMER_START, SITE_COUNTER = positions(TailJump), positions(TimerStart), positions(SiteCounter)
 
 
 @dataclass(frozen=True)
@@ -121,10 +157,14 @@ class Plan:
     kept_calls: Numbers  # the calls that are still made from the original body, in order
     patch_jumps: Numbers  # of PatchJump
     sample_spots: Numbers  # of SampleSpot
+    tail_jumps: Numbers  # of TailJump
+    timer_starts: Numbers  # of TimerStart, in order
+    routines_offset: int  # the clones end there
     site_table: tuple[int, int]  # offset, count
     pointers: tuple[int, int]  # offset and count of words that are offsets in the code until it is linked
     slot_bytes: int
     hooks: Numbers  # of Hook
+    site_counters: Numbers  # of SiteCounter
     lines: Numbers  # of PlannedLine
     hit_terms: Numbers  # of HitTerm
     time_terms: Numbers  # of TimeTerm
@@ -143,7 +183,7 @@ class Plan:
 
     def linked_code(self, bases: Bases) -> bytearray:
         code = bytearray(self.code)
-        for kind, (name, base) in enumerate(zip(Bases._fields, bases, strict=True)):
+        for kind, (name, base) in enumerate(bases.addends.items()):
             size = self.word_size if name.endswith("_address") else 4
             _add(code, self.fixups[self.fixups[:, FIXUP.base] == kind, FIXUP.offset], size, base)
         offset, count = self.pointers

@@ -4,19 +4,20 @@ import gc
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, groupby
 
 import numpy as np
 
 from instrumenter.arrays import table
-from instrumenter.rewriter.analysis.flow import EntryPoint
-from instrumenter.rewriter.analysis.instructions import CALLS
-from instrumenter.rewriter.analysis.linkage import Linkage
+from instrumenter.rewriter.analysis.flow import EntryPoint, goes_through_table
+from instrumenter.rewriter.analysis.instructions import CALLS, JUMPS
+from instrumenter.rewriter.analysis.linkage import Linkage, jumps_out
+from instrumenter.rewriter.analysis.loops import loop_heads
 from instrumenter.rewriter.analysis.reentries import LONG_JUMP
 from instrumenter.rewriter.analysis.survey import Rewrite, Survey
 from instrumenter.rewriter.emitting import templates
 from instrumenter.rewriter.emitting.clone import Clone
-from instrumenter.rewriter.emitting.code_cache import CodeCache
+from instrumenter.rewriter.emitting.code_cache import MAIN, TWIN, CodeCache
 from instrumenter.rewriter.emitting.patches import Patches
 from instrumenter.rewriter.emitting.probes import ProbeWriter
 from instrumenter.rewriter.emitting.relocation import Mover
@@ -32,9 +33,14 @@ from instrumenter.rewriter.plan import (
     PATCH_JUMP,
     PLANNED_LINE,
     SAMPLE_SPOT,
+    SITE_COUNTER,
+    TAIL_JUMP,
     TIME_TERM,
+    TIMER_START,
     ClonedStretch,
     Plan,
+    TailJump,
+    TimerStart,
 )
 from instrumenter.rewriter.target import Probing, Target
 from instrumenter.symbols.model import Function, Module
@@ -67,6 +73,18 @@ def _cloned_code(rewrite: Rewrite, group: int) -> Iterator[ClonedStretch]:
             yield ClonedStretch(start, start := min(end, start + LONG_JUMP), group, function, True)
         if start < end:
             yield ClonedStretch(start, end, group, function, False)
+
+
+def _tail_jumps(rewrite: Rewrite, linkage: Linkage) -> Iterator[TailJump]:
+    for jump in jumps_out(rewrite.graph) if rewrite.position is not None else ():
+        is_switch = bool(rewrite.graph.indirect_targets) and goes_through_table(jump)
+        is_hooked = jump.kind in JUMPS and jump.target in linkage.entries
+        yield TailJump(jump.end, rewrite.position or 0, not is_switch and not is_hooked)
+
+
+def _timer_starts(lines: LineProbes, slots: FunctionSlots) -> Iterator[TimerStart]:
+    for each, instructions in groupby(sorted(lines.chains), key=lines.chains.__getitem__):
+        yield TimerStart(next(instructions), slots.timer(each))
 
 
 def _write_jump_tables(cache: CodeCache, tables: Sequence[tuple[Tables, Tables]]) -> tuple[int, int]:
@@ -109,29 +127,49 @@ def plan_module(
     if probing.frames:
         survey.add_watched_callers(linkage)
 
+    linkage = replace(linkage, direct=survey.direct_entries())
+
     cache, slot_table = CodeCache(target), SlotTable()
     probes, mover = ProbeWriter(cache, probing), Mover(cache, module.image.link_base)
     jump_tables: list[tuple[JumpTables, slice]] = []
+    timer_starts: list[TimerStart] = []
+
+    def write(
+        rewrite: Rewrite, lines: LineProbes, slots: FunctionSlots | None, crossings: frozenset[int] | None
+    ) -> None:
+        clone, first_move = Clone(rewrite, linkage, lines, slots, probes, mover, crossings), len(mover.moves)
+        clone.write()
+        if clone.tables:
+            jump_tables.append((clone.tables, slice(first_move, len(mover.moves))))
+
+    # Twins come first: a running thread moves to an instruction's first copy, and their counts survive that.
+    cache.scope = TWIN
+    main_clones = []
     for rewrite in survey.rewrites:
-        graph, lines, slots = rewrite.graph, LineProbes(), None
+        graph, lines, slots, crossings = rewrite.graph, LineProbes(), None, None
         if rewrite.position is not None:
             if probing.lines:
                 line_table = module.line_table(graph.function)
                 lines = plan_line_probes(graph, line_table, counts_lines_of, timed=probing.frames)
-                # Beside the timers, counters cost too little to give up their exactness under faults.
-                # And in Pascal a fault is an exception like any other.
-                if graph.function.compiled and not probing.frames:
-                    lines = thin_counters(graph, lines)
             slots = FunctionSlots(slot_table, rewrite.position, lines, frames=probing.frames)
-        clone = Clone(graph, rewrite.liveness, rewrite.placement, linkage, lines, slots, probes, mover)
-        first_move = len(mover.moves)
-        clone.write()
-        if clone.tables:
-            jump_tables.append((clone.tables, slice(first_move, len(mover.moves))))
+            if probing.throttles and lines.chains:
+                write(rewrite, lines, slots, crossings := loop_heads(graph))
+                timer_starts += _timer_starts(lines, slots)
+                lines = replace(lines, switches={})
+            # Beside the timers, counters cost too little to give up their exactness under faults.
+            # And in Pascal a fault is an exception like any other.
+            if probing.lines and probing.counts_sites and graph.function.compiled:
+                lines = thin_counters(graph, lines, crossings or ())
+            lines = replace(lines, chains={})  # they are many, and have served
+        main_clones.append((rewrite, lines, slots, crossings))
+    cache.scope = MAIN
+    for each in main_clones:
+        write(*each)
     cuts = cache.shorten_jumps()
     moves, sample_spots = table(mover.moves, MOVE), table(mover.sample_spots, SAMPLE_SPOT)
     moves[:, MOVE.offset] = cuts.moved(moves[:, MOVE.offset])
     sample_spots[:, SAMPLE_SPOT.offset] = cuts.moved(sample_spots[:, SAMPLE_SPOT.offset])
+    routines_offset = len(cache.data)
     probes.write_routines()
     pointers = _write_jump_tables(cache, [tables.tables(moves[own]) for tables, own in jump_tables])
     site_table = _write_site_table(cache, survey.rewrites)
@@ -139,7 +177,7 @@ def plan_module(
 
     patches, groups = Patches(cache.labels), survey.groups()
     for rewrite, group in zip(survey.rewrites, groups, strict=True):
-        patches.add_jumps(rewrite.graph, rewrite.placement, group)
+        patches.add_jumps(rewrite, linkage, group)
     kept_calls = [address for rewrite in survey.rewrites for address in rewrite.placement.kept_calls]
     return replace(
         _plan_of(cache, patches, slot_table),
@@ -147,6 +185,9 @@ def plan_module(
         cloned=table(sorted(chain(*map(_cloned_code, survey.rewrites, groups))), CLONED),
         kept_calls=np.sort(np.array(kept_calls, np.int64)),
         sample_spots=sample_spots,
+        tail_jumps=table([*chain(*(_tail_jumps(each, linkage) for each in survey.rewrites))], TAIL_JUMP),
+        timer_starts=table(sorted(timer_starts), TIMER_START),
+        routines_offset=routines_offset,
         pointers=pointers,
         site_table=site_table,
         early=np.array(survey.early_functions(), np.int64),
@@ -158,7 +199,7 @@ def plan_services(target: Target, probing: Probing) -> Plan:
     """The agent's own entry points and calibration loops, which belong to no module."""
     cache = CodeCache(target)
     cache.align(64)
-    template = templates.routines(target, lines=probing.lines, keep_flags=False, services=True)
+    template = templates.routines(target, probing, keep_flags=False, services=True)
     labels = {name: len(cache.data) + offset for name, offset in template.labels}
     cache.put_template(template)
     return replace(_plan_of(cache, Patches({}), SlotTable()), labels=labels)
@@ -179,10 +220,14 @@ def _plan_of(cache: CodeCache, patches: Patches, slots: SlotTable) -> Plan:
         kept_calls=np.zeros(0, np.int64),
         patch_jumps=table(sorted(patches.patch_jumps), PATCH_JUMP),
         sample_spots=table([], SAMPLE_SPOT),
+        tail_jumps=table([], TAIL_JUMP),
+        timer_starts=table([], TIMER_START),
+        routines_offset=0,
         site_table=(0, 0),
         pointers=(0, 0),
         slot_bytes=slots.size,
         hooks=table(slots.hooks, HOOK),
+        site_counters=table([*slots.site_counters.values()], SITE_COUNTER),
         lines=table(slots.lines, PLANNED_LINE),
         hit_terms=table(slots.hit_terms, HIT_TERM),
         time_terms=table(slots.time_terms, TIME_TERM),

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from instrumenter.architecture import X86_64, Architecture
+from instrumenter.options import Options
 
 RED_ZONE_BYTES = 128
 AX, CX, DX, BX, SP, BP, SI, DI = range(8)
@@ -56,10 +57,22 @@ class Probing:
 
     frames: bool
     lines: bool
+    throttles: bool = False  # timers that run too often rest
+
+    @property
+    def counts_sites(self) -> bool:
+        """Otherwise the nodes of the call tree count the calls."""
+        return self.throttles or not self.frames
 
     @property
     def times_lines(self) -> bool:
         return self.frames and self.lines
+
+
+def probing_for(options: Options) -> Probing:
+    """Only the shadow stack knows when a thread is inside a function, so --inside always needs frames."""
+    frames = options.is_timed or bool(options.inside)
+    return Probing(frames, options.lines, throttles=options.throttles or (frames and not options.is_timed))
 
 
 class UnsafeCodeError(Exception):

@@ -51,7 +51,8 @@ class Sampler:
     """
 
     def __init__(self, pid: int, rate: int, *, children: bool, translate: Translate | None = None) -> None:
-        """With `translate`, samples in probes are dropped, and a process is not followed past an exec."""
+        """`translate` is for a program with probes. It is sampled faster at first, is stopped only where that
+        is harmless, and is not followed past an exec."""
         self._source = _open_source(pid, rate, children, translate)
         self._requests: SimpleQueue[tuple[Callable[[], Any], Future[Any]]] = SimpleQueue()
         self._overdue: Future[Any] | None = None  # the last request, if it was not answered in time
@@ -90,6 +91,9 @@ class Sampler:
 
     def binaries(self) -> list[Binary | None]:
         return self._ask(self._source.binaries) or [None]
+
+    def obstacle(self) -> str | None:
+        return self._ask(self._source.obstacle) or (_STUCK if self._overdue else None)
 
     def has_ended(self) -> bool:
         return bool(self._ask(lambda: self._source.ended))

@@ -25,6 +25,8 @@ class SampledThread:
     ended: bool = False
     began_ns: int = 0  # the instant from which `wall_ns` counts, by time.perf_counter_ns
     margin_ns: int = 0  # how long it may have lived unseen, before that time or after it
+    ready_ns: int = 0  # ready to run, with no processor free
+    held_ns: int = 0  # stopped by the sampler
 
 
 class Sample(NamedTuple):
@@ -37,12 +39,32 @@ class Sample(NamedTuple):
     cpu_ns: int
     wait_ns: int
 
+    @property
+    def is_in_probe(self) -> bool:
+        return not self.sites and not self.root
+
 
 class Batch(NamedTuple):
     samples: list[Sample]
     threads: list[SampledThread]  # all that lived since the last batch
     ended: list[SampledThread]  # those of them that no later batch will mention
     notices: list[str]
+
+
+class MeanPeriod:
+    """The CPU time that a sample has stood for, on average."""
+
+    def __init__(self, rate: int) -> None:
+        self._count, self._cpu_ns = 1, 1e9 / rate
+
+    @property
+    def ns(self) -> float:
+        return self._cpu_ns / self._count
+
+    def add(self, batch: Batch) -> None:
+        times = [sample.cpu_ns for sample in batch.samples if sample.cpu_ns and sample.root != KERNEL]
+        self._count += len(times)
+        self._cpu_ns += sum(times)
 
 
 class SampleSource(ABC):
@@ -63,6 +85,10 @@ class SampleSource(ABC):
     @abstractmethod
     def binaries(self) -> list[Binary | None]:
         """All that were loaded, sampled or not. None stands for any that were gone too soon to be opened."""
+
+    def obstacle(self) -> str | None:
+        """Why running threads cannot be sampled, if so."""
+        return None
 
     @abstractmethod
     def stop(self) -> None:

@@ -8,6 +8,29 @@ from instrumenter.sampler.short_threads import Crowd
 from instrumenter.sampler.stacks import Stacks
 from instrumenter.sampler.totals import CALL_TIME, TIMES, SampledTotals
 from instrumenter.store.ledger import ALL_THREADS, Ledger, Life
+from instrumenter.store.rows import Columns
+
+
+class _Overall:
+    """The sums of all threads' rows of Times."""
+
+    def __init__(self) -> None:
+        self._sums = table([], TIMES)  # by key
+        self._added: dict[SampledThread, Numbers] = {}
+
+    def replace(self, thread: SampledThread, rows: Numbers) -> None:
+        before, self._added[thread] = self._added.get(thread, rows[:0]), rows
+        self._sums = padded(self._sums, rows[:, TIMES.key].max(initial=0) + 1)
+        self._sums[before[:, TIMES.key]] -= before
+        self._sums[rows[:, TIMES.key]] += rows
+
+    def forget(self, thread: SampledThread) -> None:
+        """Its rows stay in the sums."""
+        self._added.pop(thread, None)
+
+    def rows(self) -> Numbers:
+        self._sums[:, TIMES.key] = np.arange(len(self._sums))
+        return self._sums.compress(self._sums[:, TIMES.total_ns] != 0, axis=0)
 
 
 class TotalsWriter:
@@ -17,21 +40,26 @@ class TotalsWriter:
         self._stacks = stacks
         self._function_ids: dict[int, int] = {}
         self._thread_ids: dict[SampledThread, int] = {}
-        self._functions: dict[SampledThread, Numbers] = {}  # as last added to `_overall`
-        self._overall = table([], TIMES)  # a row for each symbol
+        self._functions, self._lines = _Overall(), _Overall()
+        self._period_ns = 0.0
 
-    def write(self, batch: Batch, changed: list[SampledTotals]) -> None:
+    def write(self, batch: Batch, changed: list[SampledTotals], period_ns: float) -> None:
+        self._period_ns = period_ns
+        self._writer.update(sample_period_ns=round(period_ns))
         for thread in batch.threads:
             self._put_thread(thread)
-        self._overall = padded(self._overall, len(self._stacks.symbols))
         for totals in changed:
-            self._add_to_overall(totals)
+            self._functions.replace(totals.thread, totals.functions)
+            self._lines.replace(totals.thread, totals.lines)
             self._write_thread(totals)
-        self._overall[:, TIMES.key] = np.arange(len(self._overall))
-        self._put_functions(ALL_THREADS, self._overall[self._overall[:, TIMES.total_ns] != 0])
+        self._put_functions(ALL_THREADS, self._functions.rows())
+        lines = self._lines.rows()
+        errors: Columns = {"line_id": self._line_ids(lines), "error_ns": self._errors(lines)}
+        self._ledger.put(self, "line_total", ALL_THREADS, errors)
         for thread in batch.ended:
             self._ledger.finish_thread(self, self._thread_ids.pop(thread), _life(thread).ended_ns)
-            self._functions.pop(thread, None)
+            self._functions.forget(thread)
+            self._lines.forget(thread)
 
     def _put_thread(self, thread: SampledThread) -> None:
         if thread not in self._thread_ids:
@@ -44,23 +72,32 @@ class TotalsWriter:
                 self, id, (thread.pid, thread.tid), thread.name, thread.wall_ns, thread.cpu_ns
             )
 
-    def _add_to_overall(self, totals: SampledTotals) -> None:
-        before, now = self._functions.get(totals.thread, table([], TIMES)), totals.functions
-        self._overall[before[:, TIMES.key]] -= before
-        self._overall[now[:, TIMES.key]] += now
-        self._functions[totals.thread] = now
+    def _errors(self, rows: Numbers) -> Numbers:
+        """Each sample falls in a row or not, and the sum over all rows is known."""
+        cpu_ns = rows[:, TIMES.self_ns] - rows[:, TIMES.wait_ns]
+        others = 1 - cpu_ns / max(1, cpu_ns.sum())
+        return np.asarray(np.sqrt(self._period_ns * (cpu_ns * others + self._period_ns)), np.int64)
+
+    def _line_ids(self, rows: Numbers) -> list[int]:
+        stacks, catalog = self._stacks, self._writer.catalog
+        return [
+            catalog.line_id(self._function_id(stacks.symbol_of[place]), line)
+            for place in rows[:, TIMES.key].tolist()
+            if (line := stacks.line_of[place])
+        ]
 
     def _write_thread(self, totals: SampledTotals) -> None:
         id, ledger, catalog = self._thread_ids[totals.thread], self._ledger, self._writer.catalog
         symbol_of, line_of = self._stacks.symbol_of, self._stacks.line_of
         self._put_functions(id, totals.functions)
 
-        line_ids = [
-            catalog.line_id(self._function_id(symbol_of[place]), line)
-            for place in totals.lines[:, TIMES.key].tolist()
-            if (line := line_of[place])
-        ]
-        ledger.put(self, "line_total", id, {"line_id": line_ids, **_times(totals.lines)})
+        line_errors = self._errors(totals.lines)
+        ledger.put(
+            self,
+            "line_total",
+            id,
+            {"line_id": self._line_ids(totals.lines), **_times(totals.lines), "error_ns": line_errors},
+        )
 
         site_ids = [
             catalog.call_site_id(self._function_id(symbol_of[place]), line_of[place])
@@ -79,7 +116,11 @@ class TotalsWriter:
         ledger.put(self, "tree_node", id, nodes)
 
     def _put_functions(self, thread_id: int, rows: Numbers) -> None:
-        columns = {"function_id": self._ids(rows[:, TIMES.key]), **_times(rows)}
+        columns = {
+            "function_id": self._ids(rows[:, TIMES.key]),
+            **_times(rows),
+            "error_ns": self._errors(rows),
+        }
         self._ledger.put(self, "function_total", thread_id, columns)
 
     def _ids(self, symbols: Numbers) -> Numbers:

@@ -1,5 +1,6 @@
 """One thread's tree of functions, whether probes or samples fill it."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -25,6 +26,8 @@ class CallTree:
     def __init__(self) -> None:
         self._numbers: dict[tuple[int, int], int] = {}
         self._paths: list[_Path] = []
+        self._folded: dict[tuple[int, int], int] = {}
+        self.children: defaultdict[int, list[int]] = defaultdict(list)
         self._table = table([], _PATH)
         self._ids = np.zeros(0, np.int64)
 
@@ -41,7 +44,25 @@ class CallTree:
             self._paths.append(
                 _Path(parent, 0 if parent == ROOT else self._paths[parent].depth + 1, function)
             )
+            self.children[parent].append(path)
         return path
+
+    def enter(self, parent: int, function: int) -> int:
+        """As `path`, but a recursive call leads back to the outer call's path."""
+        if (path := self._folded.get((parent, function))) is None:
+            outer = (each for each in self.ancestry(parent) if self.function(each) == function)
+            path = next(outer, None)
+            path = self._folded[parent, function] = self.path(parent, function) if path is None else path
+        return path
+
+    def ancestry(self, path: int) -> Iterator[int]:
+        """From the path itself up to its root."""
+        while path != ROOT:
+            yield path
+            path = self._paths[path].parent
+
+    def function(self, path: int) -> int:
+        return self._paths[path].function
 
     @property
     def functions(self) -> Numbers:

@@ -13,8 +13,12 @@ from instrumenter.store.writer import ProfileWriter
 
 ALL_THREADS = 0  # the thread id of rows that sum up the run
 
-# In these, one collector may have a row's count and another its times. The column is the rows' key.
-_SHARED_TABLES = {"function_total": "function_id", "line_total": "line_id"}
+# In these, one collector may have a row's count and another its times. The columns are the rows' key.
+_SHARED_TABLES = {
+    "function_total": ["function_id"],
+    "line_total": ["line_id"],
+    "call_total": ["site_id", "callee_id"],
+}
 # Collectors learn of a thread at different times. One may be done with it this many rounds before the other.
 _ROUNDS_APART = 2
 _CLOCK_SLACK_NS = 10_000_000
@@ -86,7 +90,7 @@ class Ledger:
         if table in _SHARED_TABLES:
             parts = self._rows[table, thread_id]
             parts[collector] = rows
-            rows = _combined(list(parts.values()), names.index(_SHARED_TABLES[table]))
+            rows = _combined(list(parts.values()), [names.index(key) for key in _SHARED_TABLES[table]])
         self.writer.put(table, thread_id, rows)
 
     def append(self, table: str, thread_id: int, columns: Columns) -> None:
@@ -124,12 +128,12 @@ class Ledger:
         return id
 
 
-def _combined(parts: list[Numbers], key_column: int) -> Numbers:
+def _combined(parts: list[Numbers], key_columns: list[int]) -> Numbers:
     """NULL is a negative number here, so the maximum prefers any measured value."""
     if len(parts) == 1:
         return parts[0]
     rows = np.concatenate(parts)
-    keys, groups = np.unique(rows[:, key_column], return_inverse=True)
+    keys, groups = np.unique(rows[:, key_columns], axis=0, return_inverse=True)
     combined = np.full((len(keys), rows.shape[1]), NULL, np.int64)
-    np.maximum.at(combined, groups, rows)
+    np.maximum.at(combined, groups.ravel(), rows)
     return combined

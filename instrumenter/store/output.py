@@ -74,8 +74,8 @@ class ProfileFile:
             "clock": clock,
             "has_counts": clock != "sample",
             "has_times": clock != "none",
-            "has_waits": clock in ("sample", "sampled"),
-            "has_probe_cost": clock in ("tsc", "cpu", "monotonic"),
+            "has_waits": clock in ("auto", "sample", "sampled"),
+            "has_probe_cost": clock in ("auto", "tsc", "cpu", "monotonic"),
             "heartbeat": int(time.time()),
         }
         # Built under another name, so that the path never holds half a schema.

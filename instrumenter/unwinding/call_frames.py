@@ -1,5 +1,6 @@
 """DWARF call frame information: runs an entry's program up to an address, and compiles the row."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
@@ -40,12 +41,16 @@ class _Row:
     offset: int = 0
     expression: Formula | None = None
     columns: dict[int, _Column] = field(default_factory=dict)
+    code: range = range(0)  # the addresses that it holds for
 
 
 class CallFrameTable(UnwindTable):
     def __init__(self, sections: Sequence[FrameEntries], arch: Architecture) -> None:
         self._sections = sections
         self._arch = arch
+        self._compiled: defaultdict[int, list[tuple[range, Rule]]] = defaultdict(
+            list
+        )  # by their entry's start
 
     def entry(self, address: int) -> Range | None:
         entry = self._find(address)
@@ -55,9 +60,14 @@ class CallFrameTable(UnwindTable):
         entry = self._find(address)
         if entry is None:
             return None
+        compiled = self._compiled[entry.code.start]
+        if rule := next((rule for code, rule in compiled if address in code), None):
+            return rule
         try:
             first = self._run(entry, entry.common.program, address, _Row())
-            return self._compile(entry, self._run(entry, entry.program, address, first))
+            row = self._run(entry, entry.program, address, first)
+            compiled.append((row.code, rule := self._compile(entry, row)))
+            return rule
         except BadTableError:
             return None
 
@@ -68,8 +78,9 @@ class CallFrameTable(UnwindTable):
         row = replace(first, columns=dict(first.columns))
         remembered: list[_Row] = []
         cursor, location = Cursor(program), entry.code.start
+        start = location
         while cursor.more() and location <= address:
-            code = cursor.fixed(1)
+            start, code = location, cursor.fixed(1)
             if code & 0xC0 == _ADVANCE_LOC:
                 location += (code & 0x3F) * entry.common.code_factor
             elif _ADVANCE_LOC1 <= code <= _ADVANCE_LOC4:
@@ -90,6 +101,7 @@ class CallFrameTable(UnwindTable):
             elif code != _NOP:
                 register = code & 0x3F if code >= _OFFSET else cursor.leb()
                 row.columns[register] = self._column(code, cursor, entry.common.data_factor)
+        row.code = range(start, location) if location > address else range(location, entry.code.end)
         return row
 
     def _define_cfa(self, row: _Row, code: int, cursor: Cursor, factor: int) -> None:

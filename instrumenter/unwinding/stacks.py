@@ -3,6 +3,8 @@
 from enum import Enum
 from typing import NamedTuple
 
+IN_PROBE = 0  # in place of an address of the program
+
 
 class StackEnd(Enum):
     COMPLETE = "complete"
@@ -21,7 +23,7 @@ class Frame(NamedTuple):
 
 
 class Stack(NamedTuple):
-    """Innermost frame first."""
+    """Innermost frame first. That of a thread in a probe has no frames."""
 
     # An address within each frame's current instruction: its pc if interrupted, else the call's last byte.
     sites: tuple[int, ...]

@@ -21,11 +21,11 @@ from instrumenter.unwinding.rules import (
     UnknownRegisterError,
     known,
 )
-from instrumenter.unwinding.stacks import Stack, StackEnd
+from instrumenter.unwinding.stacks import IN_PROBE, Stack, StackEnd
 
-# From an address in rewritten code to the original's, with the bytes that a probe has pushed there. None
-# where that is not known; any other address unchanged.
-Translate = Callable[[int], tuple[int, int] | None]
+# From an address in rewritten code to the original's. IN_PROBE where a sample is probe cost, and None where it
+# says nothing, as in the routines that keep their own account. Any other address is unchanged.
+Translate = Callable[[int], int | None]
 
 MOST_FRAMES = 4096
 _MOST_RULES = 200_000
@@ -60,18 +60,20 @@ class Unwinder:
     def __init__(self, code_map: CodeMap[object], arch: Architecture, translate: Translate | None = None):
         self._code_map = code_map
         self._arch = arch
-        self._translate: Translate = translate or (lambda pc: (pc, 0))
+        self._translate: Translate = translate or (lambda pc: pc)
         self._at_call = _Rules(code_map, interrupted=False)
         self._at_interrupt = _Rules(code_map, interrupted=True)
         self._unpack = struct.Struct(f"<{arch.word_format}").unpack_from
         self._stretches: dict[tuple[int, int, int | None], _Stretch] = {}
 
     def unwind(self, registers: Registers, memory: StackMemory) -> Stack | None:
-        """The thread's stack; None if it is inside a probe. The pc and stack pointer must be known."""
+        """The thread's stack; None if it is inside the agent. The pc and stack pointer must be known."""
         registers = list(registers)
-        pc = self._original_pc(registers)
+        pc = self._translate(interrupted_at := known(registers[self._arch.pc]))
         if pc is None:
             return None
+        if pc == IN_PROBE != interrupted_at:
+            return Stack((), (), (), StackEnd.COMPLETE)
         sites, interrupted = [pc], [0]
         slots: list[int] = []
         try:
@@ -88,13 +90,6 @@ class Unwinder:
         if ending is StackEnd.NO_RULE and self._translate(sites[-1]) is None:  # a probe called a library
             return None
         return Stack(tuple(sites), tuple(slots), tuple(interrupted), ending)
-
-    def _original_pc(self, registers: Registers) -> int | None:
-        """Also takes a probe's pushes off the stack pointer."""
-        if (found := self._translate(known(registers[self._arch.pc]))) is None:
-            return None
-        registers[self._arch.sp] = known(registers[self._arch.sp]) + found[1]
-        return found[0]
 
     def _walk(
         self,
@@ -122,8 +117,8 @@ class Unwinder:
             registers[arch.pc] = sites[-1] + (interrupted[-1] != len(slots))
             registers, slot = self._step(rule, registers, memory)
             pc = known(registers[arch.pc])
-            site = self._original_pc(registers) if rule.interrupts else pc - 1
-            if site is None or (site, registers[arch.sp]) == (sites[-1], sp):
+            site = self._translate(pc) if rule.interrupts else pc - 1
+            if not site or (site, registers[arch.sp]) == (sites[-1], sp):
                 return StackEnd.NO_RULE
             if rule.interrupts:
                 interrupted.append(len(sites))

@@ -11,7 +11,7 @@ ORDER BY f.id;
 SELECT id, path, filename FROM source_file;
 
 -- name: nodes
-SELECT id, parent_id, thread_id, function_id, coalesce(calls, 0), coalesce(self_ns, 0), coalesce(wait_ns, 0)
+SELECT id, parent_id, thread_id, function_id, calls, coalesce(self_ns, 0), coalesce(wait_ns, 0)
 FROM tree_node
 WHERE :thread IS NULL OR thread_id = :thread
 ORDER BY id;
@@ -30,15 +30,18 @@ SELECT coalesce(t.thread_id, 0), l.function_id, l.file_id, l.line,
        CASE WHEN NOT f.unprobed THEN coalesce(t.hits, 0) END,
        CASE WHEN t.line_id OR NOT f.unprobed THEN coalesce(t.self_ns, 0) END,
        CASE WHEN t.line_id OR NOT f.unprobed THEN coalesce(t.total_ns, 0) END,
-       CASE WHEN t.line_id OR NOT f.unprobed THEN coalesce(t.wait_ns, 0) END
+       CASE WHEN t.line_id OR NOT f.unprobed THEN coalesce(t.wait_ns, 0) END,
+       coalesce(t.error_ns, 0)
 FROM recording r
 CROSS JOIN code_line l
 JOIN function f ON f.id = l.function_id
-LEFT JOIN line_total t ON t.line_id = l.id AND (NOT f.unprobed OR r.clock = 'sampled' AND t.total_ns > 0);
+LEFT JOIN line_total t ON t.line_id = l.id AND t.thread_id <> 0
+    AND (NOT f.unprobed OR r.clock = 'sampled' AND t.total_ns > 0);
 
 -- name: thread_figures
 SELECT t.thread_id, t.function_id, CASE WHEN NOT f.unprobed THEN t.calls END,
-       t.self_ns, t.total_ns, t.wait_ns, t.overhead_ns, t.min_ns, t.p50_ns, t.p99_ns, t.max_ns
+       t.self_ns, t.total_ns, t.wait_ns, t.overhead_ns, t.min_ns, t.p50_ns, t.p99_ns, t.max_ns,
+       t.timed_calls, t.error_ns, t.ready_ns
 FROM recording r
 CROSS JOIN function_total t
 JOIN function f ON f.id = t.function_id

@@ -38,7 +38,7 @@ SELECT name FROM pragma_table_info(?);
 
 -- name: recording
 SELECT argv, directory, options, attached, system, clock, has_counts, has_times, has_waits,
-       call_cost_ns, line_cost_ns
+       call_cost_ns, line_cost_ns, sample_period_ns
 FROM recording;
 
 -- name: thread_functions
@@ -48,7 +48,10 @@ SELECT f.id, f.name, f.signature, f.module, f.file, f.filename, f.line,
        CASE WHEN f.total_ns IS NOT NULL THEN coalesce(t.total_ns, 0) END,
        CASE WHEN f.wait_ns IS NOT NULL THEN coalesce(t.wait_ns, 0) END,
        CASE WHEN f.overhead_ns IS NOT NULL THEN coalesce(t.overhead_ns, 0) END,
-       t.min_ns, t.p50_ns, t.p99_ns, t.max_ns
+       t.min_ns, t.p50_ns, t.p99_ns, t.max_ns,
+       CASE WHEN f.timed_calls IS NOT NULL THEN coalesce(t.timed_calls, t.calls, 0) END,
+       CASE WHEN f.error_ns IS NOT NULL THEN coalesce(t.error_ns, 0) END,
+       CASE WHEN f.ready_ns IS NOT NULL THEN coalesce(t.ready_ns, 0) END
 FROM functions f
 LEFT JOIN function_total t ON t.thread_id = :thread AND t.function_id = f.id AND coalesce(f.calls, f.total_ns) IS NOT NULL
 ORDER BY f.id;
@@ -117,7 +120,7 @@ JOIN (SELECT thread_id, sum(total_ns) AS total_ns FROM tree_node WHERE parent_id
 WHERE n.calls = 1 AND n.total_ns >= 0.9 * t.total_ns AND n.self_ns < 0.9 * n.total_ns;
 
 -- name: thread_hotspots
-SELECT t.thread_id, f.name, max(t.self_ns)
+SELECT t.thread_id, f.name, max(t.self_ns - coalesce(t.wait_ns, 0))
 FROM function_total t JOIN function f ON f.id = t.function_id
 WHERE t.thread_id <> 0 AND t.self_ns > 0
 GROUP BY t.thread_id;

@@ -44,7 +44,7 @@ def test_callgrind_counts_recursion_once(tmp_path):
 
 
 def test_callgrind_puts_costs_on_their_lines(tmp_path):
-    timed, counted = sorts("--lines"), sorts("--lines", "--clock", "none")
+    timed, counted = sorts("--lines", "--clock", "tsc"), sorts("--lines", "--clock", "none")
     ns = timed.value("SELECT self_ns FROM lines WHERE filename = 'MainFrm.cpp' AND line = ?", COMPARISON_LINE)
     for profile, event, cost in ((timed, "Nanoseconds", ns), (counted, "Hits", 1500 * 1499 // 2)):
         listing = consumers.callgrind_annotate(export(profile, "callgrind", tmp_path), f"--show={event}")

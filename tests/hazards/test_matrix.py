@@ -19,6 +19,9 @@ from tests.profiling import execute, instrument
 USUAL_PLATFORMS = ("linux64", "linux32", "win32")
 LEVELS = ("0", "2", "s")
 MODES = {
+    "auto": (),
+    "auto+lines": ("--lines",),
+    "resting": ("--events", "none"),  # timers need not last for the first 100,000 events
     "tsc": ("--clock", "tsc"),
     "tsc+lines": ("--clock", "tsc", "--lines"),
     "none": ("--clock", "none"),
@@ -44,7 +47,7 @@ def thin_subset(hazard, targets):
         systems = ["linux32"]
     if hazard not in X86 and targets[0].platform != systems[turn % len(systems)]:
         return []
-    mode = ("tsc+lines", "tsc", "none+lines")[turn % 3]
+    mode = ("auto+lines", "tsc+lines", "resting", "tsc", "none+lines")[turn % 5]
     return [build for build in covering_subset(hazard, targets) if build[2] == mode]
 
 
@@ -66,7 +69,7 @@ def pytest_generate_tests(metafunc):
                 level,
                 mode,
                 id=f"{hazard.name}-{target.name}-O{level}-{mode}",
-                marks=[pytest.mark.timed] * (hazard.check in TIMED_CHECKS and "tsc" in mode),
+                marks=[pytest.mark.timed] * (hazard.check in TIMED_CHECKS and "none" not in mode),
             )
             for target, level, mode in builds
         ]
@@ -91,9 +94,10 @@ def test_hazard(tmp_path, hazard, target, level, mode):
     profile = outcome.profile
     assert (profile.run.status, profile.run.exit_code) == (hazard.run_status, hazard.exit_status)
     counted = assert_counts(profile, output.calls, hazard.may_skip)
+    assert_callers_are_complete(profile, hazard)
     if "--lines" in MODES[mode]:
         assert counted <= {row.function for row in profile.rows("SELECT function FROM lines WHERE hits > 0")}
-    if "none" in MODES[mode]:
+    if "none" in mode:
         assert profile.rows("SELECT * FROM call_tree") == []
         assert profile.rows("SELECT * FROM functions WHERE self_ns IS NOT NULL") == []
     else:
@@ -112,6 +116,16 @@ def assert_counts(profile, own_calls, may_skip):
     assert wanted
     assert {name: calls.get(name) for name in wanted} == wanted, f"skipped: {skipped}"
     return set(wanted)
+
+
+def assert_callers_are_complete(profile, hazard):
+    """But for a signal handler that interrupts the agent, which is only counted."""
+    sql = """SELECT name, calls, (SELECT total(calls) FROM callers WHERE callee_id = id) AS by_site
+             FROM functions WHERE calls <> by_site"""
+    differing = profile.rows(sql)
+    assert (
+        all(row.by_site < row.calls for row in differing) if hazard.name == "signal_storm" else not differing
+    )
 
 
 def assert_possible_times(profile, elapsed_ns):

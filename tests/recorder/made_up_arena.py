@@ -28,7 +28,7 @@ from instrumenter.rewriter.target import Probing, Target
 START = 0x7000_0000
 FUNCTIONS = range(1, 6)  # their ids
 TICKS = Ticks("monotonic")  # a tick is a nanosecond
-_SLOT_WORDS = 8
+_SLOT_WORDS = FUNCTION_SLOTS["first_line"] + LINE_SLOTS.words
 
 
 def empty_arena(size):

@@ -17,7 +17,7 @@ CALLS = 20_000
 def test_a_cost_that_changes_is_measured_again(tmp_path, machine, options):
     program = compile_program("gcc", machine, "-g", f"-DSTEP={STEP}", SOURCE)
     profile = record(
-        tmp_path, "--exclude-function", "unhooked_*", "--events", "none", *options, program
+        tmp_path, "--clock", "tsc", "--exclude-function", "unhooked_*", "--events", "none", *options, program
     ).profile
     step_ns = STEP * 1e9 / profile.run.tsc_hz
     for name in ("settled", "caller"):
@@ -36,7 +36,9 @@ def little_room(machine):
 @pytest.mark.parametrize("machine", ["-m64", "-m32"])
 @pytest.mark.parametrize("options", [[], ["--inside", "leaf"]], ids=["everywhere", "inside"])
 def test_it_fits_on_a_stack_that_is_nearly_used_up(tmp_path, machine, options):
-    profile = record(tmp_path, "--events", "none", *options, little_room(machine), 1, "deep").profile
+    profile = record(
+        tmp_path, "--clock", "tsc", "--events", "none", *options, little_room(machine), 1, "deep"
+    ).profile
     assert profile.function("leaf").calls == CALLS
 
 
@@ -52,7 +54,7 @@ def test_the_stack_is_found_whatever_the_thread_id(tmp_path, machine):
 
 def test_it_leaves_a_small_arena_to_the_threads(tmp_path):
     threads = 320
-    outcome = record(tmp_path, "--events", "none", little_room("-m32"), threads)
+    outcome = record(tmp_path, "--clock", "tsc", "--events", "none", little_room("-m32"), threads)
     assert "memory" not in outcome.stderr
     assert outcome.profile.function("leaf").calls == threads * CALLS
     assert outcome.profile.value("SELECT count(*) FROM threads") == threads + 1

@@ -7,6 +7,8 @@ import pytest
 from tests.profiling import INSTRUMENT, execute, record
 from tests.toolchain import compile_program
 
+TSC = "--clock", "tsc"  # by default, calls as frequent as these soon go untimed
+
 
 @pytest.fixture
 def program():
@@ -22,14 +24,14 @@ def level_calls(profile):
 
 
 def test_depth(tmp_path, program):
-    outcome = record(tmp_path, "--events", "none", program, "depth")
+    outcome = record(tmp_path, *TSC, "--events", "none", program, "depth")
     assert outcome.profile.function("descend").calls == int(outcome.stdout) == 1_200_001
     assert "1,048,576 deep" in notices(outcome)
     assert outcome.profile.function("descend").total_ns <= outcome.profile.run.wall_ns
 
 
 def test_tree_nodes(tmp_path, program):
-    outcome = record(tmp_path, program, "paths")
+    outcome = record(tmp_path, *TSC, program, "paths")
     profile = outcome.profile
     assert level_calls(profile) == int(outcome.stdout)
     assert "262,144 nodes" in notices(outcome)
@@ -42,7 +44,9 @@ def test_tree_nodes(tmp_path, program):
 
 
 def test_events(tmp_path, program):
-    outcome = record(tmp_path, "--events", "0ns", "--exclude-function", "level_[1-9]*", program, "paths")
+    outcome = record(
+        tmp_path, *TSC, "--events", "0ns", "--exclude-function", "level_[1-9]*", program, "paths"
+    )
     stored = outcome.profile.value("SELECT count(*) FROM events")
     assert 999_000 < stored <= 1_000_000
     assert stored + outcome.profile.run.events_dropped == 2 * (4**10 + 1)
@@ -52,7 +56,7 @@ def test_events(tmp_path, program):
 def test_memory(tmp_path, program):
     """The arena is a file in memory, so a limit on file sizes shrinks it."""
     outcome = execute(
-        tmp_path, "prlimit", f"--fsize={32 << 20}", *INSTRUMENT, "--events", "none", program, "paths"
+        tmp_path, "prlimit", f"--fsize={32 << 20}", *INSTRUMENT, *TSC, "--events", "none", program, "paths"
     )
     assert outcome.status == 0, outcome.stderr
     assert level_calls(outcome.profile) == int(outcome.stdout)

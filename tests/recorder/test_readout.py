@@ -10,7 +10,8 @@ import pytest
 from instrumenter.agent.layout import COSTS, LINE_SLOTS, NODE
 from instrumenter.arrays import NULL, apportion, table
 from instrumenter.recorder.arena import DamagedArenaError
-from instrumenter.recorder.readout.totals import FunctionTotals
+from instrumenter.recorder.readout.edges import Edges
+from instrumenter.recorder.readout.function_totals import FunctionTotals
 from instrumenter.recorder.readout.tree import ProbedTree
 from instrumenter.rewriter.plan import HIT_TERM, TIME_TERM, HitTerm, TimeTerm
 from instrumenter.store.rows import build_rows, column_names
@@ -63,9 +64,14 @@ class RandomRun:
         self.path_ns.update({tuple(path[: depth + 1]): ns for depth in range(len(path))})
 
     def tree(self):
-        tree = ProbedTree(itertools.count(1), None)
-        tree.place_new_nodes(self.totals.copy.nodes, self.totals.node_function_ids, lambda site: site)
+        tree, ids = ProbedTree(itertools.count(1), None), self.totals.node_function_ids
+        tree.place_new_nodes(self.totals.copy.nodes, ids, 0 * ids, ())
         return tree
+
+    def paths(self, tree):
+        totals = self.totals
+        self_ns = tree.share(totals.functions.self_ns, tree.by_path(totals.node_self_ticks))
+        return tree.columns(self_ns, calls=tree.by_path(totals.copy.nodes[:, NODE["calls"]]))
 
 
 def rows_of(name, columns):
@@ -75,7 +81,8 @@ def rows_of(name, columns):
 
 def functions_of(totals, is_timed=True):
     return {
-        row["function_id"]: row for row in rows_of("function_total", totals.columns(TICKS, is_timed=is_timed))
+        row["function_id"]: row
+        for row in rows_of("function_total", totals.columns(TICKS) if is_timed else totals.counts())
     }
 
 
@@ -97,8 +104,7 @@ def test_function_totals(seed):
 @SEEDS
 def test_the_tree_folds_recursion_and_adds_up(seed):
     run, paths = RandomRun(seed), {NULL: ()}
-    totals, found = run.totals, {}
-    columns = run.tree().paths(totals.copy.nodes, totals.node_self_ticks, totals.functions.self_ns)
+    columns, found = run.paths(run.tree()), {}
     for row in rows_of("tree_node", columns):
         path = paths[row["id"]] = (*paths[row["parent_id"]], row["function_id"])
         found[path] = row["total_ns"]
@@ -111,12 +117,15 @@ def test_the_tree_folds_recursion_and_adds_up(seed):
 def test_call_sites_and_slowest_calls(seed):
     run = RandomRun(seed)
     tree, totals, nodes = run.tree(), run.totals, run.totals.copy.nodes
-    calls = rows_of("call_total", tree.calls(nodes, nodes[:, NODE["total"]], totals.functions.total_ns))
+    edges = Edges(lambda site: (site, 0))
+    edges.update(totals.copy, run.thread.slots)
+    edge_ns = edges.timed_ns(nodes, nodes[:, NODE["total"]])
+    calls = rows_of("call_total", edges.totals(nodes, edge_ns, totals.functions.total_ns))
     assert {(row["site_id"], row["callee_id"]): row["calls"] for row in calls} == run.site_calls
     assert all(0 < row["total_ns"] <= run.total_ns[row["callee_id"]] for row in calls)
-    paths = tree.paths(nodes, totals.node_self_ticks, totals.functions.self_ns)
+    paths = run.paths(tree)
     function_of_node, slowest = dict(zip(paths["id"], paths["function_id"], strict=True)), defaultdict(list)
-    for row in rows_of("slow_call", totals.slowest_calls(tree.node_ids())):
+    for row in rows_of("slow_call", totals.slowest_calls(tree.node_ids(), totals.functions)):
         assert (row["place"], row["function_id"]) == (
             len(slowest[row["function_id"]]),
             function_of_node[row["node_id"]],
@@ -182,7 +191,8 @@ def test_lines_share_their_functions_time_and_derive_their_hits():
     for line, ticks in ((1, -50), (2, 200), (3, 400)):  # the first lost more probe cost than it took
         thread.words[timer_of(line) + LINE_SLOTS["ticks"]] = ticks
     thread.words[timer_of(3) + LINE_SLOTS["called"]] = 300
-    rows = rows_of("line_total", thread.totals().lines(is_timed=True))
+    totals = thread.totals()
+    rows = rows_of("line_total", totals.lines(totals.line_times()))
     assert [(row["line_id"], row["hits"], row["self_ns"], row["total_ns"]) for row in rows] == [
         (1, 1, 0, 0),
         (2, 10, 300, 300),

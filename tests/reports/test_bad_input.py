@@ -150,4 +150,4 @@ def test_given_options_replace_stored_ones():
 def test_clock_and_sample_replace_each_other():
     assert parsed("--sample", "--clock", "cpu", "app")[1] == Options(clock="cpu")
     assert parsed("--clock", "cpu", "--sample", "app")[1] == Options(sample=True)
-    assert parsed("--clock", "tsc", "app", stored=Options(sample=True))[1] == Options()
+    assert parsed("--clock", "tsc", "app", stored=Options(sample=True))[1] == Options(clock="tsc")

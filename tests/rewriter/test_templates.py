@@ -9,7 +9,7 @@ from instrumenter.agent.source import read_source
 from instrumenter.architecture import X86, X86_64
 from instrumenter.rewriter.analysis.instructions import decode
 from instrumenter.rewriter.emitting import templates
-from instrumenter.rewriter.target import Target
+from instrumenter.rewriter.target import Probing, Target
 
 pytestmark = pytest.mark.quick
 
@@ -77,7 +77,9 @@ def test_a_jump_goes_through_its_table_in_every_register(target):
 @pytest.mark.parametrize("keep_flags", [False, True])
 def test_routines_name_no_address_by_accident(target, keep_flags):
     """The mis-encodings turn a segment offset or an absolute address into a rip-relative one."""
-    listing = disassemble(templates.routines(target, lines=True, keep_flags=keep_flags), target)
+    listing = disassemble(
+        templates.routines(target, Probing(True, True, throttles=True), keep_flags=keep_flags), target
+    )
     assert not [line for line in listing if "rip" in line]
     assert ("sahf" in listing) == keep_flags
 
@@ -91,7 +93,7 @@ def test_numbers_of_two_digits_are_written_in_hex(name):
 @pytest.mark.parametrize("routine, lines", [("on_enter", False), ("on_exit", False), ("on_line", True)])
 def test_the_hottest_routines_keep_their_branches_off_32_byte_boundaries(routine, lines):
     """If this fails, change the padding before the routine."""
-    template = templates.routines(TARGETS[0], lines=lines, keep_flags=False)
+    template = templates.routines(TARGETS[0], Probing(True, lines), keep_flags=False)
     start = dict(template.labels)[routine]
     for before, each in pairwise(decode(template.code[start:], start, 8)):
         if each.mnemonic.startswith(("j", "ret")):

@@ -74,12 +74,13 @@ CREATE TABLE function_total (
     function_id INTEGER NOT NULL REFERENCES function,
     calls INTEGER, self_ns INTEGER, total_ns INTEGER, wait_ns INTEGER, overhead_ns INTEGER,
     min_ns INTEGER, p50_ns INTEGER, p99_ns INTEGER, max_ns INTEGER,
+    timed_calls INTEGER, error_ns INTEGER, ready_ns INTEGER,
     PRIMARY KEY (thread_id, function_id)
 ) WITHOUT ROWID;
-INSERT INTO "function_total" VALUES(0,1,3,273,273,NULL,2958,68,76,129,129);
-INSERT INTO "function_total" VALUES(0,2,1,1224,1497,NULL,3167,1497,1497,1497,1497);
-INSERT INTO "function_total" VALUES(1,1,3,273,273,NULL,2958,68,76,129,129);
-INSERT INTO "function_total" VALUES(1,2,1,1224,1497,NULL,3167,1497,1497,1497,1497);
+INSERT INTO "function_total" VALUES(0,1,3,273,273,NULL,2958,68,76,129,129,NULL,NULL,NULL);
+INSERT INTO "function_total" VALUES(0,2,1,1224,1497,NULL,3167,1497,1497,1497,1497,NULL,NULL,NULL);
+INSERT INTO "function_total" VALUES(1,1,3,273,273,NULL,2958,68,76,129,129,NULL,NULL,NULL);
+INSERT INTO "function_total" VALUES(1,2,1,1224,1497,NULL,3167,1497,1497,1497,1497,NULL,NULL,NULL);
 CREATE TABLE line_event (thread_id INTEGER NOT NULL, line_id INTEGER NOT NULL, tick INTEGER NOT NULL);
 INSERT INTO "line_event" VALUES(1,5,32501695657898);
 INSERT INTO "line_event" VALUES(1,6,32501695675370);
@@ -98,20 +99,20 @@ INSERT INTO "line_event" VALUES(1,6,32501695688204);
 INSERT INTO "line_event" VALUES(1,8,32501695688686);
 INSERT INTO "line_event" VALUES(1,9,32501695689004);
 CREATE TABLE line_total (
-    thread_id INTEGER NOT NULL REFERENCES thread,
+    thread_id INTEGER NOT NULL,
     line_id INTEGER NOT NULL REFERENCES code_line,
-    hits INTEGER, self_ns INTEGER, total_ns INTEGER, wait_ns INTEGER, overhead_ns INTEGER,
+    hits INTEGER, self_ns INTEGER, total_ns INTEGER, wait_ns INTEGER, overhead_ns INTEGER, error_ns INTEGER,
     PRIMARY KEY (line_id, thread_id)
 ) WITHOUT ROWID;
-INSERT INTO "line_total" VALUES(1,1,3,64,64,NULL,986);
-INSERT INTO "line_total" VALUES(1,2,3,92,92,NULL,986);
-INSERT INTO "line_total" VALUES(1,3,3,117,117,NULL,986);
-INSERT INTO "line_total" VALUES(1,4,1,385,385,NULL,226);
-INSERT INTO "line_total" VALUES(1,5,1,202,202,NULL,226);
-INSERT INTO "line_total" VALUES(1,6,4,289,289,NULL,904);
-INSERT INTO "line_total" VALUES(1,7,3,341,614,NULL,1359);
-INSERT INTO "line_total" VALUES(1,8,1,5,5,NULL,226);
-INSERT INTO "line_total" VALUES(1,9,1,2,2,NULL,226);
+INSERT INTO "line_total" VALUES(1,1,3,64,64,NULL,986,NULL);
+INSERT INTO "line_total" VALUES(1,2,3,92,92,NULL,986,NULL);
+INSERT INTO "line_total" VALUES(1,3,3,117,117,NULL,986,NULL);
+INSERT INTO "line_total" VALUES(1,4,1,385,385,NULL,226,NULL);
+INSERT INTO "line_total" VALUES(1,5,1,202,202,NULL,226,NULL);
+INSERT INTO "line_total" VALUES(1,6,4,289,289,NULL,904,NULL);
+INSERT INTO "line_total" VALUES(1,7,3,341,614,NULL,1359,NULL);
+INSERT INTO "line_total" VALUES(1,8,1,5,5,NULL,226,NULL);
+INSERT INTO "line_total" VALUES(1,9,1,2,2,NULL,226,NULL);
 CREATE TABLE module (id INTEGER PRIMARY KEY, name TEXT NOT NULL, path TEXT NOT NULL, build_id TEXT);
 INSERT INTO "module" VALUES(1,'app','/project/app','05c642e7e67da7ce64f25fd10461e19032b8b5fd');
 INSERT INTO "module" VALUES(2,'libc.so.6','/usr/lib/x86_64-linux-gnu/libc.so.6','f87f3a7b85ecfce76226e7540bdc6dff59f799d7');
@@ -146,9 +147,10 @@ CREATE TABLE recording (
     events_dropped INTEGER NOT NULL DEFAULT 0,
     events_complete_until_ns INTEGER,
     status TEXT NOT NULL DEFAULT 'running',
-    heartbeat INTEGER NOT NULL        -- Unix time of the last commit
+    heartbeat INTEGER NOT NULL,       -- Unix time of the last commit
+    sample_period_ns INTEGER          -- the CPU time that a sample stands for, on average
 );
-INSERT INTO "recording" VALUES(1,'./app','["./app"]','"/project"','{"only": [], "exclude": [], "function": [], "exclude_function": [], "module": [], "third_party": false, "symbols": [], "source_dir": [], "lines": true, "clock": "tsc", "sample": false, "rate": 1000, "inside": [], "events": null, "repeat": 2, "duration": null, "label": "first"}',0,'linux','first','tsc',1,1,0,1,'2026-12-25T15:42:50.510931Z',32501694593357,1995311873,5.51292264074048361539e+01,1.80422922787870376737e+01,1368385,0,0,1368377,'complete',1798213371);
+INSERT INTO "recording" VALUES(1,'./app','["./app"]','"/project"','{"only": [], "exclude": [], "function": [], "exclude_function": [], "module": [], "third_party": false, "symbols": [], "source_dir": [], "lines": true, "clock": "tsc", "sample": false, "rate": 1000, "inside": [], "events": null, "repeat": 2, "duration": null, "label": "first"}',0,'linux','first','tsc',1,1,0,1,'2026-12-25T15:42:50.510931Z',32501694593357,1995311873,5.51292264074048361539e+01,1.80422922787870376737e+01,1368385,0,0,1368377,'complete',1798213371,NULL);
 CREATE TABLE repeat_total (
     run INTEGER NOT NULL,
     wall_ns INTEGER,
@@ -234,7 +236,12 @@ SELECT f.id, f.name, f.signature, m.name AS module, s.path AS file, s.filename, 
        CASE WHEN r.has_times THEN t.min_ns END AS min_ns,
        CASE WHEN r.has_times THEN t.p50_ns END AS p50_ns,
        CASE WHEN r.has_times THEN t.p99_ns END AS p99_ns,
-       CASE WHEN r.has_times THEN t.max_ns END AS max_ns
+       CASE WHEN r.has_times THEN t.max_ns END AS max_ns,
+       CASE WHEN r.has_probe_cost AND NOT f.unprobed THEN coalesce(t.timed_calls, t.calls, 0) END AS timed_calls,
+       CASE WHEN r.has_times AND (t.function_id OR NOT f.unprobed) THEN coalesce(
+           t.error_ns, CASE WHEN r.has_probe_cost OR t.function_id IS NULL THEN 0 ELSE r.sample_period_ns END
+       ) END AS error_ns,
+       CASE WHEN r.clock = 'auto' AND NOT f.unprobed THEN coalesce(t.ready_ns, 0) END AS ready_ns
 FROM recording r
 CROSS JOIN function f
 LEFT JOIN module m ON m.id = f.module_id
@@ -250,7 +257,10 @@ SELECT s.path AS file, s.filename, l.line, f.name AS function,
        CASE WHEN r.has_probe_cost AND NOT f.unprobed THEN coalesce(sum(t.overhead_ns), 0) END AS overhead_ns,
        l.source,
        CASE WHEN r.has_waits AND (t.line_id OR NOT f.unprobed) THEN coalesce(sum(t.wait_ns), 0) END AS wait_ns,
-       l.function_id
+       l.function_id,
+       CASE WHEN r.has_times AND (t.line_id OR NOT f.unprobed) THEN coalesce(
+           max(t.error_ns), CASE WHEN r.has_probe_cost OR t.line_id IS NULL THEN 0 ELSE r.sample_period_ns END
+       ) END AS error_ns
 FROM recording r
 CROSS JOIN code_line l
 JOIN function f ON f.id = l.function_id

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from instrumenter.arrays import NULL
 from instrumenter.options import Options
 from instrumenter.store.output import ProfileFile
 from instrumenter.symbols.model import Function, Piece, SourceLine
@@ -91,7 +92,7 @@ def write(path, *threads, off_cpu_ns=0, unmeasured_ns=0, repeats=(), status="com
             tables["call_total"].append([thread, site, id, node.calls, node.total_ns])
         for line, (hits, ns) in node.lines.items():
             line_id = writer.catalog.line_id(id, SourceLine(node.file, line))
-            tables["line_total"].append([thread, line_id, hits, ns, ns, 0, 0])
+            tables["line_total"].append([thread, line_id, hits, ns, ns, 0, 0, NULL])
         writer.mark_cut_at_tail_call([id] * node.cut)
         if node.unprobed:
             writer.mark_not_measured([id])
@@ -106,7 +107,9 @@ def write(path, *threads, off_cpu_ns=0, unmeasured_ns=0, repeats=(), status="com
             visit(thread, root, 0, -1, None)
     for (thread, id), figures in totals.items():
         longest = figures[2] // max(1, figures[0])
-        tables["function_total"].append([thread, id, *figures, *quantiles[id], longest, longest])
+        tables["function_total"].append(
+            [thread, id, *figures, *quantiles[id], longest, longest, NULL, NULL, NULL]
+        )
     for run, times in enumerate(repeats, 1):
         tables["repeat_total"] += [[run, sum(times.values()), ids[n], 1, ns, ns] for n, ns in times.items()]
     for table, values in tables.items():

@@ -42,6 +42,7 @@ class _Line(NamedTuple):
     self_ns: int | None
     total_ns: int | None
     wait_ns: int | None
+    error_ns: int
 
 
 class _Bucket(NamedTuple):
@@ -95,6 +96,7 @@ def _run(profile: FrozenProfile, functions: Sequence[Function]) -> Json:
     warnings = [
         *caveats.status(profile),
         *caveats.few_samples(profile, sum(row.self_ns or 0 for row in functions)),
+        *caveats.lacking_processors(functions),
         *caveats.waiting(profile),
         *caveats.notices(profile),
     ]
@@ -103,10 +105,12 @@ def _run(profile: FrozenProfile, functions: Sequence[Function]) -> Json:
         "command": printable(run.command),
         "label": run.label and printable(run.label),
         "has_counts": recording.has_counts,
-        # Samples give the tree and the callers no counts, even where functions have theirs.
+        # Samples give the tree no counts, even where functions and callers have theirs.
         "has_path_counts": not recording.from_samples,
         "has_times": recording.has_times,
         "has_waits": recording.has_waits,
+        "sample_period_ns": recording.sample_period_ns or 0,
+        "one_call_error_ns": profile.precision.of_one_call,
         "warnings": [printable(paragraph.text) for paragraph in warnings],
         "marks": {mark.value: caveats.legend([mark])[0].text for mark in caveats.Mark},
         "stored_calls": spans.count(profile),

@@ -31,8 +31,7 @@ class Collector(ABC):
     def patch(self, process: Process) -> None:  # noqa: B027
         """No thread of the program runs meanwhile."""
 
-    @abstractmethod
-    def start(self, tick: int) -> None:
+    def start(self, tick: int) -> None:  # noqa: B027
         """Its figures count from this moment."""
 
     def on_release(self) -> None:  # noqa: B027

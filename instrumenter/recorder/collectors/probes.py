@@ -24,6 +24,7 @@ from instrumenter.recorder.readout.reader import ArenaReader
 from instrumenter.recorder.readout.run_totals import AgentTotals
 from instrumenter.recorder.readout.slots import Slots
 from instrumenter.recorder.readout.threads import Threads
+from instrumenter.recorder.sharing.pool import SamplePool
 from instrumenter.recorder.ticks import Ticks
 from instrumenter.store.ledger import Ledger
 
@@ -44,10 +45,15 @@ class ProbeCollector(Collector):
         modules: Modules,
         options: Options,
         code: OriginalCode | None,
+        pool: SamplePool | None,
         ticks: Ticks,
         say: Callable[[str], None],
     ) -> None:
-        """`code` is for a sampler that runs beside the probes, and needs to know where they are."""
+        """`code` is for a sampler that runs beside the probes, and needs to know where they are.
+
+        `pool` has the samples that take the place of resting timers.
+        """
+        self._pool = pool
         self.program, self._modules, self._options = program, modules, options
         self._code, self._ticks, self._say = code, ticks, say
         self._places = Places(modules, remember=True)
@@ -72,12 +78,16 @@ class ProbeCollector(Collector):
         program, arena, options, ticks = self.program, self._arena, self._options, self._ticks
         self._slots = Slots(self._deployment.hooks, self._modules.selector, writer)
         self._threads = Threads(arena, program, ticks, ledger, options.clock == "sampled")
-        self._sites = CallSites(self._places, writer.catalog, program.pid, self._deployment.first_images)
-        self._reader = ArenaReader(arena, self._slots, self._threads, self._sites, ticks, ledger, options)
+        self._sites = CallSites(
+            self._places, writer.catalog, self._deployment.hooks, program.pid, self._deployment.first_images
+        )
+        self._reader = ArenaReader(
+            arena, self._slots, self._threads, self._sites, ticks, ledger, options, self._pool
+        )
         self._slots.update()
         if options.is_timed:
             ask_for_events(self._shared, options.events, ticks)
-        if options.clock == "tsc" and not counter_is_steady():
+        if options.clock in ("auto", "tsc") and not counter_is_steady():
             writer.notice("This processor's time-stamp counter is not steady. Use --clock monotonic.")
         self._pulse.start()
 
@@ -87,6 +97,7 @@ class ProbeCollector(Collector):
     def start(self, tick: int) -> None:
         self._start_tick = self._attended_tick = tick
         self._threads.start(tick)
+        self._shared["keeps_timers"] = bool(self._pool and self._pool.is_blind)
 
     def poll(self) -> float:
         with self._arena.noting_damage():
@@ -182,6 +193,9 @@ class ProbeCollector(Collector):
         functions = self._reader.write(tick, is_last=is_last)
         if is_last:
             self._places.save()
+        elif self._pool:
+            self._shared["keeps_timers"] = self._pool.is_blind
+            self._reader.wake_timers()
         for notice in self._notices(is_last=is_last):
             self._writer.notice(notice)
         until = self._events_complete_until(tick)

@@ -7,7 +7,7 @@ from instrumenter.places.modules import Modules
 from instrumenter.recorder.collectors.collector import Collector
 from instrumenter.recorder.patching.original_code import OriginalCode
 from instrumenter.sampler.sampler import Sampler
-from instrumenter.sampler.samples import CUT, KERNEL
+from instrumenter.sampler.samples import CUT, KERNEL, MeanPeriod
 from instrumenter.sampler.scope import Scope
 from instrumenter.sampler.short_threads import ShortThreads
 from instrumenter.sampler.stacks import Stacks
@@ -47,6 +47,7 @@ class SampleCollector(Collector):
         self._stacks = Stacks(self._scope)
         self._totals = Totals(self._stacks)
         self._short_threads = ShortThreads()
+        self._period = MeanPeriod(options.rate)
         self._time_ns = 0
         self._marked_ns = dict.fromkeys(_MARKERS, 0)
 
@@ -77,7 +78,8 @@ class SampleCollector(Collector):
             self._time_ns += sample.cpu_ns + sample.wait_ns
             if sample.root:
                 self._marked_ns[sample.root] += sample.cpu_ns + sample.wait_ns
-        self._store.write(batch, self._totals.add(batch))
+        self._period.add(batch)
+        self._store.write(batch, self._totals.add(batch), self._period.ns)
         if is_last and self._options.sample:  # what a pattern names may never have been sampled
             binaries = self._sampler.binaries()
             self._scope.offer(filter(None, binaries))

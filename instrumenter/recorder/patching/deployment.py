@@ -20,7 +20,7 @@ from instrumenter.recorder.patching.hooks import HookedModule, Hooks
 from instrumenter.recorder.patching.install import Installed, Patching
 from instrumenter.recorder.patching.uninstall import remove_probes
 from instrumenter.rewriter.address_map import AddressMap
-from instrumenter.rewriter.target import Probing
+from instrumenter.rewriter.target import Probing, probing_for
 from instrumenter.selection.selector import ModuleSelection
 from instrumenter.symbols.model import Range
 
@@ -34,6 +34,12 @@ _MOST_INSIDE_FUNCTIONS = 1 << 16
 _NO_MEMORY = "the agent has no memory for its tables. Raise `ulimit -v`, or select less."
 _ALREADY_CHANGED = "the program, or a debugger, had already changed its code"
 _AGENT_CLOCKS = {"monotonic": CONSTANTS["CLOCK_MONOTONIC"], "cpu": CONSTANTS["CLOCK_CPU"]}
+
+
+def _agent_timers(probing: Probing) -> int:
+    return CONSTANTS[
+        "TIMERS_THROTTLED" if probing.throttles else "TIMERS_ALL" if probing.frames else "TIMERS_NONE"
+    ]
 
 
 def _separate_threads(shared: Fields, options: Options, system: str) -> int:
@@ -68,8 +74,7 @@ class Deployment:
     def install(
         cls, program: Program, modules: Modules, options: Options, say: Callable[[str], None]
     ) -> "Deployment":
-        # Only the shadow stack knows when a thread is inside a function.
-        probing = Probing(frames=options.is_timed or bool(options.inside), lines=options.lines)
+        probing = probing_for(options)
         with program.inject(probing) as injection:
             hooks = Hooks(injection.agent.target, probing, modules.selector, say)
             deployment = cls(program, injection.agent, modules, hooks)
@@ -100,6 +105,7 @@ class Deployment:
             raise InstrumenterError(_NO_MEMORY)
         shared["separate_threads"] = _separate_threads(shared, options, target.system)
         shared["clock"] = _AGENT_CLOCKS.get(options.clock, CONSTANTS["CLOCK_TSC"])
+        shared["timers"] = _agent_timers(self.hooks.probing)
         shared["times_lines"] = self.hooks.probing.times_lines
         shared["long_event_ticks"] = NEVER
         log.debug(

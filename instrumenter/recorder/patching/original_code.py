@@ -5,22 +5,26 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from instrumenter.rewriter.plan import OVERLAPPED
+from instrumenter.unwinding.stacks import IN_PROBE
+
 if TYPE_CHECKING:  # a run that only samples need not wait for these
     from instrumenter.recorder.patching.deployment import Deployment
     from instrumenter.recorder.patching.install import Installed
+    from instrumenter.rewriter.address_map import AddressMap
     from instrumenter.symbols.model import Function, Module
 
 
 class OriginalCode:
     def __init__(self) -> None:
         self._deployments: list[Deployment] = []
-        self._sample_spots: dict[Installed, dict[int, tuple[int, int]]] = {}
+        self._sample_spots: dict[Installed, dict[int, int]] = {}
         self._hooked: dict[Path, set[int]] = {}
 
     def add(self, deployment: Deployment) -> None:
         self._deployments.append(deployment)
 
-    def address(self, pc: int) -> tuple[int, int] | None:
+    def address(self, pc: int) -> int | None:
         """As the unwinder's `Translate`."""
         for deployment in self._deployments:
             if deployment.runtime.start <= pc < deployment.runtime.end:
@@ -28,22 +32,28 @@ class OriginalCode:
             # A copy, since the recorder adds libraries while the sampler's thread is here.
             for installed, addresses in reversed(deployment.address_maps.copy().items()):
                 if 0 <= pc - installed.cache < installed.cache_size:
-                    address = addresses.original(pc)
-                    return (address, 0) if address else self._sample_spots_of(deployment, installed).get(pc)
+                    return self._in_cache(deployment, installed, addresses, pc)
                 if reentry := addresses.reentry(pc):
-                    return reentry, 0
+                    return reentry
                 if addresses.is_shared_jump(pc):
-                    return None
-        return pc, 0
+                    return IN_PROBE
+        return pc
 
-    def _sample_spots_of(self, deployment: Deployment, installed: Installed) -> dict[int, tuple[int, int]]:
+    def _in_cache(
+        self, deployment: Deployment, installed: Installed, addresses: AddressMap, pc: int
+    ) -> int | None:
+        plan = deployment.hooks.modules[installed.key].plan
+        if pc - installed.cache >= plan.routines_offset:
+            return None
         if installed not in self._sample_spots:
-            rows = deployment.hooks.modules[installed.key].plan.sample_spots.tolist()
-            self._sample_spots[installed] = {
-                installed.cache + offset: (installed.start + address, pushed)
-                for offset, address, pushed in rows
-            }
-        return self._sample_spots[installed]
+            rows = plan.sample_spots.tolist()[
+                ::-1
+            ]  # where one probe ends and another begins, the first counts
+            self._sample_spots[installed] = dict(rows)
+        spot = self._sample_spots[installed].get(pc - installed.cache)
+        if spot is None:
+            return addresses.original(pc) or IN_PROBE
+        return None if spot == OVERLAPPED else IN_PROBE if spot == IN_PROBE else installed.start + spot
 
     def is_hooked(self, module: Module, function: Function) -> bool:
         path = module.image.path

@@ -18,6 +18,7 @@ from instrumenter.agent.layout import (
 )
 from instrumenter.arrays import Numbers
 from instrumenter.recorder.arena import MOST, MOST_NESTED, Arena, Fields, check_range, impossible
+from instrumenter.recorder.readout.site_counts import SITE_CALLS, copy_site_counts
 from instrumenter.recorder.readout.slots import Slots
 
 _CHUNK_NODES = CONSTANTS["CHUNK_NODES"]
@@ -67,6 +68,7 @@ class BlockCopy:
     nodes: Numbers  # rows of NODE
     record_slots: Numbers  # the functions that have a record, in order
     records: Numbers  # rows of RECORD
+    site_counts: Numbers  # of SiteCalls
     open_calls: OpenCalls
     costs: ProbeCosts
 
@@ -174,11 +176,18 @@ def copy_block(arena: Arena, block: Fields, slots: Slots, reading: int) -> Block
         frames[:, FRAME["entered"]],
         frames[:, FRAME["marks"]] * (frames[:, FRAME["sp"]] & 1),
     )
-    copy = BlockCopy(words, nodes, function_slots[pointers != 0], records, calls, ProbeCosts.of_block(block))
+    sites = copy_site_counts(
+        arena, words, function_slots if slots.probing.counts_sites else function_slots[:0]
+    )
+    costs = ProbeCosts.of_block(block)
+    copy = BlockCopy(words, nodes, function_slots[pointers != 0], records, sites, calls, costs)
     _check_figures(copy)
     lines = np.append(frames[:, FRAME["line"]], line)
     _check_open_calls(copy, lines if slots.probing.times_lines else lines[:0])
-    np.add.at(words, nodes[1:, NODE["function"]] // FIELD_BYTES, nodes[1:, NODE["calls"]])
+    if slots.probing.counts_sites:
+        np.add.at(words, sites[:, SITE_CALLS.slot], sites[:, SITE_CALLS.calls])
+    else:
+        np.add.at(words, nodes[1:, NODE["function"]] // FIELD_BYTES, nodes[1:, NODE["calls"]])
     _add_open_calls(copy, frames, slots.probing.times_lines)
     if len(frames) and slots.probing.times_lines:
         if now - last >= MOST:

@@ -7,7 +7,6 @@ import numpy as np
 from instrumenter.agent.layout import CONSTANTS, RECORD, SLOW_CALL
 from instrumenter.arrays import NULL, Numbers, sums
 from instrumenter.recorder.ticks import Ticks
-from instrumenter.store.rows import Columns
 
 _BUCKETS = CONSTANTS["BUCKETS"]
 _STEPS = 8  # buckets to each doubling
@@ -59,7 +58,11 @@ class Durations:
         np.maximum.at(most, groups, longest)
         return cls(distinct, sums(groups, calls, len(distinct)), least, most)
 
-    def statistics(self, function_ids: Numbers, ticks: Ticks) -> Columns:
+    def counts(self, size: int) -> Numbers:
+        """How many calls there are, by function id."""
+        return sums(self.cells // _BUCKETS, self.calls, size)
+
+    def statistics(self, function_ids: Numbers, ticks: Ticks) -> dict[str, Numbers]:
         """Each function's extremes and percentiles, for function_total. Needs `merge`."""
         owners, firsts = np.unique(self.cells // _BUCKETS, return_index=True)
         if not len(owners):
@@ -80,7 +83,7 @@ class Durations:
             name: np.where(is_known, ticks.nanoseconds(each)[rows], NULL) for name, each in figures.items()
         }
 
-    def buckets(self, ticks: Ticks) -> Columns:
+    def buckets(self, ticks: Ticks) -> dict[str, Numbers]:
         """For duration_bucket."""
         function_ids, buckets = np.divmod(self.cells, _BUCKETS)
         bounds = ticks.nanoseconds(_BOUNDS)

@@ -1,20 +1,35 @@
 """Writes the threads' figures from the arena into the profile, again and again while the program runs."""
 
+from dataclasses import dataclass
 from functools import partial
 
-from instrumenter.agent.layout import FIELD_BYTES, NODE, THREAD
-from instrumenter.arrays import Numbers
+from instrumenter.agent.layout import FUNCTION_SLOTS, NODE, THREAD
 from instrumenter.options import Options
 from instrumenter.recorder.arena import Arena, Fields, impossible
-from instrumenter.recorder.readout.block_copy import copy_block, copy_nodes
+from instrumenter.recorder.readout.block_copy import copy_block
 from instrumenter.recorder.readout.call_sites import CallSites
+from instrumenter.recorder.readout.edges import EDGE, Edges
 from instrumenter.recorder.readout.events import EventDrain
+from instrumenter.recorder.readout.function_totals import FunctionTotals
 from instrumenter.recorder.readout.slots import Slots
 from instrumenter.recorder.readout.threads import ProbedThread, Threads
-from instrumenter.recorder.readout.totals import BlockTotals, FunctionTotals
+from instrumenter.recorder.readout.totals import BlockTotals
 from instrumenter.recorder.readout.tree import ProbedTree
+from instrumenter.recorder.sharing.figures import Figures, shared_figures
+from instrumenter.recorder.sharing.hooked_code import HookedCode
+from instrumenter.recorder.sharing.pool import SamplePool
+from instrumenter.recorder.sharing.stacks import SampledStacks
 from instrumenter.recorder.ticks import Ticks
 from instrumenter.store.ledger import Ledger
+
+
+@dataclass(frozen=True)
+class _History:
+    """What is kept of a thread from one reading to the next."""
+
+    edges: Edges
+    tree: ProbedTree
+    stacks: SampledStacks
 
 
 def _check_identity(thread: ProbedThread) -> None:
@@ -27,7 +42,8 @@ def _check_identity(thread: ProbedThread) -> None:
 
 
 class ArenaReader:
-    """For each thread: block_copy.py copies it, totals.py and tree.py sum it up, and the ledger stores it."""
+    """For each thread: block_copy.py copies it, totals.py, edges.py and tree.py sum it up, sharing/ brings in
+    its samples, and the ledger stores it."""
 
     def __init__(
         self,
@@ -38,15 +54,18 @@ class ArenaReader:
         ticks: Ticks,
         ledger: Ledger,
         options: Options,
+        pool: SamplePool | None,
     ) -> None:
+        self._pool, self._code = pool, HookedCode(slots)
         self._arena, self._slots, self._threads, self._sites = arena, slots, threads, sites
         self._ticks, self._ledger, self._writer = ticks, ledger, ledger.writer
         self._clock, self._is_timed = options.clock, options.is_timed
         self._drain = EventDrain(arena, slots, ticks, ledger)
-        self._trees: dict[int, ProbedTree] = {}
+        self._histories: dict[int, _History] = {}
         self._open: dict[int, FunctionTotals] = {}
         self._finished = FunctionTotals.merge()
         self._open_events: dict[int, int] = {}
+        self._timed_calls: dict[int, int] = {}
         self._line_probes: dict[int, int] = {}
         self._overflow: ProbedThread | None = None
 
@@ -62,6 +81,8 @@ class ArenaReader:
         noting_damage = self._arena.noting_damage
         with noting_damage():
             self._threads.observe(tick, is_last=is_last)
+            if self._pool:
+                self._pool.deal(self._threads.seats())
         for thread in self._threads.open:
             with noting_damage():
                 self._drain.drain(thread.block, thread.id)
@@ -79,7 +100,7 @@ class ArenaReader:
         ended = [self._open.pop(thread.id) for thread in done if thread.id in self._open]
         self._finished = FunctionTotals.merge(self._finished, *ended)
         for thread in done:
-            self._trees.pop(thread.id, None)
+            self._histories.pop(thread.id, None)
         return FunctionTotals.merge(self._finished, *self._open.values())
 
     def _check_growth(self, thread: ProbedThread, totals: BlockTotals) -> None:
@@ -88,6 +109,9 @@ class ArenaReader:
         earlier = self._open[thread.id].calls if thread.id in self._open else calls[:0]
         if calls.min() < 0 or (calls[: len(earlier)] < earlier).any():
             raise impossible("counts of calls")
+        if (timed := int(totals.copy.nodes[:, NODE["calls"]].sum())) < self._timed_calls.get(thread.id, 0):
+            raise impossible("counts of calls")
+        self._timed_calls[thread.id] = timed
 
     def events_dropped(self, totals: FunctionTotals, *, lines_too: bool) -> int:
         stored = self._drain.calls + sum(self._open_events.values())
@@ -97,7 +121,7 @@ class ArenaReader:
     def _totals(self, thread: ProbedThread) -> BlockTotals:
         reading = (thread.cpu_ns or 0) if self._clock == "cpu" else thread.seen
         copy = copy_block(self._arena, thread.block, self._slots, reading)
-        if thread.id in self._trees and len(copy.nodes) < len(self._trees[thread.id]):
+        if thread.id in self._histories and len(copy.nodes) < len(self._histories[thread.id].edges.of_node):
             raise impossible("sizes of call trees")
         return BlockTotals(copy, self._slots, self._ticks)
 
@@ -113,38 +137,77 @@ class ArenaReader:
             self._write_thread(self._overflow, totals)
 
     def _write_thread(self, thread: ProbedThread, totals: BlockTotals) -> None:
-        functions, nodes, is_timed = totals.functions, totals.copy.nodes, self._is_timed
-        put = partial(self._ledger.put, self)
-        self._open[thread.id] = functions
-        put("function_total", thread.id, functions.columns(self._ticks, is_timed=is_timed))
-        if self._slots.probing.lines:
-            put("line_total", thread.id, totals.lines(is_timed=is_timed))
-        if not is_timed:
+        put, history = partial(self._ledger.put, self), self._take_in(thread, totals)
+        if not self._is_timed:
+            self._open[thread.id] = totals.functions
+            put("function_total", thread.id, totals.functions.counts())
+            put("line_total", thread.id, totals.lines({}))
+            put("call_total", thread.id, history.edges.counts())
             return
-        tree, node_total_ns = (
-            self._grown_tree(thread, nodes),
-            self._ticks.nanoseconds(nodes[:, NODE["total"]]),
-        )
+        figures, tree = self._figures(thread, totals, history), history.tree
+        self._open[thread.id] = functions = figures.functions
         open_calls = totals.open_calls(self._arena.shared["long_event_ticks"])
-        put("tree_node", thread.id, tree.paths(nodes, totals.node_self_ticks, functions.self_ns))
-        put("call_total", thread.id, tree.calls(nodes, node_total_ns, functions.total_ns))
-        put("slow_call", thread.id, totals.slowest_calls(tree.node_ids()))
+        put("function_total", thread.id, functions.columns(self._ticks))
+        put("line_total", thread.id, totals.lines(figures.lines))
+        put("tree_node", thread.id, tree.columns(**figures.paths))
+        put(
+            "call_total",
+            thread.id,
+            history.edges.totals(totals.copy.nodes, figures.edge_ns, functions.total_ns),
+        )
+        put("slow_call", thread.id, totals.slowest_calls(tree.node_ids(), functions))
         put("open_call", thread.id, open_calls)
         self._writer.mark_cut_at_tail_call(totals.cut_function_ids())
         self._open_events[thread.id] = len(open_calls["depth"])
         self._line_probes[thread.id] = totals.line_probe_count()
 
+    def _figures(self, thread: ProbedThread, totals: BlockTotals, history: _History) -> Figures:
+        nodes, edges, tree = totals.copy.nodes, history.edges, history.tree
+        if self._pool:  # first, since they may add paths
+            history.stacks.add(self._pool.take(thread.id), totals.rested_ids())
+        timed = Figures(
+            totals.functions,
+            totals.line_times(),
+            {
+                "self_ns": tree.share(totals.functions.self_ns, tree.by_path(totals.node_self_ticks)),
+                "calls": tree.by_path(nodes[:, NODE["calls"]]),
+            },
+            edges.timed_ns(nodes, self._ticks.nanoseconds(nodes[:, NODE["total"]])),
+        )
+        if not self._pool:
+            return timed
+        # The rest of what the thread's clock leaves out was spent waiting for the recorder, or for a processor.
+        left_out_ns = self._ticks.between(0, thread.block["overhead"])
+        stalled_ns = max(0, left_out_ns - int(totals.functions.overhead_ns.sum()))
+        account = history.stacks.account(*self._threads.times(thread), stalled_ns, self._pool.period.ns)
+        return shared_figures(timed, totals, self._slots, history.stacks, account)
+
     def place_call_sites(self) -> None:
         with self._arena.noting_damage():
             self._threads.discover()
-            for thread in self._threads.open if self._is_timed else ():
-                if thread.id not in self._trees or len(self._trees[thread.id]) < thread.block["node_count"]:
-                    self._grown_tree(thread, copy_nodes(self._arena, thread.block, self._slots))
+            for thread in self._threads.open:
+                self._take_in(thread, self._totals(thread))
 
-    def _grown_tree(self, thread: ProbedThread, nodes: Numbers) -> ProbedTree:
-        if thread.id not in self._trees:
+    def _take_in(self, thread: ProbedThread, totals: BlockTotals) -> _History:
+        """Places the call sites and the nodes that are new."""
+        if thread.id not in self._histories:
             merged_marker = partial(self._writer.catalog.named_function_id, "[merged paths]", measured=False)
-            self._trees[thread.id] = ProbedTree(self._ledger.node_ids, merged_marker)
-        function_ids = self._slots.id_of_slot[nodes[:, NODE["function"]] // FIELD_BYTES]
-        self._trees[thread.id].place_new_nodes(nodes, function_ids, partial(self._sites.site_id, thread.pid))
-        return self._trees[thread.id]
+            edges = Edges(lambda site: self._sites.ids(thread.pid, site))
+            tree = ProbedTree(self._ledger.node_ids, merged_marker)
+            self._histories[thread.id] = _History(edges, tree, SampledStacks(self._code, edges, tree))
+        history, copy = self._histories[thread.id], totals.copy
+        (edges := history.edges).update(copy, self._slots)
+        if self._is_timed:
+            caller_ids = edges.rows[edges.of_node, EDGE.caller_id]
+            history.tree.place_new_nodes(
+                copy.nodes, totals.node_function_ids, caller_ids, totals.rested_ids()
+            )
+        return history
+
+    def wake_timers(self) -> None:
+        """Gives every resting function its timer back. One that still runs too often soon rests again."""
+        with self._arena.noting_damage():
+            for thread in self._threads.open:
+                start = self._arena.index(thread.block.address, len(self._slots.id_of_slot))
+                masks = start + self._slots.function_slots + FUNCTION_SLOTS["site_mask"]
+                self._arena.words[masks[self._arena.words[masks] != 0]] = 0

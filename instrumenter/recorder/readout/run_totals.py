@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from instrumenter.recorder.readout.totals import FunctionTotals
+from instrumenter.recorder.readout.function_totals import FunctionTotals
 from instrumenter.recorder.ticks import Ticks
 from instrumenter.store.ledger import ALL_THREADS, Ledger
 
@@ -21,9 +21,11 @@ def store_run_totals(
     ledger: Ledger, parts: Sequence[AgentTotals], ticks: Ticks, start_tick: int, *, is_timed: bool
 ) -> None:
     functions = FunctionTotals.merge(*(part.functions for part in parts))
-    ledger.put(_ALL_AGENTS, "function_total", ALL_THREADS, functions.columns(ticks, is_timed=is_timed))
+    columns = functions.columns(ticks) if is_timed else functions.counts()
+    ledger.put(_ALL_AGENTS, "function_total", ALL_THREADS, columns)
     if is_timed:
-        ledger.put(_ALL_AGENTS, "duration_bucket", ALL_THREADS, functions.durations.buckets(ticks))
+        ledger.put(_ALL_AGENTS, "duration_bucket", ALL_THREADS, functions.buckets(ticks))
+        ledger.put(_ALL_AGENTS, "line_total", ALL_THREADS, functions.line_errors())
         costs, tick_ns = functions.costs, 1e9 / ticks.duration_hz
         complete_until = min(part.events_complete_until for part in parts)
         ledger.writer.update(

@@ -5,9 +5,18 @@ import numpy as np
 from instrumenter.agent.layout import FIELD_BYTES, THREAD
 from instrumenter.arrays import Numbers, padded, table
 from instrumenter.recorder.patching.hooks import HookedModule, Hooks, skipped_functions
-from instrumenter.rewriter.plan import HIT_TERM, HOOK, PLANNED_LINE, TIME_TERM
+from instrumenter.rewriter.plan import HIT_TERM, HOOK, PLANNED_LINE, SITE_COUNTER, TIME_TERM, SiteCounter
 from instrumenter.selection.selector import ModuleSelection, Selector
 from instrumenter.store.writer import ProfileWriter
+
+
+def module_site(key: int, offset: int) -> int:
+    """Names a call site by its module, wherever that is loaded. Unlike an address, it is negative."""
+    return ~(key << 32 | offset)
+
+
+def module_and_offset(site: int) -> tuple[int, int]:
+    return divmod(~site, 1 << 32)
 
 
 class Slots:
@@ -19,6 +28,8 @@ class Slots:
         self._stored = 0
         self._missed_ids: set[int] = set()
         self.function_slots = np.zeros(0, np.int64)  # in order
+        self.function_ids: list[tuple[HookedModule, Numbers]] = []  # by position in the module's selection
+        self.site_counters = table([], SITE_COUNTER)  # each with a `module_site`, and the callee's id
         self.hit_terms = table([], HIT_TERM)
         self.time_terms = table([], TIME_TERM)
         self.function_of_line = np.zeros(1, np.int64)  # by line id
@@ -50,6 +61,8 @@ class Slots:
         function_ids = np.zeros(len(selection.functions), np.int64)
         for position in plan.hooked_functions:
             function_ids[position] = self._function_id(selection, position)
+        self.function_ids.append((hooked, function_ids))
+        self._add_site_counters(hooked, function_ids)
         owners = function_ids[plan.lines[:, PLANNED_LINE.function]]
         line_ids = np.array(
             [catalog.line_id(owner, plan.source_line(row)) for row, owner in enumerate(owners.tolist())],
@@ -72,3 +85,16 @@ class Slots:
         own_times = times[times[:, TIME_TERM.is_own] == 1]
         self.id_of_slot[own_times[:, TIME_TERM.slot]] = own_times[:, TIME_TERM.line]
         self.id_of_slot[function_slots] = function_ids[plan.hooks[:, HOOK.function]]
+
+    def _add_site_counters(self, hooked: HookedModule, function_ids: Numbers) -> None:
+        functions = hooked.selection.functions
+        id_at = {
+            functions[position].address: function_ids[position] for position in hooked.plan.hooked_functions
+        }
+        rows = [
+            SiteCounter(
+                module_site(hooked.key, site), id_at[callee], (hooked.first_slot + slot) // FIELD_BYTES
+            )
+            for site, callee, slot in hooked.plan.site_counters.tolist()
+        ]
+        self.site_counters = np.concatenate([self.site_counters, table(rows, SITE_COUNTER)])

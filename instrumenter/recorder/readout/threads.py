@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from instrumenter.hosts.model import Program, ThreadState
 from instrumenter.recorder.arena import Arena, Fields
+from instrumenter.recorder.sharing.pool import Seat
 from instrumenter.recorder.ticks import Ticks
 from instrumenter.store.ledger import Ledger, Life
 
@@ -31,8 +32,8 @@ class Threads:
     def __init__(
         self, arena: Arena, program: Program, ticks: Ticks, ledger: Ledger, is_sampled: bool
     ) -> None:
+        """`is_sampled`: the sampler stores rows of its own for these threads."""
         self._is_sampled = is_sampled
-        self._has_host_ids = is_sampled and program.host_pid != program.pid
         self._arena, self._program, self._ticks, self._ledger = arena, program, ticks, ledger
         self._newest = 0
         self._reserved: list[Fields] = []
@@ -60,10 +61,18 @@ class Threads:
         return now - self._ticks.between(tick, self._ticks.at(now))
 
     def _shown_ids(self, thread: ProbedThread) -> tuple[int, int]:
+        return self._sampler_ids(thread) if self._is_sampled else (abs(thread.pid), abs(thread.tid))
+
+    def _sampler_ids(self, thread: ProbedThread) -> tuple[int, int]:
         """Under Wine the sampler knows a thread by its ids on Linux."""
-        if self._has_host_ids:
+        if self._program.host_pid != self._program.pid:
             return self._program.host_pid, thread.block["host_tid"]
         return abs(thread.pid), abs(thread.tid)
+
+    def seats(self) -> list[Seat]:
+        return [
+            Seat(each.id, *self._sampler_ids(each), each.block["threads_served"] > 1) for each in self.open
+        ]
 
     def _ids(self, block: Fields) -> tuple[int, int]:
         return self._program.own_id(block["pid"]), self._program.own_id(block["tid"])
@@ -143,20 +152,26 @@ class Threads:
             self._ledger.finish_thread(self, thread.id, self._instant(thread.seen or thread.gone_since))
         return done
 
+    def times(self, thread: ProbedThread) -> tuple[int | None, int | None]:
+        """Its wall and CPU time so far, where they are known."""
+        block = thread.block
+        if block["threads_served"] != 1:
+            return None, None
+        is_main = thread.tid == self._program.main_thread
+        start, start_cpu_ns = (
+            (self._start_tick, self._start_cpu_ns) if is_main else (block["started"], block["started_cpu"])
+        )
+        cpu_ns = None if thread.cpu_ns is None else max(0, thread.cpu_ns - start_cpu_ns)
+        wall_ns = self._ticks.between(start, thread.seen) if thread.seen else None
+        # The agent reads the two clocks one after the other.
+        return wall_ns, min(cpu_ns, wall_ns) if cpu_ns and wall_ns else cpu_ns
+
     def store(self, thread: ProbedThread) -> None:
         block, writer = thread.block, self._ledger.writer
         if block["threads_served"] > 1:
             writer.put_thread(thread.id, name=f"[{block['threads_served']:,} short-lived threads]")
             return
-        is_main = thread.tid == self._program.main_thread
-        start, start_cpu_ns = (
-            (self._start_tick, self._start_cpu_ns) if is_main else (block["started"], block["started_cpu"])
-        )
         name = thread.name or block.array("name", 2).tobytes().partition(b"\0")[0].decode(errors="replace")
-        cpu_ns = None if thread.cpu_ns is None else max(0, thread.cpu_ns - start_cpu_ns)
-        wall_ns = self._ticks.between(start, thread.seen) if thread.seen else None
-        if cpu_ns and wall_ns:  # the agent reads the two clocks one after the other
-            cpu_ns = min(cpu_ns, wall_ns)
-        if self._is_sampled and thread.is_reused:  # the sampler has its times, in another row
-            wall_ns = cpu_ns = None
+        # The sampler has the times of a thread whose block may be taken over, in another row.
+        wall_ns, cpu_ns = (None, None) if self._is_sampled and thread.is_reused else self.times(thread)
         self._ledger.put_thread(self, thread.id, self._shown_ids(thread), name or None, wall_ns, cpu_ns)

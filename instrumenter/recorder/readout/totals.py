@@ -1,66 +1,27 @@
 """From the copy of a thread's block to its figures by function and by line, in nanoseconds."""
 
-from dataclasses import dataclass
-
 import numpy as np
+from numpy.typing import NDArray
 
-from instrumenter.agent.layout import CONSTANTS, FIELD_BYTES, LINE_SLOTS, NODE, RECORD, SLOW_CALL
+from instrumenter.agent.layout import (
+    CONSTANTS,
+    FIELD_BYTES,
+    FUNCTION_SLOTS,
+    LINE_SLOTS,
+    NODE,
+    RECORD,
+    SLOW_CALL,
+)
 from instrumenter.arrays import Numbers, apportion, sums
-from instrumenter.recorder.readout.block_copy import BlockCopy, ProbeCosts
+from instrumenter.recorder.readout.block_copy import BlockCopy
 from instrumenter.recorder.readout.durations import Durations
+from instrumenter.recorder.readout.function_totals import FunctionTotals
 from instrumenter.recorder.readout.slots import Slots
 from instrumenter.recorder.ticks import Ticks
 from instrumenter.rewriter.plan import HIT_TERM, TIME_TERM
 from instrumenter.store.rows import Columns, where
 
 _SLOWEST = CONSTANTS["SLOWEST_CALLS"]
-
-
-@dataclass(frozen=True)
-class FunctionTotals:
-    """The arrays are by function id."""
-
-    calls: Numbers
-    self_ns: Numbers
-    total_ns: Numbers
-    overhead_ns: Numbers
-    durations: Durations
-    costs: ProbeCosts
-
-    @classmethod
-    def merge(cls, *parts: "FunctionTotals") -> "FunctionTotals":
-        def added(arrays: list[Numbers]) -> Numbers:
-            total = np.zeros(max(map(len, arrays), default=0), np.int64)
-            for each in arrays:
-                total[: len(each)] += each
-            return total
-
-        return cls(
-            added([part.calls for part in parts]),
-            added([part.self_ns for part in parts]),
-            added([part.total_ns for part in parts]),
-            added([part.overhead_ns for part in parts]),
-            Durations.merge(Durations.none(), *(part.durations for part in parts)),
-            ProbeCosts.merge(*(part.costs for part in parts)),
-        )
-
-    @property
-    def measured_ids(self) -> Numbers:
-        return np.flatnonzero(self.calls | self.self_ns | self.total_ns | self.overhead_ns)
-
-    def columns(self, ticks: Ticks, *, is_timed: bool) -> Columns:
-        """For function_total."""
-        ids = self.measured_ids
-        counts = {"function_id": ids, "calls": self.calls[ids]}
-        if not is_timed:
-            return counts
-        return {
-            **counts,
-            "self_ns": self.self_ns[ids],
-            "total_ns": self.total_ns[ids],
-            "overhead_ns": self.overhead_ns[ids],
-            **self.durations.statistics(ids, ticks),
-        }
 
 
 class BlockTotals:
@@ -96,7 +57,7 @@ class BlockTotals:
         overhead += sums(ids, nodes[:, NODE["slow_ticks"]], count)
         # Entries, and returns from callees, begin an interval without a line probe.
         intervals = sums(slots.function_of_line, self._line_sums("intervals", own_only=True), count)
-        overhead += np.maximum(intervals - calls - made, 0) * costs.mean("line")
+        overhead += np.maximum(intervals - sums(ids, node_calls, count) - made, 0) * costs.mean("line")
         nanoseconds = self._ticks.nanoseconds
         self_ns, overhead_ns = nanoseconds(sums(ids, self.node_self_ticks, count)), nanoseconds(overhead)
         total_ns = nanoseconds(sums(self._record_ids, copy.records[:, RECORD["total"]], count))
@@ -107,40 +68,54 @@ class BlockTotals:
             Durations.of_records(self._record_ids, copy.records),
             Durations.of_calls(ids[running.nodes[self._counted]], running.elapsed[self._counted]),
         )
-        return FunctionTotals(calls, self_ns, np.maximum(total_ns, self_ns), overhead_ns, durations, costs)
+        return FunctionTotals(durations, costs, calls, self_ns, np.maximum(total_ns, self_ns), overhead_ns)
 
-    def _line_hits(self) -> Numbers:
+    def flags(self, field: str) -> NDArray[np.bool_]:
+        """Whether that field of each function's slots is set, by function id."""
+        flags, slots = np.zeros(len(self.functions.calls), bool), self._slots.function_slots
+        if self._slots.probing.throttles:
+            flags[self._slots.id_of_slot[slots]] = self.copy.words[slots + FUNCTION_SLOTS[field]] != 0
+        return flags
+
+    def rested_ids(self) -> set[int]:
+        return set(np.flatnonzero(self.flags("has_rested")).tolist())
+
+    def line_hits(self) -> Numbers:
         terms = self._slots.hit_terms
         counts = self.copy.words[terms[:, HIT_TERM.slot]] * terms[:, HIT_TERM.factor]
         # A running thread may be between two counters, one of which is taken from the other.
         return np.maximum(sums(terms[:, HIT_TERM.line], counts, len(self._slots.function_of_line)), 0)
 
-    def lines(self, *, is_timed: bool) -> Columns:
-        """For line_total. Each function's self time is shared among its lines."""
-        hits, owners, functions = self._line_hits(), self._slots.function_of_line, self.functions
-        ids = np.arange(len(hits))
-        if not is_timed:
-            return where(hits != 0, line_id=ids, hits=hits)
+    def line_times(self) -> dict[str, Numbers]:
+        """By line id. Each function's self time is shared among its lines."""
+        owners, functions = self._slots.function_of_line, self.functions
         own_ticks = self._line_sums("ticks", own_only=True)
         beneath = (
             self._line_sums("ticks", own_only=False) - own_ticks + self._line_sums("called", own_only=False)
         )
         self_ns = apportion(functions.self_ns, owners, own_ticks)
-        total_ns = np.minimum(self_ns + self._ticks.nanoseconds(beneath), functions.total_ns[owners])
-        overhead_ns = apportion(functions.overhead_ns, owners, self._line_sums("intervals", own_only=True))
-        has_run = (hits | total_ns | overhead_ns) != 0
-        return where(
-            has_run, line_id=ids, hits=hits, self_ns=self_ns, total_ns=total_ns, overhead_ns=overhead_ns
-        )
+        return {
+            "self_ns": self_ns,
+            "total_ns": np.minimum(self_ns + self._ticks.nanoseconds(beneath), functions.total_ns[owners]),
+            "overhead_ns": apportion(
+                functions.overhead_ns, owners, self._line_sums("intervals", own_only=True)
+            ),
+        }
+
+    def lines(self, times: dict[str, Numbers]) -> Columns:
+        """For line_total, with these figures by line id."""
+        hits = self.line_hits()
+        has_run = (hits | times.get("total_ns", 0) | times.get("overhead_ns", 0)) != 0
+        return where(has_run, line_id=np.arange(len(hits)), hits=hits, **times)
 
     def line_probe_count(self) -> int:
         intervals = int(self._line_sums("intervals", own_only=True).sum())
-        return max(0, intervals - 2 * int(self.functions.calls.sum()))
+        return max(0, intervals - 2 * int(self.copy.nodes[:, NODE["calls"]].sum()))
 
     def cut_function_ids(self) -> Numbers:
         return self._record_ids.compress(self.copy.records[:, RECORD["cut"]] != 0)
 
-    def slowest_calls(self, node_ids: Numbers) -> Columns:
+    def slowest_calls(self, node_ids: Numbers, functions: FunctionTotals) -> Columns:
         """For slow_call. Running calls take part. `node_ids` are the profile's, by the agent's nodes."""
         running, counted = self.copy.open_calls, self._counted
         first = RECORD["slowest"]
@@ -160,7 +135,7 @@ class BlockTotals:
             place=ranks,
             node_id=node_ids[nodes[order]],
             start_tick=entered[order],
-            duration_ns=self._ticks.nanoseconds(durations[order]),
+            duration_ns=functions.without_counting(ids, self._ticks.nanoseconds(durations[order])),
         )
 
     def open_calls(self, long_ticks: int) -> dict[str, Numbers]:

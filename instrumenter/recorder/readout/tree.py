@@ -1,75 +1,73 @@
-"""Turns the agent's nodes, which tell call sites apart, into a tree of functions and totals by call site."""
+"""Turns the agent's nodes, which tell call sites apart, into a tree of functions."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 
 import numpy as np
 
 from instrumenter.agent.layout import NODE
 from instrumenter.arrays import Numbers, apportion, padded, sums
 from instrumenter.store.call_tree import ROOT, CallTree
-from instrumenter.store.rows import Columns, where
+from instrumenter.store.rows import Columns
 
-_NO_EDGE = -1
+_MOST_SEARCHED_PATHS = 1000
 
 
 class ProbedTree:
-    """One thread's. Nodes are only ever added, so each is placed once. An edge is a site with a callee."""
+    """One thread's. Nodes are only ever added, so each is placed once. Samples may add paths of their own."""
 
     def __init__(self, unused_ids: Iterator[int], merged_marker: Callable[[], int]) -> None:
         self._unused_ids, self._merged_marker = unused_ids, merged_marker
-        self._tree = CallTree()
-        self._edges: dict[tuple[int, int], int] = {}
+        self.paths = CallTree()
+        self.first_paths: dict[int, int] = {}  # by function id
         self._path_of: list[int] = [ROOT]  # by node
-        self._edge_of: list[int] = [_NO_EDGE]
 
     def __len__(self) -> int:
         """How many of the agent's nodes have been placed."""
         return len(self._path_of)
 
-    def place_new_nodes(self, nodes: Numbers, function_ids: Numbers, site_id: Callable[[int], int]) -> None:
-        tree, known = self._tree, len(self._path_of)
-        fields = [NODE[name] for name in ("index", "context_index", "parent_index", "parent", "site")]
-        rows = zip(nodes[known:, fields].tolist(), function_ids[known:].tolist(), strict=True)
-        site_ids: dict[int, int] = {}
-        for (index, context, parent, has_parent, site), function_id in rows:
+    def place_new_nodes(
+        self, nodes: Numbers, function_ids: Numbers, caller_ids: Numbers, rested: Container[int]
+    ) -> None:
+        """The ids are by node. Calls of the `rested` functions may be missing between a node and its parent."""
+        tree, known = self.paths, len(self._path_of)
+        fields = [NODE[name] for name in ("index", "context_index", "parent_index", "parent")]
+        columns = np.column_stack([nodes[known:, fields], function_ids[known:], caller_ids[known:]])
+        for index, context, parent, has_parent, function_id, caller_id in columns.tolist():
             if context != index:  # a recursive call
                 path = self._path_of[context]
             elif has_parent:
-                path = tree.path(self._path_of[parent], function_id)
+                above = self._path_of[parent]
+                if caller_id in rested and caller_id != function_ids[parent]:
+                    above = self._untimed_path(above, caller_id, rested)
+                path = tree.enter(above, function_id) if rested else tree.path(above, function_id)
             else:
                 path = tree.path(tree.path(ROOT, self._merged_marker()), function_id)
             self._path_of.append(path)
-            if site and site not in site_ids:
-                site_ids[site] = site_id(site)
-            edge = (
-                self._edges.setdefault((site_ids[site], function_id), len(self._edges)) if site else _NO_EDGE
-            )
-            self._edge_of.append(edge)
+            self.first_paths.setdefault(function_id, path)
+
+    def _untimed_path(self, start: int, function_id: int, rested: Container[int]) -> int:
+        """The shortest known way to the function that has no frame on it. Every function begins with its timer."""
+        tree, pending = self.paths, [start]
+        for path in pending:
+            if path != ROOT and tree.function(path) == function_id:
+                return path
+            if len(pending) < _MOST_SEARCHED_PATHS:
+                pending += (child for child in tree.children.get(path, ()) if tree.function(child) in rested)
+        return tree.enter(start, function_id)
 
     def node_ids(self) -> Numbers:
         """The profile's id for each of the agent's nodes. The root has none."""
-        return np.concatenate([[0], self._tree.ids(self._unused_ids)[self._paths()]])
+        return np.concatenate([[0], self.paths.ids(self._unused_ids)[self._path_of[1:]]])
 
-    def _paths(self) -> Numbers:
-        return np.array(self._path_of[1:], np.int64)
+    def by_path(self, values: Numbers) -> Numbers:
+        """The sums of values by node."""
+        return sums(np.array(self._path_of[1:], np.int64), values[1:], len(self.paths))
 
-    def paths(self, nodes: Numbers, self_ticks: Numbers, self_ns_by_id: Numbers) -> Columns:
-        """For tree_node. `self_ticks` is by node. Each function's self time is shared among its paths."""
-        tree, paths = self._tree, self._paths()
-        amounts = padded(self_ns_by_id, tree.functions.max(initial=0) + 1)
-        self_ns = apportion(amounts, tree.functions, sums(paths, self_ticks[1:], len(tree)))
-        calls = sums(paths, nodes[1:, NODE["calls"]], len(tree))
-        return tree.columns(self._unused_ids, self_ns) | {"calls": calls}
+    def share(self, amounts: Numbers, weights: Numbers) -> Numbers:
+        """Shares each function's amount among its paths."""
+        functions = self.paths.functions
+        return apportion(padded(amounts, functions.max(initial=0) + 1), functions, weights)
 
-    def calls(self, nodes: Numbers, total_ns: Numbers, total_ns_by_id: Numbers) -> Columns:
-        """For call_total. `total_ns` is by node. Recursion enters a site by many nodes, hence the cap."""
-        edges = np.array(self._edge_of, np.int64)
-        sited = edges != _NO_EDGE
-        sites, callees = np.array(list(self._edges), np.int64).reshape(-1, 2).T
-        calls = sums(edges[sited], nodes[sited, NODE["calls"]], len(sites))
-        totals = np.minimum(sums(edges[sited], total_ns[sited], len(sites)), total_ns_by_id[callees])
-        # Passing to another piece of the same function has a node too, but is no call.
-        callers = nodes[nodes[:, NODE["parent_index"]], NODE["function"]]
-        is_call = (nodes[:, NODE["calls"]] > 0) | (callers != nodes[:, NODE["function"]])
-        is_used = np.bincount(edges[sited & is_call], minlength=len(sites)) > 0
-        return where(is_used, site_id=sites, callee_id=callees, calls=calls, total_ns=totals)
+    def columns(self, self_ns: Numbers, **others: Numbers) -> Columns:
+        """For tree_node."""
+        return self.paths.columns(self._unused_ids, self_ns) | others

@@ -32,6 +32,7 @@ class Condition(IntEnum):
     BELOW = 0x2
     ABOVE_OR_EQUAL = 0x3
     ZERO = 0x4
+    NOT_ZERO = 0x5
 
 
 CALLS = (Kind.CALL, Kind.INDIRECT_CALL, Kind.SYSTEM_CALL)

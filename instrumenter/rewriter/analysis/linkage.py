@@ -1,10 +1,11 @@
 """How the rewritten functions of one module call each other.
 
-They go through the original entries, like all other code, so that a patch which the program puts there holds.
+A patch that the program puts at an entry must hold. So a call either goes through the original entry, like
+all other code, or goes straight to a clone that first checks whether the entry is still our jump.
 """
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from instrumenter.rewriter.analysis.flow import EntryPoint, FlowGraph
@@ -15,6 +16,7 @@ from instrumenter.rewriter.analysis.instructions import JUMPS, Instruction, Kind
 class Linkage:
     entries: frozenset[int]  # of hooked functions
     leaky: frozenset[int]  # entries of functions that may end in a tail jump to unhooked code
+    direct: frozenset[int] = frozenset()  # entries whose clones are called without the jump there
 
     @classmethod
     def of(cls, graphs: Collection[FlowGraph]) -> "Linkage":
@@ -37,6 +39,11 @@ class Linkage:
                     pending += jumpers[address]
         return cls(frozenset(owners), frozenset(leaky))
 
+    def is_direct_call(self, graph: FlowGraph, call: Instruction) -> bool:
+        """Pascal programs find private routines by reading where a call leads, so theirs stay as they are."""
+        is_call = call.kind is Kind.CALL and not continues_in_part(graph, call)
+        return is_call and call.target in self.direct and graph.function.compiled
+
     def returns_in_order(self, call: Instruction) -> bool:
         """Whether the callee's own probes leave the shadow stack as the caller needs it."""
         return call.kind is Kind.CALL and call.target in self.entries and call.target not in self.leaky
@@ -48,6 +55,13 @@ def continues_in_part(graph: FlowGraph, call: Instruction) -> bool:
         piece.start == call.target and piece.kind == "part" and not piece.start <= call.address < piece.end
         for piece in graph.function.pieces
     )
+
+
+def jumps_out(graph: FlowGraph) -> Iterator[Instruction]:
+    """Those that may leave the function."""
+    for block in graph.blocks.values():
+        if block.last.kind is Kind.INDIRECT_JUMP or (block.last.kind in JUMPS and block.jumps_to is None):
+            yield block.last
 
 
 def _tail_targets(graph: FlowGraph) -> set[int]:

@@ -14,6 +14,25 @@ from instrumenter.rewriter.analysis.reentries import LONG_JUMP, PATCHABLE_BYTES,
 _MOVABLE = (Kind.PLAIN, Kind.BRANCH, Kind.JUMP, Kind.RETURN)
 
 
+def may_leave_indirectly(graph: FlowGraph) -> bool:
+    """Whether an indirect jump may run with nothing of the function's on the stack, as a tail call does."""
+    pending = [start for start, kind in graph.entry_points.items() if kind is EntryPoint.ENTRY]
+    may_be_bare = set(pending)  # at their start
+    pending += graph.blocks
+    while pending:
+        block = graph.blocks[pending.pop()]
+        is_bare = block.start in may_be_bare
+        for each in block.instructions:
+            if each.mnemonic in ("push", "pop", "leave") or each.operands.startswith(("rsp,", "esp,")):
+                is_bare = each.mnemonic not in ("push", "sub")
+        if is_bare and block.last.kind is Kind.INDIRECT_JUMP:
+            return True
+        if is_bare and (found := set(block.successors) - may_be_bare):
+            may_be_bare |= found
+            pending += found
+    return False
+
+
 def prologue_of(graph: FlowGraph) -> FlowGraph | None:
     """The first instructions, which exit to the original. None unless the entry's jump has them to itself."""
     start = graph.function.address

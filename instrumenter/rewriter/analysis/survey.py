@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 from instrumenter.rewriter.analysis.body import Body, spare_before, spare_behind_jump
 from instrumenter.rewriter.analysis.flow import EntryPoint, FlowGraph, trace_flow
 from instrumenter.rewriter.analysis.instructions import JUMPS, Kind, decode
-from instrumenter.rewriter.analysis.linkage import Linkage
+from instrumenter.rewriter.analysis.linkage import Linkage, jumps_out
 from instrumenter.rewriter.analysis.liveness import Liveness
 from instrumenter.rewriter.analysis.pinned import PinnedCode
-from instrumenter.rewriter.analysis.prologue import prologue_of
+from instrumenter.rewriter.analysis.prologue import may_leave_indirectly, prologue_of
 from instrumenter.rewriter.analysis.reentries import (
     HOT_PATCH_NOPS,
     LONG_JUMP,
@@ -18,6 +18,7 @@ from instrumenter.rewriter.analysis.reentries import (
     SHORT_JUMP,
     SHORT_REACH,
     Placement,
+    Reentry,
     Space,
 )
 from instrumenter.rewriter.analysis.references import BranchIndex, PointerIndex
@@ -42,6 +43,7 @@ class Survey:
     ) -> None:
         self._module, self._functions, self._probing = module, functions, probing
         self._branches, self._pointers = BranchIndex.scan(module), PointerIndex.scan(module.image)
+        self._entries = {function.address for function in functions}
         self._pinned = PinnedCode(module)
         self._code_end = max((code.end for code in module.image.code_ranges), default=0)
         self._space = Space(self._code_end, target)
@@ -59,7 +61,31 @@ class Survey:
         ends = {piece.end for piece in function.pieces}
         padding = (gap for gap in graph.padding if gap.start not in ends or self._is_unclaimed(*gap))
         graph = replace(graph, padding=tuple(map(self._without_hot_patch_room, padding)))
-        return graph if self._probing.frames or self._probing.lines else prologue_of(graph) or graph
+        needs_all = self._probing.frames or self._probing.lines or self._may_call_by_jump(graph)
+        return graph if needs_all else prologue_of(graph) or graph
+
+    def _may_call_by_jump(self, graph: FlowGraph) -> bool:
+        """Only a probe at the jump can tell the callee who called."""
+        jumps = list(jumps_out(graph))
+        is_indirect = any(jump.kind is Kind.INDIRECT_JUMP for jump in jumps) and may_leave_indirectly(graph)
+        return is_indirect or any(jump.kind in JUMPS and jump.target in self._entries for jump in jumps)
+
+    def direct_entries(self) -> frozenset[int]:
+        """The hooked entries that are one plain jump, and that hooked code calls or jumps to."""
+        hooked = [rewrite for rewrite in self.rewrites if rewrite.position is not None]
+        called = {
+            block.last.target
+            for rewrite in hooked
+            for block in rewrite.graph.blocks.values()
+            if block.last.kind is Kind.CALL or (block.last.kind in JUMPS and block.jumps_to is None)
+        }
+        return frozenset(
+            function.address
+            for rewrite in hooked
+            if (function := rewrite.graph.function).compiled and function.address in called
+            if rewrite.placement.shared_site is None
+            if Reentry(function.address, b"", None) in rewrite.placement.reentries
+        )
 
     def _without_hot_patch_room(self, gap: Range) -> Range:
         is_reserved = self._module.image.read(gap.end, SHORT_JUMP) in HOT_PATCH_NOPS

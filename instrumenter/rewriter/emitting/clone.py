@@ -4,18 +4,26 @@ from collections.abc import Callable
 from functools import cached_property, partial
 
 from instrumenter.rewriter.analysis.effects import FLAGS, REGISTERS
-from instrumenter.rewriter.analysis.flow import Block, Edge, EntryPoint, FlowGraph, goes_through_table
-from instrumenter.rewriter.analysis.instructions import CALLS, CONDITIONAL, Instruction, Kind
+from instrumenter.rewriter.analysis.flow import Block, Edge, EntryPoint, goes_through_table
+from instrumenter.rewriter.analysis.instructions import (
+    CALLS,
+    CONDITIONAL,
+    JUMPS,
+    Instruction,
+    Kind,
+)
 from instrumenter.rewriter.analysis.linkage import Linkage, continues_in_part
-from instrumenter.rewriter.analysis.liveness import Liveness
-from instrumenter.rewriter.analysis.reentries import LONG_JUMP, SHARED_PREFIX, Placement
-from instrumenter.rewriter.emitting.probes import ProbeWriter
+from instrumenter.rewriter.analysis.loops import blocks_of_loops_without_calls
+from instrumenter.rewriter.analysis.reentries import LONG_JUMP, SHARED_PREFIX
+from instrumenter.rewriter.analysis.survey import Rewrite
+from instrumenter.rewriter.emitting.call_probes import CallProbes
+from instrumenter.rewriter.emitting.code_cache import MAIN, TWIN
+from instrumenter.rewriter.emitting.probes import ProbeWriter, is_set
 from instrumenter.rewriter.emitting.relocation import Mover
 from instrumenter.rewriter.emitting.shortening import CODE_ALIGNMENT
 from instrumenter.rewriter.emitting.slots import FunctionSlots
 from instrumenter.rewriter.emitting.table_jumps import JumpTables
-from instrumenter.rewriter.lines.placement import OUTSIDE, TABLE, LineProbes
-from instrumenter.rewriter.plan import SampleSpot
+from instrumenter.rewriter.lines.placement import FROM_TWIN, OUTSIDE, TABLE, LineProbes
 from instrumenter.rewriter.target import CX
 
 _SKIP_JUMP_IF_CX_IS_ZERO = bytes([0xE3, LONG_JUMP])
@@ -24,25 +32,27 @@ _SKIP_JUMP_IF_CX_IS_ZERO = bytes([0xE3, LONG_JUMP])
 class Clone:
     """A block's label is its original address, and the jump at a re-entry goes to ("reentry", address).
 
-    Without slots the function is a watched caller: it is not measured, and only reports its calls' returns.
+    Lines that may lose their timers have those in a second clone, the twin. All ways in lead to the main
+    clone, which runs their probes and then goes over to the twin while the lines are timed. The twin comes
+    back at a crossing, or by its next call. Each of the two has line counters of its own.
     """
 
     def __init__(
         self,
-        graph: FlowGraph,
-        liveness: Liveness,
-        placement: Placement,
+        rewrite: Rewrite,
         linkage: Linkage,
         lines: LineProbes,
         slots: FunctionSlots | None,
         probes: ProbeWriter,
         mover: Mover,
+        crossings: frozenset[int] | None = None,
     ) -> None:
-        self._graph, self._placement, self._linkage = graph, placement, linkage
+        """`crossings` are None for a function without a twin. The cache's scope says which clone this is."""
+        self._graph, self._placement, self._liveness = rewrite.graph, rewrite.placement, rewrite.liveness
         self._lines, self._slots, self._probes, self._mover = lines, slots, probes, mover
-        self._cache = probes.cache
-        self._frames = probes.probing.frames
-        self._liveness = liveness
+        self._cache, self._linkage, self._crossings = probes.cache, linkage, crossings
+        self._is_twin = self._cache.scope == TWIN
+        self._calls = CallProbes(probes, mover, slots, self._liveness.outside, has_twin=crossings is not None)
         self._edge_slots: dict[Edge, int] = {}
         self._falling_to: int | None = None
         self.tables: JumpTables | None = None
@@ -56,21 +66,41 @@ class Clone:
         """Hand-written code may still want a return address that it has popped."""
         return self._cache.target.has_red_zone and not self._graph.function.compiled
 
+    @cached_property
+    def _tight_loops(self) -> set[int]:
+        return set() if self._is_twin else blocks_of_loops_without_calls(self._graph)
+
     def write(self) -> None:
         graph = self._graph
         self._mover.relocations = graph.relocations
         if any(goes_through_table(block.last) for block in graph.blocks.values()):
             red_zone = self._red_zone or self._may_read_below_stack
             self.tables = JumpTables(graph, self._liveness, self._probes, self._mover, red_zone)
+        only_from_outside = graph.return_sites.keys() - graph.jump_targets
         for start, block in graph.blocks.items():
             self._write_ways_in(start)
             self._cache.label(start)
+            if start in only_from_outside:
+                self._mover.note_probe_end()
+            if self._crossings and start in self._crossings:
+                self._write_crossing(start)
             self._write_body(block)
             self._write_end(block)
         self._stop_falling()
-        if self._placement.shared_site is not None:
+        if self._placement.shared_site is not None and not self._is_twin:
             self._write_shared_reentry(graph.function.address, self._placement.shared_site)
         self._probes.write_deferred()
+
+    def _write_crossing(self, start: int) -> None:
+        cache = self._cache
+        if not self._is_twin:
+            self._probes.defer(partial(cache.label, ("crossing", start)))
+            self._probes.defer(partial(self._count_edge, FROM_TWIN, start))
+            self._probes.defer(partial(cache.jump, start))
+        elif self._slots:
+            cross = partial(cache.jump, ("crossing", start), scope=MAIN)
+            lines_rest = is_set(self._slots.field("lines_rest"))
+            self._probes.guard([lines_rest], self._liveness.at_start[start], self._red_zone, cross)
 
     def _write_shared_reentry(self, entry: int, site: int) -> None:
         """Two re-entries share a jump, and the word that each has pushed tells them apart."""
@@ -95,7 +125,7 @@ class Clone:
         """One of them can run straight into the block; the others jump to it."""
         ways = []
         entry_point = self._graph.entry_points.get(start)
-        if entry_point is EntryPoint.ENTRY or (entry_point and ("reentry", start) not in self._cache.labels):
+        if entry_point is EntryPoint.ENTRY or (entry_point and not self._cache.has_label(("reentry", start))):
             ways.append(partial(self._write_reentry, start, entry_point))
         is_target = start in self._graph.indirect_targets
         is_counted = (TABLE, start) in self._lines.edge_hits
@@ -126,46 +156,38 @@ class Clone:
 
     def _write_continuation(self, start: int) -> None:
         self._cache.label(("continue", start))
-        if self._frames and self._slots:
-            self._probes.call("on_continue", self._liveness.outside, slot=self._slots.function)
+        if not self._is_twin:
+            self._calls.go_on_in_piece(("continue", start), self._liveness.at_start[start])
         self._count_edge(OUTSIDE, start)
 
     def _write_reentry(self, start: int, entry_point: EntryPoint) -> None:
-        self._cache.label(("reentry", start))
-        slots, outside = self._slots, self._liveness.outside
-        if entry_point is EntryPoint.ENTRY and slots and not self._frames:
-            self._mover.note_sample_spot(start)
-            self._probes.count(slots.function, self._liveness.at_start[start], red_zone=False, claim=True)
-        elif entry_point in (EntryPoint.ENTRY, EntryPoint.FUNCLET) and slots and self._frames:
-            self._probes.call(
-                "on_enter" if entry_point is EntryPoint.ENTRY else "on_continue", outside, slot=slots.function
-            )
+        cache, live = self._cache, self._liveness.at_start[start]
+        if entry_point is not EntryPoint.ENTRY or self._is_twin:
+            cache.label(("reentry", start))
+        if self._is_twin:
+            pass
+        elif entry_point is EntryPoint.ENTRY:
+            self._calls.enter(start, live, is_direct=start in self._linkage.direct)
+        elif entry_point is EntryPoint.FUNCLET and self._slots and self._probes.probing.frames:
+            self._calls.go_on_in_piece(("reentry", start), live)
         elif entry_point is EntryPoint.LANDING_PAD:
-            self._write_arrival("on_catch", start, outside, red_zone=False)
-        elif entry_point is not EntryPoint.ENTRY:
-            self._write_arrival("on_return", start, REGISTERS | FLAGS, self._red_zone)
+            self._calls.catch(start, live)
+        else:
+            self._calls.come_back(start, live, REGISTERS | FLAGS, self._red_zone)
         self._count_edge(OUTSIDE, start)
 
-    def _write_arrival(self, routine: str, start: int, live: int, red_zone: bool) -> None:
-        """Control comes back from code without probes, perhaps over other frames or on another thread."""
-        if self._frames and self._slots:
-            self._probes.call(routine, live, slot=self._slots.function, red_zone=red_zone)
-        elif self._frames:
-            self._probes.call(routine, live, value=0, red_zone=red_zone)
-        elif self._lines.lines:
-            self._probes.count(None, self._liveness.at_start[start], red_zone, claim=True)
-
-    def _count(self, slot: int, live: int, address: int, red_zone: bool) -> None:
-        """The processor overlaps a counter with the program's work, so samples in it are the program's."""
-        offsets = self._probes.count(slot, live, red_zone)
-        self._mover.sample_spots += [SampleSpot(offset, address, pushed) for offset, pushed in offsets]
+    def _count(self, slot: int, live: int, address: int, block: int) -> None:
+        self._mover.note_sample_spot(address)
+        ends = self._probes.count(slot, live, self._red_zone)
+        if block in self._tight_loops:
+            self._mover.note_overlapped(ends)
 
     def _count_edge(self, source: int, start: int) -> None:
         edge = (source, start)
         if self._slots and edge in self._lines.edge_hits:
             if edge not in self._edge_slots:
                 self._edge_slots[edge] = self._slots.counter(self._lines.edge_hits[edge])
-            self._count(self._edge_slots[edge], self._liveness.at_start[start], start, self._red_zone)
+            self._count(self._edge_slots[edge], self._liveness.at_start[start], start, start)
 
     def _write_body(self, block: Block) -> None:
         slots, switches = self._slots, self._lines.switches
@@ -182,7 +204,8 @@ class Clone:
                 timer = slots.timer(switches[instruction.address])
                 self._probes.call("on_line", live[index], slot=timer, red_zone=self._red_zone)
             if slots and hits and index == cheapest:
-                self._count(slots.counter(hits), live[index], instruction.address, self._red_zone)
+                self._count(slots.counter(hits), live[index], instruction.address, block.start)
+                self._mover.note_probe_end()
             if instruction.kind is Kind.PLAIN:
                 self._mover.copy(instruction)
             elif instruction.kind is Kind.PUSH_OWN_ADDRESS:
@@ -193,6 +216,7 @@ class Clone:
         graph = self._graph
         return (
             block.start == graph.function.address
+            and self._crossings is None
             and sum(entry_point is EntryPoint.ENTRY for entry_point in graph.entry_points.values()) == 1
             and not any(block.start in other.successors for other in graph.blocks.values())
         )
@@ -203,8 +227,7 @@ class Clone:
             self._write_call(block)
             return
         if last.kind is Kind.RETURN:
-            if self._frames and self._slots:
-                self._probes.call("on_exit", self._liveness.outside)
+            self._calls.exit(last)
             self._mover.copy(last)
         elif last.kind is Kind.TRAP:
             self._mover.copy(last)
@@ -262,8 +285,8 @@ class Clone:
 
     def _write_indirect_jump(self, jump: Instruction) -> None:
         def leave(copy: Callable[[Instruction], None]) -> None:
-            if self._frames and self._slots:
-                self._probes.call("on_tail_out", self._liveness.outside, value=jump.end)
+            self._calls.jump_out("on_tail_out", jump.end)
+            self._calls.announce_jump(jump, self._red_zone)
             copy(jump)
 
         if self.tables and goes_through_table(jump):
@@ -273,27 +296,36 @@ class Clone:
 
     def _leave(self, jump: Instruction, address: int) -> None:
         is_hooked = address in self._linkage.entries
-        if self._frames and self._slots:
-            routine = "on_tail_call" if is_hooked else "on_tail_out"
-            self._probes.call(routine, self._liveness.outside, value=jump.end)
+        self._calls.jump_out("on_tail_call" if is_hooked else "on_tail_out", jump.end)
+        is_call = is_hooked and jump.kind in JUMPS and jump.target == address
+        if is_call and self._slots and address in self._linkage.direct:
+            self._calls.count_site(jump)
+            self._cache.jump(("direct", address), scope=MAIN)
+            return
+        if is_call:
+            self._calls.announce_jump(jump, self._red_zone)
         self._cache.jump_into_module(address)
 
     def _write_call(self, block: Block) -> None:
         call, cache = block.last, self._cache
-        if block.returns_unseen and self._frames and self._slots:
-            self._probes.call("on_tail_out", self._liveness.outside, value=call.end)
+        if block.returns_unseen:
+            self._calls.jump_out("on_tail_out", call.end)
         if call.address in self._placement.kept_calls:
+            if self._slots and self._linkage.is_direct_call(self._graph, call):
+                self._calls.count_site(call)
             self._mover.note(call.address, 1)
             cache.jump_into_module(call.address)
         elif call.kind is Kind.SYSTEM_CALL:
             self._mover.copy(call)
             if block.falls_to is None:
                 cache.jump_into_module(call.end)
+            elif self._is_twin:
+                cache.jump(("reentry", block.falls_to), scope=MAIN)
         else:
             self._mover.note(call.address, 1)
             self._mover.push_return_address(call)
             if continues_in_part(self._graph, call):
-                cache.jump(("continue", call.target))
+                cache.jump(("continue", call.target), scope=MAIN)
             else:
                 self._mover.jump_as_call(call)
         if block.falls_to is not None:
@@ -306,16 +338,19 @@ class Clone:
             self._write_reentry(site, entry_point)
             return
         self._cache.label(("reentry", site))
-        if block.last.kind is Kind.SYSTEM_CALL or entry_point:
-            self._write_arrival("on_return", site, REGISTERS | FLAGS, self._red_zone)
-        elif not self._linkage.returns_in_order(block.last):
-            self._write_arrival("on_return", site, self._liveness.outside, red_zone=False)
-        if (
-            self._frames
-            and self._may_read_below_stack
-            and not entry_point
-            and block.last.kind is not Kind.SYSTEM_CALL
-        ):
+        live, is_plain = (
+            self._liveness.at_start[site],
+            block.last.kind is not Kind.SYSTEM_CALL and not entry_point,
+        )
+        if self._is_twin:
+            pass
+        elif not is_plain:
+            self._calls.come_back(site, live, REGISTERS | FLAGS, self._red_zone)
+        elif self._linkage.returns_in_order(block.last):
+            self._calls.come_back_in_order(site, live)
+        else:
+            self._calls.come_back(site, live, self._liveness.outside, red_zone=False)
+        if self._probes.probing.frames and self._may_read_below_stack and is_plain:
             self._cache.put("push_word", place=self._cache.module_constant(site))
             self._cache.put("drop_word")
         self._count_edge(block.start, site)

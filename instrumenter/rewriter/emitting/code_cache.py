@@ -13,12 +13,14 @@ from instrumenter.arrays import Numbers
 from instrumenter.rewriter.emitting import templates
 from instrumenter.rewriter.emitting.shortening import CODE_ALIGNMENT, Cuts, shorten
 from instrumenter.rewriter.emitting.templates import Template
-from instrumenter.rewriter.plan import FIXUP, Bases
+from instrumenter.rewriter.plan import FIXUP, FIXUP_KINDS
 from instrumenter.rewriter.target import AX, Target
 
 INT32 = Struct("<i")
 TRAP = b"\xcc"
-_KINDS = {name: kind for kind, name in enumerate(Bases._fields)}
+_KINDS = {name: kind for kind, name in enumerate(FIXUP_KINDS)}
+_COMPARE_MEMORY = b"\x81\x3d" + bytes(8)  # cmp dword [address], value
+MAIN, TWIN = "main", "twin"
 _JUMP, _CALL = b"\xe9\0\0\0\0", b"\xe8\0\0\0\0"
 _BRANCHES = [bytes([0x0F, 0x80 | condition, 0, 0, 0, 0]) for condition in range(16)]
 
@@ -43,24 +45,36 @@ class _References:
 
 
 class CodeCache:
-    """First come the functions, then `shorten_jumps`, then routines and tables, then `finish`."""
+    """First come the functions, then `shorten_jumps`, then routines and tables, then `finish`.
+
+    A function's two clones use the same labels, each in its own scope.
+    """
 
     def __init__(self, target: Target) -> None:
         self.target = target
         self.data = bytearray(MODULE.size)
         self.labels: dict[Hashable, int] = {}
+        self.scope = MAIN
         self._fixups = array("q")
         self._templates: dict[tuple[str, int], Template] = {}
         self._aligned: list[int] = []
         self._jumps, self._distances, self._addresses = _References(), _References(), _References()
+        self._entry_checks = _References()
         self._constants: dict[tuple[str, Hashable], None] = {}
 
     @property
     def fixups(self) -> Numbers:
         return np.frombuffer(self._fixups, np.int64).reshape(-1, len(FIXUP))
 
+    def scoped(self, name: Hashable, scope: str | None = None) -> Hashable:
+        """Its key in `labels`."""
+        return name if (scope or self.scope) == MAIN else (TWIN, name)
+
     def label(self, name: Hashable) -> None:
-        self.labels[name] = len(self.data)
+        self.labels[self.scoped(name)] = len(self.data)
+
+    def has_label(self, name: Hashable) -> bool:
+        return self.scoped(name) in self.labels
 
     def align(self, boundary: int) -> None:
         self.data += TRAP * (-len(self.data) % boundary)
@@ -78,22 +92,35 @@ class CodeCache:
         INT32.pack_into(self.data, offset, (address - instruction_end + 2**31) % 2**32 - 2**31)
         self.fix(offset, "module_distance")
 
-    def jump(self, name: Hashable, condition: int | None = None) -> None:
-        self._jumps.add(len(self.data), name)
+    def jump(self, name: Hashable, condition: int | None = None, scope: str | None = None) -> None:
+        self._jumps.add(len(self.data), self.scoped(name, scope))
         self.data += _JUMP if condition is None else _BRANCHES[condition]
 
     def long_jump(self, name: Hashable) -> None:
         """One that keeps its five bytes."""
         self.data += _JUMP
-        self._distances.add(len(self.data) - 4, name)
+        self._distances.add(len(self.data) - 4, self.scoped(name))
 
     def call(self, name: Hashable) -> None:
         self.data += _CALL
         self._distances.add(len(self.data) - 4, name)
 
-    def jump_into_module(self, address: int) -> None:
-        self.data += _JUMP
+    def jump_into_module(self, address: int, condition: int | None = None) -> None:
+        self.data += _JUMP if condition is None else _BRANCHES[condition]
         self.point_into_module(len(self.data) - 4, len(self.data), address)
+
+    def compare_with_jump(self, address: int, name: Hashable) -> None:
+        """Sets the zero flag if the module's code at the address is still our jump to the label."""
+        self.data += _COMPARE_MEMORY
+        operand, value = len(self.data) - 8, len(self.data) - 4
+        if self.target.arch is X86_64:
+            self.point_into_module(operand, len(self.data), address)
+        else:
+            INT32.pack_into(self.data, operand, address)
+            self.fix(operand, "module_address")
+        INT32.pack_into(self.data, value, -address - len(_JUMP))
+        self._entry_checks.add(value, name)
+        self.fix(value, "jump_start")
 
     def module_constant(self, address: int) -> Hashable:
         """The label of a word that holds an address in the module."""
@@ -144,7 +171,7 @@ class CodeCache:
         kinds, offsets = self.fixups.T
         to_module = offsets[kinds == _KINDS["module_distance"]]
         self._fields()[cuts.moved(to_module)] += to_module - cuts.moved(to_module)
-        for places in (offsets, self._distances.offsets, self._addresses.offsets):
+        for places in (offsets, self._distances.offsets, self._addresses.offsets, self._entry_checks.offsets):
             places[:] = cuts.moved(places)
         moved = cuts.moved(np.fromiter(self.labels.values(), np.int64))
         self.labels = dict(zip(self.labels, moved.tolist(), strict=True))
@@ -161,5 +188,8 @@ class CodeCache:
         distances, addresses = self._distances, self._addresses
         self._fields()[distances.offsets] = distances.goals(self.labels) - distances.offsets - 4
         self._fields()[addresses.offsets] = addresses.goals(self.labels)
+        checks = self._entry_checks
+        jumps = self._fields()[checks.offsets] + checks.goals(self.labels)
+        self._fields()[checks.offsets] = (jumps << 8 | _JUMP[0]).astype(np.int32)
         for offset in addresses.offsets.tolist():
             self.fix(offset, "cache_address")

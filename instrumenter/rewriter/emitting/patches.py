@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from instrumenter.arrays import Numbers, spread
-from instrumenter.rewriter.analysis.flow import FlowGraph
-from instrumenter.rewriter.analysis.linkage import continues_in_part
-from instrumenter.rewriter.analysis.reentries import LONG_JUMP, SHORT_JUMP, Placement, Reentry
+from instrumenter.rewriter.analysis.linkage import Linkage, continues_in_part
+from instrumenter.rewriter.analysis.reentries import LONG_JUMP, SHORT_JUMP, Reentry
+from instrumenter.rewriter.analysis.survey import Rewrite
 from instrumenter.rewriter.emitting.code_cache import INT32
 from instrumenter.rewriter.plan import EITHER_WAY, PatchJump
 
@@ -24,11 +24,15 @@ class Patches:
         self._distances: list[int] = []
         self.patch_jumps: list[PatchJump] = []
 
-    def add_jumps(self, graph: FlowGraph, placement: Placement, group: int) -> None:
+    def add_jumps(self, rewrite: Rewrite, linkage: Linkage, group: int) -> None:
+        graph, placement = rewrite.graph, rewrite.placement
         for block in graph.blocks.values():
             last = block.last
-            if last.address in placement.kept_calls and continues_in_part(graph, last):
+            is_kept = last.address in placement.kept_calls
+            if is_kept and continues_in_part(graph, last):
                 self._point(last.end - INT32.size, ("continue", last.target))
+            elif is_kept and rewrite.position is not None and linkage.is_direct_call(graph, last):
+                self._point(last.end - INT32.size, ("direct", last.target))
             if block.falls_to is not None and block.falls_to != last.end:
                 self.patch_jumps.append(
                     PatchJump(last.end, block.falls_to)

@@ -1,14 +1,45 @@
 """Writes probes into a clone, saving only what is live."""
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import NamedTuple
 
 from instrumenter.agent.layout import CONSTANTS
 from instrumenter.rewriter.analysis.effects import FLAGS
 from instrumenter.rewriter.analysis.instructions import Condition
 from instrumenter.rewriter.emitting import templates
 from instrumenter.rewriter.emitting.code_cache import CodeCache
+from instrumenter.rewriter.emitting.slots import FunctionSlots
 from instrumenter.rewriter.target import AX, CX, RED_ZONE_BYTES, Probing
+
+
+class Test(NamedTuple):
+    """A reason for a guard to take its rare way: a piece of probes.s, and the condition after it."""
+
+    piece: str
+    condition: Condition
+    slot: int = 0
+
+
+HAS_NO_BLOCK = Test("test_thread", Condition.ZERO)
+HAS_FRAME_TO_CLOSE = Test("compare_top_frame", Condition.ABOVE_OR_EQUAL)  # it may use up the block's register
+
+
+def is_clear(slot: int) -> Test:
+    return Test("test_slot", Condition.ZERO, slot)
+
+
+def is_set(slot: int) -> Test:
+    return Test("test_slot", Condition.NOT_ZERO, slot)
+
+
+class _Saved(NamedTuple):
+    """The pieces that go before and after a probe, each with its register, and the bytes that they push."""
+
+    pieces: list[tuple[str, str, int]]
+    pushed: int
 
 
 class ProbeWriter:
@@ -30,7 +61,7 @@ class ProbeWriter:
     def write_routines(self) -> None:
         for keep_flags in sorted(self._routine_sets):
             self.cache.align(64)
-            template = templates.routines(self.cache.target, lines=self.probing.lines, keep_flags=keep_flags)
+            template = templates.routines(self.cache.target, self.probing, keep_flags=keep_flags)
             for name, offset in template.labels:
                 self.cache.labels[name, keep_flags] = len(self.cache.data) + offset
             self.cache.put_template(template)
@@ -60,56 +91,124 @@ class ProbeWriter:
         if red_zone:
             cache.put("unskip_red_zone")
 
-    def _borrow(self, live: int, red_zone: bool) -> tuple[int, list[tuple[str, str]], int]:
-        """A register for a counter, the pieces that go before and after it, and the bytes that they push."""
-        target = self.cache.target
-        if live & FLAGS:
-            register, pieces, pushed = AX, [("save_flags", "restore_flags")], 2 * target.arch.word_size
-        elif dead := self._scratch & ~live:
-            return (dead & -dead).bit_length() - 1, [], 0
-        else:
-            register, pieces, pushed = (
-                target.least_used_register,
-                [("spill", "unspill")],
-                target.arch.word_size,
-            )
+    def call_with_word(
+        self, routine: str, live: int, push: Callable[[int], None], red_zone: bool, **argument: int
+    ) -> None:
+        """`push` writes the instruction that passes a second argument. It gets the bytes pushed so far."""
         if red_zone:
-            return register, [("skip_red_zone", "unskip_red_zone"), *pieces], pushed + RED_ZONE_BYTES
-        return register, pieces, pushed
+            self.cache.put("skip_red_zone")
+        push(RED_ZONE_BYTES * red_zone)
+        self.call(routine, live, slot=argument.get("slot"), value=argument.get("value"))
+        self.cache.put("drop_word")
+        if red_zone:
+            self.cache.put("unskip_red_zone")
+
+    def _save(self, registers: Sequence[int], live: int, red_zone: bool) -> _Saved:
+        """Saving the flags saves ax too."""
+        word_size = self.cache.target.arch.word_size
+        pieces = [("save_flags", "restore_flags", AX)] if live & FLAGS else []
+        pushed = 2 * word_size * len(pieces)
+        for register in registers:
+            if (live | ~self._scratch) >> register & 1 and not (register == AX and live & FLAGS):
+                pieces.append(("spill", "unspill", register))
+                pushed += word_size
+        if pieces and red_zone:
+            return _Saved([("skip_red_zone", "unskip_red_zone", AX), *pieces], pushed + RED_ZONE_BYTES)
+        return _Saved(pieces, pushed)
+
+    def _cheapest_register(self, live: int) -> int:
+        if live & FLAGS:
+            return AX
+        dead = self._scratch & ~live
+        return (dead & -dead).bit_length() - 1 if dead else self.cache.target.least_used_register
 
     def counter_cost(self, live: int) -> int:
         return 4 * bool(live & FLAGS) + (not self._scratch & ~live)
 
-    def count(
-        self, slot: int | None, live: int, red_zone: bool, *, claim: bool = False
-    ) -> list[tuple[int, int]]:
-        """Adds one to a counter. With `claim`, first gives the thread its block if it has none.
+    def _restore(self, saved: _Saved) -> None:
+        for _, after, register in reversed(saved.pieces):
+            self.cache.put(after, register)
 
-        Returns the offsets of its main instructions, each with the bytes that it has pushed by then.
-        """
-        cache = self.cache
-        register, pieces, pushed = self._borrow(live, red_zone)
-        offsets = [(len(cache.data), 0)] if pieces else []
-        for before, _ in pieces:
-            cache.put(before, register)
-        offsets.append((len(cache.data), pushed))
-        retry = ("load", len(cache.data))
-        if claim:
-            cache.label(retry)
-        cache.put("load_thread", register)
-        if claim:
-            cache.put("test_thread", register)
-            cache.jump(("claim", retry), Condition.ZERO)
-            self.defer(lambda: self._write_claim(retry))
-        if slot is not None:
-            offsets.append((len(cache.data), pushed))
+    @contextmanager
+    def _saving(self, saved: _Saved) -> Iterator[None]:
+        for before, _, register in saved.pieces:
+            self.cache.put(before, register)
+        yield
+        self._restore(saved)
+
+    @contextmanager
+    def _with_rare_way(self, saved: _Saved, rare: Callable[[], None]) -> Iterator[Hashable]:
+        """Yields the label of a way out of the probe. That runs `rare` in the program's state."""
+        cache, number = self.cache, len(self.cache.data)
+
+        def write_rare_way() -> None:
+            cache.label(("rare", number))
+            self._restore(saved)
+            rare()
+            cache.jump(("usual", number))
+
+        with self._saving(saved):
+            yield "rare", number
+        cache.label(("usual", number))
+        self.defer(write_rare_way)
+
+    def count(self, slot: int, live: int, red_zone: bool) -> list[int]:
+        """Adds one to a counter. The thread must have a block. Returns where its main instructions end."""
+        cache, register = self.cache, self._cheapest_register(live)
+        ends = []
+        with self._saving(self._save([register], live, red_zone)):
+            cache.put("load_thread", register)
+            ends.append(len(cache.data))
             cache.put("count", register, value=slot)
-        offsets.append((len(cache.data), pushed))
-        for _, after in reversed(pieces):
-            cache.put(after, register)
-        return offsets
+            ends.append(len(cache.data))
+        return [*ends, len(cache.data)]
 
-    def _write_claim(self, retry: tuple[str, int]) -> None:
-        self.cache.label(("claim", retry))
-        self.call("on_request", 0, value=CONSTANTS["OP_CLAIM"], red_zone=self.cache.target.has_red_zone)
-        self.cache.jump(retry)
+    def guard(self, tests: Sequence[Test], live: int, red_zone: bool, rare: Callable[[], None]) -> None:
+        """What `rare` writes lies out of the way, and runs only if one of the tests holds."""
+        cache, register = self.cache, self._cheapest_register(live)
+        saved = self._save([register], live, red_zone)
+        with self._with_rare_way(saved, rare) as rare_way:
+            cache.put("load_thread", register)
+            beyond_a_word = saved.pushed - cache.target.arch.word_size
+            for test in tests:
+                if test is HAS_FRAME_TO_CLOSE and beyond_a_word > 0:
+                    cache.put("compare_top_frame_from_below", register, value=beyond_a_word)
+                else:
+                    cache.put(test.piece, register, value=test.slot)
+                cache.jump(rare_way, test.condition)
+
+    def claim_block(self, live: int, red_zone: bool) -> None:
+        has_red_zone = self.cache.target.has_red_zone
+        claim = partial(self.call, "on_request", live, value=CONSTANTS["OP_CLAIM"], red_zone=has_red_zone)
+        self.guard([HAS_NO_BLOCK], live, red_zone, claim)
+
+    def count_direct_call(
+        self, slots: FunctionSlots, live: int, without_block: Callable[[], None], timed: Callable[[], None]
+    ) -> None:
+        """At an entry whose caller has counted the site."""
+        cache, register = self.cache, self._cheapest_register(live)
+        saved = self._save([register], live, red_zone=False)
+        with self._with_rare_way(saved, timed) as timed_way:
+            cache.put("load_thread", register)
+            cache.put("test_thread", register)
+            cache.jump(no_block := ("no block", timed_way), Condition.ZERO)
+            cache.put("count", register, value=slots.function)
+            if self.probing.frames:
+                cache.put("test_slot", register, value=slots.field("site_mask"))
+                cache.jump(timed_way, Condition.ZERO)
+        for write in (partial(cache.label, no_block), partial(self._restore, saved), without_block):
+            self.defer(write)
+
+    def count_call(self, slots: FunctionSlots, live: int, rare: Callable[[], None]) -> None:
+        """At any other entry: counts the call at its site, or else runs `rare`, as for a timed function."""
+        cache, saved = self.cache, self._save([AX, CX], live, red_zone=False)
+        with self._with_rare_way(saved, rare) as rare_way:
+            cache.put("load_thread", AX)
+            cache.put("test_thread", AX)
+            cache.jump(rare_way, Condition.ZERO)
+            cache.put("hash_site", value=saved.pushed)
+            cache.put("mask_site", value=slots.field("site_mask"))
+            cache.put("find_site", value=slots.field("site_offset"))
+            cache.put("compare_site", value=saved.pushed)
+            cache.jump(rare_way, Condition.NOT_ZERO)
+            cache.put("count_site")

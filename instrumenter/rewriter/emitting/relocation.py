@@ -1,10 +1,11 @@
 """Copies instructions into the code cache so that they do what they did."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 from instrumenter.rewriter.analysis.instructions import Instruction, Kind
 from instrumenter.rewriter.emitting.code_cache import CodeCache
-from instrumenter.rewriter.plan import SampleSpot
+from instrumenter.rewriter.plan import OVERLAPPED, SampleSpot
+from instrumenter.unwinding.stacks import IN_PROBE
 
 _MOV, _INDIRECT, _JUMP_FORM, _PUSH_FORM = 0x8B, 0xFF, 4, 6
 
@@ -28,7 +29,14 @@ class Mover:
 
     def note_sample_spot(self, address: int) -> None:
         """What follows is our own code, entered in the state that the program has at `address`."""
-        self.sample_spots.append(SampleSpot(len(self._cache.data), address, 0))
+        self.sample_spots.append(SampleSpot(len(self._cache.data), address))
+
+    def note_probe_end(self) -> None:
+        """What follows is reached only from our own code."""
+        self.sample_spots.append(SampleSpot(len(self._cache.data), IN_PROBE))
+
+    def note_overlapped(self, offsets: Iterable[int]) -> None:
+        self.sample_spots += (SampleSpot(offset, OVERLAPPED) for offset in offsets)
 
     def copy(self, instruction: Instruction) -> None:
         if instruction.mnemonic == "nop" and instruction.operands:  # it would align nothing here
@@ -56,8 +64,14 @@ class Mover:
 
     def touch_target(self, jump: Instruction) -> None:
         """Reads the jump's operand, so that a fault there finds the registers and the stack as they were."""
-        self._put(jump, *jump.with_operand(self._cache.target, _INDIRECT, _PUSH_FORM, 0))
+        self.push_target(jump, 0)
         self._cache.put("drop_word")
+
+    def push_target(self, jump: Instruction, pushed: int) -> None:
+        if jump.kind is Kind.INDIRECT_JUMP:
+            self._put(jump, *jump.with_operand(self._cache.target, _INDIRECT, _PUSH_FORM, pushed))
+        else:
+            self._cache.put("push_word", place=self._cache.module_constant(jump.target))
 
     def load_target(self, jump: Instruction, register: int, pushed: int) -> None:
         self._put(jump, *jump.with_operand(self._cache.target, _MOV, register, pushed))

@@ -3,7 +3,7 @@
 from instrumenter.agent.layout import FIELD_BYTES, FUNCTION_SLOTS, LINE_SLOTS
 from instrumenter.rewriter.lines.marks import Chain
 from instrumenter.rewriter.lines.placement import Hits, LineProbes
-from instrumenter.rewriter.plan import HitTerm, Hook, PlannedLine, TimeTerm
+from instrumenter.rewriter.plan import HitTerm, Hook, PlannedLine, SiteCounter, TimeTerm
 from instrumenter.symbols.model import SourceLine
 
 
@@ -11,6 +11,7 @@ class SlotTable:
     def __init__(self) -> None:
         self.size = 0
         self.hooks: list[Hook] = []
+        self.site_counters: dict[int, SiteCounter] = {}  # by site
         self.files: dict[str, int] = {}
         self.lines: list[PlannedLine] = []
         self.hit_terms: list[HitTerm] = []
@@ -25,7 +26,9 @@ class FunctionSlots:
     def __init__(self, table: SlotTable, position: int, probes: LineProbes, *, frames: bool) -> None:
         self._table = table
         first_line = FUNCTION_SLOTS.offset("first_line")
-        self.function = table.take(first_line + LINE_SLOTS.size if frames else FIELD_BYTES)
+        self.function = table.take(
+            first_line + LINE_SLOTS.size if frames else FUNCTION_SLOTS.offset("record")
+        )
         table.hooks.append(Hook(position, self.function))
         self._rows: dict[SourceLine, int] = {}
         for source in sorted(probes.lines):
@@ -35,6 +38,15 @@ class FunctionSlots:
         self._timers: dict[Chain, int] = {}
         if frames:
             self._add_timer(probes.first, self.function + first_line)
+
+    def field(self, name: str) -> int:
+        return self.function + FUNCTION_SLOTS.offset(name)
+
+    def site_counter(self, site: int, callee: int) -> int:
+        counters = self._table.site_counters
+        if site not in counters:
+            counters[site] = SiteCounter(site, callee, self._table.take(FIELD_BYTES))
+        return counters[site].slot
 
     def _add_timer(self, chain: Chain, slot: int) -> None:
         self._timers[chain] = slot

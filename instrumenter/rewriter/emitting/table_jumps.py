@@ -35,6 +35,7 @@ class JumpTables:
     ) -> None:
         self._graph, self._probes, self._mover, self._red_zone = graph, probes, mover, red_zone
         self._cache, self._live = probes.cache, liveness.at_start
+        self._scoped = partial(self._cache.scoped, scope=self._cache.scope)
         self._pieces = graph.function.pieces
         self._flags = bool(liveness.outside & FLAGS) or any(
             self._live[target] & FLAGS for target in graph.indirect_targets
@@ -92,14 +93,17 @@ class JumpTables:
             self._search(jump, leave)
             return
         cache, register, span = self._cache, self._register, spans[0]
-        start, table = cache.module_constant(span.start), cache.cache_constant(("quick table", span))
+        start, table = (
+            cache.module_constant(span.start),
+            cache.cache_constant(self._scoped(("quick table", span))),
+        )
         cache.put("subtract_word", register, place=start)
         cache.put("compare_with", register, value=span.end - span.start)
         cache.jump(("miss", jump.address, span), Condition.ABOVE_OR_EQUAL)
         cache.put("jump_through_table", register, place=table)
 
         def write_miss() -> None:
-            if ("unknown", span) not in cache.labels:  # where these lead does not depend on the jump
+            if not cache.has_label(("unknown", span)):  # where these lead does not depend on the jump
                 cache.label(("not cloned", span))
                 cache.put("back_to_index", register, place=table)
                 cache.put("add_word", register, place=start)
@@ -133,7 +137,7 @@ class JumpTables:
     def _write_within(self, address: int, piece: Piece) -> None:
         cache = self._cache
         cache.label(("within", address, piece))
-        cache.put("read_offset", place=cache.cache_constant(("full table", piece)))
+        cache.put("read_offset", place=cache.cache_constant(self._scoped(("full table", piece))))
         cache.jump(("leave", address), Condition.ZERO)
         cache.put("add_word", CX, place=cache.cache_constant(None))
         self._go_restored()
@@ -151,7 +155,7 @@ class JumpTables:
         self._cache.label(("landed", target))
 
     def _offset(self, name: str, target: int) -> int:
-        return self._cache.labels.get((name, target), self._cache.labels[target])
+        return self._cache.labels.get(self._scoped((name, target)), self._cache.labels[self._scoped(target)])
 
     def tables(self, moves: Numbers) -> tuple[Tables, Tables]:
         """The quick and the full tables, as offsets in the cache, given the function's moves."""
@@ -160,15 +164,17 @@ class JumpTables:
         quick: Tables = {}
         full: Tables = {}
         for piece in self._pieces:
-            full["full table", piece] = entries = np.zeros(piece.end - piece.start, np.int64)
+            full[self._scoped(("full table", piece))] = entries = np.zeros(piece.end - piece.start, np.int64)
             within = (piece.start <= addresses) & (addresses < piece.end)
             entries[addresses[within] - piece.start] = offsets[within]
             if piece.kind != "cold":
                 entries[0] = 0
             if span := self._spans.get(piece):
                 is_cloned = entries[span.start - piece.start : span.end - piece.start] != 0
-                defaults = (self._cache.labels[name, span] for name in ("unknown", "not cloned"))
-                quick["quick table", span] = pointers = np.where(is_cloned, *defaults)
+                defaults = (
+                    self._cache.labels[self._scoped((name, span))] for name in ("unknown", "not cloned")
+                )
+                quick[self._scoped(("quick table", span))] = pointers = np.where(is_cloned, *defaults)
                 for target in self._graph.indirect_targets:
                     if span.start <= target < span.end:
                         pointers[target - span.start] = self._offset("landing", target)

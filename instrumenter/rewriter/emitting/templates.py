@@ -7,7 +7,7 @@ from functools import cache
 from instrumenter.agent.layout import CONSTANTS, STRUCTS
 from instrumenter.agent.source import read_source
 from instrumenter.architecture import X86_64
-from instrumenter.rewriter.target import AX, CX, SP, Target
+from instrumenter.rewriter.target import AX, CX, SP, Probing, Target
 
 _NARROW_FIELDS = ("slot", "slot_high", "value", "place", "thread_slot")
 _WORD_FIELDS = ("module_address", "process_address", "dispatch_address")
@@ -100,8 +100,11 @@ def probe(name: str, target: Target, register: int = AX) -> Template:
 
 
 @cache
-def routines(target: Target, *, lines: bool, keep_flags: bool, services: bool = False) -> Template:
+def routines(target: Target, probing: Probing, *, keep_flags: bool, services: bool = False) -> Template:
     source = read_source(f"{target.arch.name}/routines.s")
     if services:
         source += read_source("services.s")
-    return assemble(source, target, lines=lines, keep_flags=keep_flags, calibrates=services)
+    lines, throttles = probing.lines, probing.throttles
+    return assemble(
+        source, target, lines=lines, throttles=throttles, keep_flags=keep_flags, calibrates=services
+    )

@@ -15,8 +15,8 @@ from instrumenter.rewriter.analysis.flow import Block, Edge, EntryPoint, FlowGra
 from instrumenter.rewriter.lines.marks import Chain, LineMarks, find_marks
 from instrumenter.symbols.model import LineTable, SourceLine
 
-# What an edge joins besides blocks: other functions, and the function's indirect jumps.
-OUTSIDE, TABLE = -1, -2
+# What an edge joins besides blocks: other functions, the function's indirect jumps, and its twin.
+OUTSIDE, TABLE, FROM_TWIN = -1, -2, -3
 _Sources = dict[int, list[int]]
 Hits = dict[SourceLine, int]  # what one count of a counter adds to each line
 
@@ -28,6 +28,7 @@ class LineProbes:
     edge_hits: dict[Edge, Hits] = field(default_factory=dict)
     switches: dict[int, Chain] = field(default_factory=dict)  # by the instruction that they precede
     first: Chain = ()  # running when the function is entered
+    chains: dict[int, Chain] = field(default_factory=dict)  # of each instruction
 
 
 def _predecessors(graph: FlowGraph) -> _Sources:
@@ -131,7 +132,9 @@ def plan_line_probes(
     marks = find_marks(graph, table, is_selected)
     chains = marks.chains
     sources = _predecessors(graph)
-    probes = LineProbes(first=chains.get(graph.function.address) or next(iter(chains.values()), ()))
+    probes = LineProbes(
+        first=chains.get(graph.function.address) or next(iter(chains.values()), ()), chains=chains
+    )
     probes.lines.update(line for chain in set(chains.values()) for line in chain)
     for passed in (*marks.in_blocks.values(), *marks.on_edges.values()):
         probes.lines.update(chain[-1] for chain in passed)

@@ -6,12 +6,13 @@ fault breaks the rule: each one can put the lines up to the nearest calls off by
 """
 
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import replace
 
 from instrumenter.rewriter.analysis.flow import Edge, FlowGraph
 from instrumenter.rewriter.analysis.instructions import CALLS, CONDITIONAL
 from instrumenter.rewriter.lines.frequencies import edge_frequencies
-from instrumenter.rewriter.lines.placement import OUTSIDE, Hits, LineProbes
+from instrumenter.rewriter.lines.placement import FROM_TWIN, OUTSIDE, Hits, LineProbes
 
 _ALWAYS_IN_TREE, _COUNTED_ANYWAY = float("inf"), -1.0
 _DETOUR = 3.0  # the cost of a counter that takes a jump there and back, over that of one in line
@@ -68,8 +69,9 @@ def _plus(hits: Hits, more: Hits, factor: int = 1) -> Hits:
     return sums
 
 
-def thin_counters(graph: FlowGraph, probes: LineProbes) -> LineProbes:
-    weights = _weights(graph)
+def thin_counters(graph: FlowGraph, probes: LineProbes, crossings: Iterable[int]) -> LineProbes:
+    """`crossings` are the blocks at which control may come over from the function's twin."""
+    weights = _weights(graph) | {(FROM_TWIN, start): _COUNTED_ANYWAY for start in sorted(crossings)}
     ends = {edge: _ends(graph, edge) for edge in weights}
     worth = {
         edge: _plus(probes.edge_hits.get(edge, {}), probes.block_hits.get(edge[1], {})) for edge in weights

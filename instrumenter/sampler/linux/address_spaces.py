@@ -10,6 +10,7 @@ from instrumenter.hosts.linux.procfs import Mapping
 from instrumenter.places.binaries import Binary
 from instrumenter.sampler.linux.mapped_files import VDSO, MappedFiles
 from instrumenter.sampler.linux.moved_code import MovedCode
+from instrumenter.sampler.linux.ptrace_users import may_use_ptrace
 from instrumenter.symbols.elf.image import ElfImage
 from instrumenter.unwinding.code_map import CodeMap, Region
 from instrumenter.unwinding.memory import StackMemory
@@ -30,6 +31,16 @@ class AddressSpace:
         self._unwinder = Unwinder(self.code_map, self.arch)
         self._refresh_after = 0.0
         self._listing: bytes | None = None  # the text that the map was made from
+
+    @property
+    def has_probes(self) -> bool:
+        return self._translate is not None
+
+    @property
+    def ptrace_user(self) -> Binary | None:
+        """In a program with probes, the module that rules out stopping its threads."""
+        binaries = (region.owner for region in self.code_map.regions) if self.has_probes else ()
+        return next(filter(may_use_ptrace, binaries), None)
 
     def fork(self) -> "AddressSpace":
         child = AddressSpace(self._files, self._translate)

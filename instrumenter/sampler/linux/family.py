@@ -1,5 +1,6 @@
 """The threads and processes that are being sampled."""
 
+import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
@@ -22,6 +23,7 @@ class Family:
         self.tasks: dict[int, Task] = {}  # by tid; one that has ended stays until `retire`
         self._children = children
         self._translate = translate
+        self._program: os.stat_result | None = None
         self._replaced: list[Task] = []
         self._pids_seen: set[int] = set()
         self._looked_ns = time.monotonic_ns()
@@ -110,12 +112,24 @@ class Family:
             self.spaces[thread.pid] = AddressSpace(self.files, None)
             if not self._is_live(thread.tid):  # another thread than the first has taken its id
                 self._put(Task(thread, time_ns))
-            return
-        # The probes are gone, and their addresses mean nothing in the new program.
-        del self.spaces[thread.pid]
-        self._pids_seen.add(thread.pid)
+        else:
+            self._leave(thread.pid, time_ns)
+
+    def leave_other_programs(self) -> None:
+        """Beside probes, where no record tells of an exec."""
+        for pid in list(self.spaces) if self._translate else ():
+            with suppress(OSError):  # it has ended
+                program = os.stat(f"/proc/{pid}/exe")
+                self._program = self._program or program
+                if not os.path.samestat(program, self._program):
+                    self._leave(pid, time.monotonic_ns())
+
+    def _leave(self, pid: int, time_ns: int) -> None:
+        """The probes are gone, and their addresses mean nothing in the new program."""
+        del self.spaces[pid]
+        self._pids_seen.add(pid)
         for task in self.live():
-            if task.thread.pid == thread.pid:
+            if task.thread.pid == pid:
                 task.end(time_ns)
 
     def _listed(self) -> Iterator[tuple[int, int]]:

@@ -17,9 +17,9 @@ class Gaps:
         thread = task.thread
         self._wall_ns += thread.wall_ns
         self._cpu_ns += thread.cpu_ns
-        self._queued_ns += task.queued_ns
+        self._queued_ns += thread.ready_ns
         self._unsampled_ns += thread.cpu_ns - task.sampled_ns + task.skipped_ns
-        self._unseen_ns += thread.wall_ns - thread.cpu_ns - task.queued_ns - task.waits.taken_ns
+        self._unseen_ns += thread.wall_ns - thread.cpu_ns - thread.ready_ns - task.waits.taken_ns
         if task.is_inherited and not task.outlived_sampling:
             self._inherited += 1
             self._unmeasured += task.has_vanished or not task.counted_ns

@@ -147,9 +147,12 @@ class Observer:
             self._stop(task, space, inspect)
 
     def _may_stop(self, task: Task, space: AddressSpace, wait: Wait) -> bool:
-        """A blocked transfer would have to be completed under our control, for however long it takes."""
+        """A blocked transfer would have to be completed under our control, for however long it takes.
+
+        And a stop begins some timeouts anew, which a program with probes is spared.
+        """
         tid, arch = task.thread.tid, space.arch
-        return wait.call < 0 or not remainder(tid, arch, wait.call, wait.arguments, 0)
+        return wait.call < 0 or not (space.has_probes or remainder(tid, arch, wait.call, wait.arguments, 0))
 
     def _stop(self, task: Task, space: AddressSpace, inspect: Inspect) -> None:
         def inspect_and_discount(registers: Registers, in_call: bool) -> None:
@@ -157,9 +160,12 @@ class Observer:
                 return
             inspect(registers, in_call)
             if task.waits.current is None:
-                task.waits.write_off(task.read_usage().asleep_ns(time.monotonic_ns()))
+                asleep_ns = task.waits.write_off(task.read_usage().asleep_ns(now_ns := time.monotonic_ns()))
+                task.thread.held_ns += min(asleep_ns, now_ns - asked_ns)
 
-        self.busy_at_ns = time.monotonic_ns()
+        if space.ptrace_user:
+            return
+        self.busy_at_ns = asked_ns = time.monotonic_ns()
         try:
             self.stopper.stop(task.thread.tid, space.arch, inspect_and_discount)
         except PermissionError:

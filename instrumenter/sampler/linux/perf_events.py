@@ -20,7 +20,7 @@ from instrumenter.sampler.linux.descriptors import may_keep
 from instrumenter.sampler.linux.rings import RawRecord, Ring
 
 _PERF_EVENT_OPEN, _CLOSE_ON_EXEC = 298, 8
-_SET_OUTPUT, _GET_ID = 0x2405, 0x80082407
+_DISABLE, _SET_OUTPUT, _GET_ID = 0x2401, 0x2405, 0x80082407
 _SOFTWARE, _TASK_CLOCK, _DUMMY = 1, 1, 9
 _STAMP_FIELDS = 1 << 1 | 1 << 2 | 1 << 6  # tid, time, id
 _STACK_FIELDS = 1 << 12 | 1 << 13  # user registers, user stack
@@ -41,6 +41,7 @@ _RING_SIZES = (8 << 20, 4 << 20, 2 << 20, 1 << 20, 512 << 10, 256 << 10, 128 << 
 _ALL_RINGS, _SMALLEST_FIRST_CHOICE = 64 << 20, 512 << 10
 # The first counters' rings are this many times smaller than a CPU's. Later ones have a page.
 _COUNTER_RING_RATIO = 16
+_SMALLEST_FAST_RING, _MOST_FAST_TIMERS = 2 << 20, 128
 _LARGE_COUNTER_RINGS, _MOST_COUNTER_RINGS = 32, 4096
 
 
@@ -53,6 +54,7 @@ class Tick(NamedTuple):
     pid: int
     tid: int
     watched: int  # the thread that the timer was set on; threads and children inherit it
+    period_ns: int
     registers: tuple[int, ...]
     stack: bytes
 
@@ -113,13 +115,18 @@ class PerfEvents:
     The kernel does not lock a ring: two CPUs that write to one at once damage it, and may stall it for good.
     A timer writes only on its own CPU, so each CPU's timers share a ring. A counter writes on whichever CPU
     a thread ends, under a lock that is the counter's own, so each counter needs a ring to itself.
+
+    A fast start needs second timers, which are later switched off: a new period would not reach inherited ones.
     """
 
-    def __init__(self, tid: int, period_ns: int) -> None:
+    def __init__(self, tid: int, period_ns: int, first_period_ns: int = 0) -> None:
         """Watches a first thread. Raises OSError where perf events are not allowed, or a limit is too low."""
         self.sees_kernel = True
         self.lost = 0  # records that found no room in a CPU's ring
-        self._period_ns = period_ns
+        self._period_ns, self._first_period_ns = period_ns, first_period_ns
+        self._fast_timers: dict[int, int] = {}  # their descriptors, by event id
+        self._fast_threads: set[int] = set()  # the watched ones that have them
+        self._fast_until_ns = float("inf")
         self._held = ExitStack()
         self._outputs: list[int] = []  # the timers that the CPUs' rings belong to
         self._cpu_rings: list[Ring] = []
@@ -131,11 +138,11 @@ class PerfEvents:
         sizes = [size for size in _RING_SIZES if size <= max(_ALL_RINGS // len(cpus), _SMALLEST_FIRST_CHOICE)]
         for size in sizes:
             self.stack_size = 32 << 10 if size >= 2 << 20 else 16 << 10
-            self.ring_ns = size // self.stack_size * period_ns  # how long a busy CPU takes to fill its ring
             try:
                 with self._all_or_nothing(tid) as held:
                     self._outputs = self._open_events(held, tid, size // _COUNTER_RING_RATIO)
                     self._cpu_rings = [self._map(held, output, size) for output in self._outputs]
+                self._add_fast_timers(tid)
                 return
             except LockedMemoryError:
                 if size == sizes[-1]:
@@ -144,6 +151,36 @@ class PerfEvents:
     @property
     def damaged_bytes(self) -> int:
         return sum(ring.damaged_bytes for ring in self._cpu_rings)
+
+    @property
+    def is_fast(self) -> bool:
+        return bool(self._fast_threads) and self._fast_until_ns == float("inf")
+
+    @property
+    def ring_ns(self) -> int:
+        """How long a busy CPU takes to fill its ring."""
+        period_ns = self._first_period_ns if self.is_fast else self._period_ns
+        return self._cpu_rings[0].capacity // self.stack_size * period_ns
+
+    def slow_down(self) -> None:
+        if self.is_fast:
+            self._fast_until_ns = time.monotonic_ns()
+            for descriptor in self._fast_timers.values():
+                fcntl.ioctl(descriptor, _DISABLE, 0)
+
+    def _add_fast_timers(self, tid: int) -> None:
+        has_room = (
+            self._cpu_rings[0].capacity >= _SMALLEST_FAST_RING and len(self._fast_timers) < _MOST_FAST_TIMERS
+        )
+        if not self._first_period_ns or not has_room:
+            return
+        with ignoring(OSError, doing="opening fast timers"), ExitStack() as held:
+            timers = [self._open(held, tid, cpu, 0, self._first_period_ns) for cpu in self._cpus]
+            for timer, output in zip(timers, self._outputs, strict=True):
+                fcntl.ioctl(timer, _SET_OUTPUT, output)
+            self._fast_timers |= {_event_id(timer): timer for timer in timers}
+            self._fast_threads.add(tid)
+            self._held.push(held.pop_all())
 
     def watch(self, tid: int) -> None:
         """Raises OSError if it can have no timers. It does without counters if need be."""
@@ -180,6 +217,7 @@ class PerfEvents:
         return records
 
     def close(self) -> None:
+        self._fast_threads.clear()
         while self._anchors:
             os.close(self._anchors.popitem()[1])
         self._held.close()
@@ -215,6 +253,7 @@ class PerfEvents:
                 self._open_events(held, tid, counter_ring_size), self._outputs, strict=True
             ):
                 fcntl.ioctl(timer, _SET_OUTPUT, output)
+        self._add_fast_timers(tid)
 
     def _open_events(self, held: ExitStack, tid: int, counter_ring_size: int) -> list[int]:
         """Returns the timers. A size of 0 leaves out the counters."""
@@ -253,7 +292,7 @@ class PerfEvents:
         held.callback(os.close, descriptor)
         if not may_keep(descriptor):
             raise OSError(errno.EMFILE, os.strerror(errno.EMFILE))
-        self._watched[int.from_bytes(fcntl.ioctl(descriptor, _GET_ID, bytes(8)), "little")] = tid
+        self._watched[_event_id(descriptor)] = tid
         return descriptor
 
     def _drain(self, some_rings: list[Ring]) -> Iterator[Record]:
@@ -265,6 +304,9 @@ class PerfEvents:
                     yield record
 
     def _tick(self, raw: RawRecord) -> Tick | None:
+        watched, is_fast = self._watched[raw.event], raw.event in self._fast_timers
+        if is_fast != (watched in self._fast_threads and raw.time_ns < self._fast_until_ns):
+            return None
         pid, tid, abi = _SAMPLE_START.unpack_from(raw.data, raw.start)
         stack_at, stack_end = raw.start + _STACK_AT, raw.end - 8
         if not abi or stack_at > raw.end:  # a thread that the kernel runs for the program has no registers
@@ -272,7 +314,15 @@ class PerfEvents:
         registers = _SAMPLE_REGISTERS.unpack_from(raw.data, raw.start + _SAMPLE_START.size)
         copied = int.from_bytes(raw.data[stack_end : raw.end], "little")
         stack = raw.data[stack_at : min(stack_at + copied, stack_end)]
-        return Tick(raw.time_ns, pid, tid, self._watched[raw.event], registers, stack)
+        return Tick(
+            raw.time_ns,
+            pid,
+            tid,
+            watched,
+            self._first_period_ns if is_fast else self._period_ns,
+            registers,
+            stack,
+        )
 
     def _event(self, raw: RawRecord) -> Record | None:
         kind, time_ns, body = raw.kind, raw.time_ns, raw.data[raw.start : raw.end]
@@ -291,6 +341,10 @@ class PerfEvents:
             tid, cpu_ns = struct.unpack_from("<4xIQ", body)
             return Counted(time_ns, tid, self._watched[raw.event], cpu_ns)
         return None
+
+
+def _event_id(descriptor: int) -> int:
+    return int.from_bytes(fcntl.ioctl(descriptor, _GET_ID, bytes(8)), "little")
 
 
 def _text(field: bytes) -> str:

@@ -24,6 +24,9 @@ from instrumenter.unwinding.unwinder import Translate
 _SECOND = 1_000_000_000
 _VISIT_RATE = _SECOND // VISIT_INTERVAL_NS
 _SHORTEST_PERIOD_NS = 10_000  # the kernel's limit
+# A run with probes may be short, so its first samples come faster: at a rate that is in step with nothing round.
+_FIRST_SPEED = 4.7
+_MOST_STOPS_BESIDE_PROBES = 1000  # a second
 # Visiting threads, and looking for new ones, may each take one part in this many of our time.
 _VISIT_SHARE = 5
 _SEARCH_SHARE = 50
@@ -42,6 +45,10 @@ class LinuxSource(SampleSource):
         self._pid = pid
         self._period_ns = max(_SECOND // rate, _SHORTEST_PERIOD_NS)
         self._visit_rate = min(rate, _VISIT_RATE)
+        self._stop_rate = min(rate, _MOST_STOPS_BESIDE_PROBES) if translate else self._visit_rate
+        self._first_period_ns = (
+            max(round(self._period_ns / _FIRST_SPEED), _SHORTEST_PERIOD_NS) if translate else 0
+        )
         self._family = Family(pid, children, translate)
         self._observer = Observer()
         self._timers: Timers | None = None
@@ -67,6 +74,7 @@ class LinuxSource(SampleSource):
                 break
         for task in self._family.live():
             self._family.spaces[task.thread.pid].refresh(task.thread.tid)
+        self._family.leave_other_programs()
         binaries = [region.owner for region in self._family.spaces[self._pid].code_map.regions]
         if not binaries:
             self.close()
@@ -112,6 +120,14 @@ class LinuxSource(SampleSource):
     def binaries(self) -> list[Binary | None]:
         return self._family.files.all()
 
+    def obstacle(self) -> str | None:
+        space = self._family.spaces.get(self._pid)
+        if self._timers or not self._perf_error:
+            return None
+        if user := space and space.ptrace_user:
+            return f"there are no perf events, and stopping threads could disturb {user.path.name}'s use of ptrace."
+        return "there are no perf events, and ptrace was refused." if self._observer.stop_refused else None
+
     def stop(self) -> None:
         if self._stopped:
             return
@@ -138,8 +154,8 @@ class LinuxSource(SampleSource):
             if self._timers:
                 self._timers.perf.watch(task.thread.tid)
             elif self._perf_error is None:
-                perf = PerfEvents(task.thread.tid, self._period_ns)
-                self._timers = Timers(perf, self._period_ns, self._family, self._observer)
+                perf = PerfEvents(task.thread.tid, self._period_ns, self._first_period_ns)
+                self._timers = Timers(perf, self._family, self._observer)
         except ProcessLookupError:
             pass  # the thread has ended
         except OSError as error:
@@ -166,6 +182,7 @@ class LinuxSource(SampleSource):
             self._unvisited.extend(self._family.live())
             self._round_began_ns, self._round_busy_ns = began_ns, 0
             if self._perf_error:  # nothing reports a library that takes another's place
+                self._family.leave_other_programs()
                 for space in self._family.spaces.values():
                     space.stale = True
         while self._unvisited and time.monotonic_ns() - began_ns < _LONGEST_PART_NS:
@@ -175,8 +192,10 @@ class LinuxSource(SampleSource):
                 self._visit(task)
         self._round_busy_ns = min(self._round_busy_ns + time.thread_time_ns() - started, _SECOND // 50)
         if not self._unvisited:
+            any_ran = self._observer.busy_at_ns >= self._round_began_ns
             calm = not self._perf_error and began_ns - self._observer.busy_at_ns > _CALM_AFTER_NS
-            pause = max(_SECOND // self._visit_rate, _CALM_INTERVAL_NS if calm else 0)
+            rate = self._stop_rate if self._perf_error and any_ran else self._visit_rate
+            pause = max(_SECOND // rate, _CALM_INTERVAL_NS if calm else 0)
             self._visit_at = self._round_began_ns + max(pause, _VISIT_SHARE * self._round_busy_ns)
 
     def _visit(self, task: Task) -> None:
@@ -200,10 +219,10 @@ class LinuxSource(SampleSource):
 
     def _why_stopped(self, error: OSError) -> str:
         if not isinstance(error, LockedMemoryError) and error.errno != errno.EMFILE:
-            return without_perf_notice(error, self._visit_rate)
+            return without_perf_notice(error, self._stop_rate)
         limit = OPEN_FILES if error.errno == errno.EMFILE else _LOCKED_MEMORY
         cause = limit.too_low("the kernel's timers")
-        return f"Threads were stopped to sample them, at up to {self._visit_rate} Hz, because {cause}"
+        return f"Threads were stopped to sample them, at up to {self._stop_rate} Hz, because {cause}"
 
     def _notices(self) -> list[str]:
         notices = list(self._family.files.notices)

@@ -56,7 +56,6 @@ class Task:
         self.thread = thread
         thread.began_ns = now_ns
         self.usage = Usage(0, 0, 0)
-        self.queued_ns = 0
         self.sampled_ns = 0  # CPU time that samples have accounted for
         self.counted_ns = 0  # CPU time as its counters told it at its end
         self.skipped_ns = 0  # timer ticks that the next sample stands for too
@@ -178,7 +177,7 @@ class Task:
         thread.wall_ns = max(now_ns - thread.began_ns, measured_ns)
         # Timers may pass from thread to thread, so one tick can stand for more than its thread's whole life.
         thread.cpu_ns = max(measured_ns, 0 if self.counted_ns else min(self.sampled_ns, thread.wall_ns))
-        self.queued_ns = self.usage.queued_ns - self._before.queued_ns
+        thread.ready_ns = self.usage.queued_ns - self._before.queued_ns
 
     def _check_identity(self) -> None:
         """Raises ProcessLookupError if the thread that has the id now began after this one did."""

@@ -12,20 +12,21 @@ from instrumenter.sampler.linux.tasks import Task
 
 # Ticks are skipped while unwinding them takes more than the first share of a CPU, until below the second.
 _BUSY_SHARE, _IDLE_SHARE = 0.3, 0.1
+_FAST_BUSY_SHARE = 0.8
 _LOAD_WINDOW_NS = 250_000_000
 _NOTABLE_SHARE = 0.05
+_FIRST_TICKS = 25_000  # after these, a fast start is over
 
 
 class Timers:
-    def __init__(self, perf: PerfEvents, period_ns: int, family: Family, observer: Observer) -> None:
+    def __init__(self, perf: PerfEvents, family: Family, observer: Observer) -> None:
         self.perf = perf
         self.unwatched: WeakSet[Task] = WeakSet()  # threads for which no timers could be had
         self.read_at_ns = 0
-        self._period_ns = period_ns
         self._family = family
         self._observer = observer
         self._stride = 1  # every how many ticks of a thread one is unwound
-        self._window_start = self._window_busy_ns = 0
+        self._window_start = self._window_busy_ns = self._ready_ns = 0
         self._ticks = self._ticks_unwound = 0
 
     def read(self, *, every_ring: bool = False) -> None:
@@ -51,14 +52,16 @@ class Timers:
                 self._ticks += 1
                 if not task.thread.ended:
                     task.seen_ns = max(task.seen_ns, record.time_ns)
-                weight_ns = weights.get(task, self._period_ns)
+                weight_ns = max(weights.get(task, 0), record.period_ns)
                 task.sampled_ns += weight_ns
                 task.skipped_ns += weight_ns
-                if task.skipped_ns >= self._stride * self._period_ns:
+                if task.skipped_ns >= self._stride * record.period_ns:
                     self._observer.tick(task, space, record)
                     self._ticks_unwound += 1
         if losing:
             self._end_the_missing()
+        if self._ticks >= _FIRST_TICKS:
+            self.perf.slow_down()
         self._adjust_stride(time.thread_time_ns() - started)
 
     def kernel_ns(self, task: Task) -> int:
@@ -102,7 +105,7 @@ class Timers:
         for task in self._family.tasks.values():
             missing_ns = task.run_ns - task.sampled_ns
             if count := counts[task.thread.tid]:
-                weights[task] = max(self._period_ns, missing_ns // count)
+                weights[task] = missing_ns // count
             elif missing_ns > 0 and task not in self.unwatched:
                 task.sampled_ns += missing_ns
                 task.skipped_ns += missing_ns
@@ -113,8 +116,17 @@ class Timers:
         now = time.monotonic_ns()
         if now - self._window_start >= _LOAD_WINDOW_NS:
             share = self._window_busy_ns / (now - self._window_start)
-            if share > _BUSY_SHARE:
+            if self.perf.is_fast:
+                self._end_fast_start_if_costly(share, now - self._window_start)
+            elif share > _BUSY_SHARE:
                 self._stride *= 2
             elif share < _IDLE_SHARE:
                 self._stride = max(1, self._stride // 2)
             self._window_start, self._window_busy_ns = now, 0
+
+    def _end_fast_start_if_costly(self, share: float, window_ns: int) -> None:
+        """It may take most of a processor that the program does not want."""
+        before_ns, self._ready_ns = self._ready_ns, sum(task.thread.ready_ns for task in self._family.live())
+        is_in_the_way = share > _BUSY_SHARE and self._ready_ns - before_ns > _IDLE_SHARE * window_ns
+        if is_in_the_way or share > _FAST_BUSY_SHARE:
+            self.perf.slow_down()

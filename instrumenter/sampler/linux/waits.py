@@ -54,10 +54,15 @@ class Waits:
             self._overdue, self._visits_since = self.current._replace(wait_ns=now_ns - self._visited_ns), 0
         self.current = None
 
-    def write_off(self, asleep_ns: int) -> None:
-        """Our stop cannot be told from missed waits. The next wait that is seen stands for those."""
+    def write_off(self, asleep_ns: int) -> int:
+        """Our stop cannot be told from missed waits. The next wait that is seen stands for those.
+
+        Returns the time that is written off.
+        """
         self._settle()
+        unshared_ns = max(0, asleep_ns - self._shared_ns)
         self._shared_ns, self._written_off = asleep_ns, True
+        return unshared_ns
 
     def take(self, with_current: bool) -> list[Sample]:
         if with_current:

@@ -23,12 +23,12 @@ class Observer:
     def __init__(self, process: WindowsProcess, thread: WindowsThread, space: AddressSpace, is_new: bool):
         """`is_new`: it began after the sampling did, so all its CPU time counts."""
         self.thread = SampledThread(process.pid, thread.tid, "")
-        self.unsampled_ns = 0
+        self.unsampled_ns = self._ready_ns = 0
         self._process, self._thread, self._space = process, thread, space
         self.thread.began_ns = self._visited_ns = time.perf_counter_ns()
         self._cpu_ns = 0 if is_new else thread.cpu_ns()
         self._samples: list[Sample] = []
-        self._unpaid: list[Sample | None] = []  # found running since the clock last moved; None in a probe
+        self._unpaid: list[Sample | None] = []  # found running since the clock last moved; None in the agent
         self._last_running: Sample | None = None
         self._wait: Sample | None = None
         self._wait_began_ns = self._looked_ns = self._cpu_at_look_ns = 0
@@ -49,6 +49,9 @@ class Observer:
             self._look()
         if self._wait:
             self._wait = self._wait._replace(wait_ns=self._wait.wait_ns + max(0, elapsed - used))
+        else:  # summed with its sign, since the CPU clock may move in steps
+            self._ready_ns += elapsed - used
+            self.thread.ready_ns = max(0, self._ready_ns)
         if not self.thread.ended:
             self.thread.wall_ns = now - self.thread.began_ns
         if used:
@@ -102,7 +105,7 @@ class Observer:
             return
         stack = space.unwind(context.registers, memory)
         sample = stack and Sample(self.thread, space.code_map, stack.sites, CUT if stack.cut else None, 0, 0)
-        if sample and is_waiting is not False and space.is_in_system_call(sample.sites[0]):
+        if sample and sample.sites and is_waiting is not False and space.is_in_system_call(sample.sites[0]):
             if self._wait is None or self._wait.sites != sample.sites:
                 self._record_wait()
                 self._wait, self._wait_began_ns = sample, self._visited_ns

@@ -66,7 +66,7 @@ class Branch {
       child.#lastMember = members.push(node, counted, child.#lastMember) - 3;
       child.self += nodes.self[counted];
       child.total += nodes.total[counted];
-      child.calls += nodes.calls[counted];
+      child.calls = child.calls == null || nodes.calls[counted] == null ? null : child.calls + nodes.calls[counted];
     });
     this.#children = children.sort((a, b) => b.weight - a.weight || b.calls - a.calls);
     return this.#children;

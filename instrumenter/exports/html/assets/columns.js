@@ -4,7 +4,7 @@ const timeColumn = (title, figure, more) => ({
   title,
   width: 76,
   kind: "figure",
-  cell: (row) => duration(figure(row)),
+  cell: (row) => duration(figure(row), more?.error?.(row)),
   figure,
   ...more,
 });
@@ -65,6 +65,7 @@ function functionList() {
     (profile.run.has_times ? timeColumn : countColumn)(
       profile.run.has_times ? selfTitle() : "Calls",
       profile.weight,
+      { error: selfError },
     ),
   ]);
   const show = () => {
@@ -75,7 +76,8 @@ function functionList() {
 }
 
 /** The calls and total time of a function or a call site, in words. */
-function callsAndTime({ calls, total_ns }, hasCounts = profile.run.has_counts) {
+function callsAndTime({ calls, total_ns }) {
+  const hasCounts = profile.run.has_counts;
   if (calls == null && total_ns == null) return "not measured";
   return sentence(hasCounts && calls != null && counted(calls, "call"), profile.run.has_times && duration(total_ns));
 }
@@ -83,6 +85,6 @@ function callsAndTime({ calls, total_ns }, hasCounts = profile.run.has_counts) {
 /** Why there are no callers and no tree, if there are none. */
 function whyNoTree() {
   if (!profile.run.has_times)
-    return "This run only counted calls (--clock none). Another clock also records who called whom.";
+    return "This run only counted calls (--clock none). Another clock also records their stacks.";
   return profile.nodes.parent.length ? null : "No call was measured in this run.";
 }

@@ -48,7 +48,7 @@ function flameGraph() {
       `${duration(total)} (${percent(share(total, root.whole))})`,
       fn && `${duration(self)} in itself`,
     ),
-    fn && sentence(profile.run.has_path_counts && counted(calls, "call"), whereIs(fn)),
+    fn && sentence(calls != null && counted(calls, "call"), whereIs(fn)),
   ];
   const drawing = new Drawing({ label: "Flame graph", paint, describe });
 

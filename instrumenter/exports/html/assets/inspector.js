@@ -47,10 +47,11 @@ const section = (title, parts) => (parts.length ? [el("h3", title), ...parts] : 
 
 function figureList(row) {
   const figures = [
-    [selfTitle(), busy(row)],
+    [selfTitle(), busy(row), (ns) => duration(ns, selfError(row))],
     ["Waiting", row.wait_ns],
-    ["Total", row.total_ns],
+    ["Total", row.total_ns, (ns) => duration(ns, totalError(row))],
     ["Calls", row.calls, count],
+    ["Timed calls", isPartlyTimed(row) ? row.timed_calls : null, count],
     ["Shortest", row.min_ns],
     ["Median", row.p50_ns],
     ["Longest", row.max_ns],

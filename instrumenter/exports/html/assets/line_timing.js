@@ -24,7 +24,7 @@ const listingOf = lastAnswer((file, thread) => {
   }
   for (const edge of profile.calls("file_id", file.id, thread)) {
     const callee = profile.functions.get(edge.callee_id);
-    const figures = () => `  ·  ${callsAndTime(edge, profile.run.has_path_counts)}`;
+    const figures = () => `  ·  ${callsAndTime(edge)}`;
     note(edge.line, () => el("span.note", "→ ", functionLink(callee), figures()));
   }
   const most = (figure) => largest(measured, figure);
@@ -49,7 +49,7 @@ function listingColumns({ file, figures, notes, most, lines, width }) {
       return el(
         figure(row) ? "div.heat" : "div.heat.dim",
         { style: `background:${background(row, 0.6)}` },
-        spell(figure(row)),
+        spell(figure(row), row.error_ns),
       );
     };
     return figures.size > 0 && { title, width: columnWidth, kind: "figure", cell };
@@ -70,7 +70,7 @@ function listingColumns({ file, figures, notes, most, lines, width }) {
         countWidth(most((row) => row.hits)),
       ),
     has_times && gutter("Total", (row) => row.total_ns, duration, "heat"),
-    has_waits && gutter("Waiting", (row) => row.wait_ns, duration, "cool"),
+    has_waits && gutter("Waiting", (row) => row.wait_ns, (ns) => duration(ns), "cool"),
     has_times && gutter(selfTitle(), busy, duration, "heat"),
     { title: "Line", width: 62, kind: "figure dim", cell: String },
     { title: "", width: (width + 40) * CODE_LETTER_WIDTH, grow: 1, kind: "code", cell: code },

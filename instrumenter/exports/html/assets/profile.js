@@ -37,6 +37,15 @@ function merged(rows, key, figures) {
 
 /** Self time, less whatever is known to have been spent waiting. */
 const busy = (row) => (row.self_ns == null ? null : Math.max(0, row.self_ns - (row.wait_ns ?? 0)));
+const isPartlyTimed = (row) => row.timed_calls != null && row.timed_calls < row.calls;
+/** These two are as in precision.py. */
+const selfError = (row) =>
+  Math.hypot(row.error_ns ?? 0, isPartlyTimed(row) ? 0 : profile.run.one_call_error_ns * (row.calls ?? 0));
+function totalError(row) {
+  const { sample_period_ns: period, one_call_error_ns, has_path_counts } = profile.run;
+  if (has_path_counts && !isPartlyTimed(row)) return one_call_error_ns * (row.calls ?? 0);
+  return hasRun(row) ? Math.sqrt(period * (row.total_ns + period)) : 0;
+}
 const hasRun = (row) => Boolean(row.calls || row.total_ns || row.self_ns);
 
 /** A test for text: it must hold each word of the search, in any case. */
@@ -101,7 +110,7 @@ class Profile {
 
   /** The measured lines whose `column` has this value, one row for each line. */
   measuredLines(column, value, thread) {
-    const figures = ["hits", "self_ns", "total_ns", "wait_ns"];
+    const figures = ["hits", "self_ns", "total_ns", "wait_ns", "error_ns"];
     const rows = this.#where(this.lines, column, value, 0);
     for (const row of rows) if (thread && row.thread !== thread) for (const name of figures) row[name] &&= 0;
     return merged(rows, (row) => `${row.file_id} ${row.line}`, figures);

@@ -19,17 +19,17 @@ function relationGrid(title, end, wholeOf) {
   const bar = shareColumn((edge) => share(edge.total_ns, wholeOf()));
   grid.setColumns([
     { title, width: 200, grow: 3, kind: "named", cell: name },
-    timeColumn("Total", (edge) => edge.total_ns),
+    profile.run.has_times && timeColumn("Total", (edge) => edge.total_ns),
     // The time of a recursive call is already part of the call around it.
-    { ...bar, cell: (edge) => !recursive(edge) && bar.cell(edge) },
-    profile.run.has_path_counts && countColumn("Calls", (edge) => edge.calls),
+    profile.run.has_times && { ...bar, cell: (edge) => !recursive(edge) && bar.cell(edge) },
+    profile.run.has_counts && countColumn("Calls", (edge) => edge.calls),
     { title: "Call site", width: 150, grow: 1, cell: site },
   ]);
   return grid;
 }
 
 function relationsTab() {
-  if (whyNoTree()) return emptyTab(whyNoTree());
+  if (!profile.edges.calls.length) return emptyTab("No call was measured in this run.");
   let whole;
   const list = functionList();
   const callers = relationGrid("Called by", "caller_id", () => whole);

@@ -3,21 +3,28 @@
 function statisticsColumns() {
   const { has_counts, has_times, has_waits } = profile.run;
   const has = (name) => profile.figures[name].some((value) => value != null);
-  const stored = (title, sort, hint) =>
-    has(`${sort}_ns`) && timeColumn(title, (row) => row[`${sort}_ns`], { sort, hint });
+  const stored = (title, sort, hint, error) =>
+    has(`${sort}_ns`) && timeColumn(title, (row) => row[`${sort}_ns`], { sort, hint, error });
+  const callError = () => profile.run.one_call_error_ns;
+  const timed = countColumn("Of calls", (row) => row.timed_calls, {
+    sort: "timed",
+    hint: "The timed calls, which lie behind the median and the longest",
+    cell: (row) => (isPartlyTimed(row) ? count(row.timed_calls) : row.calls ? "all" : ""),
+  });
   const calls = countColumn("Calls", (row) => row.calls, { sort: "calls" });
   const ownHint = has_waits
     ? "Time on the CPU in the function itself"
     : "Time in the function, and in callees that are not hooked";
   return [
     { ...functionColumn, sort: "name", text: ({ fn }) => fn.name.toLowerCase() },
-    has_times ? timeColumn(selfTitle(), busy, { sort: "self", hint: ownHint }) : calls,
+    has_times ? timeColumn(selfTitle(), busy, { sort: "self", hint: ownHint, error: selfError }) : calls,
     shareColumn((row) => share(profile.weight(row), profile.statistics(state.thread).whole)),
     stored("Waiting", "wait", "Time off the CPU in the function itself"),
-    stored("Total", "total", "With everything that it calls; recursion counts once"),
+    stored("Total", "total", "With everything that it calls; recursion counts once", totalError),
     has_times && has_counts && calls,
-    stored("Median", "p50", "Of single calls"),
-    stored("Longest", "max", "Of single calls"),
+    stored("Median", "p50", "Of single calls", callError),
+    stored("Longest", "max", "Of single calls", callError),
+    profile.figures.timed_calls.some((calls, at) => calls != null && calls < profile.figures.calls[at]) && timed,
     { ...sourceColumn, sort: "source", text: ({ fn }) => `${fn.file?.name ?? fn.module} ${1e9 + fn.line}` },
   ].filter(Boolean);
 }

@@ -9,13 +9,22 @@ const TIME_UNITS = [
 ];
 const THOUSANDS = new Intl.NumberFormat("en-US");
 
-/** Three significant digits, in the unit that suits. */
-function duration(ns) {
+/** Up to three significant digits, and none that is finer than the error. A time that it drowns is a bound. */
+function duration(ns, error = 0) {
   if (ns == null) return NOT_MEASURED;
+  if (!(error >= 1)) return spelled(ns, 1);
+  const isBound = ns < 2 * error;
+  const step = 10 ** (isBound ? Math.floor(Math.log10(ns + 2 * error)) : Math.round(Math.log10(error)));
+  if (isBound) return `<${spelled(Math.ceil((ns + 2 * error) / step) * step, step)}`;
+  return spelled(Math.round(ns / step) * step, step);
+}
+
+function spelled(ns, step) {
   if (ns === 0) return "0";
   const [unit, size] = TIME_UNITS.find(([, size]) => ns / size >= 0.9995) ?? TIME_UNITS.at(-1);
   const value = ns / size;
-  return `${value.toFixed(size === 1 || value >= 99.95 ? 0 : value >= 9.995 ? 1 : 2)} ${unit}`;
+  const decimals = size === 1 || value >= 99.95 ? 0 : value >= 9.995 ? 1 : 2;
+  return `${value.toFixed(clamp(Math.round(Math.log10(size / step)), 0, decimals))} ${unit}`;
 }
 
 /** A moment of the run, with enough digits to tell it from one `step` away. */

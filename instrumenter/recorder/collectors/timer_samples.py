@@ -1,0 +1,72 @@
+"""Collects the samples of --clock auto, which the probes' collectors share their timers out by."""
+
+from instrumenter.errors import InstrumenterError
+from instrumenter.hosts.model import Process, Program
+from instrumenter.log import log
+from instrumenter.options import Options
+from instrumenter.recorder.collectors.collector import Collector
+from instrumenter.recorder.patching.original_code import OriginalCode
+from instrumenter.recorder.sharing.pool import SamplePool
+from instrumenter.sampler.sampler import Sampler
+from instrumenter.store.ledger import Ledger
+
+
+class TimerSampleCollector(Collector):
+    """The run goes on without samples if need be. Then no timer rests."""
+
+    _sampler: Sampler  # from `install` on
+
+    def __init__(self, program: Program, options: Options, code: OriginalCode, pool: SamplePool) -> None:
+        self.program, self._rate, self._code, self._pool = program, options.rate, code, pool
+        self._has_failed = False
+
+    def install(self) -> None:
+        self._sampler = Sampler(
+            self.program.host_pid, self._rate, children=True, translate=self._code.address
+        )
+
+    def connect(self, ledger: Ledger) -> None:
+        self._writer = ledger.writer
+
+    def patch(self, process: Process) -> None:
+        """Starting takes a moment, which the program's clock and timers must not count."""
+        try:
+            self._sampler.start()
+            self._note(self._sampler.obstacle())
+        except InstrumenterError as error:
+            self._has_failed = True
+            self._note(str(error))
+
+    def on_release(self) -> None:
+        if not self._has_failed:
+            self._sampler.run()
+
+    def poll(self) -> float:
+        return float("inf")
+
+    def stop(self) -> int:
+        self._sampler.stop()
+        return 0  # the run ends with its probes
+
+    def flush(self, tick: int, *, is_last: bool) -> None:
+        if self._has_failed:
+            return
+        if is_last:
+            self.stop()
+        self._pool.put(batch := self._sampler.take())
+        self._writer.update(sample_period_ns=round(self._pool.period.ns))
+        self._note(self._sampler.obstacle())
+        for notice in (
+            batch.notices if is_last else ()
+        ):  # the timers and error_ns make up for what they tell of
+            log.info("sampling: %s", notice)
+
+    def _note(self, obstacle: str | None) -> None:
+        if obstacle:
+            self._pool.is_blind = True
+            self._writer.notice(
+                f"No samples could be taken, so every call keeps its timer, as under --clock tsc: {obstacle}"
+            )
+
+    def close(self) -> None:
+        self._sampler.close()

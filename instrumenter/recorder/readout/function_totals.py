@@ -1,0 +1,99 @@
+"""The figures of one thread or of several, by function."""
+
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from instrumenter.arrays import NULL, Numbers, padded
+from instrumenter.recorder.readout.block_copy import ProbeCosts
+from instrumenter.recorder.readout.durations import Durations
+from instrumenter.recorder.ticks import Ticks
+from instrumenter.store.rows import Columns
+
+
+def _added(arrays: list[NDArray[Any]]) -> NDArray[Any]:
+    total = np.zeros(
+        max(map(len, arrays), default=0), np.result_type(np.int64, *{each.dtype for each in arrays})
+    )
+    for each in arrays:
+        total[: len(each)] += each
+    return total
+
+
+def _nothing() -> Numbers:
+    return np.zeros(0, np.int64)
+
+
+@dataclass(frozen=True)
+class FunctionTotals:
+    """The arrays are by function id. Those that only samples can fill are empty without them."""
+
+    durations: Durations
+    costs: ProbeCosts
+    calls: Numbers
+    self_ns: Numbers
+    total_ns: Numbers
+    overhead_ns: Numbers
+    wait_ns: Numbers = field(default_factory=_nothing)
+    ready_ns: Numbers = field(default_factory=_nothing)
+    counting_ns: Numbers = field(
+        default_factory=_nothing
+    )  # the probe cost that samples found within the timed calls
+    variance: NDArray[Any] = field(default_factory=_nothing)  # of self_ns
+    line_variance: NDArray[Any] = field(default_factory=_nothing)  # the same, by line id
+
+    @classmethod
+    def merge(cls, *parts: "FunctionTotals") -> "FunctionTotals":
+        return cls(
+            Durations.merge(Durations.none(), *(part.durations for part in parts)),
+            ProbeCosts.merge(*(part.costs for part in parts)),
+            *(_added([getattr(part, each.name) for part in parts]) for each in fields(cls)[2:]),
+        )
+
+    @property
+    def measured_ids(self) -> Numbers:
+        return np.flatnonzero(self.calls | self.self_ns | self.total_ns | self.overhead_ns)
+
+    def without_counting(self, ids: Numbers, durations_ns: Numbers) -> Numbers:
+        """Takes the cost of the counters within them off single calls. Each loses the average, or less if it is
+        short: a long call may have been a wait."""
+        if not self.counting_ns.any():
+            return durations_ns
+        cost_ns, total_ns = padded(self.counting_ns, len(self.calls))[ids], self.total_ns[ids]
+        less_average = durations_ns - cost_ns / np.maximum(self.calls[ids], 1)
+        in_proportion = durations_ns * (total_ns / np.maximum(total_ns + cost_ns, 1))
+        net_ns = np.minimum(np.maximum(less_average, in_proportion), total_ns).astype(np.int64)
+        return np.where((cost_ns > 0) & (durations_ns != NULL), net_ns, durations_ns)
+
+    def counts(self) -> Columns:
+        """For function_total, in a run without times."""
+        return {"function_id": self.measured_ids, "calls": self.calls[self.measured_ids]}
+
+    def columns(self, ticks: Ticks) -> Columns:
+        """For function_total."""
+        ids = self.measured_ids
+        times = {
+            name: getattr(self, name)
+            for name in ("self_ns", "total_ns", "overhead_ns", "wait_ns", "ready_ns")
+        }
+        times["error_ns"] = np.ceil(np.sqrt(self.variance))
+        statistics = self.durations.statistics(ids, ticks)
+        return {
+            **self.counts(),
+            **{name: padded(values, len(self.calls))[ids] for name, values in times.items() if len(values)},
+            **{name: self.without_counting(ids, values) for name, values in statistics.items()},
+            "timed_calls": self.durations.counts(len(self.calls))[ids],
+        }
+
+    def buckets(self, ticks: Ticks) -> Columns:
+        """For duration_bucket."""
+        buckets = self.durations.buckets(ticks)
+        ids = buckets["function_id"]
+        return buckets | {name: self.without_counting(ids, buckets[name]) for name in ("low_ns", "high_ns")}
+
+    def line_errors(self) -> Columns:
+        """For thread 0 of line_total."""
+        ids = np.flatnonzero(self.line_variance)
+        return {"line_id": ids, "error_ns": np.ceil(np.sqrt(self.line_variance[ids])).astype(np.int64)}

@@ -1,0 +1,63 @@
+"""Reads the tables in which a thread counts each function's calls by site."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from instrumenter.agent.layout import FUNCTION_SLOTS, SITE_COUNT, SITE_TABLE
+from instrumenter.arrays import Numbers, positions, spread, table
+from instrumenter.recorder.arena import MOST, Arena, check_range, impossible
+from instrumenter.recorder.readout.slots import Slots
+from instrumenter.rewriter.plan import SITE_COUNTER
+
+_MOST_GENERATIONS = 10  # each table is four times the size of the one before
+_MOST_ENTRIES = 1 << 26
+
+
+class SiteCalls(NamedTuple):
+    slot: int  # the function's, in words
+    site: int
+    calls: int
+
+
+SITE_CALLS = positions(SiteCalls)
+
+
+def copy_site_counts(arena: Arena, words: Numbers, function_slots: Numbers) -> Numbers:
+    """Rows of SiteCalls, from the copy of a block. A site may have several. Raises DamagedArenaError."""
+    parts, slots, tables = (
+        [table([], SITE_CALLS)],
+        function_slots,
+        words[function_slots + FUNCTION_SLOTS["sites"]],
+    )
+    for _ in range(_MOST_GENERATIONS):
+        slots, tables = slots[tables != 0], tables[tables != 0]
+        if not len(tables):
+            return np.concatenate(parts)
+        heads = arena.gather(tables, SITE_TABLE)
+        check_range("tables of call sites", heads[:, SITE_TABLE["mask"]], 0, _MOST_ENTRIES)
+        sizes = heads[:, SITE_TABLE["mask"]] // SITE_COUNT.size + 1
+        if sizes.sum() > _MOST_ENTRIES:
+            break
+        numbers = spread(np.zeros_like(sizes), sizes)
+        entries = arena.gather(
+            np.repeat(tables, sizes) + SITE_TABLE.size + numbers * SITE_COUNT.size, SITE_COUNT
+        )
+        sites, calls = entries[:, SITE_COUNT["site"]], entries[:, SITE_COUNT["calls"]]
+        check_range("counts of calls", calls, 0, MOST)
+        check_range("call sites", sites[calls != 0], 0, MOST)
+        parts.append(np.column_stack([np.repeat(slots, sizes), sites, calls])[calls != 0])
+        tables = heads[:, SITE_TABLE["previous"]]
+    raise impossible("tables of call sites")
+
+
+def calls_by_site(words: Numbers, table_counts: Numbers, slots: Slots) -> tuple[Numbers, Numbers, Numbers]:
+    """The sites, the callees' ids and the calls, from a block's tables and its counters together."""
+    counters = slots.site_counters[words[slots.site_counters[:, SITE_COUNTER.slot]] > 0]
+    return (
+        np.concatenate([table_counts[:, SITE_CALLS.site], counters[:, SITE_COUNTER.site]]),
+        np.concatenate(
+            [slots.id_of_slot[table_counts[:, SITE_CALLS.slot]], counters[:, SITE_COUNTER.callee]]
+        ),
+        np.concatenate([table_counts[:, SITE_CALLS.calls], words[counters[:, SITE_COUNTER.slot]]]),
+    )

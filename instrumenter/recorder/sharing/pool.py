@@ -1,0 +1,44 @@
+"""Carries samples from the sampler to the probed threads that they belong to."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import cycle
+from typing import NamedTuple
+
+from instrumenter.sampler.samples import Batch, MeanPeriod, Sample, SampledThread
+
+
+class Seat(NamedTuple):
+    """A thread's block, with the ids that the sampler knows that thread by."""
+
+    id: int  # in the profile
+    pid: int
+    tid: int
+    is_shared: bool  # it has served several threads, which came and went unseen
+
+
+class SamplePool:
+    def __init__(self, rate: int) -> None:
+        self.is_blind = False  # no samples can be had
+        self.period = MeanPeriod(rate)
+        self._undealt: dict[SampledThread, list[Sample]] = {}
+        self._dealt: defaultdict[int, list[Sample]] = defaultdict(list)
+
+    def put(self, batch: Batch) -> None:
+        """What nobody has taken of the batch before is of threads that run no hooked code."""
+        self._undealt = {}
+        self._dealt.clear()
+        for sample in batch.samples:
+            self._undealt.setdefault(sample.thread, []).append(sample)
+        self.period.add(batch)
+
+    def deal(self, seats: Sequence[Seat]) -> None:
+        """Nobody knows which of the shared blocks an ended thread had, so they take its kind in turn."""
+        by_ids = {(seat.pid, seat.tid): seat for seat in seats}
+        shared = cycle([seat for seat in seats if seat.is_shared])
+        for thread in list(self._undealt):
+            if seat := by_ids.get((thread.pid, thread.tid)) or (next(shared, None) if thread.ended else None):
+                self._dealt[seat.id] += self._undealt.pop(thread)
+
+    def take(self, id: int) -> list[Sample]:
+        return self._dealt.pop(id, [])

@@ -1,0 +1,129 @@
+"""Tells each region's time into computing, waiting and probe cost, and shares those among its parts."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from instrumenter.arrays import Numbers
+from instrumenter.recorder.sharing.regions import UNANCHORED, Parts
+from instrumenter.recorder.sharing.stacks import Account, Floats
+
+_SIGNIFICANT = 3  # standard errors
+
+
+def ratio(top: Floats, bottom: Floats) -> Floats:
+    """Zero where the bottom is."""
+    return np.divide(top, bottom, out=np.zeros(len(top)), where=bottom > 0)
+
+
+@dataclass(frozen=True)
+class Shares:
+    """In nanoseconds, by part."""
+
+    parts: Parts
+    cpu: Floats
+    asleep: Floats
+    ready: Floats
+    lost: Floats  # to counters, and to the sampler's stops
+
+    @property
+    def off_cpu(self) -> Floats:
+        return self.asleep + self.ready
+
+    @property
+    def kept(self) -> Floats:
+        return self.cpu + self.off_cpu
+
+    def variance(self, keys: Numbers, count: int) -> Floats:
+        """Of the time that is kept, summed by a key of each part. A key that has all of a region is exact there."""
+        parts, sampled = self.parts, self.parts.sampled
+        pairs = np.unique(parts.region * count + keys, return_inverse=True)[1]
+        variance = np.zeros(len(keys))
+        for given, weights, squares, others in (
+            (self.cpu, sampled.cpu, sampled.cpu_squares, sampled.probes),
+            (self.asleep, sampled.wait, sampled.wait_squares, 0),
+        ):
+            share = ratio(
+                np.bincount(pairs, weights).astype(float)[pairs],
+                parts.by_region(weights + others)[parts.region],
+            )
+            variance += ratio(given, weights) ** 2 * squares * np.maximum(1 - share, 0)
+        return np.bincount(keys, variance, count).astype(np.float64)
+
+
+def _noise(cpu: Floats, account: Account) -> Floats:
+    """How far a region's samples may be from its CPU time by chance."""
+    return _SIGNIFICANT * np.sqrt(account.period * (cpu + account.period))
+
+
+def _with_misplaced_joined(parts: Parts, account: Account) -> Parts:
+    """Samples of resting functions may have been put under the wrong anchor, as after a switch of fibers. Their
+    region then has too many, and others too few. Such regions become one."""
+    sampled, timed = parts.sampled, parts.by_region(parts.timed_ns)
+    resting, cpu = (
+        parts.by_region(sampled.cpu * parts.has_rested),
+        parts.by_region(sampled.cpu + sampled.probes),
+    )
+    has_too_many = resting > 2 * timed + _noise(resting, account)
+    has_too_many[UNANCHORED] = False
+    if not has_too_many.any():
+        return parts
+    running = (timed - parts.by_region(sampled.wait)) / (1 + account.ready_per_cpu)
+    is_joined = has_too_many | (running > 2 * cpu + _noise(cpu, account))
+    is_joined[UNANCHORED] = False
+    return replace(parts, region=np.where(is_joined[parts.region], np.argmax(is_joined), parts.region))
+
+
+def _unseen_off_cpu(running: Floats, cpu: Floats, most: float, least: float, account: Account) -> Floats:
+    """Where the time went in which the thread did not run, and no sample found it waiting.
+
+    It goes first to the regions whose samples fall well short of their time. If that leaves less than there must
+    have been, all regions share the rest.
+    """
+    shortfall = np.maximum(running - cpu, 0)
+    likely = shortfall**3 / (shortfall**2 + _noise(cpu, account) ** 2)
+    off_cpu = likely * min(1, most / max(likely.sum(), 1))
+    left = running - off_cpu
+    rest = np.clip((min(least, most) - off_cpu.sum()) / max(left.sum(), 1), 0, 1)
+    return np.asarray(off_cpu + left * rest)
+
+
+def share_out(parts: Parts, account: Account, timer_cost_ns: int) -> Shares:
+    parts = _with_misplaced_joined(parts, account)
+    sampled, region, by_region = parts.sampled, parts.region, parts.by_region
+    timed, cpu, wait = (
+        by_region(parts.timed_ns),
+        by_region(sampled.cpu + sampled.probes),
+        by_region(sampled.wait),
+    )
+    is_by_samples = (np.arange(len(timed)) == UNANCHORED) & (cpu + wait > 0)
+    timed[is_by_samples] = (cpu + wait)[is_by_samples]
+    asleep = np.clip(timed - cpu, 0, wait)
+    running = timed - asleep
+
+    most = max(0, account.off_cpu - asleep.sum())
+    least = 0 if account.cpu is None else running.sum() + timer_cost_ns - account.cpu
+    unseen = _unseen_off_cpu(running, cpu, most, least, account) * ~is_by_samples
+    computing = running - unseen
+    ready_share = min(1, account.ready / max(most, 1))
+    held_share = min(1 - ready_share, account.held / max(most, 1))
+    ready = np.where(is_by_samples, cpu * account.ready_per_cpu, unseen * ready_share)
+    held = unseen * held_share * (cpu > 0)
+    asleep += unseen - unseen * ready_share - held
+
+    def spread(amounts: Floats, *choices: Floats) -> Floats:
+        """By the first of the choices of weights that has any in the region."""
+        weights = choices[-1]
+        for choice in reversed(choices[:-1]):
+            weights = np.where(by_region(choice)[region] > 0, choice, weights)
+        return ratio(amounts, by_region(weights))[region] * weights
+
+    probes = ratio(computing, cpu) * by_region(sampled.probes)
+    as_cpu = sampled.cpu, parts.timed_ns, sampled.wait
+    return Shares(
+        parts,
+        spread(computing - probes, *as_cpu),
+        spread(asleep, sampled.wait, *as_cpu),
+        spread(ready, *as_cpu),
+        spread(probes + held, *as_cpu),
+    )

@@ -1,0 +1,150 @@
+"""Which probes a clone has where control comes into its function, and where it leaves."""
+
+from collections.abc import Callable, Hashable
+from functools import partial
+
+from instrumenter.rewriter.analysis.instructions import Condition, Instruction
+from instrumenter.rewriter.emitting.code_cache import TWIN
+from instrumenter.rewriter.emitting.probes import (
+    HAS_FRAME_TO_CLOSE,
+    HAS_NO_BLOCK,
+    ProbeWriter,
+    Test,
+    is_clear,
+)
+from instrumenter.rewriter.emitting.relocation import Mover
+from instrumenter.rewriter.emitting.slots import FunctionSlots
+
+
+class CallProbes:
+    """Under throttling a timer's probe lies behind a guard, which a resting function passes in a few steps.
+
+    Without slots the function is a watched caller: it is not measured, and only reports its calls' returns.
+    `outside` is what is live where control leaves the function.
+    """
+
+    def __init__(
+        self, probes: ProbeWriter, mover: Mover, slots: FunctionSlots | None, outside: int, *, has_twin: bool
+    ) -> None:
+        """With `has_twin`, control goes on at the twin's label of the same name while the lines are timed."""
+        self._probes, self._mover, self._slots, self._outside = probes, mover, slots, outside
+        self._cache, self._probing, self._has_twin = probes.cache, probes.probing, has_twin
+
+    def _timed(self, write: Callable[[], None], tests: list[Test], live: int, red_zone: bool = False) -> None:
+        if self._probing.throttles:
+            self._probes.guard(tests, live, red_zone, write)
+        elif self._probing.frames:
+            write()
+
+    def _is_timed(self) -> list[Test]:
+        return [is_clear(self._slots.field("site_mask"))] if self._slots else []
+
+    def _go_to_twin(self, label: Hashable, live: int, red_zone: bool) -> None:
+        if self._has_twin and self._slots:
+            go = partial(self._cache.jump, label, scope=TWIN)
+            self._probes.guard([is_clear(self._slots.field("lines_rest"))], live, red_zone, go)
+
+    def _start_timer(self, address: int, live: int) -> None:
+        if self._slots and self._probing.frames:
+            self._probes.call("on_enter", self._outside, slot=self._slots.function)
+            self._go_to_twin(("reentry", address), live, False)
+
+    def _enter_from_anywhere(self, address: int, live: int) -> None:
+        cache, slots = self._cache, self._slots
+
+        def push_address(_: int) -> None:
+            cache.put("push_word", place=cache.module_constant(address))
+
+        def count_and_time() -> None:
+            assert slots
+            self._probes.call_with_word("on_count", self._outside, push_address, False, slot=slots.function)
+            self._start_timer(address, live)
+
+        cache.label(("reentry", address))
+        if slots and self._probing.counts_sites:
+            self._probes.count_call(slots, live, count_and_time)
+        else:
+            self._start_timer(address, live)
+
+    def enter(self, address: int, live: int, *, is_direct: bool) -> None:
+        """Clones call a direct entry at a label of its own, and count those calls' sites themselves."""
+        cache, probes = self._cache, self._probes
+        if is_direct:
+            cache.label(("direct", address))
+            self._mover.note_sample_spot(address)
+            cache.compare_with_jump(address, ("reentry", address))
+            cache.jump_into_module(address, Condition.NOT_ZERO)
+        if is_direct and self._slots and self._probing.counts_sites:
+            from_anywhere = partial(cache.jump, ("reentry", address))
+            probes.count_direct_call(
+                self._slots, live, from_anywhere, partial(self._start_timer, address, live)
+            )
+            cache.label(("entered", address))
+            probes.defer(partial(self._enter_from_anywhere, address, live))
+            probes.defer(partial(cache.jump, ("entered", address)))
+        else:
+            self._enter_from_anywhere(address, live)
+
+    def count_site(self, call: Instruction) -> None:
+        """Before a call or a tail jump to a direct entry."""
+        if self._slots and self._probing.counts_sites:
+            self._mover.note_sample_spot(call.address)
+            self._probes.count(self._slots.site_counter(call.end, call.target), self._outside, red_zone=False)
+            self._mover.note_probe_end()
+
+    def go_on_in_piece(self, label: Hashable, live: int) -> None:
+        """Another piece of the running function has been called."""
+
+        def write() -> None:
+            assert self._slots
+            self._probes.call("on_continue", self._outside, slot=self._slots.function)
+            self._go_to_twin(label, live, False)
+
+        if self._slots:
+            self._timed(write, [HAS_NO_BLOCK, *self._is_timed()], live)
+
+    def _arrive(self, routine: str, address: int, live: int, kept: int, red_zone: bool) -> None:
+        if self._slots:
+            self._probes.call(routine, kept, slot=self._slots.function, red_zone=red_zone)
+        else:
+            self._probes.call(routine, kept, value=0, red_zone=red_zone)
+        self._go_to_twin(("reentry", address), live, red_zone)
+
+    def catch(self, address: int, live: int) -> None:
+        if self._probing.frames:
+            self._arrive("on_catch", address, live, self._outside, red_zone=False)
+        elif self._probing.lines:
+            self._probes.claim_block(live, red_zone=False)
+
+    def come_back(self, address: int, live: int, kept: int, red_zone: bool) -> None:
+        """From code without probes, perhaps over other frames or on another thread. Routines save `kept`."""
+        write = partial(self._arrive, "on_return", address, live, kept, red_zone)
+        self._timed(write, [HAS_NO_BLOCK, *self._is_timed(), HAS_FRAME_TO_CLOSE], live, red_zone)
+        if self._probing.lines and not self._probing.frames:
+            self._probes.claim_block(live, red_zone)
+
+    def come_back_in_order(self, address: int, live: int) -> None:
+        """From a hooked callee. Timed lines need a frame, which a call that began untimed has yet to get."""
+        if self._has_twin and self._slots:
+            write = partial(self._arrive, "on_return", address, live, self._outside, False)
+            self._probes.guard([is_clear(self._slots.field("lines_rest"))], live, False, write)
+
+    def exit(self, ret: Instruction) -> None:
+        """A resting function may still have a frame: from before its rest, or that of its tail caller."""
+        if self._slots and self._probing.throttles:
+            write = partial(self._probes.call, "on_guarded_exit", self._outside, slot=self._slots.function)
+            self._mover.note_sample_spot(ret.address)
+            self._probes.guard([HAS_FRAME_TO_CLOSE], self._outside, False, write)
+        elif self._slots and self._probing.frames:
+            self._probes.call("on_exit", self._outside)
+
+    def jump_out(self, routine: str, site: int) -> None:
+        if self._slots:
+            write = partial(self._probes.call, routine, self._outside, value=site)
+            self._timed(write, [HAS_FRAME_TO_CLOSE], self._outside)
+
+    def announce_jump(self, jump: Instruction, red_zone: bool) -> None:
+        """Lets a hooked function that the jump leads to count the call at this site."""
+        if self._slots and self._probing.counts_sites:
+            push = partial(self._mover.push_target, jump)
+            self._probes.call_with_word("on_jump", self._outside, push, red_zone, value=jump.end)

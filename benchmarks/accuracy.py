@@ -1,65 +1,165 @@
-"""How near the reported times come to those of the untouched program."""
+"""How near the default clock's times come to those of the untouched program, and what they cost it.
 
+Each round runs the untouched program, perf twice, and then the profiler, so that all meet the same machine.
+"""
+
+import subprocess
+from collections import defaultdict
 from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from functools import partial
+from os import sched_getaffinity
+from pathlib import PurePath
 
-from benchmarks.bench import Bench
-from benchmarks.contestants import Shares, instrument, number, our_shares, perf_shares, uftrace_shares
+from benchmarks import subjects
+from benchmarks.bench import Bench, NotMeasuredError, Run
+from benchmarks.contestants import PERF, instrument, number, query
 from benchmarks.figures import Figure, Series
-from benchmarks.slowdown import BRIEF, ONE_SECOND, SUBJECTS
+from benchmarks.reference import Reference, Shares, agreement, perf_reference, shares
+from benchmarks.slowdown import ONE_SECOND, SUBJECTS
 
-AGREEMENT_TARGETS = {"--clock tsc": 0.82, "--clock sampled": 0.90, "--sample": 0.90}
-
-
-def _overlap(shares: Shares, reference: Shares) -> float:
-    return sum(min(share, reference.get(name, 0)) for name, share in shares.items())
-
-
-def _agreements(
-    bench: Bench, subject: str, name: str, measure: Callable[[list[str]], Shares]
-) -> Iterator[Figure]:
-    """Probes give a library's time to its caller, and a sampler does not; so there are two references."""
-    command = SUBJECTS[subject](BRIEF if name == "uftrace" else 3 * ONE_SECOND)
-    label, target = f"{subject}, agreement with perf, {name}", AGREEMENT_TARGETS.get(name)
-    has_probes = name not in ("--sample", "perf")
-    with_libraries: list[float] = []
-
-    def strict() -> float:
-        shares = measure(command)
-        if has_probes:
-            with_libraries.append(_overlap(shares, perf_shares(bench, command, libraries_to_callers=True)))
-        return _overlap(shares, perf_shares(bench, command))
-
-    series = bench.interleave({"strict": strict})["strict"]
-    yield Figure(label, series, "", target)
-    if has_probes:
-        like_for_like = Series(tuple(with_libraries), series.failure)
-        yield Figure(f"{label}, library time given to callers", like_for_like, "", target)
+_SCALE, _LONG_SCALE = 2 * ONE_SECOND, 10 * ONE_SECOND
+_NATIVE = ("Lua", "SQLite", "C++", "Rust")
+_Round = Iterator[Figure]  # each with one value
 
 
-def agreement(bench: Bench) -> Iterator[Figure]:
-    """Agreement of self times with perf's, on Lua and SQLite."""
-    contestants = {options: partial(our_shares, bench, options) for options in AGREEMENT_TARGETS}
-    contestants |= {"perf": partial(perf_shares, bench), "uftrace": partial(uftrace_shares, bench)}
+def _one(label: str, value: float, unit: str = "", **bounds: float) -> Figure:
+    return Figure(label, Series((value,)), unit, **bounds)
+
+
+def _over_rounds(bench: Bench, subject: str, one_round: Callable[[], _Round]) -> Iterator[Figure]:
+    rounds: defaultdict[str, list[Figure]] = defaultdict(list)
+    for _ in range(bench.rounds):
+        for figure in one_round():
+            rounds[figure.label].append(figure)
+    for label, (first, *others) in rounds.items():
+        values = tuple(each.series.values[0] for each in (first, *others))
+        yield Figure(f"{subject}, {label}", Series(values), first.unit, first.at_least, first.at_most)
+
+
+def _our_shares(bench: Bench, view: str) -> Shares:
+    rows = query(bench, f"SELECT filename, line, self_ns - coalesce(wait_ns, 0) FROM {view} WHERE self_ns")
+    return shares(((filename, line), ns) for filename, line, ns in rows)
+
+
+def _profile(bench: Bench, untouched: Run, *words: str) -> Run:
+    run = bench.run(*words)
+    if run.stdout != untouched.stdout:
+        raise NotMeasuredError("the program's output changed")
+    return run
+
+
+def _cost_and_sum(bench: Bench, untouched: Run, run: Run, mode: str, slowest: float) -> _Round:
+    yield _one(f"{mode} / untouched", run.work_s / untouched.work_s, "x", at_most=slowest)
+    cpu_s = number(bench, "SELECT sum(self_ns - wait_ns) FROM functions") / 1e9
+    yield _one(f"{mode}, CPU self times / untouched", cpu_s / untouched.cpu_s, "x", at_least=0.8, at_most=1.2)
+
+
+def _default_round(bench: Bench, command: list[str]) -> _Round:
+    perf, again = perf_reference(bench, command), perf_reference(bench, command)
+    yield _one(
+        "perf with itself by compiled function", agreement(perf.compiled_functions, again.compiled_functions)
+    )
+    yield _one(
+        "perf with itself by source function", agreement(perf.source_functions, again.source_functions)
+    )
+    yield _one("perf with itself by line", agreement(perf.lines, again.lines))
+    untouched = bench.run(*command)
+    yield from _cost_and_sum(
+        bench, untouched, _profile(bench, untouched, *instrument(), *command), "default", 1.4
+    )
+    functions = _our_shares(bench, "functions")
+    yield _one("by compiled function", agreement(functions, again.compiled_functions), at_least=0.85)
+    yield _one("by source function", agreement(functions, again.source_functions), at_least=0.85)
+    untouched = bench.run(*command)
+    run = _profile(bench, untouched, *instrument("--lines"), *command)
+    yield from _cost_and_sum(bench, untouched, run, "--lines", 1.8)
+    lines = _our_shares(bench, "lines")
+    yield _one("by line", agreement(lines, again.lines), at_least=0.72)
+    by_source = shares((again.function_of_line.get(line), share) for line, share in lines.items())
+    yield _one("lines summed by source function", agreement(by_source, again.source_functions), at_least=0.85)
+
+
+def default(bench: Bench) -> Iterator[Figure]:
+    """The default clock on four programs: slowdown, sum of times, and agreement with perf."""
+    for subject in _NATIVE:
+        yield from _over_rounds(bench, subject, partial(_default_round, bench, SUBJECTS[subject](_SCALE)))
+
+
+@contextmanager
+def _processors_busy() -> Iterator[None]:
+    with ExitStack() as stack:
+        for _ in sched_getaffinity(0):
+            stack.callback(stack.enter_context(subprocess.Popen(["sh", "-c", "while :; do :; done"])).kill)
+        yield
+
+
+def _by_function(bench: Bench, perf: Reference, *words: str) -> float:
+    bench.run(*words)
+    return agreement(_our_shares(bench, "functions"), perf.compiled_functions)
+
+
+def _hard_round(bench: Bench, command_at: Callable[[int], list[str]]) -> _Round:
+    command, long = command_at(_SCALE), command_at(_LONG_SCALE)
+    perf = perf_reference(bench, command)
+    quiet = _by_function(bench, perf, *instrument(), *command)
+    with _processors_busy():
+        busy = _by_function(bench, perf, *instrument(), *command)
+    yield _one("by compiled function, quiet less busy", quiet - busy, at_most=0.05)
+    perf, untouched = perf_reference(bench, long), bench.run(*long)
+    run = bench.run(str(subjects.without_perf_events()), *instrument(), *long)
+    found = agreement(_our_shares(bench, "functions"), perf.compiled_functions)
+    yield _one("by compiled function, without perf events", found, at_least=0.8)
+    yield _one("without perf events / untouched", run.work_s / untouched.work_s, "x")
+
+
+def hard(bench: Bench) -> Iterator[Figure]:
+    """The default clock's agreement with perf on a busy machine, and without perf events."""
+    for subject in _NATIVE:
+        yield from _over_rounds(bench, subject, partial(_hard_round, bench, SUBJECTS[subject]))
+
+
+def wine(bench: Bench) -> Iterator[Figure]:
+    """The default clock on a Windows build of Lua. perf cannot unwind that, so it gets the Linux build."""
+    command = subjects.lua_command(_LONG_SCALE)
+    on_windows = (*subjects.WINE, *instrument(), str(subjects.windows_lua()), *command[1:])
+
+    def one_round() -> _Round:
+        found = _by_function(bench, perf_reference(bench, command), *on_windows)
+        yield _one("by compiled function", found, at_least=0.8)
+
+    yield from _over_rounds(bench, "Lua under Wine", one_round)
+
+
+def clocks(bench: Bench) -> Iterator[Figure]:
+    """The other clocks' agreement with perf, on Lua and SQLite."""
+
+    def one_round(command: list[str]) -> _Round:
+        perf = perf_reference(bench, command)
+        # With a selection, samples give a library's time to its callers, as the reference does.
+        own = f"--module {PurePath(command[0]).name}"
+        for options in ("--clock tsc", "--clock sampled", "--sample"):
+            found = _by_function(bench, perf, *instrument(f"{options} {own}"), *command)
+            yield _one(f"{options}, by compiled function", found)
+
     for subject in ("Lua", "SQLite"):
-        for name, measure in contestants.items():
-            yield from _agreements(bench, subject, name, measure)
+        yield from _over_rounds(bench, subject, partial(one_round, SUBJECTS[subject](_SCALE)))
 
 
-def total(bench: Bench) -> Iterator[Figure]:
-    """The sum of self times under --clock tsc, against the untouched program's run time."""
+def demo(bench: Bench) -> Iterator[Figure]:
+    """BubbleSort's time in the README's demo, against perf's for it in the untouched sample."""
+    program, runs = str(subjects.sample()), 10
 
-    def untouched(command: list[str]) -> float:
-        return bench.run(*command).work_s
+    def untouched() -> float:
+        bench.run(*PERF[:-1], "10000", "sh", "-c", f'for _ in $(seq {runs}); do "$0"; done', program)
+        listing = bench.run("perf", "script", "-i", "perf.data", "--fields", "ip,sym").stdout
+        return listing.count("BubbleSort") / 10_000 / runs
 
-    def reported(command: list[str]) -> float:
-        bench.run(*instrument(), *command)
-        return number(bench, "SELECT sum(self_ns) FROM functions") / 1e9
+    def ours() -> float:
+        bench.run(*instrument("--only MainFrm.cpp --lines"), program)
+        return number(bench, "SELECT self_ns - wait_ns FROM functions WHERE name LIKE '%BubbleSort'") / 1e9
 
-    for subject in ("Lua", "SQLite"):
-        command = SUBJECTS[subject](ONE_SECOND)
-        seconds = bench.interleave(
-            {"untouched": partial(untouched, command), "ours": partial(reported, command)}
-        )
-        ratio = seconds["ours"] / seconds["untouched"]
-        yield Figure(f"{subject}, sum of self times / untouched run time", ratio, at_least=0.75, at_most=1.25)
+    seconds = bench.interleave({"untouched": untouched, "ours": ours})
+    yield Figure(
+        "BubbleSort / untouched", seconds["ours"] / seconds["untouched"], at_least=0.85, at_most=1.15
+    )

@@ -21,6 +21,7 @@ class Run:
     whole_s: float
     start_up_s: float  # until the first line of output
     work_s: float  # from the first line of output to the last; every workload prints one as it starts
+    cpu_s: float
     peak_bytes: int  # of the largest process
 
 
@@ -59,7 +60,14 @@ class Bench:
             raise NotMeasuredError(f"{Path(argv[0]).name} exited with {process.returncode}: {last_words}")
         first, last = (lines[0][0], lines[-1][0]) if lines else (end, end)
         stdout = b"".join(line for _, line in lines).decode(errors="replace")
-        return Run(stdout, end - start, first - start, last - first, usage.ru_maxrss * 1024)
+        return Run(
+            stdout,
+            end - start,
+            first - start,
+            last - first,
+            usage.ru_utime + usage.ru_stime,
+            usage.ru_maxrss * 1024,
+        )
 
     def interleave(self, contestants: Mapping[str, Callable[[], float]]) -> dict[str, Series]:
         """Measures each contestant once a round, so that a change in the machine's speed meets them all."""

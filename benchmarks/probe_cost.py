@@ -26,7 +26,9 @@ def _two_programs_ns(bench: Bench) -> float:
     """Two runs at once share nothing but the machine. They are long, so that they overlap."""
 
     def step_ns(name: str) -> float:
-        return float(_run(bench, instrument(f"-o {name}.db"), "call", LONG_STEPS).stdout.split()[-1])
+        return float(
+            _run(bench, instrument(f"--clock tsc -o {name}.db"), "call", LONG_STEPS).stdout.split()[-1]
+        )
 
     with ThreadPoolExecutor() as pool:
         return statistics.mean(pool.map(step_ns, ("first", "second")))
@@ -46,12 +48,14 @@ def call(bench: Bench) -> Iterator[Figure]:
             "rdtsc": lambda: _step_ns(bench, (), "rdtsc"),
             "untouched": lambda: _step_ns(bench, (), "call"),
             "untouched, two": lambda: _step_ns(bench, (), "call", threads=2),
-            "ours": lambda: _step_ns(bench, instrument(), "call"),
-            "ours, two": lambda: _step_ns(bench, instrument(), "call", threads=2, steps=LONG_STEPS),
+            "ours": lambda: _step_ns(bench, instrument("--clock tsc"), "call"),
+            "ours, two": lambda: _step_ns(
+                bench, instrument("--clock tsc"), "call", threads=2, steps=LONG_STEPS
+            ),
             "ours, apart": partial(_two_programs_ns, bench),
             "uftrace": uftrace,
             "untouched, paired": lambda: _step_ns(bench, (), "paired"),
-            "ours, paired": lambda: _step_ns(bench, instrument(), "paired"),
+            "ours, paired": lambda: _step_ns(bench, instrument("--clock tsc"), "paired"),
         }
     )
     ours, theirs = ns["ours"] - ns["untouched"], ns["uftrace"] - ns["untouched"]
@@ -72,7 +76,7 @@ def call32(bench: Bench) -> Iterator[Figure]:
     def added_ns(*flags: str) -> float:
         command = str(subjects.workload("tiny.c", *flags)), "call", str(STEPS), "1"
         timed, untouched = (
-            float(bench.run(*tool, *command).stdout.split()[-1]) for tool in (instrument(), ())
+            float(bench.run(*tool, *command).stdout.split()[-1]) for tool in (instrument("--clock tsc"), ())
         )
         return timed - untouched
 
@@ -85,8 +89,8 @@ def line(bench: Bench) -> Iterator[Figure]:
     """A timed line, against one rdtsc."""
 
     def line_ns() -> float:
-        added = -_step_ns(bench, instrument("--function ladder"), "ladder")
-        added += _step_ns(bench, instrument("--function ladder --lines"), "ladder")
+        added = -_step_ns(bench, instrument("--clock tsc --function ladder"), "ladder")
+        added += _step_ns(bench, instrument("--clock tsc --function ladder --lines"), "ladder")
         hits_per_call = number(bench, "SELECT 1.0 * sum(hits) / (SELECT calls FROM functions) FROM lines")
         # A call's first line begins with the entry's own reading of the clock.
         return added / (hits_per_call - 1)
@@ -100,7 +104,7 @@ def events(bench: Bench) -> Iterator[Figure]:
     """Events stored a second with --events all, from the program's start to the command's end."""
 
     def millions_a_second() -> float:
-        run = _run(bench, instrument("--events all"), "call", steps=3_000_000)
+        run = _run(bench, instrument("--clock tsc --events all"), "call", steps=3_000_000)
         stored = number(bench, "SELECT count(*) FROM events")
         if lost := number(bench, "SELECT 2 * sum(calls) FROM functions") - stored:
             raise NotMeasuredError(f"{lost:.0f} events were lost")
@@ -114,10 +118,10 @@ def growth(bench: Bench) -> Iterator[Figure]:
     """Memory and profile size after ten times as many calls."""
 
     def memory(steps: int) -> float:
-        return _run(bench, instrument(), "call", steps).peak_bytes
+        return _run(bench, instrument("--clock tsc"), "call", steps).peak_bytes
 
     def size(steps: int) -> float:
-        _run(bench, instrument(), "call", steps)
+        _run(bench, instrument("--clock tsc"), "call", steps)
         return (bench.folder / "profile.db").stat().st_size
 
     for label, measure in (("Peak memory", memory), ("Profile size", size)):

@@ -4,7 +4,7 @@ import json
 import re
 import subprocess
 from collections import Counter
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path, PurePath
 
@@ -25,7 +25,7 @@ class Reference:
     compiled_functions: Shares  # leaving out the frames of inlined code
     source_functions: Shares
     lines: Shares
-    function_of_line: dict[Place, Place]  # the source function, for the lines that have code
+    function_of_line: Mapping[Hashable, Place]  # the source function, for the lines that have code
 
 
 def shares(weights: Iterable[tuple[Hashable, float]]) -> Shares:
@@ -79,7 +79,9 @@ def perf_reference(bench: Bench, command: list[str]) -> Reference:
         if inner := next((frame for address in stack for frame in frames[address] if frame), None):
             source[inner[0]] += 1
             lines[inner[1]] += 1
-    function_of_line = {frame[1]: frame[0] for each in frames.values() for frame in each if frame}
+    function_of_line: dict[Hashable, Place] = {
+        frame[1]: frame[0] for each in frames.values() for frame in each if frame
+    }
     return Reference(
         shares(compiled.items()), shares(source.items()), shares(lines.items()), function_of_line
     )

@@ -59,7 +59,7 @@ def sampling(bench: Bench) -> Iterator[Figure]:
 
 
 def peers(bench: Bench) -> Iterator[Figure]:
-    """Lua, SQLite, a C++ program and Python under each of our clocks, uftrace, callgrind and perf."""
+    """Lua, SQLite, C++ and Rust programs and Python under each of our clocks, uftrace, callgrind and perf."""
     ours = {
         options: instrument(options) for options in ("--clock none", "--clock tsc", "--clock tsc --lines")
     }

@@ -12,8 +12,10 @@ import subprocess
 from collections.abc import Callable
 from pathlib import Path
 
-WORKLOADS = Path(__file__).resolve().parent / "workloads"
+_ROOT = Path(__file__).resolve().parent.parent
+WORKLOADS = _ROOT / "benchmarks" / "workloads"
 STORE = Path(os.environ.get("INSTRUMENTER_TEST_CACHE") or Path.home() / ".cache" / "instrumenter-tests")
+WINE = ("env", f"WINEPREFIX={STORE / 'wine'}", "WINEDLLOVERRIDES=mscoree,mshtml=")
 GOOGLETEST = Path("/usr/src/googletest/googletest")
 PYTHON = Path("/usr/bin/python3.11")
 _COMPILERS = {
@@ -27,16 +29,37 @@ class BuildError(Exception):
     """A subject could not be downloaded or compiled."""
 
 
-def lua() -> Path:
+def _lua(name: str, compiler: str, flags: list[str], libraries: list[str]) -> Path:
     # By default Lua takes seeds from addresses and the time, so no two runs would make the same calls.
     repeatable = ["-Dluai_makeseed(L)=0", "-Dl_randomizePivot()=0", "-DSTRCACHE_N=1", "-DSTRCACHE_M=2"]
-    flags = ["-O2", "-g", "-DLUA_USE_LINUX", *repeatable]
+    flags = ["-O2", "-g", *flags, *repeatable]
 
     def make(folder: Path) -> None:
         sources = sorted(path for path in _unpack("lua5.4", folder).glob("src/*.c") if path.name != "luac.c")
-        _run(folder, "gcc", *flags, *sources, "-lm", "-ldl", "-o", "lua")
+        _run(folder, compiler, *flags, *sources, *libraries, "-o", name)
 
-    return _kept("lua", flags, make) / "lua"
+    return _kept(name, flags, make) / name
+
+
+def lua() -> Path:
+    return _lua("lua", "gcc", ["-DLUA_USE_LINUX"], ["-lm", "-ldl"])
+
+
+def windows_lua() -> Path:
+    return _lua("lua.exe", "x86_64-w64-mingw32-gcc", [], [])
+
+
+def sample() -> Path:
+    """The README's demo."""
+    sources = sorted((_ROOT / "samples").glob("*.cpp"))
+    command = ["g++", "-O2", "-g", *map(str, sources), "-o", "sorts"]
+    recipe = [*command, *(path.read_text() for path in sources)]
+    return _kept("sorts", recipe, lambda folder: _run(folder, *command)) / "sorts"
+
+
+def without_perf_events() -> Path:
+    """A program that runs its arguments with perf events refused, as a container does."""
+    return workload(str(_ROOT / "tests/sampler/programs/forbid_perf.c"))
 
 
 def sqlite() -> Path:

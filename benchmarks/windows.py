@@ -13,12 +13,12 @@ def call(bench: Bench) -> Iterator[Figure]:
     """A timed call in a Windows program under Wine, against one on Linux."""
     source, program = str(subjects.WORKLOADS / "tiny.c"), str(bench.folder / "tiny.exe")
     bench.run("x86_64-w64-mingw32-gcc", "-O2", "-g", "-static", "-pthread", source, "-o", program)
-    on_linux, ours = str(subjects.workload("tiny.c")), instrument("--only tiny.c")
+    on_linux, ours = str(subjects.workload("tiny.c")), instrument("--clock tsc --only tiny.c")
 
     def step_ns(*command: str) -> float:
         return float(bench.run(*command, "call", str(STEPS), "1").stdout.split()[-1])
 
-    wine = ("env", f"WINEPREFIX={subjects.STORE / 'wine'}", "WINEDLLOVERRIDES=mscoree,mshtml=")
+    wine = subjects.WINE
     ns = bench.interleave(
         {
             "linux": lambda: step_ns(*ours, on_linux) - step_ns(on_linux),

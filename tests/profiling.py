@@ -15,6 +15,7 @@ from pathlib import Path
 from tests.toolchain import ROOT
 
 INSTRUMENT = (sys.executable, "-m", "instrumenter")
+EAGER = (sys.executable, "-m", "tests.eager")
 
 
 @dataclass(frozen=True)

@@ -27,7 +27,8 @@ static void time_loop(Process *process, Thread *calibration_block, word loop, wo
         calibration_block->gate = gate;
         calibration_block->overhead = record->total = record->active = record->shortest = 0;
         record->span = 0xffffffff;
-        ((Pace *)slots->pace)->credit = ((Pace *)((LineSlots *)&slots->first_line)->pace)->credit = PASSES_PER_CHECK;
+        ((Pace *)slots->pace)->credit = CALIBRATION_TURNS;
+        ((Pace *)((LineSlots *)&slots->first_line)->pace)->credit = CALIBRATION_TURNS * CALIBRATION_LINES;
         start = read_clock(process);
         ((void (*)(void))loop)();
         whole[batch] = bounded(read_clock(process) - calibration_block->overhead - start);

@@ -31,6 +31,8 @@ static void perform(Visit *visit, word operation, word argument) {
         else if (!rests_at_entry(visit, argument)) enter(visit, argument);
     } else if (operation == OP_COUNT) {
         count_call(process, current_thread(process), argument, (word *)visit->sp);
+    } else if (operation == OP_DIVERTED) {
+        take_back_call(process, current_thread(process), argument, *(word *)visit->sp);
     } else if (operation == OP_EXIT) {
         leave(visit);
     } else if (operation == OP_LINE) {

@@ -179,7 +179,7 @@ static void enter(Visit *visit, word function) {
     }
     /* Its site was counted while the probes still wrote to the discard block. */
     if (frame->marks & MARK_INSIDE && visit->process->shared->timers == TIMERS_THROTTLED)
-        count_at_site(visit->process, thread, function, site);
+        count_at_site(visit->process, thread, function, site, 1);
     if (site != return_address) frame->node->flags &= ~(u64)FROM_OUTSIDE;
     frame->node->calls++;
 }

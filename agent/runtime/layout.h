@@ -23,18 +23,19 @@
 #define OP_RETURNED 5
 #define OP_CAUGHT 6
 #define OP_LINE 7
-#define OP_COUNT 8               /* the last of the probes' own */
-#define OP_BEFORE_FORK 9
-#define OP_AFTER_FORK 10
-#define OP_LIBRARIES_CHANGED 11
-#define OP_INITIALISE 12
-#define OP_ADOPT 13              /* a thread that was running at the attach takes a block */
-#define OP_THREAD_ENDS 14
-#define OP_EXEC 15
-#define OP_FAULT 16              /* Windows is about to look for a handler */
-#define OP_RESUME 17             /* a handler has asked Windows to carry on */
-#define OP_PROCESS_ENDS 18
-#define OP_WIDEN_BLOCKS 19       /* a library needs more slots than are mapped */
+#define OP_DIVERTED 8            /* a direct call has met the program's own patch */
+#define OP_COUNT 9               /* the last of the probes' own */
+#define OP_BEFORE_FORK 10
+#define OP_AFTER_FORK 11
+#define OP_LIBRARIES_CHANGED 12
+#define OP_INITIALISE 13
+#define OP_ADOPT 14              /* a thread that was running at the attach takes a block */
+#define OP_THREAD_ENDS 15
+#define OP_EXEC 16
+#define OP_FAULT 17              /* Windows is about to look for a handler */
+#define OP_RESUME 18             /* a handler has asked Windows to carry on */
+#define OP_PROCESS_ENDS 19
+#define OP_WIDEN_BLOCKS 20       /* a library needs more slots than are mapped */
 
 /* Shared.clock */
 #define CLOCK_TSC 0

@@ -35,18 +35,18 @@ static int is_cramped(SiteTable *table) {
     return (signed_word)table->patience < 0 || 2 * table->used * sizeof(SiteCount) > table->mask;
 }
 
-static void count_at_site(Process *process, Thread *thread, word function, word site) {
+static void count_at_site(Process *process, Thread *thread, word function, word site, signed_word calls) {
     FunctionSlots *slots = AT(FunctionSlots, thread, function);
     SiteTable *table = slots->sites;
     word offset = site * sizeof(SiteCount);
     if (!table || is_cramped(table)) table = grow_sites(process, thread, slots);
     if (!table) {
-        count_without_site(thread, function);
+        AT(FunctionSlots, thread, function)->calls += calls;
         return;
     }
     while (site_at(table, offset)->site && site_at(table, offset)->site != site) offset += sizeof(SiteCount);
     table->used += !site_at(table, offset)->site;
-    site_at(table, offset)->calls++;
+    site_at(table, offset)->calls += calls;
     site_at(table, offset)->site = site;
 }
 
@@ -54,7 +54,14 @@ static void count_at_site(Process *process, Thread *thread, word function, word 
 static void count_call(Process *process, Thread *thread, word function, word *pushed) {
     word site = thread->tail_target == pushed[0] ? thread->tail_site : pushed[1];
     thread->tail_target = 0;
-    count_at_site(process, thread, function, site);
+    count_at_site(process, thread, function, site, 1);
+}
+
+/* The caller has counted a call that never reaches the function. The tables count towards the function's calls too,
+   which must stay as they are. */
+static void take_back_call(Process *process, Thread *thread, word function, word site) {
+    count_without_site(thread, function);
+    count_at_site(process, thread, function, site, -1);
 }
 
 /* For a timed call that got no node. Under throttling, its site has counted it. */

@@ -542,6 +542,13 @@ on_continue:
     mov eax, ${OP_CONTINUE}
     jmp slowly
 
+.globl on_diverted
+on_diverted:
+    save_few
+    save_rest
+    mov eax, ${OP_DIVERTED}
+    jmp slowly
+
 .globl on_request
 on_request:
     save_few

@@ -524,6 +524,14 @@ on_continue:
     mov eax, ${OP_CONTINUE}
     jmp slowly
 
+# At a direct entry that the program has patched. ecx = the function's slot.
+.globl on_diverted
+on_diverted:
+    save_few
+    save_rest
+    mov eax, ${OP_DIVERTED}
+    jmp slowly
+
 # ecx = an operation that takes no argument.
 .globl on_request
 on_request:

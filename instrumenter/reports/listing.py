@@ -153,7 +153,7 @@ def _figures(
     if recording.has_counts:
         columns.append(Column("Hits", _of_line(lambda row: units.count(row.hits))))
     if recording.has_times:
-        calls_out = any(row.total_ns != row.self_ns for row in lines)
+        calls_out = any(is_notable((row.total_ns or 0) - (row.self_ns or 0), row.self_ns) for row in lines)
         marks = _of_line(lambda row: _marks_cell(*caveats.line_marks(profile, row)))
         own = _of_line(lambda row: units.duration(row.self_ns and busy_ns(row), precision.of_line(row)))
         total = _of_line(lambda row: units.duration(row.total_ns, precision.of_line_total(row)))

@@ -10,9 +10,9 @@ from instrumenter.arrays import Numbers, positions
 from instrumenter.symbols.model import SourceLine
 
 EITHER_WAY = -1  # as `PatchJump.reentry`, for a jump that serves two re-entries
-# As `SampleSpot.address`, for a counter in a loop without calls. It draws samples, but the processor does most of
-# its work alongside the loop's. So those samples are neither its cost nor any one line's.
-OVERLAPPED = -1
+# `SampleSpot.kind`. A sample lands just behind the instruction that took the time. So one at the very start of a
+# probe is the program's, and one at the program's instruction after it may be the probe's.
+PROBE_START, WITHIN_PROBE, BEHIND_PROBE = range(3)
 
 
 class Bases(NamedTuple):
@@ -71,12 +71,12 @@ class PatchJump(NamedTuple):
 
 
 class SampleSpot(NamedTuple):
-    """A sample lands just behind the instruction that took the time. So one at the start of a probe is the
-    program's, and one just behind a counter or a return site's jump is ours. Taking those behind the entry and
-    exit probes too would leave short functions too little."""
+    """What a sample in our code stands for, from this offset up to the next spot or move."""
 
     offset: int
-    address: int  # the program's next instruction, IN_PROBE or OVERLAPPED
+    address: int  # the program's next instruction; 0 where the stack cannot be followed
+    pushed: int  # bytes that we have on the stack there
+    kind: int
 
 
 class TailJump(NamedTuple):

@@ -12,7 +12,6 @@ from instrumenter.arrays import table
 from instrumenter.rewriter.analysis.flow import EntryPoint, goes_through_table
 from instrumenter.rewriter.analysis.instructions import CALLS, JUMPS
 from instrumenter.rewriter.analysis.linkage import Linkage, jumps_out
-from instrumenter.rewriter.analysis.loops import loop_heads
 from instrumenter.rewriter.analysis.reentries import LONG_JUMP
 from instrumenter.rewriter.analysis.survey import Rewrite, Survey
 from instrumenter.rewriter.emitting import templates
@@ -153,7 +152,7 @@ def plan_module(
                 lines = plan_line_probes(graph, line_table, counts_lines_of, timed=probing.frames)
             slots = FunctionSlots(slot_table, rewrite.position, lines, frames=probing.frames)
             if probing.throttles and lines.chains:
-                write(rewrite, lines, slots, crossings := loop_heads(graph))
+                write(rewrite, lines, slots, crossings := graph.loop_heads())
                 timer_starts += _timer_starts(lines, slots)
                 lines = replace(lines, switches={})
             # Beside the timers, counters cost too little to give up their exactness under faults.
@@ -166,7 +165,7 @@ def plan_module(
     for each in main_clones:
         write(*each)
     cuts = cache.shorten_jumps()
-    moves, sample_spots = table(mover.moves, MOVE), table(mover.sample_spots, SAMPLE_SPOT)
+    moves, sample_spots = table(mover.moves, MOVE), probes.spots.table()
     moves[:, MOVE.offset] = cuts.moved(moves[:, MOVE.offset])
     sample_spots[:, SAMPLE_SPOT.offset] = cuts.moved(sample_spots[:, SAMPLE_SPOT.offset])
     routines_offset = len(cache.data)

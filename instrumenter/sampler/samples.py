@@ -38,10 +38,7 @@ class Sample(NamedTuple):
     root: str | None  # a marker above the outermost site
     cpu_ns: int
     wait_ns: int
-
-    @property
-    def is_in_probe(self) -> bool:
-        return not self.sites and not self.root
+    in_probe: bool = False
 
 
 class Batch(NamedTuple):

@@ -109,7 +109,7 @@ class Totals:
         """The totals of the threads that the batch changed. Threads that have ended are then forgotten."""
         times: defaultdict[tuple[SampledThread, tuple[int, ...]], list[int]] = defaultdict(lambda: [0, 0])
         for sample in batch.samples:
-            if stack := self._stacks.stack(sample):
+            if not sample.in_probe and (stack := self._stacks.stack(sample)):
                 time = times[sample.thread, stack]
                 time[0] += sample.cpu_ns + sample.wait_ns
                 time[1] += sample.wait_ns

@@ -3,8 +3,6 @@
 from enum import Enum
 from typing import NamedTuple
 
-IN_PROBE = 0  # in place of an address of the program
-
 
 class StackEnd(Enum):
     COMPLETE = "complete"
@@ -23,13 +21,14 @@ class Frame(NamedTuple):
 
 
 class Stack(NamedTuple):
-    """Innermost frame first. That of a thread in a probe has no frames."""
+    """Innermost frame first."""
 
     # An address within each frame's current instruction: its pc if interrupted, else the call's last byte.
     sites: tuple[int, ...]
     slots: tuple[int, ...]  # one fewer than the sites; 0 for none
     interrupted: tuple[int, ...]  # indexes of sites
     ending: StackEnd
+    in_probe: bool = False  # the innermost frame is in our code, on its way to that site
 
     @property
     def cut(self) -> bool:

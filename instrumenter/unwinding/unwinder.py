@@ -21,11 +21,19 @@ from instrumenter.unwinding.rules import (
     UnknownRegisterError,
     known,
 )
-from instrumenter.unwinding.stacks import IN_PROBE, Stack, StackEnd
+from instrumenter.unwinding.stacks import Stack, StackEnd
 
-# From an address in rewritten code to the original's. IN_PROBE where a sample is probe cost, and None where it
-# says nothing, as in the routines that keep their own account. Any other address is unchanged.
-Translate = Callable[[int], int | None]
+
+class Origin(NamedTuple):
+    """What an address in rewritten code stands for."""
+
+    pc: int  # in the original code
+    pushed: int = 0  # bytes that a probe has on the stack there
+    in_probe: bool = False
+
+
+# None where that is not known. Any other code stands for itself.
+Translate = Callable[[int], Origin | None]
 
 MOST_FRAMES = 4096
 _MOST_RULES = 200_000
@@ -60,7 +68,7 @@ class Unwinder:
     def __init__(self, code_map: CodeMap[object], arch: Architecture, translate: Translate | None = None):
         self._code_map = code_map
         self._arch = arch
-        self._translate: Translate = translate or (lambda pc: pc)
+        self._translate: Translate = translate or Origin
         self._at_call = _Rules(code_map, interrupted=False)
         self._at_interrupt = _Rules(code_map, interrupted=True)
         self._unpack = struct.Struct(f"<{arch.word_format}").unpack_from
@@ -69,12 +77,10 @@ class Unwinder:
     def unwind(self, registers: Registers, memory: StackMemory) -> Stack | None:
         """The thread's stack; None if it is inside the agent. The pc and stack pointer must be known."""
         registers = list(registers)
-        pc = self._translate(interrupted_at := known(registers[self._arch.pc]))
-        if pc is None:
+        origin = self._origin(registers)
+        if origin is None:
             return None
-        if pc == IN_PROBE != interrupted_at:
-            return Stack((), (), (), StackEnd.COMPLETE)
-        sites, interrupted = [pc], [0]
+        sites, interrupted = [origin.pc], [0]
         slots: list[int] = []
         try:
             ending = self._walk(registers, memory, sites, slots, interrupted)
@@ -89,7 +95,13 @@ class Unwinder:
             ending = StackEnd.COMPLETE
         if ending is StackEnd.NO_RULE and self._translate(sites[-1]) is None:  # a probe called a library
             return None
-        return Stack(tuple(sites), tuple(slots), tuple(interrupted), ending)
+        return Stack(tuple(sites), tuple(slots), tuple(interrupted), ending, origin.in_probe)
+
+    def _origin(self, registers: Registers) -> Origin | None:
+        """Also takes a probe's pushes off the stack pointer."""
+        if origin := self._translate(known(registers[self._arch.pc])):
+            registers[self._arch.sp] = known(registers[self._arch.sp]) + origin.pushed
+        return origin
 
     def _walk(
         self,
@@ -117,12 +129,12 @@ class Unwinder:
             registers[arch.pc] = sites[-1] + (interrupted[-1] != len(slots))
             registers, slot = self._step(rule, registers, memory)
             pc = known(registers[arch.pc])
-            site = self._translate(pc) if rule.interrupts else pc - 1
-            if not site or (site, registers[arch.sp]) == (sites[-1], sp):
+            origin = self._origin(registers) if rule.interrupts else Origin(pc - 1)
+            if origin is None or (origin.pc, registers[arch.sp]) == (sites[-1], sp):
                 return StackEnd.NO_RULE
             if rule.interrupts:
                 interrupted.append(len(sites))
-            sites.append(site)
+            sites.append(origin.pc)
             slots.append(slot)
         return StackEnd.TOO_DEEP
 

@@ -7,12 +7,13 @@ import pytest
 from tests.differential.generator import generate
 from tests.gcov import gcov_hits
 from tests.hazards.output import parse_output
-from tests.profiling import record
+from tests.profiling import EAGER, INSTRUMENT, execute
 from tests.toolchain import require, run_tool
 
 INCLUDE = f"-I{Path(__file__).resolve().parent}"
 BUILDS = ["gcc -O2", "clang -O2", "gcc -Os", "clang -O0", "gcc -O3 -no-pie -fno-pie", "clang -Os", "gcc -O1"]
-CLOCKS = ["tsc", "none"]
+# Under the default clock, these programs would end before a timer rests.
+PROFILERS = [(*INSTRUMENT, "--clock", "tsc"), EAGER, (*INSTRUMENT, "--clock", "none")]
 
 
 def seeds(quick, long):
@@ -26,8 +27,8 @@ def profile_generated(folder, program, build, seed):
     run_tool(require(compiler, compiler), *flags, "-g", INCLUDE, "generated.c", "-o", "generated", cwd=folder)
     untouched = run_tool(folder / "generated")
 
-    outcome = record(folder, "--lines", "--clock", CLOCKS[seed % len(CLOCKS)], "./generated")
-    assert outcome.stdout == untouched
+    outcome = execute(folder, *PROFILERS[seed % len(PROFILERS)], "--lines", "./generated")
+    assert (outcome.status, outcome.stdout) == (0, untouched), outcome.stderr
     own = parse_output(untouched)
     calls, hits = outcome.profile.calls(), outcome.profile.hits("generated.c")
     assert {name: calls.get(name) for name in own.calls} == dict(own.calls), outcome.profile.skipped()
@@ -36,12 +37,12 @@ def profile_generated(folder, program, build, seed):
     return hits
 
 
-@pytest.mark.parametrize("seed", seeds(quick=14, long=420))
+@pytest.mark.parametrize("seed", seeds(quick=21, long=420))
 def test_against_own_counters(tmp_path, seed):
     profile_generated(tmp_path, generate(seed), BUILDS[seed % len(BUILDS)], seed)
 
 
-@pytest.mark.parametrize("seed", seeds(quick=4, long=100))
+@pytest.mark.parametrize("seed", seeds(quick=6, long=100))
 def test_against_gcov(tmp_path, seed):
     # gcc merges a function's computed gotos into one jump, which the line table gives to an unrelated line.
     program = generate(seed, computed_gotos=False)

@@ -9,6 +9,7 @@ from instrumenter.reports.units import duration
 from tests.acceptance.sample import COMPARISON_LINE, MAIN_FRAME
 from tests.exports.recordings import MARKUP, NAMES, export, sorts, troublesome, workers
 from tests.profiling import line_of, wait_until
+from tests.reports.asking import ask
 from tests.store.profiles import MS, Node, write
 
 BUBBLE = "CMainFrame::BubbleSort"
@@ -68,9 +69,9 @@ def staged(folder):
 
 
 def test_statistics_shows_sorts_and_searches(browser, show):
-    show(sorts())
+    show(profile := sorts("--clock", "tsc"))
     rows = table(browser, "Statistics")
-    stored = sorts().rows("SELECT * FROM functions ORDER BY self_ns DESC, total_ns DESC")
+    stored = profile.rows("SELECT * FROM functions ORDER BY self_ns DESC, total_ns DESC")
     assert names(browser) == [row.name for row in stored]
     assert [row["Calls"] for row in rows] == [f"{row.calls:,}" for row in stored]
     assert (rows[0]["Self"], rows[0]["Total"]) == (spelled(stored[0].self_ns), spelled(stored[0].total_ns))
@@ -100,7 +101,7 @@ def test_each_name_leads_to_its_own_line_and_back(browser, show, fragment):
 
 
 def test_line_timing_has_each_lines_figures(browser, show):
-    profile = sorts("--lines")
+    profile = sorts("--lines", "--clock", "tsc")
     show(profile, "tab=lines")
     browser.click(".sidebar .name", BUBBLE)
     (row,) = [row for row in table(browser, "Source") if row["Line"] == str(COMPARISON_LINE)]
@@ -247,7 +248,9 @@ def test_changes_are_shown_against_an_older_profile(browser, show, tmp_path):
 def test_what_a_mode_does_not_measure_is_absent_or_explained(browser, show):
     show(sorts("--clock", "none"))
     assert list(table(browser, "Statistics")[0]) == ["Function", "Calls", "", "Source"]
-    for key in "235":
+    browser.press("2")
+    assert list(table(browser, "Called by")[0]) == ["Called by", "Calls", "Call site"]
+    for key in "35":
         browser.press(key)
         assert "--clock none" in browser.texts(".empty")[0]
 
@@ -263,11 +266,22 @@ def test_what_a_mode_does_not_measure_is_absent_or_explained(browser, show):
     ]
 
 
+def test_the_default_clock_gives_the_terminal_s_digits_and_says_which_calls_were_timed(browser, show):
+    show(profile := sorts(items=6000))
+    report = ask(profile.path.parent, "report").replace(" us", " µs").splitlines()
+    rows = dict(zip(names(browser), table(browser, "Statistics"), strict=True))
+    for name, row in rows.items():
+        (printed,) = [line for line in report if f" {name} " in line][:1]
+        assert printed.lstrip().startswith(row["CPU"]), name
+    merges = profile.function("CMainFrame::Merge")
+    assert (rows[BUBBLE]["Of calls"], rows[merges.name]["Of calls"]) == ("all", f"{merges.timed_calls:,}")
+
+
 def test_sampled_paths_claim_no_counts(browser, show):
     show(workers("--clock", "sampled"), "search=spin")
     assert table(browser, "Statistics")[0]["Calls"] == "42"
     browser.press("/", "Enter", "2")
-    assert "Calls" not in table(browser, "Called by")[0]
+    assert table(browser, "Called by")[0]["Calls"] == "30"
     browser.press("3")
     assert "Calls" not in table(browser, "Call tree")[0]
 

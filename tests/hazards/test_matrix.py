@@ -14,14 +14,17 @@ from tests.hazards.catalogue import HAZARDS, X86
 from tests.hazards.checks import TIMED_CHECKS
 from tests.hazards.output import parse_output
 from tests.hazards.targets import TARGETS
-from tests.profiling import execute, instrument
+from tests.profiling import EAGER, INSTRUMENT, assert_no_internal_error, execute
+from tests.sampler.subjects import limited
 
 USUAL_PLATFORMS = ("linux64", "linux32", "win32")
 LEVELS = ("0", "2", "s")
 MODES = {
     "auto": (),
     "auto+lines": ("--lines",),
-    "resting": ("--events", "none"),  # timers need not last for the first 100,000 events
+    "eager": (),
+    "eager+lines": ("--lines",),
+    "no perf": (),
     "tsc": ("--clock", "tsc"),
     "tsc+lines": ("--clock", "tsc", "--lines"),
     "none": ("--clock", "none"),
@@ -47,7 +50,7 @@ def thin_subset(hazard, targets):
         systems = ["linux32"]
     if hazard not in X86 and targets[0].platform != systems[turn % len(systems)]:
         return []
-    mode = ("auto+lines", "tsc+lines", "resting", "tsc", "none+lines")[turn % 5]
+    mode = ("eager+lines", "tsc+lines", "auto", "tsc", "none+lines")[turn % 5]
     return [build for build in covering_subset(hazard, targets) if build[2] == mode]
 
 
@@ -84,7 +87,9 @@ def test_hazard(tmp_path, hazard, target, level, mode):
     expected = parse_output(untouched.stdout)
 
     start = time.monotonic_ns()
-    outcome = instrument(tmp_path, *MODES[mode], *hazard.options, "--", *command, env=environment)
+    profiler = EAGER if "eager" in mode else (*limited(mode), *INSTRUMENT)
+    outcome = execute(tmp_path, *profiler, *MODES[mode], *hazard.options, "--", *command, env=environment)
+    assert_no_internal_error(outcome)
     elapsed_ns = time.monotonic_ns() - start
     output = parse_output(outcome.stdout)
     assert outcome.status == hazard.exit_status, outcome.stderr

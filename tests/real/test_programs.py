@@ -14,7 +14,7 @@ COMMANDS = {"lua": subjects.lua_command, "sqlite": subjects.sqlite_command}
 
 @pytest.mark.timeout(900)  # the first run downloads and compiles the programs
 @pytest.mark.parametrize(
-    "options", ["--clock tsc", "--clock tsc --lines", "--clock none", "--clock none --lines"]
+    "options", ["", "--lines", "--clock tsc", "--clock tsc --lines", "--clock none", "--clock none --lines"]
 )
 @pytest.mark.parametrize("name", COMMANDS)
 def test_every_function_hooked(tmp_path, name, options):

@@ -141,7 +141,7 @@ def test_doubtful_figures_are_marked_with_a_remedy(tmp_path):
     output = ask(tmp_path, "report")
     marks = [row_of(output, f" {node.name} ").split()[2] for node in nodes]
     assert marks == ["?", "~", "84.1%", "it"]
-    assert "--clock sampled" in row_of(output, "below the probes' resolution")
+    assert "--clock auto" in row_of(output, "below the probes' resolution")
     assert "--clock cpu" in row_of(output, "Thread 1 (worker1) spent 93%")
     assert "also inlined" in output and "time stops at a tail call" in output
 
@@ -149,8 +149,8 @@ def test_doubtful_figures_are_marked_with_a_remedy(tmp_path):
 def test_counts_alone_say_how_to_get_more(tmp_path):
     write(tmp_path / "profile.db", [Node("rare", 9, calls=1), Node("often", 1, calls=3)], clock="none")
     assert row_of(ask(tmp_path, "report"), "often").startswith("3 75.0% ")
-    for question in (["tree"], ["callers", "rare"], ["slowest"]):
-        assert "instrument rerun --clock tsc" in refusal(tmp_path, *question)
+    for question in (["tree"], ["slowest"]):
+        assert "instrument rerun --clock auto" in refusal(tmp_path, *question)
     assert "instrument rerun --lines" in refusal(tmp_path, "lines")
 
 

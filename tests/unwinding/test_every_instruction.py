@@ -12,7 +12,7 @@ from instrumenter.unwinding.code_map import CodeMap, Region
 from instrumenter.unwinding.memory import StackMemory
 from instrumenter.unwinding.stacks import Frame, StackEnd
 from instrumenter.unwinding.tables import code_of
-from instrumenter.unwinding.unwinder import Unwinder
+from instrumenter.unwinding.unwinder import Origin, Unwinder
 from tests.toolchain import compile_program, require
 
 if sys.platform != "linux":
@@ -155,8 +155,7 @@ def test_rewritten_addresses_are_mapped_back_and_probes_are_dropped():
     clone, probe = 1 << 60, 1 << 61
 
     def translate(pc):
-        original = None if pc == probe else pc % clone
-        return None if original is None else (original, 0)
+        return None if pc == probe else Origin(pc % clone)
 
     with at_breakpoint(linux_program("gcc -O0")) as pid:
         space = space_of(pid)

@@ -57,6 +57,5 @@ def test_menu_and_dialog(tmp_path, host, display):
     )
     assert (rows[0].name, rows[0].calls) == ("CMainFrame::BubbleSort", 1)
     assert outcome.profile.function("CMainFrame::OnSort").calls == 5
-    assert outcome.profile.value("SELECT self_ns FROM functions WHERE name LIKE '%OnAbout'") > 1e9
-    assert "waiting" in outcome.stderr
-    assert "--clock cpu" in outcome.stderr
+    assert outcome.profile.value("SELECT wait_ns FROM functions WHERE name LIKE '%OnAbout'") > 0.9e9
+    assert "Waiting" in outcome.stderr

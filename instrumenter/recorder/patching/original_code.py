@@ -5,55 +5,66 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from instrumenter.rewriter.plan import OVERLAPPED
-from instrumenter.unwinding.stacks import IN_PROBE
+from instrumenter.rewriter.plan import BEHIND_PROBE, MOVE, PROBE_START, SAMPLE_SPOT, Plan, SampleSpot
+from instrumenter.unwinding.unwinder import Origin
 
 if TYPE_CHECKING:  # a run that only samples need not wait for these
     from instrumenter.recorder.patching.deployment import Deployment
     from instrumenter.recorder.patching.install import Installed
-    from instrumenter.rewriter.address_map import AddressMap
     from instrumenter.symbols.model import Function, Module
+
+
+class _Clones:
+    def __init__(self, plan: Plan, module_start: int) -> None:
+        self._plan, self._start = plan, module_start
+        self._moves, self._spots = (
+            plan.moves[:, MOVE.offset].copy(),
+            plan.sample_spots[:, SAMPLE_SPOT.offset].copy(),
+        )
+
+    def origin(self, offset: int) -> Origin | None:
+        plan, move = self._plan, self._moves.searchsorted(offset, "right") - 1
+        index = self._spots.searchsorted(offset, "right") - 1
+        spot = SampleSpot(*plan.sample_spots[index].tolist()) if index >= 0 else SampleSpot(-1, 0, 0, 0)
+        address, start, length = plan.moves[move].tolist() if move >= 0 else (0, -1, 0)
+        if offset < start + length:
+            return Origin(
+                self._start + address + offset - start, 0, (spot.offset, spot.kind) == (offset, BEHIND_PROBE)
+            )
+        if not spot.address or spot.offset <= start or offset >= plan.routines_offset:
+            return None
+        return Origin(
+            self._start + spot.address, spot.pushed, (spot.offset, spot.kind) != (offset, PROBE_START)
+        )
 
 
 class OriginalCode:
     def __init__(self) -> None:
         self._deployments: list[Deployment] = []
-        self._sample_spots: dict[Installed, dict[int, int]] = {}
+        self._clones: dict[Installed, _Clones] = {}
         self._hooked: dict[Path, set[int]] = {}
 
     def add(self, deployment: Deployment) -> None:
         self._deployments.append(deployment)
 
-    def address(self, pc: int) -> int | None:
+    def address(self, pc: int) -> Origin | None:
         """As the unwinder's `Translate`."""
         for deployment in self._deployments:
             if deployment.runtime.start <= pc < deployment.runtime.end:
                 return None
             # A copy, since the recorder adds libraries while the sampler's thread is here.
             for installed, addresses in reversed(deployment.address_maps.copy().items()):
-                if 0 <= pc - installed.cache < installed.cache_size:
-                    return self._in_cache(deployment, installed, addresses, pc)
+                if 0 <= (offset := pc - installed.cache) < installed.cache_size:
+                    if installed not in self._clones:
+                        self._clones[installed] = _Clones(
+                            deployment.hooks.modules[installed.key].plan, installed.start
+                        )
+                    return self._clones[installed].origin(offset)
                 if reentry := addresses.reentry(pc):
-                    return reentry
+                    return Origin(reentry)
                 if addresses.is_shared_jump(pc):
-                    return IN_PROBE
-        return pc
-
-    def _in_cache(
-        self, deployment: Deployment, installed: Installed, addresses: AddressMap, pc: int
-    ) -> int | None:
-        plan = deployment.hooks.modules[installed.key].plan
-        if pc - installed.cache >= plan.routines_offset:
-            return None
-        if installed not in self._sample_spots:
-            rows = plan.sample_spots.tolist()[
-                ::-1
-            ]  # where one probe ends and another begins, the first counts
-            self._sample_spots[installed] = dict(rows)
-        spot = self._sample_spots[installed].get(pc - installed.cache)
-        if spot is None:
-            return addresses.original(pc) or IN_PROBE
-        return None if spot == OVERLAPPED else IN_PROBE if spot == IN_PROBE else installed.start + spot
+                    return None
+        return Origin(pc)
 
     def is_hooked(self, module: Module, function: Function) -> bool:
         path = module.image.path

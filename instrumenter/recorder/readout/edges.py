@@ -48,7 +48,7 @@ class Edges:
             edges = self._find(sites, callee_ids)
         if len(self.rows) < len(self._numbers):
             self.rows = table([*self._numbers], EDGE)
-        self.calls = sums(edges, calls, len(self.rows))
+        self.calls = np.maximum(sums(edges, calls, len(self.rows)), 0)
 
     def _find(self, sites: Numbers, callee_ids: Numbers) -> Numbers:
         keys, known = list(zip(sites.tolist(), callee_ids.tolist(), strict=True)), self.by_site

@@ -44,7 +44,7 @@ def copy_site_counts(arena: Arena, words: Numbers, function_slots: Numbers) -> N
             np.repeat(tables, sizes) + SITE_TABLE.size + numbers * SITE_COUNT.size, SITE_COUNT
         )
         sites, calls = entries[:, SITE_COUNT["site"]], entries[:, SITE_COUNT["calls"]]
-        check_range("counts of calls", calls, 0, MOST)
+        check_range("counts of calls", calls, -MOST, MOST)  # a table may take back what a counter has
         check_range("call sites", sites[calls != 0], 0, MOST)
         parts.append(np.column_stack([np.repeat(slots, sizes), sites, calls])[calls != 0])
         tables = heads[:, SITE_TABLE["previous"]]

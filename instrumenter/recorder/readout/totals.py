@@ -39,6 +39,7 @@ class BlockTotals:
         self._record_ids = slots.id_of_slot[copy.record_slots]
         self._counted = copy.open_calls.marks & CONSTANTS["MARK_UNCOUNTED"] == 0
         self.functions = self._function_totals()
+        self.call_cost_ns = (copy.costs.mean("enter") + copy.costs.mean("exit")) * 1e9 / ticks.duration_hz
 
     def _line_sums(self, field: str, own_only: bool) -> Numbers:
         terms = self._slots.time_terms

@@ -19,6 +19,7 @@ class ProbedTree:
         self._unused_ids, self._merged_marker = unused_ids, merged_marker
         self.paths = CallTree()
         self.first_paths: dict[int, int] = {}  # by function id
+        self._first_above: dict[tuple[int, int], int] = {}  # by site and callee
         self._path_of: list[int] = [ROOT]  # by node
 
     def __len__(self) -> int:
@@ -30,22 +31,30 @@ class ProbedTree:
     ) -> None:
         """The ids are by node. Calls of the `rested` functions may be missing between a node and its parent."""
         tree, known = self.paths, len(self._path_of)
-        fields = [NODE[name] for name in ("index", "context_index", "parent_index", "parent")]
+        fields = [NODE[name] for name in ("index", "context_index", "parent_index", "parent", "site")]
         columns = np.column_stack([nodes[known:, fields], function_ids[known:], caller_ids[known:]])
-        for index, context, parent, has_parent, function_id, caller_id in columns.tolist():
+        for index, context, parent, has_parent, site, function_id, caller_id in columns.tolist():
             if context != index:  # a recursive call
                 path = self._path_of[context]
             elif has_parent:
                 above = self._path_of[parent]
-                if caller_id in rested and caller_id != function_ids[parent]:
-                    above = self._untimed_path(above, caller_id, rested)
+                # For a call from unhooked code, take the hooked function that was above the first such call.
+                is_hooked = caller_id in self.first_paths
+                nearest = (
+                    caller_id
+                    if is_hooked
+                    else self._first_above.setdefault((site, function_id), function_ids[parent])
+                )
+                if nearest in rested and nearest != function_ids[parent]:
+                    found = self._untimed_path(above, nearest, rested)
+                    above = found if found is not None else tree.enter(above, nearest) if is_hooked else above
                 path = tree.enter(above, function_id) if rested else tree.path(above, function_id)
             else:
                 path = tree.path(tree.path(ROOT, self._merged_marker()), function_id)
             self._path_of.append(path)
             self.first_paths.setdefault(function_id, path)
 
-    def _untimed_path(self, start: int, function_id: int, rested: Container[int]) -> int:
+    def _untimed_path(self, start: int, function_id: int, rested: Container[int]) -> int | None:
         """The shortest known way to the function that has no frame on it. Every function begins with its timer."""
         tree, pending = self.paths, [start]
         for path in pending:
@@ -53,7 +62,7 @@ class ProbedTree:
                 return path
             if len(pending) < _MOST_SEARCHED_PATHS:
                 pending += (child for child in tree.children.get(path, ()) if tree.function(child) in rested)
-        return tree.enter(start, function_id)
+        return None
 
     def node_ids(self) -> Numbers:
         """The profile's id for each of the agent's nodes. The root has none."""

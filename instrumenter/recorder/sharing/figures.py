@@ -10,6 +10,7 @@ from instrumenter.recorder.readout.edges import EDGE
 from instrumenter.recorder.readout.function_totals import FunctionTotals
 from instrumenter.recorder.readout.slots import Slots
 from instrumenter.recorder.readout.totals import BlockTotals
+from instrumenter.recorder.sharing.counting_cost import with_plausible_probes
 from instrumenter.recorder.sharing.path_counts import path_counts
 from instrumenter.recorder.sharing.regions import Flags, find_parts
 from instrumenter.recorder.sharing.shares import Shares, ratio, share_out
@@ -44,13 +45,7 @@ class _Summing:
         self._count, self._hits = len(timed.functions.calls), totals.line_hits()
         self._rested, self._lines_rest = totals.flags("has_rested"), totals.flags("lines_rest")
         self._is_mixed = self._rested | self._calls_resting(totals)
-        parts = find_parts(totals, slots, stacks)
-        # Where all is timed, a sample in a probe is in one whose cost has been taken off already.
-        counted = (
-            parts.sampled.probes
-            * (self._is_mixed | self._lines_rest & slots.probing.lines)[parts.function_id]
-        )
-        parts = replace(parts, sampled=parts.sampled._replace(probes=counted))
+        parts = with_plausible_probes(find_parts(totals, slots, stacks), totals, slots, stacks)
         self._shares: Shares = share_out(parts, account, int(timed.functions.overhead_ns.sum()))
         self._is_sampled = _beneath(stacks.function_members(), self._shares.kept, self._count) > 0
         self.functions = self._function_totals()

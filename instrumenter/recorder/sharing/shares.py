@@ -47,7 +47,12 @@ class Shares:
                 np.bincount(pairs, weights).astype(float)[pairs],
                 parts.by_region(weights + others)[parts.region],
             )
-            variance += ratio(given, weights) ** 2 * squares * np.maximum(1 - share, 0)
+            variance += (
+                ratio(given, weights) ** 2
+                * squares
+                * ratio(weights, weights + others)
+                * np.maximum(1 - share, 0)
+            )
         return np.bincount(keys, variance, count).astype(np.float64)
 
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from instrumenter.arrays import Numbers, positions
+from instrumenter.arrays import Numbers, positions, sums
 from instrumenter.recorder.readout.edges import NO_EDGE, Edges
 from instrumenter.recorder.readout.tree import ProbedTree
 from instrumenter.recorder.sharing.hooked_code import HookedCode, Spot
@@ -55,7 +55,7 @@ class SampledTimes(NamedTuple):
     cpu: Floats
     probes: Floats  # CPU time in counters, guards and jumps of ours
     wait: Floats
-    cpu_squares: Floats  # the sum of each sample's square
+    cpu_squares: Floats  # the sum of each sample's square, those in probes too
     wait_squares: Floats
 
 
@@ -82,7 +82,6 @@ class SampledStacks:
         self._stacks, self._frames, self._functions, self._edge_members = (array("i") for _ in range(4))
         self._times: list[list[float]] = [[] for _ in SampledTimes._fields]
         self._frame_count = 0
-        self._latest: int | None = None  # the stack of the last sample that ran the program's code
         self._outside_wait_ns = 0
         self._threads: set[SampledThread] = set()
         self._ended = SampledThread(0, 0, "")  # the sums of those that have ended
@@ -97,17 +96,10 @@ class SampledStacks:
         cpu, probes, wait, cpu_squares, wait_squares = self._times
         for sample in samples:
             self._threads.add(sample.thread)
-            if sample.is_in_probe:
-                # Most probes cannot be unwound from. The sample before is nearly always under the same timer.
-                if self._latest is not None:
-                    probes[self._latest] += sample.cpu_ns
-                continue
-            number = self._number(sample)
-            self._latest = number if sample.cpu_ns and sample.sites else self._latest
-            if number is None:
+            if (number := self._number(sample)) is None:
                 self._outside_wait_ns += sample.wait_ns
                 continue
-            cpu[number] += sample.cpu_ns
+            (probes if sample.in_probe else cpu)[number] += sample.cpu_ns
             cpu_squares[number] += sample.cpu_ns**2
             wait[number] += sample.wait_ns
             wait_squares[number] += sample.wait_ns * min(sample.wait_ns, _LONGEST_WAIT_STEP_NS)
@@ -169,6 +161,11 @@ class SampledStacks:
 
     def edge_members(self) -> Numbers:
         return _table(self._edge_members, MEMBER)
+
+    def calls_by_timer(self, count: int) -> Numbers:
+        """The calls of hooked functions that each line timer's code has made."""
+        edges, timers = np.array([*self._tail_calls.timer_of_edge.items()], np.int64).reshape(-1, 2).T
+        return sums(timers, self.edges.calls[edges], count)
 
     def times(self) -> SampledTimes:
         return SampledTimes._make(np.array(times, np.float64) for times in self._times)

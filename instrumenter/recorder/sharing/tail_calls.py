@@ -36,6 +36,7 @@ class TailCalls:
 
     def __init__(self, code: HookedCode, edges: Edges) -> None:
         self._code, self._edges = code, edges
+        self.timer_of_edge: dict[int, int] = {}  # that of the line that makes the call
         self._indexed = 0
         self._rested: set[int] = set()
         self._callees: defaultdict[int, list[tuple[int, int]]] = defaultdict(list)  # by site, with the edges
@@ -48,6 +49,7 @@ class TailCalls:
             self._links.clear()
         for (site, callee_id), edge in islice(self._edges.by_site.items(), self._indexed, None):
             call, is_jump = self._code.call_at(code_map, site)
+            self.timer_of_edge[edge] = call.timer
             if is_jump:
                 self._jumps[call.function_id].append((call, callee_id, edge))
             else:

@@ -79,6 +79,11 @@ class FlowGraph:
     def instructions(self) -> Iterable[Instruction]:
         return (instruction for block in self.blocks.values() for instruction in block.instructions)
 
+    def loop_heads(self) -> frozenset[int]:
+        """Blocks of which every loop passes one."""
+        _, back_edges = self.depth_first([self.function.address, *self.blocks])
+        return frozenset(head for _, head in back_edges) | self.indirect_targets
+
     def depth_first(self, starts: list[int]) -> tuple[list[int], set[Edge]]:
         """Those blocks, each before its successors but for one edge of each loop; and those edges."""
         unseen, finished, back_edges = set(starts), [], set()

@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable
 from functools import partial
 
 from instrumenter.rewriter.analysis.instructions import Condition, Instruction
-from instrumenter.rewriter.emitting.code_cache import TWIN
+from instrumenter.rewriter.emitting.code_cache import MAIN, TWIN
 from instrumenter.rewriter.emitting.probes import (
     HAS_FRAME_TO_CLOSE,
     HAS_NO_BLOCK,
@@ -29,6 +29,7 @@ class CallProbes:
         """With `has_twin`, control goes on at the twin's label of the same name while the lines are timed."""
         self._probes, self._mover, self._slots, self._outside = probes, mover, slots, outside
         self._cache, self._probing, self._has_twin = probes.cache, probes.probing, has_twin
+        self._spots = probes.spots
 
     def _timed(self, write: Callable[[], None], tests: list[Test], live: int, red_zone: bool = False) -> None:
         if self._probing.throttles:
@@ -61,19 +62,43 @@ class CallProbes:
             self._start_timer(address, live)
 
         cache.label(("reentry", address))
+        self._spots.start(address)
         if slots and self._probing.counts_sites:
             self._probes.count_call(slots, live, count_and_time)
         else:
             self._start_timer(address, live)
+
+    def _check_entry(self, address: int, before_leaving: Callable[[], None]) -> None:
+        """Goes to the original entry if the program has patched it."""
+        cache, patched = self._cache, ("patched", len(self._cache.data))
+        cache.compare_with_jump(address, ("reentry", address))
+        cache.jump(patched, Condition.NOT_ZERO)
+        for write in (
+            partial(cache.label, patched),
+            before_leaving,
+            partial(cache.jump_into_module, address),
+        ):
+            self._probes.defer(write)
+
+    def _take_back_call(self) -> None:
+        if self._slots and self._probing.counts_sites:
+            self._probes.call("on_diverted", self._outside, slot=self._slots.function)
+
+    def jump_directly(self, jump: Instruction) -> None:
+        """A tail call of a direct entry."""
+        self._spots.start(jump.address)
+        self._check_entry(jump.target, lambda: None)
+        self.count_site(jump)
+        self._cache.jump(("checked", jump.target), scope=MAIN)
 
     def enter(self, address: int, live: int, *, is_direct: bool) -> None:
         """Clones call a direct entry at a label of its own, and count those calls' sites themselves."""
         cache, probes = self._cache, self._probes
         if is_direct:
             cache.label(("direct", address))
-            self._mover.note_sample_spot(address)
-            cache.compare_with_jump(address, ("reentry", address))
-            cache.jump_into_module(address, Condition.NOT_ZERO)
+            self._spots.start(address)
+            self._check_entry(address, self._take_back_call)
+            cache.label(("checked", address))
         if is_direct and self._slots and self._probing.counts_sites:
             from_anywhere = partial(cache.jump, ("reentry", address))
             probes.count_direct_call(
@@ -88,9 +113,9 @@ class CallProbes:
     def count_site(self, call: Instruction) -> None:
         """Before a call or a tail jump to a direct entry."""
         if self._slots and self._probing.counts_sites:
-            self._mover.note_sample_spot(call.address)
+            self._spots.start(call.address)
             self._probes.count(self._slots.site_counter(call.end, call.target), self._outside, red_zone=False)
-            self._mover.note_probe_end()
+            self._spots.behind(call.address)
 
     def go_on_in_piece(self, label: Hashable, live: int) -> None:
         """Another piece of the running function has been called."""
@@ -101,6 +126,7 @@ class CallProbes:
             self._go_to_twin(label, live, False)
 
         if self._slots:
+            self._spots.unknown()
             self._timed(write, [HAS_NO_BLOCK, *self._is_timed()], live)
 
     def _arrive(self, routine: str, address: int, live: int, kept: int, red_zone: bool) -> None:
@@ -114,11 +140,18 @@ class CallProbes:
         if self._probing.frames:
             self._arrive("on_catch", address, live, self._outside, red_zone=False)
         elif self._probing.lines:
+            self._spots.start(address)
             self._probes.claim_block(live, red_zone=False)
 
-    def come_back(self, address: int, live: int, kept: int, red_zone: bool) -> None:
-        """From code without probes, perhaps over other frames or on another thread. Routines save `kept`."""
+    def come_back(
+        self, address: int, live: int, kept: int, red_zone: bool, *, follows_call: bool = False
+    ) -> None:
+        """From code without probes, perhaps over other frames or on another thread. Routines save `kept`.
+
+        Samples in the probe behind a call belong to that call's line.
+        """
         write = partial(self._arrive, "on_return", address, live, kept, red_zone)
+        self._spots.behind(address - follows_call)
         self._timed(write, [HAS_NO_BLOCK, *self._is_timed(), HAS_FRAME_TO_CLOSE], live, red_zone)
         if self._probing.lines and not self._probing.frames:
             self._probes.claim_block(live, red_zone)
@@ -127,20 +160,22 @@ class CallProbes:
         """From a hooked callee. Timed lines need a frame, which a call that began untimed has yet to get."""
         if self._has_twin and self._slots:
             write = partial(self._arrive, "on_return", address, live, self._outside, False)
+            self._spots.behind(address - 1)
             self._probes.guard([is_clear(self._slots.field("lines_rest"))], live, False, write)
 
     def exit(self, ret: Instruction) -> None:
         """A resting function may still have a frame: from before its rest, or that of its tail caller."""
         if self._slots and self._probing.throttles:
             write = partial(self._probes.call, "on_guarded_exit", self._outside, slot=self._slots.function)
-            self._mover.note_sample_spot(ret.address)
+            self._spots.start(ret.address)
             self._probes.guard([HAS_FRAME_TO_CLOSE], self._outside, False, write)
         elif self._slots and self._probing.frames:
             self._probes.call("on_exit", self._outside)
 
-    def jump_out(self, routine: str, site: int) -> None:
-        if self._slots:
-            write = partial(self._probes.call, routine, self._outside, value=site)
+    def jump_out(self, routine: str, jump: Instruction) -> None:
+        if self._slots and self._probing.frames:
+            write = partial(self._probes.call, routine, self._outside, value=jump.end)
+            self._spots.start(jump.address)
             self._timed(write, [HAS_FRAME_TO_CLOSE], self._outside)
 
     def announce_jump(self, jump: Instruction, red_zone: bool) -> None:

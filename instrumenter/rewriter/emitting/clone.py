@@ -13,7 +13,6 @@ from instrumenter.rewriter.analysis.instructions import (
     Kind,
 )
 from instrumenter.rewriter.analysis.linkage import Linkage, continues_in_part
-from instrumenter.rewriter.analysis.loops import blocks_of_loops_without_calls
 from instrumenter.rewriter.analysis.reentries import LONG_JUMP, SHARED_PREFIX
 from instrumenter.rewriter.analysis.survey import Rewrite
 from instrumenter.rewriter.emitting.call_probes import CallProbes
@@ -51,6 +50,7 @@ class Clone:
         self._graph, self._placement, self._liveness = rewrite.graph, rewrite.placement, rewrite.liveness
         self._lines, self._slots, self._probes, self._mover = lines, slots, probes, mover
         self._cache, self._linkage, self._crossings = probes.cache, linkage, crossings
+        self._spots = probes.spots
         self._is_twin = self._cache.scope == TWIN
         self._calls = CallProbes(probes, mover, slots, self._liveness.outside, has_twin=crossings is not None)
         self._edge_slots: dict[Edge, int] = {}
@@ -66,10 +66,6 @@ class Clone:
         """Hand-written code may still want a return address that it has popped."""
         return self._cache.target.has_red_zone and not self._graph.function.compiled
 
-    @cached_property
-    def _tight_loops(self) -> set[int]:
-        return set() if self._is_twin else blocks_of_loops_without_calls(self._graph)
-
     def write(self) -> None:
         graph = self._graph
         self._mover.relocations = graph.relocations
@@ -81,7 +77,7 @@ class Clone:
             self._write_ways_in(start)
             self._cache.label(start)
             if start in only_from_outside:
-                self._mover.note_probe_end()
+                self._spots.behind(start)
             if self._crossings and start in self._crossings:
                 self._write_crossing(start)
             self._write_body(block)
@@ -100,6 +96,7 @@ class Clone:
         elif self._slots:
             cross = partial(cache.jump, ("crossing", start), scope=MAIN)
             lines_rest = is_set(self._slots.field("lines_rest"))
+            self._spots.unknown()
             self._probes.guard([lines_rest], self._liveness.at_start[start], self._red_zone, cross)
 
     def _write_shared_reentry(self, entry: int, site: int) -> None:
@@ -176,18 +173,16 @@ class Clone:
             self._calls.come_back(start, live, REGISTERS | FLAGS, self._red_zone)
         self._count_edge(OUTSIDE, start)
 
-    def _count(self, slot: int, live: int, address: int, block: int) -> None:
-        self._mover.note_sample_spot(address)
-        ends = self._probes.count(slot, live, self._red_zone)
-        if block in self._tight_loops:
-            self._mover.note_overlapped(ends)
+    def _count(self, slot: int, live: int, address: int) -> None:
+        self._spots.start(address)
+        self._probes.count(slot, live, self._red_zone)
 
     def _count_edge(self, source: int, start: int) -> None:
         edge = (source, start)
         if self._slots and edge in self._lines.edge_hits:
             if edge not in self._edge_slots:
                 self._edge_slots[edge] = self._slots.counter(self._lines.edge_hits[edge])
-            self._count(self._edge_slots[edge], self._liveness.at_start[start], start, start)
+            self._count(self._edge_slots[edge], self._liveness.at_start[start], start)
 
     def _write_body(self, block: Block) -> None:
         slots, switches = self._slots, self._lines.switches
@@ -204,8 +199,8 @@ class Clone:
                 timer = slots.timer(switches[instruction.address])
                 self._probes.call("on_line", live[index], slot=timer, red_zone=self._red_zone)
             if slots and hits and index == cheapest:
-                self._count(slots.counter(hits), live[index], instruction.address, block.start)
-                self._mover.note_probe_end()
+                self._count(slots.counter(hits), live[index], instruction.address)
+                self._spots.behind(instruction.address)
             if instruction.kind is Kind.PLAIN:
                 self._mover.copy(instruction)
             elif instruction.kind is Kind.PUSH_OWN_ADDRESS:
@@ -242,7 +237,7 @@ class Clone:
         elif last.kind in CONDITIONAL:
             self._write_branch(block)
         if block.runs_off:
-            self._mover.note_sample_spot(last.end)
+            self._spots.start(last.end)
             self._leave(last, last.end)
         elif block.falls_to is not None:
             self._count_edge(block.start, block.falls_to)
@@ -250,7 +245,7 @@ class Clone:
 
     def _write_way_past_trap(self, following: int) -> None:
         """A handler may step over the instruction, and go on behind its copy."""
-        self._mover.note_sample_spot(following)
+        self._spots.start(following)
         if following in self._graph.blocks and following not in self._graph.entry_points:
             self._cache.jump(following)
         else:
@@ -285,7 +280,7 @@ class Clone:
 
     def _write_indirect_jump(self, jump: Instruction) -> None:
         def leave(copy: Callable[[Instruction], None]) -> None:
-            self._calls.jump_out("on_tail_out", jump.end)
+            self._calls.jump_out("on_tail_out", jump)
             self._calls.announce_jump(jump, self._red_zone)
             copy(jump)
 
@@ -296,11 +291,10 @@ class Clone:
 
     def _leave(self, jump: Instruction, address: int) -> None:
         is_hooked = address in self._linkage.entries
-        self._calls.jump_out("on_tail_call" if is_hooked else "on_tail_out", jump.end)
+        self._calls.jump_out("on_tail_call" if is_hooked else "on_tail_out", jump)
         is_call = is_hooked and jump.kind in JUMPS and jump.target == address
-        if is_call and self._slots and address in self._linkage.direct:
-            self._calls.count_site(jump)
-            self._cache.jump(("direct", address), scope=MAIN)
+        if is_call and self._slots and self._graph.function.compiled and address in self._linkage.direct:
+            self._calls.jump_directly(jump)
             return
         if is_call:
             self._calls.announce_jump(jump, self._red_zone)
@@ -309,7 +303,7 @@ class Clone:
     def _write_call(self, block: Block) -> None:
         call, cache = block.last, self._cache
         if block.returns_unseen:
-            self._calls.jump_out("on_tail_out", call.end)
+            self._calls.jump_out("on_tail_out", call)
         if call.address in self._placement.kept_calls:
             if self._slots and self._linkage.is_direct_call(self._graph, call):
                 self._calls.count_site(call)
@@ -349,7 +343,7 @@ class Clone:
         elif self._linkage.returns_in_order(block.last):
             self._calls.come_back_in_order(site, live)
         else:
-            self._calls.come_back(site, live, self._liveness.outside, red_zone=False)
+            self._calls.come_back(site, live, self._liveness.outside, red_zone=False, follows_call=True)
         if self._probes.probing.frames and self._may_read_below_stack and is_plain:
             self._cache.put("push_word", place=self._cache.module_constant(site))
             self._cache.put("drop_word")

@@ -11,6 +11,7 @@ from instrumenter.rewriter.analysis.effects import FLAGS
 from instrumenter.rewriter.analysis.instructions import Condition
 from instrumenter.rewriter.emitting import templates
 from instrumenter.rewriter.emitting.code_cache import CodeCache
+from instrumenter.rewriter.emitting.sample_spots import SampleSpots
 from instrumenter.rewriter.emitting.slots import FunctionSlots
 from instrumenter.rewriter.target import AX, CX, RED_ZONE_BYTES, Probing
 
@@ -35,17 +36,24 @@ def is_set(slot: int) -> Test:
     return Test("test_slot", Condition.NOT_ZERO, slot)
 
 
-class _Saved(NamedTuple):
-    """The pieces that go before and after a probe, each with its register, and the bytes that they push."""
+class _Save(NamedTuple):
+    """The pieces that go before and after a probe."""
 
-    pieces: list[tuple[str, str, int]]
-    pushed: int
+    before: str
+    after: str
+    register: int
+    pushed: int  # bytes
+
+
+def _pushed(saves: Sequence[_Save]) -> int:
+    return sum(save.pushed for save in saves)
 
 
 class ProbeWriter:
     def __init__(self, cache: CodeCache, probing: Probing) -> None:
         self.cache = cache
         self.probing = probing
+        self.spots = SampleSpots(cache, are_wanted=probing.counts_sites)
         self._stubs: deque[Callable[[], None]] = deque()
         self._routine_sets: set[bool] = set()
         self._scratch = sum(1 << number for number in cache.target.scratch_registers)
@@ -56,7 +64,9 @@ class ProbeWriter:
 
     def write_deferred(self) -> None:
         while self._stubs:
+            self.spots.unknown()
             self._stubs.popleft()()
+        self.spots.unknown()
 
     def write_routines(self) -> None:
         for keep_flags in sorted(self._routine_sets):
@@ -77,6 +87,7 @@ class ProbeWriter:
     ) -> None:
         keep_flags = bool(live & FLAGS)
         self._routine_sets.add(keep_flags)
+        self.spots.unknown()
         cache = self.cache
         if red_zone:
             cache.put("skip_red_zone")
@@ -95,6 +106,7 @@ class ProbeWriter:
         self, routine: str, live: int, push: Callable[[int], None], red_zone: bool, **argument: int
     ) -> None:
         """`push` writes the instruction that passes a second argument. It gets the bytes pushed so far."""
+        self.spots.unknown()
         if red_zone:
             self.cache.put("skip_red_zone")
         push(RED_ZONE_BYTES * red_zone)
@@ -103,18 +115,16 @@ class ProbeWriter:
         if red_zone:
             self.cache.put("unskip_red_zone")
 
-    def _save(self, registers: Sequence[int], live: int, red_zone: bool) -> _Saved:
+    def _saves(self, registers: Sequence[int], live: int, red_zone: bool) -> list[_Save]:
         """Saving the flags saves ax too."""
         word_size = self.cache.target.arch.word_size
-        pieces = [("save_flags", "restore_flags", AX)] if live & FLAGS else []
-        pushed = 2 * word_size * len(pieces)
+        saves = [_Save("save_flags", "restore_flags", AX, 2 * word_size)] if live & FLAGS else []
         for register in registers:
             if (live | ~self._scratch) >> register & 1 and not (register == AX and live & FLAGS):
-                pieces.append(("spill", "unspill", register))
-                pushed += word_size
-        if pieces and red_zone:
-            return _Saved([("skip_red_zone", "unskip_red_zone", AX), *pieces], pushed + RED_ZONE_BYTES)
-        return _Saved(pieces, pushed)
+                saves.append(_Save("spill", "unspill", register, word_size))
+        if saves and red_zone:
+            saves.insert(0, _Save("skip_red_zone", "unskip_red_zone", AX, RED_ZONE_BYTES))
+        return saves
 
     def _cheapest_register(self, live: int) -> int:
         if live & FLAGS:
@@ -125,51 +135,54 @@ class ProbeWriter:
     def counter_cost(self, live: int) -> int:
         return 4 * bool(live & FLAGS) + (not self._scratch & ~live)
 
-    def _restore(self, saved: _Saved) -> None:
-        for _, after, register in reversed(saved.pieces):
-            self.cache.put(after, register)
+    def _put_moving_stack(self, piece: str, register: int, pushed: int) -> None:
+        """`pushed` is the number of bytes after it. The flags take several pushes, between which samples are lost."""
+        if piece.endswith("_flags"):
+            self.spots.hide()
+        self.cache.put(piece, register)
+        self.spots.within(pushed)
+
+    def _restore(self, saves: list[_Save]) -> None:
+        for index, save in reversed([*enumerate(saves)]):
+            self._put_moving_stack(save.after, save.register, _pushed(saves[:index]))
 
     @contextmanager
-    def _saving(self, saved: _Saved) -> Iterator[None]:
-        for before, _, register in saved.pieces:
-            self.cache.put(before, register)
+    def _saving(self, saves: list[_Save]) -> Iterator[None]:
+        for count, save in enumerate(saves, 1):
+            self._put_moving_stack(save.before, save.register, _pushed(saves[:count]))
         yield
-        self._restore(saved)
+        self._restore(saves)
 
     @contextmanager
-    def _with_rare_way(self, saved: _Saved, rare: Callable[[], None]) -> Iterator[Hashable]:
+    def _with_rare_way(self, saves: list[_Save], rare: Callable[[], None]) -> Iterator[Hashable]:
         """Yields the label of a way out of the probe. That runs `rare` in the program's state."""
         cache, number = self.cache, len(self.cache.data)
 
         def write_rare_way() -> None:
             cache.label(("rare", number))
-            self._restore(saved)
+            self._restore(saves)
             rare()
             cache.jump(("usual", number))
 
-        with self._saving(saved):
+        with self._saving(saves):
             yield "rare", number
         cache.label(("usual", number))
         self.defer(write_rare_way)
 
-    def count(self, slot: int, live: int, red_zone: bool) -> list[int]:
-        """Adds one to a counter. The thread must have a block. Returns where its main instructions end."""
-        cache, register = self.cache, self._cheapest_register(live)
-        ends = []
-        with self._saving(self._save([register], live, red_zone)):
-            cache.put("load_thread", register)
-            ends.append(len(cache.data))
-            cache.put("count", register, value=slot)
-            ends.append(len(cache.data))
-        return [*ends, len(cache.data)]
+    def count(self, slot: int, live: int, red_zone: bool) -> None:
+        """Adds one to a counter. The thread must have a block."""
+        register = self._cheapest_register(live)
+        with self._saving(self._saves([register], live, red_zone)):
+            self.cache.put("load_thread", register)
+            self.cache.put("count", register, value=slot)
 
     def guard(self, tests: Sequence[Test], live: int, red_zone: bool, rare: Callable[[], None]) -> None:
         """What `rare` writes lies out of the way, and runs only if one of the tests holds."""
         cache, register = self.cache, self._cheapest_register(live)
-        saved = self._save([register], live, red_zone)
-        with self._with_rare_way(saved, rare) as rare_way:
+        saves = self._saves([register], live, red_zone)
+        with self._with_rare_way(saves, rare) as rare_way:
             cache.put("load_thread", register)
-            beyond_a_word = saved.pushed - cache.target.arch.word_size
+            beyond_a_word = _pushed(saves) - cache.target.arch.word_size
             for test in tests:
                 if test is HAS_FRAME_TO_CLOSE and beyond_a_word > 0:
                     cache.put("compare_top_frame_from_below", register, value=beyond_a_word)
@@ -187,8 +200,8 @@ class ProbeWriter:
     ) -> None:
         """At an entry whose caller has counted the site."""
         cache, register = self.cache, self._cheapest_register(live)
-        saved = self._save([register], live, red_zone=False)
-        with self._with_rare_way(saved, timed) as timed_way:
+        saves = self._saves([register], live, red_zone=False)
+        with self._with_rare_way(saves, timed) as timed_way:
             cache.put("load_thread", register)
             cache.put("test_thread", register)
             cache.jump(no_block := ("no block", timed_way), Condition.ZERO)
@@ -196,19 +209,19 @@ class ProbeWriter:
             if self.probing.frames:
                 cache.put("test_slot", register, value=slots.field("site_mask"))
                 cache.jump(timed_way, Condition.ZERO)
-        for write in (partial(cache.label, no_block), partial(self._restore, saved), without_block):
+        for write in (partial(cache.label, no_block), partial(self._restore, saves), without_block):
             self.defer(write)
 
     def count_call(self, slots: FunctionSlots, live: int, rare: Callable[[], None]) -> None:
         """At any other entry: counts the call at its site, or else runs `rare`, as for a timed function."""
-        cache, saved = self.cache, self._save([AX, CX], live, red_zone=False)
-        with self._with_rare_way(saved, rare) as rare_way:
+        cache, saves = self.cache, self._saves([AX, CX], live, red_zone=False)
+        with self._with_rare_way(saves, rare) as rare_way:
             cache.put("load_thread", AX)
             cache.put("test_thread", AX)
             cache.jump(rare_way, Condition.ZERO)
-            cache.put("hash_site", value=saved.pushed)
+            cache.put("hash_site", value=_pushed(saves))
             cache.put("mask_site", value=slots.field("site_mask"))
             cache.put("find_site", value=slots.field("site_offset"))
-            cache.put("compare_site", value=saved.pushed)
+            cache.put("compare_site", value=_pushed(saves))
             cache.jump(rare_way, Condition.NOT_ZERO)
             cache.put("count_site")

@@ -1,11 +1,9 @@
 """Copies instructions into the code cache so that they do what they did."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 
 from instrumenter.rewriter.analysis.instructions import Instruction, Kind
 from instrumenter.rewriter.emitting.code_cache import CodeCache
-from instrumenter.rewriter.plan import OVERLAPPED, SampleSpot
-from instrumenter.unwinding.stacks import IN_PROBE
 
 _MOV, _INDIRECT, _JUMP_FORM, _PUSH_FORM = 0x8B, 0xFF, 4, 6
 
@@ -15,7 +13,6 @@ class Mover:
         self._cache = cache
         self._link_base = link_base
         self.moves: list[list[int]] = []  # each a Move, as a list since it may yet grow
-        self.sample_spots: list[SampleSpot] = []
         self.relocations: Collection[int] = ()
 
     def note(self, address: int, size: int) -> None:
@@ -26,17 +23,6 @@ class Mover:
             last[2] += size
         else:
             self.moves.append([address, offset, size])
-
-    def note_sample_spot(self, address: int) -> None:
-        """What follows is our own code, entered in the state that the program has at `address`."""
-        self.sample_spots.append(SampleSpot(len(self._cache.data), address))
-
-    def note_probe_end(self) -> None:
-        """What follows is reached only from our own code."""
-        self.sample_spots.append(SampleSpot(len(self._cache.data), IN_PROBE))
-
-    def note_overlapped(self, offsets: Iterable[int]) -> None:
-        self.sample_spots += (SampleSpot(offset, OVERLAPPED) for offset in offsets)
 
     def copy(self, instruction: Instruction) -> None:
         if instruction.mnemonic == "nop" and instruction.operands:  # it would align nothing here

@@ -50,6 +50,7 @@ class JumpTables:
             each.last.operands for each in graph.blocks.values() if goes_through_table(each.last)
         }
         self._in_place = operand in names and operand != names[SP] and not others and not self._flags
+        self._pushed = RED_ZONE_BYTES * red_zone + self._cache.target.arch.word_size * (1 + self._flags)
         self._register = names.index(operand) if self._in_place else CX
 
     def write_jump(self, jump: Instruction, leave: Callable[[], None]) -> None:
@@ -58,6 +59,9 @@ class JumpTables:
             self._mover.touch_target(jump)
         if not self._in_place:
             self._save_and_load(jump)
+        if self._spans:
+            self._probes.spots.start(jump.address)
+            self._probes.spots.within(0 if self._in_place else self._pushed)
         own_first = sorted(self._spans, key=lambda piece: not piece.start <= jump.address < piece.end)
         self._look_up(jump, [self._spans[piece] for piece in own_first], leave)
 
@@ -68,8 +72,7 @@ class JumpTables:
         cache.put("spill", CX)
         if self._flags:
             cache.put("push_flags")
-        pushed = RED_ZONE_BYTES * self._red_zone + cache.target.arch.word_size * (1 + self._flags)
-        self._mover.load_target(jump, CX, pushed)
+        self._mover.load_target(jump, CX, self._pushed)
 
     def _restore(self) -> None:
         if self._flags:
@@ -121,6 +124,7 @@ class JumpTables:
 
     def _search(self, jump: Instruction, leave: Callable[[], None]) -> None:
         """In the full table, with the target in cx. A tail call runs straight through."""
+        self._probes.spots.hide()
         cache, origin = self._cache, self._pieces[0].start
         cache.put("subtract_word", CX, place=cache.module_constant(origin))
         for piece in self._pieces:
@@ -149,8 +153,10 @@ class JumpTables:
     def write_landing(self, target: int) -> None:
         self._cache.label(("landing", target))
         if not self._in_place:
+            self._probes.spots.hide()
             self._restore()
         elif self.needs_landing(target):
+            self._probes.spots.start(target)  # the wait for a mispredicted jump lands here
             self._cache.put("load_word", self._register, place=self._cache.module_constant(target))
         self._cache.label(("landed", target))
 

@@ -24,5 +24,5 @@ class LongStack(NamedTuple):
         """None unless the copy's last frame is one of ours: the same return address in the same place."""
         whole, part, index = self.sample, short.sample, self.callers.get(short.last_slot)
         if index and whole.sites[index] == part.sites[-1] and whole.code_map is part.code_map:
-            return whole._replace(sites=part.sites + whole.sites[index + 1 :], cpu_ns=part.cpu_ns)
+            return part._replace(sites=part.sites + whole.sites[index + 1 :], root=whole.root)
         return None

@@ -179,4 +179,6 @@ def _unwind_live(task: Task, space: AddressSpace, registers: Registers) -> Stack
 
 
 def _sample(task: Task, space: AddressSpace, stack: Stack, cpu_ns: int) -> Sample:
-    return Sample(task.thread, space.code_map, stack.sites, CUT if stack.cut else None, cpu_ns, 0)
+    return Sample(
+        task.thread, space.code_map, stack.sites, CUT if stack.cut else None, cpu_ns, 0, stack.in_probe
+    )

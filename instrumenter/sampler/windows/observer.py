@@ -104,8 +104,10 @@ class Observer:
                 self.end()
             return
         stack = space.unwind(context.registers, memory)
-        sample = stack and Sample(self.thread, space.code_map, stack.sites, CUT if stack.cut else None, 0, 0)
-        if sample and sample.sites and is_waiting is not False and space.is_in_system_call(sample.sites[0]):
+        sample = stack and Sample(
+            self.thread, space.code_map, stack.sites, CUT if stack.cut else None, 0, 0, stack.in_probe
+        )
+        if sample and is_waiting is not False and space.is_in_system_call(sample.sites[0]):
             if self._wait is None or self._wait.sites != sample.sites:
                 self._record_wait()
                 self._wait, self._wait_began_ns = sample, self._visited_ns

@@ -1,0 +1,51 @@
+"""Notes what the sampler must know to follow the stack from within a probe."""
+
+from array import array
+
+import numpy as np
+
+from instrumenter.arrays import Numbers
+from instrumenter.rewriter.emitting.code_cache import CodeCache
+from instrumenter.rewriter.plan import BEHIND_PROBE, PROBE_START, SAMPLE_SPOT, WITHIN_PROBE, SampleSpot
+
+
+class SampleSpots:
+    """Each note is for the end of the cache. Of those for one offset, the last counts."""
+
+    def __init__(self, cache: CodeCache, *, are_wanted: bool) -> None:
+        self._cache, self._are_wanted = cache, are_wanted
+        self._rows = array("i")
+        self._address = 0
+        self._behind_at = -1
+
+    def table(self) -> Numbers:
+        return np.array(self._rows, np.int64).reshape(-1, len(SAMPLE_SPOT))
+
+    def _note(self, address: int, pushed: int, kind: int) -> None:
+        if self._are_wanted:
+            self._rows.extend(SampleSpot(len(self._cache.data), address, pushed, kind))
+
+    def start(self, address: int) -> None:
+        """Our own code follows, entered in the state that the program has at the address."""
+        self._address = address
+        self._note(address, 0, WITHIN_PROBE if self._behind_at == len(self._cache.data) else PROBE_START)
+
+    def within(self, pushed: int) -> None:
+        if self._address:
+            self._note(self._address, pushed, WITHIN_PROBE)
+
+    def behind(self, address: int) -> None:
+        """What follows is reached only from our own code. Entry and exit probes get no such note: it would leave
+        short functions too little."""
+        self._address, self._behind_at = address, len(self._cache.data)
+        self._note(address, 0, BEHIND_PROBE)
+
+    def hide(self) -> None:
+        """Until the next note."""
+        self._note(0, 0, WITHIN_PROBE)
+
+    def unknown(self) -> None:
+        """Until the next `start`."""
+        if self._address:
+            self._address = 0
+            self.hide()

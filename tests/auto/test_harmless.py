@@ -1,0 +1,19 @@
+"""Sampling must not get in the way of a program that traces itself."""
+
+import pytest
+
+from tests.auto.subject import program
+from tests.profiling import INSTRUMENT, execute
+from tests.sampler.subjects import WAYS, limited
+
+
+@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize("flags", [(), ("-static-libasan",)], ids=["shared", "static"])
+def test_address_sanitizer_still_reports_a_leak(tmp_path, way, flags):
+    command = program("-fsanitize=address", *flags), "leak"
+    outcome = execute(tmp_path, *limited(way), *INSTRUMENT, "--only", "frequent.c", *command)
+    assert "Direct leak of 12 byte(s) in 1 object(s)" in outcome.stderr
+    assert outcome.status == execute(tmp_path, *command).status != 0
+    tiny = outcome.profile.function("tiny")
+    # Without perf events it can have no samples, so it keeps its timers.
+    assert (tiny.timed_calls == tiny.calls) == ("keeps its timer" in outcome.stderr) == (way == "no perf")

@@ -1,0 +1,88 @@
+"""The default clock's times, against what the program measures itself."""
+
+import os
+import re
+
+import pytest
+
+from tests.auto.subject import MS, cpu_ns, line, run
+from tests.profiling import started
+from tests.reports.asking import ask
+
+pytestmark = pytest.mark.timed
+WAYS = pytest.mark.parametrize("way", ["all", "unprivileged", "no perf"])
+
+
+def close_to(nanoseconds):
+    return pytest.approx(nanoseconds, rel=0.05)
+
+
+@pytest.mark.parametrize("options, flags", [((), ()), (("--lines",), ()), ((), ("-m32",))], ids=str)
+def test_a_short_handler_keeps_its_timer_and_its_stall_is_found(tmp_path, options, flags):
+    profile = run(tmp_path, "serve", *options, flags=flags)[0].profile
+    handler, tiny = profile.function("handler"), profile.function("tiny")
+    assert handler.calls == handler.timed_calls == 6000
+    assert tiny.timed_calls < tiny.calls / 100
+    assert 1800 < handler.p50_ns < 2600
+    assert handler.max_ns == close_to(50 * MS)
+    first = ask(tmp_path, "slowest").splitlines()[1:]
+    assert re.search(r"5\d\.\d ms .* handler", next(row for row in first if "serve" not in row))
+    assert "tiny (" in ask(tmp_path, "slowest", "tiny")
+
+
+@WAYS
+def test_a_sleep_and_a_spin_beside_frequent_calls(tmp_path, way):
+    outcome, own = run(tmp_path, "mixed", "--lines", way=way)
+    sleeps, spins = (outcome.profile.row("SELECT * FROM lines WHERE line = ?", line(name)) for name in own)
+    assert sleeps.self_ns == close_to(own["sleeps"])
+    assert sleeps.wait_ns == close_to(own["sleeps"])
+    if way == "no perf":  # the thread is stopped for each sample, and the clock that it spins on goes on
+        assert 0.6 * own["spins"] < spins.self_ns < 1.05 * own["spins"]
+    else:
+        assert spins.self_ns == close_to(own["spins"])
+
+
+@pytest.mark.parametrize("options", [(), ("--lines",)], ids=str)
+def test_time_goes_through_tail_calls_and_recursion_to_frequent_functions(tmp_path, options):
+    outcome, own = run(tmp_path, "hidden", *options)
+    function = outcome.profile.function
+    assert function("pausing").timed_calls < function("pausing").calls
+    assert function("by_tail_call").total_ns == close_to(own["by_tail_call"])
+    assert function("pausing").self_ns == close_to(own["by_tail_call"])
+    assert function("napping").wait_ns == close_to(own["napping"])
+    assert function("again").self_ns == pytest.approx(own["again"], rel=0.15)  # which includes the probes
+    for name in ("by_tail_call", "between", "hidden"):
+        assert function(name).self_ns < 0.05 * own["again"], name
+
+
+def test_a_frequent_function_needs_no_timed_caller(tmp_path):
+    outcome, own = run(tmp_path, "hidden", "--function", "pausing")
+    assert outcome.profile.function("pausing").self_ns == pytest.approx(own["by_tail_call"], rel=0.1)
+
+
+@WAYS
+def test_a_busy_processor_and_an_idle_thread_take_no_cpu_time(tmp_path, way):
+    one_processor = "taskset", "--cpu-list", min(os.sched_getaffinity(0))
+    spin = *one_processor, "sh", "-c", "while :; do :; done"
+    with started(tmp_path, *spin), started(tmp_path, *spin):
+        outcome, own = run(tmp_path, "pool", way=way, before=one_processor)
+    compute, idle = map(outcome.profile.function, ("compute", "idle"))
+    assert cpu_ns(compute) == pytest.approx(own["compute"], rel=0.1)
+    assert compute.ready_ns > own["compute"]
+    assert cpu_ns(idle) < 0.02 * own["compute"]
+    assert idle.wait_ns - idle.ready_ns > 2 * own["compute"]
+    assert outcome.stderr.index("compute") < outcome.stderr.index("idle")
+    assert "no processor free" in outcome.stderr
+
+
+def test_the_true_share_lies_within_two_errors(tmp_path):
+    """Of 60 shares 57 should, and fewer than 51 would by chance once in a thousand runs."""
+    distances = []
+    for _ in range(6):
+        profile = run(tmp_path, "shares")[0].profile
+        rows = [profile.function(f"share_{n}") for n in range(1, 11)]
+        assert all(row.timed_calls < row.calls for row in rows)
+        whole = sum(map(cpu_ns, rows))
+        distances += [abs(cpu_ns(row) - whole * n / 55) / row.error_ns for n, row in enumerate(rows, 1)]
+    assert sum(distance <= 2 for distance in distances) >= 51
+    assert sum(distance > 0.5 for distance in distances) >= 15  # nor is the error far too large

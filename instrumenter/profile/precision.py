@@ -14,7 +14,8 @@ def is_partly_timed(row: Function) -> bool:
 
 
 class Precision:
-    """Errors in nanoseconds. Under a clock that times everything they are 0, and marks tell of doubtful times."""
+    """Errors in nanoseconds. Under a clock that times everything they are 0, and marks tell of doubtful
+    times."""
 
     def __init__(self, recording: Recording) -> None:
         self._recording, self._period_ns = recording, recording.sample_period_ns or 0

@@ -121,8 +121,8 @@ def lacking_processors(rows: Sequence[Function]) -> list[Paragraph]:
         return []
     return [
         note(
-            f"Threads were ready to run for {units.duration(ready_ns)} with no processor free. That is not in "
-            "their CPU time, but it is in totals and in single calls."
+            f"Threads were ready to run for {units.duration(ready_ns)} with no processor free. That is not "
+            "in their CPU time, but it is in totals and in single calls."
         )
     ]
 

@@ -10,8 +10,8 @@ from instrumenter.arrays import Numbers, positions
 from instrumenter.symbols.model import SourceLine
 
 EITHER_WAY = -1  # as `PatchJump.reentry`, for a jump that serves two re-entries
-# `SampleSpot.kind`. A sample lands just behind the instruction that took the time. So one at the very start of a
-# probe is the program's, and one at the program's instruction after it may be the probe's.
+# `SampleSpot.kind`. A sample lands just behind the instruction that took the time. So one at the very start
+# of a probe is the program's, and one at the program's instruction after it may be the probe's.
 PROBE_START, WITHIN_PROBE, BEHIND_PROBE = range(3)
 
 

@@ -55,14 +55,15 @@ APART void serve(void) {
     }
 }
 
-/* mixed: one function sleeps, spins, and calls a frequent one, each on a line of its own. */
+/* mixed: one function calls a frequent one, sleeps and spins, each on a line of its own. */
 APART void mixed(void) {
-    long long began = NOW(), slept, spun;
+    long long began, slept, spun;
+    heat(20000000);
+    began = NOW();
     usleep(200000); /* sleeps */
     slept = NOW();
     do { STEPS(50); } while (NOW() < slept + 200 * MS); /* spins */
     spun = NOW();
-    heat(20000000);
     SAY("sleeps", slept - began);
     SAY("spins", spun - slept);
 }

@@ -29,7 +29,8 @@ class Edges:
     """An edge is a call site of the profile with a callee. Edges are numbered, and only ever added."""
 
     def __init__(self, id_of_site: Callable[[int], tuple[int, int]]) -> None:
-        """`id_of_site` takes a return address or a `module_site`, and gives the ids of its site and of the caller."""
+        """`id_of_site` takes a return address or a `module_site`, and gives the ids of its site and of the
+        caller."""
         self._id_of_site = id_of_site
         self._numbers = {_Edge(0, 0, 0): NO_EDGE}
         self.by_site: dict[tuple[int, int], int] = {}  # by such a site and the callee's id
@@ -59,7 +60,8 @@ class Edges:
         return np.array([known.get(key, NO_EDGE) for key in keys], np.int64)
 
     def timed_ns(self, nodes: Numbers, node_total_ns: Numbers) -> Numbers:
-        """By edge. Where only some calls were timed, or were timed under another site, the others are like them."""
+        """By edge. Where only some calls were timed, or were timed under another site, the others are like
+        them."""
         count, callees = len(self.rows), self.rows[:, EDGE.callee_id]
         timed, timed_ns = (
             sums(self.of_node, each, count) for each in (nodes[:, NODE["calls"]], node_total_ns)
@@ -75,8 +77,8 @@ class Edges:
 
     def totals(self, nodes: Numbers, total_ns: Numbers, total_ns_by_id: Numbers) -> Columns:
         """For call_total. `total_ns` is by edge. Recursion enters a site by many nodes, hence the cap."""
-        # A call that was running at an attach has a node but no count. So has a passage to another piece of the
-        # same function, which is no call.
+        # A call that was running at an attach has a node but no count. So has a passage to another piece of
+        # the same function, which is no call.
         callers = nodes[nodes[:, NODE["parent_index"]], NODE["function"]]
         was_running = (nodes[:, NODE["calls"]] == 0) & (callers != nodes[:, NODE["function"]])
         is_used = (self.calls > 0) | (np.bincount(self.of_node[was_running], minlength=len(self.rows)) > 0)

@@ -57,8 +57,8 @@ class FunctionTotals:
         return np.flatnonzero(self.calls | self.self_ns | self.total_ns | self.overhead_ns)
 
     def without_counting(self, ids: Numbers, durations_ns: Numbers) -> Numbers:
-        """Takes the cost of the counters within them off single calls. Each loses the average, or less if it is
-        short: a long call may have been a wait."""
+        """Takes the cost of the counters within them off single calls. Each loses the average, or less if it
+        is short: a long call may have been a wait."""
         if not self.counting_ns.any():
             return durations_ns
         cost_ns, total_ns = padded(self.counting_ns, len(self.calls))[ids], self.total_ns[ids]

@@ -176,7 +176,8 @@ class ArenaReader:
         )
         if not self._pool:
             return timed
-        # The rest of what the thread's clock leaves out was spent waiting for the recorder, or for a processor.
+        # The rest of what the thread's clock leaves out was spent waiting for the recorder, or for a
+        # processor.
         left_out_ns = self._ticks.between(0, thread.block["overhead"])
         stalled_ns = max(0, left_out_ns - int(totals.functions.overhead_ns.sum()))
         account = history.stacks.account(*self._threads.times(thread), stalled_ns, self._pool.period.ns)

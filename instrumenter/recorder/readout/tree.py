@@ -29,7 +29,8 @@ class ProbedTree:
     def place_new_nodes(
         self, nodes: Numbers, function_ids: Numbers, caller_ids: Numbers, rested: Container[int]
     ) -> None:
-        """The ids are by node. Calls of the `rested` functions may be missing between a node and its parent."""
+        """The ids are by node. Calls of the `rested` functions may be missing between a node and its
+        parent."""
         tree, known = self.paths, len(self._path_of)
         fields = [NODE[name] for name in ("index", "context_index", "parent_index", "parent", "site")]
         columns = np.column_stack([nodes[known:, fields], function_ids[known:], caller_ids[known:]])
@@ -55,7 +56,8 @@ class ProbedTree:
             self.first_paths.setdefault(function_id, path)
 
     def _untimed_path(self, start: int, function_id: int, rested: Container[int]) -> int | None:
-        """The shortest known way to the function that has no frame on it. Every function begins with its timer."""
+        """The shortest known way to the function that has no frame on it. Every function begins with its
+        timer."""
         tree, pending = self.paths, [start]
         for path in pending:
             if path != ROOT and tree.function(path) == function_id:

@@ -1,7 +1,7 @@
 """How much of the time that samples find in probes is really their cost.
 
-A probe behind a slow instruction, such as a load that misses the cache, draws that instruction's samples. And the
-processor does much of a counter's work alongside the program's. So the exact counts set a limit.
+A probe behind a slow instruction, such as a load that misses the cache, draws that instruction's samples. And
+the processor does much of a counter's work alongside the program's. So the exact counts set a limit.
 """
 
 from dataclasses import replace

@@ -95,7 +95,8 @@ class _Summing:
         )
 
     def _waits(self, owners: Numbers, self_ns: Numbers, off_cpu: Numbers, kept: Numbers) -> Numbers:
-        """Shares each function's waiting among its rows. One without a share of its own waits as its function does."""
+        """Shares each function's waiting among its rows. One without a share of its own waits as its function
+        does."""
         functions, size = self.functions, int(owners.max(initial=0)) + 1
         usual = ratio(functions.wait_ns.astype(float), functions.self_ns.astype(float))
         part = np.where(kept > 0, off_cpu / np.maximum(kept, 1), np.pad(usual, (0, size))[owners])
@@ -144,7 +145,8 @@ class _Summing:
         return columns, variance
 
     def paths(self) -> dict[str, Numbers]:
-        """Samples share out a mixed function's time among the paths that they have seen, and timers all other."""
+        """Samples share out a mixed function's time among the paths that they have seen, and timers all
+        other."""
         shares, tree, timed = self._shares, self._stacks.tree, self._timed
         owners, paths = tree.paths.functions, self._stacks.stacks()[:, STACK.path]
         size = max(self._count, int(owners.max(initial=0)) + 1)

@@ -14,7 +14,8 @@ from instrumenter.store.call_tree import ROOT, CallTree
 
 
 def path_counts(tree: CallTree, edges: Edges, timed: Numbers, calls: Numbers, rested: Flags) -> Numbers:
-    """`timed` are the timed calls by path, and `calls` all calls by function id. NULL where it is not known."""
+    """`timed` are the timed calls by path, and `calls` all calls by function id. NULL where it is not
+    known."""
     if not rested.any():
         return timed
     functions, counts = tree.functions.tolist(), timed.tolist()

@@ -1,8 +1,8 @@
 """Divides a thread's time into regions, each measured by timers, and finds the samples that fell in each.
 
-A function that never rested is an *anchor*. Its region is its own time with that of the resting functions beneath
-it, timed or not. One of its lines is a region by itself if that has kept its timer, and no sample has found a
-resting callee there. Region 0 is what ran under no anchor: only samples know how long that took.
+A function that never rested is an *anchor*. Its region is its own time with that of the resting functions
+beneath it, timed or not. One of its lines is a region by itself if that has kept its timer, and no sample has
+found a resting callee there. Region 0 is what ran under no anchor: only samples know how long that took.
 """
 
 from dataclasses import dataclass
@@ -40,8 +40,8 @@ class Parts:
 def _anchor_groups(totals: BlockTotals, rested: Flags) -> tuple[Numbers, Numbers]:
     """The region of each anchor by function id, and that of each node.
 
-    A recursive call's time goes to the outer call's node. If the two calls have different anchors, those cannot be
-    told apart, and share a region.
+    A recursive call's time goes to the outer call's node. If the two calls have different anchors, those
+    cannot be told apart, and share a region.
     """
     nodes, ids = totals.copy.nodes, totals.node_function_ids
     above = np.where(rested[ids], nodes[:, NODE["parent_index"]], np.arange(len(nodes)))

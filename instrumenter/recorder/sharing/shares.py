@@ -35,7 +35,8 @@ class Shares:
         return self.cpu + self.off_cpu
 
     def variance(self, keys: Numbers, count: int) -> Floats:
-        """Of the time that is kept, summed by a key of each part. A key that has all of a region is exact there."""
+        """Of the time that is kept, summed by a key of each part. A key that has all of a region is exact
+        there."""
         parts, sampled = self.parts, self.parts.sampled
         pairs = np.unique(parts.region * count + keys, return_inverse=True)[1]
         variance = np.zeros(len(keys))
@@ -62,8 +63,8 @@ def _noise(cpu: Floats, account: Account) -> Floats:
 
 
 def _with_misplaced_joined(parts: Parts, account: Account) -> Parts:
-    """Samples of resting functions may have been put under the wrong anchor, as after a switch of fibers. Their
-    region then has too many, and others too few. Such regions become one."""
+    """Samples of resting functions may have been put under the wrong anchor, as after a switch of fibers.
+    Their region then has too many, and others too few. Such regions become one."""
     sampled, timed = parts.sampled, parts.by_region(parts.timed_ns)
     resting, cpu = (
         parts.by_region(sampled.cpu * parts.has_rested),
@@ -82,8 +83,8 @@ def _with_misplaced_joined(parts: Parts, account: Account) -> Parts:
 def _unseen_off_cpu(running: Floats, cpu: Floats, most: float, least: float, account: Account) -> Floats:
     """Where the time went in which the thread did not run, and no sample found it waiting.
 
-    It goes first to the regions whose samples fall well short of their time. If that leaves less than there must
-    have been, all regions share the rest.
+    It goes first to the regions whose samples fall well short of their time. If that leaves less than there
+    must have been, all regions share the rest.
     """
     shortfall = np.maximum(running - cpu, 0)
     likely = shortfall**3 / (shortfall**2 + _noise(cpu, account) ** 2)
@@ -130,5 +131,5 @@ def share_out(parts: Parts, account: Account, timer_cost_ns: int) -> Shares:
         spread(computing - probes, *as_cpu),
         spread(asleep, sampled.wait, *as_cpu),
         spread(ready, *as_cpu),
-        spread(probes + held, *as_cpu),
+        spread(probes, sampled.probes) + spread(held, *as_cpu),
     )

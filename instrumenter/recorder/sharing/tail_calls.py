@@ -1,8 +1,8 @@
 """Puts back the functions that a sample's stack lacks because they left by a tail jump.
 
 Their timers run on until the jump's target returns, so the samples must be found beneath them too.
-No count says how often a jump to unhooked code was taken. So where no timer asks for it, such code's time stays
-with the caller that the stack shows.
+No count says how often a jump to unhooked code was taken. So where no timer asks for it, such code's time
+stays with the caller that the stack shows.
 """
 
 from collections import defaultdict

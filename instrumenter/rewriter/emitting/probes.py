@@ -136,7 +136,8 @@ class ProbeWriter:
         return 4 * bool(live & FLAGS) + (not self._scratch & ~live)
 
     def _put_moving_stack(self, piece: str, register: int, pushed: int) -> None:
-        """`pushed` is the number of bytes after it. The flags take several pushes, between which samples are lost."""
+        """`pushed` is the number of bytes after it. The flags take several pushes, between which samples are
+        lost."""
         if piece.endswith("_flags"):
             self.spots.hide()
         self.cache.put(piece, register)

@@ -35,8 +35,8 @@ class SampleSpots:
             self._note(self._address, pushed, WITHIN_PROBE)
 
     def behind(self, address: int) -> None:
-        """What follows is reached only from our own code. Entry and exit probes get no such note: it would leave
-        short functions too little."""
+        """What follows is reached only from our own code. Entry and exit probes get no such note: it would
+        leave short functions too little."""
         self._address, self._behind_at = address, len(self._cache.data)
         self._note(address, 0, BEHIND_PROBE)
 

@@ -116,7 +116,8 @@ class PerfEvents:
     A timer writes only on its own CPU, so each CPU's timers share a ring. A counter writes on whichever CPU
     a thread ends, under a lock that is the counter's own, so each counter needs a ring to itself.
 
-    A fast start needs second timers, which are later switched off: a new period would not reach inherited ones.
+    A fast start needs second timers, which are later switched off: a new period would not reach inherited
+    ones.
     """
 
     def __init__(self, tid: int, period_ns: int, first_period_ns: int = 0) -> None:

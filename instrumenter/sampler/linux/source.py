@@ -24,7 +24,8 @@ from instrumenter.unwinding.unwinder import Translate
 _SECOND = 1_000_000_000
 _VISIT_RATE = _SECOND // VISIT_INTERVAL_NS
 _SHORTEST_PERIOD_NS = 10_000  # the kernel's limit
-# A run with probes may be short, so its first samples come faster: at a rate that is in step with nothing round.
+# A run with probes may be short, so its first samples come faster: at a rate that is in step with nothing
+# round.
 _FIRST_SPEED = 4.7
 _MOST_STOPS_BESIDE_PROBES = 1000  # a second
 # Visiting threads, and looking for new ones, may each take one part in this many of our time.
@@ -125,7 +126,7 @@ class LinuxSource(SampleSource):
         if self._timers or not self._perf_error:
             return None
         if user := space and space.ptrace_user:
-            return f"there are no perf events, and stopping threads could disturb {user.path.name}'s use of ptrace."
+            return f"there are no perf events, and {user.path.name} may need ptrace for itself."
         return "there are no perf events, and ptrace was refused." if self._observer.stop_refused else None
 
     def stop(self) -> None:

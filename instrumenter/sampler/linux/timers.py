@@ -1,5 +1,6 @@
 """Takes in what the kernel's timers have recorded, and keeps up with them at any load."""
 
+import os
 import time
 from collections import Counter
 from contextlib import suppress
@@ -12,7 +13,7 @@ from instrumenter.sampler.linux.tasks import Task
 
 # Ticks are skipped while unwinding them takes more than the first share of a CPU, until below the second.
 _BUSY_SHARE, _IDLE_SHARE = 0.3, 0.1
-_FAST_BUSY_SHARE = 0.8
+_FULL_SHARE = 0.8
 _LOAD_WINDOW_NS = 250_000_000
 _NOTABLE_SHARE = 0.05
 _FIRST_TICKS = 25_000  # after these, a fast start is over
@@ -26,7 +27,8 @@ class Timers:
         self._family = family
         self._observer = observer
         self._stride = 1  # every how many ticks of a thread one is unwound
-        self._window_start = self._window_busy_ns = self._ready_ns = 0
+        self._window_start = self._window_busy_ns = 0
+        self._sampled_ns = self._sampled_before_ns = 0  # of all threads: by now, and at the window's start
         self._ticks = self._ticks_unwound = 0
 
     def read(self, *, every_ring: bool = False) -> None:
@@ -53,6 +55,7 @@ class Timers:
                 if not task.thread.ended:
                     task.seen_ns = max(task.seen_ns, record.time_ns)
                 weight_ns = max(weights.get(task, 0), record.period_ns)
+                self._sampled_ns += weight_ns
                 task.sampled_ns += weight_ns
                 task.skipped_ns += weight_ns
                 if task.skipped_ns >= self._stride * record.period_ns:
@@ -126,7 +129,7 @@ class Timers:
 
     def _end_fast_start_if_costly(self, share: float, window_ns: int) -> None:
         """It may take most of a processor that the program does not want."""
-        before_ns, self._ready_ns = self._ready_ns, sum(task.thread.ready_ns for task in self._family.live())
-        is_in_the_way = share > _BUSY_SHARE and self._ready_ns - before_ns > _IDLE_SHARE * window_ns
-        if is_in_the_way or share > _FAST_BUSY_SHARE:
+        before_ns, self._sampled_before_ns = self._sampled_before_ns, self._sampled_ns
+        busy_processors = (self._sampled_ns - before_ns) / window_ns + share
+        if busy_processors > _FULL_SHARE * len(os.sched_getaffinity(0)) or share > _FULL_SHARE:
             self.perf.slow_down()

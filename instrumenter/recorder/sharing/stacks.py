@@ -4,7 +4,7 @@ The stacks are kept, since a sample's worth depends on which functions have rest
 """
 
 from array import array
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -23,6 +23,7 @@ Floats = NDArray[np.float64]
 
 # Beyond this many frames in all of a thread's stacks, a new stack keeps only its innermost one.
 _MOST_FRAMES = 500_000
+_MOST_SEEN = 20_000
 _NO_CALLER = Spot(0, 0, 0)
 _LONGEST_WAIT_STEP_NS = 4_000_000  # how often waits are looked at
 
@@ -81,6 +82,7 @@ class SampledStacks:
         self._numbers: dict[tuple[Frame, ...], int] = {}
         self._stacks, self._frames, self._functions, self._edge_members = (array("i") for _ in range(4))
         self._times: list[list[float]] = [[] for _ in SampledTimes._fields]
+        self._seen: dict[Hashable, int | None] = {}
         self._frame_count = 0
         self._outside_wait_ns = 0
         self._threads: set[SampledThread] = set()
@@ -90,9 +92,9 @@ class SampledStacks:
         if not samples:
             return
         self._code.update()
-        self._tail_calls.update(
-            max((each.code_map for each in samples), key=lambda each: len(each.regions)), rested
-        )
+        widest = max((each.code_map for each in samples), key=lambda each: len(each.regions))
+        if self._tail_calls.update(widest, rested) or len(self._seen) > _MOST_SEEN:
+            self._seen.clear()
         cpu, probes, wait, cpu_squares, wait_squares = self._times
         for sample in samples:
             self._threads.add(sample.thread)
@@ -105,6 +107,13 @@ class SampledStacks:
             wait_squares[number] += sample.wait_ns * min(sample.wait_ns, _LONGEST_WAIT_STEP_NS)
 
     def _number(self, sample: Sample) -> int | None:
+        """Samples mostly differ only in their innermost address."""
+        innermost = [spot[:2] for spot in self._code.spots(sample.code_map, sample.sites[:1])]
+        if (key := (sample.code_map, *innermost, sample.sites[1:], sample.root)) not in self._seen:
+            self._seen[key] = self._find_number(sample)
+        return self._seen[key]
+
+    def _find_number(self, sample: Sample) -> int | None:
         frames = self._hooked_frames(sample)
         if not frames:
             return None

@@ -43,7 +43,8 @@ class TailCalls:
         self._jumps: defaultdict[int, list[tuple[Spot, int, int]]] = defaultdict(list)  # by function id
         self._links: dict[tuple[int, int], Link] = {}
 
-    def update(self, code_map: CodeMap[Binary], rested: set[int]) -> None:
+    def update(self, code_map: CodeMap[Binary], rested: set[int]) -> bool:
+        """Returns whether any link may have changed."""
         if rested != self._rested:
             self._rested = rested
             self._links.clear()
@@ -56,6 +57,7 @@ class TailCalls:
                 self._callees[call.site].append((callee_id, edge))
             self._links.clear()
         self._indexed = len(self._edges.by_site)
+        return not self._links
 
     def link(self, site: int, function_id: int) -> Link:
         """`site` is a Spot's. `function_id` is 0 for code that is not hooked."""

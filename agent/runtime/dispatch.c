@@ -30,7 +30,8 @@ static void perform(Visit *visit, word operation, word argument) {
             open_frame(visit, argument, *(word *)visit->sp, visit->sp, *(word *)visit->sp, MARK_UNCOUNTED);
         else if (!rests_at_entry(visit, argument)) enter(visit, argument);
     } else if (operation == OP_COUNT) {
-        count_call(process, current_thread(process), argument, (word *)visit->sp);
+        Thread *counting = current_thread(process);
+        count_at_site(process, counting, argument, take_site(counting, (word *)visit->sp), 1);
     } else if (operation == OP_DIVERTED) {
         take_back_call(process, current_thread(process), argument, *(word *)visit->sp);
     } else if (operation == OP_EXIT) {
@@ -84,10 +85,8 @@ static void visit_thread(Request *request) {
     if (operation == OP_CLAIM) return;
     if (thread == shared->overflow || interrupts_probe(process, thread, request->sp)) {
         if (operation == OP_ENTER) count_without_node(shared, current_thread(process), request->argument);
-        if (operation == OP_COUNT) {
-            count_without_site(current_thread(process), request->argument);
-            current_thread(process)->tail_target = 0;
-        }
+        if (operation == OP_COUNT)
+            count_stray(current_thread(process), request->argument, take_site(current_thread(process), (word *)request->sp));
         if (operation == OP_LIBRARIES_CHANGED) serve_recorder(process);
         return;
     }

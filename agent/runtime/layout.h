@@ -11,6 +11,7 @@
 #define LONGEST_TICKS 0xffffffffff
 #define MOST_CHANGES 64
 #define SLOWEST_CALLS 3
+#define STRAY_WORDS 96
 #define CALIBRATION_TURNS 16       /* of each loop that calibration times */
 #define CALIBRATION_LINES 4        /* line or return probes in one turn */
 
@@ -98,6 +99,13 @@ struct LineSlots {
 /* One function's calls from one site. */
 struct SiteCount {
     WORD(site);                  /* a return address, or the end of a tail jump; 0 while free */
+    u64 calls;
+};
+
+/* The same for a signal handler that cannot add to a table, because it has interrupted the agent. */
+struct StrayCount {
+    WORD(function);              /* 0 while free */
+    WORD(site);
     u64 calls;
 };
 
@@ -256,6 +264,7 @@ struct Thread {
     WORD(ring_written);
     WORD(ring_read);
     WORD(node_count);
+    u64 strays[STRAY_WORDS];     /* StrayCounts */
     u64 chunks[MAX_CHUNKS];
     u64 no_line[6];              /* a LineSlots for time outside every hooked function */
 };
@@ -282,6 +291,7 @@ struct Shared {
     WORD(clock);
     WORD(timers);
     WORD(keeps_timers);          /* there are no samples to take their place */
+    WORD(stops_threads);         /* that is how samples are taken, and a new thread is not found at once */
     WORD(times_lines);
     WORD(inside_count);          /* 0 unless --inside was given */
     WORD(inside_size);

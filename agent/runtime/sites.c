@@ -23,10 +23,11 @@ static SiteTable *grow_sites(Process *process, Thread *thread, FunctionSlots *sl
     return table;
 }
 
-static void count_without_site(Thread *thread, word function) {
-    word *calls = (word *)&AT(FunctionSlots, thread, function)->calls;
-    if (fetch_add(calls, 1) == ~(word)0 && WORD_SIZE == 4) fetch_add(calls + 1, 1);
+static void add_one(u64 *count) {
+    if (fetch_add((word *)count, 1) == ~(word)0 && WORD_SIZE == 4) fetch_add((word *)count + 1, 1);
 }
+
+static void count_without_site(Thread *thread, word function) { add_one(&AT(FunctionSlots, thread, function)->calls); }
 
 /* A new table begins empty, so the busiest sites are likely to come first, and get their own places. */
 static int is_cramped(SiteTable *table) {
@@ -51,10 +52,20 @@ static void count_at_site(Process *process, Thread *thread, word function, word 
 }
 
 /* `pushed` holds the function's address, and then the return address. */
-static void count_call(Process *process, Thread *thread, word function, word *pushed) {
+static word take_site(Thread *thread, word *pushed) {
     word site = thread->tail_target == pushed[0] ? thread->tail_site : pushed[1];
     thread->tail_target = 0;
-    count_at_site(process, thread, function, site, 1);
+    return site;
+}
+
+static void count_stray(Thread *thread, word function, word site) {
+    StrayCount *stray = (StrayCount *)thread->strays, *end = (StrayCount *)(thread->strays + STRAY_WORDS);
+    for (; stray < end; stray++) {
+        if (replace(&stray->function, 0, function)) stray->site = site;
+        if (stray->function == function && stray->site == site) break;
+    }
+    if (stray < end) add_one(&stray->calls);
+    else count_without_site(thread, function);
 }
 
 /* The caller has counted a call that never reaches the function. The tables count towards the function's calls too,

@@ -126,7 +126,7 @@ static void settle(Process *process, Thread *thread, word sp) {
     read_thread_name(process, thread);
     begin_visit(&visit, process, thread, sp);
     open_seeds(&visit);
-    grant_allowance(&visit, thread->number ? MOST_ALLOWANCE / 16 : MOST_ALLOWANCE); /* threads may be thousands */
+    grant_first_allowance(&visit);
     if (!thread->started) {
         thread->started = visit.tick;
         thread->started_cpu = read_cpu_nanoseconds(process);

@@ -15,11 +15,18 @@ static void grant_allowance(Visit *visit, i64 allowance) {
     thread->allowed_overhead = thread->overhead;
 }
 
+/* Threads may be thousands, so later ones get little, unless their timers must last until the sampler finds them. */
+static void grant_first_allowance(Visit *visit) {
+    if (!visit->thread->number) grant_allowance(visit, MOST_ALLOWANCE);
+    else grant_allowance(visit, visit->process->shared->stops_threads ? 8 * MOST_ALLOWANCE : MOST_ALLOWANCE / 16);
+}
+
 static int is_over_allowance(Visit *visit) {
     Thread *thread = visit->thread;
     i64 earned = (i64)(visit->tick - thread->allowed_at) >> ALLOWED_SHIFT;
     i64 left = thread->allowance + earned - (thread->overhead - thread->allowed_overhead);
-    grant_allowance(visit, left > MOST_ALLOWANCE ? MOST_ALLOWANCE : left < -MOST_ALLOWANCE / 4 ? -MOST_ALLOWANCE / 4 : left);
+    i64 most = thread->allowance > MOST_ALLOWANCE ? thread->allowance : MOST_ALLOWANCE;
+    grant_allowance(visit, left > most ? most : left < -MOST_ALLOWANCE / 4 ? -MOST_ALLOWANCE / 4 : left);
     return left < 0;
 }
 

@@ -22,6 +22,7 @@ typedef int signed_word;
 typedef struct Pace Pace;
 typedef struct LineSlots LineSlots;
 typedef struct SiteCount SiteCount;
+typedef struct StrayCount StrayCount;
 typedef struct SiteTable SiteTable;
 typedef struct FunctionSlots FunctionSlots;
 typedef struct Frame Frame;

@@ -1,5 +1,6 @@
 """The life of one run, for any number of processes."""
 
+import sys
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -70,6 +71,13 @@ class Session:
     def _main(self) -> Program:
         return self._programs[0]
 
+    @property
+    def _samples_children(self) -> bool:
+        """Forked children have their parent's probes. On Windows only an attach gives children any."""
+        if not self._original_code:
+            return self._children
+        return sys.platform != "win32" or (self._children and isinstance(self._main, AttachedProgram))
+
     def add(self, program: Program) -> None:
         """It is measured from the next `install` on, or during `record` from the next turn of its loop."""
         self._open_programs.enter_context(closing(program))
@@ -131,12 +139,15 @@ class Session:
         if program is self._main and code and self._pool:
             from instrumenter.recorder.collectors.timer_samples import TimerSampleCollector
 
-            collectors.append(TimerSampleCollector(program, options, code, self._pool))
+            collectors.append(
+                TimerSampleCollector(program, options, code, self._pool, children=self._samples_children)
+            )
         elif program is self._main and (options.sample or code):
             from instrumenter.recorder.collectors.samples import SampleCollector
 
-            children = self._children or bool(code)  # forked children have the probes too
-            collectors.append(SampleCollector(program, modules, options, code, children=children))
+            collectors.append(
+                SampleCollector(program, modules, options, code, children=self._samples_children)
+            )
         if not options.sample:
             from instrumenter.recorder.collectors.probes import ProbeCollector
 

@@ -117,7 +117,7 @@ def few_samples(profile: FrozenProfile, self_ns: int) -> list[Paragraph]:
 
 def lacking_processors(rows: Sequence[Function]) -> list[Paragraph]:
     ready_ns = sum(row.ready_ns or 0 for row in rows)
-    if ready_ns < max(_NOTABLE_WAIT_NS, sum(map(busy_ns, rows)) // 5):
+    if ready_ns < max(_NOTABLE_WAIT_NS, sum(map(busy_ns, rows)) // 10):
         return []
     return [
         note(

@@ -131,7 +131,7 @@ def tables(
         for name, rank in ranks.items()
         if name in _FIGURES and name != main and any(_FIGURES[name](row) is not None for row in shown)
     ]
-    if any(map(is_partly_timed, shown)):
+    if is_any_partly_timed := any(map(is_partly_timed, shown)):
         columns.append(Column("Of calls", _timed_calls, rank=3))
     blocks: Page = [Table([*columns, *identity], shown)]
     if main == "cpu" and waiters and sort is None:
@@ -142,6 +142,7 @@ def tables(
         *blocks,
         BLANK,
         *legend,
+        *[note("Of calls: those that were timed, and so lie behind Median and Max.")] * is_any_partly_timed,
         *lacking,
         *caveats.few_samples(profile, sum(row.self_ns or 0 for row in functions)),
     ]
@@ -172,9 +173,16 @@ def _column(profile: FrozenProfile, name: str, rank: int = 0) -> Column[Function
     title = {"cpu": "CPU", "p50": "Median", "p99": "p99", "wait": "Waiting"}.get(name, name.capitalize())
     if name == "calls":
         return Column(title, lambda row: units.count(row.calls), rank=rank)
-    return Column(
-        title, lambda row: units.duration(_FIGURES[name](row), _error_ns(profile, name, row)), rank=rank
-    )
+
+    def cell(row: Function) -> str:
+        text = units.duration(_FIGURES[name](row), _error_ns(profile, name, row))
+        return (
+            f">={units.duration(row.max_ns)}"
+            if name == "max" and row.max_ns and is_partly_timed(row)
+            else text
+        )
+
+    return Column(title, cell, rank=rank)
 
 
 def _with_share(profile: FrozenProfile, name: str, functions: Sequence[Function]) -> list[Column[Function]]:

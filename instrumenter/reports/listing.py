@@ -161,7 +161,7 @@ def _figures(
         columns += [Column("Total", total, rank=1)] * calls_out
     if is_notable(sum(row.wait_ns or 0 for row in lines), sum(row.self_ns or 0 for row in lines)):
         waiting = _of_line(lambda row: units.duration(row.wait_ns, precision.of_wait(row.wait_ns)))
-        columns.append(Column("Waiting", waiting, rank=1))
+        columns.append(Column("Off CPU", waiting, rank=1))
 
     def bar(row: Line) -> Cell:
         return Share(units.share(weight(row), whole), precision.of_line(row) / whole) if weight(row) else ""

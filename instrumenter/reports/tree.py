@@ -78,12 +78,12 @@ def _columns(
         return Share(units.share(ns, whole), error(row, ns) / max(whole, 1))
 
     def waiting(row: _Branch) -> str:
-        return units.duration(row.sum("wait_ns"), precision.of_wait(row.sum("wait_ns")))
+        return units.duration(ns := row.sum("total_ns") - row.busy_ns, precision.of_wait(ns))
 
     columns: list[Column[_Branch]] = [Column("Total", total), Column("", share, rank=2), Column("Self", own)]
     if has_waited:
         columns.insert(1, Column("CPU", lambda row: units.duration(row.busy_ns, error(row, row.busy_ns))))
-        columns.append(Column("Waiting", waiting, rank=1))
+        columns.insert(3, Column("Off CPU", waiting, rank=1))
     if any(node.calls is not None for branch in branches for node in branch.nodes):
         columns.append(Column("Calls", lambda row: units.count(calls(row))))
     return columns

@@ -92,6 +92,10 @@ class Sampler:
     def binaries(self) -> list[Binary | None]:
         return self._ask(self._source.binaries) or [None]
 
+    @property
+    def stops_threads(self) -> bool:
+        return self._source.stops_threads
+
     def obstacle(self) -> str | None:
         return self._ask(self._source.obstacle) or (_STUCK if self._overdue else None)
 

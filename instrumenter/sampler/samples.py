@@ -65,6 +65,7 @@ class MeanPeriod:
 
 
 class SampleSource(ABC):
+    stops_threads = True  # and has to look for new ones; known once started
     program: Path  # the process's executable, once started
 
     @abstractmethod

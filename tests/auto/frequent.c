@@ -133,6 +133,27 @@ APART void sites(void) {
     SAY("compared", compared);
 }
 
+/* calls: brief computing and brief system calls take turns, and then brief sleeps. */
+APART void brief(void) { STEPS(60); }
+APART void asking(void) { getppid(); sink++; }
+APART void dozing(void) { usleep(100); sink++; }
+APART void calls(void) {
+    long long began = CPU(), dozed = 0;
+    for (int turn = 0; turn < 100000; turn++) brief();
+    SAY("brief", 6 * (CPU() - began));
+    for (int turn = 0; turn < 500000; turn++) brief(), asking();
+    for (int turn = 0; turn < 1500; turn++) {
+        began = NOW();
+        dozing();
+        dozed += NOW() - began;
+    }
+    SAY("dozing", dozed);
+}
+
+/* deep: one long recursion of a frequent function. */
+APART int fibonacci(int n) { int sum = n < 2 ? n : fibonacci(n - 1) + fibonacci(n - 2); sink++; return sum; }
+APART void deep(void) { fibonacci(36); }
+
 /* crowd: short threads by the thousand, each with frequent calls. */
 APART void *member(void *unused) { heat(20000); return unused; }
 APART void crowd(void) {
@@ -154,6 +175,7 @@ APART void leak(void) {
 
 int main(int count, char **words) {
 #define RUN(name) if (!strcmp(words[1], #name)) name();
-    RUN(shares) RUN(serve) RUN(mixed) RUN(hidden) RUN(early) RUN(pool) RUN(sites) RUN(crowd) RUN(leak)
+    RUN(shares) RUN(serve) RUN(mixed) RUN(hidden) RUN(early) RUN(pool) RUN(sites) RUN(crowd)
+    RUN(leak) RUN(calls) RUN(deep)
     return 0;
 }

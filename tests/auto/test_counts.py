@@ -85,3 +85,16 @@ def test_a_function_that_was_frequent_at_first_gets_its_timer_back(tmp_path):
     late = profile.value("SELECT count(*) FROM calls WHERE function = 'tiny' AND start_ns > 1.2e9")
     assert late > 100
     assert profile.function("tiny").timed_calls < 500_000
+
+
+def test_no_call_of_a_resting_function_is_longer_than_all_together(tmp_path):
+    outcome = run(tmp_path, "deep")[0]
+    fibonacci = outcome.profile.function("fibonacci")
+    assert fibonacci.timed_calls < fibonacci.calls == 48_315_633
+    assert 0.5 * fibonacci.total_ns < fibonacci.max_ns <= fibonacci.total_ns
+    assert ">=" in outcome.stderr
+
+
+def test_a_thread_too_short_to_be_found_keeps_its_timers(tmp_path):
+    profile = run(tmp_path, "crowd", way="no perf")[0].profile
+    assert profile.function("tiny").timed_calls > 0.9 * profile.function("tiny").calls

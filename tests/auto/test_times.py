@@ -86,3 +86,12 @@ def test_the_true_share_lies_within_two_errors(tmp_path):
         distances += [abs(cpu_ns(row) - whole * n / 55) / row.error_ns for n, row in enumerate(rows, 1)]
     assert sum(distance <= 2 for distance in distances) >= 51
     assert sum(distance > 0.5 for distance in distances) >= 15  # nor is the error far too large
+
+
+@WAYS
+def test_system_calls_draw_no_more_than_their_time(tmp_path, way):
+    outcome, own = run(tmp_path, "calls", way=way)
+    brief, dozing = map(outcome.profile.function, ("brief", "dozing"))
+    assert brief.timed_calls < brief.calls
+    assert cpu_ns(brief) == pytest.approx(own["brief"], rel=0.25)
+    assert dozing.self_ns == pytest.approx(own["dozing"], rel=0.1)

@@ -99,7 +99,7 @@ def test_hazard(tmp_path, hazard, target, level, mode):
     profile = outcome.profile
     assert (profile.run.status, profile.run.exit_code) == (hazard.run_status, hazard.exit_status)
     counted = assert_counts(profile, output.calls, hazard.may_skip)
-    assert_callers_are_complete(profile, hazard)
+    assert_callers_are_complete(profile, mode)
     if "--lines" in MODES[mode]:
         assert counted <= {row.function for row in profile.rows("SELECT function FROM lines WHERE hits > 0")}
     if "none" in mode:
@@ -123,14 +123,11 @@ def assert_counts(profile, own_calls, may_skip):
     return set(wanted)
 
 
-def assert_callers_are_complete(profile, hazard):
-    """But for a signal handler that interrupts the agent, which is only counted."""
+def assert_callers_are_complete(profile, mode):
+    """Under tsc, a signal handler that interrupts a probe is counted without its caller."""
     sql = """SELECT name, calls, (SELECT total(calls) FROM callers WHERE callee_id = id) AS by_site
              FROM functions WHERE calls <> by_site"""
-    differing = profile.rows(sql)
-    assert (
-        all(row.by_site < row.calls for row in differing) if hazard.name == "signal_storm" else not differing
-    )
+    assert [row for row in profile.rows(sql) if row.by_site > row.calls or "tsc" not in mode] == []
 
 
 def assert_possible_times(profile, elapsed_ns):

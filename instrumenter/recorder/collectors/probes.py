@@ -97,7 +97,9 @@ class ProbeCollector(Collector):
     def start(self, tick: int) -> None:
         self._start_tick = self._attended_tick = tick
         self._threads.start(tick)
-        self._shared["keeps_timers"] = bool(self._pool and self._pool.is_blind)
+        if self._pool:
+            self._shared["keeps_timers"] = self._pool.is_blind
+            self._shared["stops_threads"] = self._pool.stops_threads
 
     def poll(self) -> float:
         with self._arena.noting_damage():

@@ -16,13 +16,15 @@ class TimerSampleCollector(Collector):
 
     _sampler: Sampler  # from `install` on
 
-    def __init__(self, program: Program, options: Options, code: OriginalCode, pool: SamplePool) -> None:
+    def __init__(
+        self, program: Program, options: Options, code: OriginalCode, pool: SamplePool, *, children: bool
+    ) -> None:
         self.program, self._rate, self._code, self._pool = program, options.rate, code, pool
-        self._has_failed = False
+        self._children, self._has_failed = children, False
 
     def install(self) -> None:
         self._sampler = Sampler(
-            self.program.host_pid, self._rate, children=True, translate=self._code.address
+            self.program.host_pid, self._rate, children=self._children, translate=self._code.address
         )
 
     def connect(self, ledger: Ledger) -> None:
@@ -32,6 +34,7 @@ class TimerSampleCollector(Collector):
         """Starting takes a moment, which the program's clock and timers must not count."""
         try:
             self._sampler.start()
+            self._pool.stops_threads = self._sampler.stops_threads
             self._note(self._sampler.obstacle())
         except InstrumenterError as error:
             self._has_failed = True

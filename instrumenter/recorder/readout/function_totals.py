@@ -12,6 +12,8 @@ from instrumenter.recorder.readout.durations import Durations
 from instrumenter.recorder.ticks import Ticks
 from instrumenter.store.rows import Columns
 
+_LONG_NS = 1_000_000
+
 
 def _added(arrays: list[NDArray[Any]]) -> NDArray[Any]:
     total = np.zeros(
@@ -40,7 +42,7 @@ class FunctionTotals:
     ready_ns: Numbers = field(default_factory=_nothing)
     counting_ns: Numbers = field(
         default_factory=_nothing
-    )  # the probe cost that samples found within the timed calls
+    )  # the probe cost that samples found within its calls
     variance: NDArray[Any] = field(default_factory=_nothing)  # of self_ns
     line_variance: NDArray[Any] = field(default_factory=_nothing)  # the same, by line id
 
@@ -64,7 +66,15 @@ class FunctionTotals:
         cost_ns, total_ns = padded(self.counting_ns, len(self.calls))[ids], self.total_ns[ids]
         less_average = durations_ns - cost_ns / np.maximum(self.calls[ids], 1)
         in_proportion = durations_ns * (total_ns / np.maximum(total_ns + cost_ns, 1))
-        net_ns = np.minimum(np.maximum(less_average, in_proportion), total_ns).astype(np.int64)
+        net_ns = np.maximum(less_average, in_proportion)
+        # A resting function's short timed calls had timed callees too. Its long ones had most of its
+        # counters.
+        rests = self.durations.counts(len(self.calls))[ids] < self.calls[ids]
+        computes = padded(self.wait_ns, len(self.calls))[ids] < total_ns / 10
+        net_ns = np.where(
+            rests, np.where(computes & (durations_ns > _LONG_NS), in_proportion, durations_ns), net_ns
+        )
+        net_ns = np.where(total_ns > 0, np.minimum(net_ns, total_ns), net_ns).astype(np.int64)
         return np.where((cost_ns > 0) & (durations_ns != NULL), net_ns, durations_ns)
 
     def counts(self) -> Columns:

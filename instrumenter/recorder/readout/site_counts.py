@@ -4,8 +4,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from instrumenter.agent.layout import FUNCTION_SLOTS, SITE_COUNT, SITE_TABLE
-from instrumenter.arrays import Numbers, positions, spread, table
+from instrumenter.agent.layout import (
+    CONSTANTS,
+    FIELD_BYTES,
+    FUNCTION_SLOTS,
+    SITE_COUNT,
+    SITE_TABLE,
+    STRAY_COUNT,
+    THREAD,
+)
+from instrumenter.arrays import Numbers, positions, spread
 from instrumenter.recorder.arena import MOST, Arena, check_range, impossible
 from instrumenter.recorder.readout.slots import Slots
 from instrumenter.rewriter.plan import SITE_COUNTER
@@ -23,10 +31,18 @@ class SiteCalls(NamedTuple):
 SITE_CALLS = positions(SiteCalls)
 
 
+def _strays(words: Numbers, function_slots: Numbers) -> Numbers:
+    rows = words[THREAD["strays"] :][: CONSTANTS["STRAY_WORDS"]].reshape(-1, STRAY_COUNT.words)
+    slots, sites, calls = (rows[:, STRAY_COUNT[field]] for field in ("function", "site", "calls"))
+    found = np.column_stack([slots // FIELD_BYTES, sites, calls])[calls != 0]
+    check_range("calls from signal handlers", found, 0, MOST)
+    return np.asarray(found[np.isin(found[:, SITE_CALLS.slot], function_slots)])
+
+
 def copy_site_counts(arena: Arena, words: Numbers, function_slots: Numbers) -> Numbers:
     """Rows of SiteCalls, from the copy of a block. A site may have several. Raises DamagedArenaError."""
     parts, slots, tables = (
-        [table([], SITE_CALLS)],
+        [_strays(words, function_slots)],
         function_slots,
         words[function_slots + FUNCTION_SLOTS["sites"]],
     )

@@ -72,7 +72,7 @@ class _Summing:
             _sum(ids, each, count) for each in (shares.cpu, shares.asleep, shares.ready, shares.lost)
         )
         self_ns = cpu_ns + asleep_ns + ready_ns
-        counting_ns = np.minimum(_beneath(members, shares.lost, count), timed.total_ns) * ~rested
+        counting_ns = _beneath(members, shares.lost, count)
         sampled_ns = _beneath(members, shares.kept, count)
         # What a region without samples holds of a function is in no stack.
         unsampled_ns = _sum(ids, shares.kept * (shares.parts.timed_ns > 0), count)

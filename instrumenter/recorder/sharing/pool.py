@@ -20,6 +20,7 @@ class Seat(NamedTuple):
 class SamplePool:
     def __init__(self, rate: int) -> None:
         self.is_blind = False  # no samples can be had
+        self.stops_threads = False
         self.period = MeanPeriod(rate)
         self._undealt: dict[SampledThread, list[Sample]] = {}
         self._dealt: defaultdict[int, list[Sample]] = defaultdict(list)

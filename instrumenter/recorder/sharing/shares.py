@@ -9,6 +9,7 @@ from instrumenter.recorder.sharing.regions import UNANCHORED, Parts
 from instrumenter.recorder.sharing.stacks import Account, Floats
 
 _SIGNIFICANT = 3  # standard errors
+_HELD_MARGIN = 1.5  # a stop lasts somewhat longer than the sampler can see
 
 
 def ratio(top: Floats, bottom: Floats) -> Floats:
@@ -94,6 +95,11 @@ def _unseen_off_cpu(running: Floats, cpu: Floats, most: float, least: float, acc
     return np.asarray(off_cpu + left * rest)
 
 
+def _along_with_cpu(amount: float, room: Floats, cpu: Floats) -> Floats:
+    """Stops, and most of the waiting for a processor, come where the thread computes."""
+    return np.asarray(np.minimum(room, amount * cpu / max(cpu.sum(), 1)))
+
+
 def share_out(parts: Parts, account: Account, timer_cost_ns: int) -> Shares:
     parts = _with_misplaced_joined(parts, account)
     sampled, region, by_region = parts.sampled, parts.region, parts.by_region
@@ -109,13 +115,17 @@ def share_out(parts: Parts, account: Account, timer_cost_ns: int) -> Shares:
 
     most = max(0, account.off_cpu - asleep.sum())
     least = 0 if account.cpu is None else running.sum() + timer_cost_ns - account.cpu
+    most = max(most, least)
     unseen = _unseen_off_cpu(running, cpu, most, least, account) * ~is_by_samples
     computing = running - unseen
-    ready_share = min(1, account.ready / max(most, 1))
-    held_share = min(1 - ready_share, account.held / max(most, 1))
-    ready = np.where(is_by_samples, cpu * account.ready_per_cpu, unseen * ready_share)
-    held = unseen * held_share * (cpu > 0)
-    asleep += unseen - unseen * ready_share - held
+    held = _along_with_cpu(_HELD_MARGIN * account.held, unseen, cpu)
+    unseen -= held
+    ready = _along_with_cpu(account.ready, unseen, cpu)
+    ready += (unseen - ready) * min(
+        1, (account.ready - ready.sum()) / max(most - held.sum() - ready.sum(), 1)
+    )
+    asleep += unseen - ready
+    ready = np.where(is_by_samples, cpu * account.ready_per_cpu, ready)
 
     def spread(amounts: Floats, *choices: Floats) -> Floats:
         """By the first of the choices of weights that has any in the region."""

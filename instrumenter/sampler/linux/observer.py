@@ -1,12 +1,16 @@
 """Turns timer ticks, waits and stops into samples, each with its share of the thread's time."""
 
+import os
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from functools import partial
 
 from instrumenter.architecture import Registers
 from instrumenter.hosts.linux.live_memory import read_memory
 from instrumenter.hosts.linux.ptrace.stops import Inspect, Stopper
 from instrumenter.hosts.linux.ptrace.transfers import remainder
+from instrumenter.log import ignoring
 from instrumenter.sampler.linux.address_spaces import AddressSpace
 from instrumenter.sampler.linux.long_stacks import LongStack, Unfinished
 from instrumenter.sampler.linux.perf_events import Tick
@@ -21,6 +25,8 @@ from instrumenter.unwinding.stacks import Stack, StackEnd
 _MOST_UNFINISHED_NS = 100_000_000
 _MOST_KERNEL_NS = 50_000_000
 _KERNEL_NS_PER_STOP = 3_000_000
+_CAREFUL_STOPS = 100  # after one that found the thread in a system call
+_PREEMPT_AFTER_S = 0.0002
 
 
 class Observer:
@@ -57,16 +63,24 @@ class Observer:
         return running
 
     def sample_by_stop(self, task: Task, space: AddressSpace) -> None:
-        """Without timers, a stop stands for all the CPU time since the last."""
+        """Without timers, a stop stands for all the CPU time since the last.
+
+        Too many stops land in system calls. Those get no more than the kernel's account, and leave the rest
+        to the next.
+        """
 
         def inspect(registers: Registers, in_call: bool) -> None:
             stack = _unwind_live(task, space, registers)
             task.note_usage(task.read_usage())
-            cpu_ns, task.sampled_ns = task.run_ns - task.sampled_ns, task.run_ns
+            cpu_ns = task.run_ns - task.sampled_ns
+            cpu_ns = task.take_kernel_ns(cpu_ns) if in_call else cpu_ns
+            task.sampled_ns += cpu_ns
+            task.careful_stops = _CAREFUL_STOPS if in_call else max(0, task.careful_stops - 1)
             if stack and cpu_ns:
                 self.samples.append(_sample(task, space, stack, cpu_ns))
 
-        self._stop(task, space, inspect)
+        with _preempting(task) if task.careful_stops and not space.ptrace_user else nullcontext():
+            self._stop(task, space, inspect)
 
     def supplement(self, task: Task, space: AddressSpace, copy_size: int, kernel_ns: int) -> None:
         """Stops a running thread for what its timer cannot give: a long stack, or time in system calls.
@@ -170,6 +184,22 @@ class Observer:
             self.stopper.stop(task.thread.tid, space.arch, inspect_and_discount)
         except PermissionError:
             self.stop_refused |= task.is_alive()
+
+
+@contextmanager
+def _preempting(task: Task) -> Iterator[None]:
+    """Takes the thread's processor from it by a timer's interrupt, which favours no instruction.
+
+    A request to stop takes microseconds to reach another processor, and any system call notices it sooner.
+    """
+    usual = os.sched_getaffinity(0)
+    try:
+        with ignoring(OSError, doing="moving to a sampled thread's processor"):
+            os.sched_setaffinity(0, [task.read_processor()])
+            time.sleep(_PREEMPT_AFTER_S)
+        yield
+    finally:
+        os.sched_setaffinity(0, usual)
 
 
 def _unwind_live(task: Task, space: AddressSpace, registers: Registers) -> Stack | None:

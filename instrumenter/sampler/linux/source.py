@@ -76,6 +76,7 @@ class LinuxSource(SampleSource):
         for task in self._family.live():
             self._family.spaces[task.thread.pid].refresh(task.thread.tid)
         self._family.leave_other_programs()
+        self.stops_threads = self._timers is None
         binaries = [region.owner for region in self._family.spaces[self._pid].code_map.regions]
         if not binaries:
             self.close()

@@ -14,8 +14,9 @@ from instrumenter.sampler.linux.waits import Waits
 from instrumenter.sampler.samples import Sample, SampledThread
 
 # In /proc/PID/stat, counted from the field after the name.
-_STATE, _FLAGS, _START_TIME = 0, 6, 19
+_STATE, _FLAGS, _KERNEL_TIME, _START_TIME, _PROCESSOR = 0, 6, 12, 19, 36
 _IS_EXITING = 4
+_MOST_SAVED_TICKS = 4
 _CLOCK_TICK_NS = 1_000_000_000 // os.sysconf("SC_CLK_TCK")
 
 
@@ -60,6 +61,7 @@ class Task:
         self.counted_ns = 0  # CPU time as its counters told it at its end
         self.skipped_ns = 0  # timer ticks that the next sample stands for too
         self.last_tick: Sample | None = None  # stands for them if there is no next
+        self.careful_stops = 0  # how many more must keep clear of its system calls
         self.run_at_stop_ns = 0
         self.kernel_ns_at_stop = 0
         self.unfinished: list[Unfinished] = []
@@ -71,7 +73,7 @@ class Task:
         self.was_missing = False  # /proc no longer has it, and the record of its end is awaited
         self.has_vanished = self.outlived_sampling = False
         self._folder = f"/proc/{thread.pid}/task/{thread.tid}"
-        self._watched_through = 0
+        self._watched_through = self._taken_kernel_ns = 0
         self._schedstat: int | None = None
         self._before = self.usage
 
@@ -119,6 +121,18 @@ class Task:
 
     def read_name(self) -> str:
         return os.fsdecode(self._read("comm")).removesuffix("\n")
+
+    def read_processor(self) -> int:
+        return int(self._read_stat()[_PROCESSOR])
+
+    def take_kernel_ns(self, wanted_ns: int) -> int:
+        """As much as the kernel has counted, by its own ticks, and has not been taken before."""
+        counted_ns = (int(self._read_stat()[_KERNEL_TIME]) + 1) * _CLOCK_TICK_NS
+        # Page faults are kernel time too, and must not be saved up for a later stretch of system calls.
+        self._taken_kernel_ns = max(self._taken_kernel_ns, counted_ns - _MOST_SAVED_TICKS * _CLOCK_TICK_NS)
+        taken_ns = max(0, min(wanted_ns, counted_ns - self._taken_kernel_ns))
+        self._taken_kernel_ns += taken_ns
+        return taken_ns
 
     def is_alive(self) -> bool:
         try:

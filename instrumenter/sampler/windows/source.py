@@ -37,7 +37,7 @@ class WindowsSource(SampleSource):
     def __init__(self, pid: int, rate: int, *, children: bool, translate: Translate | None = None) -> None:
         self._system, self._pid, self._rate, self._translate = native.native_system(), pid, rate, translate
         self._period_ns = _SECOND // min(rate, _HIGHEST_RATE)
-        self._follows_children = children and translate is None  # a child inherits no probes
+        self._follows_children = children
         self._binaries = Binaries()
         self._members: dict[int, _Member] = {}
         self._observers: list[Observer] = []
@@ -110,8 +110,7 @@ class WindowsSource(SampleSource):
 
     def _admit(self, pid: int) -> None:
         process = running.open_process(self._system, pid, running.TO_READ)
-        translate = self._translate if pid == self._pid else None
-        self._members[pid] = _Member(process, AddressSpace(process, self._binaries, translate))
+        self._members[pid] = _Member(process, AddressSpace(process, self._binaries, self._translate))
 
     def _find_children(self) -> None:
         """And forgets those that have ended, of which a build may leave thousands."""

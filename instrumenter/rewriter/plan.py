@@ -13,6 +13,7 @@ EITHER_WAY = -1  # as `PatchJump.reentry`, for a jump that serves two re-entries
 # `SampleSpot.kind`. A sample lands just behind the instruction that took the time. So one at the very start
 # of a probe is the program's, and one at the program's instruction after it may be the probe's.
 PROBE_START, WITHIN_PROBE, BEHIND_PROBE = range(3)
+FREE_PROBE = 3  # all its samples count as the program's
 
 
 class Bases(NamedTuple):

@@ -267,7 +267,7 @@ def test_what_a_mode_does_not_measure_is_absent_or_explained(browser, show):
 
 
 def test_the_default_clock_gives_the_terminal_s_digits_and_says_which_calls_were_timed(browser, show):
-    show(profile := sorts(items=6000))
+    show(profile := sorts("--events", "none", items=20_000))
     report = ask(profile.path.parent, "report").replace(" us", " µs").splitlines()
     rows = dict(zip(names(browser), table(browser, "Statistics"), strict=True))
     for name, row in rows.items():

@@ -125,6 +125,8 @@ def test_unfit_profile(profile_path, spoil):
 
 @pytest.mark.timed
 def test_report_marks_what_is_too_brief_to_time(tmp_path):
-    record(tmp_path, "--events", "none", GCC.build(Hazard("empty_function.c"), "2"), 3_000_000)
+    record(
+        tmp_path, "--clock", "tsc", "--events", "none", GCC.build(Hazard("empty_function.c"), "2"), 3_000_000
+    )
     outcome = record(tmp_path, "report")
     assert "resolution" in outcome.stdout + outcome.stderr

@@ -88,7 +88,7 @@ def test_failures_to_start_have_their_own_statuses(tmp_path):
 @pytest.mark.timed
 def test_a_late_stall_heads_the_slowest_calls(tmp_path):
     program = compile_program("gcc", "-g", Path(__file__).with_name("late_stall.c"))
-    began = float(record(tmp_path, "--events", "none", program).stdout)
+    began = float(record(tmp_path, "--clock", "tsc", "--events", "none", program).stdout)
     calls = ask_json(tmp_path, "slowest", "--limit", 2)
     assert [call["stack"] for call in calls] in (
         [["main", "serve"], ["main", "serve", "handle"]],

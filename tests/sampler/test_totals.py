@@ -19,6 +19,7 @@ from instrumenter.sampler.scope import Scope
 from instrumenter.sampler.stacks import Stacks
 from instrumenter.sampler.totals import Totals
 from instrumenter.unwinding.code_map import CodeMap, Region
+from instrumenter.unwinding.unwinder import Origin
 from tests.profiling import started
 from tests.sampler.subjects import MS, build
 
@@ -88,7 +89,7 @@ def test_unmeasured_callees_go_to_their_caller_and_probes_to_nobody(tmp_path, in
     with started(tmp_path, program) as process:
         process.stdout.readline()
         sampler = Sampler(
-            process.pid, 1000, children=False, translate=lambda pc: None if in_probe else (pc, 0)
+            process.pid, 1000, children=False, translate=lambda pc: None if in_probe else Origin(pc)
         )
         sampler.start()
         sampler.run()

@@ -5,7 +5,15 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from instrumenter.rewriter.plan import BEHIND_PROBE, MOVE, PROBE_START, SAMPLE_SPOT, Plan, SampleSpot
+from instrumenter.rewriter.plan import (
+    BEHIND_PROBE,
+    FREE_PROBE,
+    MOVE,
+    PROBE_START,
+    SAMPLE_SPOT,
+    Plan,
+    SampleSpot,
+)
 from instrumenter.unwinding.unwinder import Origin
 
 if TYPE_CHECKING:  # a run that only samples need not wait for these
@@ -33,9 +41,8 @@ class _Clones:
             )
         if not spot.address or spot.offset <= start or offset >= plan.routines_offset:
             return None
-        return Origin(
-            self._start + spot.address, spot.pushed, (spot.offset, spot.kind) != (offset, PROBE_START)
-        )
+        is_programs = spot.kind == FREE_PROBE or (spot.offset, spot.kind) == (offset, PROBE_START)
+        return Origin(self._start + spot.address, spot.pushed, not is_programs)
 
 
 class OriginalCode:

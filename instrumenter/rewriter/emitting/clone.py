@@ -174,7 +174,9 @@ class Clone:
         self._count_edge(OUTSIDE, start)
 
     def _count(self, slot: int, live: int, address: int) -> None:
-        self._spots.start(address)
+        """The processor does much of a counter's work alongside the program's. Only throttling sorts that
+        out."""
+        self._spots.start(address, is_free=not self._probes.probing.throttles)
         self._probes.count(slot, live, self._red_zone)
 
     def _count_edge(self, source: int, start: int) -> None:
@@ -200,7 +202,8 @@ class Clone:
                 self._probes.call("on_line", live[index], slot=timer, red_zone=self._red_zone)
             if slots and hits and index == cheapest:
                 self._count(slots.counter(hits), live[index], instruction.address)
-                self._spots.behind(instruction.address)
+                if self._probes.probing.throttles:
+                    self._spots.behind(instruction.address)
             if instruction.kind is Kind.PLAIN:
                 self._mover.copy(instruction)
             elif instruction.kind is Kind.PUSH_OWN_ADDRESS:

@@ -6,7 +6,14 @@ import numpy as np
 
 from instrumenter.arrays import Numbers
 from instrumenter.rewriter.emitting.code_cache import CodeCache
-from instrumenter.rewriter.plan import BEHIND_PROBE, PROBE_START, SAMPLE_SPOT, WITHIN_PROBE, SampleSpot
+from instrumenter.rewriter.plan import (
+    BEHIND_PROBE,
+    FREE_PROBE,
+    PROBE_START,
+    SAMPLE_SPOT,
+    WITHIN_PROBE,
+    SampleSpot,
+)
 
 
 class SampleSpots:
@@ -15,7 +22,7 @@ class SampleSpots:
     def __init__(self, cache: CodeCache, *, are_wanted: bool) -> None:
         self._cache, self._are_wanted = cache, are_wanted
         self._rows = array("i")
-        self._address = 0
+        self._address, self._kind = 0, WITHIN_PROBE
         self._behind_at = -1
 
     def table(self) -> Numbers:
@@ -25,19 +32,20 @@ class SampleSpots:
         if self._are_wanted:
             self._rows.extend(SampleSpot(len(self._cache.data), address, pushed, kind))
 
-    def start(self, address: int) -> None:
+    def start(self, address: int, *, is_free: bool = False) -> None:
         """Our own code follows, entered in the state that the program has at the address."""
-        self._address = address
-        self._note(address, 0, WITHIN_PROBE if self._behind_at == len(self._cache.data) else PROBE_START)
+        self._address, self._kind = address, FREE_PROBE if is_free else WITHIN_PROBE
+        is_ours = is_free or self._behind_at == len(self._cache.data)
+        self._note(address, 0, self._kind if is_ours else PROBE_START)
 
     def within(self, pushed: int) -> None:
         if self._address:
-            self._note(self._address, pushed, WITHIN_PROBE)
+            self._note(self._address, pushed, self._kind)
 
     def behind(self, address: int) -> None:
         """What follows is reached only from our own code. Entry and exit probes get no such note: it would
         leave short functions too little."""
-        self._address, self._behind_at = address, len(self._cache.data)
+        self._address, self._kind, self._behind_at = address, WITHIN_PROBE, len(self._cache.data)
         self._note(address, 0, BEHIND_PROBE)
 
     def hide(self) -> None:

@@ -120,13 +120,15 @@ def hard(bench: Bench) -> Iterator[Figure]:
 
 
 def wine(bench: Bench) -> Iterator[Figure]:
-    """The default clock on a Windows build of Lua. perf cannot unwind that, so it gets the Linux build."""
-    command = subjects.lua_command(_LONG_SCALE)
-    on_windows = (*subjects.WINE, *instrument(), str(subjects.windows_lua()), *command[1:])
+    """The default clock on a Windows build of Lua. perf cannot unwind that, so --sample is the reference."""
+    command = [str(subjects.windows_lua()), *subjects.lua_command(_LONG_SCALE // 2)[1:]]
 
     def one_round() -> _Round:
-        found = _by_function(bench, perf_reference(bench, command), *on_windows)
-        yield _one("by compiled function", found, at_least=0.8)
+        found = []
+        for options in ("--sample --only l*.c", "--only l*.c"):
+            bench.run(*subjects.WINE, *instrument(options), *command)
+            found.append(_our_shares(bench, "functions"))
+        yield _one("by compiled function, against --sample", agreement(*found), at_least=0.8)
 
     yield from _over_rounds(bench, "Lua under Wine", one_round)
 

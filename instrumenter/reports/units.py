@@ -13,7 +13,7 @@ def duration(ns: float | None, error_ns: float = 0) -> str:
     if error_ns < 1:
         return _spelled(ns, 1)
     if ns >= 2 * error_ns:
-        step = 10 ** round(log10(error_ns))
+        step = 10 ** max(round(log10(error_ns)), floor(log10(ns)) - 2)  # so that it is rounded only once
         return _spelled(round(ns / step) * step, step)
     step = 10 ** floor(log10(bound := ns + 2 * error_ns))
     return f"<{_spelled(ceil(bound / step) * step, step)}"

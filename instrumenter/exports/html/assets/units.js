@@ -13,10 +13,12 @@ const THOUSANDS = new Intl.NumberFormat("en-US");
 function duration(ns, error = 0) {
   if (ns == null) return NOT_MEASURED;
   if (!(error >= 1)) return spelled(ns, 1);
-  const isBound = ns < 2 * error;
-  const step = 10 ** (isBound ? Math.floor(Math.log10(ns + 2 * error)) : Math.round(Math.log10(error)));
-  if (isBound) return `<${spelled(Math.ceil((ns + 2 * error) / step) * step, step)}`;
-  return spelled(Math.round(ns / step) * step, step);
+  if (ns >= 2 * error) {
+    const step = 10 ** Math.max(Math.round(Math.log10(error)), Math.floor(Math.log10(ns)) - 2);
+    return spelled(Math.round(ns / step) * step, step);
+  }
+  const step = 10 ** Math.floor(Math.log10(ns + 2 * error));
+  return `<${spelled(Math.ceil((ns + 2 * error) / step) * step, step)}`;
 }
 
 function spelled(ns, step) {

@@ -181,6 +181,8 @@ class ArenaReader:
         left_out_ns = self._ticks.between(0, thread.block["overhead"])
         stalled_ns = max(0, left_out_ns - int(totals.functions.overhead_ns.sum()))
         account = history.stacks.account(*self._threads.times(thread), stalled_ns, self._pool.period.ns)
+        if not self._pool.stops_threads:  # an occasional stop stays in the timers' totals, as waiting
+            account = account._replace(held=0)
         return shared_figures(timed, totals, self._slots, history.stacks, account)
 
     def place_call_sites(self) -> None:

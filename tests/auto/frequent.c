@@ -134,16 +134,16 @@ APART void sites(void) {
 }
 
 /* calls: brief computing and brief system calls take turns, and then brief sleeps. */
-APART void brief(void) { STEPS(60); }
+APART void brief(void) { STEPS(16); }
 APART void asking(void) { getppid(); sink++; }
 APART void dozing(void) { usleep(100); sink++; }
 APART void calls(void) {
     long long began, asked, dozed = 0;
     heat(1000000); /* past the first events, which cost more */
     began = CPU();
-    for (int turn = 0; turn < 500000; turn++) asking();
+    for (int turn = 0; turn < 2000000; turn++) asking();
     asked = CPU();
-    for (int turn = 0; turn < 500000; turn++) brief(), asking();
+    for (int turn = 0; turn < 2000000; turn++) brief(), asking();
     SAY("brief", CPU() - asked - (asked - began));
     for (int turn = 0; turn < 1500; turn++) {
         began = NOW();

@@ -138,13 +138,16 @@ APART void brief(void) { STEPS(16); }
 APART void asking(void) { getppid(); sink++; }
 APART void dozing(void) { usleep(100); sink++; }
 APART void calls(void) {
-    long long began, asked, dozed = 0;
+    long long began, asked, computed = 0, dozed = 0;
     heat(1000000); /* past the first events, which cost more */
-    began = CPU();
-    for (int turn = 0; turn < 2000000; turn++) asking();
-    asked = CPU();
-    for (int turn = 0; turn < 2000000; turn++) brief(), asking();
-    SAY("brief", CPU() - asked - (asked - began));
+    for (int round = 0; round < 400; round++) { /* short, so that both loops meet the machine at the same speed */
+        began = CPU();
+        for (int turn = 0; turn < 5000; turn++) asking();
+        asked = CPU();
+        for (int turn = 0; turn < 5000; turn++) brief(), asking();
+        computed += CPU() - asked - (asked - began);
+    }
+    SAY("brief", computed);
     for (int turn = 0; turn < 1500; turn++) {
         began = NOW();
         dozing();

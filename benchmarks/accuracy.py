@@ -20,6 +20,7 @@ from benchmarks.slowdown import ONE_SECOND, SUBJECTS
 
 _SCALE, _LONG_SCALE = 2 * ONE_SECOND, 10 * ONE_SECOND
 _NATIVE = ("Lua", "SQLite", "C++", "Rust")
+_CLOCK_TARGETS = {"--clock tsc": 0.82, "--clock sampled": 0.90, "--sample": 0.90}  # of agreement
 _Round = Iterator[Figure]  # each with one value
 
 
@@ -140,9 +141,9 @@ def clocks(bench: Bench) -> Iterator[Figure]:
         perf = perf_reference(bench, command)
         # With a selection, samples give a library's time to its callers, as the reference does.
         own = f"--module {PurePath(command[0]).name}"
-        for options in ("--clock tsc", "--clock sampled", "--sample"):
+        for options, target in _CLOCK_TARGETS.items():
             found = _by_function(bench, perf, *instrument(f"{options} {own}"), *command)
-            yield _one(f"{options}, by compiled function", found)
+            yield _one(f"{options}, by compiled function", found, at_least=target)
 
     for subject in ("Lua", "SQLite"):
         yield from _over_rounds(bench, subject, partial(one_round, SUBJECTS[subject](_SCALE)))

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 Numbers = NDArray[np.int64]
 Row = TypeVar("Row", bound=tuple[int, ...])
+Scalar = TypeVar("Scalar", bound=np.generic)
 
 NULL = -1  # for a figure that was not measured; no measured one is negative
 
@@ -32,7 +33,7 @@ def spread(starts: Numbers, sizes: Numbers) -> Numbers:
     return shifts + np.arange(len(shifts))
 
 
-def padded(values: Numbers, length: int) -> Numbers:
+def padded(values: NDArray[Scalar], length: int) -> NDArray[Scalar]:
     """With zeros at the end, up to that many rows."""
     return np.pad(values, [(0, max(0, length - len(values))), *[(0, 0)] * (values.ndim - 1)])
 
@@ -41,6 +42,14 @@ def sums(groups: Numbers, values: Numbers, count: int) -> Numbers:
     totals = np.zeros(count, np.int64)
     np.add.at(totals, groups, values)
     return totals
+
+
+def first_weights(groups: Numbers, *choices: NDArray[Scalar]) -> NDArray[Scalar]:
+    """For each group's rows, the first of the choices that gives the group any weight, or else the last."""
+    weights = choices[-1]
+    for choice in reversed(choices[:-1]):
+        weights = np.where(np.bincount(groups, choice.astype(float))[groups] > 0, choice, weights)
+    return weights
 
 
 def apportion(amounts: Numbers, groups: Numbers, weights: Numbers) -> Numbers:

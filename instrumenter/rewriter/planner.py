@@ -155,8 +155,8 @@ def plan_module(
                 write(rewrite, lines, slots, crossings := graph.loop_heads())
                 timer_starts += _timer_starts(lines, slots)
                 lines = replace(lines, switches={})
-            # Beside the timers, counters cost too little to give up their exactness under faults.
-            # And in Pascal a fault is an exception like any other.
+            # Thinned counters are not exact under faults. That is not worth it beside timers that never
+            # rest, nor in Pascal, where a fault is an exception like any other.
             if probing.lines and probing.counts_sites and graph.function.compiled:
                 lines = thin_counters(graph, lines, crossings or ())
             lines = replace(lines, chains={})  # they are many, and have served

@@ -101,6 +101,7 @@ class ArenaReader:
         self._finished = FunctionTotals.merge(self._finished, *ended)
         for thread in done:
             self._histories.pop(thread.id, None)
+            self._timed_calls.pop(thread.id, None)
         return FunctionTotals.merge(self._finished, *self._open.values())
 
     def _check_growth(self, thread: ProbedThread, totals: BlockTotals) -> None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from instrumenter.agent.layout import NODE
-from instrumenter.arrays import Numbers, apportion, padded, sums
+from instrumenter.arrays import Numbers, apportion, first_weights, padded, sums
 from instrumenter.recorder.readout.edges import EDGE
 from instrumenter.recorder.readout.function_totals import FunctionTotals
 from instrumenter.recorder.readout.slots import Slots
@@ -99,9 +99,8 @@ class _Summing:
         does."""
         functions, size = self.functions, int(owners.max(initial=0)) + 1
         usual = ratio(functions.wait_ns.astype(float), functions.self_ns.astype(float))
-        part = np.where(kept > 0, off_cpu / np.maximum(kept, 1), np.pad(usual, (0, size))[owners])
-        weights = np.ceil(self_ns * part).astype(np.int64)
-        weights = np.where(sums(owners, weights, size)[owners] > 0, weights, self_ns)
+        part = np.where(kept > 0, off_cpu / np.maximum(kept, 1), padded(usual, size)[owners])
+        weights = first_weights(owners, np.ceil(self_ns * part).astype(np.int64), self_ns)
         return np.minimum(apportion(padded(functions.wait_ns, size), owners, weights), self_ns)
 
     def lines(self) -> tuple[dict[str, Numbers], Floats]:
@@ -114,13 +113,11 @@ class _Summing:
         )
 
         def shared(amounts: Numbers, *choices: Numbers) -> Numbers:
-            weights = choices[-1]
-            for choice in reversed(choices[:-1]):
-                weights = np.where(sums(owners, choice, self._count)[owners] > 0, choice, weights)
-            return apportion(amounts, owners, weights)
+            return apportion(amounts, owners, first_weights(owners, *choices))
+
+        frames = self._stacks.frames()
 
         def beneath(values: Floats) -> Numbers:
-            frames = self._stacks.frames()
             by_timer = _sum(frames[:, FRAME.timer], values[frames[:, FRAME.stack]], len(slots.id_of_slot))
             return sums(terms[:, TIME_TERM.line], by_timer[terms[:, TIME_TERM.slot]], count)
 
@@ -153,11 +150,11 @@ class _Summing:
         kept, off_cpu = (
             _sum(paths, each[: len(paths)], len(owners)) for each in (shares.kept, shares.off_cpu)
         )
-        is_seen = (tree.paths.roll_up(kept) > 0) & np.pad(self._is_mixed, (0, size - self._count))[owners]
+        is_seen = (tree.paths.roll_up(kept) > 0) & padded(self._is_mixed, size)[owners]
         own_share = ratio(self.functions.self_ns.astype(float), timed.functions.self_ns.astype(float))
-        by_timers = timed.paths["self_ns"] * np.pad(np.minimum(own_share, 1), (0, size - self._count))[owners]
+        by_timers = timed.paths["self_ns"] * padded(np.minimum(own_share, 1), size)[owners]
         weights = np.where(is_seen, kept, np.ceil(by_timers).astype(np.int64))
-        weights = np.where(sums(owners, weights, size)[owners] > 0, weights, kept + timed.paths["self_ns"])
+        weights = first_weights(owners, weights, kept + timed.paths["self_ns"])
         self_ns = tree.share(self.functions.self_ns, weights)
         calls = path_counts(
             tree.paths, self._stacks.edges, timed.paths["calls"], self.functions.calls, self._rested

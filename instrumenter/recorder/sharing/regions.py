@@ -26,7 +26,7 @@ UNANCHORED = 0
 class Parts:
     """The rows among which the regions' time is shared: first the sampled stacks, and then the timers."""
 
-    region: Numbers  # numbered from 0 without gaps
+    region: Numbers  # small numbers, from 0 up
     function_id: Numbers
     timer: Numbers
     sampled: SampledTimes  # zero for a timer

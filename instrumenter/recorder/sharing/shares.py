@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from instrumenter.arrays import Numbers
+from instrumenter.arrays import Numbers, first_weights
 from instrumenter.recorder.sharing.regions import UNANCHORED, Parts
 from instrumenter.recorder.sharing.stacks import Account, Floats
 
@@ -128,10 +128,7 @@ def share_out(parts: Parts, account: Account, timer_cost_ns: int) -> Shares:
     ready = np.where(is_by_samples, cpu * account.ready_per_cpu, ready)
 
     def spread(amounts: Floats, *choices: Floats) -> Floats:
-        """By the first of the choices of weights that has any in the region."""
-        weights = choices[-1]
-        for choice in reversed(choices[:-1]):
-            weights = np.where(by_region(choice)[region] > 0, choice, weights)
+        weights = first_weights(region, *choices)
         return ratio(amounts, by_region(weights))[region] * weights
 
     probes = ratio(computing, cpu) * by_region(sampled.probes)

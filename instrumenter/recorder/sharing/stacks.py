@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from instrumenter.arrays import Numbers, positions, sums
+from instrumenter.arrays import Numbers, positions, sums, table
 from instrumenter.recorder.readout.edges import NO_EDGE, Edges
 from instrumenter.recorder.readout.tree import ProbedTree
 from instrumenter.recorder.sharing.hooked_code import HookedCode, Spot
@@ -69,10 +69,6 @@ class Account(NamedTuple):
     held: float
     ready_per_cpu: float
     period: float  # of the samples
-
-
-def _table(values: "array[int]", columns: tuple[int, ...]) -> Numbers:
-    return np.array(values, np.int64).reshape(-1, len(columns))
 
 
 class SampledStacks:
@@ -159,17 +155,17 @@ class SampledStacks:
             times.append(0)
 
     def stacks(self) -> Numbers:
-        return _table(self._stacks, STACK)
+        return table(self._stacks, STACK)
 
     def frames(self) -> Numbers:
         """Each stack's distinct ones, innermost first."""
-        return _table(self._frames, FRAME)
+        return table(self._frames, FRAME)
 
     def function_members(self) -> Numbers:
-        return _table(self._functions, MEMBER)
+        return table(self._functions, MEMBER)
 
     def edge_members(self) -> Numbers:
-        return _table(self._edge_members, MEMBER)
+        return table(self._edge_members, MEMBER)
 
     def calls_by_timer(self, count: int) -> Numbers:
         """The calls of hooked functions that each line timer's code has made."""

@@ -158,12 +158,15 @@ class Clone:
         self._count_edge(OUTSIDE, start)
 
     def _write_reentry(self, start: int, entry_point: EntryPoint) -> None:
-        cache, live = self._cache, self._liveness.at_start[start]
         if entry_point is not EntryPoint.ENTRY or self._is_twin:
-            cache.label(("reentry", start))
-        if self._is_twin:
-            pass
-        elif entry_point is EntryPoint.ENTRY:
+            self._cache.label(("reentry", start))
+        if not self._is_twin:
+            self._write_arrival(start, entry_point)
+        self._count_edge(OUTSIDE, start)
+
+    def _write_arrival(self, start: int, entry_point: EntryPoint) -> None:
+        live = self._liveness.at_start[start]
+        if entry_point is EntryPoint.ENTRY:
             self._calls.enter(start, live, is_direct=start in self._linkage.direct)
         elif entry_point is EntryPoint.FUNCLET and self._slots and self._probes.probing.frames:
             self._calls.go_on_in_piece(("reentry", start), live)
@@ -171,7 +174,6 @@ class Clone:
             self._calls.catch(start, live)
         else:
             self._calls.come_back(start, live, REGISTERS | FLAGS, self._red_zone)
-        self._count_edge(OUTSIDE, start)
 
     def _count(self, slot: int, live: int, address: int) -> None:
         """The processor does much of a counter's work alongside the program's. Only throttling sorts that
@@ -335,18 +337,15 @@ class Clone:
             self._write_reentry(site, entry_point)
             return
         self._cache.label(("reentry", site))
-        live, is_plain = (
-            self._liveness.at_start[site],
-            block.last.kind is not Kind.SYSTEM_CALL and not entry_point,
-        )
-        if self._is_twin:
-            pass
-        elif not is_plain:
-            self._calls.come_back(site, live, REGISTERS | FLAGS, self._red_zone)
-        elif self._linkage.returns_in_order(block.last):
-            self._calls.come_back_in_order(site, live)
-        else:
-            self._calls.come_back(site, live, self._liveness.outside, red_zone=False, follows_call=True)
+        live = self._liveness.at_start[site]
+        is_plain = block.last.kind is not Kind.SYSTEM_CALL and not entry_point
+        if not self._is_twin:
+            if not is_plain:
+                self._calls.come_back(site, live, REGISTERS | FLAGS, self._red_zone)
+            elif self._linkage.returns_in_order(block.last):
+                self._calls.come_back_in_order(site, live)
+            else:
+                self._calls.come_back(site, live, self._liveness.outside, red_zone=False, follows_call=True)
         if self._probes.probing.frames and self._may_read_below_stack and is_plain:
             self._cache.put("push_word", place=self._cache.module_constant(site))
             self._cache.put("drop_word")

@@ -2,9 +2,7 @@
 
 from array import array
 
-import numpy as np
-
-from instrumenter.arrays import Numbers
+from instrumenter.arrays import Numbers, table
 from instrumenter.rewriter.emitting.code_cache import CodeCache
 from instrumenter.rewriter.plan import (
     BEHIND_PROBE,
@@ -26,7 +24,7 @@ class SampleSpots:
         self._behind_at = -1
 
     def table(self) -> Numbers:
-        return np.array(self._rows, np.int64).reshape(-1, len(SAMPLE_SPOT))
+        return table(self._rows, SAMPLE_SPOT)
 
     def _note(self, address: int, pushed: int, kind: int) -> None:
         if self._are_wanted:

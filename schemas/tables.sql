@@ -26,7 +26,8 @@ CREATE TABLE recording (
     events_complete_until_ns INTEGER,
     status TEXT NOT NULL DEFAULT 'running',
     heartbeat INTEGER NOT NULL,       -- Unix time of the last commit
-    sample_period_ns INTEGER          -- the CPU time that a sample stands for, on average
+    sample_period_ns INTEGER,         -- the CPU time that a sample stands for, on average
+    follows_source INTEGER NOT NULL DEFAULT 0 -- inlined functions and library calls were measured
 );
 
 -- What the reader should know about the run: limits reached, code not measured, biases.
@@ -52,11 +53,12 @@ CREATE TABLE function (
     signature TEXT NOT NULL,
     file_id INTEGER REFERENCES source_file,
     line INTEGER,
-    measured INTEGER NOT NULL,        -- 0 for a function known only as a caller
+    measured INTEGER NOT NULL,        -- 0 for a function known only as a caller, or as a library call
     own INTEGER NOT NULL,             -- the user's code, not a system's or a runtime's
     also_inlined INTEGER NOT NULL,
     cut_at_tail_call INTEGER NOT NULL DEFAULT 0, -- some calls' time stops at a jump to unhooked code
-    unprobed INTEGER NOT NULL DEFAULT 0          -- selected, but it could run without its probes
+    unprobed INTEGER NOT NULL DEFAULT 0,         -- selected, but it could run without its probes
+    only_inlined INTEGER NOT NULL DEFAULT 0      -- it has no code of its own
 );
 
 CREATE TABLE skipped_function (name TEXT NOT NULL, file TEXT, reason TEXT NOT NULL);
@@ -86,6 +88,8 @@ CREATE TABLE function_total (
     calls INTEGER, self_ns INTEGER, total_ns INTEGER, wait_ns INTEGER, overhead_ns INTEGER,
     min_ns INTEGER, p50_ns INTEGER, p99_ns INTEGER, max_ns INTEGER,
     timed_calls INTEGER, error_ns INTEGER, ready_ns INTEGER,
+    inlined_calls INTEGER, library_ns INTEGER,
+    doubts INTEGER,                   -- above 0 if inlined_calls may be wrong
     PRIMARY KEY (thread_id, function_id)
 ) WITHOUT ROWID;
 
@@ -102,6 +106,7 @@ CREATE TABLE line_total (
     thread_id INTEGER NOT NULL,
     line_id INTEGER NOT NULL REFERENCES code_line,
     hits INTEGER, self_ns INTEGER, total_ns INTEGER, wait_ns INTEGER, overhead_ns INTEGER, error_ns INTEGER,
+    library_ns INTEGER,
     PRIMARY KEY (line_id, thread_id)
 ) WITHOUT ROWID;
 
@@ -120,7 +125,16 @@ CREATE TABLE call_total (
     PRIMARY KEY (site_id, callee_id, thread_id)
 ) WITHOUT ROWID;
 
--- One node for each path of functions, with recursion folded into the outermost call.
+-- Calls from selected code to code that is not. self_ns is total_ns less the selected code that was called back.
+CREATE TABLE library_total (
+    thread_id INTEGER NOT NULL REFERENCES thread,
+    site_id INTEGER NOT NULL REFERENCES call_site,
+    callee_id INTEGER NOT NULL REFERENCES function,
+    calls INTEGER, self_ns INTEGER, total_ns INTEGER,
+    PRIMARY KEY (site_id, callee_id, thread_id)
+) WITHOUT ROWID;
+
+-- One node for each path of functions. A cycle that repeats itself is folded: see store/call_tree.py.
 -- A parent's id is below its children's, and a node's total is the sum of the self times from it down.
 CREATE TABLE tree_node (
     id INTEGER PRIMARY KEY,
@@ -128,7 +142,8 @@ CREATE TABLE tree_node (
     thread_id INTEGER NOT NULL REFERENCES thread,
     depth INTEGER NOT NULL,           -- 0 for a root
     function_id INTEGER NOT NULL REFERENCES function,
-    calls INTEGER, self_ns INTEGER, total_ns INTEGER, wait_ns INTEGER
+    calls INTEGER, self_ns INTEGER, total_ns INTEGER, wait_ns INTEGER,
+    inlined INTEGER DEFAULT 0         -- reached only as inlined code
 );
 
 -- Each function's few longest calls on each thread. The node gives the stack.

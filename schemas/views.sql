@@ -26,7 +26,13 @@ SELECT f.id, f.name, f.signature, m.name AS module, s.path AS file, s.filename, 
        CASE WHEN r.has_times AND (t.function_id OR NOT f.unprobed) THEN coalesce(
            t.error_ns, CASE WHEN r.has_probe_cost OR t.function_id IS NULL THEN 0 ELSE r.sample_period_ns END
        ) END AS error_ns,
-       CASE WHEN r.clock = 'auto' AND NOT f.unprobed THEN coalesce(t.ready_ns, 0) END AS ready_ns
+       CASE WHEN r.clock = 'auto' AND NOT f.unprobed THEN coalesce(t.ready_ns, 0) END AS ready_ns,
+       CASE WHEN r.follows_source AND r.has_counts AND NOT f.unprobed
+            THEN coalesce(t.inlined_calls, 0) END AS inlined_calls,
+       CASE WHEN r.follows_source AND r.has_times AND (t.function_id OR NOT f.unprobed)
+            THEN coalesce(t.library_ns, 0) END AS library_ns,
+       CASE WHEN r.follows_source AND r.has_counts AND NOT f.unprobed
+            THEN coalesce(t.doubts, 0) > 0 END AS inlined_calls_in_doubt
 FROM recording r
 CROSS JOIN function f
 LEFT JOIN module m ON m.id = f.module_id
@@ -46,7 +52,9 @@ SELECT s.path AS file, s.filename, l.line, f.name AS function,
        l.function_id,
        CASE WHEN r.has_times AND (t.line_id OR NOT f.unprobed) THEN coalesce(
            max(t.error_ns), CASE WHEN r.has_probe_cost OR t.line_id IS NULL THEN 0 ELSE r.sample_period_ns END
-       ) END AS error_ns
+       ) END AS error_ns,
+       CASE WHEN r.follows_source AND r.has_times AND (t.line_id OR NOT f.unprobed)
+            THEN coalesce(sum(t.library_ns), 0) END AS library_ns
 FROM recording r
 CROSS JOIN code_line l
 JOIN function f ON f.id = l.function_id
@@ -67,13 +75,29 @@ JOIN function callee ON callee.id = t.callee_id
 LEFT JOIN source_file s ON s.id = c.file_id
 GROUP BY t.site_id, t.callee_id;
 
+CREATE VIEW library_calls AS
+SELECT caller.name AS caller, callee.name AS callee, m.name AS module, s.filename, c.line,
+       CASE WHEN r.has_counts THEN sum(t.calls) END AS calls,
+       CASE WHEN r.has_times THEN coalesce(sum(t.total_ns), 0) END AS total_ns,
+       c.caller_id,
+       CASE WHEN r.has_times THEN coalesce(sum(t.self_ns), 0) END AS self_ns,
+       s.path AS file
+FROM recording r
+CROSS JOIN library_total t
+JOIN call_site c ON c.id = t.site_id
+JOIN function caller ON caller.id = c.caller_id
+JOIN function callee ON callee.id = t.callee_id
+LEFT JOIN module m ON m.id = callee.module_id
+LEFT JOIN source_file s ON s.id = c.file_id
+GROUP BY t.site_id, t.callee_id;
+
 CREATE VIEW call_tree AS
 SELECT n.id, n.parent_id, n.thread_id AS thread, n.depth, f.name AS function,
        CASE WHEN r.has_counts THEN n.calls END AS calls,
        CASE WHEN r.has_times THEN n.self_ns END AS self_ns,
        CASE WHEN r.has_times THEN n.total_ns END AS total_ns,
        CASE WHEN r.has_waits THEN n.wait_ns END AS wait_ns,
-       n.function_id
+       n.function_id, coalesce(n.inlined, 0) AS inlined
 FROM recording r
 CROSS JOIN tree_node n
 JOIN function f ON f.id = n.function_id;

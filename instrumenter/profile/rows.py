@@ -37,6 +37,9 @@ class Function(NamedTuple):
     timed_calls: int | None
     error_ns: int | None
     ready_ns: int | None
+    inlined_calls: int | None
+    library_ns: int | None
+    inlined_calls_in_doubt: int | None
 
 
 class Line(NamedTuple):
@@ -52,6 +55,7 @@ class Line(NamedTuple):
     wait_ns: int | None
     function_id: int
     error_ns: int | None
+    library_ns: int | None
 
 
 class Caller(NamedTuple):
@@ -76,6 +80,7 @@ class TreeNode(NamedTuple):
     total_ns: int | None
     wait_ns: int | None
     function_id: int
+    inlined: int
 
 
 class Event(NamedTuple):

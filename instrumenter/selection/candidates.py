@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 from instrumenter.selection.patterns import CodePattern, FilePattern, FunctionPattern, Match, pascal_unit_of
 from instrumenter.selection.third_party import RuntimeTest, is_third_party_source, runtime_test
-from instrumenter.symbols.model import Function, FunctionList, InlinedFunction, Module
+from instrumenter.symbols.model import Definition, Function, FunctionList, Module
 
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
     """One definition in the source. A function into which the linker folded others has several."""
 
-    function: Function | InlinedFunction
+    function: Function | Definition
     names: tuple[tuple[str, str], ...]  # each name with its signature
     file: str | None
     unit: str | None
@@ -68,7 +68,7 @@ def candidates_of(listed: FunctionList, is_runtime: RuntimeTest) -> list[Candida
     candidates = []
 
     def add(
-        function: Function | InlinedFunction, names: list[tuple[str, str]], file: str | None, unit: str | None
+        function: Function | Definition, names: list[tuple[str, str]], file: str | None, unit: str | None
     ) -> None:
         third_party = is_third_party_source(file, unit) if file or unit else is_runtime(*names[0])
         candidates.append(Candidate(function, tuple(names), file, unit, third_party))

@@ -115,6 +115,6 @@ def _function(
         line,
         (*called, *(piece for piece in described if piece.kind == "cold")),
         compiled=not nameless and all(each.compiled for each in variants),
-        also_inlined=any(each.also_inlined for each in variants),
+        inlined_as=next(filter(None, (each.inlined_as for each in variants)), None),
         unsafe_reason=next(reasons, None),
     )

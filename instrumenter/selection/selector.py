@@ -27,7 +27,7 @@ from instrumenter.selection.patterns import (
 )
 from instrumenter.selection.suggestions import describe_unmatched
 from instrumenter.selection.third_party import is_system_library, is_third_party_source, runtime_test
-from instrumenter.symbols.model import Function, FunctionList, InlinedFunction, Module
+from instrumenter.symbols.model import Definition, Function, FunctionList, Module
 
 # In `ModuleSelection.removed`, beside keys such as "--exclude dx*".
 THIRD_PARTY = "third-party code"
@@ -37,7 +37,7 @@ THIRD_PARTY = "third-party code"
 class ModuleSelection:
     module: Module
     functions: tuple[Function, ...]
-    inlined: tuple[InlinedFunction, ...]  # selected, but inlined everywhere
+    inlined: tuple[Definition, ...]  # selected, but inlined everywhere
     removed: Mapping[str, int]  # how many functions each exclusion took out
     removed_units: Mapping[str, int]  # and how many whole units, whose functions were never decoded
     _selects_file: Callable[[str], bool] = field(repr=False, compare=False)
@@ -157,14 +157,14 @@ class Selector:
             explicit = any(names_explicitly(pattern, match) for pattern, match in found.items())
             return explicit or keep_third_party or not is_third_party_source(file)
 
-        chosen: set[Function | InlinedFunction] = set()
+        chosen: set[Function | Definition] = set()
         for pattern in self._inside:
             for function in (each.function for each in matches[pattern] if is_kept(each, [pattern])):
                 chosen.add(function)
                 if isinstance(function, Function):
                     self._inside_functions.add(function)
                     self._effective_inside.add(pattern)
-        reasons: dict[Function | InlinedFunction, str] = {}
+        reasons: dict[Function | Definition, str] = {}
         kinds = [kind for kind in (self._only, self._functions) if kind]
         for candidate in candidates if is_named or not self._modules else ():
             if not all(any(candidate in matches[pattern] for pattern in kind) for kind in kinds):
@@ -329,8 +329,8 @@ class Selector:
 def _replace_variants(
     module: Module,
     ifuncs: Sequence[IfuncCandidate],
-    chosen: set[Function | InlinedFunction],
-    reasons: dict[Function | InlinedFunction, str],
+    chosen: set[Function | Definition],
+    reasons: dict[Function | Definition, str],
 ) -> list[Function]:
     """What was decided for an ifunc holds for its variants. Returns the ifuncs that were chosen."""
     for ifunc in ifuncs:

@@ -63,7 +63,7 @@ class Catalog:
                     storable(signature),
                     self._file_id(function.file) if function.file else None,
                     function.line,
-                    also_inlined=function.also_inlined,
+                    also_inlined=function.inlined_as is not None,
                 ),
             )
         row = self._promote(key, measured, own)

@@ -75,6 +75,7 @@ class ProfileFile:
             "has_counts": clock != "sample",
             "has_times": clock != "none",
             "has_waits": clock in ("auto", "sample", "sampled"),
+            "follows_source": clock in ("auto", "none", "sampled", "sample"),
             "has_probe_cost": clock in ("auto", "tsc", "cpu", "monotonic"),
             "heartbeat": int(time.time()),
         }

@@ -5,8 +5,8 @@ PE file's image base.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import astuple, dataclass, replace
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -46,6 +46,16 @@ class Alias(NamedTuple):
 
 
 @dataclass(frozen=True)
+class Definition:
+    """A function as the source has it. Within a module, all its inlined copies have equal ones."""
+
+    name: str
+    signature: str
+    file: str | None
+    line: int | None
+
+
+@dataclass(frozen=True)
 class Function:
     name: str  # qualified, without parameters
     signature: str  # the name with its parameters, where they are known
@@ -56,7 +66,7 @@ class Function:
     unit: str | None = None  # the Delphi or Pascal unit
     # From a C, C++ or Rust compiler: passes nothing in the flags, and no other function jumps into it.
     compiled: bool = True
-    also_inlined: bool = False
+    inlined_as: Definition | None = None  # set at least where there are inlined copies
     unsafe_reason: str | None = None  # why the debug information rules out rewriting it
 
     @property
@@ -65,13 +75,14 @@ class Function:
 
     def to_row(self) -> list[Any]:
         """For JSON."""
-        return list(vars(self).values())
+        return list((vars(self) | {"inlined_as": self.inlined_as and astuple(self.inlined_as)}).values())
 
     @classmethod
     def from_row(cls, row: Sequence[Any]) -> "Function":
-        name, signature, file, line, pieces, aliases, *rest = row
+        name, signature, file, line, pieces, aliases, unit, compiled, inlined_as, unsafe_reason = row
         pieces, aliases = tuple(map(Piece._make, pieces)), tuple(map(Alias._make, aliases))
-        return cls(name, signature, file, line, pieces, aliases, *rest)
+        inlined_as = inlined_as and Definition(*inlined_as)
+        return cls(name, signature, file, line, pieces, aliases, unit, compiled, inlined_as, unsafe_reason)
 
     def by_plainest_name(self) -> "Function":
         """A C library gives one function many names: `nanosleep` says it as well as `__GI___nanosleep`.
@@ -85,19 +96,20 @@ class Function:
         return replace(self, name=name, signature=self.signature if name == self.name else name, aliases=())
 
 
-@dataclass(frozen=True)
-class InlinedFunction:
-    """A function that was inlined everywhere, and so has no code of its own."""
+class InlinedCopy(NamedTuple):
+    """One place that a function was inlined at."""
 
-    name: str
-    file: str | None
-    line: int | None
+    definition: Definition
+    parent: int  # the position of the copy that it lies in, or -1
+    call: SourceLine | None  # the line that calls it
+    ranges: tuple[Range, ...]  # with those of the copies within it
+    entry: int | None  # where the compiler says that it begins
 
 
 @dataclass(frozen=True)
 class FunctionList:
     functions: tuple[Function, ...]
-    inlined: tuple[InlinedFunction, ...] = ()
+    inlined: tuple[Definition, ...] = ()  # inlined everywhere, and so without code of their own
 
 
 class Ifunc(NamedTuple):
@@ -261,6 +273,18 @@ class Module(ABC):
     @abstractmethod
     def function_at(self, address: int) -> Function | None:
         """The function whose pieces hold the address; never merely the nearest one."""
+
+    def inlined_copies(self, host: Function) -> Sequence[InlinedCopy]:
+        """Those within any of its pieces. Each comes after the one that it lies in."""
+        return ()
+
+    def hosts(self, definitions: Collection[Definition]) -> Sequence[Function]:
+        """The functions that hold a copy of any of these, at any depth, by address."""
+        return ()
+
+    def compiled_form(self, definition: Definition) -> Function | None:
+        """The function whose `inlined_as` this is, if it has code of its own too."""
+        return None
 
     @abstractmethod
     def line_table(self, function: Function) -> LineTable: ...

@@ -51,7 +51,10 @@ SELECT f.id, f.name, f.signature, f.module, f.file, f.filename, f.line,
        t.min_ns, t.p50_ns, t.p99_ns, t.max_ns,
        CASE WHEN f.timed_calls IS NOT NULL THEN coalesce(t.timed_calls, t.calls, 0) END,
        CASE WHEN f.error_ns IS NOT NULL THEN coalesce(t.error_ns, 0) END,
-       CASE WHEN f.ready_ns IS NOT NULL THEN coalesce(t.ready_ns, 0) END
+       CASE WHEN f.ready_ns IS NOT NULL THEN coalesce(t.ready_ns, 0) END,
+       CASE WHEN f.inlined_calls IS NOT NULL THEN coalesce(t.inlined_calls, 0) END,
+       CASE WHEN f.library_ns IS NOT NULL THEN coalesce(t.library_ns, 0) END,
+       CASE WHEN f.inlined_calls_in_doubt IS NOT NULL THEN coalesce(t.doubts, 0) > 0 END
 FROM functions f
 LEFT JOIN function_total t ON t.thread_id = :thread AND t.function_id = f.id AND coalesce(f.calls, f.total_ns) IS NOT NULL
 ORDER BY f.id;

@@ -60,27 +60,37 @@ CREATE TABLE function (
     signature TEXT NOT NULL,
     file_id INTEGER REFERENCES source_file,
     line INTEGER,
-    measured INTEGER NOT NULL,        -- 0 for a function known only as a caller
+    measured INTEGER NOT NULL,        -- 0 for a function known only as a caller, or as a library call
     own INTEGER NOT NULL,             -- the user's code, not a system's or a runtime's
     also_inlined INTEGER NOT NULL,
     cut_at_tail_call INTEGER NOT NULL DEFAULT 0, -- some calls' time stops at a jump to unhooked code
-    unprobed INTEGER NOT NULL DEFAULT 0          -- selected, but it could run without its probes
+    unprobed INTEGER NOT NULL DEFAULT 0,         -- selected, but it could run without its probes
+    only_inlined INTEGER NOT NULL DEFAULT 0      -- it has no code of its own
 );
-INSERT INTO "function" VALUES(1,1,'square','square',1,1,1,1,0,0,0);
-INSERT INTO "function" VALUES(2,1,'main','main',1,6,1,1,0,0,0);
-INSERT INTO "function" VALUES(3,2,'__libc_start_call_main','__libc_start_call_main',2,23,0,0,0,0,0);
+INSERT INTO "function" VALUES(1,1,'square','square',1,1,1,1,0,0,0,0);
+INSERT INTO "function" VALUES(2,1,'main','main',1,6,1,1,0,0,0,0);
+INSERT INTO "function" VALUES(3,2,'__libc_start_call_main','__libc_start_call_main',2,23,0,0,0,0,0,0);
 CREATE TABLE function_total (
     thread_id INTEGER NOT NULL,
     function_id INTEGER NOT NULL REFERENCES function,
     calls INTEGER, self_ns INTEGER, total_ns INTEGER, wait_ns INTEGER, overhead_ns INTEGER,
     min_ns INTEGER, p50_ns INTEGER, p99_ns INTEGER, max_ns INTEGER,
     timed_calls INTEGER, error_ns INTEGER, ready_ns INTEGER,
+    inlined_calls INTEGER, library_ns INTEGER,
+    doubts INTEGER,                   -- above 0 if inlined_calls may be wrong
     PRIMARY KEY (thread_id, function_id)
 ) WITHOUT ROWID;
-INSERT INTO "function_total" VALUES(0,1,3,273,273,NULL,2958,68,76,129,129,NULL,NULL,NULL);
-INSERT INTO "function_total" VALUES(0,2,1,1224,1497,NULL,3167,1497,1497,1497,1497,NULL,NULL,NULL);
-INSERT INTO "function_total" VALUES(1,1,3,273,273,NULL,2958,68,76,129,129,NULL,NULL,NULL);
-INSERT INTO "function_total" VALUES(1,2,1,1224,1497,NULL,3167,1497,1497,1497,1497,NULL,NULL,NULL);
+INSERT INTO "function_total" VALUES(0,1,3,273,273,NULL,2958,68,76,129,129,NULL,NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "function_total" VALUES(0,2,1,1224,1497,NULL,3167,1497,1497,1497,1497,NULL,NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "function_total" VALUES(1,1,3,273,273,NULL,2958,68,76,129,129,NULL,NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "function_total" VALUES(1,2,1,1224,1497,NULL,3167,1497,1497,1497,1497,NULL,NULL,NULL,NULL,NULL,NULL);
+CREATE TABLE library_total (
+    thread_id INTEGER NOT NULL REFERENCES thread,
+    site_id INTEGER NOT NULL REFERENCES call_site,
+    callee_id INTEGER NOT NULL REFERENCES function,
+    calls INTEGER, self_ns INTEGER, total_ns INTEGER,
+    PRIMARY KEY (site_id, callee_id, thread_id)
+) WITHOUT ROWID;
 CREATE TABLE line_event (thread_id INTEGER NOT NULL, line_id INTEGER NOT NULL, tick INTEGER NOT NULL);
 INSERT INTO "line_event" VALUES(1,5,32501695657898);
 INSERT INTO "line_event" VALUES(1,6,32501695675370);
@@ -102,17 +112,18 @@ CREATE TABLE line_total (
     thread_id INTEGER NOT NULL,
     line_id INTEGER NOT NULL REFERENCES code_line,
     hits INTEGER, self_ns INTEGER, total_ns INTEGER, wait_ns INTEGER, overhead_ns INTEGER, error_ns INTEGER,
+    library_ns INTEGER,
     PRIMARY KEY (line_id, thread_id)
 ) WITHOUT ROWID;
-INSERT INTO "line_total" VALUES(1,1,3,64,64,NULL,986,NULL);
-INSERT INTO "line_total" VALUES(1,2,3,92,92,NULL,986,NULL);
-INSERT INTO "line_total" VALUES(1,3,3,117,117,NULL,986,NULL);
-INSERT INTO "line_total" VALUES(1,4,1,385,385,NULL,226,NULL);
-INSERT INTO "line_total" VALUES(1,5,1,202,202,NULL,226,NULL);
-INSERT INTO "line_total" VALUES(1,6,4,289,289,NULL,904,NULL);
-INSERT INTO "line_total" VALUES(1,7,3,341,614,NULL,1359,NULL);
-INSERT INTO "line_total" VALUES(1,8,1,5,5,NULL,226,NULL);
-INSERT INTO "line_total" VALUES(1,9,1,2,2,NULL,226,NULL);
+INSERT INTO "line_total" VALUES(1,1,3,64,64,NULL,986,NULL,NULL);
+INSERT INTO "line_total" VALUES(1,2,3,92,92,NULL,986,NULL,NULL);
+INSERT INTO "line_total" VALUES(1,3,3,117,117,NULL,986,NULL,NULL);
+INSERT INTO "line_total" VALUES(1,4,1,385,385,NULL,226,NULL,NULL);
+INSERT INTO "line_total" VALUES(1,5,1,202,202,NULL,226,NULL,NULL);
+INSERT INTO "line_total" VALUES(1,6,4,289,289,NULL,904,NULL,NULL);
+INSERT INTO "line_total" VALUES(1,7,3,341,614,NULL,1359,NULL,NULL);
+INSERT INTO "line_total" VALUES(1,8,1,5,5,NULL,226,NULL,NULL);
+INSERT INTO "line_total" VALUES(1,9,1,2,2,NULL,226,NULL,NULL);
 CREATE TABLE module (id INTEGER PRIMARY KEY, name TEXT NOT NULL, path TEXT NOT NULL, build_id TEXT);
 INSERT INTO "module" VALUES(1,'app','/project/app','05c642e7e67da7ce64f25fd10461e19032b8b5fd');
 INSERT INTO "module" VALUES(2,'libc.so.6','/usr/lib/x86_64-linux-gnu/libc.so.6','f87f3a7b85ecfce76226e7540bdc6dff59f799d7');
@@ -148,9 +159,10 @@ CREATE TABLE recording (
     events_complete_until_ns INTEGER,
     status TEXT NOT NULL DEFAULT 'running',
     heartbeat INTEGER NOT NULL,       -- Unix time of the last commit
-    sample_period_ns INTEGER          -- the CPU time that a sample stands for, on average
+    sample_period_ns INTEGER,         -- the CPU time that a sample stands for, on average
+    follows_source INTEGER NOT NULL DEFAULT 0 -- inlined functions and library calls were measured
 );
-INSERT INTO "recording" VALUES(1,'./app','["./app"]','"/project"','{"only": [], "exclude": [], "function": [], "exclude_function": [], "module": [], "third_party": false, "symbols": [], "source_dir": [], "lines": true, "clock": "tsc", "sample": false, "rate": 1000, "inside": [], "events": null, "repeat": 2, "duration": null, "label": "first"}',0,'linux','first','tsc',1,1,0,1,'2026-12-25T15:42:50.510931Z',32501694593357,1995311873,5.51292264074048361539e+01,1.80422922787870376737e+01,1368385,0,0,1368377,'complete',1798213371,NULL);
+INSERT INTO "recording" VALUES(1,'./app','["./app"]','"/project"','{"only": [], "exclude": [], "function": [], "exclude_function": [], "module": [], "third_party": false, "symbols": [], "source_dir": [], "lines": true, "clock": "tsc", "sample": false, "rate": 1000, "inside": [], "events": null, "repeat": 2, "duration": null, "label": "first"}',0,'linux','first','tsc',1,1,0,1,'2026-12-25T15:42:50.510931Z',32501694593357,1995311873,5.51292264074048361539e+01,1.80422922787870376737e+01,1368385,0,0,1368377,'complete',1798213371,NULL,0);
 CREATE TABLE repeat_total (
     run INTEGER NOT NULL,
     wall_ns INTEGER,
@@ -214,10 +226,11 @@ CREATE TABLE tree_node (
     thread_id INTEGER NOT NULL REFERENCES thread,
     depth INTEGER NOT NULL,           -- 0 for a root
     function_id INTEGER NOT NULL REFERENCES function,
-    calls INTEGER, self_ns INTEGER, total_ns INTEGER, wait_ns INTEGER
+    calls INTEGER, self_ns INTEGER, total_ns INTEGER, wait_ns INTEGER,
+    inlined INTEGER DEFAULT 0         -- reached only as inlined code
 );
-INSERT INTO "tree_node" VALUES(1,NULL,1,0,2,1,1224,1497,NULL);
-INSERT INTO "tree_node" VALUES(2,1,1,1,1,3,273,273,NULL);
+INSERT INTO "tree_node" VALUES(1,NULL,1,0,2,1,1224,1497,NULL,0);
+INSERT INTO "tree_node" VALUES(2,1,1,1,1,3,273,273,NULL,0);
 CREATE INDEX code_line_by_function ON code_line (function_id, file_id);
 CREATE VIEW run AS
 SELECT command, options, label, started_at, clock,
@@ -241,7 +254,13 @@ SELECT f.id, f.name, f.signature, m.name AS module, s.path AS file, s.filename, 
        CASE WHEN r.has_times AND (t.function_id OR NOT f.unprobed) THEN coalesce(
            t.error_ns, CASE WHEN r.has_probe_cost OR t.function_id IS NULL THEN 0 ELSE r.sample_period_ns END
        ) END AS error_ns,
-       CASE WHEN r.clock = 'auto' AND NOT f.unprobed THEN coalesce(t.ready_ns, 0) END AS ready_ns
+       CASE WHEN r.clock = 'auto' AND NOT f.unprobed THEN coalesce(t.ready_ns, 0) END AS ready_ns,
+       CASE WHEN r.follows_source AND r.has_counts AND NOT f.unprobed
+            THEN coalesce(t.inlined_calls, 0) END AS inlined_calls,
+       CASE WHEN r.follows_source AND r.has_times AND (t.function_id OR NOT f.unprobed)
+            THEN coalesce(t.library_ns, 0) END AS library_ns,
+       CASE WHEN r.follows_source AND r.has_counts AND NOT f.unprobed
+            THEN coalesce(t.doubts, 0) > 0 END AS inlined_calls_in_doubt
 FROM recording r
 CROSS JOIN function f
 LEFT JOIN module m ON m.id = f.module_id
@@ -260,7 +279,9 @@ SELECT s.path AS file, s.filename, l.line, f.name AS function,
        l.function_id,
        CASE WHEN r.has_times AND (t.line_id OR NOT f.unprobed) THEN coalesce(
            max(t.error_ns), CASE WHEN r.has_probe_cost OR t.line_id IS NULL THEN 0 ELSE r.sample_period_ns END
-       ) END AS error_ns
+       ) END AS error_ns,
+       CASE WHEN r.follows_source AND r.has_times AND (t.line_id OR NOT f.unprobed)
+            THEN coalesce(sum(t.library_ns), 0) END AS library_ns
 FROM recording r
 CROSS JOIN code_line l
 JOIN function f ON f.id = l.function_id
@@ -279,13 +300,28 @@ JOIN function caller ON caller.id = c.caller_id
 JOIN function callee ON callee.id = t.callee_id
 LEFT JOIN source_file s ON s.id = c.file_id
 GROUP BY t.site_id, t.callee_id;
+CREATE VIEW library_calls AS
+SELECT caller.name AS caller, callee.name AS callee, m.name AS module, s.filename, c.line,
+       CASE WHEN r.has_counts THEN sum(t.calls) END AS calls,
+       CASE WHEN r.has_times THEN coalesce(sum(t.total_ns), 0) END AS total_ns,
+       c.caller_id,
+       CASE WHEN r.has_times THEN coalesce(sum(t.self_ns), 0) END AS self_ns,
+       s.path AS file
+FROM recording r
+CROSS JOIN library_total t
+JOIN call_site c ON c.id = t.site_id
+JOIN function caller ON caller.id = c.caller_id
+JOIN function callee ON callee.id = t.callee_id
+LEFT JOIN module m ON m.id = callee.module_id
+LEFT JOIN source_file s ON s.id = c.file_id
+GROUP BY t.site_id, t.callee_id;
 CREATE VIEW call_tree AS
 SELECT n.id, n.parent_id, n.thread_id AS thread, n.depth, f.name AS function,
        CASE WHEN r.has_counts THEN n.calls END AS calls,
        CASE WHEN r.has_times THEN n.self_ns END AS self_ns,
        CASE WHEN r.has_times THEN n.total_ns END AS total_ns,
        CASE WHEN r.has_waits THEN n.wait_ns END AS wait_ns,
-       n.function_id
+       n.function_id, coalesce(n.inlined, 0) AS inlined
 FROM recording r
 CROSS JOIN tree_node n
 JOIN function f ON f.id = n.function_id;

@@ -239,8 +239,8 @@ def test_function_that_is_also_inlined():
     functions = {
         each.name: each for each in module.functions(lambda file: file.endswith("a_d2i_fp.c")).functions
     }
-    assert functions["ASN1_d2i_bio"].also_inlined
-    assert not functions["ASN1_d2i_fp"].also_inlined
+    assert functions["ASN1_d2i_bio"].inlined_as
+    assert not functions["ASN1_d2i_fp"].inlined_as
 
 
 @BITS

@@ -18,7 +18,7 @@ from instrumenter.symbols.mangling import (
     jumped_to_from,
     split_suffixes,
 )
-from instrumenter.symbols.model import Alias, Function, Piece
+from instrumenter.symbols.model import Alias, Definition, Function, Piece
 
 _PIECE_ORDER = {"main": 0, "clone": 1, "part": 2, "cold": 3, "funclet": 4}
 _UNSAFE_NAMES = {
@@ -90,7 +90,7 @@ class Folding:
                 tuple(dict.fromkeys(group.aliases)),
                 first.pascal_unit,
                 all(body.compiled for body in group.bodies),
-                inlined,
+                Definition(*_signed(_key(first.declaration))) if inlined else None,
                 group.unsafe_reason or self._unsafe_reason(group),
             )
             yield function, group.bodies
@@ -244,6 +244,14 @@ def _name(body: Subprogram, base: str) -> Name:
 def _key(declaration: Declaration) -> tuple[str, str | None, int | None]:
     name = demangle(declaration.symbol).name if is_mangled(declaration.symbol) else declaration.name
     return name, declaration.file, declaration.line
+
+
+def _signed(key: tuple[str, str | None, int | None]) -> tuple[str, str, str | None, int | None]:
+    return key[0], *key
+
+
+def definition_of(declaration: Declaration) -> Definition:
+    return Definition(*_signed(_key(declaration)))
 
 
 def _without_gaps(pieces: list[Piece], code: LinkedCode) -> list[Piece]:

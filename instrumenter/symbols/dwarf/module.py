@@ -1,27 +1,32 @@
 """A module whose symbols come from DWARF and the linker's table; either may be missing."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
 from instrumenter.symbols.damage import reporting_damage
+from instrumenter.symbols.dwarf.codes import At, Tag
+from instrumenter.symbols.dwarf.declarations import origins
+from instrumenter.symbols.dwarf.folding import definition_of
 from instrumenter.symbols.dwarf.gathering import NO_UNIT, Gatherer
 from instrumenter.symbols.dwarf.line_tables import LineTables
-from instrumenter.symbols.dwarf.ranges import LinkedCode
+from instrumenter.symbols.dwarf.ranges import LinkedCode, stated_entry_point
 from instrumenter.symbols.dwarf.reader import Reader, SplitFinder
 from instrumenter.symbols.dwarf.stored import subprogram_from
 from instrumenter.symbols.dwarf.subprograms import Subprogram
 from instrumenter.symbols.dwarf.units import DebugFile, Sections
 from instrumenter.symbols.linker import LinkerSymbol, SymbolTable
 from instrumenter.symbols.model import (
+    Definition,
     Function,
     FunctionList,
     Image,
-    InlinedFunction,
+    InlinedCopy,
     LineTable,
     Location,
     Module,
+    SourceLine,
 )
 
 # Beyond this many symbols, decoding everything is quicker than looking each one up.
@@ -85,7 +90,7 @@ class DwarfModule(Module):
             rows, inlined = self._reader.remembered(part, size, lambda: self._list_functions(paths))
         functions = [self._keep(Function.from_row(row), map(subprogram_from, bodies)) for row, bodies in rows]
         functions.sort(key=lambda function: function.address)
-        return FunctionList(tuple(functions), tuple(InlinedFunction(*row) for row in inlined))
+        return FunctionList(tuple(functions), tuple(Definition(row[0], *row) for row in inlined))
 
     def files_defining(self, identifier: str) -> set[str] | None:
         with self._reading():
@@ -117,6 +122,38 @@ class DwarfModule(Module):
             return LineTable(spans)
         statements = [statement for table in tables for statement in table.statements or ()]
         return LineTable(spans, tuple(sorted(statements, key=lambda statement: statement.address)))
+
+    def inlined_copies(self, host: Function) -> Sequence[InlinedCopy]:
+        reader, copies = self._reader, list[InlinedCopy]()
+        starts = [piece.start for piece in host.pieces if self.function_at(piece.start)]
+        for body in dict.fromkeys(self._bodies[start] for start in starts if start in self._bodies):
+            unit = reader.full_unit(body.unit) if body.entry else None
+            positions = {body.entry: -1}
+            functions = frozenset({Tag.SUBPROGRAM, Tag.INLINED_SUBROUTINE})
+            for child, _, parent in unit.walk(body.entry, functions) if unit else ():
+                assert unit
+                entry = unit.entry(child)
+                if parent in positions and entry.tag == Tag.INLINED_SUBROUTINE:
+                    file, line = reader.declarations.file(entry, At.CALL_FILE), entry.number(At.CALL_LINE)
+                    stated = stated_entry_point(entry)
+                    positions[child] = len(copies)
+                    copies.append(
+                        InlinedCopy(
+                            definition_of(reader.declarations.of(origins(entry)[1:] or [entry])),
+                            positions[parent],
+                            SourceLine(file, line) if file and line else None,
+                            tuple(reader.code.ranges(entry)),
+                            stated and stated - reader.code.link_base,
+                        )
+                    )
+        return copies
+
+    def hosts(self, definitions: Collection[Definition]) -> Sequence[Function]:
+        return [
+            each
+            for each in (self.functions().functions if definitions else ())
+            if any(copy.definition in definitions for copy in self.inlined_copies(each))
+        ]
 
     def locate(self, address: int) -> Location:
         function = self.function_at(address)

@@ -7,9 +7,9 @@ from functools import cached_property
 from instrumenter.symbols.damage import reporting_damage
 from instrumenter.symbols.model import (
     Alias,
+    Definition,
     Function,
     FunctionList,
-    InlinedFunction,
     LineSpan,
     LineTable,
     Range,
@@ -36,7 +36,7 @@ class PdbModule(PeModule):
         self._layout = CodeLayout(database, image)
         self._functions: dict[int, Function | None] = {}
         self._line_tables: dict[int, LineTable] = {}
-        self._inlined_by_file: dict[str, dict[_Identity, InlinedFunction]] = {}
+        self._inlined_by_file: dict[str, dict[_Identity, Definition]] = {}
         self._with_code: set[tuple[str | None, _Identity]] = set()
         self.has_symbols = True
         with self._reading():
@@ -104,14 +104,14 @@ class PdbModule(PeModule):
 
     def _describe(self, body: FunctionCode) -> Function:
         named: dict[tuple[Alias, str], None] = {}
-        also_inlined = False
+        inlined_as = None
         for copy in body.copies:
             name, source = tidy(copy.procedure.name), copy.opening_line
             parameters = tidy(self._types.parameters(copy.procedure.type_index))
             named[Alias(name, *(source or (None, None))), parameters] = None
             if source:
                 self._with_code.add((source.file, _identity(name, parameters)))
-                also_inlined |= _identity(name, parameters) in self._inlined_from(source.file)
+                inlined_as = inlined_as or self._inlined_from(source.file).get(_identity(name, parameters))
         (first, parameters), *others = named
         aliases = [alias for alias, _ in others]
         aliases += self._undescribed_aliases(body, {first.name, *(alias.name for alias in aliases)})
@@ -125,7 +125,7 @@ class PdbModule(PeModule):
             body.pieces,
             tuple(dict.fromkeys(aliases)),
             compiled=not any(copy.procedure.hand_written for copy in body.copies),
-            also_inlined=also_inlined,
+            inlined_as=inlined_as,
             unsafe_reason=next(filter(None, reasons), None),
         )
 
@@ -143,7 +143,7 @@ class PdbModule(PeModule):
             if name.replace(" ", "") not in known and "`" not in name
         ]
 
-    def _inlined_from(self, file: str) -> dict[_Identity, InlinedFunction]:
+    def _inlined_from(self, file: str) -> dict[_Identity, Definition]:
         if file not in self._inlined_by_file:
             inlinees: dict[int, int] = {}
             for index in self._database.files.get(file, ()):
@@ -152,7 +152,7 @@ class PdbModule(PeModule):
             for inlinee, line in inlinees.items():
                 if described := self._types.inlinee(inlinee):
                     name, parameters = map(tidy, described)
-                    found[_identity(name, parameters)] = InlinedFunction(name, file, line)
+                    found[_identity(name, parameters)] = Definition(name, name + parameters, file, line)
             self._inlined_by_file[file] = found
         return self._inlined_by_file[file]
 

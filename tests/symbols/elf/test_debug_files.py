@@ -126,7 +126,7 @@ def test_a_second_run_takes_the_same_answer_from_the_cache(plain, tmp_path, monk
     monkeypatch.delattr(reader, "read_contents")
     assert everything(open_module(plain)) == first
     function = next(function for function in first[0].functions if function.name == "checked")
-    assert replace(open_module(plain).function_at(function.address), also_inlined=False) == function
+    assert replace(open_module(plain).function_at(function.address), inlined_as=None) == function
 
 
 def test_a_rebuilt_program_is_read_afresh(tmp_path):

@@ -64,7 +64,7 @@ def test_each_function_is_listed_once_where_it_is_defined(build):
     inlined = {(function.name, function.file, function.line) for function in listed.inlined}
     assert ("innermost", *place("shapes.h", "int innermost")) in inlined
     assert not inlined & set(found)
-    assert named(module, "sometimes_inlined")[0].also_inlined == ("-O2" in build)
+    assert bool(named(module, "sometimes_inlined")[0].inlined_as) == ("-O2" in build)
     assert all(f.compiled and not f.unsafe_reason for f in listed.functions if f.file)
     assert {function.file for function in listed.functions if function.file} <= set(module.source_files())
 

@@ -162,6 +162,13 @@ class HandlerStub(NamedTuple):
     continuation: int | None = None
 
 
+class Import(NamedTuple):
+    """A function that the loader looks up for a module."""
+
+    symbol: str  # as the linker has it, without a version; "#12" for an import by ordinal
+    library: str | None  # ELF does not say
+
+
 class Image(ABC):
     """An executable or library, as the loader would map it."""
 
@@ -212,6 +219,13 @@ class Image(ABC):
     @abstractmethod
     def imports(self) -> frozenset[str]:
         """The names of the functions taken from other modules."""
+
+    @abstractmethod
+    def import_through(self, address: int) -> Import | None:
+        """The function that the loader stores in this slot, or in the slot that this stub jumps through.
+
+        An ELF library calls its own exports in this way too, since an earlier module may replace them.
+        """
 
     @abstractmethod
     def loads_libraries(self) -> bool:

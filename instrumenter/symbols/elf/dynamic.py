@@ -12,14 +12,16 @@ from instrumenter.symbols.encoding import string
 
 NEEDED, INIT, SONAME, RPATH, RUNPATH = 1, 12, 14, 15, 29
 INIT_ARRAY, INIT_ARRAY_SIZE, PREINIT_ARRAY, PREINIT_ARRAY_SIZE = 25, 27, 32, 33
+GLOBAL_OFFSET_TABLE = 3
 FLAGS_1, FLAG_1_PIE = 0x6FFFFFFB, 0x08000000
 _STRTAB, _SYMTAB, _RELA, _RELA_SIZE, _STRTAB_SIZE, _REL, _REL_SIZE = 5, 6, 7, 8, 10, 17, 18
 _TEXTREL, _FLAGS, _RELR_SIZE, _RELR, _VERSYM = 22, 30, 35, 36, 0x6FFFFFF0
 _PLT_RELOCATIONS, _PLT_RELOCATIONS_SIZE = 23, 2
 _FLAG_TEXTREL = 4
 # The same numbers on x86 and x86-64.
-_R_WORD, _R_GLOB_DAT, _R_RELATIVE = 1, 6, 8
+_R_WORD, _R_GLOB_DAT, _R_JUMP_SLOT, _R_RELATIVE = 1, 6, 7, 8
 _R_IRELATIVE = {X86_64: 37, X86: 42}
+_TYPE_BITS = {X86_64: 32, X86: 8}  # a relocation has its symbol's number above them
 
 
 class DynamicSymbol(NamedTuple):
@@ -71,7 +73,7 @@ class Dynamic:
     def relocations(self) -> dict[int, int | None]:
         """For each word that the loader changes, the address in this module that it comes to hold."""
         targets: dict[int, int | None] = {place: self.stored(place) for place in self._packed_places()}
-        shift = 32 if self._file.arch is X86_64 else 8
+        shift = _TYPE_BITS[self._file.arch]
         mask = self._file.arch.word_mask
         for place, info, addend in self._listed_relocations():
             kind = info & (1 << shift) - 1
@@ -86,14 +88,27 @@ class Dynamic:
     @cached_property
     def resolver_slots(self) -> dict[int, int]:
         """For each word that the loader fills by calling an ifunc's resolver here, that resolver."""
-        arch = self._file.arch
-        # A static executable has no dynamic segment: its C library finds the table by the linker's symbols.
-        table = self._table(_PLT_RELOCATIONS, _PLT_RELOCATIONS_SIZE) if self._tags else self._static_table()
-        rows = [*self._listed_relocations(), *self._rows(table, has_addends=arch is X86_64)]
-        return {place: addend for place, info, addend in rows if info == _R_IRELATIVE[arch]}
+        kind = _R_IRELATIVE[self._file.arch]
+        return {place: addend for place, info, addend in self._all_relocations() if info == kind}
+
+    @cached_property
+    def symbol_slots(self) -> dict[int, DynamicSymbol]:
+        """The words of the global offset table that the loader fills by looking up a symbol."""
+        shift = _TYPE_BITS[self._file.arch]
+        return {
+            place: self.symbols[info >> shift]
+            for place, info, _ in self._all_relocations()
+            if info & (1 << shift) - 1 in (_R_GLOB_DAT, _R_JUMP_SLOT)
+        }
 
     def stored(self, address: int) -> int:
         return int.from_bytes(self._read(address, self._file.arch.word_size), "little")
+
+    def _all_relocations(self) -> Iterator[tuple[int, ...]]:
+        yield from self._listed_relocations()
+        # A static executable has no dynamic segment: its C library finds the table by the linker's symbols.
+        table = self._table(_PLT_RELOCATIONS, _PLT_RELOCATIONS_SIZE) if self._tags else self._static_table()
+        yield from self._rows(table, has_addends=self._file.arch is X86_64)
 
     def _listed_relocations(self) -> Iterator[tuple[int, ...]]:
         yield from self._rows(self._table(_RELA, _RELA_SIZE), has_addends=True)

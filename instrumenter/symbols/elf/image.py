@@ -1,18 +1,20 @@
 """An ELF executable or library, as the loader would map it."""
 
+import re
 from bisect import bisect_left
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+from instrumenter.architecture import X86, X86_64
 from instrumenter.errors import SymbolError
 from instrumenter.symbols.damage import reporting_damage
 from instrumenter.symbols.elf import dynamic
 from instrumenter.symbols.elf.container import PT_GNU_EH_FRAME, PT_INTERP, PT_LOAD, ElfFile
 from instrumenter.symbols.elf.libraries import Dependencies, find_libraries
 from instrumenter.symbols.landing_pads import EncodedData, LandingPads
-from instrumenter.symbols.model import Image, Range
+from instrumenter.symbols.model import Image, Import, Range
 
 _PAGE = 0x1000
 _ET_EXEC, _ET_DYN = 2, 3
@@ -22,6 +24,14 @@ _SHF_ALLOC, _SHF_EXECUTE = 2, 4
 _STT_OBJECT, _STT_TLS, _STT_GNU_IFUNC = 1, 6, 10
 # The C library's own, then GLib's and libtool's.
 _LIBRARY_LOADERS = {"dlopen", "dlmopen", "g_module_open", "g_module_open_full", "lt_dlopen", "lt_dlopenext"}
+_STUB_SECTIONS = (".plt", ".plt.sec", ".plt.got", ".plt.bnd", ".iplt")
+# A stub, up to its slot's operand: perhaps endbr, perhaps mold's load of the stub's number, and then a jump,
+# perhaps marked bnd. Against speculation, lld can load the slot into r11 instead.
+_STUBS = {
+    X86_64: re.compile(rb"(?:\xf3\x0f\x1e\xfa)?(?:\x41\xbb.{4})?(?:\xf2?\xff\x25|\x4c\x8b\x1d)", re.DOTALL),
+    X86: re.compile(rb"(?:\xf3\x0f\x1e\xfb)?(?:\xb9.{4})?\xff[\x25\xa3]", re.DOTALL),
+}
+_STUB_SIZE = 16
 
 
 class Section(NamedTuple):
@@ -136,17 +146,49 @@ class ElfImage(Image):
             return self._landing_pads.covering(code)
 
     def imports(self) -> frozenset[str]:
-        return frozenset(
-            symbol.name
-            for symbol in self._symbols
-            if symbol.value is None and symbol.name and symbol.type not in (_STT_OBJECT, _STT_TLS)
-        )
+        return frozenset(each.name for each in self._symbols if each.value is None and _may_be_function(each))
+
+    def import_through(self, address: int) -> Import | None:
+        return self._import_slots.get(self._slot_behind(address))
+
+    def resolver_through(self, address: int) -> int | None:
+        """Likewise, the resolver of an ifunc of this module that the loader does not look up by name."""
+        with reporting_damage(self.path, "relocations"):
+            resolver = self._dynamic.resolver_slots.get(self._slot_behind(address) + self.link_base)
+        return resolver and resolver - self.link_base
+
+    def stub_around(self, address: int) -> int | None:
+        """The start of the procedure linkage table's entry that holds the address. Some are half the size."""
+        starts = (address & -size for size in (_STUB_SIZE // 2, _STUB_SIZE))
+        return next((start for start in starts if self._slot_behind(start) != start), None)
+
+    def _slot_behind(self, address: int) -> int:
+        """The slot that a stub jumps through; else the address.
+
+        Only its section tells a stub from a function that is nothing but a tail call.
+        """
+        if not any(start <= address < end for start, end in self._stub_ranges):
+            return address
+        code = self.read(address, _STUB_SIZE)
+        if not (found := _STUBS[self.arch].match(code)):
+            return address
+        end = found.end() + 4
+        operand = int.from_bytes(code[found.end() : end], "little", signed=True)
+        if self.arch is X86_64:
+            return address + end + operand
+        is_from_ebx = found[0].endswith(b"\xa3")
+        table = self._dynamic.number(dynamic.GLOBAL_OFFSET_TABLE) if is_from_ebx else 0
+        return (table + operand & self.arch.word_mask) - self.link_base
 
     def loads_libraries(self) -> bool:
         return not self.imports().isdisjoint(_LIBRARY_LOADERS)
 
     def export(self, name: str) -> int | None:
         return self._exports.get(name)
+
+    def exports_at(self, address: int) -> Sequence[str]:
+        """Of every version. An ifunc is exported at its resolver."""
+        return self._export_names.get(address, ())
 
     def resolvers(self) -> frozenset[int]:
         return self._resolvers
@@ -209,6 +251,27 @@ class ElfImage(Image):
         return {s.name: s.value - self.link_base for s in self._symbols if s.value and s.type != _STT_TLS}
 
     @cached_property
+    def _export_names(self) -> dict[int, list[str]]:
+        names: dict[int, list[str]] = {}
+        for symbol in self._symbols:
+            if symbol.value and _may_be_function(symbol):
+                names.setdefault(symbol.value - self.link_base, []).append(symbol.name)
+        return names
+
+    @cached_property
+    def _import_slots(self) -> dict[int, Import]:
+        with reporting_damage(self.path, "relocations"):
+            slots = self._dynamic.symbol_slots.items()
+        return {at - self.link_base: Import(each.name, None) for at, each in slots if _may_be_function(each)}
+
+    @cached_property
+    def _stub_ranges(self) -> Sequence[Range]:
+        if not self.file.sections:
+            return self.code_ranges
+        headers = filter(None, map(self.file.sections.get, _STUB_SECTIONS))
+        return [Range(h.address - self.link_base, h.address - self.link_base + h.size) for h in headers]
+
+    @cached_property
     def _resolvers(self) -> frozenset[int]:
         # A resolver that is neither exported nor named by a relocation is never called by the loader.
         exported = [s.value for s in self._symbols if s.type == _STT_GNU_IFUNC and s.value]
@@ -228,3 +291,7 @@ class ElfImage(Image):
     @cached_property
     def _landing_pads(self) -> LandingPads:
         return LandingPads(self, EncodedData(self, *(self.section(".eh_frame") or Section(0, b""))))
+
+
+def _may_be_function(symbol: dynamic.DynamicSymbol) -> bool:
+    return bool(symbol.name) and symbol.type not in (_STT_OBJECT, _STT_TLS)

@@ -14,7 +14,7 @@ from instrumenter.log import ignoring
 from instrumenter.symbols.damage import reporting_damage
 from instrumenter.symbols.file_finder import FileFinder
 from instrumenter.symbols.landing_pads import EncodedData, LandingPads, read_lsda
-from instrumenter.symbols.model import HandlerStub, Image, Range
+from instrumenter.symbols.model import HandlerStub, Image, Import, Range
 from instrumenter.symbols.pe import handlers32
 from instrumenter.symbols.pe.directories import (
     ControlFlowGuard,
@@ -24,7 +24,7 @@ from instrumenter.symbols.pe.directories import (
 )
 from instrumenter.symbols.pe.handlers64 import Handlers, read_handlers
 from instrumenter.symbols.pe.headers import PeFile
-from instrumenter.symbols.pe.linkage import Import, Relocations, read_exports, read_imports
+from instrumenter.symbols.pe.linkage import ImportSlot, Relocations, read_exports, read_imports
 from instrumenter.symbols.pe.unwind import FunctionTable, RuntimeFunction
 
 _DLL = 0x2000
@@ -36,6 +36,9 @@ _LIBRARY_LOADERS = re.compile(
     r"|Co(CreateInstance(Ex|FromApp)?|Get(Class)?Object|LoadLibrary)|Ro(ActivateInstance|GetActivationFactory)"
     r"|.*[Uu]tils.*LoadPackage.*"
 )
+# What a system library may have ahead of the jump with which an export leads on to another library: room
+# for a hot patch, or the prefix of a tail call.
+_BEFORE_ONWARD_JUMP = re.compile(rb"\x48\x8d\xa4\x24\0\0\0\0\x48?|\x8b\xff\x55\x8b\xec\x5d|\x48")
 
 
 class PeImage(Image):
@@ -73,10 +76,12 @@ class PeImage(Image):
 
     @cached_property
     def exports(self) -> dict[str, int]:
-        return read_exports(self.file)
+        """Addresses by name. Exports that another library provides are left out."""
+        named = (each for each in self._all_exports.items() if not each[0].startswith("#"))
+        return {name: address for name, address in named if isinstance(address, int)}
 
     @cached_property
-    def import_slots(self) -> dict[int, Import]:
+    def import_slots(self) -> dict[int, ImportSlot]:
         return {entry.slot: entry for entry in read_imports(self.file)}
 
     def read(self, address: int, size: int) -> bytes:
@@ -121,6 +126,10 @@ class PeImage(Image):
     def imports(self) -> frozenset[str]:
         return frozenset(entry.name for entry in self.import_slots.values())
 
+    def import_through(self, address: int) -> Import | None:
+        entry = self.import_slots.get(address) or self._jumped_through(self.skip_thunk(address))
+        return entry and Import(entry.name, entry.library)
+
     def loads_libraries(self) -> bool:
         return any(
             each.delayed or _LIBRARY_LOADERS.fullmatch(each.name) for each in self.import_slots.values()
@@ -128,6 +137,23 @@ class PeImage(Image):
 
     def export(self, name: str) -> int | None:
         return self.exports.get(name)
+
+    def exports_at(self, address: int) -> Sequence[str]:
+        """With their ordinals, as in "#12"."""
+        return self._export_names.get(address, ())
+
+    def name_of_ordinal(self, ordinal: str) -> str | None:
+        wanted = self._all_exports.get(ordinal)
+        names = (name for name, each in self._all_exports.items() if each == wanted)
+        return min((name for name in names if not name.startswith("#")), key=len, default=None)
+
+    def forwarded(self, symbol: str) -> Import | None:
+        """The other library's function that an export stands for, or does nothing but jump to."""
+        export = self._all_exports.get(symbol)
+        if not isinstance(export, int):
+            return export
+        padding = _BEFORE_ONWARD_JUMP.match(self.read(export, 9))
+        return self.import_through(export + padding.end() if padding else export)
 
     def libraries(self) -> Sequence[Path]:
         finder = FileFinder()
@@ -152,11 +178,14 @@ class PeImage(Image):
         return found
 
     def is_import_thunk(self, address: int) -> bool:
+        return self._jumped_through(address) is not None
+
+    def _jumped_through(self, address: int) -> ImportSlot | None:
         code = self.read(address, 6)
         if not code.startswith(b"\xff\x25"):
-            return False
+            return None
         operand = int.from_bytes(code[2:], "little", signed=self.arch is X86_64)
-        return operand + (address + 6 if self.arch is X86_64 else -self.link_base) in self.import_slots
+        return self.import_slots.get(operand + (address + 6 if self.arch is X86_64 else -self.link_base))
 
     def skip_thunk(self, address: int) -> int:
         """The function behind an incremental link's thunk, one in a run of jumps; else the address."""
@@ -164,6 +193,18 @@ class PeImage(Image):
         if len(around) == 11 and around[5] == 0xE9 and 0xE9 in (around[0], around[10]):
             return address + 5 + int.from_bytes(around[6:10], "little", signed=True)
         return address
+
+    @cached_property
+    def _all_exports(self) -> dict[str, int | Import]:
+        return dict(read_exports(self.file))
+
+    @cached_property
+    def _export_names(self) -> dict[int, list[str]]:
+        names: dict[int, list[str]] = {}
+        for name, address in self._all_exports.items():
+            if isinstance(address, int):
+                names.setdefault(self.skip_thunk(address), []).append(name)
+        return names
 
     @cached_property
     def _relocations(self) -> Relocations:

@@ -4,23 +4,24 @@ import struct
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from instrumenter.symbols.model import Range
+from instrumenter.symbols.model import Import, Range
 from instrumenter.symbols.pe.headers import Directory, PeFile
 
 _PAGE = 0x1000
 _POINTER_RELOCATIONS = {3, 10}  # HIGHLOW and DIR64
 _MAX_IMPORTS = 500_000
+_MAX_EXPORTS = 0x10000
 
 
-class Import(NamedTuple):
+class ImportSlot(NamedTuple):
     library: str
     name: str  # "#12" for an import by ordinal
     slot: int  # where the loader stores the function's address
     delayed: bool
 
 
-def read_imports(file: PeFile) -> list[Import]:
-    imports: list[Import] = []
+def read_imports(file: PeFile) -> list[ImportSlot]:
+    imports: list[ImportSlot] = []
     for library, names, slots, delayed in _import_descriptors(file):
         for offset in range(0, file.size, file.arch.word_size):
             entry = file.integer(names + offset, file.arch.word_size)
@@ -30,7 +31,7 @@ def read_imports(file: PeFile) -> list[Import]:
                 raise file.damaged("its import table has no end")
             by_ordinal = entry >> (8 * file.arch.word_size - 1)
             name = f"#{entry & 0xFFFF}" if by_ordinal else file.text(entry + 2)
-            imports.append(Import(library, name, slots + offset, delayed))
+            imports.append(ImportSlot(library, name, slots + offset, delayed))
     return imports
 
 
@@ -46,20 +47,24 @@ def _import_descriptors(file: PeFile) -> Iterator[tuple[str, int, int, bool]]:
         address += 32
 
 
-def read_exports(file: PeFile) -> dict[str, int]:
-    """Addresses by name. Exports that another library provides are left out."""
+def read_exports(file: PeFile) -> Iterator[tuple[str, int | Import]]:
+    """Each under its names and as "#ordinal", with its address or the other library's export that it is."""
     directory = file.directory(Directory.EXPORT)
     header = file.dwords(directory.start, 10)
     if not directory.start or len(header) < 10:
-        return {}
-    address_count, name_count, address_table, name_table, ordinal_table = header[5:]
-    addresses = file.dwords(address_table, address_count)
-    exports = {}
-    for index, name in enumerate(file.dwords(name_table, min(name_count, 0x10000))):
-        ordinal = file.integer(ordinal_table + 2 * index, 2)
-        if ordinal < len(addresses) and not directory.start <= addresses[ordinal] < directory.end:
-            exports[file.text(name)] = addresses[ordinal]
-    return exports
+        return
+    first_ordinal, address_count, name_count, address_table, name_table, ordinal_table = header[4:]
+    addresses = file.dwords(address_table, min(address_count, _MAX_EXPORTS))
+    names = [(f"#{first_ordinal + index}", index) for index in range(len(addresses))]
+    for index, name in enumerate(file.dwords(name_table, min(name_count, _MAX_EXPORTS))):
+        names.append((file.text(name), file.integer(ordinal_table + 2 * index, 2)))
+    for symbol, index in names:
+        address = addresses[index] if index < len(addresses) else 0
+        if directory.start <= address < directory.end:
+            library, _, forwarded = file.text(address).rpartition(".")
+            yield symbol, Import(forwarded, library if "." in library else f"{library}.dll")
+        elif address:
+            yield symbol, address
 
 
 class Relocations:

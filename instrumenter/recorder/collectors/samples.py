@@ -6,8 +6,9 @@ from instrumenter.options import Options
 from instrumenter.places.modules import Modules
 from instrumenter.recorder.collectors.collector import Collector
 from instrumenter.recorder.patching.original_code import OriginalCode
+from instrumenter.sampler.coverage import Coverage
 from instrumenter.sampler.sampler import Sampler
-from instrumenter.sampler.samples import CUT, KERNEL, MeanPeriod
+from instrumenter.sampler.samples import CUT, KERNEL, Batch, MeanPeriod
 from instrumenter.sampler.scope import Scope
 from instrumenter.sampler.short_threads import ShortThreads
 from instrumenter.sampler.stacks import Stacks
@@ -48,6 +49,7 @@ class SampleCollector(Collector):
         self._totals = Totals(self._stacks)
         self._short_threads = ShortThreads()
         self._period = MeanPeriod(options.rate)
+        self._coverage = Coverage()
         self._time_ns = 0
         self._marked_ns = dict.fromkeys(_MARKERS, 0)
 
@@ -73,7 +75,7 @@ class SampleCollector(Collector):
     def flush(self, tick: int, *, is_last: bool) -> None:
         if is_last:
             self.stop()
-        batch = self._short_threads.merge(self._sampler.take())
+        batch = self._short_threads.merge(self._take())
         for sample in batch.samples:
             self._time_ns += sample.cpu_ns + sample.wait_ns
             if sample.root:
@@ -97,6 +99,20 @@ class SampleCollector(Collector):
 
     def close(self) -> None:
         self._sampler.close()
+
+    def _take(self) -> Batch:
+        """Waits can be seen where running threads cannot, but alone they would make every time wrong."""
+        batch = self._sampler.take()
+        self._coverage.add(batch, self._sampler.obstacle())
+        if not self._coverage.obstacle:
+            return batch
+        self._writer.update(has_times=False, has_waits=False)
+        loss = "Nothing could be measured" if self._options.sample else "Only counts could be measured"
+        self._writer.notice(
+            f"{loss}, because running threads could not be sampled: {self._coverage.obstacle} "
+            "--clock tsc measures times without samples."
+        )
+        return batch._replace(samples=[])
 
     def _verdicts(self) -> list[str]:
         notices = self._modules.selector.unmatched() if self._scope.has_patterns else []

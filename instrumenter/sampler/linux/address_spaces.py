@@ -25,6 +25,8 @@ class AddressSpace:
     def __init__(self, files: MappedFiles, translate: Translate | None) -> None:
         self.code_map: CodeMap[Binary] = CodeMap(())
         self.arch: Architecture = X86_64
+        # In a program with probes, the module that rules out stopping its threads.
+        self.ptrace_user: Binary | None = None
         self.stale = True  # whether the map may lack something
         self._files = files
         self._translate = translate
@@ -36,16 +38,10 @@ class AddressSpace:
     def has_probes(self) -> bool:
         return self._translate is not None
 
-    @property
-    def ptrace_user(self) -> Binary | None:
-        """In a program with probes, the module that rules out stopping its threads."""
-        binaries = (region.owner for region in self.code_map.regions) if self.has_probes else ()
-        return next(filter(may_use_ptrace, binaries), None)
-
     def fork(self) -> "AddressSpace":
         child = AddressSpace(self._files, self._translate)
         child.code_map, child.arch, child.stale = self.code_map, self.arch, self.stale
-        child._unwinder = self._unwinder
+        child._unwinder, child.ptrace_user = self._unwinder, self.ptrace_user
         return child
 
     def unwind(self, registers: Registers, memory: StackMemory) -> Stack | None:
@@ -105,6 +101,8 @@ class AddressSpace:
         if regions:
             self.arch = regions[0].owner.image.arch
         self._unwinder = Unwinder(self.code_map, self.arch, self._translate)
+        if self.has_probes:
+            self.ptrace_user = next(filter(may_use_ptrace, (region.owner for region in regions)), None)
 
     def _elf_region(self, tid: int, mapping: Mapping) -> Region[Binary] | None:
         binary = self._files.binary(tid, mapping) if mapping.inode or mapping.path == VDSO else None

@@ -24,9 +24,10 @@ class Gaps:
             self._inherited += 1
             self._unmeasured += task.has_vanished or not task.counted_ns
 
-    def notices(self) -> list[str]:
+    def notices(self, obstacle: str | None) -> list[str]:
+        """`obstacle` is why running threads could not be sampled, if so."""
         reason = "threads ended before their next sample. A higher --rate sees more of short threads."
-        notices = unsampled_notices(self._unsampled_ns, self._cpu_ns, reason)
+        notices = unsampled_notices(self._unsampled_ns, self._cpu_ns, obstacle or reason)
         if self._queued_ns > max(_SECOND // 10, self._cpu_ns // 4):
             notices.append(
                 f"Threads spent {self._queued_ns / _SECOND:.1f} s ready to run with no CPU free. "

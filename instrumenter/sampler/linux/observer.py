@@ -11,6 +11,7 @@ from instrumenter.hosts.linux.live_memory import read_memory
 from instrumenter.hosts.linux.ptrace.stops import Inspect, Stopper
 from instrumenter.hosts.linux.ptrace.transfers import remainder
 from instrumenter.log import ignoring
+from instrumenter.places.binaries import Binary
 from instrumenter.sampler.linux.address_spaces import AddressSpace
 from instrumenter.sampler.linux.long_stacks import LongStack, Unfinished
 from instrumenter.sampler.linux.perf_events import Tick
@@ -33,7 +34,8 @@ class Observer:
     def __init__(self) -> None:
         self.samples: list[Sample] = []
         self.stopper = Stopper()
-        self.stop_refused = False
+        self.has_stopped = self.stop_refused = False
+        self.ptrace_user: Binary | None = None  # one for whose sake a stop was left out
         self.busy_at_ns = 0  # when a thread was last found in a new wait, or had to be stopped
 
     def tick(self, task: Task, space: AddressSpace, tick: Tick) -> None:
@@ -172,12 +174,14 @@ class Observer:
         def inspect_and_discount(registers: Registers, in_call: bool) -> None:
             if task.thread.ended:  # the stop was long in coming
                 return
+            self.has_stopped = True
             inspect(registers, in_call)
             if task.waits.current is None:
                 asleep_ns = task.waits.write_off(task.read_usage().asleep_ns(now_ns := time.monotonic_ns()))
                 task.thread.held_ns += min(asleep_ns, now_ns - asked_ns)
 
         if space.ptrace_user:
+            self.ptrace_user = space.ptrace_user
             return
         self.busy_at_ns = asked_ns = time.monotonic_ns()
         try:

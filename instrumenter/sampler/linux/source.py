@@ -126,7 +126,7 @@ class LinuxSource(SampleSource):
         space = self._family.spaces.get(self._pid)
         if self._timers or not self._perf_error:
             return None
-        if user := space and space.ptrace_user:
+        if user := (space and space.ptrace_user) or self._observer.ptrace_user:
             return f"there are no perf events, and {user.path.name} may need ptrace for itself."
         return "there are no perf events, and ptrace was refused." if self._observer.stop_refused else None
 
@@ -228,7 +228,7 @@ class LinuxSource(SampleSource):
 
     def _notices(self) -> list[str]:
         notices = list(self._family.files.notices)
-        if self._perf_error:
+        if self._perf_error and self._observer.has_stopped:
             notices.append(self._why_stopped(self._perf_error))
         if self._observer.stop_refused:
             notices.append(
@@ -244,4 +244,4 @@ class LinuxSource(SampleSource):
             return notices
         if self._timers:
             notices += self._timers.notices()
-        return notices + self._gaps.notices()
+        return notices + self._gaps.notices(self.obstacle())

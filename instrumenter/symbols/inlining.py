@@ -1,12 +1,24 @@
 """Where the compiler has put copies of functions into another, their host."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
-from instrumenter.symbols.model import InlinedCopy
+from instrumenter.symbols.model import InlinedCopy, SourceLine
 
 HOST = -1  # in place of a copy's position
+
+
+def concatenated(parts: Iterable[Sequence[InlinedCopy]]) -> list[InlinedCopy]:
+    """One list for a host whose pieces are described apart."""
+    copies: list[InlinedCopy] = []
+    for part in parts:
+        first = len(copies)
+        copies += (
+            copy._replace(parent=first + copy.parent) if first and copy.parent != HOST else copy
+            for copy in part
+        )
+    return copies
 
 
 class Inlining:
@@ -14,6 +26,7 @@ class Inlining:
 
     def __init__(self, copies: Sequence[InlinedCopy]) -> None:
         self.copies = copies
+        self._calls: dict[int, tuple[SourceLine, ...]] = {}
 
     @cached_property
     def _map(self) -> tuple[list[int], list[int]]:
@@ -33,6 +46,22 @@ class Inlining:
         """Each address from which another copy is the innermost, with that copy."""
         starts, innermost = self._map
         return zip(starts[1:], innermost[1:], strict=True)
+
+    def split(self, start: int, end: int) -> Iterator[tuple[int, int, int]]:
+        """The stretches of some code, each with its innermost copy."""
+        starts, innermost = self._map
+        index = bisect_right(starts, start)
+        while index < len(starts) and starts[index] < end:
+            yield start, starts[index], innermost[index - 1]
+            start = starts[index]
+            index += 1
+        yield start, end, innermost[index - 1]
+
+    def calls(self, position: int) -> tuple[SourceLine, ...]:
+        """The known lines that lead to a copy, from the host's inward."""
+        if position not in self._calls:
+            self._calls[position] = tuple(filter(None, (self.copies[i].call for i in self.nesting(position))))
+        return self._calls[position]
 
     def nesting(self, position: int) -> list[int]:
         """The copy, after those that it lies in."""

@@ -64,12 +64,16 @@ def demangle(symbol: str) -> Name:
         return Name(name, name)
     # What follows a dot is code of its own, such as a coroutine's body (.actor) or an OpenMP region.
     mangled, dot, suffix = symbol.partition(".")
-    name = _tidy(demangle_symbol(mangled, DemangleOptions.name_only()))
-    name = _ENCLOSING_PARAMETERS.sub("", _QUALIFIERS.sub("", name))
+    name = without_enclosing_parameters(_tidy(demangle_symbol(mangled, DemangleOptions.name_only())))
     signature = _tidy(demangle_symbol(mangled, DemangleOptions(return_type=False, parameters=True)))
     if mangled.endswith("D0Ev") and "::~" in name:
         signature += " [deleting]"
     return Name(name + dot + suffix, signature + dot + suffix)
+
+
+def without_enclosing_parameters(name: str) -> str:
+    """`sort(int) const::Local::get` becomes `sort::Local::get`."""
+    return _ENCLOSING_PARAMETERS.sub("", _QUALIFIERS.sub("", name))
 
 
 def _tidy(demangled: str) -> str:

@@ -6,7 +6,7 @@ PE file's image base.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import astuple, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -54,6 +54,10 @@ class Definition:
     file: str | None
     line: int | None
 
+    def to_row(self) -> list[Any]:
+        """For JSON."""
+        return list(vars(self).values())
+
 
 @dataclass(frozen=True)
 class Function:
@@ -66,7 +70,9 @@ class Function:
     unit: str | None = None  # the Delphi or Pascal unit
     # From a C, C++ or Rust compiler: passes nothing in the flags, and no other function jumps into it.
     compiled: bool = True
-    inlined_as: Definition | None = None  # set at least where there are inlined copies
+    # Set if it has inlined copies too. `function_at` may miss those in other units; `functions` and
+    # `compiled_form` do not.
+    inlined_as: Definition | None = None
     unsafe_reason: str | None = None  # why the debug information rules out rewriting it
 
     @property
@@ -75,7 +81,7 @@ class Function:
 
     def to_row(self) -> list[Any]:
         """For JSON."""
-        return list((vars(self) | {"inlined_as": self.inlined_as and astuple(self.inlined_as)}).values())
+        return list((vars(self) | {"inlined_as": self.inlined_as and self.inlined_as.to_row()}).values())
 
     @classmethod
     def from_row(cls, row: Sequence[Any]) -> "Function":
@@ -260,7 +266,7 @@ class Module(ABC):
         return {}
 
     def files_defining(self, identifier: str) -> set[str] | None:
-        """At least the files of the functions with code and this unqualified name, if quick to say."""
+        """At least the files of the functions with this unqualified name, inlined too, if quick to say."""
         return None
 
     def ifuncs(self) -> Sequence[Ifunc]:

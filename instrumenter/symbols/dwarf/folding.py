@@ -2,11 +2,11 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 
-from instrumenter.symbols.dwarf.declarations import Declaration
+from instrumenter.symbols.dwarf.declarations import Declaration, definition_of
 from instrumenter.symbols.dwarf.ranges import LinkedCode
 from instrumenter.symbols.dwarf.subprograms import Subprogram, UnitContents
 from instrumenter.symbols.linker import LinkerSymbol, SymbolTable
@@ -57,7 +57,11 @@ class Folding:
         code: LinkedCode,
     ) -> None:
         self._symbols = symbols
-        self._inlined = {_key(declaration): declaration for unit in units for declaration in unit.inlined}
+        # By file, so that only those of the files in question are demangled.
+        self._inlined: dict[str | None, dict[Declaration, None]] = defaultdict(dict)
+        for inlinee in (inlinee for unit in units for inlinee in unit.inlined):
+            self._inlined[inlinee.declaration.file][inlinee.declaration] = None
+        self._definitions: dict[str | None, dict[Definition, None]] = {}
         self._dropped = {declaration.symbol: declaration for unit in units for declaration in unit.dropped}
         self._groups: dict[tuple[object, ...], _Group] = {}
         self._group_at: dict[int, _Group] = {}
@@ -79,9 +83,6 @@ class Folding:
                 piece._replace(kind="clone") if piece.kind == "main" else piece for piece in pieces[1:]
             ]
             first = group.bodies[0]
-            inlined = any(
-                body.also_inlined or _key(body.declaration) in self._inlined for body in group.bodies
-            )
             function = Function(
                 *group.name,
                 first.declaration.file,
@@ -90,24 +91,28 @@ class Folding:
                 tuple(dict.fromkeys(group.aliases)),
                 first.pascal_unit,
                 all(body.compiled for body in group.bodies),
-                Definition(*_signed(_key(first.declaration))) if inlined else None,
+                self._inlined_as(group),
                 group.unsafe_reason or self._unsafe_reason(group),
             )
             yield function, group.bodies
 
-    def inlined_everywhere(self) -> list[tuple[str, str | None, int | None]]:
-        """The name, file and line of each."""
-        bodies = [body for group in self._groups.values() for body in group.bodies]
-        with_code = {_key(body.declaration) for body in bodies}
-        with_code.update(alias for group in self._groups.values() for alias in group.aliases)
-        # Where gcc merges identical functions it describes one, and the line of the others is unknown.
-        bare = {
-            (group.name.name, body.declaration.file)
-            for group in self._groups.values()
-            for body in group.bodies
-            if not body.entry
-        }
-        return [key for key in self._inlined if key[0] and key not in with_code and key[:2] not in bare]
+    def inlined(self, is_wanted: Callable[[str | None], bool]) -> list[Definition]:
+        """The functions of the wanted files that have inlined copies, with or without code of their own."""
+        return [each for file in list(self._inlined) if is_wanted(file) for each in self._inlined_from(file)]
+
+    def _inlined_from(self, file: str | None) -> dict[Definition, None]:
+        if file not in self._definitions:
+            self._definitions[file] = dict.fromkeys(map(definition_of, self._inlined[file]))
+        return self._definitions[file]
+
+    def _inlined_as(self, group: _Group) -> Definition | None:
+        body = group.bodies[0]
+        inlined = self._inlined_from(body.declaration.file)
+        candidates = [definition_of(body.declaration)] if inlined and body.entry else inlined
+        return next(
+            (each for each in candidates if each in inlined and is_code_of(each, group.name.signature, body)),
+            None,
+        )
 
     def _add(self, bodies: list[Subprogram]) -> None:
         """Add the code at one address, with every description of it."""
@@ -233,25 +238,19 @@ def _name(body: Subprogram, base: str) -> Name:
         return Name(name, name)
     for symbol in (base, declaration.symbol):
         if is_mangled(symbol):
-            name, signature = demangle(symbol)
-            if name == signature and not name.endswith(">"):  # Rust's symbols leave out a generic's types
-                signature += "".join(declaration.name.partition("<")[1:])
-            return Name(name, signature)
-    name = base if "." in base or not body.entry else declaration.name or base
-    return Name(name, name)
+            return declaration.named_by(symbol)
+    if "." in base or not body.entry or not declaration.name:
+        return Name(base, base)
+    return declaration.named_by(base)
 
 
-def _key(declaration: Declaration) -> tuple[str, str | None, int | None]:
-    name = demangle(declaration.symbol).name if is_mangled(declaration.symbol) else declaration.name
-    return name, declaration.file, declaration.line
-
-
-def _signed(key: tuple[str, str | None, int | None]) -> tuple[str, str, str | None, int | None]:
-    return key[0], *key
-
-
-def definition_of(declaration: Declaration) -> Definition:
-    return Definition(*_signed(_key(declaration)))
+def is_code_of(definition: Definition, signature: str, body: Subprogram) -> bool:
+    """Whether the function with this signature and body is the definition's own code."""
+    if not body.entry:  # where gcc merges identical functions it describes one; the others have only symbols
+        return (signature, body.declaration.file) == (definition.signature, definition.file)
+    # A deleting destructor or a coroutine's body may have the declaration of the function that it serves.
+    serves_it = signature.startswith((f"{definition.signature} [", f"{definition.signature}."))
+    return definition_of(body.declaration) == definition and not serves_it
 
 
 def _without_gaps(pieces: list[Piece], code: LinkedCode) -> list[Piece]:

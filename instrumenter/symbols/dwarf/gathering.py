@@ -9,7 +9,7 @@ from instrumenter.symbols.dwarf.reader import Reader
 from instrumenter.symbols.dwarf.subprograms import Subprogram, is_compiled, throws_on_faults
 from instrumenter.symbols.linker import SymbolTable
 from instrumenter.symbols.mangling import split_suffixes
-from instrumenter.symbols.model import Range
+from instrumenter.symbols.model import Definition, Range
 
 NO_UNIT = -1
 
@@ -19,6 +19,7 @@ class Gatherer:
         self._reader = reader
         self._symbols = symbols
         self._unit_pieces: dict[int, list[Range]] = {}
+        self._unit_bodies: dict[int, dict[str | None, list[Subprogram]]] = {}
         self._foldings: dict[frozenset[int], dict[int, Folded]] = {}
 
     def everything(self) -> Folding:
@@ -26,9 +27,7 @@ class Gatherer:
 
     def for_files(self, paths: set[str]) -> Folding:
         """Complete for the functions of these files; those of other files may lack pieces."""
-        index = self._reader.index
-        numbers = {number for number, path in enumerate(index.files) if path in paths}
-        units = {offset for offset, unit in index.units.items() if not numbers.isdisjoint(unit.files)}
+        units = self._reader.units_naming(paths)
         sharing = {unit for at in self._folded_addresses(units, paths) for unit in self._reader.units_at(at)}
         return self._fold(units | sharing, self._symbols_in(units))
 
@@ -47,6 +46,18 @@ class Gatherer:
             found = self._fold(units, {*relatives, *self._symbols_in(units)}).functions()
             self._foldings[key] = {piece.start: each for each in found for piece in each[0].pieces}
         return self._foldings[key].get(start)
+
+    def starts_defined_as(self, definition: Definition) -> Iterator[int]:
+        """Where the definition's own code may begin."""
+        for unit in sorted(self._reader.units_naming([definition.file])):
+            if unit not in self._unit_bodies:
+                by_file = self._unit_bodies[unit] = {}
+                bare = self._bare_bodies(self._symbols_in({unit}))
+                for body in (*self._reader.contents(unit).subprograms, *bare):
+                    by_file.setdefault(body.declaration.file, []).append(body)
+            for body in self._unit_bodies[unit].get(definition.file, ()):
+                if not body.entry or body.declaration.line == definition.line:
+                    yield body.ranges[0].start
 
     def possible_starts(self, address: int) -> Iterator[int]:
         """Of the piece that holds an address: by the debug information, then by the symbols."""
@@ -78,7 +89,7 @@ class Gatherer:
             described = self._reader.full_unit(unit) if source else None
             compiled = described is not None and is_compiled(described)
             throws = described is not None and throws_on_faults(described)
-            yield Subprogram(declaration, (code,), unit, 0, compiled, False, throws, None)
+            yield Subprogram(declaration, (code,), unit, 0, compiled, throws, None)
 
     def _described_start(self, address: int) -> int | None:
         starts = (self._start_in(unit, address) for unit in self._reader.units_at(address))

@@ -1,67 +1,37 @@
 """Joins the rows of the line program with the tree of inlined calls."""
 
-from bisect import bisect_left, bisect_right
+from bisect import bisect_left
 from collections.abc import Iterator
 
-from instrumenter.symbols.dwarf.codes import At, Tag
+from instrumenter.symbols.dwarf.copies import InlinedCopies
 from instrumenter.symbols.dwarf.line_program import Rows
 from instrumenter.symbols.dwarf.reader import Reader
 from instrumenter.symbols.dwarf.subprograms import Subprogram, marks_statements
-from instrumenter.symbols.dwarf.units import Unit
+from instrumenter.symbols.inlining import Inlining
 from instrumenter.symbols.model import LineSpan, LineTable, Range, SourceLine, Statement
-
-_FUNCTIONS = frozenset({Tag.SUBPROGRAM, Tag.INLINED_SUBROUTINE})
-Chain = tuple[SourceLine, ...]
-
-
-class _CallSites:
-    """For each address, the lines that called the code inlined there, outermost first."""
-
-    def __init__(self) -> None:
-        self._starts = [-1]
-        self._chains: list[Chain] = [()]
-
-    def paint(self, code: Range, chain: Chain) -> None:
-        first, last = bisect_left(self._starts, code.start), bisect_right(self._starts, code.end)
-        self._chains[first:last] = chain, self._chains[last - 1]
-        self._starts[first:last] = code
-
-    def split(self, start: int, end: int) -> Iterator[tuple[int, int, Chain]]:
-        index = bisect_right(self._starts, start)
-        while index < len(self._starts) and self._starts[index] < end:
-            yield start, self._starts[index], self._chains[index - 1]
-            start = self._starts[index]
-            index += 1
-        yield start, end, self._chains[index - 1]
 
 
 class LineTables:
-    def __init__(self, reader: Reader) -> None:
+    def __init__(self, reader: Reader, copies: InlinedCopies) -> None:
         self._reader = reader
+        self._copies = copies
         self._tables: dict[Subprogram, LineTable] = {}
-        self._call_sites: dict[tuple[int, int], _CallSites] = {}
 
     def of(self, body: Subprogram) -> LineTable:
         if body not in self._tables:
-            self._tables[body] = _read_table(self._reader, body, self._call_sites_of(body))
+            self._tables[body] = _read_table(self._reader, body, self._copies.within(body))
         return self._tables[body]
 
-    def chain_at(self, body: Subprogram, address: int) -> Chain:
+    def chain_at(self, body: Subprogram, address: int) -> tuple[SourceLine, ...]:
         """As in the table, which need not be made for it."""
         for start, end, source, _ in _rows(self._reader, body, Range(address, address + 1)):
             if start < end:
-                return (*next(self._call_sites_of(body).split(start, end))[2], source)
+                inlining = self._copies.within(body)
+                return (*inlining.calls(inlining.innermost(address)), source)
         return ()
 
-    def _call_sites_of(self, body: Subprogram) -> _CallSites:
-        key = body.unit, body.entry
-        if key not in self._call_sites:
-            unit = self._reader.full_unit(body.unit) if body.entry else None
-            self._call_sites[key] = _read_call_sites(self._reader, unit, body.entry) if unit else _CallSites()
-        return self._call_sites[key]
 
-
-def _read_table(reader: Reader, body: Subprogram, call_sites: _CallSites) -> LineTable:
+def _read_table(reader: Reader, body: Subprogram, inlining: Inlining) -> LineTable:
     unit = reader.full_unit(body.unit)
     spans: list[LineSpan] = []
     statements = []
@@ -71,8 +41,8 @@ def _read_table(reader: Reader, body: Subprogram, call_sites: _CallSites) -> Lin
                 statements.append(Statement(start, source))
             if start >= end:
                 continue
-            for low, high, callers in call_sites.split(start, end):
-                chain = (*callers, source)
+            for low, high, copy in inlining.split(start, end):
+                chain = (*inlining.calls(copy), source)
                 if low > code.start and spans and spans[-1].end == low and spans[-1].chain == chain:
                     low = spans.pop().start
                 spans.append(LineSpan(low, high, chain))
@@ -102,17 +72,3 @@ def _distance(reader: Reader, body: Subprogram, rows: Rows) -> tuple[bool, int]:
     source = reader.source_line(body.unit, rows.files[0], rows.lines[0])
     elsewhere = source is None or source.file != body.declaration.file
     return elsewhere, abs(rows.lines[0] - (body.declaration.line or 0))
-
-
-def _read_call_sites(reader: Reader, unit: Unit, offset: int) -> _CallSites:
-    call_sites = _CallSites()
-    chains: dict[int, Chain] = {offset: ()}
-    for child, _, parent in unit.walk(offset, _FUNCTIONS):
-        entry = unit.entry(child)
-        if parent not in chains or entry.tag == Tag.SUBPROGRAM:  # a nested function's code is not ours
-            continue
-        file, line = reader.declarations.file(entry, At.CALL_FILE), entry.number(At.CALL_LINE)
-        chains[child] = chain = (*chains[parent], SourceLine(file, line)) if file and line else chains[parent]
-        for code in reader.code.ranges(entry):
-            call_sites.paint(code, chain)
-    return call_sites

@@ -2,20 +2,22 @@
 
 from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from instrumenter.symbols.damage import reporting_damage
-from instrumenter.symbols.dwarf.codes import At, Tag
-from instrumenter.symbols.dwarf.declarations import origins
-from instrumenter.symbols.dwarf.folding import definition_of
+from instrumenter.symbols.dwarf.copies import InlinedCopies
+from instrumenter.symbols.dwarf.declarations import definition_of
+from instrumenter.symbols.dwarf.folding import is_code_of
 from instrumenter.symbols.dwarf.gathering import NO_UNIT, Gatherer
 from instrumenter.symbols.dwarf.line_tables import LineTables
-from instrumenter.symbols.dwarf.ranges import LinkedCode, stated_entry_point
+from instrumenter.symbols.dwarf.ranges import LinkedCode
 from instrumenter.symbols.dwarf.reader import Reader, SplitFinder
 from instrumenter.symbols.dwarf.stored import subprogram_from
 from instrumenter.symbols.dwarf.subprograms import Subprogram
 from instrumenter.symbols.dwarf.units import DebugFile, Sections
+from instrumenter.symbols.inlining import concatenated
 from instrumenter.symbols.linker import LinkerSymbol, SymbolTable
 from instrumenter.symbols.model import (
     Definition,
@@ -26,7 +28,6 @@ from instrumenter.symbols.model import (
     LineTable,
     Location,
     Module,
-    SourceLine,
 )
 
 # Beyond this many symbols, decoding everything is quicker than looking each one up.
@@ -65,7 +66,9 @@ class DwarfModule(Module):
         self._gatherer = Gatherer(self._reader, self._symbols)
         self._known: dict[int, Function] = {}  # by the start of each piece
         self._bodies: dict[int, Subprogram] = {}  # likewise
-        self._line_tables = LineTables(self._reader)
+        self._compiled_forms: dict[Definition, Function | None] = {}
+        self._copies = InlinedCopies(self._reader)
+        self._line_tables = LineTables(self._reader, self._copies)
         self.has_lines = bool(self.source_files())
         self.has_symbols = self.has_lines or bool(self._symbols.addresses)
 
@@ -81,27 +84,32 @@ class DwarfModule(Module):
 
     def functions(self, wanted_file: Callable[[str], bool] | None = None) -> FunctionList:
         with self._reading():
-            index = self._reader.index
             paths = set(filter(wanted_file, self.source_files())) if wanted_file else None
             if paths is not None and not paths:
                 return FunctionList(())
-            part = f"functions {paths and sorted(paths)} {self._reader.missing_split_files}"
-            size = sum(unit.size for unit in index.units.values())
-            rows, inlined = self._reader.remembered(part, size, lambda: self._list_functions(paths))
+            part = f"functions {paths and sorted(paths)}"
+            rows, inlined_rows = self._reader.remembered_of_all(part, lambda: self._list_functions(paths))
         functions = [self._keep(Function.from_row(row), map(subprogram_from, bodies)) for row, bodies in rows]
         functions.sort(key=lambda function: function.address)
-        return FunctionList(tuple(functions), tuple(Definition(row[0], *row) for row in inlined))
+        inlined = tuple(Definition(*row) for row in inlined_rows)
+        self._compiled_forms.update(dict.fromkeys(inlined))
+        self._compiled_forms.update((each.inlined_as, each) for each in functions[::-1] if each.inlined_as)
+        return FunctionList(tuple(functions), inlined)
 
     def files_defining(self, identifier: str) -> set[str] | None:
         with self._reading():
             starts = self._symbols.containing(identifier)
-        if len(starts) > _MOST_LOOKUPS:
+            described = self._reader.files_defining(identifier) if len(starts) <= _MOST_LOOKUPS else None
+        if described is None:
             return None
         functions = [function for start in starts if (function := self.function_at(start))]
         files = {function.file for function in functions}
-        return None if None in files else set(filter(None, files))
+        return None if None in files else {*filter(None, files), *described}
 
     def function_at(self, address: int) -> Function | None:
+        return self._described_at(address)
+
+    def _described_at(self, address: int) -> Function | None:
         if address in self._known:
             return self._known[address]
         with self._reading():
@@ -114,9 +122,7 @@ class DwarfModule(Module):
         return None
 
     def line_table(self, function: Function) -> LineTable:
-        starts = [piece.start for piece in function.pieces if self.function_at(piece.start)]
-        bodies = dict.fromkeys(self._bodies[start] for start in starts if start in self._bodies)
-        tables = [self._line_table(body) for body in bodies]
+        tables = [self._line_table(body) for body in self._bodies_of(function)]
         spans = tuple(sorted(span for table in tables for span in table.spans))
         if any(table.statements is None for table in tables):
             return LineTable(spans)
@@ -124,36 +130,28 @@ class DwarfModule(Module):
         return LineTable(spans, tuple(sorted(statements, key=lambda statement: statement.address)))
 
     def inlined_copies(self, host: Function) -> Sequence[InlinedCopy]:
-        reader, copies = self._reader, list[InlinedCopy]()
-        starts = [piece.start for piece in host.pieces if self.function_at(piece.start)]
-        for body in dict.fromkeys(self._bodies[start] for start in starts if start in self._bodies):
-            unit = reader.full_unit(body.unit) if body.entry else None
-            positions = {body.entry: -1}
-            functions = frozenset({Tag.SUBPROGRAM, Tag.INLINED_SUBROUTINE})
-            for child, _, parent in unit.walk(body.entry, functions) if unit else ():
-                assert unit
-                entry = unit.entry(child)
-                if parent in positions and entry.tag == Tag.INLINED_SUBROUTINE:
-                    file, line = reader.declarations.file(entry, At.CALL_FILE), entry.number(At.CALL_LINE)
-                    stated = stated_entry_point(entry)
-                    positions[child] = len(copies)
-                    copies.append(
-                        InlinedCopy(
-                            definition_of(reader.declarations.of(origins(entry)[1:] or [entry])),
-                            positions[parent],
-                            SourceLine(file, line) if file and line else None,
-                            tuple(reader.code.ranges(entry)),
-                            stated and stated - reader.code.link_base,
-                        )
-                    )
-        return copies
+        with self._reading():
+            parts = [self._copies.within(body).copies for body in self._bodies_of(host)]
+        return parts[0] if len(parts) == 1 else concatenated(parts)
 
     def hosts(self, definitions: Collection[Definition]) -> Sequence[Function]:
-        return [
-            each
-            for each in (self.functions().functions if definitions else ())
-            if any(copy.definition in definitions for copy in self.inlined_copies(each))
-        ]
+        if not definitions:
+            return ()
+        part = f"hosts {sorted(f'{each.signature} {each.file} {each.line}' for each in definitions)}"
+        with self._reading():
+            rows = self._reader.remembered_of_all(part, lambda: self._list_hosts(set(definitions)))
+        for start, row, bodies in rows:
+            if start not in self._known:
+                self._keep(Function.from_row(row), map(subprogram_from, bodies))
+        found = {host.address: host for start, _, _ in rows if (host := self.function_at(start))}
+        return [found[address] for address in sorted(found)]
+
+    def compiled_form(self, definition: Definition) -> Function | None:
+        if definition not in self._compiled_forms:
+            with self._reading():
+                self._compiled_forms[definition] = self._find_compiled_form(definition)
+        function = self._compiled_forms[definition]
+        return function and self.function_at(function.address)
 
     def locate(self, address: int) -> Location:
         function = self.function_at(address)
@@ -174,12 +172,50 @@ class DwarfModule(Module):
         def is_wanted(*files: str | None) -> bool:
             return paths is None or not paths.isdisjoint(files)
 
-        rows = [
-            (function.to_row(), bodies)
+        listed = [
+            (function, bodies)
             for function, bodies in folding.functions()
             if is_wanted(function.file, *(alias.file for alias in function.aliases))
         ]
-        return rows, [row for row in folding.inlined_everywhere() if is_wanted(row[1])]
+        with_code = {function.inlined_as for function, _ in listed}
+        inlined = [each.to_row() for each in folding.inlined(is_wanted) if each not in with_code]
+        return [(function.to_row(), bodies) for function, bodies in listed], inlined
+
+    def _list_hosts(self, definitions: set[Definition]) -> list[Any]:
+        """As rows for the cache."""
+        files = {definition.file for definition in definitions}
+        hosts = {}
+        for contents in map(self._reader.contents, sorted(self._reader.units_naming(files))):
+            positions = {
+                position
+                for declaration, _, holders in contents.inlined
+                if declaration.file in files and definition_of(declaration) in definitions
+                for position in holders
+            }
+            for body in (contents.subprograms[position] for position in positions):
+                start = body.ranges[0].start
+                # Code that the linker folded has several descriptions, of which one counts.
+                if (host := self._described_at(start)) and self._bodies.get(start) == body:
+                    hosts[host.address] = host
+        return [(start, host.to_row(), self._bodies_of(host)) for start, host in sorted(hosts.items())]
+
+    def _find_compiled_form(self, definition: Definition) -> Function | None:
+        for start in self._gatherer.starts_defined_as(definition):
+            function, body = self._described_at(start), self._bodies.get(start)
+            if (
+                function
+                and body
+                and not function.inlined_as
+                and is_code_of(definition, function.signature, body)
+            ):
+                function = self._keep(replace(function, inlined_as=definition), ())
+            if function and function.inlined_as == definition:
+                return function
+        return None
+
+    def _bodies_of(self, function: Function) -> list[Subprogram]:
+        starts = [piece.start for piece in function.pieces if self._described_at(piece.start)]
+        return list(dict.fromkeys(self._bodies[start] for start in starts if start in self._bodies))
 
     def _keep(self, function: Function, bodies: Iterable[Subprogram]) -> Function:
         self._known.update((piece.start, function) for piece in function.pieces)

@@ -43,9 +43,11 @@ class LinkedCode:
 
 
 def stated_entry_point(entry: Entry) -> int | None:
-    """Where a function with several ranges is called, as linked, if the compiler says so."""
-    values = (entry.values.get(attribute) for attribute in (At.ENTRY_PC, At.LOW_PC))
-    return next((entry.unit.address(value) for value in values if value and _is_address(value[0])), None)
+    """Where a function with several ranges or an inlined copy begins, as linked, if the compiler says so."""
+    stated = entry.values.get(At.ENTRY_PC) or entry.values.get(At.LOW_PC)
+    if stated is None or _is_address(stated[0]):
+        return stated and entry.unit.address(stated)
+    return next((low + stated[1] for low, _ in _stored_ranges(entry)), None)
 
 
 def _is_address(form: int) -> bool:

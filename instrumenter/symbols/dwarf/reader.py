@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from instrumenter.symbols.dwarf.codes import At, Language, Tag, UnitType
 from instrumenter.symbols.dwarf.declarations import Declarations
 from instrumenter.symbols.dwarf.line_program import Rows, line_program_of
+from instrumenter.symbols.dwarf.name_search import NameSearch
 from instrumenter.symbols.dwarf.ranges import LinkedCode
 from instrumenter.symbols.dwarf.stored import WORTH_CACHING, contents_from, remembered, remembered_rows
 from instrumenter.symbols.dwarf.subprograms import UnitContents, read_contents
@@ -79,6 +80,23 @@ class Reader:
             index -= 1
         return sorted(units)
 
+    def units_naming(self, paths: Iterable[str | None]) -> set[int]:
+        """Only these can hold code from the files. Any unit can hold that of no file."""
+        by_file = self._units_by_file
+        return {unit for path in paths for unit in (by_file.get(path, ()) if path else self.index.units)}
+
+    def files_defining(self, identifier: str) -> list[str] | None:
+        """Those of the functions with this unqualified name, whether they have code or not."""
+
+        def search() -> list[str] | None:
+            files = filter(None, (self._file, self._file.supplement))
+            units = [file.unit(offset) for file in files for offset in file.unit_offsets]
+            split = (self.full_unit(offset) for offset, unit in self.index.units.items() if unit.split_file)
+            return NameSearch(identifier, self.declarations).files([*units, *filter(None, split)])
+
+        found: list[str] | None = self.remembered_of_all(f"defining {identifier}", search)
+        return found
+
     def full_unit(self, offset: int) -> Unit | None:
         """The unit with its entries; None when they are in a .dwo file that is missing."""
         if offset not in self._full_units:
@@ -122,6 +140,11 @@ class Reader:
 
     def remembered(self, part: str, size: int, read: Callable[[], Any]) -> Any:
         return remembered(self._key(part), size, read)
+
+    def remembered_of_all(self, part: str, read: Callable[[], Any]) -> Any:
+        """For a result that any of the units may bear on."""
+        size = sum(unit.size for unit in self.index.units.values())
+        return self.remembered(f"{part} {self.missing_split_files}", size, read)
 
     @cached_property
     def missing_split_files(self) -> list[str]:
@@ -181,6 +204,14 @@ class Reader:
             unit = self.full_unit(offset)
             size = unit.end - unit.offset if unit else 0
         return contents_from(self.remembered(f"unit {offset}", size, read))
+
+    @cached_property
+    def _units_by_file(self) -> dict[str, list[int]]:
+        units: dict[str, list[int]] = {}
+        for offset, unit in self.index.units.items():
+            for number in unit.files:
+                units.setdefault(self.index.files[number], []).append(offset)
+        return units
 
     @cached_property
     def _unit_ranges(self) -> tuple[list[tuple[int, int, int]], list[int]]:

@@ -8,7 +8,7 @@ from typing import Any
 from instrumenter import cache
 from instrumenter.symbols.dwarf.declarations import Declaration
 from instrumenter.symbols.dwarf.line_program import Rows
-from instrumenter.symbols.dwarf.subprograms import Subprogram, UnitContents
+from instrumenter.symbols.dwarf.subprograms import Inlinee, Subprogram, UnitContents
 from instrumenter.symbols.model import Range
 
 # Less debug information than this decodes about as fast as an entry is written.
@@ -50,6 +50,6 @@ def contents_from(row: Sequence[Any]) -> UnitContents:
     subprograms, inlined, dropped = row
     return UnitContents(
         tuple(map(subprogram_from, subprograms)),
-        tuple(map(Declaration._make, inlined)),
+        tuple(Inlinee(Declaration._make(each), tuple(origin), hosts) for each, origin, hosts in inlined),
         tuple(map(Declaration._make, dropped)),
     )

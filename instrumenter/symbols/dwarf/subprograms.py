@@ -1,19 +1,21 @@
 """Finds the functions that one unit describes."""
 
 import re
+from collections import defaultdict
 from collections.abc import Callable
 from itertools import pairwise
 from pathlib import PureWindowsPath
 from typing import NamedTuple
 
 from instrumenter.symbols.dwarf.codes import At, Language, Tag
-from instrumenter.symbols.dwarf.declarations import Declaration, Declarations, origins
+from instrumenter.symbols.dwarf.declarations import Declaration, Declarations
 from instrumenter.symbols.dwarf.ranges import LinkedCode, stated_entry_point
+from instrumenter.symbols.dwarf.scopes import origins
 from instrumenter.symbols.dwarf.units import Entry, Unit, Value
 from instrumenter.symbols.linker import SymbolTable
 from instrumenter.symbols.model import Range, SourceLine
 
-_FUNCTIONS = frozenset({Tag.SUBPROGRAM, Tag.INLINED_SUBROUTINE})
+FUNCTIONS = frozenset({Tag.SUBPROGRAM, Tag.INLINED_SUBROUTINE})
 _COMPILED = Language.C | Language.CPP | {Language.RUST}
 FirstLine = Callable[[int], SourceLine | None]  # of the code that starts at an address
 
@@ -26,15 +28,21 @@ class Subprogram(NamedTuple):
     unit: int  # the offsets of its unit and its entry
     entry: int
     compiled: bool
-    also_inlined: bool
     throws_on_faults: bool
     pascal_unit: str | None
 
 
+class Inlinee(NamedTuple):
+    """A function that was inlined somewhere in a unit."""
+
+    declaration: Declaration
+    origin: Value  # how its copies refer to it
+    hosts: list[int]  # the positions of the subprograms that hold them
+
+
 class UnitContents(NamedTuple):
     subprograms: tuple[Subprogram, ...]
-    # Inlined somewhere in this unit, which has no code of theirs.
-    inlined: tuple[Declaration, ...]
+    inlined: tuple[Inlinee, ...]
     # Defined, but without code: unused, or folded into an identical function.
     dropped: tuple[Declaration, ...]
 
@@ -42,16 +50,16 @@ class UnitContents(NamedTuple):
 def read_contents(
     unit: Unit, code: LinkedCode, declarations: Declarations, symbols: SymbolTable, first_line: FirstLine
 ) -> UnitContents:
-    definitions, inlined = _find_entries(unit)
-    inlined_chains = {_identity(chain): chain for chain in map(origins, inlined)}
+    definitions, origins_by_host = _find_entries(unit)
     language = unit.root.number(At.LANGUAGE)
     pascal_unit = PureWindowsPath(unit.root.text(At.NAME) or "").stem if language == Language.PASCAL else None
-    subprograms, dropped, with_code = [], [], set()
+    subprograms: list[Subprogram] = []
+    dropped = []
     bodies = []
     true_places: dict[tuple[Unit, int], SourceLine] = {}
     for entry in definitions:
         chain = origins(entry)
-        declaration = declarations.of(chain)
+        declaration = declarations.of(chain, unit)
         ranges = _disjoint(code.ranges(entry))
         if not ranges:
             dropped.append(declaration)
@@ -61,25 +69,35 @@ def read_contents(
         source = first_line(ranges[0].start) if _may_be_misplaced(declaration, chain) else None
         if source and source.file != declaration.file:
             true_places.setdefault(_identity(chain), source)
+
+    def placed(declaration: Declaration, chain: list[Entry]) -> Declaration:
+        source = true_places.get(_identity(chain))
+        return declaration._replace(file=source.file, line=source.line) if source else declaration
+
+    hosts = defaultdict(list)
     for chain, declaration, ranges in bodies:
-        if source := true_places.get(_identity(chain)):
-            declaration = declaration._replace(file=source.file, line=source.line)
-        with_code.add(_identity(chain))
+        for origin in origins_by_host.get(chain[0].offset, ()):
+            hosts[origin].append(len(subprograms))
         subprograms.append(
             Subprogram(
-                declaration,
+                placed(declaration, chain),
                 tuple(ranges),
                 unit.skeleton.offset,
                 chain[0].offset,
                 compiled=is_compiled(unit),
-                also_inlined=_identity(chain) in inlined_chains,
                 # With link-time optimisation, the switches are those of the unit that it came from.
                 throws_on_faults=any(throws_on_faults(link.unit) for link in chain),
                 pascal_unit=pascal_unit,
             )
         )
-    only_inlined = [declarations.of(chain) for key, chain in inlined_chains.items() if key not in with_code]
-    return UnitContents(tuple(subprograms), tuple(dict.fromkeys(only_inlined)), tuple(dropped))
+    inlined = []
+    for origin in sorted(hosts):
+        if abstract := unit.referenced(origin):
+            chain = origins(abstract)
+            declaration = placed(declarations.of(chain, unit), chain)
+            if declaration.name:
+                inlined.append(Inlinee(declaration, origin, hosts[origin]))
+    return UnitContents(tuple(subprograms), tuple(inlined), tuple(dropped))
 
 
 def _disjoint(ranges: list[Range]) -> list[Range]:
@@ -135,13 +153,13 @@ def marks_statements(unit: Unit) -> bool:
     return optimised and "-gno-statement-frontiers" not in producer
 
 
-def _find_entries(unit: Unit) -> tuple[list[Entry], list[Entry]]:
-    """The definitions of functions, and the abstract functions that were inlined."""
+def _find_entries(unit: Unit) -> tuple[list[Entry], dict[int, set[Value]]]:
+    """The definitions of functions, and by the offset of each, the abstract functions inlined into it."""
     definitions = []
-    inlined: set[Value] = set()
+    inlined: dict[int, set[Value]] = {}  # a copy shares the set of its host
     is_definition: dict[int, bool] = {}
     origin_fields: dict[int, tuple[int, int, int] | None] = {}
-    for offset, code, _ in unit.walk(unit.first_entry, _FUNCTIONS):
+    for offset, code, parent in unit.walk(unit.first_entry, FUNCTIONS):
         if code not in is_definition:
             entry = unit.entry(offset)
             is_definition[code] = entry.tag == Tag.SUBPROGRAM and (
@@ -151,13 +169,15 @@ def _find_entries(unit: Unit) -> tuple[list[Entry], list[Entry]]:
                 origin_fields[code] = _leading_origin(unit, code)
         if is_definition[code]:
             definitions.append(unit.entry(offset))
-        elif code in origin_fields:
+            inlined[offset] = set()
+        elif code in origin_fields and parent in inlined:
+            inlined[offset] = in_host = inlined[parent]
             if field := origin_fields[code]:
                 form, start, end = field
-                inlined.add((form, int.from_bytes(unit.data[offset + start : offset + end], "little")))
+                in_host.add((form, int.from_bytes(unit.data[offset + start : offset + end], "little")))
             elif origin := unit.entry(offset).values.get(At.ABSTRACT_ORIGIN):
-                inlined.add(origin)
-    return definitions, list(filter(None, map(unit.referenced, sorted(inlined))))
+                in_host.add(origin)
+    return definitions, inlined
 
 
 def _leading_origin(unit: Unit, code: int) -> tuple[int, int, int] | None:

@@ -12,6 +12,7 @@ from instrumenter.symbols.encoding import fixed, initial_length, string, unsigne
 # A section's uncompressed bytes by name (".debug_info"); empty when there is no such section.
 Sections = Callable[[str], bytes]
 Value = tuple[int, int]  # the form, and the number stored
+_ANY_TAG = range(1 << 16)
 
 
 class Entry(NamedTuple):
@@ -31,6 +32,14 @@ class Entry(NamedTuple):
     def follow(self, attribute: int) -> "Entry | None":
         value = self.values.get(attribute)
         return value and self.unit.referenced(value)
+
+    def children(self, tags: Container[int] = _ANY_TAG) -> "list[Entry]":
+        unit = self.unit
+        return [
+            unit.entry(offset)
+            for offset, code, parent in unit.walk(self.offset, _ANY_TAG)
+            if parent == self.offset and unit.abbreviations[code].tag in tags
+        ]
 
 
 class DebugFile:

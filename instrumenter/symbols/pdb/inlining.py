@@ -1,10 +1,11 @@
-"""The lines of inlined code, which each inline site encodes as a program of binary annotations."""
+"""Inlined code, whose extent and lines each inline site encodes as a program of binary annotations."""
 
-from bisect import bisect_left
-from collections.abc import Iterable, Iterator, Sequence
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from enum import IntEnum
 
-from instrumenter.symbols.model import LineSpan, Range, SourceLine
+from instrumenter.symbols.inlining import HOST
+from instrumenter.symbols.model import Definition, InlinedCopy, LineSpan, Range, SourceLine
 from instrumenter.symbols.pdb.lines import HIDDEN_LINES, CompilandLines, Row
 from instrumenter.symbols.pdb.records import InlineSite
 
@@ -30,7 +31,7 @@ def line_spans(
     layers = [(0, row) for row in rows]
     for site in sites:
         if site.inlinee in lines.inlinees and site.depth < _MAX_DEPTH:
-            layers += [(site.depth, row) for row in _site_rows(site, parts, lines)]
+            layers += [(site.depth, row) for row in _with_lines(_site_rows(site, parts, lines))]
     bounds = sorted({address for _, row in layers for address in (row.start, row.end)})
     chains: list[tuple[SourceLine, ...]] = [()] * len(bounds)
     for depth, row in layers:
@@ -44,6 +45,51 @@ def line_spans(
         elif chain:
             spans.append(LineSpan(start, end, chain))
     return spans
+
+
+def inlined_copies(
+    rows: Sequence[Row],
+    sites: Iterable[InlineSite],
+    parts: Sequence[Range],
+    lines: CompilandLines,
+    definition_of: Callable[[int], Definition | None],
+) -> list[InlinedCopy]:
+    """A site records no calling line. That is the line which the enclosing code has at its addresses."""
+    copies: list[InlinedCopy] = []
+    enclosing = [(HOST, sorted(row for row in rows if row.start < row.end))]  # by depth, each with its lines
+    for site in sites:
+        if site.depth >= _MAX_DEPTH:
+            continue
+        del enclosing[site.depth :]
+        parent, outer_rows = enclosing[-1]
+        if definition := definition_of(site.inlinee):
+            own_rows = sorted(_site_rows(site, parts, lines))
+            ranges = _joined(Range(row.start, row.end) for row in own_rows)
+            call = next(filter(None, (_first_line(outer_rows, code) for code in ranges)), None)
+            enclosing.append((len(copies), _with_lines(own_rows)))
+            copies.append(InlinedCopy(definition, parent, call, ranges, None))
+        else:  # what has no name passes for a part of its caller
+            enclosing.append(enclosing[-1])
+    return copies
+
+
+def _first_line(rows: Sequence[Row], code: Range) -> SourceLine | None:
+    index = bisect_right(rows, code.start, key=lambda row: row.end)
+    return rows[index].source if index < len(rows) and rows[index].start < code.end else None
+
+
+def _joined(ordered: Iterable[Range]) -> tuple[Range, ...]:
+    ranges: list[Range] = []
+    for code in ordered:
+        if ranges and code.start <= ranges[-1].end:
+            ranges[-1] = Range(ranges[-1].start, max(ranges[-1].end, code.end))
+        else:
+            ranges.append(code)
+    return tuple(ranges)
+
+
+def _with_lines(rows: Iterable[Row]) -> list[Row]:
+    return [row for row in rows if row.source.line not in HIDDEN_LINES]
 
 
 def _site_rows(site: InlineSite, parts: Sequence[Range], lines: CompilandLines) -> list[Row]:
@@ -86,7 +132,7 @@ def _site_rows(site: InlineSite, parts: Sequence[Range], lines: CompilandLines) 
                 rows[-1] = rows[-1]._replace(end=min(address, part.end))
             rows.append(Row(address, end, SourceLine(file, line)))
             is_open = op != _Op.ADVANCE_WITH_LENGTH
-    return [row for row in rows if row.start < row.end and row.source.line not in HIDDEN_LINES]
+    return [row for row in rows if row.start < row.end]
 
 
 def _numbers(data: bytes) -> Iterator[int]:

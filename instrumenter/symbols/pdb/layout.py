@@ -9,7 +9,7 @@ from instrumenter.symbols.model import Piece, Range, SourceLine
 from instrumenter.symbols.pdb.compiland import Compiland
 from instrumenter.symbols.pdb.database import Pdb
 from instrumenter.symbols.pdb.lines import Row
-from instrumenter.symbols.pdb.records import Procedure, code_starts
+from instrumenter.symbols.pdb.records import InlineSite, Procedure, code_starts, read_inline_sites
 from instrumenter.symbols.pe.image import PeImage
 
 _COMPILAND_BITS = 16
@@ -29,8 +29,17 @@ class Copy(NamedTuple):
     def opening_line(self) -> SourceLine | None:
         return self.compiland.lines.opening_line(self.procedure.code, self._number(self.procedure.code))
 
-    def rows(self, part: Range) -> list[Row]:
-        return self.compiland.lines.rows(part, self._number(part))
+    @property
+    def parts(self) -> list[Range]:
+        return [self.procedure.code, *self.procedure.cold]
+
+    @property
+    def rows(self) -> list[Row]:
+        return [row for part in self.parts for row in self.compiland.lines.rows(part, self._number(part))]
+
+    @property
+    def inline_sites(self) -> Iterator[InlineSite]:
+        return read_inline_sites(self.compiland.symbols, self.procedure)
 
     def _number(self, part: Range) -> int:
         return self.compiland.by_start[part.start].index(self.procedure)

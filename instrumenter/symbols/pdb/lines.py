@@ -2,6 +2,7 @@
 
 import struct
 from bisect import bisect_left, bisect_right
+from collections.abc import Iterator
 from functools import cached_property
 from operator import itemgetter
 from typing import NamedTuple
@@ -76,24 +77,29 @@ class CompilandLines:
     @cached_property
     def inlinees(self) -> dict[int, SourceLine]:
         """Where each inlined function is defined, by its id."""
-        found = {}
+        return {inlinee: SourceLine(self.file(file), line) for inlinee, file, line in self._inlinee_rows()}
+
+    @cached_property
+    def inlinees_by_file(self) -> dict[str, list[int]]:
+        found: dict[str, list[int]] = {}
+        for inlinee, source in self.inlinees.items():
+            found.setdefault(source.file, []).append(inlinee)
+        return found
+
+    def sources_of(self, inlinees: set[int]) -> list[SourceLine]:
+        """Where those of these functions that were inlined here are defined. It keeps nothing."""
+        rows = self._inlinee_rows()
+        return [SourceLine(self.file(file), line) for inlinee, file, line in rows if inlinee in inlinees]
+
+    def _inlinee_rows(self) -> Iterator[tuple[int, ...]]:
         for position, end in self._subsections[_INLINEE_LINES]:
             lists_more_files = self._data[position]
             position += 4
             while position < end:
-                inlinee, file, line = struct.unpack_from("<III", self._data, position)
-                found[inlinee] = SourceLine(self.file(file), line)
+                yield struct.unpack_from("<III", self._data, position)
                 position += 12
                 if lists_more_files:
                     position += 4 + 4 * struct.unpack_from("<I", self._data, position)[0]
-        return found
-
-    @cached_property
-    def inlinees_by_file(self) -> dict[str, dict[int, int]]:
-        found: dict[str, dict[int, int]] = {}
-        for inlinee, (file, line) in self.inlinees.items():
-            found.setdefault(file, {})[inlinee] = line
-        return found
 
     @cached_property
     def _blocks(self) -> dict[int, list[_LineBlock]]:

@@ -1,31 +1,32 @@
 """A module whose symbols come from a PDB."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
-from functools import cached_property
+from functools import cached_property, partial
 
 from instrumenter.symbols.damage import reporting_damage
+from instrumenter.symbols.inlining import concatenated
+from instrumenter.symbols.mangling import Name
 from instrumenter.symbols.model import (
     Alias,
     Definition,
     Function,
     FunctionList,
+    InlinedCopy,
     LineSpan,
     LineTable,
     Range,
 )
 from instrumenter.symbols.pdb.database import Pdb
-from instrumenter.symbols.pdb.inlining import line_spans
+from instrumenter.symbols.pdb.inlinees import Inlinees
+from instrumenter.symbols.pdb.inlining import inlined_copies, line_spans
 from instrumenter.symbols.pdb.layout import CodeLayout, Copy, FunctionCode
 from instrumenter.symbols.pdb.linked import LinkedFunctions
-from instrumenter.symbols.pdb.records import read_inline_sites
+from instrumenter.symbols.pdb.names import readable
 from instrumenter.symbols.pdb.types import Types
 from instrumenter.symbols.pe.image import PeImage
 from instrumenter.symbols.pe.module import PeModule
 from instrumenter.symbols.pe.names import private_convention, tidy
-
-# A function's name without its own template arguments, which an inline site leaves out, and its parameters.
-_Identity = tuple[str, str]
 
 
 class PdbModule(PeModule):
@@ -36,8 +37,9 @@ class PdbModule(PeModule):
         self._layout = CodeLayout(database, image)
         self._functions: dict[int, Function | None] = {}
         self._line_tables: dict[int, LineTable] = {}
-        self._inlined_by_file: dict[str, dict[_Identity, Definition]] = {}
-        self._with_code: set[tuple[str | None, _Identity]] = set()
+        self._copies: dict[int, list[InlinedCopy]] = {}
+        self._opening_in: dict[int, dict[str, list[Copy]]] = {}  # by compiland, then by file
+        self._compiled_forms: dict[str, dict[Definition, int]] = {}  # their addresses, by file
         self.has_symbols = True
         with self._reading():
             self.has_lines = any(entry.lines_size for entry in database.compilands) and bool(database.files)
@@ -61,18 +63,15 @@ class PdbModule(PeModule):
             else:
                 starts = set(self._starts_in(set(files)))
             functions = tuple(filter(None, map(self._starting_at, sorted(starts))))
-            inlined = [
-                function
-                for file in files
-                for identity, function in self._inlined_from(file).items()
-                if (file, identity) not in self._with_code
-            ]
-            return FunctionList(functions, tuple(inlined))
+            with_code = {function.inlined_as for function in functions}
+            inlined = (each for file in files for each in self._inlinees.defined_in(file))
+            return FunctionList(functions, tuple(each for each in inlined if each not in with_code))
 
     def files_defining(self, identifier: str) -> set[str] | None:
         with self._reading():
             sources = [copy.opening_line for copy in self._layout.copies_named(identifier)]
-        return {source.file for source in sources if source} if sources and all(sources) else None
+            files = {source.file for source in sources if source} | self._inlinees.files_defining(identifier)
+        return files if files and all(sources) else None
 
     def function_at(self, address: int) -> Function | None:
         with self._reading():
@@ -86,13 +85,58 @@ class PdbModule(PeModule):
                 self._line_tables[function.address] = LineTable(tuple(sorted(self._spans(function))))
         return self._line_tables[function.address]
 
+    def inlined_copies(self, host: Function) -> Sequence[InlinedCopy]:
+        if host.address not in self._copies:
+            with self._reading():
+                self._copies[host.address] = concatenated(self._inlined_in(host))
+        return self._copies[host.address]
+
+    def hosts(self, definitions: Collection[Definition]) -> Sequence[Function]:
+        wanted = set(definitions)
+        with self._reading():
+            starts = {self._layout.owner(start) for start in self._procedures_holding(wanted)}
+            candidates = list(filter(None, map(self._starting_at, sorted(filter(None, starts)))))
+        # Code that the linker folded has several descriptions, of which one counts.
+        return [
+            host
+            for host in candidates
+            if any(each.definition in wanted for each in self.inlined_copies(host))
+        ]
+
+    def compiled_form(self, definition: Definition) -> Function | None:
+        file = definition.file or ""
+        with self._reading():
+            if file not in self._compiled_forms:
+                self._compiled_forms[file] = self._find_compiled_forms(file)
+            start = self._compiled_forms[file].get(definition)
+            return None if start is None else self._starting_at(start)
+
+    def _find_compiled_forms(self, file: str) -> dict[Definition, int]:
+        """A header's static function may have one in each compiland. The first stands for them all."""
+        forms: dict[Definition, int] = {}
+        starts = {copy.procedure.code.start for copy in self._procedures_of({file}) if self._inlined_as(copy)}
+        for function in filter(None, map(self._starting_at, sorted(starts))):
+            if function.inlined_as:
+                forms.setdefault(function.inlined_as, function.address)
+        return forms
+
+    def _compilands_naming(self, files: Iterable[str | None]) -> set[int]:
+        return {index for file in files if file for index in self._database.files.get(file, ())}
+
+    def _procedures_of(self, files: set[str]) -> Iterator[Copy]:
+        for index in self._compilands_naming(files):
+            if index not in self._opening_in:
+                compiland, by_file = self._layout.compiland(index), dict[str, list[Copy]]()
+                for copy in (Copy(compiland, procedure) for procedure in compiland.procedures):
+                    if source := copy.opening_line:
+                        by_file.setdefault(source.file, []).append(copy)
+                self._opening_in[index] = by_file
+            for file in files & self._opening_in[index].keys():
+                yield from self._opening_in[index][file]
+
     def _starts_in(self, files: set[str]) -> Iterator[int]:
-        for index in {index for file in files for index in self._database.files[file]}:
-            compiland = self._layout.compiland(index)
-            for procedure in compiland.procedures:
-                source = Copy(compiland, procedure).opening_line
-                if source and source.file in files:
-                    yield procedure.code.start
+        yield from (copy.procedure.code.start for copy in self._procedures_of(files))
+        for compiland in map(self._layout.compiland, self._compilands_naming(files)):
             for code in () if compiland.procedures else compiland.lines.covered_code():
                 yield from self._linked.starts(code)
 
@@ -104,37 +148,41 @@ class PdbModule(PeModule):
 
     def _describe(self, body: FunctionCode) -> Function:
         named: dict[tuple[Alias, str], None] = {}
-        inlined_as = None
         for copy in body.copies:
-            name, source = tidy(copy.procedure.name), copy.opening_line
-            parameters = tidy(self._types.parameters(copy.procedure.type_index))
-            named[Alias(name, *(source or (None, None))), parameters] = None
-            if source:
-                self._with_code.add((source.file, _identity(name, parameters)))
-                inlined_as = inlined_as or self._inlined_from(source.file).get(_identity(name, parameters))
-        (first, parameters), *others = named
+            name, signature = self._name(copy)
+            named[Alias(name, *(copy.opening_line or (None, None))), signature] = None
+        (first, signature), *others = named
         aliases = [alias for alias, _ in others]
-        aliases += self._undescribed_aliases(body, {first.name, *(alias.name for alias in aliases)})
+        aliases += self._undescribed_aliases(body)
         reasons = [private_convention(alias.name) for alias in (first, *aliases)]
         reasons.append("it shares code with another function" if body.shares_code else None)
         return Function(
             first.name,
-            first.name + parameters,
+            signature,
             first.file,
             first.line,
             body.pieces,
             tuple(dict.fromkeys(aliases)),
             compiled=not any(copy.procedure.hand_written for copy in body.copies),
-            inlined_as=inlined_as,
+            inlined_as=self._inlined_as(body.copies[0]),
             unsafe_reason=next(filter(None, reasons), None),
         )
 
-    def _undescribed_aliases(self, body: FunctionCode, described: set[str]) -> Iterable[Alias]:
+    def _name(self, copy: Copy) -> Name:
+        name, type_index = copy.procedure.name, copy.procedure.type_index
+        name = readable(self._types.procedure_name(name, type_index))
+        return Name(name, name + readable(self._types.parameters(type_index)))
+
+    def _inlined_as(self, copy: Copy) -> Definition | None:
+        opening = copy.opening_line
+        return opening and self._inlinees.compiled_as(self._name(copy), copy.procedure.type_index, opening)
+
+    def _undescribed_aliases(self, body: FunctionCode) -> Iterable[Alias]:
         """Functions that were folded in, and of which only a public symbol is left."""
         publics = self._linked.publics_at(body.pieces[0].start)
         if len(publics) <= len(body.copies):
             return ()
-        known = {name.replace(" ", "") for name in described}
+        known = {tidy(copy.procedure.name).replace(" ", "") for copy in body.copies}
         names = (self._linked.name(public).name for public in publics)
         # The compiler's own deleting destructors are spelt one way here and another there.
         return [
@@ -143,18 +191,28 @@ class PdbModule(PeModule):
             if name.replace(" ", "") not in known and "`" not in name
         ]
 
-    def _inlined_from(self, file: str) -> dict[_Identity, Definition]:
-        if file not in self._inlined_by_file:
-            inlinees: dict[int, int] = {}
-            for index in self._database.files.get(file, ()):
-                inlinees |= self._layout.compiland(index).lines.inlinees_by_file.get(file, {})
-            found = {}
-            for inlinee, line in inlinees.items():
-                if described := self._types.inlinee(inlinee):
-                    name, parameters = map(tidy, described)
-                    found[_identity(name, parameters)] = Definition(name, name + parameters, file, line)
-            self._inlined_by_file[file] = found
-        return self._inlined_by_file[file]
+    def _procedures_holding(self, definitions: set[Definition]) -> Iterator[int]:
+        files = {definition.file for definition in definitions}
+        for compiland in map(self._layout.compiland, self._compilands_naming(files)):
+            ids = {
+                inlinee
+                for file, inlinees in compiland.lines.inlinees_by_file.items()
+                if file in files
+                for inlinee in inlinees
+                if self._inlinees.definition(compiland, inlinee) in definitions
+            }
+            for procedure in compiland.procedures if ids else ():
+                if any(site.inlinee in ids for site in Copy(compiland, procedure).inline_sites):
+                    yield procedure.code.start
+
+    def _inlined_in(self, host: Function) -> Iterator[list[InlinedCopy]]:
+        body = self._layout.body(host.address)
+        for copy in (body.copies[0], *body.funclets) if body else ():
+            definition_of = partial(self._inlinees.definition, copy.compiland)
+            found = inlined_copies(
+                copy.rows, copy.inline_sites, copy.parts, copy.compiland.lines, definition_of
+            )
+            yield [each._replace(ranges=tuple(_within(host, each.ranges))) for each in found]
 
     def _spans(self, function: Function) -> Iterator[LineSpan]:
         body = self._layout.body(function.address)
@@ -163,16 +221,14 @@ class PdbModule(PeModule):
             yield from (LineSpan(start, end, (source,)) for start, end, source in rows if start < end)
             return
         for copy in (body.copies[0], *body.funclets):
-            compiland, procedure = copy
-            parts = [procedure.code, *procedure.cold]
-            sites = read_inline_sites(compiland.symbols, procedure)
-            spans = line_spans(
-                [row for part in parts for row in copy.rows(part)], sites, parts, compiland.lines
-            )
-            for start, end, chain in spans:
-                for piece in function.pieces:
-                    if piece.start < end and start < piece.end:
-                        yield LineSpan(max(start, piece.start), min(end, piece.end), chain)
+            for start, end, chain in line_spans(
+                copy.rows, copy.inline_sites, copy.parts, copy.compiland.lines
+            ):
+                yield from (LineSpan(*code, chain) for code in _within(function, [Range(start, end)]))
+
+    @cached_property
+    def _inlinees(self) -> Inlinees:
+        return Inlinees(self._database, self._layout, self._types)
 
     @cached_property
     def _types(self) -> Types:
@@ -186,10 +242,8 @@ class PdbModule(PeModule):
         return reporting_damage(self._database.path, "symbols")
 
 
-def _identity(name: str, parameters: str) -> _Identity:
-    depth = 0
-    for index in reversed(range(len(name)) if name.endswith(">") else ()):
-        depth += (name[index] == ">") - (name[index] == "<")
-        if not depth:
-            return name[:index].rstrip(), parameters
-    return name, parameters
+def _within(function: Function, ranges: Iterable[Range]) -> Iterator[Range]:
+    for start, end in ranges:
+        for piece in function.pieces:
+            if piece.start < end and start < piece.end:
+                yield Range(max(start, piece.start), min(end, piece.end))

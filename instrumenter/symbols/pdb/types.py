@@ -1,7 +1,9 @@
 """Names from the type and id streams: parameter lists, and the functions that were inlined."""
 
+import re
 import struct
 from bisect import bisect_right
+from collections.abc import Iterator
 from enum import IntEnum
 
 from instrumenter.symbols.pdb.database import c_string
@@ -27,6 +29,7 @@ _NULL_POINTER = 0x103
 _NUMERIC_SIZES = {0x8000: 1, 0x8001: 2, 0x8002: 2, 0x8003: 4, 0x8004: 4, 0x8009: 8, 0x800A: 8}
 _POINTER_MARKS = {1: "&", 4: "&&"}
 _SPECIAL_METHODS = {"{ctor}": "", "{dtor}": "~"}
+_UNSCOPED_LAMBDA = re.compile(r"<lambda_\w+>(?=::)")
 _MEMBER_POINTERS = {2, 3}
 _THIS_QUALIFIERS = {1 << 20: " &", 1 << 21: " &&"}
 
@@ -67,10 +70,19 @@ class _RecordStream:
         if chunk < 0 or index >= self._end:
             return 0, b""
         if chunk not in self._chunks:
-            start, end = self._offsets[chunk : chunk + 2]
-            self._chunks[chunk] = _split(self._msf.read(self._stream, self._base + start, end - start))
+            self._chunks[chunk] = _split(self._read(chunk))
         record = self._chunks[chunk][index - self._indices[chunk]]
         return int.from_bytes(record[:2], "little"), record[2:]
+
+    def holding(self, text: re.Pattern[bytes]) -> Iterator[int]:
+        """The indices of the records in which the text occurs."""
+        for chunk, first in enumerate(self._indices):
+            if text.search(data := self._read(chunk)):
+                yield from (index for index, record in enumerate(_split(data), first) if text.search(record))
+
+    def _read(self, chunk: int) -> bytes:
+        start, end = self._offsets[chunk : chunk + 2]
+        return self._msf.read(self._stream, self._base + start, end - start)
 
 
 class Types:
@@ -92,18 +104,38 @@ class Types:
             self._parameters[index] = text
         return self._parameters[index]
 
-    def inlinee(self, index: int) -> tuple[str, str] | None:
-        """The qualified name and the parameters of an inlined function."""
+    def inlinee_name(self, index: int) -> str:
+        """Qualified, but without the function's own template arguments; empty where it is not known."""
         kind, record = self._ids.record(index)
         if kind not in (_Leaf.FUNCTION_ID, _Leaf.METHOD_ID):
-            return None
+            return ""
         scope = (
             self._string(_dword(record, 0)) if kind == _Leaf.FUNCTION_ID else self._name(_dword(record, 0), 0)
         )
         name = c_string(record, 8)
         if name in _SPECIAL_METHODS:
             name = _SPECIAL_METHODS[name] + _last_component(scope)
-        return f"{scope}::{name}" if scope else name, self.parameters(_dword(record, 4))
+        return f"{scope}::{name}" if scope else name
+
+    def inlinee_type(self, index: int) -> int:
+        return _dword(self._ids.record(index)[1], 4)
+
+    def inlinees_named(self, identifier: str) -> set[int]:
+        """The ids of the functions with this unqualified name, in any letter case."""
+        text = re.compile(re.escape(identifier.encode()) + rb"[\0<]|\{ctor\}", re.IGNORECASE)
+        return {
+            index
+            for index in self._ids.holding(text)
+            if _last_component(self.inlinee_name(index)).partition("<")[0].lower() == identifier.lower()
+        }
+
+    def procedure_name(self, name: str, type_index: int) -> str:
+        """MSVC may leave out the function that a lambda lies in, which the name of its class has."""
+        if hashed := _UNSCOPED_LAMBDA.match(name):
+            kind, record = self._types.record(type_index)
+            if kind == _Leaf.METHOD and (owner := self._name(_dword(record, 4), 0)).endswith(hashed[0]):
+                return owner + name[hashed.end() :]
+        return name
 
     def _string(self, index: int) -> str:
         kind, record = self._ids.record(index)

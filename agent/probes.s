@@ -59,6 +59,17 @@
     add ${ax}, [${sp} + ${value}]
     cmp ${ax}, [${cx} + ${Thread.no_site}]
 
+# A call through a pointer counts its target in the same way. Functions are aligned, so higher bits are mixed into
+# the lowest. recorder/readout/site_counts.py undoes that.
+== mix_target
+    mov ${cx}, [${sp} + ${value}]
+    shr ${cx}, 0x4
+    xor [${sp} + ${value}], ${cx}
+
+== compare_target
+    mov ${ax}, [${sp} + ${value}]
+    cmp ${ax}, [${cx} + ${Thread.no_site}]
+
 == count_site
     add ${word} ptr [${cx} + ${Thread.no_site} + ${SiteCount.calls}], 0x1
 .if ${wide} == 0x0
@@ -68,6 +79,9 @@
 # The tests of a guard, with r = the thread's block.
 == test_slot
     cmp dword ptr [${r} + ${slot}], 0x0
+
+== test_discard
+    cmp dword ptr [${r} + ${Thread.is_discard}], 0x0
 
 # The program's stack pointer against the top frame's, when at most a word is pushed.
 == compare_top_frame

@@ -34,6 +34,11 @@ class Options:
         return not self.sample and self.clock not in ("none", "sampled")
 
     @property
+    def follows_source(self) -> bool:
+        """Whether inlined functions and library calls are measured. Timers alone cannot do that."""
+        return self.sample or self.clock in ("auto", "none", "sampled")
+
+    @property
     def throttles(self) -> bool:
         """Whether timers that run too often rest, and samples take their place."""
         return not self.sample and self.clock == "auto"

@@ -131,16 +131,15 @@ static Frame *survivor_by_return_address(Thread *thread, Frame *survivor) {
     return survivor;
 }
 
-/* Mutual tail calls would nest for ever, so a function that is already in the chain carries on there. */
+/* Mutual tail calls would nest for ever, so a call that folds into one of the chain carries on there. */
 static int rejoin_tail_chain(Visit *visit, word function, word site) {
     Thread *thread = visit->thread;
     Frame *frame = thread->top;
-    Node *node;
-    while (sp_of(frame) == visit->sp && frame->node->function != function) frame--;
+    Node *node = find_node(visit->process, thread, frame->node->context, site, function);
+    if (!node) return 0;
+    while (sp_of(frame) == visit->sp && frame->node->context != node->context) frame--;
     if (sp_of(frame) != visit->sp) return 0;
-    node = find_node(visit->process, thread, thread->top->node->context, site, function);
-    if (node) node->calls++;
-    else count_without_node(visit->process->shared, thread, function);
+    node->calls++;
     close_above(visit, frame, visit->now);
     frame->tail_site = 0;
     switch_line(visit, visit->now, (word)&AT(FunctionSlots, 0, function)->first_line);

@@ -55,6 +55,7 @@
 /* Node.flags */
 #define FROM_OUTSIDE 1           /* the caller is not hooked, so the frames below may be dead */
 #define RETURN_WATCHED 2         /* the return site has a probe */
+#define OUTERMOST 4              /* no node above it has its function */
 
 /* Frame.marks */
 #define MARK_EVENT 1             /* its entry was stored, so its exit is too */
@@ -122,6 +123,7 @@ struct FunctionSlots {
     POINTER(SiteTable, sites);
     WORD(site_mask);             /* that table's, for the entry probe; 0 while the function is timed */
     WORD(site_offset);           /* from the block's no_site to that table's first SiteCount */
+    WORD(table_mask);            /* that table's, always. A call through a pointer counts its targets in such a table. */
     POINTER(Record, record);     /* a function without timers has none of the fields from here on */
     WORD(has_rested);            /* some of its calls were not timed */
     WORD(lines_rest);            /* its lines have lost their timers, for good */
@@ -147,7 +149,7 @@ struct Node {
     WORD(site);
     POINTER(Node, parent);       /* a context */
     WORD(function);
-    POINTER(Node, context);      /* what its callees hang under: itself, or the outer call of a recursion */
+    POINTER(Node, context);      /* what its callees hang under: itself, or the same call of a cycle that repeats */
     POINTER(Record, record);
     u64 flags;
     u64 calls;

@@ -20,6 +20,7 @@ static SiteTable *grow_sites(Process *process, Thread *thread, FunctionSlots *sl
     slots->sites = table;
     slots->site_offset = (word)site_at(table, 0) - (word)&thread->no_site;
     if (slots->site_mask || process->shared->timers == TIMERS_NONE) slots->site_mask = table->mask;
+    slots->table_mask = table->mask;
     return table;
 }
 

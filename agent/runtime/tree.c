@@ -51,6 +51,11 @@ static Record *record_of(Process *process, Thread *thread, word function) {
     return record;
 }
 
+static int is_on_path(Node *node, word function) {
+    while (node && node->function != function) node = node->parent;
+    return node != 0;
+}
+
 /* With no `context`, the node is its own. The count of nodes grows last, so the recorder never sees half of one. */
 static Node *add_node(Process *process, Thread *thread, Node *parent, word site, word function, Node *context) {
     word index = thread->node_count, chunk = index / CHUNK_NODES;
@@ -65,7 +70,7 @@ static Node *add_node(Process *process, Thread *thread, Node *parent, word site,
     node->function = function;
     node->context = context ? context : node;
     node->record = record;
-    node->flags = flags_of_site(process, site);
+    node->flags = flags_of_site(process, site) | (is_on_path(parent, function) ? 0 : OUTERMOST);
     node->index = index;
     node->parent_index = parent ? parent->index : 0;
     node->context_index = node->context->index;
@@ -90,13 +95,21 @@ static Node *merged_context(Process *process, Thread *thread, word function) {
     return record->merged;
 }
 
+/* The node that a call folds into, if any. instrumenter/store/call_tree.py has the rule. */
+static Node *repeated_call(Node *parent, word function) {
+    Node *node;
+    for (node = parent; node->parent; node = node->parent) {
+        if (node->function == function && node->parent->function == parent->function) return node;
+        if (node->flags & OUTERMOST) break;
+    }
+    return 0;
+}
+
 static Node *find_node(Process *process, Thread *thread, Node *parent, word site, word function) {
     Node *node = known_node(thread, parent, site, function), *context;
     if (node) return node;
-    if (thread->node_count < MAX_TREE_NODES) {
-        for (context = parent; context && context->function != function;) context = context->parent;
-        return add_node(process, thread, parent, site, function, context);
-    }
+    if (thread->node_count < MAX_TREE_NODES)
+        return add_node(process, thread, parent, site, function, repeated_call(parent, function));
     reach_limit(process->shared, LIMIT_TREE);
     if (!(parent = merged_context(process, thread, parent->function))) return 0;
     if ((node = known_node(thread, parent, site, function))) return node;

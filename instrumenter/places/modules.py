@@ -82,7 +82,7 @@ class Modules:
             self.select(file)
 
     def own_first(self, files: Iterable[File]) -> list[File]:
-        return sorted(files, key=lambda file: not self._is_own(file.path))
+        return sorted(files, key=lambda file: not self.is_own(file.path))
 
     def module(self, file: ModuleFile) -> Module | None:
         """For naming code, which a run can do without: None if it cannot be opened, for any reason."""
@@ -163,7 +163,7 @@ class Modules:
 
     def has_selected_code(self, file: ModuleFile) -> bool:
         selection = self.select(file)
-        return bool(selection and selection.functions)
+        return bool(selection and selection.has_code)
 
     @property
     def selections(self) -> list[ModuleSelection]:
@@ -172,7 +172,7 @@ class Modules:
     @property
     def is_empty(self) -> bool:
         """Whether nothing would be measured, or not what --inside asks for. The selector explains why."""
-        return self.selector.lacks_inside or not any(selection.functions for selection in self.selections)
+        return self.selector.lacks_inside or not any(selection.has_code for selection in self.selections)
 
     @property
     def may_load_more(self) -> bool:
@@ -189,14 +189,14 @@ class Modules:
         is_basic = is_runtime_library(file.path) or _is_loader(file)
         return self.selector.lacks_module and not is_basic
 
-    def _is_own(self, path: Path) -> bool:
+    def is_own(self, path: Path) -> bool:
         return not is_system_library(path, self._program)
 
     def report(self, tell: Callable[[str], None]) -> None:
         """What the user should know about the selection, once it has seen every module."""
         for selection in self.selections:
             module = selection.module
-            if module.problem and (selection.functions or self._is_own(module.image.path)):
+            if module.problem and (selection.has_code or self.is_own(module.image.path)):
                 tell(module.problem)
         for reason, amount in removed_amounts(self.selections).items():
             if reason.startswith("--"):

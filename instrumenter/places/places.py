@@ -9,7 +9,7 @@ from instrumenter.places.modules import Modules
 from instrumenter.places.symbol import SIGNAL, UNKNOWN_CODE, Symbol
 from instrumenter.symbols.elf.image import ElfImage
 from instrumenter.symbols.locations import Locations
-from instrumenter.symbols.model import Function, Module, Piece, Range, SourceLine, selected_chain
+from instrumenter.symbols.model import Definition, Function, Module, Piece, Range, SourceLine, selected_chain
 from instrumenter.unwinding.rules import ComputedRule
 
 
@@ -52,6 +52,14 @@ class Places:
         function = self._source(module).function_at(address)
         return self._named(module, function) if function else UNKNOWN_CODE, self._line_in(module, address)
 
+    def inlined_symbol(self, module: Module, function: Function | Definition) -> Symbol:
+        if isinstance(function, Function):
+            return self._named(module, function)
+        if (key := (module.image.path, function)) not in self._symbols:
+            is_own = self._is_own(module, function)
+            self._symbols[key] = Symbol(function.name, module.name, module, function, is_own=is_own)
+        return self._symbols[key]
+
     def _line_in(self, module: Module, address: int) -> SourceLine | None:
         try:
             chain = self._source(module).locate(address).chain
@@ -86,7 +94,7 @@ class Places:
             )
         return self._symbols[key]
 
-    def _is_own(self, module: Module, function: Function) -> bool:
+    def _is_own(self, module: Module, function: Function | Definition) -> bool:
         is_file = module.image.path.is_absolute()  # the vDSO is none
         return is_file and self._modules.selector.is_own(module, function)
 

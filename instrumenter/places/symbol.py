@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from instrumenter.symbols.model import Function, Module
+from instrumenter.symbols.model import Definition, Function, Module
 
 
 @dataclass(frozen=True, eq=False)
@@ -12,7 +12,7 @@ class Symbol:
     name: str
     module_name: str | None = None  # None for a marker
     module: Module | None = None  # None also where the symbols cannot be opened
-    function: Function | None = None  # made up for code that no symbol covers
+    function: Function | Definition | None = None  # made up for code that no symbol covers
     is_nameless: bool = False
     is_own: bool = False
 

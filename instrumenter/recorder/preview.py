@@ -7,7 +7,7 @@ from instrumenter.errors import InstrumenterError
 from instrumenter.hosts.programs import find_program
 from instrumenter.options import Options
 from instrumenter.places.modules import Modules
-from instrumenter.recorder.patching.hooks import skipped_functions
+from instrumenter.recorder.patching.hooks import measured_inlined, skipped_functions
 from instrumenter.rewriter.cached import module_plan
 from instrumenter.rewriter.target import Target, probing_for
 from instrumenter.symbols.loading import open_image
@@ -38,12 +38,18 @@ def preview(program: str, options: Options) -> Preview:
         if not selection.functions and not selection.inlined:
             continue
         name = selection.module.name
-        plan = module_plan(selection, Target(image.system, image.arch), probing_for(options))
+        plan = module_plan(selection, Target(image.system, image.arch), probing := probing_for(options))
         for function in (selection.functions[position] for position in plan.hooked_functions):
             result.functions.append(
                 PlannedFunction(function.name, name, function.unit, function.file, function.line, True, None)
             )
-        for each in skipped_functions(selection, plan):
+        for inlined in (
+            selection.sources[position] for position in measured_inlined(selection, plan, probing)
+        ):
+            result.functions.append(
+                PlannedFunction(inlined.name, name, None, inlined.file, inlined.line, True, None)
+            )
+        for each in skipped_functions(selection, plan, probing):
             result.functions.append(
                 PlannedFunction(each.name, name, each.unit, each.file, each.line, False, each.reason)
             )

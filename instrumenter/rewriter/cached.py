@@ -46,11 +46,13 @@ def module_plan(selection: ModuleSelection, target: Target, probing: Probing) ->
         from instrumenter.rewriter.planner import plan_module
 
         log.debug("the cache has no plan for %s", module.name)
-        return plan_module(module, selection.functions, selection.counts_lines_of, target, probing)
+        return plan_module(selection, target, probing)
 
     functions = [(function.pieces, function.file) for function in selection.functions]
-    files = [*filter(selection.counts_lines_of, module.source_files())] if probing.lines else []
-    key = repr(("plan", identity(module), target, probing, functions, files))
+    has_lines = probing.lines or selection.hosts
+    files = [*filter(selection.counts_lines_of, module.source_files())] if has_lines else []
+    inlined = selection.inlined, len(selection.hosts), sorted(map(repr, selection.inside))
+    key = repr(("plan", identity(module), target, probing, functions, files, inlined))
     with step("plan %d functions of %s", len(functions), module.name):
         plan = cache.remembered(key, make, _to_bytes, _from_bytes)
     log.debug(

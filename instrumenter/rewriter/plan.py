@@ -7,9 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from instrumenter.arrays import Numbers, positions
-from instrumenter.symbols.model import SourceLine
 
 EITHER_WAY = -1  # as `PatchJump.reentry`, for a jump that serves two re-entries
+THROUGH_POINTER = -1  # as `LibrarySite.target`, where that is known only as the call is made
+
 # `SampleSpot.kind`. A sample lands just behind the instruction that took the time. So one at the very start
 # of a probe is the program's, and one at the program's instruction after it may be the probe's.
 PROBE_START, WITHIN_PROBE, BEHIND_PROBE = range(3)
@@ -85,7 +86,6 @@ class TailJump(NamedTuple):
 
     end: int
     function: int
-    is_leaky: int  # it is likely to lead to code that is not hooked
 
 
 class TimerStart(NamedTuple):
@@ -108,6 +108,31 @@ class SiteCounter(NamedTuple):
     slot: int
 
 
+class LibrarySite(NamedTuple):
+    """A call or jump of measured code that may lead to code that is not hooked."""
+
+    end: int
+    target: int  # or THROUGH_POINTER
+    slot: int  # a counter; for a call through a pointer, a FunctionSlots whose table counts by target
+
+
+class Scope(NamedTuple):
+    """The copies of a measured function that one line has inlined. Scope 0 is all other code."""
+
+    parent: int
+    host: int
+    function: int
+    file: int  # that line's, as in PlannedLine; -1 if it is not known
+    line: int
+
+
+class ScopeStart(NamedTuple):
+    """The code from this address to the next one's belongs to a scope."""
+
+    address: int
+    scope: int
+
+
 class PlannedLine(NamedTuple):
     function: int
     file: int  # the position in Plan.files
@@ -115,11 +140,13 @@ class PlannedLine(NamedTuple):
 
 
 class HitTerm(NamedTuple):
-    """A line's hits are the sum of its terms: each a counter times a factor."""
+    """A line's hits, or a scope's runs or doubts, are the sum of its terms: each a counter times a factor."""
 
-    line: int  # the position in Plan.lines
+    row: int  # the position in Plan.lines or Plan.scopes
     slot: int  # that of a function stands for its calls
     factor: int
+    host: int
+    is_inside: int  # of code in a copy that --inside names, which counts also while collection is off
 
 
 class TimeTerm(NamedTuple):
@@ -128,6 +155,7 @@ class TimeTerm(NamedTuple):
     line: int
     slot: int
     is_own: int  # or else it is that of code which was inlined into the line
+    host: int
 
 
 FIXUP, MOVE, CLONED, PATCH_JUMP = (
@@ -138,12 +166,13 @@ FIXUP, MOVE, CLONED, PATCH_JUMP = (
 )
 SAMPLE_SPOT, HOOK, PLANNED_LINE = positions(SampleSpot), positions(Hook), positions(PlannedLine)
 HIT_TERM, TIME_TERM = positions(HitTerm), positions(TimeTerm)
+LIBRARY_SITE, SCOPE, SCOPE_START = positions(LibrarySite), positions(Scope), positions(ScopeStart)
 TAIL_JUMP, TIMER_START, SITE_COUNTER = positions(TailJump), positions(TimerStart), positions(SiteCounter)
 
 
 @dataclass(frozen=True)
 class Plan:
-    """Functions are named by their position in the selection. Slots count from the module's first."""
+    """Functions are named by their position among the selection's sources. Slots count from the module's first."""
 
     word_size: int
     code: NDArray[np.uint8]  # begins with a Module structure
@@ -169,6 +198,14 @@ class Plan:
     lines: Numbers  # of PlannedLine
     hit_terms: Numbers  # of HitTerm
     time_terms: Numbers  # of TimeTerm
+    scopes: Numbers  # of Scope; each comes after its parent
+    scope_starts: Numbers  # of ScopeStart, in order
+    run_terms: Numbers  # of HitTerm
+    doubt_terms: Numbers  # of HitTerm
+    partly_counted: Numbers  # the functions that have copies in a host which could not be rewritten
+    library_sites: Numbers  # of LibrarySite
+    part_calls: Numbers  # the ends of the calls by which a function goes on in a split-off part of its own
+    inside_slot: int  # that of the frame which calls from such copies run under; -1 if there are none
     files: tuple[str, ...]
     early: Numbers  # the functions that the loader may run before any probe is in place
     skipped: tuple[tuple[int, str], ...]
@@ -177,10 +214,6 @@ class Plan:
     @property
     def hooked_functions(self) -> list[int]:
         return list(self.hooks[:, HOOK.function].tolist())
-
-    def source_line(self, position: int) -> SourceLine:
-        row = PlannedLine(*self.lines[position].tolist())
-        return SourceLine(self.files[row.file], row.line)
 
     def linked_code(self, bases: Bases) -> bytearray:
         code = bytearray(self.code)

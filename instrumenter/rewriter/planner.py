@@ -1,7 +1,7 @@
 """Rewrites the chosen functions of one module."""
 
 import gc
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import chain, groupby
@@ -9,9 +9,9 @@ from itertools import chain, groupby
 import numpy as np
 
 from instrumenter.arrays import table
-from instrumenter.rewriter.analysis.flow import EntryPoint, goes_through_table
-from instrumenter.rewriter.analysis.instructions import CALLS, JUMPS
-from instrumenter.rewriter.analysis.linkage import Linkage, jumps_out
+from instrumenter.rewriter.analysis.flow import EntryPoint, FlowGraph
+from instrumenter.rewriter.analysis.instructions import CALLS, JUMPS, Kind
+from instrumenter.rewriter.analysis.linkage import Linkage, continues_in_part, jumps_out
 from instrumenter.rewriter.analysis.reentries import LONG_JUMP
 from instrumenter.rewriter.analysis.survey import Rewrite, Survey
 from instrumenter.rewriter.emitting import templates
@@ -22,16 +22,21 @@ from instrumenter.rewriter.emitting.probes import ProbeWriter
 from instrumenter.rewriter.emitting.relocation import Mover
 from instrumenter.rewriter.emitting.slots import FunctionSlots, SlotTable
 from instrumenter.rewriter.emitting.table_jumps import JumpTables, Tables
-from instrumenter.rewriter.lines.placement import LineProbes, plan_line_probes
+from instrumenter.rewriter.lines.inlined_runs import run_terms
+from instrumenter.rewriter.lines.placement import CopyTally, LineProbes, plan_line_probes
 from instrumenter.rewriter.lines.spanning_tree import thin_counters
+from instrumenter.rewriter.measured_copies import MeasuredCopies
 from instrumenter.rewriter.plan import (
     CLONED,
     HIT_TERM,
     HOOK,
+    LIBRARY_SITE,
     MOVE,
     PATCH_JUMP,
     PLANNED_LINE,
     SAMPLE_SPOT,
+    SCOPE,
+    SCOPE_START,
     SITE_COUNTER,
     TAIL_JUMP,
     TIME_TERM,
@@ -42,7 +47,10 @@ from instrumenter.rewriter.plan import (
     TimerStart,
 )
 from instrumenter.rewriter.target import Probing, Target
-from instrumenter.symbols.model import Function, Module
+from instrumenter.selection.ownership import Ownership
+from instrumenter.selection.selector import ModuleSelection
+from instrumenter.symbols.inlining import HOST
+from instrumenter.symbols.model import Module
 
 
 @contextmanager
@@ -74,11 +82,9 @@ def _cloned_code(rewrite: Rewrite, group: int) -> Iterator[ClonedStretch]:
             yield ClonedStretch(start, end, group, function, False)
 
 
-def _tail_jumps(rewrite: Rewrite, linkage: Linkage) -> Iterator[TailJump]:
-    for jump in jumps_out(rewrite.graph) if rewrite.position is not None else ():
-        is_switch = bool(rewrite.graph.indirect_targets) and goes_through_table(jump)
-        is_hooked = jump.kind in JUMPS and jump.target in linkage.entries
-        yield TailJump(jump.end, rewrite.position or 0, not is_switch and not is_hooked)
+def _tail_jumps(rewrite: Rewrite) -> Iterator[TailJump]:
+    for jump in jumps_out(rewrite.graph) if rewrite.is_hooked else ():
+        yield TailJump(jump.end, rewrite.position or 0)
 
 
 def _timer_starts(lines: LineProbes, slots: FunctionSlots) -> Iterator[TimerStart]:
@@ -101,7 +107,7 @@ def _write_jump_tables(cache: CodeCache, tables: Sequence[tuple[Tables, Tables]]
 
 def _write_site_table(cache: CodeCache, rewrites: Sequence[Rewrite]) -> tuple[int, int]:
     sites = [
-        block.last.end * 2 + (rewrite.position is not None)
+        block.last.end * 2 + rewrite.is_hooked
         for rewrite in rewrites
         for block in rewrite.graph.blocks.values()
         if block.last.kind in CALLS
@@ -112,26 +118,63 @@ def _write_site_table(cache: CodeCache, rewrites: Sequence[Rewrite]) -> tuple[in
     return offset, len(sites)
 
 
+def _with_library_calls(rewrite: Rewrite, ownership: Ownership, survey: Survey, linkage: Linkage) -> Rewrite:
+    calls = {
+        call.instruction.address: call
+        for call in survey.library_calls.find(rewrite.graph, linkage.entries)
+        if rewrite.is_hooked or ownership.owner_at(call.instruction.address) != HOST
+    }
+    return replace(rewrite, library_calls=calls)
+
+
+def _part_calls(graph: FlowGraph, ownership: Ownership, parts: Mapping[int, int]) -> Iterator[int]:
+    """`parts` has the position of each split-off part's function, by the part's start."""
+    for block in graph.blocks.values():
+        last = block.last
+        if (last.kind is Kind.CALL or last.kind in JUMPS) and last.target in parts:
+            copy = ownership.owner_at(last.address)
+            is_own = ownership.measured.get(copy) == parts[last.target]
+            if is_own or (copy == HOST and continues_in_part(graph, last)):
+                yield last.end
+
+
+def _plan_counters(module: Module, rewrite: Rewrite, ownership: Ownership, probing: Probing) -> LineProbes:
+    graph, lines = rewrite.graph, LineProbes()
+    if probing.lines:
+        is_timed = probing.frames and rewrite.is_hooked
+        lines = plan_line_probes(graph, module.line_table(graph.function), ownership, timed=is_timed)
+    if not rewrite.is_hooked:
+        lines.drop_lines_of(ownership.position)
+    if ownership.measured:
+        table = module.line_table(graph.function)
+        for term in run_terms(graph, ownership.inlining, table, ownership.measured.keys()):
+            if term.factor:
+                lines.add(term.place, CopyTally("runs", term.copy), term.factor)
+            if term.is_doubtful:
+                lines.add(term.place, CopyTally("doubts", term.copy), 1)
+    return lines
+
+
 @_without_collector()
-def plan_module(
-    module: Module,
-    functions: Sequence[Function],
-    counts_lines_of: Callable[[str], bool],
-    target: Target,
-    probing: Probing,
-) -> Plan:
-    survey = Survey(module, functions, target, probing)
-    survey.add_hooks()
-    linkage = Linkage.of([rewrite.graph for rewrite in survey.rewrites])
+def plan_module(selection: ModuleSelection, target: Target, probing: Probing) -> Plan:
+    module, survey = selection.module, Survey(selection, target, probing)
+    survey.add_hooks_and_hosts()
+    linkage = Linkage.of([rewrite.graph for rewrite in survey.rewrites if rewrite.is_hooked])
     if probing.frames:
         survey.add_watched_callers(linkage)
-
     linkage = replace(linkage, direct=survey.direct_entries())
-
+    copies = MeasuredCopies(selection, dict(survey.skipped))
     cache, slot_table = CodeCache(target), SlotTable()
     probes, mover = ProbeWriter(cache, probing), Mover(cache, module.image.link_base)
     jump_tables: list[tuple[JumpTables, slice]] = []
     timer_starts: list[TimerStart] = []
+    part_calls: list[int] = []
+    parts = {
+        piece.start: position
+        for position, function in enumerate(selection.functions)
+        for piece in function.pieces
+        if piece.kind == "part"
+    }
 
     def write(
         rewrite: Rewrite, lines: LineProbes, slots: FunctionSlots | None, crossings: frozenset[int] | None
@@ -147,12 +190,17 @@ def plan_module(
     for rewrite in survey.rewrites:
         graph, lines, slots, crossings = rewrite.graph, LineProbes(), None, None
         if rewrite.position is not None:
-            if probing.lines:
-                line_table = module.line_table(graph.function)
-                lines = plan_line_probes(graph, line_table, counts_lines_of, timed=probing.frames)
-            slots = FunctionSlots(slot_table, rewrite.position, lines, frames=probing.frames)
+            ownership = copies.ownership(graph.function, rewrite.position)
+            part_calls += _part_calls(graph, ownership, parts)
+            if probing.counts_sites:
+                rewrite = _with_library_calls(rewrite, ownership, survey, linkage)
+            lines = _plan_counters(module, rewrite, ownership, probing)
+            slots = FunctionSlots(
+                slot_table, ownership, lines, is_hooked=rewrite.is_hooked, frames=probing.frames
+            )
             if probing.throttles and lines.chains:
-                write(rewrite, lines, slots, crossings := graph.loop_heads())
+                if rewrite.is_hooked:
+                    write(rewrite, lines, slots, crossings := graph.loop_heads())
                 timer_starts += _timer_starts(lines, slots)
                 lines = replace(lines, switches={})
             # Thinned counters are not exact under faults. That is not worth it beside timers that never
@@ -184,13 +232,15 @@ def plan_module(
         cloned=table(sorted(chain(*map(_cloned_code, survey.rewrites, groups))), CLONED),
         kept_calls=np.sort(np.array(kept_calls, np.int64)),
         sample_spots=sample_spots,
-        tail_jumps=table([*chain(*(_tail_jumps(each, linkage) for each in survey.rewrites))], TAIL_JUMP),
+        tail_jumps=table([*chain(*map(_tail_jumps, survey.rewrites))], TAIL_JUMP),
         timer_starts=table(sorted(timer_starts), TIMER_START),
+        part_calls=np.array(part_calls, np.int64),
         routines_offset=routines_offset,
         pointers=pointers,
         site_table=site_table,
         early=np.array(survey.early_functions(), np.int64),
-        skipped=tuple(sorted(survey.skipped)),
+        skipped=tuple(sorted(copies.skipped().items())),
+        partly_counted=np.array(copies.partly_counted(), np.int64),
     )
 
 
@@ -221,14 +271,22 @@ def _plan_of(cache: CodeCache, patches: Patches, slots: SlotTable) -> Plan:
         sample_spots=table([], SAMPLE_SPOT),
         tail_jumps=table([], TAIL_JUMP),
         timer_starts=table([], TIMER_START),
+        part_calls=np.zeros(0, np.int64),
         routines_offset=0,
         site_table=(0, 0),
         pointers=(0, 0),
         slot_bytes=slots.size,
         hooks=table(slots.hooks, HOOK),
         site_counters=table([*slots.site_counters.values()], SITE_COUNTER),
-        lines=table(slots.lines, PLANNED_LINE),
-        hit_terms=table(slots.hit_terms, HIT_TERM),
+        library_sites=table([*slots.library_sites.values()], LIBRARY_SITE),
+        lines=table([*slots.lines], PLANNED_LINE),
+        hit_terms=table(slots.terms["hits"], HIT_TERM),
+        scopes=table([*slots.scopes], SCOPE),
+        scope_starts=table(sorted(slots.scope_starts), SCOPE_START),
+        run_terms=table(slots.terms["runs"], HIT_TERM),
+        doubt_terms=table(slots.terms["doubts"], HIT_TERM),
+        partly_counted=np.zeros(0, np.int64),
+        inside_slot=slots.inside_slot,
         time_terms=table(slots.time_terms, TIME_TERM),
         files=tuple(slots.files),
         early=np.zeros(0, np.int64),

@@ -9,9 +9,9 @@ from instrumenter.places.modules import Modules
 from instrumenter.places.symbol import Symbol
 from instrumenter.selection.globs import split_list
 from instrumenter.selection.patterns import ModulePattern
-from instrumenter.symbols.model import Function, Module
+from instrumenter.symbols.model import Definition, Function, Module
 
-IsHooked = Callable[[Module, Function], bool]
+IsHooked = Callable[[Module, Function | Definition], bool]
 
 
 class Scope:
@@ -49,9 +49,29 @@ class Scope:
             return False
         if self._is_hooked:
             return self._is_hooked(module, function)
+        if isinstance(function, Definition):
+            return True  # it would not have been given a symbol otherwise
         if module not in self._selected and (selection := self.modules.selected_in(module)):
             self._selected[module] = {each.address for each in selection.functions}
         return function.address in self._selected.get(module, ())
+
+    def may_host(self, module: Module, host: Function) -> bool:
+        """Whether it can hold copies that are measured. A system library's take long to read."""
+        if not self.modules.is_narrowed:
+            return self._options.third_party or self.modules.is_own(module.image.path)
+        selection = self.modules.selected_in(module)
+        return bool(selection and host.address in selection.host_addresses)
+
+    def measured_form(self, module: Module, definition: Definition) -> Function | Definition | None:
+        """The function whose row an inlined copy goes to. None if it belongs to the line that used it."""
+        if not self.modules.is_narrowed:
+            is_shown = definition.file and self.modules.counts_lines_of(module, definition.file)
+            return module.compiled_form(definition) or definition if is_shown else None
+        selection = self.modules.selected_in(module)
+        if not selection or definition not in selection.positions:
+            return None
+        function = selection.sources[selection.positions[definition]]
+        return function if not self._is_hooked or self._is_hooked(module, function) else None
 
     def _measures_nameless_code_of(self, binary: Binary) -> bool:
         options = self._options

@@ -87,8 +87,7 @@ class TotalsWriter:
         ]
 
     def _write_thread(self, totals: SampledTotals) -> None:
-        id, ledger, catalog = self._thread_ids[totals.thread], self._ledger, self._writer.catalog
-        symbol_of, line_of = self._stacks.symbol_of, self._stacks.line_of
+        id, ledger = self._thread_ids[totals.thread], self._ledger
         self._put_functions(id, totals.functions)
 
         line_errors = self._errors(totals.lines)
@@ -99,21 +98,24 @@ class TotalsWriter:
             {"line_id": self._line_ids(totals.lines), **_times(totals.lines), "error_ns": line_errors},
         )
 
-        site_ids = [
-            catalog.call_site_id(self._function_id(symbol_of[place]), line_of[place])
-            for place in totals.calls[:, CALL_TIME.place].tolist()
-        ]
-        callee_ids, total_ns = (
-            self._ids(totals.calls[:, CALL_TIME.callee]),
-            totals.calls[:, CALL_TIME.total_ns],
-        )
-        ledger.put(
-            self, "call_total", id, {"site_id": site_ids, "callee_id": callee_ids, "total_ns": total_ns}
-        )
+        ledger.put(self, "call_total", id, self._call_columns(totals.calls))
+        library_self_ns = {"self_ns": totals.library_calls[:, CALL_TIME.self_ns]}
+        ledger.put(self, "library_total", id, {**self._call_columns(totals.library_calls), **library_self_ns})
 
         nodes = totals.tree.columns(ledger.node_ids, totals.path_self_ns)
         nodes |= {"function_id": self._ids(totals.tree.functions), "wait_ns": totals.path_wait_ns}
         ledger.put(self, "tree_node", id, nodes)
+
+    def _call_columns(self, calls: Numbers) -> Columns:
+        stacks, site_id = self._stacks, self._writer.catalog.call_site_id
+        places = calls[:, CALL_TIME.place].tolist()
+        return {
+            "site_id": [
+                site_id(self._function_id(stacks.symbol_of[each]), stacks.line_of[each]) for each in places
+            ],
+            "callee_id": self._ids(calls[:, CALL_TIME.callee]),
+            "total_ns": calls[:, CALL_TIME.total_ns],
+        }
 
     def _put_functions(self, thread_id: int, rows: Numbers) -> None:
         columns = {
@@ -139,6 +141,7 @@ def _times(rows: Numbers) -> dict[str, Numbers]:
         "self_ns": rows[:, TIMES.self_ns],
         "total_ns": rows[:, TIMES.total_ns],
         "wait_ns": rows[:, TIMES.wait_ns],
+        "library_ns": rows[:, TIMES.library_ns],
     }
 
 

@@ -1,6 +1,7 @@
 """Sums stacks into each thread's totals by function, line, call site and path."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
@@ -9,7 +10,7 @@ import numpy as np
 
 from instrumenter.arrays import Numbers, positions, table
 from instrumenter.sampler.samples import Batch, SampledThread
-from instrumenter.sampler.stacks import Stacks
+from instrumenter.sampler.stacks import PlaceStack, Stacks
 from instrumenter.store.call_tree import ROOT, CallTree
 
 # Of all live threads together. Beyond it, a new path's time stays with its deepest known node.
@@ -21,11 +22,13 @@ class Times(NamedTuple):
     self_ns: int  # with the waiting
     total_ns: int
     wait_ns: int
+    library_ns: int
 
 
 class CallTime(NamedTuple):
     place: int  # the caller's
     callee: int  # a symbol's number
+    self_ns: int  # of a library call
     total_ns: int
 
 
@@ -40,63 +43,53 @@ class SampledTotals:
     functions: Numbers  # of Times
     lines: Numbers  # of Times
     calls: Numbers  # of CallTime
+    library_calls: Numbers  # likewise
     tree: CallTree  # of symbols
     path_self_ns: Numbers
     path_wait_ns: Numbers
 
 
 class _Times:
-    """Self, total and waiting time by key."""
+    """The columns of Times, by key."""
 
     def __init__(self) -> None:
-        self.own: defaultdict[int, int] = defaultdict(int)
         self.total: defaultdict[int, int] = defaultdict(int)
-        self.wait: defaultdict[int, int] = defaultdict(int)
+        self.own: defaultdict[int, list[int]] = defaultdict(lambda: [0, 0, 0])
 
-    def add(self, innermost: int, keys: set[int], time_ns: int, wait_ns: int) -> None:
-        self.own[innermost] += time_ns
-        self.wait[innermost] += wait_ns
-        total = self.total
+    def add(self, innermost: int, keys: set[int], time_ns: int, wait_ns: int, library_ns: int) -> None:
+        own, total = self.own[innermost], self.total
+        own[:] = own[0] + time_ns, own[1] + wait_ns, own[2] + library_ns
         for key in keys:
             total[key] += time_ns
 
     def rows(self) -> Numbers:
-        own, wait = self.own.get, self.wait.get
-        return table(
-            [Times(key, own(key, 0), total, wait(key, 0)) for key, total in self.total.items()], TIMES
-        )
+        owns = ((key, total_ns, self.own.get(key, (0, 0, 0))) for key, total_ns in self.total.items())
+        return table([Times(key, own[0], total_ns, own[1], own[2]) for key, total_ns, own in owns], TIMES)
 
 
 class _Sums:
     def __init__(self) -> None:
         self.functions = _Times()
         self.lines = _Times()
-        self.calls: defaultdict[tuple[int, int], int] = defaultdict(int)
+        # By the caller's place and the callee's symbol.
+        self.calls = Counter[tuple[int, int]]()
+        self.library_calls = Counter[tuple[int, int]]()
+        self.library_self = Counter[tuple[int, int]]()
         self.tree = CallTree()
-        self.path_self_ns: list[int] = []
-        self.path_wait_ns: list[int] = []
+        self.path_self_ns = Counter[int]()
+        self.path_wait_ns = Counter[int]()
 
-    def add_to_tree(self, symbols: list[int], time_ns: int, wait_ns: int, may_grow: bool) -> None:
-        """`symbols` run from the outermost. A recursive call leads back to the outermost call's node."""
-        path = symbols
-        if len(set(symbols)) < len(symbols):
-            # Whatever lies between two calls of one function is left out.
-            last = {symbol: index for index, symbol in enumerate(symbols)}
-            path, index = [], 0
-            while index < len(symbols):
-                path.append(symbols[index])
-                index = last[symbols[index]] + 1
-        node = ROOT
-        for symbol in path:
-            if (child := self.tree.find(node, symbol)) is None:
-                if node != ROOT and not may_grow:
-                    break
-                child = self.tree.path(node, symbol)
-                self.path_self_ns.append(0)
-                self.path_wait_ns.append(0)
-            node = child
-        self.path_self_ns[node] += time_ns
-        self.path_wait_ns[node] += wait_ns
+    def add_to_tree(
+        self, frames: Iterable[tuple[int, bool]], time_ns: int, wait_ns: int, may_grow: bool
+    ) -> None:
+        """`frames` run from the outermost: each a symbol, and whether it is inlined there."""
+        path = ROOT
+        for symbol, is_inlined in frames:
+            if not may_grow and path != ROOT and self.tree.find(path, symbol) is None:
+                break
+            path = self.tree.enter(path, symbol, is_inlined=is_inlined)
+        self.path_self_ns[path] += time_ns
+        self.path_wait_ns[path] += wait_ns
 
 
 class Totals:
@@ -107,7 +100,7 @@ class Totals:
 
     def add(self, batch: Batch) -> list[SampledTotals]:
         """The totals of the threads that the batch changed. Threads that have ended are then forgotten."""
-        times: defaultdict[tuple[SampledThread, tuple[int, ...]], list[int]] = defaultdict(lambda: [0, 0])
+        times: defaultdict[tuple[SampledThread, PlaceStack], list[int]] = defaultdict(lambda: [0, 0])
         for sample in batch.samples:
             if not sample.in_probe and (stack := self._stacks.stack(sample)):
                 time = times[sample.thread, stack]
@@ -125,20 +118,26 @@ class Totals:
             self._threads.pop(thread, None)
         return changed
 
-    def _add_stack(
-        self, sums: _Sums, stack: tuple[int, ...], time_ns: int, wait_ns: int, may_grow: bool
-    ) -> None:
-        symbol_of, is_measured = self._stacks.symbol_of, self._stacks.is_measured
+    def _add_stack(self, sums: _Sums, found: PlaceStack, time_ns: int, wait_ns: int, may_grow: bool) -> None:
+        stacks, stack, inlined = self._stacks, found.places, set(found.inlined)
+        symbol_of, is_measured = stacks.symbol_of, stacks.is_measured
         measured = [place for place in stack if is_measured[place]]
         symbols = [symbol_of[place] for place in measured]
-        sums.functions.add(symbols[0], set(symbols), time_ns, wait_ns)
-        sums.lines.add(measured[0], set(measured), time_ns, wait_ns)
-        calls = {
-            (caller, symbol_of[callee]) for callee, caller in set(pairwise(stack)) if is_measured[callee]
-        }
-        for call in calls:
+        innermost = stack.index(measured[0])
+        is_in_library = innermost > 0 and stack[innermost - 1] in stacks.library_calls
+        sums.functions.add(symbols[0], set(symbols), time_ns, wait_ns, time_ns * is_in_library)
+        sums.lines.add(measured[0], set(measured), time_ns, wait_ns, time_ns * is_in_library)
+        if is_in_library:
+            sums.library_self[measured[0], symbol_of[stack[innermost - 1]]] += time_ns
+        pairs = set(pairwise(stack))
+        for call in {(caller, symbol_of[callee]) for callee, caller in pairs if is_measured[callee]}:
             sums.calls[call] += time_ns
-        sums.add_to_tree(symbols[::-1], time_ns, wait_ns, may_grow)
+        for call in {
+            (caller, symbol_of[callee]) for callee, caller in pairs if callee in stacks.library_calls
+        }:
+            sums.library_calls[call] += time_ns
+        frames = [(symbol_of[place], at in inlined) for at, place in enumerate(stack) if is_measured[place]]
+        sums.add_to_tree(reversed(frames), time_ns, wait_ns, may_grow)
 
     def _totals(self, thread: SampledThread) -> SampledTotals:
         sums = self._threads[thread]
@@ -148,8 +147,15 @@ class Totals:
             thread,
             sums.functions.rows(),
             lines[np.array(has_line, bool)],
-            table([CallTime(*call, total_ns) for call, total_ns in sums.calls.items()], CALL_TIME),
+            table([CallTime(*call, 0, total_ns) for call, total_ns in sums.calls.items()], CALL_TIME),
+            table(
+                [
+                    CallTime(*call, sums.library_self[call], total_ns)
+                    for call, total_ns in sums.library_calls.items()
+                ],
+                CALL_TIME,
+            ),
             sums.tree,
-            np.array(sums.path_self_ns, np.int64),
-            np.array(sums.path_wait_ns, np.int64),
+            np.array([sums.path_self_ns[path] for path in range(len(sums.tree))], np.int64),
+            np.array([sums.path_wait_ns[path] for path in range(len(sums.tree))], np.int64),
         )

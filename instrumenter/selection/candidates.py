@@ -80,7 +80,7 @@ def candidates_of(listed: FunctionList, is_runtime: RuntimeTest) -> list[Candida
             if alias.file:
                 add(function, [(alias.name, alias.name)], alias.file, None)
     for inlined in listed.inlined:
-        add(inlined, [(inlined.name, inlined.name)], inlined.file, None)
+        add(inlined, [(inlined.name, inlined.signature)], inlined.file, None)
     return candidates
 
 

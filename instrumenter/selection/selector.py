@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from pathlib import Path
 
 from instrumenter.options import Options
@@ -41,10 +41,40 @@ class ModuleSelection:
     removed: Mapping[str, int]  # how many functions each exclusion took out
     removed_units: Mapping[str, int]  # and how many whole units, whose functions were never decoded
     _selects_file: Callable[[str], bool] = field(repr=False, compare=False)
+    # The functions that hold measured copies of selected ones, whether they are selected themselves or not.
+    hosts: tuple[Function, ...] = ()
+    inside: frozenset[Definition] = frozenset()  # the inlined functions that --inside names
+
+    @property
+    def has_code(self) -> bool:
+        return bool(self.functions or self.hosts)
+
+    @cached_property
+    def sources(self) -> tuple[Function | Definition, ...]:
+        """All that a plan names by position: `functions`, `inlined`, and then the other hosts."""
+        selected = {function.address for function in self.functions}
+        return *self.functions, *self.inlined, *(each for each in self.hosts if each.address not in selected)
+
+    @cached_property
+    def host_addresses(self) -> frozenset[int]:
+        return frozenset(host.address for host in self.hosts)
+
+    def is_selected(self, position: int) -> bool:
+        return position < len(self.functions) + len(self.inlined)
+
+    @cached_property
+    def positions(self) -> dict[Definition, int]:
+        """Of the selected functions whose copies are measured."""
+        return _positions(self.functions, self.inlined) if self.hosts else {}
 
     def counts_lines_of(self, file: str) -> bool:
         """Whether code inlined from this file keeps its own lines, or belongs to the line that used it."""
         return self._selects_file(file)
+
+
+def _positions(functions: Sequence[Function], inlined: Sequence[Definition]) -> dict[Definition, int]:
+    definitions = (*(function.inlined_as for function in functions), *inlined)
+    return {definition: position for position, definition in enumerate(definitions) if definition}
 
 
 def removed_amounts(selections: Sequence[ModuleSelection]) -> dict[str, str]:
@@ -70,7 +100,7 @@ class Selector:
         # These two are asked of every function and call site.
         self._is_system = cache(partial(is_system_library, program=program))
         self._runtime_test = cache(runtime_test)
-        self._keep_third_party = options.third_party
+        self._keep_third_party, self._follows_source = options.third_party, options.follows_source
         self._only = [FilePattern("--only", text) for text in split_list(options.only)]
         self._modules = [ModulePattern("--module", text) for text in split_list(options.module)]
         self._functions = _function_patterns("--function", options.function)
@@ -80,7 +110,7 @@ class Selector:
         self._typed_files = {"--only": options.only, "--exclude": options.exclude}
         self._matched: set[Pattern] = set()
         self._matched_own: set[Pattern] = set()
-        self._inside_functions: set[Function] = set()
+        self._inside_functions: set[Function | Definition] = set()
         self._effective_inside: set[Pattern] = set()  # those that selected a function with code
         # For the messages.
         self._module_names: set[str] = set()
@@ -149,6 +179,8 @@ class Selector:
 
         @cache
         def selects_file(file: str) -> bool:
+            if file in inlined_files:
+                return True
             found = {pattern: pattern.match(file, None, ignore_case) for pattern in self._only}
             if found and not any(found.values()):
                 return False
@@ -158,10 +190,12 @@ class Selector:
             return explicit or keep_third_party or not is_third_party_source(file)
 
         chosen: set[Function | Definition] = set()
+        inside: set[Definition | None] = set()
         for pattern in self._inside:
             for function in (each.function for each in matches[pattern] if is_kept(each, [pattern])):
                 chosen.add(function)
-                if isinstance(function, Function):
+                inside.add(function.inlined_as if isinstance(function, Function) else function)
+                if isinstance(function, Function) or self._follows_source:
                     self._inside_functions.add(function)
                     self._effective_inside.add(pattern)
         reasons: dict[Function | Definition, str] = {}
@@ -181,13 +215,18 @@ class Selector:
         removed = Counter(
             why for each, why in reasons.items() if isinstance(each, Function) and each not in chosen
         )
+        inlined = tuple(function for function in listed.inlined if function in chosen)
+        measured = _positions(functions, inlined) if self._follows_source else {}
+        inlined_files = {definition.file for definition in measured}
         selection = ModuleSelection(
             module,
             tuple(sorted(functions, key=lambda function: function.address)),
-            tuple(function for function in listed.inlined if function in chosen),
+            inlined,
             dict(removed),
             dict(Counter(ruled_out.values())),
             selects_file,
+            tuple(module.hosts(measured.keys())) if measured else (),
+            frozenset(measured.keys() & inside),
         )
         self._seen.append((selection, candidates))
         return selection
@@ -213,17 +252,17 @@ class Selector:
                 ruled_out[unit] = first
         return ruled_out
 
-    def is_own(self, module: Module, function: Function) -> bool:
+    def is_own(self, module: Module, function: Function | Definition) -> bool:
         if self._is_system(module.image.path):
             return False
-        candidates = candidates_of(FunctionList((function,)), self._runtime_test(module))
+        candidates = candidates_of(_list_of(function), self._runtime_test(module))
         return not all(each.third_party for each in candidates)
 
-    def is_inside(self, function: Function) -> bool:
+    def is_inside(self, function: Function | Definition) -> bool:
         """Whether --inside names the function. `select` settles this for the modules that it has seen."""
         if function in self._inside_functions:
             return True
-        candidates = candidates_of(FunctionList((function,)), lambda name, signature: False)
+        candidates = candidates_of(_list_of(function), lambda name, signature: False)
         unsettled = (pattern for pattern in self._inside if pattern not in self._matched)
         return any(match_all(pattern, candidates, _is_windows(self._program)) for pattern in unsettled)
 
@@ -231,6 +270,10 @@ class Selector:
         """A message for each pattern that has matched nothing in the modules seen so far."""
         patterns = (*self._modules, *self._inclusions, *self._exclusions)
         return [self._describe(pattern) for pattern in patterns if pattern not in self._matched]
+
+    @property
+    def has_inside(self) -> bool:
+        return bool(self._inside)
 
     @property
     def lacks_inside(self) -> bool:
@@ -260,11 +303,12 @@ class Selector:
                 return f"every selected function was excluded: {counts}. Exclude less."
             remedy = "the selection holds only third-party code. Add --third-party to keep it."
             return "\n".join([remedy, *problems[:3]])
-        if inlined := sorted({each.name for selection, _ in self._seen for each in selection.inlined}):
+        inlined = sorted({each.name for selection, _ in self._seen for each in selection.inlined})
+        if inlined and not self._follows_source:
             names = ", ".join(inlined[:3]) + (f" and {len(inlined) - 3} more" if len(inlined) > 3 else "")
             return (
                 f"every selected function was inlined into its callers: {names}. "
-                "Select the callers too and add --lines, or build with -fno-inline."
+                "This clock cannot time such a function. Leave out --clock."
             )
         if sum(map(bool, (self._modules, self._only, self._functions))) > 1:
             return "no function matches every kind of pattern, and they narrow each other. Drop one kind."
@@ -276,8 +320,8 @@ class Selector:
         inlined = (each.name for selection, _ in self._seen for each in selection.inlined)
         if name := next((name for name in inlined if pattern.match(name, name, ignore_case=False)), None):
             return (
-                f"{name} (--inside) was inlined into its callers, so it is never on the stack. "
-                "Name a caller, or build with -fno-inline."
+                f"{name} (--inside) was inlined into its callers, and this clock cannot follow it. "
+                "Leave out --clock, or name a caller."
             )
         return (
             f'only third-party code matches "{pattern.text}" (--inside). '
@@ -324,6 +368,10 @@ class Selector:
             return describe_unmatched(pattern, {name for each in candidates for name, _ in each.names}, among)
         files = {file for selection, _ in seen for file in selection.module.source_files()}
         return describe_unmatched(pattern, files | {each.unit for each in candidates if each.unit})
+
+
+def _list_of(function: Function | Definition) -> FunctionList:
+    return FunctionList((function,)) if isinstance(function, Function) else FunctionList((), (function,))
 
 
 def _replace_variants(

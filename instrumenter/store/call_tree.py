@@ -1,12 +1,21 @@
-"""One thread's tree of functions, whether probes or samples fill it."""
+"""One thread's tree of functions, whether probes or samples fill it.
+
+Recursion is folded, but only in a way that drops no function from a stack, and keeps each call under its
+caller: a call goes back to an earlier one between the same two functions, unless a function has come onto the
+path for the first time since then.
+
+So a > a > a is a > a, a > b > a > b is a > b, and a > b > a > c stays as it is. agent/runtime/tree.c folds in
+the same way.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from instrumenter.arrays import NULL, Numbers, positions, table
+from instrumenter.arrays import NULL, Numbers, positions, sums, table
 
 ROOT = -1  # the parent of the outermost functions
 
@@ -15,6 +24,7 @@ class _Path(NamedTuple):
     parent: int
     depth: int
     function: int
+    is_outermost: int  # no path above it has its function
 
 
 _PATH = positions(_Path)
@@ -26,8 +36,8 @@ class CallTree:
     def __init__(self) -> None:
         self._numbers: dict[tuple[int, int], int] = {}
         self._paths: list[_Path] = []
-        self._folded: dict[tuple[int, int], int] = {}
         self.children: defaultdict[int, list[int]] = defaultdict(list)
+        self._called: set[int] = set()  # the others were reached only as inlined code
         self._table = table([], _PATH)
         self._ids = np.zeros(0, np.int64)
 
@@ -35,24 +45,31 @@ class CallTree:
         return len(self._paths)
 
     def find(self, parent: int, function: int) -> int | None:
-        return self._numbers.get((parent, function))
-
-    def path(self, parent: int, function: int) -> int:
-        """Adds it if it is new."""
+        """The path that a call leads to, if there is one yet."""
         if (path := self._numbers.get((parent, function))) is None:
-            path = self._numbers[parent, function] = len(self._paths)
-            self._paths.append(
-                _Path(parent, 0 if parent == ROOT else self._paths[parent].depth + 1, function)
-            )
-            self.children[parent].append(path)
+            path = self._repeated_call(parent, function)
+            if path is not None:
+                self._numbers[parent, function] = path
         return path
 
-    def enter(self, parent: int, function: int) -> int:
-        """As `path`, but a recursive call leads back to the outer call's path."""
-        if (path := self._folded.get((parent, function))) is None:
-            outer = (each for each in self.ancestry(parent) if self.function(each) == function)
-            path = next(outer, None)
-            path = self._folded[parent, function] = self.path(parent, function) if path is None else path
+    def _repeated_call(self, parent: int, function: int) -> int | None:
+        for path in self.ancestry(parent):
+            above, _, own, is_outermost = self._paths[path]
+            if own == function and above != ROOT and self.function(above) == self.function(parent):
+                return path
+            if is_outermost:
+                break
+        return None
+
+    def enter(self, parent: int, function: int, *, is_inlined: bool = False) -> int:
+        """The path that a call leads to. Adds it if it is new."""
+        if (path := self.find(parent, function)) is None:
+            path = self._numbers[parent, function] = len(self._paths)
+            above = [self.function(each) for each in self.ancestry(parent)]
+            self._paths.append(_Path(parent, len(above), function, function not in above))
+            self.children[parent].append(path)
+        if not is_inlined:
+            self._called.add(path)
         return path
 
     def ancestry(self, path: int) -> Iterator[int]:
@@ -64,6 +81,9 @@ class CallTree:
     def function(self, path: int) -> int:
         return self._paths[path].function
 
+    def is_inlined(self, path: int) -> bool:
+        return path not in self._called
+
     @property
     def functions(self) -> Numbers:
         return self._column(_PATH.function)
@@ -72,14 +92,33 @@ class CallTree:
     def parents(self) -> Numbers:
         return self._column(_PATH.parent)
 
+    @property
+    def are_outermost(self) -> NDArray[np.bool_]:
+        return np.asarray(self._column(_PATH.is_outermost) == 1)
+
+    def _levels(self) -> list[Numbers]:
+        """The paths of each depth but the first."""
+        depths = self._column(_PATH.depth)
+        order = np.argsort(depths)
+        return np.split(order, np.flatnonzero(np.diff(depths[order])) + 1)[1:]
+
     def roll_up(self, self_ns: Numbers) -> Numbers:
         """Each path's total: the sum of the self times from it down."""
-        parents, depths, total_ns = self.parents, self._column(_PATH.depth), self_ns.copy()
-        order = np.argsort(depths)
-        _roots, *levels = np.split(order, np.flatnonzero(np.diff(depths[order])) + 1)
-        for level in reversed(levels):
+        parents, total_ns = self.parents, self_ns.copy()
+        for level in reversed(self._levels()):
             np.add.at(total_ns, parents[level], total_ns[level])
         return total_ns
+
+    def roll_down(self, values: Numbers) -> Numbers:
+        """For each path, the sum of the values from its root to it."""
+        parents, totals = self.parents, values.copy()
+        for level in self._levels():
+            totals[level] += totals[parents[level]]
+        return totals
+
+    def function_totals(self, self_ns: Numbers, count: int) -> Numbers:
+        """By function: the time under its outermost paths."""
+        return sums(self.functions, self.roll_up(self_ns) * self.are_outermost, count)
 
     def ids(self, unused_ids: Iterator[int]) -> Numbers:
         """Each path's id in the profile. New paths take theirs from `unused_ids`."""
@@ -97,6 +136,7 @@ class CallTree:
             "function_id": self.functions,
             "self_ns": self_ns,
             "total_ns": self.roll_up(self_ns),
+            "inlined": np.isin(np.arange(len(self)), [*self._called], invert=True).astype(np.int64),
         }
 
     def _column(self, position: int) -> Numbers:

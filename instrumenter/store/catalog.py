@@ -9,7 +9,7 @@ from instrumenter.places.symbol import Symbol
 from instrumenter.store.rows import insertion
 from instrumenter.store.sources import Source, SourceFinder
 from instrumenter.store.text import storable
-from instrumenter.symbols.model import Function, Module, SourceLine
+from instrumenter.symbols.model import Definition, Function, Module, SourceLine
 
 # A linker can fold hundreds of functions into one. The signature names them all.
 _ALIASES_NAMED = 4
@@ -26,6 +26,7 @@ class _FunctionRow(NamedTuple):
     measured: bool = False
     own: bool = False
     also_inlined: bool = False
+    only_inlined: bool = False
 
 
 class Catalog:
@@ -49,11 +50,16 @@ class Catalog:
         self._wanted_texts: list[tuple[str, Path | None]] = []
         self._new_texts: list[tuple[str, Source]] = []
 
-    def function_id(self, module: Module | None, function: Function, *, measured: bool, own: bool) -> int:
-        """One id for each module path and address. A later call can turn `measured` and `own` on."""
-        key = (module.image.path, function.address) if module else (None, function.address, function.name)
+    def function_id(
+        self, module: Module | None, function: Function | Definition, *, measured: bool, own: bool
+    ) -> int:
+        """One id for each module path and address, or definition. A later call can turn `measured` and `own` on."""
+        if isinstance(function, Definition):
+            key: Hashable = module and module.image.path, function
+        else:
+            key = (module.image.path, function.address) if module else (None, function.address, function.name)
         if key not in self._function_ids:
-            name, signature = _names(function if own else function.by_plainest_name())
+            name, signature = _names(function, own)
             self._add_function(
                 key,
                 _FunctionRow(
@@ -63,7 +69,8 @@ class Catalog:
                     storable(signature),
                     self._file_id(function.file) if function.file else None,
                     function.line,
-                    also_inlined=function.inlined_as is not None,
+                    also_inlined=isinstance(function, Function) and function.inlined_as is not None,
+                    only_inlined=isinstance(function, Definition),
                 ),
             )
         row = self._promote(key, measured, own)
@@ -87,12 +94,12 @@ class Catalog:
         )
 
     def named_function_id(self, name: str, module_name: str | None = None, *, measured: bool) -> int:
-        """A marker such as "[cut stack]", or an address in a module whose symbols cannot be opened."""
-        if name not in self._function_ids:
-            module_id = self._add_module(module_name, module_name, None) if module_name else None
+        """A marker such as "[cut stack]", a library call's callee, or an address in a module without symbols."""
+        if (key := (module_name, name)) not in self._function_ids:
+            module_id = self._module_named(module_name) if module_name else None
             text = storable(name)
-            self._add_function(name, _FunctionRow(len(self._functions) + 1, module_id, text, text))
-        return self._promote(name, measured, own=False).id
+            self._add_function(key, _FunctionRow(len(self._functions) + 1, module_id, text, text))
+        return self._promote(key, measured, own=False).id
 
     def line_id(self, function_id: int, source: SourceLine) -> int:
         key = (function_id, source)
@@ -157,6 +164,10 @@ class Catalog:
         self._binaries[id] = module.image.path
         return id
 
+    def _module_named(self, name: str) -> int:
+        paths = (path for path in self._modules if PureWindowsPath(path).name == name)
+        return self._add_module(name, next(paths, name), None)
+
     def _add_module(self, name: str, path: str, build_id: str | None) -> int:
         if path not in self._modules:
             self._modules[path] = id = len(self._modules) + 1
@@ -209,7 +220,10 @@ class Catalog:
             )
 
 
-def _names(function: Function) -> tuple[str, str]:
+def _names(function: Function | Definition, own: bool) -> tuple[str, str]:
+    if isinstance(function, Definition):
+        return function.name, function.signature
+    function = function if own else function.by_plainest_name()
     names = list(dict.fromkeys([function.name, *(alias.name for alias in function.aliases)]))
     return _some(names, _ALIASES_NAMED, " / "), " / ".join([function.signature, *names[1:]])
 

@@ -18,6 +18,7 @@ _SHARED_TABLES = {
     "function_total": ["function_id"],
     "line_total": ["line_id"],
     "call_total": ["site_id", "callee_id"],
+    "library_total": ["site_id", "callee_id"],
 }
 # Collectors learn of a thread at different times. One may be done with it this many rounds before the other.
 _ROUNDS_APART = 2

@@ -75,7 +75,7 @@ class ProfileFile:
             "has_counts": clock != "sample",
             "has_times": clock != "none",
             "has_waits": clock in ("auto", "sample", "sampled"),
-            "follows_source": clock in ("auto", "none", "sampled", "sample"),
+            "follows_source": options.follows_source,
             "has_probe_cost": clock in ("auto", "tsc", "cpu", "monotonic"),
             "heartbeat": int(time.time()),
         }

@@ -11,6 +11,7 @@ from instrumenter.hosts.pulse import Pulse
 from instrumenter.interrupts import deferring_interrupts
 from instrumenter.log import ignoring, log, step
 from instrumenter.options import Options
+from instrumenter.places.callees import Callees
 from instrumenter.places.modules import Modules
 from instrumenter.places.places import Places
 from instrumenter.recorder.collectors.collector import Collector
@@ -78,9 +79,8 @@ class ProbeCollector(Collector):
         program, arena, options, ticks = self.program, self._arena, self._options, self._ticks
         self._slots = Slots(self._deployment.hooks, self._modules.selector, writer)
         self._threads = Threads(arena, program, ticks, ledger, options.clock == "sampled")
-        self._sites = CallSites(
-            self._places, writer.catalog, self._deployment.hooks, program.pid, self._deployment.first_images
-        )
+        callees, images = Callees(self._modules, self._places), self._deployment.first_images
+        self._sites = CallSites(self._places, callees, writer.catalog, self._slots, program.pid, images)
         self._reader = ArenaReader(
             arena, self._slots, self._threads, self._sites, ticks, ledger, options, self._pool
         )

@@ -210,7 +210,9 @@ class Deployment:
                 self._hook_library(process, selection, start)
             except InstrumenterError as error:
                 reason = f"{selection.module.name} could not be hooked: {error}"
-                self.hooks.mark_missed(selection, range(len(selection.functions)), reason)
+                self.hooks.mark_missed(
+                    selection, range(len(selection.functions) + len(selection.inlined)), reason
+                )
                 yield reason
 
     def _hook_library(self, process: Process, selection: ModuleSelection, start: int) -> None:

@@ -10,10 +10,11 @@ from instrumenter.rewriter.cached import module_plan
 from instrumenter.rewriter.plan import Plan
 from instrumenter.rewriter.target import Probing, Target
 from instrumenter.selection.selector import ModuleSelection, Selector
+from instrumenter.symbols.model import Function
 
 _ANNOUNCED_FROM_FUNCTIONS = 1500
 _EARLY = "the loader runs it to resolve an ifunc, before any probe is in place"
-_INLINED = "inlined everywhere; its time is in its callers, and --lines shows it"
+_INLINED = "inlined everywhere, so this clock leaves its time in its callers; the default clock measures it"
 
 
 @dataclass(frozen=True)
@@ -62,12 +63,17 @@ class Hooks:
         return missed
 
     def inside_slots(self) -> list[int]:
-        return [
+        """In order."""
+        slots = [
+            each.first_slot + each.plan.inside_slot for each in self.modules if each.plan.inside_slot >= 0
+        ]
+        slots += (
             module.first_slot + slot
             for module in self.modules
             for position, slot in module.plan.hooks.tolist()
             if self._selector.is_inside(module.selection.functions[position])
-        ]
+        )
+        return sorted(slots)
 
 
 class SkippedFunction(NamedTuple):
@@ -78,10 +84,18 @@ class SkippedFunction(NamedTuple):
     reason: str
 
 
-def skipped_functions(selection: ModuleSelection, plan: Plan) -> Iterator[SkippedFunction]:
+def skipped_functions(selection: ModuleSelection, plan: Plan, probing: Probing) -> Iterator[SkippedFunction]:
     """What was selected but cannot be measured, and why."""
     for position, reason in plan.skipped:
-        function = selection.functions[position]
-        yield SkippedFunction(function.name, function.unit, function.file, function.line, reason)
-    for inlined in selection.inlined:
+        function = selection.sources[position]
+        unit = function.unit if isinstance(function, Function) else None
+        yield SkippedFunction(function.name, unit, function.file, function.line, reason)
+    for inlined in () if probing.counts_sites else selection.inlined:
         yield SkippedFunction(inlined.name, None, inlined.file, inlined.line, _INLINED)
+
+
+def measured_inlined(selection: ModuleSelection, plan: Plan, probing: Probing) -> list[int]:
+    """The positions of the functions that are measured, and have no code of their own."""
+    first, skipped = len(selection.functions), dict(plan.skipped)
+    positions = range(first, first + len(selection.inlined)) if probing.counts_sites else ()
+    return [position for position in positions if position not in skipped]

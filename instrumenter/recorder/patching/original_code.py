@@ -11,15 +11,16 @@ from instrumenter.rewriter.plan import (
     MOVE,
     PROBE_START,
     SAMPLE_SPOT,
+    SCOPE,
     Plan,
     SampleSpot,
 )
+from instrumenter.symbols.model import Definition, Function, Module
 from instrumenter.unwinding.unwinder import Origin
 
 if TYPE_CHECKING:  # a run that only samples need not wait for these
     from instrumenter.recorder.patching.deployment import Deployment
     from instrumenter.recorder.patching.install import Installed
-    from instrumenter.symbols.model import Function, Module
 
 
 class _Clones:
@@ -49,7 +50,7 @@ class OriginalCode:
     def __init__(self) -> None:
         self._deployments: list[Deployment] = []
         self._clones: dict[Installed, _Clones] = {}
-        self._hooked: dict[Path, set[int]] = {}
+        self._hooked: dict[Path, set[int | Definition]] = {}
 
     def add(self, deployment: Deployment) -> None:
         self._deployments.append(deployment)
@@ -73,12 +74,16 @@ class OriginalCode:
                     return None
         return Origin(pc)
 
-    def is_hooked(self, module: Module, function: Function) -> bool:
+    def is_hooked(self, module: Module, function: Function | Definition) -> bool:
+        """For a function without code of its own: whether its copies are counted."""
         path = module.image.path
         for hooked in (each for deployment in self._deployments for each in deployment.hooks.modules):
             if path not in self._hooked and hooked.selection.module.image.build_id == module.image.build_id:
-                functions = hooked.selection.functions
-                self._hooked[path] = {
-                    functions[position].address for position in hooked.plan.hooked_functions
-                }
-        return function.address in self._hooked.get(path, ())
+                selection, plan = hooked.selection, hooked.plan
+                positions = {*plan.hooked_functions, *plan.scopes[1:, SCOPE.function].tolist()}
+                self._hooked[path] = {_identity(selection.sources[position]) for position in positions}
+        return _identity(function) in self._hooked.get(path, ())
+
+
+def _identity(function: Function | Definition) -> int | Definition:
+    return function if isinstance(function, Definition) else function.address

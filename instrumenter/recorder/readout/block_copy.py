@@ -18,7 +18,7 @@ from instrumenter.agent.layout import (
 )
 from instrumenter.arrays import Numbers
 from instrumenter.recorder.arena import MOST, MOST_NESTED, Arena, Fields, check_range, impossible
-from instrumenter.recorder.readout.site_counts import SITE_CALLS, copy_site_counts
+from instrumenter.recorder.readout.site_counts import SITE_CALLS, copy_site_counts, copy_target_counts
 from instrumenter.recorder.readout.slots import Slots
 
 _CHUNK_NODES = CONSTANTS["CHUNK_NODES"]
@@ -69,6 +69,8 @@ class BlockCopy:
     record_slots: Numbers  # the functions that have a record, in order
     records: Numbers  # rows of RECORD
     site_counts: Numbers  # of SiteCalls
+    target_counts: Numbers  # likewise
+    discarded: Numbers | None  # under --inside, the words of the block that counts while collection is off
     open_calls: OpenCalls
     costs: ProbeCosts
 
@@ -132,6 +134,8 @@ def _add_open_calls(copy: BlockCopy, frames: Numbers, times_lines: bool) -> None
 def _check_figures(copy: BlockCopy) -> None:
     nodes, records, costs = copy.nodes, copy.records, copy.costs
     check_range("counters", copy.words[THREAD.words :], -MOST, MOST)
+    if copy.discarded is not None:
+        check_range("counters", copy.discarded[THREAD.words :], -MOST, MOST)
     check_range("counts of calls", nodes[:, NODE["calls"]], 0, MOST)
     check_range("counts of calls", records[:, RECORD["histogram"] :], 0, MOST)
     for field in ("inclusive", "total", "adjustment", "slow_ticks"):
@@ -149,14 +153,18 @@ def _check_open_calls(copy: BlockCopy, lines: Numbers) -> None:
     check_range("running lines", lines // FIELD_BYTES, 0, len(copy.words) - LINE_SLOTS.words + 1)
 
 
+def _words(arena: Arena, block_address: int, slots: Slots) -> Numbers:
+    start = arena.index(block_address, len(slots.id_of_slot))
+    return arena.words[start : start + len(slots.id_of_slot)].copy()
+
+
 def copy_block(arena: Arena, block: Fields, slots: Slots, reading: int) -> BlockCopy:
     """`reading` is the measuring clock at the thread's end, or now. Raises DamagedArenaError."""
-    start = arena.index(block.address, len(slots.id_of_slot))
     function_slots = slots.function_slots
     for _ in range(_ATTEMPTS):
         before = _stack(arena, block)
         nodes = copy_nodes(arena, block, slots)
-        words = arena.words[start : start + len(slots.id_of_slot)].copy()
+        words = _words(arena, block.address, slots)
         pointers = (
             words[function_slots + FUNCTION_SLOTS["record"]] if slots.probing.frames else function_slots * 0
         )
@@ -176,11 +184,12 @@ def copy_block(arena: Arena, block: Fields, slots: Slots, reading: int) -> Block
         frames[:, FRAME["entered"]],
         frames[:, FRAME["marks"]] * (frames[:, FRAME["sp"]] & 1),
     )
-    sites = copy_site_counts(
-        arena, words, function_slots if slots.probing.counts_sites else function_slots[:0]
-    )
+    sites, targets = copy_site_counts(arena, words, slots), copy_target_counts(arena, words, slots)
+    discarded = _words(arena, block["paired"], slots) if block["paired"] else None
     costs = ProbeCosts.of_block(block)
-    copy = BlockCopy(words, nodes, function_slots[pointers != 0], records, sites, calls, costs)
+    copy = BlockCopy(
+        words, nodes, function_slots[pointers != 0], records, sites, targets, discarded, calls, costs
+    )
     _check_figures(copy)
     lines = np.append(frames[:, FRAME["line"]], line)
     _check_open_calls(copy, lines if slots.probing.times_lines else lines[:0])

@@ -1,27 +1,50 @@
-"""Gives each return address its call site in the profile: the caller and the line."""
+"""Gives each return address its call site in the profile, and each target of a library call its name."""
+
+from functools import cache
+from typing import NamedTuple
 
 from instrumenter.hosts.model import LoadedImage
 from instrumenter.places.binaries import Binary
+from instrumenter.places.callees import Callee, Callees
 from instrumenter.places.places import Places
 from instrumenter.places.symbol import UNKNOWN_CODE, Symbol
 from instrumenter.recorder.arena import impossible
-from instrumenter.recorder.patching.hooks import Hooks
-from instrumenter.recorder.readout.slots import module_and_offset
+from instrumenter.recorder.readout.hooked_code import HookedCode, HookedModuleCode, Spot
+from instrumenter.recorder.readout.slots import Slots, module_and_offset
+from instrumenter.rewriter.plan import SCOPE, Scope
 from instrumenter.store.catalog import Catalog
-from instrumenter.symbols.model import SourceLine
+
+
+class Call(NamedTuple):
+    site_id: int
+    caller_id: int  # the function in the source, which may have been inlined
+    spot: Spot
+
+
+class Target(NamedTuple):
+    callee: Callee
+    may_forward: bool  # it may be a stub or a thunk on the way to a hooked function
 
 
 class CallSites:
     """Knows where each process has its modules. What lies at an offset in one is for `Places` to say."""
 
     def __init__(
-        self, places: Places, catalog: Catalog, hooks: Hooks, first_pid: int, images: list[LoadedImage]
+        self,
+        places: Places,
+        callees: Callees,
+        catalog: Catalog,
+        slots: Slots,
+        first_pid: int,
+        images: list[LoadedImage],
     ) -> None:
-        self._hooked = hooks.modules
-        self._places, self._catalog, self._first_pid = places, catalog, first_pid
-        self._images = {first_pid: images}
-        self._binaries: dict[LoadedImage, Binary] = {}
-        self._site_ids: dict[tuple[Binary, int], tuple[int, int]] = {}
+        self.code, self._slots = HookedCode(slots), slots
+        self._places, self._callees, self._catalog = places, callees, catalog
+        self._first_pid, self._images = first_pid, {first_pid: images}
+        self._binary = cache(lambda image: Binary(image.path, lambda: image.readable))
+        self._call_in_module = cache(self._find_call_in_module)
+        self._call_in_binary = cache(self._find_call_in_binary)
+        self._linked: dict[tuple[HookedModuleCode, int], Target] = {}
 
     def images_of(self, pid: int) -> list[LoadedImage]:
         """A forked child has its parent's until it loads one itself."""
@@ -30,27 +53,80 @@ class CallSites:
     def set_images(self, pid: int, images: list[LoadedImage]) -> None:
         self._images[pid] = images
 
-    def ids(self, pid: int, return_address: int) -> tuple[int, int]:
-        """The site's and its caller's. It takes a `module_site` too."""
-        if return_address < 0:
-            key, offset = module_and_offset(return_address)
-            if key >= len(self._hooked):
-                raise impossible("call sites")
-            module = self._hooked[key].selection.module
-            return self._enter(*self._places.call_in(module, offset - 1))
-        call = return_address - 1  # the call's last byte, since it may end a function
+    def _locate(self, pid: int, address: int) -> tuple[Binary, int] | None:
         everywhere = (image for images in (self.images_of(pid), *self._images.values()) for image in images)
-        image = next((image for image in everywhere if image.start <= call < image.end), None)
-        if image is None:
-            return self._enter(UNKNOWN_CODE, None)
-        if image not in self._binaries:
-            self._binaries[image] = Binary(image.path, lambda: image.readable)
-        binary, offset = self._binaries[image], call - image.start
-        if (binary, offset) not in self._site_ids:
-            caller, line = self._places.symbol_at(binary, offset), self._places.line_at(binary, offset)
-            self._site_ids[binary, offset] = self._enter(caller, line)
-        return self._site_ids[binary, offset]
+        image = next((image for image in everywhere if image.start <= address < image.end), None)
+        return (self._binary(image), address - image.start) if image else None
 
-    def _enter(self, caller: Symbol, line: SourceLine | None) -> tuple[int, int]:
-        caller_id = self._catalog.symbol_id(caller, measured=False)
-        return self._catalog.call_site_id(caller_id, line), caller_id
+    def _code_of(self, site: int) -> tuple[HookedModuleCode, int]:
+        key, offset = module_and_offset(site)
+        if key >= len(self.code.modules):
+            raise impossible("call sites")
+        return self.code.modules[key], offset
+
+    def call(self, pid: int, return_address: int) -> Call:
+        """It takes a `module_site` too. A call is looked up by its last byte, since it may end a function."""
+        if return_address < 0:
+            code, end = self._code_of(return_address)
+            return self._call_in_module(code, end - 1)
+        if not (found := self._locate(pid, return_address - 1)):
+            caller_id = self._symbol_id(UNKNOWN_CODE)
+            return Call(self._catalog.call_site_id(caller_id, None), caller_id, Spot(return_address))
+        binary, offset = found
+        hooked = self.code.of_binary(binary)
+        spot = hooked.spot(offset) if hooked else Spot(return_address)
+        if hooked and spot.host_id:
+            return self._call_in_module(hooked, offset)
+        return Call(*self._call_in_binary(binary, offset), spot)
+
+    def _find_call_in_module(self, code: HookedModuleCode, offset: int) -> Call:
+        spot = code.spot(offset)
+        if spot.scope and spot.is_part_call:  # the rest of a call whose beginning was inlined
+            return Call(*self.call_of_scope(spot.scope), spot)
+        compiled, line = self._places.call_in(code.module, offset)
+        caller_id = int(self._slots.scopes[spot.scope, SCOPE.function]) or self._symbol_id(compiled)
+        return Call(self._catalog.call_site_id(caller_id, line), caller_id, spot)
+
+    def _find_call_in_binary(self, binary: Binary, offset: int) -> tuple[int, int]:
+        caller_id = self._symbol_id(self._places.symbol_at(binary, offset))
+        return self._catalog.call_site_id(caller_id, self._places.line_at(binary, offset)), caller_id
+
+    def _symbol_id(self, symbol: Symbol) -> int:
+        return self._catalog.symbol_id(symbol, measured=False)
+
+    def call_of_scope(self, number: int) -> tuple[int, int]:
+        """The ids of the site and the caller."""
+        scope = Scope(*self._slots.scopes[number].tolist())
+        caller_id = int(self._slots.scopes[scope.parent, SCOPE.function]) or scope.host
+        return self._catalog.call_site_id(caller_id, self._slots.calling_line(scope)), caller_id
+
+    def linked_target(self, pid: int, site: int, offset: int) -> Target:
+        """For a LibrarySite whose target is known."""
+        code, _ = self._code_of(site)
+        if (code, offset) not in self._linked:
+            callee = self._callees.linked(code.module, offset, map(self._binary, self.images_of(pid)))
+            self._linked[code, offset] = Target(callee, self._may_forward(code, offset))
+        return self._linked[code, offset]
+
+    def target_at(self, pid: int, site: int, address: int) -> Target | None:
+        """For a call through a pointer. None if the target is hooked."""
+        if not (found := self._locate(pid, address)):
+            return Target(Callee(UNKNOWN_CODE.name, None), False)
+        binary, offset = found
+        hooked = self.code.of_binary(binary)
+        if hooked and offset in hooked.entries:
+            return None
+        return Target(
+            self.callee_at(site, binary, offset), bool(hooked and self._may_forward(hooked, offset))
+        )
+
+    def callee_at(self, site: int, binary: Binary, offset: int) -> Callee:
+        """The function around an address, by the name that the module of the site knows it by."""
+        return self._callees.reached(self._code_of(site)[0].module, binary, offset)
+
+    def _may_forward(self, code: HookedModuleCode, offset: int) -> bool:
+        function = self._places.call_in(code.module, offset)[0].function
+        return not function or not function.file
+
+    def callee_id(self, callee: Callee) -> int:
+        return self._catalog.named_function_id(*callee, measured=False)

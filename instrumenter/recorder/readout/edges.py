@@ -1,19 +1,24 @@
 """One thread's totals by call site and callee."""
 
-from collections.abc import Callable
+from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from instrumenter.agent.layout import FIELD_BYTES, NODE
-from instrumenter.arrays import Numbers, positions, sums, table
-from instrumenter.recorder.readout.block_copy import BlockCopy
+from instrumenter.agent.layout import NODE
+from instrumenter.arrays import Numbers, padded, positions, sums, table
+from instrumenter.recorder.readout.call_sites import Call, CallSites
+from instrumenter.recorder.readout.hooked_code import Spot
 from instrumenter.recorder.readout.site_counts import calls_by_site
 from instrumenter.recorder.readout.slots import Slots
+from instrumenter.recorder.readout.threads import ProbedThread
+from instrumenter.recorder.readout.totals import BlockTotals
+from instrumenter.rewriter.plan import SCOPE
 from instrumenter.store.rows import Columns, where
 
 NO_EDGE = 0  # that of a call whose site is not known
+_NO_CALL = Call(0, 0, Spot(0))
 
 
 class _Edge(NamedTuple):
@@ -26,36 +31,71 @@ EDGE = positions(_Edge)
 
 
 class Edges:
-    """An edge is a call site of the profile with a callee. Edges are numbered, and only ever added."""
+    """An edge is a call site of the profile with a callee, called or inlined. Edges are only ever added."""
 
-    def __init__(self, id_of_site: Callable[[int], tuple[int, int]]) -> None:
-        """`id_of_site` takes a return address or a `module_site`, and gives the ids of its site and of the
-        caller."""
-        self._id_of_site = id_of_site
+    def __init__(self, sites: CallSites, slots: Slots, thread: ProbedThread) -> None:
+        self._sites, self._slots, self._thread = sites, slots, thread
         self._numbers = {_Edge(0, 0, 0): NO_EDGE}
-        self.by_site: dict[tuple[int, int], int] = {}  # by such a site and the callee's id
+        self._rows = table([*self._numbers], EDGE)
+        self._of_scope: dict[int, int] = {}
+        self._calls = self._runs = np.zeros(1, np.int64)
+        # Here a site is a return address or a `module_site`.
+        self._calls_at = {0: _NO_CALL}
+        self.by_site: dict[tuple[int, int], int] = {}  # with the callee's id
         self.of_node: Numbers = np.array([NO_EDGE], np.int64)
-        self.rows = table([*self._numbers], EDGE)
-        self.calls = np.zeros(1, np.int64)  # by edge
+        self.calls_by_spot = Counter[Spot]()
 
-    def update(self, copy: BlockCopy, slots: Slots) -> None:
-        nodes = copy.nodes
-        new = nodes[len(self.of_node) :]
-        found = self._find(new[:, NODE["site"]], slots.id_of_slot[new[:, NODE["function"]] // FIELD_BYTES])
+    @property
+    def rows(self) -> Numbers:
+        if len(self._rows) < len(self._numbers):
+            self._rows = table([*self._numbers], EDGE)
+        return self._rows
+
+    @property
+    def calls(self) -> Numbers:
+        """The real ones, by edge."""
+        if len(self._calls) < len(self._numbers):
+            self._calls = padded(self._calls, len(self._numbers))
+        return self._calls
+
+    @property
+    def runs(self) -> Numbers:
+        """Those of inlined copies, by edge."""
+        return padded(self._runs, len(self._numbers))
+
+    def call_at(self, site: int) -> Call:
+        if site not in self._calls_at:
+            self._calls_at[site] = self._sites.call(self._thread.pid, site)
+        return self._calls_at[site]
+
+    def of_scope(self, scope: int) -> int:
+        if scope not in self._of_scope:
+            edge = _Edge(*self._sites.call_of_scope(scope), int(self._slots.scopes[scope, SCOPE.function]))
+            self._of_scope[scope] = self._numbers.setdefault(edge, len(self._numbers))
+        return self._of_scope[scope]
+
+    def update(self, totals: BlockTotals) -> None:
+        copy, known = totals.copy, len(self.of_node)
+        found = self._find(copy.nodes[known:, NODE["site"]], totals.node_function_ids[known:])
         self.of_node = np.concatenate([self.of_node, found])
-        edges, calls = self.of_node, nodes[:, NODE["calls"]]
-        if slots.probing.counts_sites:
-            sites, callee_ids, calls = calls_by_site(copy.words, copy.site_counts, slots)
+        edges, calls = self.of_node, copy.nodes[:, NODE["calls"]]
+        if self._slots.probing.counts_sites:
+            sites, callee_ids, calls = calls_by_site(copy.words, copy.site_counts, self._slots)
             edges = self._find(sites, callee_ids)
-        if len(self.rows) < len(self._numbers):
-            self.rows = table([*self._numbers], EDGE)
-        self.calls = np.maximum(sums(edges, calls, len(self.rows)), 0)
+            self.calls_by_spot = Counter()
+            for site, count in zip(sites.tolist(), calls.tolist(), strict=True):
+                self.calls_by_spot[self.call_at(site).spot] += count
+        scopes = np.flatnonzero(totals.scope_runs)
+        inlined = np.array([self.of_scope(scope) for scope in scopes.tolist()], np.int64)
+        self._calls = np.maximum(sums(edges, calls, len(self._numbers)), 0)
+        self._runs = sums(inlined, totals.scope_runs[scopes], len(self._numbers))
 
     def _find(self, sites: Numbers, callee_ids: Numbers) -> Numbers:
         keys, known = list(zip(sites.tolist(), callee_ids.tolist(), strict=True)), self.by_site
         for site, callee_id in keys:
-            if site and (site, callee_id) not in known:
-                edge = _Edge(*self._id_of_site(site), callee_id)
+            if site and callee_id and (site, callee_id) not in known:
+                call = self.call_at(site)
+                edge = _Edge(call.site_id, call.caller_id, callee_id)
                 known[site, callee_id] = self._numbers.setdefault(edge, len(self._numbers))
         return np.array([known.get(key, NO_EDGE) for key in keys], np.int64)
 
@@ -73,7 +113,7 @@ class Edges:
 
     def counts(self) -> Columns:
         """For call_total, in a run without times."""
-        return self._columns(self.calls > 0)
+        return self._columns(self.calls + self.runs > 0)
 
     def totals(self, nodes: Numbers, total_ns: Numbers, total_ns_by_id: Numbers) -> Columns:
         """For call_total. `total_ns` is by edge. Recursion enters a site by many nodes, hence the cap."""
@@ -81,7 +121,10 @@ class Edges:
         # the same function, which is no call.
         callers = nodes[nodes[:, NODE["parent_index"]], NODE["function"]]
         was_running = (nodes[:, NODE["calls"]] == 0) & (callers != nodes[:, NODE["function"]])
-        is_used = (self.calls > 0) | (np.bincount(self.of_node[was_running], minlength=len(self.rows)) > 0)
+        is_used = self.calls + self.runs > 0
+        is_used[self.of_node[was_running]] = True
+        # Likewise an inlined copy may have samples, though its run began unseen.
+        is_used[[edge for edge in self._of_scope.values() if total_ns[edge]]] = True
         return self._columns(
             is_used, total_ns=np.minimum(total_ns, total_ns_by_id[self.rows[:, EDGE.callee_id]])
         )
@@ -89,4 +132,4 @@ class Edges:
     def _columns(self, is_used: NDArray[np.bool_], **times: Numbers) -> Columns:
         is_used[NO_EDGE] = False
         sites, callees = self.rows[:, EDGE.site_id], self.rows[:, EDGE.callee_id]
-        return where(is_used, site_id=sites, callee_id=callees, calls=self.calls, **times)
+        return where(is_used, site_id=sites, callee_id=callees, calls=self.calls + self.runs, **times)

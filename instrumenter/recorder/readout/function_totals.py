@@ -38,11 +38,12 @@ class FunctionTotals:
     self_ns: Numbers
     total_ns: Numbers
     overhead_ns: Numbers
+    inlined_calls: Numbers
+    doubts: Numbers  # above 0 if inlined_calls may be wrong
+    library_ns: Numbers = field(default_factory=_nothing)
     wait_ns: Numbers = field(default_factory=_nothing)
     ready_ns: Numbers = field(default_factory=_nothing)
-    counting_ns: Numbers = field(
-        default_factory=_nothing
-    )  # the probe cost that samples found within its calls
+    counting_ns: Numbers = field(default_factory=_nothing)  # the cost of the counters within its calls
     variance: NDArray[Any] = field(default_factory=_nothing)  # of self_ns
     line_variance: NDArray[Any] = field(default_factory=_nothing)  # the same, by line id
 
@@ -56,7 +57,9 @@ class FunctionTotals:
 
     @property
     def measured_ids(self) -> Numbers:
-        return np.flatnonzero(self.calls | self.self_ns | self.total_ns | self.overhead_ns)
+        return np.flatnonzero(
+            self.calls | self.inlined_calls | self.doubts | self.self_ns | self.total_ns | self.overhead_ns
+        )
 
     def without_counting(self, ids: Numbers, durations_ns: Numbers) -> Numbers:
         """Takes the cost of the counters within them off single calls. Each loses the average, or less if it
@@ -79,14 +82,16 @@ class FunctionTotals:
 
     def counts(self) -> Columns:
         """For function_total, in a run without times."""
-        return {"function_id": self.measured_ids, "calls": self.calls[self.measured_ids]}
+        ids = self.measured_ids
+        counts = {name: getattr(self, name)[ids] for name in ("calls", "inlined_calls", "doubts")}
+        return {"function_id": ids, **counts}
 
     def columns(self, ticks: Ticks) -> Columns:
         """For function_total."""
         ids = self.measured_ids
         times = {
             name: getattr(self, name)
-            for name in ("self_ns", "total_ns", "overhead_ns", "wait_ns", "ready_ns")
+            for name in ("self_ns", "total_ns", "overhead_ns", "wait_ns", "ready_ns", "library_ns")
         }
         times["error_ns"] = np.ceil(np.sqrt(self.variance))
         statistics = self.durations.statistics(ids, ticks)

@@ -8,15 +8,16 @@ from instrumenter.options import Options
 from instrumenter.recorder.arena import Arena, Fields, impossible
 from instrumenter.recorder.readout.block_copy import copy_block
 from instrumenter.recorder.readout.call_sites import CallSites
-from instrumenter.recorder.readout.edges import EDGE, Edges
+from instrumenter.recorder.readout.edges import Edges
 from instrumenter.recorder.readout.events import EventDrain
 from instrumenter.recorder.readout.function_totals import FunctionTotals
+from instrumenter.recorder.readout.library_calls import LibraryCalls
 from instrumenter.recorder.readout.slots import Slots
 from instrumenter.recorder.readout.threads import ProbedThread, Threads
 from instrumenter.recorder.readout.totals import BlockTotals
 from instrumenter.recorder.readout.tree import ProbedTree
 from instrumenter.recorder.sharing.figures import Figures, shared_figures
-from instrumenter.recorder.sharing.hooked_code import HookedCode
+from instrumenter.recorder.sharing.frames import FrameFinder
 from instrumenter.recorder.sharing.pool import SamplePool
 from instrumenter.recorder.sharing.stacks import SampledStacks
 from instrumenter.recorder.ticks import Ticks
@@ -28,6 +29,7 @@ class _History:
     """What is kept of a thread from one reading to the next."""
 
     edges: Edges
+    library_calls: LibraryCalls
     tree: ProbedTree
     stacks: SampledStacks
 
@@ -56,7 +58,7 @@ class ArenaReader:
         options: Options,
         pool: SamplePool | None,
     ) -> None:
-        self._pool, self._code = pool, HookedCode(slots)
+        self._pool = pool
         self._arena, self._slots, self._threads, self._sites = arena, slots, threads, sites
         self._ticks, self._ledger, self._writer = ticks, ledger, ledger.writer
         self._clock, self._is_timed = options.clock, options.is_timed
@@ -91,7 +93,9 @@ class ArenaReader:
                 totals = self._totals(thread)
                 self._check_growth(thread, totals)
                 self._threads.store(thread)
-                self._write_thread(thread, totals)
+                self._write_thread(
+                    thread, totals, is_final=is_last or not (thread.is_running or thread.is_reused)
+                )
             if thread.id not in self._open:
                 self._writer.put_thread(thread.id, name="[overwritten by the program]")
         with noting_damage():
@@ -135,17 +139,18 @@ class ArenaReader:
         if len(totals.functions.measured_ids):
             self._overflow = self._overflow or self._threads.new_thread(thread.block)
             self._writer.put_thread(self._overflow.id, name="[calls counted without a thread]")
-            self._write_thread(self._overflow, totals)
+            self._write_thread(self._overflow, totals, is_final=False)
 
-    def _write_thread(self, thread: ProbedThread, totals: BlockTotals) -> None:
+    def _write_thread(self, thread: ProbedThread, totals: BlockTotals, *, is_final: bool) -> None:
         put, history = partial(self._ledger.put, self), self._take_in(thread, totals)
         if not self._is_timed:
             self._open[thread.id] = totals.functions
             put("function_total", thread.id, totals.functions.counts())
             put("line_total", thread.id, totals.lines({}))
             put("call_total", thread.id, history.edges.counts())
+            put("library_total", thread.id, history.library_calls.columns({}))
             return
-        figures, tree = self._figures(thread, totals, history), history.tree
+        figures, tree = self._figures(thread, totals, history, is_final), history.tree
         self._open[thread.id] = functions = figures.functions
         open_calls = totals.open_calls(self._arena.shared["long_event_ticks"])
         put("function_total", thread.id, functions.columns(self._ticks))
@@ -156,16 +161,19 @@ class ArenaReader:
             thread.id,
             history.edges.totals(totals.copy.nodes, figures.edge_ns, functions.total_ns),
         )
+        put("library_total", thread.id, history.library_calls.columns(figures.library_calls))
         put("slow_call", thread.id, totals.slowest_calls(tree.node_ids(), functions))
         put("open_call", thread.id, open_calls)
         self._writer.mark_cut_at_tail_call(totals.cut_function_ids())
         self._open_events[thread.id] = len(open_calls["depth"])
         self._line_probes[thread.id] = totals.line_probe_count()
 
-    def _figures(self, thread: ProbedThread, totals: BlockTotals, history: _History) -> Figures:
+    def _figures(
+        self, thread: ProbedThread, totals: BlockTotals, history: _History, is_final: bool
+    ) -> Figures:
         nodes, edges, tree = totals.copy.nodes, history.edges, history.tree
         if self._pool:  # first, since they may add paths
-            history.stacks.add(self._pool.take(thread.id), totals.rested_ids())
+            history.stacks.add(self._pool.take(thread.id))
         timed = Figures(
             totals.functions,
             totals.line_times(),
@@ -184,7 +192,8 @@ class ArenaReader:
         account = history.stacks.account(*self._threads.times(thread), stalled_ns, self._pool.period.ns)
         if not self._pool.stops_threads:  # an occasional stop stays in the timers' totals, as waiting
             account = account._replace(held=0)
-        return shared_figures(timed, totals, self._slots, history.stacks, account)
+        account = account._replace(is_blind=self._pool.is_blind)
+        return shared_figures(timed, totals, self._slots, history.stacks, account, is_final=is_final)
 
     def place_call_sites(self) -> None:
         with self._arena.noting_damage():
@@ -195,18 +204,22 @@ class ArenaReader:
     def _take_in(self, thread: ProbedThread, totals: BlockTotals) -> _History:
         """Places the call sites and the nodes that are new."""
         if thread.id not in self._histories:
-            merged_marker = partial(self._writer.catalog.named_function_id, "[merged paths]", measured=False)
-            edges = Edges(lambda site: self._sites.ids(thread.pid, site))
-            tree = ProbedTree(self._ledger.node_ids, merged_marker)
-            self._histories[thread.id] = _History(edges, tree, SampledStacks(self._code, edges, tree))
-        history, copy = self._histories[thread.id], totals.copy
-        (edges := history.edges).update(copy, self._slots)
+            self._histories[thread.id] = self._new_history(thread)
+        history = self._histories[thread.id]
+        history.edges.update(totals)
+        hooked_calls = {spot.site: count for spot, count in history.edges.calls_by_spot.items()}
+        history.library_calls.update(totals.copy, self._slots, hooked_calls)
         if self._is_timed:
-            caller_ids = edges.rows[edges.of_node, EDGE.caller_id]
-            history.tree.place_new_nodes(
-                copy.nodes, totals.node_function_ids, caller_ids, totals.rested_ids()
-            )
+            history.tree.place_new_nodes(totals.copy.nodes, totals.node_function_ids, totals.rested_ids())
         return history
+
+    def _new_history(self, thread: ProbedThread) -> _History:
+        slots, sites = self._slots, self._sites
+        edges, library_calls = Edges(sites, slots, thread), LibraryCalls(sites, thread)
+        merged_marker = partial(self._writer.catalog.named_function_id, "[merged paths]", measured=False)
+        tree = ProbedTree(slots, edges, self._ledger.node_ids, merged_marker)
+        stacks = SampledStacks(FrameFinder(slots, sites, edges, library_calls), edges, library_calls, tree)
+        return _History(edges, library_calls, tree, stacks)
 
     def wake_timers(self) -> None:
         """Gives every resting function its timer back. One that still runs too often soon rests again."""

@@ -1,4 +1,4 @@
-"""Reads the tables in which a thread counts each function's calls by site."""
+"""Reads the tables in which a thread counts each function's calls by site, and each pointer's by target."""
 
 from typing import NamedTuple
 
@@ -16,7 +16,7 @@ from instrumenter.agent.layout import (
 from instrumenter.arrays import Numbers, positions, spread
 from instrumenter.recorder.arena import MOST, Arena, check_range, impossible
 from instrumenter.recorder.readout.slots import Slots
-from instrumenter.rewriter.plan import SITE_COUNTER
+from instrumenter.rewriter.plan import LIBRARY_SITE, SITE_COUNTER, THROUGH_POINTER
 
 _MOST_GENERATIONS = 10  # each table is four times the size of the one before
 _MOST_ENTRIES = 1 << 26
@@ -35,12 +35,30 @@ def _strays(words: Numbers, function_slots: Numbers) -> Numbers:
     rows = words[THREAD["strays"] :][: CONSTANTS["STRAY_WORDS"]].reshape(-1, STRAY_COUNT.words)
     slots, sites, calls = (rows[:, STRAY_COUNT[field]] for field in ("function", "site", "calls"))
     found = np.column_stack([slots // FIELD_BYTES, sites, calls])[calls != 0]
-    check_range("calls from signal handlers", found, 0, MOST)
+    check_range("calls from signal handlers", found[:, [SITE_CALLS.slot, SITE_CALLS.calls]], 0, MOST)
     return np.asarray(found[np.isin(found[:, SITE_CALLS.slot], function_slots)])
 
 
-def copy_site_counts(arena: Arena, words: Numbers, function_slots: Numbers) -> Numbers:
+def copy_site_counts(arena: Arena, words: Numbers, slots: Slots) -> Numbers:
     """Rows of SiteCalls, from the copy of a block. A site may have several. Raises DamagedArenaError."""
+    rows = _copy_tables(arena, words, slots.function_slots[: None if slots.probing.counts_sites else 0])
+    check_range("call sites", rows[:, SITE_CALLS.site], 0, MOST)
+    return rows
+
+
+def copy_target_counts(arena: Arena, words: Numbers, slots: Slots) -> Numbers:
+    """The same for the calls through pointers: the slot is a LibrarySite's, and the site is its target."""
+    sites = slots.library_sites
+    rows = _copy_tables(
+        arena, words, sites[sites[:, LIBRARY_SITE.target] == THROUGH_POINTER, LIBRARY_SITE.slot]
+    )
+    targets = rows[:, SITE_CALLS.site].view(np.uint64)
+    for shift in (4, 8, 16, 32):  # undoes the probes' mix_target
+        targets ^= targets >> np.uint64(shift)
+    return rows
+
+
+def _copy_tables(arena: Arena, words: Numbers, function_slots: Numbers) -> Numbers:
     parts, slots, tables = (
         [_strays(words, function_slots)],
         function_slots,
@@ -61,7 +79,6 @@ def copy_site_counts(arena: Arena, words: Numbers, function_slots: Numbers) -> N
         )
         sites, calls = entries[:, SITE_COUNT["site"]], entries[:, SITE_COUNT["calls"]]
         check_range("counts of calls", calls, -MOST, MOST)  # a table may take back what a counter has
-        check_range("call sites", sites[calls != 0], 0, MOST)
         parts.append(np.column_stack([np.repeat(slots, sizes), sites, calls])[calls != 0])
         tables = heads[:, SITE_TABLE["previous"]]
     raise impossible("tables of call sites")

@@ -1,13 +1,29 @@
 """Knows which function or line of the profile each slot of a thread's block stands for."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from instrumenter.agent.layout import FIELD_BYTES, THREAD
 from instrumenter.arrays import Numbers, padded, table
-from instrumenter.recorder.patching.hooks import HookedModule, Hooks, skipped_functions
-from instrumenter.rewriter.plan import HIT_TERM, HOOK, PLANNED_LINE, SITE_COUNTER, TIME_TERM, SiteCounter
+from instrumenter.recorder.patching.hooks import HookedModule, Hooks, measured_inlined, skipped_functions
+from instrumenter.rewriter.plan import (
+    HIT_TERM,
+    HOOK,
+    LIBRARY_SITE,
+    PLANNED_LINE,
+    SCOPE,
+    SCOPE_START,
+    SITE_COUNTER,
+    TIME_TERM,
+    TIMER_START,
+    PlannedLine,
+    Scope,
+    SiteCounter,
+)
 from instrumenter.selection.selector import ModuleSelection, Selector
 from instrumenter.store.writer import ProfileWriter
+from instrumenter.symbols.model import SourceLine
 
 
 def module_site(key: int, offset: int) -> int:
@@ -19,82 +35,164 @@ def module_and_offset(site: int) -> tuple[int, int]:
     return divmod(~site, 1 << 32)
 
 
+class PlacedModule:
+    """Turns a plan's numbers into those of the joined tables."""
+
+    def __init__(self, hooked: HookedModule, function_ids: Numbers, first_scope: int) -> None:
+        self.hooked, self._first_scope = hooked, first_scope
+        self.function_ids = function_ids  # by position among the selection's sources
+
+    def slots(self, offsets: Numbers) -> Numbers:
+        return (offsets + self.hooked.first_slot) // FIELD_BYTES
+
+    def scopes(self, numbers: Numbers) -> Numbers:
+        return np.where(numbers > 0, numbers - 1 + self._first_scope, 0)
+
+    def terms(self, terms: Numbers, rows: Numbers) -> Numbers:
+        """For a table of HitTerm. `rows` has the new number of each of its rows."""
+        terms = terms.copy()
+        terms[:, HIT_TERM.row] = rows[terms[:, HIT_TERM.row]]
+        terms[:, HIT_TERM.slot] = self.slots(terms[:, HIT_TERM.slot])
+        terms[:, HIT_TERM.host] = self.function_ids[terms[:, HIT_TERM.host]]
+        return terms
+
+
 class Slots:
-    """The plans' tables, joined. Here a slot is a word's index in the block, and a line is its id."""
+    """The plans' tables, joined. Here a slot is a word's index in the block, and a function or line is its id."""
 
     def __init__(self, hooks: Hooks, selector: Selector, writer: ProfileWriter) -> None:
         self.probing = hooks.probing
         self._hooks, self._selector, self._writer = hooks, selector, writer
-        self._stored = 0
         self._missed_ids: set[int] = set()
-        self.function_slots = np.zeros(0, np.int64)  # in order
-        self.function_ids: list[tuple[HookedModule, Numbers]] = []  # by position in the module's selection
-        self.site_counters = table([], SITE_COUNTER)  # each with a `module_site`, and the callee's id
-        self.hit_terms = table([], HIT_TERM)
+        self._files: list[str] = []
+        self.modules: list[PlacedModule] = []
+        # In order. The frame that --inside opens for an inlined function has one too, with the id 0.
+        self.function_slots = np.zeros(0, np.int64)
+        self.is_hooked = np.zeros(1, bool)  # by id, up to the last measured function or host
+        self.inside_ids: set[int] = set()
+        self.partly_counted: set[int] = set()  # some of their copies have no counters
+        self.site_counters = table([], SITE_COUNTER)  # each with a `module_site`
+        self.library_sites = table([], LIBRARY_SITE)  # likewise
+        self.scopes = table([Scope(0, 0, 0, -1, 0)], SCOPE)
+        self.hit_terms = self.run_terms = self.doubt_terms = table([], HIT_TERM)
         self.time_terms = table([], TIME_TERM)
         self.function_of_line = np.zeros(1, np.int64)  # by line id
         self.id_of_slot = np.zeros(THREAD.words, np.int64)  # a function's or a line's
+        self.host_of_timer = self.scope_of_timer = np.zeros(THREAD.words, np.int64)
+
+    @property
+    def function_count(self) -> int:
+        return len(self.is_hooked)
+
+    def calling_line(self, scope: Scope) -> SourceLine | None:
+        return SourceLine(self._files[scope.file], scope.line) if scope.file >= 0 else None
 
     def update(self) -> None:
         """Enters what is new among the hooks in the profile."""
-        hooks, writer = self._hooks, self._writer
-        for module in hooks.modules[self._stored :]:
-            self.id_of_slot = padded(self.id_of_slot, hooks.block_bytes // FIELD_BYTES)
+        for module in self._hooks.modules[len(self.modules) :]:
             self._add(module)
-        self._stored = len(hooks.modules)
-        for selection, positions, reason in hooks.take_missed():
-            for position in positions:
-                if (id := self._function_id(selection, position)) not in self._missed_ids:
-                    self._missed_ids.add(id)
-                    writer.mark_not_measured([id])
-                    writer.skip(writer.catalog.name_of(id), selection.functions[position].file, reason)
+        for selection, positions, reason in self._hooks.take_missed():
+            self._mark_missed(selection, positions, reason)
+
+    def _mark_missed(self, selection: ModuleSelection, positions: Iterable[int], reason: str) -> None:
+        writer, ids = self._writer, {at: self._function_id(selection, at) for at in positions}
+        for position, id in ids.items():
+            if selection.is_selected(position) and id not in self._missed_ids:
+                self._missed_ids.add(id)
+                writer.mark_not_measured([id])
+                writer.skip(writer.catalog.name_of(id), selection.sources[position].file, reason)
+        hosted = np.isin(self.scopes[:, SCOPE.host], [*ids.values()])
+        self.partly_counted.update(self.scopes[hosted, SCOPE.function].tolist())
 
     def _function_id(self, selection: ModuleSelection, position: int) -> int:
-        module, function = selection.module, selection.functions[position]
-        own = self._selector.is_own(module, function)
-        return self._writer.catalog.function_id(module, function, measured=True, own=own)
+        module, function = selection.module, selection.sources[position]
+        own, measured = self._selector.is_own(module, function), selection.is_selected(position)
+        return self._writer.catalog.function_id(module, function, measured=measured, own=own)
 
     def _add(self, hooked: HookedModule) -> None:
-        plan, selection, catalog = hooked.plan, hooked.selection, self._writer.catalog
-        for skipped in () if catalog.knows(selection.module) else skipped_functions(selection, plan):
-            self._writer.skip(skipped.name, skipped.file, skipped.reason)
-        function_ids = np.zeros(len(selection.functions), np.int64)
-        for position in plan.hooked_functions:
-            function_ids[position] = self._function_id(selection, position)
-        self.function_ids.append((hooked, function_ids))
-        self._add_site_counters(hooked, function_ids)
-        owners = function_ids[plan.lines[:, PLANNED_LINE.function]]
-        line_ids = np.array(
-            [catalog.line_id(owner, plan.source_line(row)) for row, owner in enumerate(owners.tolist())],
-            np.int64,
+        plan, selection = hooked.plan, hooked.selection
+        if not self._writer.catalog.knows(selection.module):
+            for skipped in skipped_functions(selection, plan, self.probing):
+                self._writer.skip(skipped.name, skipped.file, skipped.reason)
+        size = self._hooks.block_bytes // FIELD_BYTES
+        self.id_of_slot, self.host_of_timer, self.scope_of_timer = (
+            padded(each, size) for each in (self.id_of_slot, self.host_of_timer, self.scope_of_timer)
         )
-        self.function_of_line = padded(self.function_of_line, line_ids.max(initial=0) + 1)
-        self.function_of_line[line_ids] = owners
+        module = PlacedModule(hooked, self._enter_functions(hooked), len(self.scopes))
+        self.modules.append(module)
+        self._add_lines(module)
+        self._add_hooks(module)
+        self._add_scopes(module)
+        self._add_sites(module)
 
-        def slots(offsets: Numbers) -> Numbers:
-            return (offsets + hooked.first_slot) // FIELD_BYTES
+    def _enter_functions(self, hooked: HookedModule) -> Numbers:
+        plan, selection = hooked.plan, hooked.selection
+        ids = np.zeros(len(selection.sources), np.int64)
+        measured = [*plan.hooked_functions, *measured_inlined(selection, plan, self.probing)]
+        for position in dict.fromkeys([*measured, *plan.scopes[1:, SCOPE.host].tolist()]):
+            ids[position] = self._function_id(selection, position)
+        inside = (at for at in measured if self._selector.is_inside(selection.sources[at]))
+        self.inside_ids.update(ids[[*inside]].tolist() if self._selector.has_inside else ())
+        self.partly_counted.update(ids[plan.partly_counted].tolist())
+        self.is_hooked = padded(self.is_hooked, ids.max(initial=0) + 1)
+        self.is_hooked[ids[plan.hooks[:, HOOK.function]]] = True
+        return ids
 
-        hits, times = plan.hit_terms.copy(), plan.time_terms.copy()
-        for terms, columns in ((hits, HIT_TERM), (times, TIME_TERM)):
-            terms[:, columns.line] = line_ids[terms[:, columns.line]]
-            terms[:, columns.slot] = slots(terms[:, columns.slot])
-        function_slots = slots(plan.hooks[:, HOOK.slot])
-        self.function_slots = np.concatenate([self.function_slots, function_slots])
-        self.hit_terms = np.concatenate([self.hit_terms, hits])
+    def _add_hooks(self, module: PlacedModule) -> None:
+        plan = module.hooked.plan
+        slots = module.slots(plan.hooks[:, HOOK.slot])
+        self.id_of_slot[slots] = module.function_ids[plan.hooks[:, HOOK.function]]
+        if plan.inside_slot >= 0:
+            slots = np.sort(np.append(slots, module.slots(np.array(plan.inside_slot))))
+        self.function_slots = np.concatenate([self.function_slots, slots])
+
+    def _add_lines(self, module: PlacedModule) -> None:
+        plan, line_id = module.hooked.plan, self._writer.catalog.line_id
+        owners = module.function_ids[plan.lines[:, PLANNED_LINE.function]]
+        rows = zip(owners.tolist(), map(PlannedLine._make, plan.lines.tolist()), strict=True)
+        ids = np.array(
+            [line_id(id, SourceLine(plan.files[row.file], row.line)) for id, row in rows], np.int64
+        )
+        self.function_of_line = padded(self.function_of_line, ids.max(initial=0) + 1)
+        self.function_of_line[ids] = owners
+        self.hit_terms = np.concatenate([self.hit_terms, module.terms(plan.hit_terms, ids)])
+        times = plan.time_terms.copy()
+        times[:, TIME_TERM.line] = ids[times[:, TIME_TERM.line]]
+        times[:, TIME_TERM.slot] = module.slots(times[:, TIME_TERM.slot])
+        times[:, TIME_TERM.host] = module.function_ids[times[:, TIME_TERM.host]]
         self.time_terms = np.concatenate([self.time_terms, times])
-        own_times = times[times[:, TIME_TERM.is_own] == 1]
-        self.id_of_slot[own_times[:, TIME_TERM.slot]] = own_times[:, TIME_TERM.line]
-        self.id_of_slot[function_slots] = function_ids[plan.hooks[:, HOOK.function]]
+        own = times[times[:, TIME_TERM.is_own] == 1]
+        self.id_of_slot[own[:, TIME_TERM.slot]] = own[:, TIME_TERM.line]
+        self.host_of_timer[own[:, TIME_TERM.slot]] = own[:, TIME_TERM.host]
 
-    def _add_site_counters(self, hooked: HookedModule, function_ids: Numbers) -> None:
-        functions = hooked.selection.functions
-        id_at = {
-            functions[position].address: function_ids[position] for position in hooked.plan.hooked_functions
-        }
+    def _add_scopes(self, module: PlacedModule) -> None:
+        plan = module.hooked.plan
+        scopes, numbers = plan.scopes[1:].copy(), module.scopes(np.arange(len(plan.scopes)))
+        scopes[:, SCOPE.parent] = numbers[scopes[:, SCOPE.parent]]
+        for column in (SCOPE.host, SCOPE.function):
+            scopes[:, column] = module.function_ids[scopes[:, column]]
+        scopes[scopes[:, SCOPE.file] >= 0, SCOPE.file] += len(self._files)
+        self._files += plan.files
+        self.scopes = np.concatenate([self.scopes, scopes])
+        self.run_terms = np.concatenate([self.run_terms, module.terms(plan.run_terms, numbers)])
+        self.doubt_terms = np.concatenate([self.doubt_terms, module.terms(plan.doubt_terms, numbers)])
+        starts, timers = plan.scope_starts, plan.timer_starts
+        around = np.searchsorted(starts[:, SCOPE_START.address], timers[:, TIMER_START.address], "right")
+        found = np.append(0, numbers[starts[:, SCOPE_START.scope]])[around]
+        self.scope_of_timer[module.slots(timers[:, TIMER_START.slot])] = found
+
+    def _add_sites(self, module: PlacedModule) -> None:
+        hooked = module.hooked
+        plan, functions = hooked.plan, hooked.selection.functions
+        id_at = {functions[at].address: module.function_ids[at] for at in plan.hooked_functions}
         rows = [
             SiteCounter(
                 module_site(hooked.key, site), id_at[callee], (hooked.first_slot + slot) // FIELD_BYTES
             )
-            for site, callee, slot in hooked.plan.site_counters.tolist()
+            for site, callee, slot in plan.site_counters.tolist()
         ]
         self.site_counters = np.concatenate([self.site_counters, table(rows, SITE_COUNTER)])
+        sites = plan.library_sites.copy()
+        sites[:, LIBRARY_SITE.end] = module_site(hooked.key, 0) - sites[:, LIBRARY_SITE.end]
+        sites[:, LIBRARY_SITE.slot] = module.slots(sites[:, LIBRARY_SITE.slot])
+        self.library_sites = np.concatenate([self.library_sites, sites])

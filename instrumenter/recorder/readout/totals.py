@@ -1,5 +1,7 @@
 """From the copy of a thread's block to its figures by function and by line, in nanoseconds."""
 
+from functools import cached_property
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -18,7 +20,7 @@ from instrumenter.recorder.readout.durations import Durations
 from instrumenter.recorder.readout.function_totals import FunctionTotals
 from instrumenter.recorder.readout.slots import Slots
 from instrumenter.recorder.ticks import Ticks
-from instrumenter.rewriter.plan import HIT_TERM, TIME_TERM
+from instrumenter.rewriter.plan import HIT_TERM, SCOPE, TIME_TERM
 from instrumenter.store.rows import Columns, where
 
 _SLOWEST = CONSTANTS["SLOWEST_CALLS"]
@@ -38,26 +40,33 @@ class BlockTotals:
         )
         self._record_ids = slots.id_of_slot[copy.record_slots]
         self._counted = copy.open_calls.marks & CONSTANTS["MARK_UNCOUNTED"] == 0
+        self.scope_runs = self._tally(slots.run_terms, len(slots.scopes))
+        self._timers = slots.time_terms[slots.time_terms[:, TIME_TERM.is_own] == 1]
         self.functions = self._function_totals()
         self.call_cost_ns = (copy.costs.mean("enter") + copy.costs.mean("exit")) * 1e9 / ticks.duration_hz
 
-    def _line_sums(self, field: str, own_only: bool) -> Numbers:
-        terms = self._slots.time_terms
-        terms = terms[terms[:, TIME_TERM.is_own] == 1] if own_only else terms
-        values = self.copy.words[terms[:, TIME_TERM.slot] + LINE_SLOTS[field]]
-        return sums(terms[:, TIME_TERM.line], values, len(self._slots.function_of_line))
+    def _tally(self, terms: Numbers, count: int) -> Numbers:
+        """By row, for a table of HitTerm."""
+        passes = self.copy.words[terms[:, HIT_TERM.slot]]
+        if self.copy.discarded is not None:
+            passes += self.copy.discarded[terms[:, HIT_TERM.slot]] * terms[:, HIT_TERM.is_inside]
+        # A running thread may be between two counters, one of which is taken from the other.
+        return np.maximum(sums(terms[:, HIT_TERM.row], passes * terms[:, HIT_TERM.factor], count), 0)
+
+    def _timer_field(self, field: str) -> Numbers:
+        return np.asarray(self.copy.words[self._timers[:, TIME_TERM.slot] + LINE_SLOTS[field]])
 
     def _function_totals(self) -> FunctionTotals:
         copy, slots, costs, ids = self.copy, self._slots, self.copy.costs, self.node_function_ids
         function_ids = slots.id_of_slot[slots.function_slots]
-        count = int(function_ids.max(initial=0)) + 1
+        count = slots.function_count
         nodes, node_calls = copy.nodes, copy.nodes[:, NODE["calls"]]
         calls = sums(function_ids, copy.words[slots.function_slots], count)
         made = sums(ids[nodes[:, NODE["parent_index"]]], node_calls, count)
         overhead = sums(ids, node_calls, count) * costs.mean("enter") + made * costs.mean("exit")
         overhead += sums(ids, nodes[:, NODE["slow_ticks"]], count)
         # Entries, and returns from callees, begin an interval without a line probe.
-        intervals = sums(slots.function_of_line, self._line_sums("intervals", own_only=True), count)
+        intervals = sums(self._timers[:, TIME_TERM.host], self._timer_field("intervals"), count)
         overhead += np.maximum(intervals - sums(ids, node_calls, count) - made, 0) * costs.mean("line")
         nanoseconds = self._ticks.nanoseconds
         self_ns, overhead_ns = nanoseconds(sums(ids, self.node_self_ticks, count)), nanoseconds(overhead)
@@ -69,37 +78,57 @@ class BlockTotals:
             Durations.of_records(self._record_ids, copy.records),
             Durations.of_calls(ids[running.nodes[self._counted]], running.elapsed[self._counted]),
         )
-        return FunctionTotals(durations, costs, calls, self_ns, np.maximum(total_ns, self_ns), overhead_ns)
+        inlined = slots.scopes[:, SCOPE.function]
+        runs = sums(inlined, self.scope_runs, count)
+        doubts = sums(inlined, self._tally(slots.doubt_terms, len(inlined)), count)
+        doubts[[*slots.partly_counted]] += 1
+        return FunctionTotals(
+            durations, costs, calls, self_ns, np.maximum(total_ns, self_ns), overhead_ns, runs, doubts
+        )
 
     def flags(self, field: str) -> NDArray[np.bool_]:
         """Whether that field of each function's slots is set, by function id."""
         flags, slots = np.zeros(len(self.functions.calls), bool), self._slots.function_slots
         if self._slots.probing.throttles:
             flags[self._slots.id_of_slot[slots]] = self.copy.words[slots + FUNCTION_SLOTS[field]] != 0
+        flags[0] = False
         return flags
 
     def rested_ids(self) -> set[int]:
         return set(np.flatnonzero(self.flags("has_rested")).tolist())
 
     def line_hits(self) -> Numbers:
-        terms = self._slots.hit_terms
-        counts = self.copy.words[terms[:, HIT_TERM.slot]] * terms[:, HIT_TERM.factor]
-        # A running thread may be between two counters, one of which is taken from the other.
-        return np.maximum(sums(terms[:, HIT_TERM.line], counts, len(self._slots.function_of_line)), 0)
+        return self._tally(self._slots.hit_terms, len(self._slots.function_of_line))
+
+    def _by_timer(self, amounts: Numbers, field: str) -> Numbers:
+        """Shares each host's amount among its line timers. The result is by slot."""
+        shares = apportion(amounts, self._timers[:, TIME_TERM.host], self._timer_field(field))
+        return sums(self._timers[:, TIME_TERM.slot], shares, len(self.copy.words))
+
+    @cached_property
+    def timer_self_ns(self) -> Numbers:
+        return self._by_timer(self.functions.self_ns, "ticks")
+
+    @cached_property
+    def timer_total_ns(self) -> Numbers:
+        called_ns = self._ticks.nanoseconds(self._timer_field("called"))
+        return self.timer_self_ns + sums(self._timers[:, TIME_TERM.slot], called_ns, len(self.copy.words))
+
+    def by_line(self, values: Numbers, *, own_only: bool) -> Numbers:
+        """For values by a timer's slot. Unless `own_only`, a line has those of the code inlined into it too."""
+        terms = self._timers if own_only else self._slots.time_terms
+        return sums(
+            terms[:, TIME_TERM.line], values[terms[:, TIME_TERM.slot]], len(self._slots.function_of_line)
+        )
 
     def line_times(self) -> dict[str, Numbers]:
-        """By line id. Each function's self time is shared among its lines."""
-        owners, functions = self._slots.function_of_line, self.functions
-        own_ticks = self._line_sums("ticks", own_only=True)
-        beneath = (
-            self._line_sums("ticks", own_only=False) - own_ticks + self._line_sums("called", own_only=False)
-        )
-        self_ns = apportion(functions.self_ns, owners, own_ticks)
+        """By line id."""
+        total_ns = self.by_line(self.timer_total_ns, own_only=False)
         return {
-            "self_ns": self_ns,
-            "total_ns": np.minimum(self_ns + self._ticks.nanoseconds(beneath), functions.total_ns[owners]),
-            "overhead_ns": apportion(
-                functions.overhead_ns, owners, self._line_sums("intervals", own_only=True)
+            "self_ns": self.by_line(self.timer_self_ns, own_only=True),
+            "total_ns": np.minimum(total_ns, self.functions.total_ns[self._slots.function_of_line]),
+            "overhead_ns": self.by_line(
+                self._by_timer(self.functions.overhead_ns, "intervals"), own_only=True
             ),
         }
 
@@ -110,7 +139,7 @@ class BlockTotals:
         return where(has_run, line_id=np.arange(len(hits)), hits=hits, **times)
 
     def line_probe_count(self) -> int:
-        intervals = int(self._line_sums("intervals", own_only=True).sum())
+        intervals = int(self._timer_field("intervals").sum())
         return max(0, intervals - 2 * int(self.copy.nodes[:, NODE["calls"]].sum()))
 
     def cut_function_ids(self) -> Numbers:

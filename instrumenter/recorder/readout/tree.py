@@ -1,78 +1,146 @@
-"""Turns the agent's nodes, which tell call sites apart, into a tree of functions."""
+"""Turns the agent's nodes, which tell call sites apart, into a tree of the source's functions."""
 
+from collections import defaultdict
 from collections.abc import Callable, Container, Iterator
 
 import numpy as np
 
 from instrumenter.agent.layout import NODE
 from instrumenter.arrays import Numbers, apportion, padded, sums
+from instrumenter.recorder.readout.edges import Edges
+from instrumenter.recorder.readout.hooked_code import Spot
+from instrumenter.recorder.readout.slots import Slots
+from instrumenter.rewriter.plan import SCOPE
 from instrumenter.store.call_tree import ROOT, CallTree
 from instrumenter.store.rows import Columns
 
 _MOST_SEARCHED_PATHS = 1000
 
+# By a caller's id: each callee's, and whether all of its calls from there were inlined.
+_Graph = dict[int, dict[int, bool]]
+
 
 class ProbedTree:
     """One thread's. Nodes are only ever added, so each is placed once. Samples may add paths of their own."""
 
-    def __init__(self, unused_ids: Iterator[int], merged_marker: Callable[[], int]) -> None:
+    def __init__(
+        self, slots: Slots, edges: Edges, unused_ids: Iterator[int], merged_marker: Callable[[], int]
+    ) -> None:
+        self._slots, self._edges = slots, edges
         self._unused_ids, self._merged_marker = unused_ids, merged_marker
         self.paths = CallTree()
-        self.first_paths: dict[int, int] = {}  # by function id
+        self.first_paths: dict[int, int] = {}  # by the id of a hooked function
+        # Paths whose timers may hold time that belongs to others with the same timed functions on them.
+        self.uncertain: set[int] = set()
         self._first_above: dict[tuple[int, int], int] = {}  # by site and callee
         self._path_of: list[int] = [ROOT]  # by node
+        self._graph: _Graph | None = None
 
-    def __len__(self) -> int:
-        """How many of the agent's nodes have been placed."""
-        return len(self._path_of)
+    @property
+    def of_node(self) -> Numbers:
+        return np.array(self._path_of, np.int64)
 
-    def place_new_nodes(
-        self, nodes: Numbers, function_ids: Numbers, caller_ids: Numbers, rested: Container[int]
-    ) -> None:
-        """The ids are by node. Calls of the `rested` functions may be missing between a node and its
-        parent."""
-        tree, known = self.paths, len(self._path_of)
+    def place_new_nodes(self, nodes: Numbers, function_ids: Numbers, rested: Container[int]) -> None:
+        """The ids are by node. Calls of the `rested` functions may be missing between a node and its parent."""
+        tree, known, self._graph = self.paths, len(self._path_of), None
         fields = [NODE[name] for name in ("index", "context_index", "parent_index", "parent", "site")]
-        columns = np.column_stack([nodes[known:, fields], function_ids[known:], caller_ids[known:]])
-        for index, context, parent, has_parent, site, function_id, caller_id in columns.tolist():
-            if context != index:  # a recursive call
-                path = self._path_of[context]
-            elif has_parent:
-                above = self._path_of[parent]
-                # For a call from unhooked code, take the hooked function that was above the first such call.
-                is_hooked = caller_id in self.first_paths
-                nearest = (
-                    caller_id
-                    if is_hooked
-                    else self._first_above.setdefault((site, function_id), function_ids[parent])
-                )
-                if nearest in rested and nearest != function_ids[parent]:
-                    found = self._untimed_path(above, nearest, rested)
-                    above = found if found is not None else tree.enter(above, nearest) if is_hooked else above
-                path = tree.enter(above, function_id) if rested else tree.path(above, function_id)
+        columns = np.column_stack([nodes[known:, fields], function_ids[known:]])
+        for index, context, parent, has_parent, site, function_id in columns.tolist():
+            above, spot = self._path_of[parent], self._edges.call_at(site).spot
+            if not function_id:  # the frame that --inside opens for an inlined function
+                self._path_of.append(above)
+                continue
+            if not has_parent:
+                path = tree.enter(tree.enter(ROOT, self._merged_marker()), function_id)
             else:
-                path = tree.path(tree.path(ROOT, self._merged_marker()), function_id)
+                timed_id = int(function_ids[parent])
+                # For a call from unhooked code, take the hooked function that was above the first such call.
+                nearest = spot.function_id or self._first_above.setdefault((site, function_id), timed_id)
+                if nearest in rested and nearest != timed_id:
+                    above = self._untimed_way(above, nearest, rested, is_certain=bool(spot.function_id))
+                path = self._enter_from(above, spot, function_id)
+                if parent and spot.function_id != timed_id:
+                    self.uncertain.add(path)
+            if context != index:  # its callees and its time are with an earlier call
+                self.uncertain.add(self._path_of[context])
             self._path_of.append(path)
             self.first_paths.setdefault(function_id, path)
 
-    def _untimed_path(self, start: int, function_id: int, rested: Container[int]) -> int | None:
-        """The shortest known way to the function that has no frame on it. Every function begins with its
-        timer."""
+    def _enter_from(self, above: int, spot: Spot, function_id: int) -> int:
+        path = self.enter_scope(above, spot.scope)
+        goes_on = spot.is_part_call and path != ROOT and self.paths.function(path) == function_id
+        return path if goes_on else self.paths.enter(path, function_id)
+
+    def enter_scope(self, path: int, scope: int) -> int:
+        """From the path of its host. Under --inside, a stack begins with a function that it names."""
+        functions, slots = [], self._slots
+        while scope:
+            scope, function_id = slots.scopes[scope, [SCOPE.parent, SCOPE.function]].tolist()
+            functions.append(function_id)
+        for function_id in reversed(functions):
+            if path != ROOT or not slots.inside_ids or function_id in slots.inside_ids:
+                path = self.paths.enter(path, function_id, is_inlined=True)
+        return path
+
+    def _untimed_way(self, start: int, function_id: int, rested: Container[int], *, is_certain: bool) -> int:
+        """The shortest way to the function that has no frame on it: along known paths, or else along the calls
+        that were counted."""
         tree, pending = self.paths, [start]
         for path in pending:
             if path != ROOT and tree.function(path) == function_id:
                 return path
             if len(pending) < _MOST_SEARCHED_PATHS:
-                pending += (child for child in tree.children.get(path, ()) if tree.function(child) in rested)
-        return None
+                children = tree.children.get(path, ())
+                pending += (
+                    each for each in children if tree.function(each) in rested or tree.is_inlined(each)
+                )
+        if not is_certain:
+            return start
+        ways: list[tuple[tuple[int, bool], ...]] = [((tree.function(start), False),)] if start != ROOT else []
+        seen = set()
+        for way in ways:
+            for callee, is_inlined in self._counted_calls().get(way[-1][0], {}).items():
+                if callee == function_id:
+                    for step, is_copy in way[1:]:
+                        start = tree.enter(start, step, is_inlined=is_copy)
+                    return tree.enter(start, function_id)
+                if callee not in seen and (is_inlined or callee in rested):
+                    seen.add(callee)
+                    ways.append((*way, (callee, is_inlined)))
+        return tree.enter(start, function_id)
+
+    def _counted_calls(self) -> _Graph:
+        if self._graph is None:
+            edges, self._graph = self._edges, defaultdict(dict)
+            rows = np.column_stack([edges.rows, edges.calls])[edges.calls + edges.runs > 0]
+            for _, caller, callee, calls in rows.tolist():
+                self._graph[caller][callee] = self._graph[caller].get(callee, True) and not calls
+        return self._graph
+
+    def add_unseen_calls(self, total_ns: Numbers) -> None:
+        """Gives a path to each counted call that neither a timer nor a sample has seen: beneath the caller's
+        heaviest. `total_ns` is by path."""
+        tree = self.paths
+        functions, parents = tree.functions, tree.parents
+        order = np.argsort(padded(total_ns, len(tree)), kind="stable")
+        heaviest = dict(zip(functions[order].tolist(), order.tolist(), strict=True))
+        has_caller = parents != ROOT
+        seen = set(zip(functions[parents[has_caller]].tolist(), functions[has_caller].tolist(), strict=True))
+        callers = list(heaviest)
+        for caller in callers:
+            for callee, is_inlined in self._counted_calls().get(caller, {}).items():
+                if (caller, callee) not in seen:
+                    path = tree.enter(heaviest[caller], callee, is_inlined=is_inlined)
+                    if heaviest.setdefault(callee, path) == path:
+                        callers.append(callee)
 
     def node_ids(self) -> Numbers:
-        """The profile's id for each of the agent's nodes. The root has none."""
-        return np.concatenate([[0], self.paths.ids(self._unused_ids)[self._path_of[1:]]])
+        """The profile's id for each of the agent's nodes, or 0."""
+        return np.append(self.paths.ids(self._unused_ids), 0)[self._path_of]
 
     def by_path(self, values: Numbers) -> Numbers:
         """The sums of values by node."""
-        return sums(np.array(self._path_of[1:], np.int64), values[1:], len(self.paths))
+        return sums(self.of_node, values, len(self.paths) + 1)[:ROOT]
 
     def share(self, amounts: Numbers, weights: Numbers) -> Numbers:
         """Shares each function's amount among its paths."""

@@ -5,11 +5,11 @@ the processor does much of a counter's work alongside the program's. So the exac
 """
 
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 
-from instrumenter.arrays import sums
-from instrumenter.recorder.readout.edges import EDGE, Edges
+from instrumenter.arrays import Numbers, sums
 from instrumenter.recorder.readout.slots import Slots
 from instrumenter.recorder.readout.totals import BlockTotals
 from instrumenter.recorder.sharing.regions import Parts
@@ -21,33 +21,41 @@ from instrumenter.rewriter.plan import HIT_TERM
 _ENTRY_AND_EXIT, _CALL_SITE, _LINE_COUNTER = 1 / 4, 1 / 4, 1 / 150
 
 
-def _function_limits(totals: BlockTotals, slots: Slots, edges: Edges) -> Floats:
-    calls, callers = totals.functions.calls, edges.rows[:, EDGE.caller_id]
-    made = sums(callers, edges.calls, max(len(calls), int(callers.max()) + 1))[: len(calls)]
-    counters, first_terms = np.unique(slots.hit_terms[:, HIT_TERM.slot], return_index=True)
-    owners = slots.function_of_line[slots.hit_terms[first_terms, HIT_TERM.line]]
-    counted = sums(owners, totals.copy.words[counters], len(calls))
-    return np.asarray(calls * _ENTRY_AND_EXIT + made * _CALL_SITE + counted * _LINE_COUNTER)
+def _calls_made(stacks: SampledStacks) -> Numbers:
+    """Rows of a host's id, a line timer, and the calls that were made from there."""
+    library = ((each.spot, count) for each, count in stacks.library_calls.counts.items())
+    made = [
+        (spot.host_id, spot.timer, count)
+        for spot, count in chain(stacks.edges.calls_by_spot.items(), library)
+    ]
+    return np.array(made, np.int64).reshape(-1, 3)
 
 
-def _line_limits(totals: BlockTotals, slots: Slots, stacks: SampledStacks) -> Floats:
-    """Looser, since a probe may lie in a neighbouring line's code. Samples without a line get none."""
-    owners, hits = slots.function_of_line, totals.line_hits()
-    calls_by_timer = stacks.calls_by_timer(len(slots.id_of_slot))
-    timers = np.flatnonzero(calls_by_timer)
-    made = sums(slots.id_of_slot[timers], calls_by_timer[timers], len(hits))
-    limits = totals.functions.calls[owners] * _ENTRY_AND_EXIT + made * _CALL_SITE + 2 * hits * _LINE_COUNTER
-    limits[0] = np.inf
-    return np.asarray(limits)
+def _limits(totals: BlockTotals, slots: Slots, stacks: SampledStacks) -> tuple[Floats, Floats]:
+    """By line, and by compiled function.
+
+    A line's is looser, since a probe may lie in a neighbouring line's code. Samples without a line get none.
+    """
+    hosts, timers, made = _calls_made(stacks).T
+    calls, owners, hits = totals.functions.calls, slots.function_of_line, totals.line_hits()
+    by_line = calls[owners] * _ENTRY_AND_EXIT + 2 * hits * _LINE_COUNTER
+    by_line += sums(slots.id_of_slot[timers], made, len(hits)) * _CALL_SITE
+    by_line[0] = np.inf
+    terms = np.concatenate([slots.hit_terms, slots.run_terms, slots.doubt_terms])
+    counters, first_terms = np.unique(terms[:, HIT_TERM.slot], return_index=True)
+    counted = sums(terms[first_terms, HIT_TERM.host], totals.copy.words[counters], len(calls))
+    return by_line, calls * _ENTRY_AND_EXIT + sums(
+        hosts, made, len(calls)
+    ) * _CALL_SITE + counted * _LINE_COUNTER
 
 
 def with_plausible_probes(parts: Parts, totals: BlockTotals, slots: Slots, stacks: SampledStacks) -> Parts:
     """The samples beyond a line's or a function's limit go back to the code that they lie beside."""
     sampled, probes = parts.sampled, parts.sampled.probes
-    for keys, limits in (
-        (slots.id_of_slot[parts.timer], _line_limits(totals, slots, stacks)),
-        (parts.function_id, _function_limits(totals, slots, stacks.edges)),
-    ):
+    if not probes.any():
+        return parts
+    owners = slots.id_of_slot[parts.timer], parts.host_id
+    for keys, limits in zip(owners, _limits(totals, slots, stacks), strict=True):
         found = np.bincount(keys, probes, len(limits)) / max(totals.call_cost_ns, 1)
         probes = probes * np.minimum(ratio(limits, found), 1)[keys]
     return replace(parts, sampled=sampled._replace(cpu=sampled.cpu + sampled.probes - probes, probes=probes))

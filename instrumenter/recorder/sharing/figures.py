@@ -1,6 +1,6 @@
 """Sums a thread's shares by function, line, path and call site. The self times of each add up to the same."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -12,10 +12,11 @@ from instrumenter.recorder.readout.slots import Slots
 from instrumenter.recorder.readout.totals import BlockTotals
 from instrumenter.recorder.sharing.counting_cost import with_plausible_probes
 from instrumenter.recorder.sharing.path_counts import path_counts
-from instrumenter.recorder.sharing.regions import Flags, find_parts
+from instrumenter.recorder.sharing.paths import fit_to_timers
+from instrumenter.recorder.sharing.regions import Anchors, Flags, find_parts
 from instrumenter.recorder.sharing.shares import Shares, ratio, share_out
-from instrumenter.recorder.sharing.stacks import FRAME, MEMBER, STACK, Account, Floats, SampledStacks
-from instrumenter.rewriter.plan import TIME_TERM
+from instrumenter.recorder.sharing.stacks import MEMBER, STACK, Account, Floats, Kind, SampledStacks
+from instrumenter.rewriter.plan import SCOPE
 
 
 @dataclass(frozen=True)
@@ -26,157 +27,226 @@ class Figures:
     lines: dict[str, Numbers]  # columns by line id
     paths: dict[str, Numbers]  # columns by path
     edge_ns: Numbers  # the total time by edge
+    library_calls: dict[str, Numbers] = field(default_factory=dict)  # columns by row
 
 
 def _sum(keys: Numbers, values: Floats, count: int) -> Numbers:
     return np.rint(np.bincount(keys, values, count)).astype(np.int64)
 
 
-def _beneath(members: Numbers, values: Floats, count: int) -> Numbers:
-    """By key, the sum over the stacks that have it."""
-    return _sum(members[:, MEMBER.key], values[members[:, MEMBER.stack]], count)
+def _part_of(amounts: Numbers, top: Numbers, bottom: Numbers) -> Numbers:
+    return np.rint(amounts * np.minimum(ratio(top.astype(float), bottom.astype(float)), 1)).astype(np.int64)
 
 
 class _Summing:
     def __init__(
-        self, timed: Figures, totals: BlockTotals, slots: Slots, stacks: SampledStacks, account: Account
+        self,
+        timed: Figures,
+        totals: BlockTotals,
+        slots: Slots,
+        stacks: SampledStacks,
+        account: Account,
+        is_final: bool,
     ) -> None:
-        self._timed, self._slots, self._stacks, self._period = timed, slots, stacks, account.period
-        self._count, self._hits = len(timed.functions.calls), totals.line_hits()
-        self._rested, self._lines_rest = totals.flags("has_rested"), totals.flags("lines_rest")
-        self._is_mixed = self._rested | self._calls_resting(totals)
-        parts = with_plausible_probes(find_parts(totals, slots, stacks), totals, slots, stacks)
+        self._timed, self._totals, self._slots, self._stacks = timed, totals, slots, stacks
+        self._period = np.inf if account.is_blind else account.period
+        self._count, self._hits = slots.function_count, totals.line_hits()
+        anchors = Anchors.find(totals, stacks)
+        self._rested, self._lines_rest = anchors.rested, totals.flags("lines_rest") | ~slots.is_hooked
+        self._is_mixed = self._rested | self._calls_resting()
+        parts = with_plausible_probes(find_parts(totals, slots, stacks, anchors), totals, slots, stacks)
         self._shares: Shares = share_out(parts, account, int(timed.functions.overhead_ns.sum()))
-        self._is_sampled = _beneath(stacks.function_members(), self._shares.kept, self._count) > 0
+        fitted = fit_to_timers(self._shares, anchors, totals, slots, stacks, account.period)
+        self._stack_ns, tree = fitted.by_stack, stacks.tree
+        self._is_sampled = self._beneath("called", self._stack_ns, self._count) > 0
+        path_ns = np.rint(fitted.by_path).astype(np.int64)
+        if is_final:
+            tree.add_unseen_calls(tree.paths.roll_up(path_ns))
+        self._path_ns = padded(path_ns, len(tree.paths))
         self.functions = self._function_totals()
 
-    def _calls_resting(self, totals: BlockTotals) -> Flags:
+    def _beneath(self, kind: Kind, values: Floats, count: int) -> Numbers:
+        """By key, the sum over the stacks that have it."""
+        members = self._stacks.members(kind)
+        return _sum(members[:, MEMBER.key], values[members[:, MEMBER.stack]], count)
+
+    def _calls_resting(self) -> Flags:
         """By function id: whether its timer has run during untimed calls, its own or those of a library."""
-        rows, flags = self._stacks.edges.rows, np.zeros(self._count, bool)
-        callers = rows[self._rested[rows[:, EDGE.callee_id]], EDGE.caller_id]
-        flags[callers[callers < self._count]] = True
+        edges, totals, flags = self._stacks.edges, self._totals, np.zeros(self._count, bool)
+        flags[
+            [edges.call_at(site).spot.host_id for site, callee in edges.by_site if self._rested[callee]]
+        ] = True
         parents = totals.node_function_ids[totals.copy.nodes[:, NODE["parent_index"]]]
         flags[parents[self._rested[totals.node_function_ids]]] = True
         return flags
 
-    def _unsampled_variance(self, is_open: Flags, timed_ns: Numbers, is_bounded: Flags) -> Floats:
+    def _unsampled_variance(self, bounds_ns: Floats) -> Floats:
         """What one more sample could have changed. A timer that ran throughout bounds that."""
-        return np.asarray(
-            is_open * np.where(is_bounded, np.minimum(timed_ns, self._period), self._period) ** 2
-        )
+        return np.asarray(np.minimum(bounds_ns, self._period) ** 2)
+
+    def _host_bounds(self) -> Floats:
+        """By id, the most time that a compiled function can have had."""
+        timed_ns = self._timed.functions.total_ns
+        whole = max(int(timed_ns.max()), 0 if np.isinf(self._period) else self._period)
+        return np.where(self._rested | ~self._slots.is_hooked, whole, timed_ns).astype(np.float64)
+
+    def _function_bounds(self) -> Floats:
+        """By id, the most time that its timers leave in doubt. Only those of lines tell inlined code apart."""
+        scopes, bounds = self._slots.scopes[self._totals.scope_runs > 0], self._host_bounds()
+        if self._slots.probing.lines:
+            scopes = scopes[(self._lines_rest | self._is_mixed)[scopes[:, SCOPE.host]]]
+        hosts, is_open = scopes[:, SCOPE.host], self._is_mixed.copy()
+        is_open[hosts] = True
+        inlined = np.bincount(scopes[:, SCOPE.function], bounds[hosts], self._count)
+        return np.asarray(bounds * is_open + inlined)
 
     def _function_totals(self) -> FunctionTotals:
-        shares, timed, count, rested = self._shares, self._timed.functions, self._count, self._rested
-        ids, members = shares.parts.function_id, self._stacks.function_members()
-        cpu_ns, asleep_ns, ready_ns, lost_ns = (
-            _sum(ids, each, count) for each in (shares.cpu, shares.asleep, shares.ready, shares.lost)
+        shares, timed, count, paths = (
+            self._shares,
+            self._timed.functions,
+            self._count,
+            self._stacks.tree.paths,
         )
-        self_ns = cpu_ns + asleep_ns + ready_ns
-        counting_ns = _beneath(members, shares.lost, count)
-        sampled_ns = _beneath(members, shares.kept, count)
-        # What a region without samples holds of a function is in no stack.
-        unsampled_ns = _sum(ids, shares.kept * (shares.parts.timed_ns > 0), count)
-        self._is_sampled |= (
-            rested & (unsampled_ns == 0) & (timed.self_ns > 0)
-        )  # others have the samples there
-        total_ns = np.where(
-            rested & self._is_sampled, sampled_ns + unsampled_ns, timed.total_ns - counting_ns
+        ids, rows, size = (
+            shares.parts.function_id,
+            self._stacks.stacks(),
+            int(paths.functions.max(initial=0)) + 1,
         )
+        self_ns, total_ns = (
+            padded(each, count)[:count]
+            for each in (
+                sums(paths.functions, self._path_ns, size),
+                paths.function_totals(self._path_ns, size),
+            )
+        )
+        kept, off_cpu, ready, lost = (
+            _sum(ids, each, count) for each in (shares.kept, shares.off_cpu, shares.ready, shares.lost)
+        )
+        wait_ns = _part_of(self_ns, off_cpu, kept)
+        library_ns = _sum(
+            rows[:, STACK.function_id], self._stack_ns * (rows[:, STACK.library_call] > 0), count
+        )
+        counting_ns = self._beneath("called", shares.lost, count)
+        is_timed = ~self._rested & (timed.inlined_calls == 0) & (counting_ns > 0)
         return replace(
             timed,
             self_ns=self_ns,
-            total_ns=np.maximum(total_ns, self_ns),
-            overhead_ns=timed.overhead_ns + lost_ns,
-            wait_ns=asleep_ns + ready_ns,
-            ready_ns=ready_ns,
-            counting_ns=counting_ns,
-            variance=shares.variance(ids, count)
-            + self._unsampled_variance(self._is_mixed, timed.total_ns, ~rested),
+            total_ns=total_ns,
+            overhead_ns=timed.overhead_ns + lost,
+            library_ns=np.minimum(library_ns, self_ns),
+            wait_ns=wait_ns,
+            ready_ns=_part_of(wait_ns, ready, off_cpu),
+            counting_ns=np.where(
+                is_timed, np.clip(timed.total_ns - total_ns, 0, 2 * counting_ns), counting_ns
+            ),
+            variance=shares.variance(ids, count) + self._unsampled_variance(self._function_bounds()),
         )
 
-    def _waits(self, owners: Numbers, self_ns: Numbers, off_cpu: Numbers, kept: Numbers) -> Numbers:
-        """Shares each function's waiting among its rows. One without a share of its own waits as its function
-        does."""
-        functions, size = self.functions, int(owners.max(initial=0)) + 1
-        usual = ratio(functions.wait_ns.astype(float), functions.self_ns.astype(float))
-        part = np.where(kept > 0, off_cpu / np.maximum(kept, 1), padded(usual, size)[owners])
+    def _within(
+        self, amounts: Numbers, owners: Numbers, self_ns: Numbers, found: Numbers, kept: Numbers
+    ) -> Numbers:
+        """Shares a part of each function's self time among its rows, by what was found in them. A row without a
+        share of its own is like its function."""
+        size = int(owners.max(initial=0)) + 1
+        usual = ratio(amounts.astype(float), self.functions.self_ns.astype(float))
+        part = np.where(kept > 0, found / np.maximum(kept, 1), padded(usual, size)[owners])
         weights = first_weights(owners, np.ceil(self_ns * part).astype(np.int64), self_ns)
-        return np.minimum(apportion(padded(functions.wait_ns, size), owners, weights), self_ns)
+        return np.minimum(apportion(padded(amounts, size), owners, weights), self_ns)
+
+    def _line_totals(self) -> Numbers:
+        totals, hosts = self._totals, self._slots.host_of_timer
+        sampled_ns, lost_ns = (
+            self._beneath("timers", each, len(hosts)) for each in (self._stack_ns, self._shares.lost)
+        )
+        by_samples = (self._lines_rest & self._is_sampled)[hosts] | (totals.timer_total_ns == 0)
+        return totals.by_line(
+            np.where(by_samples, sampled_ns, totals.timer_total_ns - lost_ns), own_only=False
+        )
 
     def lines(self) -> tuple[dict[str, Numbers], Floats]:
         """Their columns, and their variances."""
         shares, slots, timed, functions = self._shares, self._slots, self._timed.lines, self.functions
-        owners, terms = slots.function_of_line, slots.time_terms
+        owners, hosts, by_line = slots.function_of_line, slots.host_of_timer, self._totals.by_line
         count, lines = len(owners), slots.id_of_slot[shares.parts.timer]
-        kept, off_cpu, lost = (
-            _sum(lines, each, count) for each in (shares.kept, shares.off_cpu, shares.lost)
+        in_library = padded(self._stacks.stacks()[:, STACK.library_call] > 0, len(lines))
+        kept, off_cpu, lost, library = (
+            _sum(lines, each, count)
+            for each in (shares.kept, shares.off_cpu, shares.lost, shares.kept * in_library)
         )
 
         def shared(amounts: Numbers, *choices: Numbers) -> Numbers:
             return apportion(amounts, owners, first_weights(owners, *choices))
 
-        frames = self._stacks.frames()
-
-        def beneath(values: Floats) -> Numbers:
-            by_timer = _sum(frames[:, FRAME.timer], values[frames[:, FRAME.stack]], len(slots.id_of_slot))
-            return sums(terms[:, TIME_TERM.line], by_timer[terms[:, TIME_TERM.slot]], count)
-
         self_ns = shared(functions.self_ns, kept, timed["self_ns"], self._hits)
-        rests = self._lines_rest[owners]
-        total_ns = np.where(
-            rests & self._is_sampled[owners], beneath(shares.kept), timed["total_ns"] - beneath(shares.lost)
+        bounds = self._host_bounds().astype(np.int64)[hosts]
+        mixed_ns = by_line(self._totals.timer_total_ns * self._is_mixed[hosts], own_only=True)
+        bounds_ns = by_line(bounds * self._lines_rest[hosts], own_only=True) + mixed_ns * (
+            timed["self_ns"] != self_ns
         )
-        is_open = (self._hits > 0) & (rests | (self._is_mixed[owners] & (timed["self_ns"] != self_ns)))
-        bounds_ns = np.where(rests, self._timed.functions.total_ns[owners], timed["total_ns"])
         variance = shares.variance(lines, count) + self._unsampled_variance(
-            is_open, bounds_ns, ~self._rested[owners]
+            bounds_ns * (self._hits > 0) * 1.0
         )
         variance[0] = 0  # no line has that id
         columns = {
             "self_ns": self_ns,
-            "total_ns": np.clip(total_ns, self_ns, functions.total_ns[owners]),
-            "wait_ns": self._waits(owners, self_ns, off_cpu, kept),
+            "total_ns": np.clip(self._line_totals(), self_ns, functions.total_ns[owners]),
+            "wait_ns": self._within(functions.wait_ns, owners, self_ns, off_cpu, kept),
+            "library_ns": self._within(functions.library_ns, owners, self_ns, library, kept),
             "overhead_ns": shared(functions.overhead_ns, timed["overhead_ns"] + lost, self._hits),
             "error_ns": np.ceil(np.sqrt(variance)).astype(np.int64),
         }
         return columns, variance
 
     def paths(self) -> dict[str, Numbers]:
-        """Samples share out a mixed function's time among the paths that they have seen, and timers all
-        other."""
-        shares, tree, timed = self._shares, self._stacks.tree, self._timed
+        shares, tree, functions = self._shares, self._stacks.tree, self.functions
         owners, paths = tree.paths.functions, self._stacks.stacks()[:, STACK.path]
-        size = max(self._count, int(owners.max(initial=0)) + 1)
         kept, off_cpu = (
             _sum(paths, each[: len(paths)], len(owners)) for each in (shares.kept, shares.off_cpu)
         )
-        is_seen = (tree.paths.roll_up(kept) > 0) & padded(self._is_mixed, size)[owners]
-        own_share = ratio(self.functions.self_ns.astype(float), timed.functions.self_ns.astype(float))
-        by_timers = timed.paths["self_ns"] * padded(np.minimum(own_share, 1), size)[owners]
-        weights = np.where(is_seen, kept, np.ceil(by_timers).astype(np.int64))
-        weights = first_weights(owners, weights, kept + timed.paths["self_ns"])
-        self_ns = tree.share(self.functions.self_ns, weights)
         calls = path_counts(
-            tree.paths, self._stacks.edges, timed.paths["calls"], self.functions.calls, self._rested
+            tree.paths,
+            self._stacks.edges,
+            padded(self._timed.paths["calls"], len(owners)),
+            functions.calls + functions.inlined_calls,
+            self._rested | (functions.inlined_calls > 0) | ~self._slots.is_hooked & (functions.total_ns > 0),
         )
-        return {"self_ns": self_ns, "wait_ns": self._waits(owners, self_ns, off_cpu, kept), "calls": calls}
+        wait_ns = self._within(functions.wait_ns, owners, self._path_ns, off_cpu, kept)
+        return {"self_ns": self._path_ns, "wait_ns": wait_ns, "calls": calls}
 
     def edge_ns(self) -> Numbers:
-        callees, functions = self._stacks.edges.rows[:, EDGE.callee_id], self.functions
-        sampled_ns = _beneath(self._stacks.edge_members(), self._shares.kept, len(callees))
-        net = ratio(
-            functions.total_ns.astype(float), (functions.total_ns + functions.counting_ns).astype(float)
+        """What neither an edge's timer nor its samples account for of a callee's total goes by the counts."""
+        edges, functions = self._stacks.edges, self.functions
+        callees = edges.rows[:, EDGE.callee_id]
+        sampled_ns = self._beneath("edges", self._stack_ns, len(callees))
+        gross_ns = functions.total_ns + functions.counting_ns
+        by_timers = _part_of(
+            padded(self._timed.edge_ns, len(callees)), functions.total_ns[callees], gross_ns[callees]
         )
-        by_timers = (self._timed.edge_ns * net[callees]).astype(np.int64)
-        return np.where((self._rested & self._is_sampled)[callees], sampled_ns, by_timers)
+        by_samples = (self._rested & self._is_sampled)[callees] | (edges.calls == 0) & (by_timers == 0)
+        found_ns = np.where(by_samples, sampled_ns, np.maximum(by_timers, sampled_ns * (edges.runs > 0)))
+        left_ns = np.maximum(functions.total_ns - sums(callees, found_ns, self._count), 0)
+        weights = (edges.calls * by_samples + edges.runs) * (callees > 0)
+        return found_ns + apportion(left_ns * (sums(callees, weights, self._count) > 0), callees, weights)
+
+    def library_calls(self) -> dict[str, Numbers]:
+        count, own = len(self._stacks.library_calls), self._stacks.stacks()[:, STACK.library_call]
+        return {
+            "self_ns": _sum(own, self._stack_ns, count),
+            "total_ns": self._beneath("library calls", self._stack_ns, count),
+        }
 
 
 def shared_figures(
-    timed: Figures, totals: BlockTotals, slots: Slots, stacks: SampledStacks, account: Account
+    timed: Figures,
+    totals: BlockTotals,
+    slots: Slots,
+    stacks: SampledStacks,
+    account: Account,
+    *,
+    is_final: bool,
 ) -> Figures:
-    """`timed` are the figures as the timers alone give them."""
-    summing = _Summing(timed, totals, slots, stacks, account)
+    """`timed` are the figures as the timers alone give them. `is_final`: the thread's figures will not change."""
+    summing = _Summing(timed, totals, slots, stacks, account, is_final)
     lines, line_variance = summing.lines()
-    return Figures(
-        replace(summing.functions, line_variance=line_variance), lines, summing.paths(), summing.edge_ns()
-    )
+    functions = replace(summing.functions, line_variance=line_variance)
+    return Figures(functions, lines, summing.paths(), summing.edge_ns(), summing.library_calls())

@@ -10,12 +10,12 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from instrumenter.agent.layout import LINE_SLOTS, NODE
+from instrumenter.agent.layout import NODE
 from instrumenter.arrays import Numbers, apportion
 from instrumenter.recorder.readout.slots import Slots
 from instrumenter.recorder.readout.totals import BlockTotals
-from instrumenter.recorder.sharing.stacks import FRAME, STACK, Floats, SampledStacks, SampledTimes
-from instrumenter.rewriter.plan import TIME_TERM
+from instrumenter.recorder.sharing.stacks import CALL, STACK, Floats, SampledStacks, SampledTimes
+from instrumenter.rewriter.plan import SCOPE
 
 Flags = NDArray[np.bool_]
 
@@ -23,86 +23,95 @@ UNANCHORED = 0
 
 
 @dataclass(frozen=True)
+class Anchors:
+    """The innermost anchor of each sampled stack, and of each of the agent's nodes.
+
+    A recursive call's time goes to the outer call's node. If the two calls have different anchors, those
+    cannot be told apart, and make one *group*. Any other anchor is a group by itself, under its own id.
+    """
+
+    rested: Flags  # by function id
+    groups: Numbers  # likewise
+    of_node: Numbers  # the group
+    node_of_node: Numbers
+    of_stack: Numbers  # the group
+    calls: Numbers  # by stack, a row of CALL
+
+    @classmethod
+    def find(cls, totals: BlockTotals, stacks: SampledStacks) -> "Anchors":
+        nodes, ids, rested = totals.copy.nodes, totals.node_function_ids, totals.flags("has_rested")
+        above = np.where(rested[ids], nodes[:, NODE["parent_index"]], np.arange(len(nodes)))
+        while not np.array_equal(above, further := above[above]):
+            above = further
+        anchors = ids[above]
+        outer = anchors[nodes[:, NODE["context_index"]]]
+        groups = np.arange(len(rested))
+        for one, other in np.unique(np.column_stack([anchors, outer])[anchors != outer], axis=0).tolist():
+            low, high = sorted((groups[one], groups[other]))
+            groups[groups == high] = low
+        timed = stacks.calls()
+        timed = timed[~rested[timed[:, CALL.function_id]]]
+        calls = np.zeros((len(stacks.stacks()), len(CALL)), np.int64)
+        calls[timed[:, CALL.stack]] = timed  # the last to be written stays
+        return cls(rested, groups, groups[anchors], above, groups[calls[:, CALL.function_id]], calls)
+
+
+@dataclass(frozen=True)
 class Parts:
     """The rows among which the regions' time is shared: first the sampled stacks, and then the timers."""
 
     region: Numbers  # small numbers, from 0 up
-    function_id: Numbers
+    group: Numbers  # of anchors
+    function_id: Numbers  # in the source
+    host_id: Numbers
     timer: Numbers
     sampled: SampledTimes  # zero for a timer
     timed_ns: Floats  # zero for a stack
-    has_rested: Flags  # its function
+    is_untimed: Flags  # its host has rested, or is not hooked
+    is_joined: Flags  # its region was joined with others
 
     def by_region(self, values: Floats) -> Floats:
         return np.bincount(self.region, values, minlength=1).astype(np.float64)
 
 
-def _anchor_groups(totals: BlockTotals, rested: Flags) -> tuple[Numbers, Numbers]:
-    """The region of each anchor by function id, and that of each node.
-
-    A recursive call's time goes to the outer call's node. If the two calls have different anchors, those
-    cannot be told apart, and share a region.
-    """
-    nodes, ids = totals.copy.nodes, totals.node_function_ids
-    above = np.where(rested[ids], nodes[:, NODE["parent_index"]], np.arange(len(nodes)))
-    while not np.array_equal(above, further := above[above]):
-        above = further
-    anchors = ids[above]
-    outer = anchors[nodes[:, NODE["context_index"]]]
-    groups = np.arange(len(rested))
-    for one, other in np.unique(np.column_stack([anchors, outer])[anchors != outer], axis=0).tolist():
-        low, high = sorted((groups[one], groups[other]))
-        groups[groups == high] = low
-    return groups, groups[anchors]
-
-
-def _anchors_of_stacks(stacks: SampledStacks, count: int, rested: Flags) -> Numbers:
-    """The innermost frame of an anchor in each, or zeros."""
-    frames = stacks.frames()
-    frames = frames[~rested[frames[:, FRAME.function_id]]][::-1]
-    anchors = np.zeros((count, len(FRAME)), np.int64)
-    anchors[frames[:, FRAME.stack]] = frames  # the last to be written stays
-    return anchors
-
-
-def find_parts(totals: BlockTotals, slots: Slots, stacks: SampledStacks) -> Parts:
-    rested, self_ns = totals.flags("has_rested"), totals.functions.self_ns
-    has_line_timers = ~totals.flags("lines_rest")
-    groups, node_regions = _anchor_groups(totals, rested)
-    rows = stacks.stacks()
-    inner_ids, anchors = rows[:, STACK.function_id], _anchors_of_stacks(stacks, len(rows), rested)
+def find_parts(totals: BlockTotals, slots: Slots, stacks: SampledStacks, anchors: Anchors) -> Parts:
+    rested, groups, self_ns = anchors.rested, anchors.groups, totals.functions.self_ns
+    has_line_timers, is_untimed = ~totals.flags("lines_rest"), rested | ~slots.is_hooked
+    rows, calls = stacks.stacks(), anchors.calls
     is_mixed = np.zeros(len(slots.id_of_slot), bool)
-    is_mixed[[0, *anchors[rested[inner_ids], FRAME.timer]]] = True
+    is_mixed[[0, *calls[is_untimed[rows[:, STACK.host_id]], CALL.timer]]] = True
 
     def region(function_ids: Numbers, timers: Numbers) -> Numbers:
         is_apart = has_line_timers[function_ids] & ~is_mixed[timers]
         return np.where(is_apart, len(groups) + timers, groups[function_ids])
 
-    terms = slots.time_terms[slots.time_terms[:, TIME_TERM.is_own] == 1]
-    line_owners = slots.function_of_line[terms[:, TIME_TERM.line]]
-    line_timers, line_owners = (
-        each[has_line_timers[line_owners]] for each in (terms[:, TIME_TERM.slot], line_owners)
-    )
-    line_ns = apportion(self_ns, line_owners, totals.copy.words[line_timers + LINE_SLOTS["ticks"]])
-    whole_ids = np.setdiff1d(np.flatnonzero(~rested), line_owners)
+    lines = np.flatnonzero(totals.timer_self_ns * has_line_timers[slots.host_of_timer])
+    hosts = slots.host_of_timer[lines]
+    whole_ids = np.setdiff1d(np.flatnonzero(~rested), hosts)
     resting = rested[totals.node_function_ids]
-    resting_ids = totals.node_function_ids[resting]
+    resting_ids, resting_groups = totals.node_function_ids[resting], anchors.of_node[resting]
     resting_ns = apportion(self_ns, resting_ids, totals.node_self_ticks[resting])
     timers = np.concatenate(
         [
-            np.column_stack([region(line_owners, line_timers), line_owners, line_timers, line_ns]),
-            np.column_stack([groups[whole_ids], whole_ids, 0 * whole_ids, self_ns[whole_ids]]),
-            np.column_stack([node_regions[resting], resting_ids, 0 * resting_ids, resting_ns]),
+            np.column_stack([region(hosts, lines), groups[hosts], hosts, lines, totals.timer_self_ns[lines]]),
+            np.column_stack(
+                [groups[whole_ids], groups[whole_ids], whole_ids, 0 * whole_ids, self_ns[whole_ids]]
+            ),
+            np.column_stack([resting_groups, resting_groups, resting_ids, 0 * resting_ids, resting_ns]),
         ]
     )
-    regions, ids, slot_of, timed_ns = timers[timers[:, -1] > 0].T
-    regions = np.concatenate([region(anchors[:, FRAME.function_id], anchors[:, FRAME.timer]), regions])
-    ids = np.concatenate([inner_ids, ids])
+    regions, timer_groups, hosts, slot_of, timed_ns = timers[timers[:, -1] > 0].T
+    inlined = slots.scopes[slots.scope_of_timer[slot_of], SCOPE.function]
+    regions = np.concatenate([region(calls[:, CALL.function_id], calls[:, CALL.timer]), regions])
+    host_ids = np.concatenate([rows[:, STACK.host_id], hosts])
     return Parts(
         np.unique(np.append(regions, UNANCHORED), return_inverse=True)[1][:-1],
-        ids,
+        np.concatenate([anchors.of_stack, timer_groups]),
+        np.concatenate([rows[:, STACK.function_id], np.where(inlined > 0, inlined, hosts)]),
+        host_ids,
         np.concatenate([rows[:, STACK.timer], slot_of]),
         SampledTimes._make(np.pad(times, (0, len(timed_ns))) for times in stacks.times()),
         np.pad(timed_ns.astype(np.float64), (len(rows), 0)),
-        rested[ids],
+        is_untimed[host_ids],
+        np.zeros(len(host_ids), bool),
     )

@@ -68,7 +68,7 @@ def _with_misplaced_joined(parts: Parts, account: Account) -> Parts:
     Their region then has too many, and others too few. Such regions become one."""
     sampled, timed = parts.sampled, parts.by_region(parts.timed_ns)
     resting, cpu = (
-        parts.by_region(sampled.cpu * parts.has_rested),
+        parts.by_region(sampled.cpu * parts.is_untimed),
         parts.by_region(sampled.cpu + sampled.probes),
     )
     has_too_many = resting > 2 * timed + _noise(resting, account)
@@ -78,7 +78,8 @@ def _with_misplaced_joined(parts: Parts, account: Account) -> Parts:
     running = (timed - parts.by_region(sampled.wait)) / (1 + account.ready_per_cpu)
     is_joined = has_too_many | (running > 2 * cpu + _noise(cpu, account))
     is_joined[UNANCHORED] = False
-    return replace(parts, region=np.where(is_joined[parts.region], np.argmax(is_joined), parts.region))
+    region = np.where(is_joined[parts.region], np.argmax(is_joined), parts.region)
+    return replace(parts, region=region, is_joined=is_joined[parts.region])
 
 
 def _unseen_off_cpu(running: Floats, cpu: Floats, most: float, least: float, account: Account) -> Floats:

@@ -1,53 +1,60 @@
-"""One thread's samples, summed by their stacks of hooked functions.
+"""One thread's samples, summed by their stacks of measured functions.
 
 The stacks are kept, since a sample's worth depends on which functions have rested by the end.
 """
 
 from array import array
 from collections.abc import Hashable, Sequence
-from itertools import pairwise
-from typing import NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
-from instrumenter.arrays import Numbers, positions, sums, table
+from instrumenter.arrays import Numbers, positions, table
 from instrumenter.recorder.readout.edges import NO_EDGE, Edges
+from instrumenter.recorder.readout.library_calls import LibraryCalls
 from instrumenter.recorder.readout.tree import ProbedTree
-from instrumenter.recorder.sharing.hooked_code import HookedCode, Spot
-from instrumenter.recorder.sharing.tail_calls import Frame, TailCalls
+from instrumenter.recorder.sharing.frames import Frame, FrameFinder
 from instrumenter.sampler.samples import Sample, SampledThread
 from instrumenter.store.call_tree import ROOT
 
 Floats = NDArray[np.float64]
+# What a stack can hold. The called functions are those that were not inlined.
+Kind = Literal["called", "timers", "edges", "library calls"]
 
-# Beyond this many frames in all of a thread's stacks, a new stack keeps only its innermost one.
-_MOST_FRAMES = 500_000
+# Beyond this many frames in all of a thread's stacks, a new stack keeps only its innermost compiled function.
+_MOST_FRAMES = 1_000_000
 _MOST_SEEN = 20_000
-_NO_CALLER = Spot(0, 0, 0)
 _LONGEST_WAIT_STEP_NS = 4_000_000  # how often waits are looked at
 
 
 class _Stack(NamedTuple):
-    function_id: int  # these two are its innermost frame's
+    """All but the path are its innermost frame's."""
+
+    function_id: int
+    host_id: int
     timer: int
+    library_call: int
     path: int
 
 
 class _Member(NamedTuple):
-    """A function, timer or edge that is in a stack, once or more."""
+    """Something that is in a stack, once or more."""
 
     stack: int
     key: int
 
 
-class _Frame(NamedTuple):
+class _Call(NamedTuple):
+    """The innermost frame of a function that was not inlined."""
+
     stack: int
     function_id: int
     timer: int
+    path: int
 
 
-STACK, MEMBER, FRAME = positions(_Stack), positions(_Member), positions(_Frame)
+STACK, MEMBER, CALL = positions(_Stack), positions(_Member), positions(_Call)
 
 
 class SampledTimes(NamedTuple):
@@ -69,14 +76,17 @@ class Account(NamedTuple):
     held: float
     ready_per_cpu: float
     period: float  # of the samples
+    is_blind: bool = False  # no samples can be had
 
 
 class SampledStacks:
-    def __init__(self, code: HookedCode, edges: Edges, tree: ProbedTree) -> None:
-        self.edges, self.tree = edges, tree
-        self._code, self._tail_calls = code, TailCalls(code, edges)
+    def __init__(
+        self, finder: FrameFinder, edges: Edges, library_calls: LibraryCalls, tree: ProbedTree
+    ) -> None:
+        self.edges, self.library_calls, self.tree, self._finder = edges, library_calls, tree, finder
         self._numbers: dict[tuple[Frame, ...], int] = {}
-        self._stacks, self._frames, self._functions, self._edge_members = (array("i") for _ in range(4))
+        self._stacks, self._calls = array("i"), array("i")
+        self._members = {kind: array("i") for kind in get_args(Kind)}
         self._times: list[list[float]] = [[] for _ in SampledTimes._fields]
         self._seen: dict[Hashable, int | None] = {}
         self._frame_count = 0
@@ -84,12 +94,10 @@ class SampledStacks:
         self._threads: set[SampledThread] = set()
         self._ended = SampledThread(0, 0, "")  # the sums of those that have ended
 
-    def add(self, samples: Sequence[Sample], rested: set[int]) -> None:
+    def add(self, samples: Sequence[Sample]) -> None:
         if not samples:
             return
-        self._code.update()
-        widest = max((each.code_map for each in samples), key=lambda each: len(each.regions))
-        if self._tail_calls.update(widest, rested) or len(self._seen) > _MOST_SEEN:
+        if self._finder.links.update() or len(self._seen) > _MOST_SEEN:
             self._seen.clear()
         cpu, probes, wait, cpu_squares, wait_squares = self._times
         for sample in samples:
@@ -103,74 +111,69 @@ class SampledStacks:
             wait_squares[number] += sample.wait_ns * min(sample.wait_ns, _LONGEST_WAIT_STEP_NS)
 
     def _number(self, sample: Sample) -> int | None:
-        """Samples mostly differ only in their innermost address."""
-        innermost = [spot[:2] for spot in self._code.spots(sample.code_map, sample.sites[:1])]
-        if (key := (sample.code_map, *innermost, sample.sites[1:], sample.root)) not in self._seen:
+        if (key := self._finder.key(sample)) not in self._seen:
             self._seen[key] = self._find_number(sample)
         return self._seen[key]
 
     def _find_number(self, sample: Sample) -> int | None:
-        frames = self._hooked_frames(sample)
+        frames = self._finder.frames(sample)
         if not frames:
             return None
         if sample.root:
             frames += self._usual_callers(frames[-1].function_id)
         if frames not in self._numbers and self._frame_count > _MOST_FRAMES:
-            frames = frames[:1] + self._usual_callers(frames[0].function_id)
+            kept = next(
+                (index + 1 for index, frame in enumerate(frames) if not frame.is_inlined), len(frames)
+            )
+            frames = frames[:kept] + self._usual_callers(frames[kept - 1].function_id)
         if frames not in self._numbers:
             self._add_stack(frames)
         return self._numbers[frames]
 
-    def _hooked_frames(self, sample: Sample) -> tuple[Frame, ...]:
-        """Innermost first."""
-        spots, link, frames = self._code.spots(sample.code_map, sample.sites), self._tail_calls.link, []
-        for (function_id, timer, _), (_, _, site) in pairwise((*spots, _NO_CALLER)):
-            edge, between = link(site, function_id)
-            if function_id:
-                frames.append(Frame(function_id, timer, edge))
-            frames += between
-        return tuple(frames)
-
     def _usual_callers(self, function_id: int) -> tuple[Frame, ...]:
         """For a stack that is cut: those of the function's first timed call."""
-        paths = self.tree.paths
-        _, *above = *paths.ancestry(self.tree.first_paths.get(function_id, ROOT)), ROOT
-        callers = (paths.function(path) for path in above[:-1])
-        return tuple(Frame(id, 0, NO_EDGE) for id in callers if id in self.tree.first_paths)
+        paths, first_paths = self.tree.paths, self.tree.first_paths
+        above = [*paths.ancestry(first_paths.get(function_id, ROOT))][1:]
+        callers = ((paths.function(path), paths.is_inlined(path)) for path in above)
+        return tuple(
+            Frame(id, id, 0, NO_EDGE, is_inlined)
+            for id, is_inlined in callers
+            if is_inlined or id in first_paths
+        )
 
     def _add_stack(self, frames: tuple[Frame, ...]) -> None:
         number = self._numbers[frames] = len(self._numbers)
         self._frame_count += len(frames)
-        path = ROOT
+        path, goes_on, calls = ROOT, False, dict[int, _Call]()
         for frame in reversed(frames):
-            path = self.tree.paths.enter(path, frame.function_id)
-        self._stacks.extend(_Stack(frames[0].function_id, frames[0].timer, path))
-        for function_id, timer in dict.fromkeys(frame[:2] for frame in frames):
-            self._frames.extend((number, function_id, timer))
-        for function_id in {frame.function_id for frame in frames}:
-            self._functions.extend((number, function_id))
-        for edge in {frame.edge for frame in frames}:
-            self._edge_members.extend((number, edge))
+            if not goes_on:
+                path = self.tree.paths.enter(path, frame.function_id, is_inlined=frame.is_inlined)
+            if not frame.is_inlined:
+                calls.pop(frame.function_id, None)
+                calls[frame.function_id] = _Call(number, frame.function_id, frame.timer, path)
+            goes_on = frame.goes_on
+        innermost = frames[0]
+        self._stacks.extend(
+            _Stack(innermost.function_id, innermost.host_id, innermost.timer, innermost.library_call, path)
+        )
+        for call in calls.values():
+            self._calls.extend(call)
+        _, _, timers, edges, _, library_calls, _ = zip(*frames, strict=True)
+        for members, keys in zip(self._members.values(), (calls, timers, edges, library_calls), strict=True):
+            for key in filter(None, set(keys)):
+                members.extend((number, key))
         for times in self._times:
             times.append(0)
 
     def stacks(self) -> Numbers:
         return table(self._stacks, STACK)
 
-    def frames(self) -> Numbers:
-        """Each stack's distinct ones, innermost first."""
-        return table(self._frames, FRAME)
+    def calls(self) -> Numbers:
+        """Each stack's, outermost first."""
+        return table(self._calls, CALL)
 
-    def function_members(self) -> Numbers:
-        return table(self._functions, MEMBER)
-
-    def edge_members(self) -> Numbers:
-        return table(self._edge_members, MEMBER)
-
-    def calls_by_timer(self, count: int) -> Numbers:
-        """The calls of hooked functions that each line timer's code has made."""
-        edges, timers = np.array([*self._tail_calls.timer_of_edge.items()], np.int64).reshape(-1, 2).T
-        return sums(timers, self.edges.calls[edges], count)
+    def members(self, kind: Kind) -> Numbers:
+        return table(self._members[kind], MEMBER)
 
     def times(self) -> SampledTimes:
         return SampledTimes._make(np.array(times, np.float64) for times in self._times)

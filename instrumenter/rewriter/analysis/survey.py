@@ -1,12 +1,13 @@
 """Finds each chosen function's code and room for its jumps, or the reason to leave it alone."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from instrumenter.rewriter.analysis.body import Body, spare_before, spare_behind_jump
 from instrumenter.rewriter.analysis.flow import EntryPoint, FlowGraph, trace_flow
 from instrumenter.rewriter.analysis.instructions import JUMPS, Kind, decode
+from instrumenter.rewriter.analysis.library_calls import LibraryCall, LibraryCallFinder
 from instrumenter.rewriter.analysis.linkage import Linkage, jumps_out
 from instrumenter.rewriter.analysis.liveness import Liveness
 from instrumenter.rewriter.analysis.pinned import PinnedCode
@@ -23,7 +24,8 @@ from instrumenter.rewriter.analysis.reentries import (
 )
 from instrumenter.rewriter.analysis.references import BranchIndex, PointerIndex
 from instrumenter.rewriter.target import Probing, Target, UnsafeCodeError
-from instrumenter.symbols.model import Function, Module, Range
+from instrumenter.selection.selector import ModuleSelection
+from instrumenter.symbols.model import Function, Range
 
 # A module that patches its own code needs one of these.
 _CODE_UNLOCKERS = {"mprotect", "pkey_mprotect", "VirtualProtect", "VirtualProtectEx", "WriteProcessMemory"}
@@ -31,17 +33,22 @@ _CODE_UNLOCKERS = {"mprotect", "pkey_mprotect", "VirtualProtect", "VirtualProtec
 
 @dataclass(frozen=True)
 class Rewrite:
-    position: int | None  # in the selection; None for a watched caller
+    position: int | None  # among the selection's sources; None for a watched caller
+    is_hooked: bool
     graph: FlowGraph
     liveness: Liveness
     placement: Placement
+    library_calls: Mapping[int, LibraryCall] = field(
+        default_factory=dict
+    )  # those that are counted, by address
 
 
 class Survey:
-    def __init__(
-        self, module: Module, functions: Sequence[Function], target: Target, probing: Probing
-    ) -> None:
-        self._module, self._functions, self._probing = module, functions, probing
+    def __init__(self, selection: ModuleSelection, target: Target, probing: Probing) -> None:
+        module, functions = selection.module, selection.functions
+        self._module, self._selection, self._probing = module, selection, probing
+        self._hosts = selection.host_addresses
+        self.library_calls = LibraryCallFinder(module)
         self._branches, self._pointers = BranchIndex.scan(module), PointerIndex.scan(module.image)
         self._entries = {function.address for function in functions}
         self._pinned = PinnedCode(module)
@@ -61,18 +68,20 @@ class Survey:
         ends = {piece.end for piece in function.pieces}
         padding = (gap for gap in graph.padding if gap.start not in ends or self._is_unclaimed(*gap))
         graph = replace(graph, padding=tuple(map(self._without_hot_patch_room, padding)))
-        needs_all = self._probing.frames or self._probing.lines or self._may_call_by_jump(graph)
+        needs_all = self._probing.frames or self._probing.lines or self._has_more_to_count(graph)
         return graph if needs_all else prologue_of(graph) or graph
 
-    def _may_call_by_jump(self, graph: FlowGraph) -> bool:
-        """Only a probe at the jump can tell the callee who called."""
-        jumps = list(jumps_out(graph))
-        is_indirect = any(jump.kind is Kind.INDIRECT_JUMP for jump in jumps) and may_leave_indirectly(graph)
-        return is_indirect or any(jump.kind in JUMPS and jump.target in self._entries for jump in jumps)
+    def _has_more_to_count(self, graph: FlowGraph) -> bool:
+        """Than its own calls. Only a probe at a tail jump can tell the callee who called."""
+        if graph.function.address in self._hosts or any(jump.kind in JUMPS for jump in jumps_out(graph)):
+            return True
+        calls = [call.instruction for call in self.library_calls.find(graph, self._entries)]
+        is_switch = all(each.kind is Kind.INDIRECT_JUMP for each in calls) and not may_leave_indirectly(graph)
+        return bool(calls) and not is_switch
 
     def direct_entries(self) -> frozenset[int]:
         """The hooked entries that are one plain jump, and that hooked code calls or jumps to."""
-        hooked = [rewrite for rewrite in self.rewrites if rewrite.position is not None]
+        hooked = [rewrite for rewrite in self.rewrites if rewrite.is_hooked]
         called = {
             block.last.target
             for rewrite in hooked
@@ -106,7 +115,8 @@ class Survey:
             graph = replace(
                 graph, entry_points=dict.fromkeys(sorted(added), EntryPoint.POSSIBLE) | graph.entry_points
             )
-        return Rewrite(position, graph, Liveness(graph), placement)
+        is_hooked = position is not None and position < len(self._selection.functions)
+        return Rewrite(position, is_hooked, graph, Liveness(graph), placement)
 
     def groups(self) -> list[int]:
         """For each rewrite, a number that it shares with those whose bytes it borrows."""
@@ -121,9 +131,11 @@ class Survey:
                     groups.update([(address, new) for address, group in groups.items() if group == old])
         return [groups[rewrite.graph.function.address] for rewrite in self.rewrites]
 
-    def add_hooks(self) -> None:
+    def add_hooks_and_hosts(self) -> None:
         placed, cramped = [], []
-        for position, function in enumerate(self._functions):
+        for position, function in enumerate(self._selection.sources):
+            if not isinstance(function, Function):
+                continue
             try:
                 graph = self._trace(function)
             except UnsafeCodeError as error:
@@ -185,11 +197,11 @@ class Survey:
                         if each.kind in (Kind.CALL, *JUMPS) and not start <= each.target < end
                     )
         hooked = (each for each in self.rewrites if each.graph.function.address in found)
-        return [each.position for each in hooked if each.position is not None]
+        return [each.position or 0 for each in hooked if each.is_hooked]
 
     def add_watched_callers(self, linkage: Linkage) -> None:
         """Rewrites the unselected callers of functions that may end in a jump to unhooked code."""
-        seen = {function.address for function in self._functions}
+        seen = self._entries | self._hosts
         for entry in sorted(linkage.leaky):
             for source in self._branches.callers(entry):
                 caller = self._module.function_at(source)

@@ -3,23 +3,27 @@
 from collections.abc import Callable, Hashable
 from functools import partial
 
-from instrumenter.rewriter.analysis.instructions import Condition, Instruction
+from instrumenter.rewriter.analysis.instructions import CALLS, Condition, Instruction, Kind
+from instrumenter.rewriter.analysis.library_calls import LibraryCall
 from instrumenter.rewriter.emitting.code_cache import MAIN, TWIN
 from instrumenter.rewriter.emitting.probes import (
     HAS_FRAME_TO_CLOSE,
     HAS_NO_BLOCK,
+    IS_NOT_COLLECTING,
     ProbeWriter,
     Test,
     is_clear,
 )
 from instrumenter.rewriter.emitting.relocation import Mover
 from instrumenter.rewriter.emitting.slots import FunctionSlots
+from instrumenter.rewriter.plan import THROUGH_POINTER
 
 
 class CallProbes:
     """Under throttling a timer's probe lies behind a guard, which a resting function passes in a few steps.
 
-    Without slots the function is a watched caller: it is not measured, and only reports its calls' returns.
+    A function that is not hooked only reports its calls' returns: a watched caller, which has no slots, or
+    a host, which has counters for its copies.
     `outside` is what is live where control leaves the function.
     """
 
@@ -27,7 +31,9 @@ class CallProbes:
         self, probes: ProbeWriter, mover: Mover, slots: FunctionSlots | None, outside: int, *, has_twin: bool
     ) -> None:
         """With `has_twin`, control goes on at the twin's label of the same name while the lines are timed."""
-        self._probes, self._mover, self._slots, self._outside = probes, mover, slots, outside
+        self._probes, self._mover, self._outside = probes, mover, outside
+        self._slots = slots if slots and slots.is_hooked else None
+        self._counters = slots
         self._cache, self._probing, self._has_twin = probes.cache, probes.probing, has_twin
         self._spots = probes.spots
 
@@ -65,6 +71,8 @@ class CallProbes:
         self._spots.start(address)
         if slots and self._probing.counts_sites:
             self._probes.count_call(slots, live, count_and_time)
+        elif self._counters and not slots:
+            self._probes.claim_block(live, red_zone=False)
         else:
             self._start_timer(address, live)
 
@@ -117,6 +125,43 @@ class CallProbes:
             self._probes.count(self._slots.site_counter(call.end, call.target), self._outside, red_zone=False)
             self._spots.behind(call.address)
 
+    def count_library_call(self, call: LibraryCall, red_zone: bool) -> None:
+        assert self._counters
+        instruction, slot = call.instruction, self._counters.library_counter(call)
+        self._spots.start(instruction.address)
+        if call.target != THROUGH_POINTER:
+            self._probes.count(slot, self._outside, red_zone)
+            return
+        if instruction.kind is Kind.INDIRECT_CALL:  # a fault in reading the pointer is the call's
+            self._mover.note(instruction.address, 1)
+        push = partial(self._mover.push_target, instruction)
+        self._probes.count_target(slot, self._outside, red_zone, push, instruction.address)
+
+    def collect_during(self, call: Instruction) -> None:
+        """Turns collection on for a call or jump from a copy that --inside names, by opening a frame."""
+        counters = self._counters
+        if not counters or (slot := counters.inside_slot) is None or not counters.is_inside(call.address):
+            return
+
+        def open_frame() -> None:
+            self._probes.call("on_return" if call.kind in CALLS else "on_continue", self._outside, slot=slot)
+            if call.kind not in CALLS:
+                self._probes.call("on_tail_call", self._outside, value=call.end)
+
+        self._spots.start(call.address)
+        self._probes.guard([IS_NOT_COLLECTING], self._outside, False, open_frame)
+
+    def end_collecting(self, address: int, live: int) -> None:
+        """Closes that frame, wherever control may come back from such a call."""
+
+        def close_frame() -> None:
+            self._probes.call("on_return", self._outside, value=0)
+            self._probes.call("on_exit", self._outside)
+
+        if self._counters and self._counters.inside_slot is not None:
+            self._spots.start(address)
+            self._probes.guard([HAS_NO_BLOCK, HAS_FRAME_TO_CLOSE], live, False, close_frame)
+
     def go_on_in_piece(self, label: Hashable, live: int) -> None:
         """Another piece of the running function has been called."""
 
@@ -138,8 +183,9 @@ class CallProbes:
 
     def catch(self, address: int, live: int) -> None:
         if self._probing.frames:
+            self.end_collecting(address, live)
             self._arrive("on_catch", address, live, self._outside, red_zone=False)
-        elif self._probing.lines:
+        else:
             self._spots.start(address)
             self._probes.claim_block(live, red_zone=False)
 
@@ -153,7 +199,7 @@ class CallProbes:
         write = partial(self._arrive, "on_return", address, live, kept, red_zone)
         self._spots.behind(address - follows_call)
         self._timed(write, [HAS_NO_BLOCK, *self._is_timed(), HAS_FRAME_TO_CLOSE], live, red_zone)
-        if self._probing.lines and not self._probing.frames:
+        if not self._probing.frames:
             self._probes.claim_block(live, red_zone)
 
     def come_back_in_order(self, address: int, live: int) -> None:

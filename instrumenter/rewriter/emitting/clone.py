@@ -50,7 +50,8 @@ class Clone:
         self._graph, self._placement, self._liveness = rewrite.graph, rewrite.placement, rewrite.liveness
         self._lines, self._slots, self._probes, self._mover = lines, slots, probes, mover
         self._cache, self._linkage, self._crossings = probes.cache, linkage, crossings
-        self._spots = probes.spots
+        self._spots, self._is_hooked = probes.spots, rewrite.is_hooked
+        self._library_calls = rewrite.library_calls
         self._is_twin = self._cache.scope == TWIN
         self._calls = CallProbes(probes, mover, slots, self._liveness.outside, has_twin=crossings is not None)
         self._edge_slots: dict[Edge, int] = {}
@@ -168,7 +169,7 @@ class Clone:
         live = self._liveness.at_start[start]
         if entry_point is EntryPoint.ENTRY:
             self._calls.enter(start, live, is_direct=start in self._linkage.direct)
-        elif entry_point is EntryPoint.FUNCLET and self._slots and self._probes.probing.frames:
+        elif entry_point is EntryPoint.FUNCLET and self._is_hooked and self._probes.probing.frames:
             self._calls.go_on_in_piece(("reentry", start), live)
         elif entry_point is EntryPoint.LANDING_PAD:
             self._calls.catch(start, live)
@@ -215,7 +216,8 @@ class Clone:
     def _runs_once_a_call(self, block: Block) -> bool:
         graph = self._graph
         return (
-            block.start == graph.function.address
+            self._is_hooked
+            and block.start == graph.function.address
             and self._crossings is None
             and sum(entry_point is EntryPoint.ENTRY for entry_point in graph.entry_points.values()) == 1
             and not any(block.start in other.successors for other in graph.blocks.values())
@@ -285,6 +287,7 @@ class Clone:
 
     def _write_indirect_jump(self, jump: Instruction) -> None:
         def leave(copy: Callable[[Instruction], None]) -> None:
+            self._before_leaving(jump, self._red_zone)
             self._calls.jump_out("on_tail_out", jump)
             self._calls.announce_jump(jump, self._red_zone)
             copy(jump)
@@ -294,11 +297,18 @@ class Clone:
         else:
             leave(self._mover.copy)
 
+    def _before_leaving(self, call: Instruction, red_zone: bool) -> None:
+        self._calls.collect_during(call)
+        if call.address in self._library_calls:
+            self._calls.count_library_call(self._library_calls[call.address], red_zone)
+
     def _leave(self, jump: Instruction, address: int) -> None:
+        if jump.kind in JUMPS and jump.target == address:
+            self._before_leaving(jump, self._red_zone)
         is_hooked = address in self._linkage.entries
         self._calls.jump_out("on_tail_call" if is_hooked else "on_tail_out", jump)
         is_call = is_hooked and jump.kind in JUMPS and jump.target == address
-        if is_call and self._slots and self._graph.function.compiled and address in self._linkage.direct:
+        if is_call and self._is_hooked and self._graph.function.compiled and address in self._linkage.direct:
             self._calls.jump_directly(jump)
             return
         if is_call:
@@ -307,10 +317,12 @@ class Clone:
 
     def _write_call(self, block: Block) -> None:
         call, cache = block.last, self._cache
+        if call.kind is not Kind.SYSTEM_CALL:
+            self._before_leaving(call, self._may_read_below_stack)
         if block.returns_unseen:
             self._calls.jump_out("on_tail_out", call)
         if call.address in self._placement.kept_calls:
-            if self._slots and self._linkage.is_direct_call(self._graph, call):
+            if self._is_hooked and self._linkage.is_direct_call(self._graph, call):
                 self._calls.count_site(call)
             self._mover.note(call.address, 1)
             cache.jump_into_module(call.address)
@@ -340,6 +352,8 @@ class Clone:
         live = self._liveness.at_start[site]
         is_plain = block.last.kind is not Kind.SYSTEM_CALL and not entry_point
         if not self._is_twin:
+            if block.last.kind is not Kind.SYSTEM_CALL:
+                self._calls.end_collecting(site, live)
             if not is_plain:
                 self._calls.come_back(site, live, REGISTERS | FLAGS, self._red_zone)
             elif self._linkage.returns_in_order(block.last):

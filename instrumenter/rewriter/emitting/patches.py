@@ -31,7 +31,7 @@ class Patches:
             is_kept = last.address in placement.kept_calls
             if is_kept and continues_in_part(graph, last):
                 self._point(last.end - INT32.size, ("continue", last.target))
-            elif is_kept and rewrite.position is not None and linkage.is_direct_call(graph, last):
+            elif is_kept and rewrite.is_hooked and linkage.is_direct_call(graph, last):
                 self._point(last.end - INT32.size, ("direct", last.target))
             if block.falls_to is not None and block.falls_to != last.end:
                 self.patch_jumps.append(

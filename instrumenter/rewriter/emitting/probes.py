@@ -12,7 +12,7 @@ from instrumenter.rewriter.analysis.instructions import Condition
 from instrumenter.rewriter.emitting import templates
 from instrumenter.rewriter.emitting.code_cache import CodeCache
 from instrumenter.rewriter.emitting.sample_spots import SampleSpots
-from instrumenter.rewriter.emitting.slots import FunctionSlots
+from instrumenter.rewriter.emitting.slots import FunctionSlots, field
 from instrumenter.rewriter.target import AX, CX, RED_ZONE_BYTES, Probing
 
 
@@ -25,6 +25,7 @@ class Test(NamedTuple):
 
 
 HAS_NO_BLOCK = Test("test_thread", Condition.ZERO)
+IS_NOT_COLLECTING = Test("test_discard", Condition.NOT_ZERO)
 HAS_FRAME_TO_CLOSE = Test("compare_top_frame", Condition.ABOVE_OR_EQUAL)  # it may use up the block's register
 
 
@@ -226,3 +227,37 @@ class ProbeWriter:
             cache.put("compare_site", value=_pushed(saves))
             cache.jump(rare_way, Condition.NOT_ZERO)
             cache.put("count_site")
+
+    def count_target(
+        self, slot: int, live: int, red_zone: bool, push: Callable[[int], None], site: int
+    ) -> None:
+        """Before a call through a pointer. `push` is as for `call_with_word`, and pushes the target."""
+        cache, saves = self.cache, self._saves([AX, CX], live, red_zone=False)
+
+        def push_other_word(_: int) -> None:
+            """In place of a function's address. No tail jump leads into the middle of a call."""
+            cache.put("push_word", place=cache.module_constant(site + 1))
+
+        if red_zone:
+            cache.put("skip_red_zone")
+            self.spots.hide()
+        push(RED_ZONE_BYTES * red_zone)
+        self.spots.start(site)
+        self.spots.beneath = RED_ZONE_BYTES * red_zone + cache.target.arch.word_size
+        self.spots.within(0)
+        rare = partial(self.call_with_word, "on_count", live, push_other_word, False, slot=slot)
+        with self._with_rare_way(saves, rare) as rare_way:
+            cache.put("load_thread", AX)
+            for piece in ("mix_target", "hash_site"):
+                cache.put(piece, value=_pushed(saves))
+            cache.put("mask_site", value=field(slot, "table_mask"))
+            cache.put("find_site", value=field(slot, "site_offset"))
+            cache.put("compare_target", value=_pushed(saves))
+            cache.jump(rare_way, Condition.NOT_ZERO)
+            cache.put("count_site")
+        self.spots.beneath = 0
+        cache.put("drop_word")
+        if red_zone:
+            self.spots.hide()
+            cache.put("unskip_red_zone")
+        self.spots.within(0)

@@ -22,6 +22,7 @@ class SampleSpots:
         self._rows = array("i")
         self._address, self._kind = 0, WITHIN_PROBE
         self._behind_at = -1
+        self.beneath = 0  # bytes of ours on the stack, under those that `within` is told of
 
     def table(self) -> Numbers:
         return table(self._rows, SAMPLE_SPOT)
@@ -38,7 +39,7 @@ class SampleSpots:
 
     def within(self, pushed: int) -> None:
         if self._address:
-            self._note(self._address, pushed, self._kind)
+            self._note(self._address, self.beneath + pushed, self._kind)
 
     def behind(self, address: int) -> None:
         """What follows is reached only from our own code. Entry and exit probes get no such note: it would

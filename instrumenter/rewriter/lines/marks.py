@@ -2,14 +2,12 @@
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Callable
 from dataclasses import dataclass
 
 from instrumenter.rewriter.analysis.flow import Edge, FlowGraph
-from instrumenter.symbols.model import LineTable, SourceLine, selected_chain
-
-# A line, after the lines that it was inlined into. Unselected files are left out.
-Chain = tuple[SourceLine, ...]
+from instrumenter.rewriter.lines.statement_owners import StatementOwners
+from instrumenter.selection.ownership import Chain, CodeLine, Ownership
+from instrumenter.symbols.model import LineTable
 
 
 @dataclass(frozen=True)
@@ -22,16 +20,17 @@ class LineMarks:
 
 
 def _statement_marks(
-    graph: FlowGraph, table: LineTable, chains: dict[int, Chain], is_selected: Callable[[str], bool]
+    ownership: Ownership, table: LineTable, chains: dict[int, Chain]
 ) -> dict[int, list[Chain]]:
     """An optimiser mixes the instructions of neighbouring lines, but its statement marks stay in order."""
     at: dict[int, list[Chain]] = defaultdict(list)
+    owners = StatementOwners(ownership, table)
     for address, source in table.statements or ():
-        if source.file == graph.function.file or is_selected(source.file):
-            at[address].append((source,))
-    stated = {mark[-1] for marks in at.values() for mark in marks}
+        if source.file == ownership.host.file or ownership.counts_lines_of(source.file):
+            at[address].append((owners.line(address, source),))
+    stated = {mark[-1].source for marks in at.values() for mark in marks}
     for address, chain in chains.items():
-        if chain[-1] not in stated:
+        if chain[-1].source not in stated:
             at[address].append(chain[-1:])
     return at
 
@@ -42,7 +41,7 @@ def _take_edge_marks(graph: FlowGraph, marks: LineMarks, at: dict[int, list[Chai
     It runs only when control falls into the label. The table cannot say so, but the code on either side can.
     """
 
-    def lines_of(start: int) -> set[SourceLine]:
+    def lines_of(start: int) -> set[CodeLine]:
         chains = (marks.chains.get(each.address, ()) for each in graph.blocks[start].instructions)
         return {line for chain in chains for line in chain}
 
@@ -59,7 +58,8 @@ def _take_edge_marks(graph: FlowGraph, marks: LineMarks, at: dict[int, list[Chai
                 del marks.in_blocks[block.falls_to][:count]
 
 
-def find_marks(graph: FlowGraph, table: LineTable, is_selected: Callable[[str], bool]) -> LineMarks:
+def find_marks(graph: FlowGraph, table: LineTable, ownership: Ownership) -> LineMarks:
+    is_selected = ownership.counts_lines_of
     addresses = sorted(instruction.address for instruction in graph.instructions())
     chains: dict[int, Chain] = {}
     for start, end, chain in table.spans:
@@ -67,11 +67,11 @@ def find_marks(graph: FlowGraph, table: LineTable, is_selected: Callable[[str], 
         if graph.function.file and chain[0].file != graph.function.file and not is_selected(chain[0].file):
             continue
         covered = addresses[bisect_left(addresses, start) : bisect_left(addresses, end)]
-        chains.update(dict.fromkeys(covered, selected_chain(chain, is_selected)))
+        chains.update(dict.fromkeys(covered, ownership.chain(start, chain)))
     if table.statements is None:
         at = {address: [chain] for address, chain in chains.items()}
     else:
-        at = _statement_marks(graph, table, chains, is_selected)
+        at = _statement_marks(ownership, table, chains)
     in_blocks = {
         start: [mark for each in block.instructions for mark in at.get(each.address, ())]
         for start, block in graph.blocks.items()

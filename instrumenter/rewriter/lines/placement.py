@@ -6,29 +6,63 @@ from inlined code is no arrival.
 
 import operator
 from collections import Counter, defaultdict
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import reduce
 from itertools import pairwise
+from typing import Literal, NamedTuple, TypeVar
 
 from instrumenter.rewriter.analysis.flow import Block, Edge, EntryPoint, FlowGraph, goes_through_table
-from instrumenter.rewriter.lines.marks import Chain, LineMarks, find_marks
-from instrumenter.symbols.model import LineTable, SourceLine
+from instrumenter.rewriter.lines.marks import LineMarks, find_marks
+from instrumenter.selection.ownership import Chain, CodeLine, Ownership
+from instrumenter.symbols.model import LineTable
 
 # What an edge joins besides blocks: other functions, the function's indirect jumps, and its twin.
 OUTSIDE, TABLE, FROM_TWIN = -1, -2, -3
 _Sources = dict[int, list[int]]
-Hits = dict[SourceLine, int]  # what one count of a counter adds to each line
+Place = TypeVar("Place", int, Edge)
+
+
+class CopyTally(NamedTuple):
+    """What is counted of an inlined copy."""
+
+    kind: Literal["runs", "doubts"]
+    copy: int
+
+
+Hits = dict[CodeLine | CopyTally, int]  # what one count of a counter adds to each
 
 
 @dataclass
 class LineProbes:
-    lines: set[SourceLine] = field(default_factory=set)
+    lines: set[CodeLine] = field(default_factory=set)
     block_hits: dict[int, Hits] = field(default_factory=dict)
     edge_hits: dict[Edge, Hits] = field(default_factory=dict)
     switches: dict[int, Chain] = field(default_factory=dict)  # by the instruction that they precede
     first: Chain = ()  # running when the function is entered
     chains: dict[int, Chain] = field(default_factory=dict)  # of each instruction
+
+    def add(self, place: int | Edge, tally: CopyTally, factor: int) -> None:
+        """For each pass of a block or an edge."""
+        hits = (
+            self.block_hits.setdefault(place, {})
+            if isinstance(place, int)
+            else self.edge_hits.setdefault(place, {})
+        )
+        hits[tally] = hits.get(tally, 0) + factor
+
+    def drop_lines_of(self, function: int) -> None:
+        """Those of a host that is not selected only tell when control leaves its copies' lines."""
+
+        def kept(places: dict[Place, Hits]) -> dict[Place, Hits]:
+            left = {
+                place: {key: n for key, n in hits.items() if key not in dropped}
+                for place, hits in places.items()
+            }
+            return {place: hits for place, hits in left.items() if hits}
+
+        dropped = {line for line in self.lines if line.function == function}
+        self.lines -= dropped
+        self.block_hits, self.edge_hits = kept(self.block_hits), kept(self.edge_hits)
 
 
 def _predecessors(graph: FlowGraph) -> _Sources:
@@ -126,10 +160,8 @@ def _plan_switches(probes: LineProbes, graph: FlowGraph, sources: _Sources, chai
                 probes.switches[instruction.address] = running = chain
 
 
-def plan_line_probes(
-    graph: FlowGraph, table: LineTable, is_selected: Callable[[str], bool], *, timed: bool
-) -> LineProbes:
-    marks = find_marks(graph, table, is_selected)
+def plan_line_probes(graph: FlowGraph, table: LineTable, ownership: Ownership, *, timed: bool) -> LineProbes:
+    marks = find_marks(graph, table, ownership)
     chains = marks.chains
     sources = _predecessors(graph)
     probes = LineProbes(

@@ -1,0 +1,83 @@
+"""Turns a sample's addresses into the measured functions of the source that were running."""
+
+from collections.abc import Hashable, Iterator
+from functools import cache
+from typing import NamedTuple
+
+from instrumenter.recorder.readout.call_sites import CallSites
+from instrumenter.recorder.readout.edges import Edges
+from instrumenter.recorder.readout.library_calls import NO_LIBRARY_CALL, LibraryCalls
+from instrumenter.recorder.readout.slots import Slots
+from instrumenter.recorder.sharing.links import Link, Links, Visit
+from instrumenter.rewriter.plan import SCOPE
+from instrumenter.sampler.samples import Sample
+
+
+class Frame(NamedTuple):
+    function_id: int
+    host_id: int  # these two are the compiled function's
+    timer: int
+    edge: int  # by which it was called
+    is_inlined: bool
+    library_call: int = NO_LIBRARY_CALL  # the one that it is making
+    goes_on: bool = False  # the next frame inward is a split-off part of it, and no new call
+
+
+class FrameFinder:
+    """One thread's."""
+
+    def __init__(self, slots: Slots, sites: CallSites, edges: Edges, library_calls: LibraryCalls) -> None:
+        self._slots, self._sites, self._edges = slots, sites, edges
+        self.links = Links(edges, library_calls)
+        self._frames_of = cache(lambda visit: tuple(self._expand(visit)))
+
+    def key(self, sample: Sample) -> Hashable:
+        """Equal for samples with the same frames. Most differ only in their innermost address."""
+        innermost, *caller = self._sites.code.spots(sample.code_map, sample.sites[:2]) or [None]
+        is_called = caller and caller[0].host_id and innermost and not innermost.host_id
+        place = (
+            innermost if is_called or not innermost else (innermost.host_id, innermost.scope, innermost.timer)
+        )
+        return sample.code_map, place, sample.sites[1:], sample.root
+
+    def frames(self, sample: Sample) -> tuple[Frame, ...]:
+        """Innermost first. Under --inside they end at the outermost function that it names."""
+        spots, frames = self._sites.code.spots(sample.code_map, sample.sites), list[Frame]()
+        library_call = NO_LIBRARY_CALL
+        for index, spot in enumerate(spots):
+            if index + 1 == len(spots):
+                link = Link()
+            elif spot.function_id:
+                link = self.links.to_function(spots[index + 1].site, spot.function_id)
+            else:
+                link = self._way_out(spots[index + 1].site, sample, sample.sites[index])
+            if spot.host_id:
+                frames += self._frames_of(Visit(spot._replace(site=0), link.edge, library_call))
+            for visit in link.between:
+                frames += self._frames_of(visit)
+            library_call = link.departure.row if link.departure and not link.between else NO_LIBRARY_CALL
+        if inside := self._slots.inside_ids:
+            while frames and frames[-1].function_id not in inside and not sample.root:
+                frames.pop()
+        return tuple(frames)
+
+    def _way_out(self, site: int, sample: Sample, address: int) -> Link:
+        """Of several, the one to the function at that address. A callee that has left by a jump cannot be told."""
+        ways = self.links.to_library(site)
+        if len(ways) > 1 and (region := sample.code_map.find(address)):
+            for way in ways:
+                spot, callee, _ = way.departure
+                if callee == self._sites.callee_at(spot.site, region.owner, address - region.base):
+                    return way
+        return ways[0] if ways else Link()
+
+    def _expand(self, visit: Visit) -> Iterator[Frame]:
+        spot = visit.spot
+        scope, innermost = spot.scope, (visit.library_call, spot.is_part_call)
+        while scope:
+            edge = self._edges.of_scope(scope)
+            scope, function_id = self._slots.scopes[scope, [SCOPE.parent, SCOPE.function]].tolist()
+            yield Frame(function_id, spot.host_id, spot.timer, edge, True, *innermost)
+            innermost = NO_LIBRARY_CALL, False
+        if spot.function_id:
+            yield Frame(spot.function_id, spot.host_id, spot.timer, visit.edge, False, *innermost)

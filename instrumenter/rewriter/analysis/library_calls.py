@@ -1,0 +1,51 @@
+"""Finds the calls and jumps by which a function may go to code that is not hooked."""
+
+import re
+from collections.abc import Container, Iterator
+from functools import cache
+from typing import NamedTuple
+
+from instrumenter.rewriter.analysis.flow import FlowGraph
+from instrumenter.rewriter.analysis.instructions import JUMPS, Instruction, Kind
+from instrumenter.rewriter.plan import THROUGH_POINTER
+from instrumenter.symbols.model import Module
+
+_FIXED_OPERAND = re.compile(r"dword ptr \[(0x\w+)\]")
+_READS_OWN_ADDRESS = re.compile(rb"\x8b.\x24\xc3", re.DOTALL)  # by which 32-bit code learns where it is
+
+
+class LibraryCall(NamedTuple):
+    instruction: Instruction
+    target: int  # of a direct call, or an import's slot
+
+
+class LibraryCallFinder:
+    def __init__(self, module: Module) -> None:
+        self._module, self._image = module, module.image
+        self._behind_thunk = cache(self._follow_thunk)
+
+    def _follow_thunk(self, address: int) -> int | None:
+        """An incremental link calls each function through a jump. None for what is no function at all."""
+        code = self._image.read(address, 5)
+        if _READS_OWN_ADDRESS.match(code):
+            return None
+        if code[:1] == b"\xe9" and not self._module.function_at(address):
+            return address + len(code) + int.from_bytes(code[1:], "little", signed=True)
+        return address
+
+    def _import_slot(self, call: Instruction) -> int:
+        fixed = _FIXED_OPERAND.fullmatch(call.operands)
+        slot = int(fixed[1], 16) - self._image.link_base if fixed else call.rip_field and call.target
+        return slot if slot and self._image.import_through(slot) else THROUGH_POINTER
+
+    def find(self, graph: FlowGraph, hooked: Container[int]) -> Iterator[LibraryCall]:
+        """`hooked` are the entries of the hooked functions."""
+        for block in graph.blocks.values():
+            last = block.last
+            if last.kind in (Kind.INDIRECT_CALL, Kind.INDIRECT_JUMP):
+                yield LibraryCall(last, self._import_slot(last))
+            elif last.kind is Kind.CALL or (last.kind in JUMPS and block.jumps_to is None):
+                if last.target in hooked or last.target in graph.blocks:
+                    continue
+                if (goal := self._behind_thunk(last.target)) is not None and goal not in hooked:
+                    yield LibraryCall(last, last.target)

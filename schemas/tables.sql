@@ -177,6 +177,6 @@ CREATE TABLE repeat_total (
     run INTEGER NOT NULL,
     wall_ns INTEGER,
     function_id INTEGER NOT NULL REFERENCES function,
-    calls INTEGER, self_ns INTEGER, total_ns INTEGER,
+    calls INTEGER, self_ns INTEGER, total_ns INTEGER, inlined_calls INTEGER,
     PRIMARY KEY (run, function_id)
 ) WITHOUT ROWID;

@@ -81,7 +81,7 @@ SELECT caller.name AS caller, callee.name AS callee, m.name AS module, s.filenam
        CASE WHEN r.has_times THEN coalesce(sum(t.total_ns), 0) END AS total_ns,
        c.caller_id,
        CASE WHEN r.has_times THEN coalesce(sum(t.self_ns), 0) END AS self_ns,
-       s.path AS file
+       s.path AS file, t.callee_id
 FROM recording r
 CROSS JOIN library_total t
 JOIN call_site c ON c.id = t.site_id
@@ -147,7 +147,7 @@ CREATE VIEW skipped AS
 SELECT name, file, reason FROM skipped_function;
 
 CREATE VIEW repeats AS
-SELECT t.run, t.wall_ns, f.name AS function, t.calls, t.self_ns, t.total_ns, t.function_id
+SELECT t.run, t.wall_ns, f.name AS function, t.calls, t.self_ns, t.total_ns, t.function_id, t.inlined_calls
 FROM repeat_total t
 JOIN function f ON f.id = t.function_id;
 

@@ -3,7 +3,6 @@ from typing import Any
 import click
 
 from instrumenter.cli import reading
-from instrumenter.profile.rows import Caller
 from instrumenter.reports import callers
 
 
@@ -15,4 +14,4 @@ from instrumenter.reports import callers
 @reading.table_options
 def command(**values: Any) -> None:
     """Show who calls a function from where, and what it calls."""
-    reading.answer(Caller._fields, callers.rows, callers.page, **values)
+    reading.answer(callers.Edge._fields, callers.rows, callers.page, **values)

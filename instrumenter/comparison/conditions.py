@@ -28,6 +28,12 @@ def warnings(before: FrozenProfile, after: FrozenProfile) -> Iterator[str]:
     for profile in (before, after):
         if profile.run.status not in ("complete", "detached"):
             yield f"{profile.path} is not of a whole run: its status is {profile.run.status}."
+    for one, other in ((before, after), (after, before)):
+        if one.recording.follows_source and not other.recording.follows_source:
+            yield (
+                f"Only {one.path} measured inlined functions; in {other.path} they are part of their "
+                "callers. So a change in them or their callers is unclear."
+            )
     if before.recording.argv[1:] != after.recording.argv[1:]:
         yield "The program's arguments differ."
     if before.recording.options.duration != after.recording.options.duration:

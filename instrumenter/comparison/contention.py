@@ -27,6 +27,8 @@ def may_be_contention(one: Reading, other: Reading, noise_ns: int) -> bool:
 def _may_have_shared_a_core(quick: Reading, slow: Reading) -> bool:
     """Calls that used to be alike mostly got slower, but the shortest shows that the code is as quick."""
     old, new = quick.function, slow.function
+    if not _has_single_calls(old, new):
+        return False
     if old.calls != new.calls or (old.calls or 0) < _FEWEST_CALLS or slow.self_ns > 2 * quick.self_ns:
         return False
     shortest, median = old.min_ns or 0, old.p50_ns or 0
@@ -40,13 +42,23 @@ def _may_have_lost_the_cpu(quick: Reading, slow: Reading, noise_ns: int) -> bool
         return False
     if slow.self_ns > WORST_CONTENTION * quick.self_ns + off_cpu_ns / WORST_CONTENTION:
         return False
-    calls = quick.function.calls or 0
-    if calls and quick.self_ns * ((slow.function.calls or 0) / calls - 1) > noise_ns:
+    old, new = quick.function, slow.function
+    calls = 0 if old.inlined_calls_in_doubt or new.inlined_calls_in_doubt else old.all_calls or 0
+    if calls and quick.self_ns * ((new.all_calls or 0) / calls - 1) > noise_ns:
         return False
-    if calls >= _FEWEST_CALLS and _growth_of_every_call(quick.function, slow.function) * calls > noise_ns / 2:
+    if (
+        calls >= _FEWEST_CALLS
+        and _has_single_calls(old, new)
+        and _growth_of_every_call(old, new) * calls > noise_ns / 2
+    ):
         return False
     # A program that does little but sleep is not held up by a busy CPU.
     return quick.profile.off_cpu_share < 0.9
+
+
+def _has_single_calls(*rows: Function) -> bool:
+    """Whether the shortest and the median call stand for all. Inlined copies have neither."""
+    return all(row.p50_ns is not None and not row.inlined_calls for row in rows)
 
 
 def _growth_of_every_call(quick: Function, slow: Function) -> float:

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from instrumenter.profile.rows import Run
 
-# `unclear`: beyond the noise, but a busy machine would explain it too.
+# `unclear`: beyond the noise, but a busy machine would explain it too; or the figures are in doubt.
 # `more calls` and `fewer calls` stand only where there are no times.
 # `not measured`: one of the runs, or both, selected it and has no figure for it.
 Verdict = Literal[
@@ -20,7 +20,7 @@ class FunctionChange(NamedTuple):
     filename: str | None
     line: int | None
     verdict: Verdict
-    calls_before: int | None
+    calls_before: int | None  # with the runs of inlined copies
     calls_after: int | None
     self_ns_before: int | None
     self_ns_after: int | None
@@ -29,6 +29,8 @@ class FunctionChange(NamedTuple):
     noise_ns: int | None  # the largest change in self time that noise would explain
     id_before: int | None
     id_after: int | None
+    calls_in_doubt_before: bool
+    calls_in_doubt_after: bool
 
 
 class LineChange(NamedTuple):

@@ -50,6 +50,11 @@ def compare_profiles(
 class _Judge:
     def __init__(self, old: Measurements, new: Measurements, pairs: Sequence[Pair[Function]], timed: bool):
         self._old, self._new, self._timed = old, new, timed
+        # Where only one side follows the source, these have no counterpart that means the same.
+        alike = old.follows_source == new.follows_source
+        self._unlike = [
+            side.touched_by_inlining() if side.follows_source and not alike else set() for side in (old, new)
+        ]
         total = min(old.total.best, new.total.best)
         self._model = NoiseModel(total, max(old.sample_period_ns, new.sample_period_ns))
         references = [
@@ -68,19 +73,22 @@ class _Judge:
         assert named
         before, after = self._old.timing(one), self._new.timing(other)
         noise_ns = self._model.noise(before, after, self._drift(one)) if self._timed else None
+        doubts = bool(one and one.inlined_calls_in_doubt), bool(other and other.inlined_calls_in_doubt)
         verdict: Verdict
-        if self._lacks_figure(one) or self._lacks_figure(other):
+        if self._lacks_figure(one) or self._lacks_figure(other) or self._is_unseen_in_other(one, other):
             verdict, noise_ns = "not measured", None
         elif one is None or other is None:
             # Samples miss a brief function by chance, which does not make it new.
             by_chance = named.calls is None and noise.verdict(before, after, noise_ns or 0) == "same"
             verdict = "same" if by_chance else "added" if other else "removed"
         elif noise_ns is None:
-            verdict = _count_verdict(one.calls, other.calls)
+            verdict = _count_verdict(one.all_calls, other.all_calls)
+            if verdict != "same" and (any(doubts) or self._is_unlike(one, other)):
+                verdict = "unclear"
         else:
             verdict = noise.verdict(before, after, noise_ns)
             readings = Reading(one, self._old), Reading(other, self._new)
-            if verdict != "same" and may_be_contention(*readings, noise_ns):
+            if verdict != "same" and (self._is_unlike(one, other) or may_be_contention(*readings, noise_ns)):
                 verdict = "unclear"
         return FunctionChange(
             named.name,
@@ -88,8 +96,8 @@ class _Judge:
             named.filename,
             named.line,
             verdict,
-            one.calls if one else None,
-            other.calls if other else None,
+            one.all_calls if one else None,
+            other.all_calls if other else None,
             before.best if one and one.self_ns is not None else None,
             after.best if other and other.self_ns is not None else None,
             one.total_ns if one else None,
@@ -97,6 +105,7 @@ class _Judge:
             noise_ns,
             one.id if one else None,
             other.id if other else None,
+            *doubts,
         )
 
     def lines(self, one: Function | None, other: Function | None) -> Iterator[LineChange]:
@@ -104,11 +113,12 @@ class _Judge:
         new_lines = self._new.lines.get(other.id, []) if other else []
         drift = self._drift(one)
         is_unclear = bool(old_lines and new_lines) and self.function(one, other).verdict == "unclear"
+        is_unseen = self._is_unseen_in_other(one, other)
         for old, new in pair_lines(old_lines, new_lines):
             named = new or old
             if named is None or not any(row and (row.hits or row.self_ns) for row in (old, new)):
                 continue
-            if self._lacks_figure(old) or self._lacks_figure(new):
+            if self._lacks_figure(old) or self._lacks_figure(new) or is_unseen:
                 verdict: Verdict = "not measured"
             elif old is None or new is None:
                 verdict = "added" if new else "removed"
@@ -146,6 +156,17 @@ class _Judge:
             verdict = "unclear"
         return TotalChange(verdict, before.best, after.best, noise_ns)
 
+    def _is_unlike(self, one: Function, other: Function) -> bool:
+        return one.id in self._unlike[0] or other.id in self._unlike[1]
+
+    def _is_unseen_in_other(self, one: Function | None, other: Function | None) -> bool:
+        """Whether it exists only inlined, and is missing from a side that could not have measured it so."""
+        if one and not other:
+            return one.id in self._old.only_inlined and not self._new.follows_source
+        if other and not one:
+            return other.id in self._new.only_inlined and not self._old.follows_source
+        return False
+
     def _lacks_figure(self, row: Function | Line | None) -> bool:
         """Whether the row is there, but without the figure that the verdict goes by."""
         if row is None or row.self_ns is not None:
@@ -157,7 +178,7 @@ class _Judge:
 
 
 def _may_have_run(row: Function) -> bool:
-    return bool(row.calls or row.total_ns) or (row.calls is None and row.total_ns is None)
+    return row.has_run or (row.calls is None and row.total_ns is None)
 
 
 def _measured_once(functions: Sequence[FunctionChange]) -> Iterator[str]:

@@ -2,7 +2,9 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
+from instrumenter.exports.stacks import stacks
 from instrumenter.exports.stored import Edge, read
 from instrumenter.exports.symbols import ExportedFunction, Symbols
 from instrumenter.profile.reader import FrozenProfile
@@ -38,19 +40,21 @@ class _Writer:
         self._profile, self._recording = profile, profile.recording
         self._symbols = Symbols(profile)
         self._module, self._file, self._function = _Names(), _Names(), _Names()
-        self._functions = {row.id: row for row in profile.functions(thread) if row.calls or row.total_ns}
+        self._functions = {row.id: row for row in profile.functions(thread) if row.has_run}
         self._lines: dict[int, list[Line]] = defaultdict(list)
         for row in profile.lines(thread):
             self._lines[row.function_id].append(row)
         self._calls: dict[int, Counter[_Site]] = defaultdict(Counter)
         self._times: dict[int, Counter[_Site]] = defaultdict(Counter)
+        outermost = _outermost_shares(profile, thread)
         # Readers take a call's cost for inclusive, which counts alone cannot give.
         for edge in read(profile, Edge, "edges", thread=thread) if self._recording.has_times else ():
             site = (edge.file, edge.line or 0, edge.callee_id)
             samples = round(edge.total_ns * self._recording.options.rate / 1e9)
             self._calls[edge.caller_id][site] += edge.calls if self._recording.has_counts else samples
             # Readers add up the calls to a function, and the outer call already holds a recursive one's time.
-            self._times[edge.caller_id][site] += edge.total_ns if edge.caller_id != edge.callee_id else 0
+            share = outermost.get((edge.caller_id, edge.callee_id), edge.caller_id != edge.callee_id)
+            self._times[edge.caller_id][site] += round(edge.total_ns * share)
         # A cost that is unknown along calls, as waits are, would give false inclusive figures.
         self._events = (
             ["Nanoseconds"] if self._recording.has_times else ["Calls"] + ["Hits"] * bool(self._lines)
@@ -78,7 +82,7 @@ class _Writer:
             rest = [max(0, (function.self_ns or 0) - sum(row.self_ns or 0 for row in lines))]
             costs = [(row.file, row.line, [row.self_ns]) for row in lines if row.self_ns]
         else:
-            rest = [function.calls or 0, 0][: len(self._events)]
+            rest = [function.all_calls or 0, 0][: len(self._events)]
             costs = [(row.file, row.line, [0, row.hits]) for row in lines if row.hits]
         return [(function.file, function.line or 0, rest), *costs]
 
@@ -88,7 +92,7 @@ class _Writer:
         yield ""
         yield f"ob={self._module(symbol.module)}"
         yield f"fl={self._file(symbol.file)}"
-        yield f"fn={self._function(symbol.name)}"
+        yield f"fn={self._function(symbol.label)}"
         current = symbol.file
 
         def move_to(file: str | None) -> Iterator[str]:
@@ -105,10 +109,24 @@ class _Writer:
             yield from move_to(file or symbol.file)
             yield f"cob={self._module(callee.module)}"
             yield f"cfi={self._file(callee.file)}"
-            yield f"cfn={self._function(callee.name)}"
+            yield f"cfn={self._function(callee.label)}"
             # After calls=0, readers take the next line for the caller's own cost.
             yield f"calls={max(1, self._calls[symbol.id][site])} {callee.line or 0}"
             yield f"{line} {ns}"
+
+
+def _outermost_shares(profile: FrozenProfile, thread: int | None) -> dict[tuple[int, int], float]:
+    """By caller and callee: the share of those calls' time in which the callee was not running already."""
+    outermost_ns: Counter[tuple[int, int]] = Counter()
+    all_ns: Counter[tuple[int, int]] = Counter()
+    for path in stacks(profile, thread):
+        ids, ns = [node.function_id for node in path], path[-1].self_ns
+        calls = list(pairwise(ids))
+        # Read backwards, so that the outermost call of each function is the one that stays.
+        first_calls = {call[1]: call for call in reversed(calls) if call[1] != ids[0]}
+        all_ns.update(dict.fromkeys(calls, ns))
+        outermost_ns.update(dict.fromkeys(first_calls.values(), ns))
+    return {call: outermost_ns[call] / ns for call, ns in all_ns.items() if ns}
 
 
 def _spaced(numbers: Sequence[int]) -> str:

@@ -12,6 +12,9 @@ from instrumenter.profile.reader import FrozenProfile
 _NANOSECONDS = "nanoseconds"
 _MAPPING = 1
 
+# The ids of inlined functions, innermost first, and last that of the function which holds them.
+_Location = tuple[int, ...]
+
 
 def chunks(profile: FrozenProfile, thread: int | None) -> Iterator[bytes]:
     yield gzip.compress(b"".join(_profile(profile, thread)), compresslevel=6, mtime=0)
@@ -40,20 +43,26 @@ def _profile(profile: FrozenProfile, thread: int | None) -> Iterator[bytes]:
         row.id: _field(3, _message({1: text("thread"), 2: text(thread_title(row))}))
         for row in profile.threads()
     }
-    used: set[int] = set()
-    location = cache(_varint)
-    for path, node in _samples(profile, thread):
-        used.update(path)
+    locations: dict[_Location, int] = {}
+
+    @cache
+    def location(functions: _Location) -> bytes:
+        return _varint(locations.setdefault(functions, len(locations) + 1))
+
+    for path in _samples(profile, thread):
+        node = path[-1]
         values = b"".join([_varint(value(node)) for _, _, value in kinds])
-        sample = _message({1: b"".join(map(location, reversed(path))), 2: values})
+        sample = _message({1: b"".join(map(location, _locations(path))), 2: values})
         yield _field(2, sample + labels.get(node.thread, b""))
 
-    # The flags say that functions, files and lines are known, so that pprof looks for no binary.
+    # The flags say that functions, files, lines and inlining are known, so that pprof looks for no binary.
     program = recording.argv[0] if recording.argv else ""
-    yield _field(3, _message({1: _MAPPING, 5: text(program), 7: 1, 8: 1, 9: 1}))
-    for id in sorted(used):
+    yield _field(3, _message({1: _MAPPING, 5: text(program), 7: 1, 8: 1, 9: 1, 10: 1}))
+    for functions, number in locations.items():
+        lines = (_field(4, _message({1: id, 2: symbols[id].line or 0})) for id in functions)
+        yield _field(4, _message({1: number, 2: _MAPPING}) + b"".join(lines))
+    for id in sorted(set().union(*locations)):
         symbol = symbols[id]
-        yield _field(4, _message({1: id, 2: _MAPPING, 4: _message({1: id, 2: symbol.line or 0})}))
         yield _field(
             5, _message({1: id, 2: text(symbol.name), 4: text(symbol.file or ""), 5: symbol.line or 0})
         )
@@ -63,15 +72,25 @@ def _profile(profile: FrozenProfile, thread: int | None) -> Iterator[bytes]:
         yield _field(6, string.encode(errors="backslashreplace"))
 
 
-def _samples(profile: FrozenProfile, thread: int | None) -> Iterator[tuple[list[int], Node]]:
+def _locations(path: list[Node]) -> Iterator[_Location]:
+    """Innermost first."""
+    functions: _Location = ()
+    for node in reversed(path):
+        functions += (node.function_id,)
+        if not node.inlined or node.parent_id is None:
+            yield functions
+            functions = ()
+
+
+def _samples(profile: FrozenProfile, thread: int | None) -> Iterator[list[Node]]:
     in_tree = Counter[int]()
-    for path, node in stacks(profile, thread):
-        in_tree[node.function_id] += node.calls or 0
-        yield path, node
+    for path in stacks(profile, thread):
+        in_tree[path[-1].function_id] += path[-1].calls or 0
+        yield path
     # Calls whose paths are not known are a stack of their own.
     for row in profile.functions(thread):
-        if (calls := (row.calls or 0) - in_tree[row.id]) > 0:
-            yield [row.id], Node(row.id, None, thread or 0, row.id, calls, 0, 0)
+        if (calls := (row.all_calls or 0) - in_tree[row.id]) > 0:
+            yield [Node(row.id, None, thread or 0, row.id, calls, 0, 0, inlined=0)]
 
 
 def _message(fields: dict[int, int | bytes]) -> bytes:

@@ -43,5 +43,5 @@ def chunks(profile: FrozenProfile, thread: int | None) -> Iterator[bytes]:
 
 
 def _frame(symbol: ExportedFunction) -> dict[str, str | int]:
-    known = {"name": symbol.name, "file": symbol.file, "line": symbol.line}
+    known = {"name": symbol.label, "file": symbol.file, "line": symbol.line}
     return {key: value for key, value in known.items() if value is not None}

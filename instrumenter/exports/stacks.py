@@ -16,6 +16,7 @@ class Node(NamedTuple):
     calls: int | None
     self_ns: int
     wait_ns: int
+    inlined: int
 
 
 def nodes(profile: FrozenProfile, thread: int | None) -> dict[int, Node]:
@@ -28,26 +29,26 @@ def nodes(profile: FrozenProfile, thread: int | None) -> dict[int, Node]:
     return found
 
 
-def stacks(profile: FrozenProfile, thread: int | None) -> Iterator[tuple[list[int], Node]]:
-    """Each node that has calls or time of its own, after the function ids from its root down to itself."""
+def stacks(profile: FrozenProfile, thread: int | None) -> Iterator[list[Node]]:
+    """For each node that has calls or time of its own, the nodes from its root down to itself."""
     tree = nodes(profile, thread)
     for node in tree.values():
         if node.calls or node.self_ns:
-            path, above = [node.function_id], node
-            while above.parent_id is not None:
-                above = tree[above.parent_id]
-                path.append(above.function_id)
-            yield path[::-1], node
+            path = [node]
+            while (parent_id := path[-1].parent_id) is not None:
+                path.append(tree[parent_id])
+            yield path[::-1]
 
 
 def timed_stacks(profile: FrozenProfile, thread: int | None) -> list[tuple[list[int], Node]]:
-    """Those with time. Viewers reject a file without any, so that is an error."""
+    """Those with time, as function ids and the last node. Viewers reject a file without any: an error."""
     if not profile.recording.has_times:
         raise ProfileError(
             f"{profile.path} holds no stacks, since --clock none only counts; "
             "export its counts to callgrind, pprof or html, or record with another clock"
         )
-    if found := [(path, node) for path, node in stacks(profile, thread) if node.self_ns]:
+    timed = (path for path in stacks(profile, thread) if path[-1].self_ns)
+    if found := [([node.function_id for node in path], path[-1]) for path in timed]:
         return found
     where = "" if thread is None else f" on thread {thread}"
     raise ProfileError(

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from instrumenter.exports.stored import read
 from instrumenter.profile.reader import FrozenProfile
 from instrumenter.profile.rows import Thread
-from instrumenter.reports import units
+from instrumenter.reports import inlined, units
 from instrumenter.reports.text import printable
 
 
@@ -23,6 +23,12 @@ class ExportedFunction(NamedTuple):
     measured: int
     own: int
     unprobed: int
+    only_inlined: int
+
+    @property
+    def label(self) -> str:
+        """For a format that has nothing but the name to say that a function is inlined."""
+        return inlined.labelled(self.name, self.only_inlined)
 
 
 _LONGER_NAMES: list[Callable[[ExportedFunction], str]] = [

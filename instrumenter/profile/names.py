@@ -1,7 +1,7 @@
 """Finds the functions, files and threads that the user names in a question."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from fnmatch import fnmatchcase
 
 from instrumenter.errors import ProfileError
@@ -44,9 +44,15 @@ def match_files(files: Iterable[str], pattern: str) -> set[str]:
     }
 
 
-def find_functions(database: Database, pattern: str) -> set[int]:
+def match_measured_first(functions: Collection[Traits], pattern: str) -> set[int]:
+    """So that the C library's `free`, which is known only as a callee, does not hide `Pool::free`."""
+    measured = (row for row in functions if row.measured)
+    return match_functions(measured, pattern) or match_functions(functions, pattern)
+
+
+def find_functions(database: Database, pattern: str, *, measured_first: bool = True) -> set[int]:
     functions = list(database.rows(Traits, query("traits")))
-    if found := match_functions(functions, pattern):
+    if found := (match_measured_first if measured_first else match_functions)(functions, pattern):
         return found
     raise no_match(database, "function", pattern, [row.name for row in functions])
 

@@ -10,7 +10,13 @@ TIMER_SCATTER = 0.5
 
 
 def is_partly_timed(row: Function) -> bool:
-    return row.timed_calls is not None and row.timed_calls < (row.calls or 0)
+    """The runs of inlined copies are never timed."""
+    return row.timed_calls is not None and row.timed_calls < (row.all_calls or 0)
+
+
+def _has_sampled_total(row: Function) -> bool:
+    """Samples can find an inlined copy of which no run was counted."""
+    return is_partly_timed(row) or bool(row.inlined_calls_in_doubt)
 
 
 class Precision:
@@ -28,14 +34,14 @@ class Precision:
 
     def of_total(self, row: Function | None, total_ns: int | None, calls: int | None) -> float:
         """For some or all of a function's calls. None stands for code that is not hooked."""
-        if self._recording.from_samples or (row and is_partly_timed(row)):
-            return self._of_sampled(total_ns) if total_ns or calls != 0 else 0
+        if self._recording.from_samples or (row and _has_sampled_total(row)) or not (total_ns or calls):
+            return self.of_sampled(total_ns) if total_ns or calls != 0 else 0
         return self.of_one_call * (calls or 0)
 
     def of_part(self, row: Function | None, self_ns: int | None, calls: int | None) -> float:
         """For the self time of some of a function's calls."""
         if row and row.error_ns:
-            return min(row.error_ns, self._of_sampled(self_ns))
+            return min(row.error_ns, self.of_sampled(self_ns))
         return self.of_one_call * (calls or 0)
 
     def of_line(self, row: Line) -> float:
@@ -43,7 +49,7 @@ class Precision:
 
     def of_line_total(self, row: Line) -> float:
         return (
-            self._of_sampled(row.total_ns)
+            self.of_sampled(row.total_ns)
             if row.error_ns and row.total_ns != row.self_ns
             else self.of_line(row)
         )
@@ -52,5 +58,6 @@ class Precision:
         """The timers and the scheduler say how long it was, and samples only where it ends."""
         return self._period_ns if ns else 0
 
-    def _of_sampled(self, ns: int | None) -> float:
+    def of_sampled(self, ns: int | None) -> float:
+        """For a time that only samples tell, such as a library call's."""
         return sqrt(self._period_ns * ((ns or 0) + self._period_ns))

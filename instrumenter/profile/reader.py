@@ -40,7 +40,7 @@ class Profile:
         """By self time, then by calls."""
         sql = query("functions" if thread is None else "thread_functions")
         found = self._database.rows(rows.Function, sql, {"thread": thread})
-        return sorted(found, key=lambda row: (-(row.self_ns or 0), -(row.calls or 0), row.name, row.id))
+        return sorted(found, key=lambda row: (-(row.self_ns or 0), -(row.all_calls or 0), row.name, row.id))
 
     def lines(self, thread: int | None = None) -> list[rows.Line]:
         """By file and line."""
@@ -48,6 +48,10 @@ class Profile:
 
     def callers(self, thread: int | None = None) -> list[rows.Caller]:
         return list(self._database.rows(rows.Caller, query("some_callers"), _filter(thread)))
+
+    def library_calls(self, thread: int | None = None) -> list[rows.LibraryCall]:
+        """By total time, then by calls."""
+        return list(self._database.rows(rows.LibraryCall, query("some_library_calls"), _filter(thread)))
 
     def call_tree(self, thread: int | None = None) -> list[rows.TreeNode]:
         """Parents come before their children."""
@@ -104,6 +108,13 @@ class FrozenProfile(Profile):
         """The calls to these functions, and from them."""
         return list(self.database.rows(rows.Caller, query("some_callers"), _filter(thread, function_ids)))
 
+    def library_calls_of(
+        self, function_ids: Iterable[int], thread: int | None = None
+    ) -> list[rows.LibraryCall]:
+        """Those to these functions, and from them."""
+        wanted = _filter(thread, function_ids)
+        return list(self.database.rows(rows.LibraryCall, query("some_library_calls"), wanted))
+
     @cached_property
     def recording(self) -> Recording:
         return read_recording(self.database)
@@ -120,6 +131,11 @@ class FrozenProfile(Profile):
     def unprobed(self) -> set[int]:
         """The ids of the functions that have a row, but that probes did not measure."""
         return {id for id, traits in self.traits.items() if traits.unprobed}
+
+    @cached_property
+    def only_inlined(self) -> set[int]:
+        """The ids of the functions that have no code of their own."""
+        return {id for id, traits in self.traits.items() if traits.only_inlined}
 
 
 def _filter(thread: int | None, function_ids: Iterable[int] | None = None) -> Parameters:

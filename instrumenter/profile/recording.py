@@ -23,6 +23,7 @@ class Recording:
     call_cost_ns: float | None
     line_cost_ns: float | None
     sample_period_ns: int | None
+    follows_source: bool  # inlined functions and library calls were measured
 
     @property
     def from_samples(self) -> bool:
@@ -35,11 +36,13 @@ class Traits(NamedTuple):
     id: int
     name: str
     signature: str
+    line: int | None
     measured: int
     own: int
     also_inlined: int
     cut_at_tail_call: int
     unprobed: int  # selected, but it could run without its probes
+    only_inlined: int  # it has no code of its own
 
 
 class _StoredRecording(NamedTuple):
@@ -55,6 +58,7 @@ class _StoredRecording(NamedTuple):
     call_cost_ns: float | None
     line_cost_ns: float | None
     sample_period_ns: int | None
+    follows_source: int
 
 
 def read_recording(database: Database) -> Recording:
@@ -78,6 +82,7 @@ def read_recording(database: Database) -> Recording:
             stored.call_cost_ns,
             stored.line_cost_ns,
             stored.sample_period_ns,
+            bool(stored.follows_source),
         )
     except (ValueError, TypeError) as error:
         raise database.damaged("its command or options cannot be read") from error

@@ -1,6 +1,6 @@
 """The rows of the views. Times are nanoseconds; None means not measured."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 
 class Run(NamedTuple):
@@ -41,6 +41,15 @@ class Function(NamedTuple):
     library_ns: int | None
     inlined_calls_in_doubt: int | None
 
+    @property
+    def all_calls(self) -> int | None:
+        """The real calls and the runs of inlined copies: the calls that the source makes."""
+        return None if self.calls is None else self.calls + (self.inlined_calls or 0)
+
+    @property
+    def has_run(self) -> bool:
+        return bool(self.all_calls or self.total_ns or self.self_ns)
+
 
 class Line(NamedTuple):
     file: str
@@ -66,6 +75,20 @@ class Caller(NamedTuple):
     calls: int | None
     total_ns: int | None
     caller_id: int
+    callee_id: int
+
+
+class LibraryCall(NamedTuple):
+    caller: str
+    callee: str
+    module: str | None
+    filename: str | None
+    line: int | None
+    calls: int | None
+    total_ns: int | None
+    caller_id: int
+    self_ns: int | None
+    file: str | None
     callee_id: int
 
 
@@ -126,6 +149,7 @@ class Repeat(NamedTuple):
     self_ns: int | None
     total_ns: int | None
     function_id: int
+    inlined_calls: int | None
 
 
 class SlowCall(NamedTuple):
@@ -136,3 +160,13 @@ class SlowCall(NamedTuple):
     started_at: str | None  # ISO 8601, UTC
     stack: tuple[str, ...]  # outermost first, ending in the function itself
     function_id: int
+
+
+_Summable = TypeVar("_Summable", Function, Line, LibraryCall)
+
+
+def added(row: _Summable, other: _Summable, *figures: str) -> _Summable:
+    """The row, with these figures of the other added to its own. With a part unknown, so is the sum."""
+    parts = {name: (getattr(row, name), getattr(other, name)) for name in figures}
+    sums: dict[str, Any] = {name: None if None in pair else sum(pair) for name, pair in parts.items()}
+    return row._replace(**sums)

@@ -21,6 +21,7 @@ class PlannedFunction(NamedTuple):
     line: int | None
     hooked: bool
     reason: str | None  # why it is skipped
+    inlined: bool = False  # it is measured in its inlined copies, and has no code of its own
 
 
 class Preview(NamedTuple):

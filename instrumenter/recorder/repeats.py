@@ -20,6 +20,7 @@ from instrumenter.store.writer import write_error
 Say = Callable[[str], None]
 
 _ENDED_BY_SIGNAL = range(129, 193)
+_FIGURES = ("calls", "inlined_calls", "self_ns", "total_ns")
 
 
 @dataclass(frozen=True)
@@ -93,9 +94,7 @@ def _merge(trials: Sequence[_Trial], wanted: int) -> Path:
         with closing(sqlite3.connect(median.path)) as connection, connection:
             for number, trial in enumerate(alike, 1):
                 connection.executemany(
-                    insertion(
-                        "repeat_total", "run", "wall_ns", "function_id", "calls", "self_ns", "total_ns"
-                    ),
+                    insertion("repeat_total", "run", "wall_ns", "function_id", *_FIGURES),
                     (
                         (number, trial.run.wall_ns, kept.id, *_totals(kept, same))
                         for kept, same in pair_functions(median.functions, trial.functions)
@@ -117,5 +116,5 @@ def _merge(trials: Sequence[_Trial], wanted: int) -> Path:
 def _totals(kept: Function, same: Function | None) -> list[int | None]:
     """Zero, where a run never saw the function, for whatever is measured at all."""
     if same:
-        return [same.calls, same.self_ns, same.total_ns]
-    return [None if figure is None else 0 for figure in (kept.calls, kept.self_ns, kept.total_ns)]
+        return [getattr(same, name) for name in _FIGURES]
+    return [None if getattr(kept, name) is None else 0 for name in _FIGURES]

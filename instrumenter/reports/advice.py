@@ -44,7 +44,7 @@ def _after_sampling(profile: FrozenProfile) -> str | None:
 
 
 def _closer(profile: FrozenProfile, functions: Sequence[Function]) -> str | None:
-    ran = [row for row in functions if row.calls or row.self_ns]
+    ran = [row for row in functions if row.all_calls or row.self_ns]
     if not ran:
         return None
     top = max(ran, key=_weight)
@@ -69,7 +69,7 @@ def _hottest_file(functions: Sequence[Function]) -> str | None:
 
 
 def _weight(row: Function) -> int:
-    return (row.calls or 0) if row.self_ns is None else busy_ns(row)
+    return (row.all_calls or 0) if row.self_ns is None else busy_ns(row)
 
 
 def _quoted(words: Sequence[str]) -> str:

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from typing import NamedTuple
 
 from instrumenter.profile.names import find_functions
 from instrumenter.profile.reader import FrozenProfile
-from instrumenter.profile.rows import Caller, Function
-from instrumenter.reports import caveats, units
+from instrumenter.profile.rows import Function
+from instrumenter.reports import caveats, inlined, units
 from instrumenter.reports.page import BLANK, Column, Page, Question, Share, Table, heading, left_out, note
 
 _ROWS = 20
@@ -14,7 +15,21 @@ _FUNCTIONS = 10
 SORTS = ("total", "calls")
 
 
-def rows(profile: FrozenProfile, question: Question) -> Sequence[Caller]:
+class Edge(NamedTuple):
+    """A row of the view `callers`, or of `library_calls`."""
+
+    caller: str
+    callee: str
+    filename: str | None
+    line: int | None
+    calls: int | None
+    total_ns: int | None
+    caller_id: int
+    callee_id: int
+    library: int
+
+
+def rows(profile: FrozenProfile, question: Question) -> Sequence[Edge]:
     """The calls to the function, then those from it."""
     ids, edges = _select(profile, question)
     return question.first(sorted(edges, key=lambda edge: edge.callee_id not in ids))
@@ -26,39 +41,78 @@ def page(profile: FrozenProfile, question: Question) -> Page:
     ordered = [*filter(ids.__contains__, functions), *sorted(ids - functions.keys())]
     shown = ordered if question.limit == 0 else ordered[:_FUNCTIONS]
     blocks: Page = [*caveats.status(profile)]
+    counted = set(shown)  # the functions whose counts are on the page
     for id in shown:
         function = functions.get(id)
-        blocks += [heading(profile.traits[id].signature), note(_totals(profile, function)), BLANK]
-        blocks += caveats.not_measured(profile, [id])
         incoming = [edge for edge in edges if edge.callee_id == id]
         outgoing = [edge for edge in edges if edge.caller_id == id]
+        counted.update(edge.callee_id for edge in question.first(outgoing, _ROWS))
+        title = inlined.labelled(profile.traits[id].signature, id in profile.only_inlined)
+        totals = _totals(profile, function) if function else _unhooked_totals(profile, incoming)
+        blocks += [heading(title), note(totals), BLANK, *caveats.not_measured(profile, [id])]
         whole = function.total_ns if function else None
         table = partial(_table, profile, question, functions, whole)
-        blocks += table("Called by", incoming, lambda edge: edge.caller)
-        blocks += table("Calls to", outgoing, lambda edge: edge.callee)
-        marks = caveats.function_marks(profile, function) if function else []
-        blocks += caveats.legend(mark for mark in marks if mark != caveats.Mark.UNPROBED)
-    return [*blocks, *left_out(len(shown), len(ordered), "function")]
+        blocks += table("Called by", incoming, partial(_caller, profile))
+        blocks += table("Calls to", outgoing, partial(_callee, profile))
+        blocks += caveats.of_one_function(profile, function) if function else []
+    return [
+        *blocks,
+        *inlined.doubts(map(functions.get, counted)),
+        *left_out(len(shown), len(ordered), "function"),
+    ]
 
 
-def _select(profile: FrozenProfile, question: Question) -> tuple[set[int], list[Caller]]:
-    ids = find_functions(profile.database, question.target or "")
-    edges = profile.callers_of(ids, question.thread)
+def _select(profile: FrozenProfile, question: Question) -> tuple[set[int], list[Edge]]:
+    ids = find_functions(profile.database, question.target or "", measured_first=False)
+    edges = [Edge(*row, library=0) for row in profile.callers_of(ids, question.thread)]
+    edges += [
+        Edge(
+            row.caller,
+            row.callee,
+            row.filename,
+            row.line,
+            row.calls,
+            row.total_ns,
+            row.caller_id,
+            row.callee_id,
+            1,
+        )
+        for row in profile.library_calls_of(ids, question.thread)
+    ]
     edges.sort(key=lambda edge: (-(edge.total_ns or 0) * (question.sort != "calls"), -(edge.calls or 0)))
     return ids, edges
 
 
-def _totals(profile: FrozenProfile, function: Function | None) -> str:
-    if function is None:
+def _caller(profile: FrozenProfile, edge: Edge) -> str:
+    return inlined.labelled(edge.caller, edge.caller_id in profile.only_inlined)
+
+
+def _callee(profile: FrozenProfile, edge: Edge) -> str:
+    if edge.library:
+        return f"{edge.callee} (library)"
+    return inlined.labelled(edge.callee, edge.callee_id in profile.only_inlined)
+
+
+def _unhooked_totals(profile: FrozenProfile, incoming: Sequence[Edge]) -> str:
+    if not incoming:
         return "Not hooked: known only as a caller."
-    total_error = profile.precision.of_total(function, function.total_ns, function.calls)
+    calls, ns = sum(edge.calls or 0 for edge in incoming), sum(edge.total_ns or 0 for edge in incoming)
+    facts = [units.counted(calls, "call")] * profile.recording.has_counts
+    facts += [f"total {units.duration(ns, profile.precision.of_sampled(ns))}"] * profile.recording.has_times
+    return f"Not hooked. From selected code: {', '.join(facts)}"
+
+
+def _totals(profile: FrozenProfile, function: Function) -> str:
+    total_error = profile.precision.of_total(function, function.total_ns, function.all_calls)
     self_error = profile.precision.of_self(function)
     facts = [
         units.place(function.filename, function.line),
-        "" if function.calls is None else units.counted(function.calls, "call"),
+        inlined.calls_in_words(function),
         "" if function.total_ns is None else f"total {units.duration(function.total_ns, total_error)}",
         "" if function.self_ns is None else f"self {units.duration(function.self_ns, self_error)}",
     ]
+    if ns := function.library_ns:
+        facts.append(f"of which {units.duration(ns, profile.precision.of_sampled(ns))} in library calls")
     return ", ".join(filter(None, facts))
 
 
@@ -68,17 +122,23 @@ def _table(
     functions: Mapping[int, Function],
     total_ns: int | None,
     title: str,
-    edges: Sequence[Caller],
-    name: Callable[[Caller], str],
+    edges: Sequence[Edge],
+    name: Callable[[Edge], str],
 ) -> Page:
     if not edges:
         return []
     whole = total_ns or sum(edge.total_ns or 0 for edge in edges)
 
-    def error(edge: Caller) -> float:
+    def calls(edge: Edge) -> str:
+        callee = functions.get(edge.callee_id)
+        return units.count(edge.calls, callee and callee.inlined_calls_in_doubt)
+
+    def error(edge: Edge) -> float:
+        if edge.library:
+            return profile.precision.of_sampled(edge.total_ns)
         return profile.precision.of_total(functions.get(edge.callee_id), edge.total_ns, edge.calls)
 
-    columns: list[Column[Caller]] = []
+    columns: list[Column[Edge]] = []
     if profile.recording.has_times:
         columns += [
             Column("Total", lambda edge: units.duration(edge.total_ns, error(edge))),
@@ -87,7 +147,7 @@ def _table(
             ),
         ]
     if profile.recording.has_counts:
-        columns.append(Column("Calls", lambda edge: units.count(edge.calls)))
+        columns.append(Column("Calls", calls))
     columns += [Column(title, name, "name"), Column("At", lambda e: units.place(e.filename, e.line), "name")]
     shown = question.first(edges, _ROWS)
     return [Table(columns, shown), *left_out(len(shown), len(edges), "call site"), BLANK]

@@ -1,15 +1,15 @@
 """What the reader must know before trusting a figure."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from enum import Enum
 from typing import NamedTuple
 
 from instrumenter.profile.busy_time import busy_ns
 from instrumenter.profile.database import query
-from instrumenter.profile.precision import TIMER_SCATTER, is_partly_timed
+from instrumenter.profile.precision import TIMER_SCATTER
 from instrumenter.profile.reader import FrozenProfile
 from instrumenter.profile.rows import Function, Line
-from instrumenter.reports import units
+from instrumenter.reports import advice, inlined, units
 from instrumenter.reports.page import Paragraph, note, warning
 
 # A shorter wait is more likely the scheduler's doing than the program's.
@@ -31,12 +31,15 @@ _MEANINGS = {
     "Use --clock auto.",
     Mark.DROWNED: "the probe cost that was taken off exceeds the time left, so that time is rough. "
     "Use --clock auto, or hook less with --exclude-function.",
-    Mark.INLINED: "also inlined: those copies count as part of their callers. "
-    "Build with -fno-inline or /Ob0 to count them here.",
+    Mark.INLINED: "inlined, everywhere or in places: the figures cover all its copies.",
     Mark.CUT: "time stops at a tail call, a jump to code that is not hooked. "
     "Select that code too, or build with -fno-optimize-sibling-calls.",
     Mark.UNPROBED: "not measured by probes, so it may have run any number of times. "
     "The list of skipped functions says why.",
+}
+_MEANINGS_WITHOUT_INLINED_FUNCTIONS = _MEANINGS | {
+    Mark.INLINED: "also inlined: those copies count as part of their callers. "
+    "Record with --clock auto to count them here."
 }
 _STATUSES = {
     "running": "The program is still running: these are its figures so far.",
@@ -48,13 +51,17 @@ _STATUSES = {
 class Hotspot(NamedTuple):
     thread: int
     function: str
+    only_inlined: int
     self_ns: int
 
 
 def function_marks(profile: FrozenProfile, row: Function) -> list[Mark]:
     marks = _probe_marks(profile, row, row.calls, profile.recording.call_cost_ns)
     if traits := profile.traits.get(row.id):
-        marks += [Mark.INLINED] * bool(traits.also_inlined)
+        is_followed = profile.recording.follows_source
+        marks += [Mark.INLINED] * bool(
+            inlined.ran_inlined(profile, row) if is_followed else traits.also_inlined
+        )
         marks += [Mark.CUT] * bool(traits.cut_at_tail_call and profile.recording.has_times)
         marks += [Mark.UNPROBED] * bool(traits.unprobed)
     return marks
@@ -79,9 +86,20 @@ def symbols(marks: Iterable[Mark]) -> str:
     return "".join(mark.value for mark in marks)
 
 
-def legend(marks: Iterable[Mark]) -> list[Paragraph]:
+def legend(profile: FrozenProfile, marks: Iterable[Mark]) -> list[Paragraph]:
     used = set(marks)
-    return [note(f"{mark.value} {_MEANINGS[mark]}") for mark in Mark if mark in used]
+    meanings = _MEANINGS if profile.recording.follows_source else _MEANINGS_WITHOUT_INLINED_FUNCTIONS
+    return [note(f"{mark.value} {meanings[mark]}") for mark in Mark if mark in used]
+
+
+def of_one_function(
+    profile: FrozenProfile, row: Function, among: Container[Mark] = tuple(Mark)
+) -> list[Paragraph]:
+    """What its marks mean, less what a report on one function says in words of its own."""
+    said = {Mark.UNPROBED, *[Mark.INLINED] * profile.recording.follows_source}
+    return legend(
+        profile, (mark for mark in function_marks(profile, row) if mark in among and mark not in said)
+    )
 
 
 def status(profile: FrozenProfile) -> list[Paragraph]:
@@ -103,6 +121,17 @@ def not_measured(profile: FrozenProfile, function_ids: Iterable[int]) -> list[Pa
             f"Not measured either: {units.counted(len(texts) - _MOST_NAMED, 'more function')}."
         ]
     return list(map(warning, texts))
+
+
+def not_selected(profile: FrozenProfile, function_ids: Iterable[int]) -> list[Paragraph]:
+    """For a question about functions of which the profile knows only the calls."""
+    traits = [profile.traits[id] for id in sorted(function_ids)]
+    if any(row.measured for row in traits):
+        return []
+    name = traits[0].name
+    return [
+        warning(f"{name} was not selected; `{advice.command(profile, 'callers', name)}` shows its calls.")
+    ]
 
 
 def few_samples(profile: FrozenProfile, self_ns: int) -> list[Paragraph]:
@@ -129,7 +158,8 @@ def lacking_processors(rows: Sequence[Function]) -> list[Paragraph]:
 
 def partly_timed(rows: Iterable[Function]) -> list[Paragraph]:
     """For a list of single calls."""
-    partly = sorted(filter(is_partly_timed, rows), key=lambda row: -(row.total_ns or 0))
+    partly = [row for row in rows if row.timed_calls is not None and row.timed_calls < (row.calls or 0)]
+    partly.sort(key=lambda row: -(row.total_ns or 0))
     named = [f"{row.name} ({row.timed_calls:,} of {row.calls:,})" for row in partly[:_MOST_NAMED]]
     rest = f" and {len(partly) - _MOST_NAMED:,} more" if len(partly) > _MOST_NAMED else ""
     text = f"Called too often to time every call, so a slow one may be missing: {', '.join(named)}{rest}."

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import TypeVar
 
 from instrumenter.comparison.model import Comparison, FunctionChange, LineChange, Side, TotalChange
-from instrumenter.reports import units
+from instrumenter.reports import inlined, units
 from instrumenter.reports.page import (
     BLANK,
     Column,
@@ -37,17 +37,24 @@ _STYLES = {
 def page(comparison: Comparison, question: Question) -> Page:
     namesakes = Counter(row.name for row in comparison.functions)
     columns: list[Column[FunctionChange]] = [
-        Column("Calls", lambda row: _counts(row.calls_before, row.calls_after), rank=1),
+        Column("Calls", _calls, rank=1),
         Column("Function", lambda row: row.signature if namesakes[row.name] > 1 else row.name, "name"),
     ]
     if comparison.total:
         columns.insert(0, Column("Noise", _noise, rank=2))
-    return _page(comparison, question, comparison.functions, columns, "function")
+    shown = question.first(comparison.functions, _ROWS)
+    in_doubt = any(row.calls_in_doubt_before or row.calls_in_doubt_after for row in shown)
+    return (
+        _page(comparison, question, comparison.functions, columns, "function")
+        + [note(inlined.DOUBT)] * in_doubt
+    )
 
 
 def line_page(comparison: Comparison, question: Question) -> Page:
     columns: list[Column[LineChange]] = [
-        Column("Hits", lambda row: _counts(row.hits_before, row.hits_after), rank=1),
+        Column(
+            "Hits", lambda row: _counts(units.count(row.hits_before), units.count(row.hits_after)), rank=1
+        ),
         Column("Line", _line_numbers, "name"),
         Column(
             "Source", lambda row: (row.source_after or row.source_before or "").expandtabs(1).strip(), "prose"
@@ -125,8 +132,15 @@ def _noise(row: FunctionChange) -> Styled:
     return Styled(units.duration(row.noise_ns), "dim")
 
 
-def _counts(before: int | None, after: int | None) -> str:
-    return units.count(after) if before == after else f"{units.count(before)} -> {units.count(after)}"
+def _calls(row: FunctionChange) -> str:
+    return _counts(
+        units.count(row.calls_before, row.calls_in_doubt_before),
+        units.count(row.calls_after, row.calls_in_doubt_after),
+    )
+
+
+def _counts(before: str, after: str) -> str:
+    return after if before == after else f"{before} -> {after}"
 
 
 def _line_numbers(row: LineChange) -> str:

@@ -9,7 +9,7 @@ from instrumenter.profile.own_time import charged_to_own_code
 from instrumenter.profile.precision import is_partly_timed
 from instrumenter.profile.reader import FrozenProfile
 from instrumenter.profile.rows import Function
-from instrumenter.reports import advice, caveats, units
+from instrumenter.reports import advice, caveats, inlined, libraries, units
 from instrumenter.reports.page import (
     BLANK,
     Column,
@@ -30,7 +30,7 @@ _WAITERS = 5
 _FIGURES: dict[str, Callable[[Function], int | None]] = {
     "self": lambda row: row.self_ns,
     "total": lambda row: row.total_ns,
-    "calls": lambda row: row.calls,
+    "calls": lambda row: row.all_calls,
     "cpu": lambda row: None if row.wait_ns is None else busy_ns(row),
     "wait": asleep_ns,
     "ready": lambda row: row.ready_ns,
@@ -49,12 +49,13 @@ def rows(profile: FrozenProfile, question: Question, own: bool = False) -> Seque
 
 def page(profile: FrozenProfile, question: Question, own: bool = False) -> Page:
     functions = ranked(profile, question, own)
-    ran = [row for row in functions if has_run(row)]
+    ran = [row for row in functions if row.has_run]
     shown = question.first(ran, _ROWS)
     blocks: Page = [title(profile), *caveats.status(profile), BLANK]
     blocks += tables(profile, functions, shown, question.sort)
+    blocks += libraries.behind_hot_functions(profile, functions, question.thread)
     blocks += left_out(len(shown), len(ran), "function")
-    if idle := sum(row.calls == 0 and not has_run(row) for row in functions):
+    if idle := sum(row.calls == 0 and not row.has_run for row in functions):
         blocks.append(note(f"Never called: {units.counted(idle, 'hooked function')}."))
     if profile.unprobed:
         why = advice.command(profile, "skipped")
@@ -78,16 +79,16 @@ def ranked(profile: FrozenProfile, question: Question, own: bool = False) -> lis
     if question.sort == "name":
         return sorted(functions, key=lambda row: row.name.lower())
     figure = _FIGURES[question.sort or _main_figure(profile)]
-    if question.sort and any(map(has_run, functions)) and all(figure(row) is None for row in functions):
+    if (
+        question.sort
+        and any(row.has_run for row in functions)
+        and all(figure(row) is None for row in functions)
+    ):
         raise ProfileError(
             f"cannot sort by {question.sort}: this run (clock {profile.recording.clock}) did not measure it; "
             "choose another --sort"
         )
     return sorted(functions, key=lambda row: (-(figure(row) or 0), -(row.total_ns or 0)))
-
-
-def has_run(row: Function) -> bool:
-    return bool(row.calls or row.total_ns or row.self_ns)
 
 
 def title(profile: FrozenProfile) -> Paragraph:
@@ -131,17 +132,18 @@ def tables(
         for name, rank in ranks.items()
         if name in _FIGURES and name != main and any(_FIGURES[name](row) is not None for row in shown)
     ]
-    if is_any_partly_timed := any(map(is_partly_timed, shown)):
+    if is_any_partly_timed := any(row.calls and is_partly_timed(row) for row in shown):
         columns.append(Column("Of calls", _timed_calls, rank=3))
     blocks: Page = [Table([*columns, *identity], shown)]
     if main == "cpu" and waiters and sort is None:
         waiters.sort(key=lambda row: -(asleep_ns(row) or 0))
         blocks += [BLANK, Table([*_with_share(profile, "wait", functions), *identity], waiters[:_WAITERS])]
-    legend = caveats.legend(mark for row_marks in marks.values() for mark in row_marks)
+    legend = caveats.legend(profile, (mark for row_marks in marks.values() for mark in row_marks))
     return [
         *blocks,
         BLANK,
         *legend,
+        *inlined.doubts(shown),
         *[note("Of calls: those that were timed, and so lie behind Median and Max.")] * is_any_partly_timed,
         *lacking,
         *caveats.few_samples(profile, sum(row.self_ns or 0 for row in functions)),
@@ -155,6 +157,8 @@ def _main_figure(profile: FrozenProfile) -> str:
 
 def _timed_calls(row: Function) -> Styled:
     """Those that lie behind the median and the maximum."""
+    if row.inlined_calls and not row.calls:
+        return Styled(units.count(None), "dim")
     return Styled(units.count(row.timed_calls) if is_partly_timed(row) else "all", "dim")
 
 
@@ -163,7 +167,7 @@ def _error_ns(profile: FrozenProfile, name: str, row: Function) -> float:
     if name in ("self", "cpu"):
         return precision.of_self(row)
     if name == "total":
-        return precision.of_total(row, row.total_ns, row.calls)
+        return precision.of_total(row, row.total_ns, row.all_calls)
     if name in ("wait", "ready"):
         return precision.of_wait(_FIGURES[name](row))
     return precision.of_one_call if name in ("min", "p50", "p99", "max") else 0
@@ -172,7 +176,7 @@ def _error_ns(profile: FrozenProfile, name: str, row: Function) -> float:
 def _column(profile: FrozenProfile, name: str, rank: int = 0) -> Column[Function]:
     title = {"cpu": "CPU", "p50": "Median", "p99": "p99", "wait": "Waiting"}.get(name, name.capitalize())
     if name == "calls":
-        return Column(title, lambda row: units.count(row.calls), rank=rank)
+        return Column(title, lambda row: units.count(row.all_calls, row.inlined_calls_in_doubt), rank=rank)
 
     def cell(row: Function) -> str:
         text = units.duration(_FIGURES[name](row), _error_ns(profile, name, row))

@@ -50,20 +50,21 @@ def page(profile: FrozenProfile, question: Question) -> Page:
     if question.sort or question.limit:
         lines = _read(profile, scope, question)
         shown = question.first(_ranked(lines, question), _ROWS)
-        blocks += [listing.ranking(profile, lines, shown), *left_out(len(shown), len(lines), "line"), BLANK]
+        table = listing.ranking(profile, lines, shown, question.thread)
+        blocks += [table, *left_out(len(shown), len(lines), "line"), BLANK]
     elif scope.files:
         shown = _read(profile, scope, question)
         for file, group in _grouped(shown, lambda row: row.file).items():
-            blocks += [heading(file), *listing.of_file(profile, group, None), BLANK]
+            blocks += [heading(file), *listing.of_file(profile, group, question.thread), BLANK]
     else:
         ranked = [row for row in functions.ranked(profile, question) if row.id in scope.function_ids]
         kept = ranked if question.target else question.first(ranked, _FUNCTIONS)
         shown = profile.lines_of([row.id for row in kept], question.thread)
         groups = _grouped(shown, lambda row: row.function_id)
         for function in kept:
-            blocks += listing.of_function(profile, function, groups[function.id])
+            blocks += listing.of_function(profile, function, groups[function.id], question.thread)
         blocks += left_out(len(kept), len(ranked), "function")
-    blocks += caveats.legend(mark for row in shown for mark in caveats.line_marks(profile, row))
+    blocks += caveats.legend(profile, (mark for row in shown for mark in caveats.line_marks(profile, row)))
     blocks += caveats.not_measured(profile, (row.function_id for row in shown))
     return [*blocks, *caveats.waiting(profile, question.thread), *caveats.notices(profile)]
 
@@ -85,16 +86,16 @@ def _scope(profile: FrozenProfile, target: str | None) -> _Scope:
     units = {file for file in known_files if pascal_unit_of(file.lower()) == target.lower()}
     if files := names.match_files(known_files, target) or units:
         return _Scope({home.function_id for home in homes if home.file in files}, files)
-    ids = names.match_functions(profile.traits.values(), target)
+    ids = names.match_measured_first(profile.traits.values(), target)
     if not ids:
         known = [row.name for row in profile.traits.values() if row.id in with_lines]
         raise names.no_match(
             profile.database, "function or file", target, known + [h.filename for h in homes]
         )
     if not ids & with_lines:
-        if reasons := caveats.not_measured(profile, ids):
+        if reasons := caveats.not_measured(profile, ids) + caveats.not_selected(profile, ids):
             raise ProfileError(reasons[0].text)
-        raise ProfileError(f"no lines of {target} were measured: it was not selected, or has no line table")
+        raise ProfileError(f"no lines of {target} were measured: it has no line table")
     return _Scope(ids & with_lines, set())
 
 

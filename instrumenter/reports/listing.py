@@ -1,19 +1,21 @@
 """Lays out measured lines beside their source."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cache
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cache, reduce
 from itertools import repeat
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from instrumenter.profile.busy_time import busy_ns, is_notable
 from instrumenter.profile.reader import FrozenProfile
-from instrumenter.profile.rows import Function, Line
+from instrumenter.profile.rows import Function, LibraryCall, Line, added
 from instrumenter.profile.sources import source_lines
-from instrumenter.reports import caveats, units
+from instrumenter.reports import caveats, inlined, libraries, units
 from instrumenter.reports.page import BLANK, Cell, CodeLine, Column, Page, Share, Styled, Table, heading, note
 
 _CONTEXT = 1
 _LONGEST_GAP = 8
+_LIBRARY_CALLS = 4  # beneath one line
 _HOT, _WARM = 0.2, 0.05
 # Highlighting starts this far above each stretch that is shown, to see a comment that is open there.
 _LEAD_IN = 30
@@ -23,41 +25,66 @@ class _Listed(NamedTuple):
     number: int | None  # None stands for lines left out
     measured: Line | None = None
     heat: float = 0
+    remark: str = ""  # on the line above; it stands in place of a line of source
 
 
 def self_weight(row: Line) -> int:
     return (row.hits or 0) if row.self_ns is None else busy_ns(row)
 
 
-def ranking(profile: FrozenProfile, lines: Sequence[Line], shown: Sequence[Line]) -> Table[_Listed]:
+def ranking(
+    profile: FrozenProfile, lines: Sequence[Line], shown: Sequence[Line], thread: int | None
+) -> Table[_Listed]:
+    library_calls = libraries.by_line(profile, shown, thread)
+
+    def longest_call(row: Line) -> str:
+        """Only where the line's time is mostly a library's."""
+        calls = library_calls.get((row.file, row.line))
+        is_most = calls and 2 * (row.library_ns or 0) > (row.self_ns or 0)
+        return max(calls, key=lambda call: call.self_ns or 0).callee if calls and is_most else ""
+
+    def function(row: Line) -> str:
+        return inlined.labelled(row.function, row.function_id in profile.only_inlined)
+
     columns = _figures(profile, lines, self_weight)
     columns += [
         Column("Line", _of_line(lambda row: units.place(row.filename, row.line)), "name"),
-        Column("Function", _of_line(lambda row: row.function), "name", rank=3),
+        Column("Function", _of_line(function), "name", rank=3),
+        *[Column("Library call", _of_line(longest_call), "name", rank=3)] * any(map(longest_call, shown)),
         Column("Source", _of_line(lambda row: (row.source or "").expandtabs(1).strip()), "prose"),
     ]
     return Table(columns, [_Listed(row.line, row) for row in shown])
 
 
-def of_function(profile: FrozenProfile, function: Function, lines: Sequence[Line]) -> Page:
+def of_function(
+    profile: FrozenProfile, function: Function, lines: Sequence[Line], thread: int | None
+) -> Page:
     """Its own file first, then those of the code inlined into it."""
     blocks: Page = []
+    title = inlined.labelled(function.signature, function.id in profile.only_inlined)
     for file in sorted({row.file for row in lines}, key=lambda file: (file != function.file, file)):
         home = file == function.file
-        blocks.append(heading(f"{function.signature}  {file}" if home else f"Inlined from {file}"))
+        blocks.append(heading(f"{title}  {file}" if home else f"Inlined from {file}"))
         first = function.line if home else None
-        blocks += of_file(profile, [row for row in lines if row.file == file], first, lines)
-    marks = caveats.function_marks(profile, function)
-    lasting = [mark for mark in marks if mark in (caveats.Mark.INLINED, caveats.Mark.CUT)]
-    return [*blocks, *caveats.legend(lasting), BLANK]
+        blocks += of_file(profile, [row for row in lines if row.file == file], thread, first, lines)
+    return [
+        *blocks,
+        *caveats.of_one_function(profile, function, (caveats.Mark.INLINED, caveats.Mark.CUT)),
+        BLANK,
+    ]
 
 
 def of_file(
-    profile: FrozenProfile, lines: Sequence[Line], first: int | None, whole: Sequence[Line] = ()
+    profile: FrozenProfile,
+    lines: Sequence[Line],
+    thread: int | None,
+    first: int | None = None,
+    whole: Sequence[Line] = (),
 ) -> Page:
     """One file's lines. `first` is a line to show besides those measured; shares are of `whole`."""
     file, filename = lines[0].file, lines[0].filename
-    measured = _merged(lines)
+    measured = _merged(profile, lines)
+    library_calls = libraries.by_line(profile, lines, thread)
     anchors = sorted({*measured, first or lines[0].line})
     source = source_lines(profile.database, file, anchors, _LEAD_IN + _CONTEXT)
     numbers = _around(anchors, source) if source else sorted(measured)
@@ -66,25 +93,40 @@ def of_file(
     weight = _inclusive if whole else self_weight
     everything = sum(map(weight, whole or lines))
 
-    def listed(number: int | None) -> _Listed:
+    def listed(number: int | None) -> Iterator[_Listed]:
         row = measured.get(number or 0)
-        return _Listed(number, row, units.share(weight(row), everything) if row else 0)
+        yield _Listed(number, row, units.share(weight(row), everything) if row else 0)
+        if row and (calls := library_calls.get((file, number))):
+            yield from (_Listed(None, remark=text) for text in _remarks(profile, row, calls))
 
     def number(row: _Listed) -> Cell:
+        if row.remark:
+            return ""
         if row.heat >= _HOT:
             return Styled(f"> {row.number}", "bold red reverse")
         return Styled(str(row.number or "..."), "bold yellow" if row.heat >= _WARM else "dim")
 
     def code(row: _Listed) -> Cell:
         if row.number not in excerpts:
-            return ""
+            return Styled(row.remark, "cyan")
         return CodeLine(filename, *excerpts[row.number], "bold" if row.heat >= _WARM else "")
 
     columns = [*_figures(profile, whole or lines, weight), Column("Line", number), Column("", code, "prose")]
-    table = Table(columns, list(map(listed, numbers)))
+    table = Table(columns, [row for number in numbers for row in listed(number)])
     if source or profile.source(file):
         return [table]
     return [table, note(f"{filename} was not found during the run; record again with --source-dir DIR.")]
+
+
+def _remarks(profile: FrozenProfile, row: Line, calls: Sequence[LibraryCall]) -> list[str]:
+    """A line's library calls, set in a little further than its text."""
+    texts = [libraries.in_words(profile, call) for call in calls]
+    if len(texts) > _LIBRARY_CALLS:
+        texts[_LIBRARY_CALLS - 1 :] = [
+            f"{len(texts) - _LIBRARY_CALLS + 1} more, which `instrument callers` lists"
+        ]
+    text = (row.source or "").expandtabs(4)
+    return [f"{' ' * (len(text) - len(text.lstrip()))}  -> {each}" for each in texts]
 
 
 def _excerpts(
@@ -107,17 +149,25 @@ def _inclusive(row: Line) -> int:
     return self_weight(row) if row.total_ns is None else row.total_ns
 
 
-def _merged(lines: Iterable[Line]) -> dict[int, Line]:
-    """Sums the rows that templates and inlining give one line. With a part unknown, so is the sum."""
-    merged: dict[int, Line] = {}
+def _merged(profile: FrozenProfile, lines: Iterable[Line]) -> dict[int, Line]:
+    """Sums the rows that templates, lambdas and inlining give one line."""
+    shared: dict[int, list[Line]] = defaultdict(list)
     for row in lines:
-        if other := merged.get(row.line):
-            for name in ("hits", "self_ns", "total_ns", "overhead_ns", "wait_ns", "error_ns"):
-                parts = getattr(row, name), getattr(other, name)
-                total: dict[str, Any] = {name: None if None in parts else sum(parts)}
-                row = row._replace(**total)
-        merged[row.line] = row
-    return merged
+        shared[row.line].append(row)
+    return {line: rows[0] if len(rows) == 1 else _sum(profile, rows) for line, rows in shared.items()}
+
+
+def _sum(profile: FrozenProfile, rows: Sequence[Line]) -> Line:
+    figures = ("hits", "self_ns", "total_ns", "overhead_ns", "wait_ns", "error_ns")
+    summed = reduce(lambda row, other: added(row, other, *figures), rows)
+    if summed.total_ns is None or not profile.recording.follows_source:
+        return summed
+    # Functions that begin on one line are instances of a template, and add up. One that begins on another
+    # is a lambda, whose time is already in the total of the line that passes it on.
+    totals: Counter[int | None] = Counter()
+    for row in rows:
+        totals[profile.traits[row.function_id].line] += row.total_ns or 0
+    return summed._replace(total_ns=max(summed.self_ns or 0, *totals.values()))
 
 
 def _around(anchors: Iterable[int], source: Mapping[int, str]) -> Sequence[int | None]:

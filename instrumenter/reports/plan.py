@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import PureWindowsPath
 
 from instrumenter.recorder.preview import PlannedFunction, Preview
-from instrumenter.reports import units
+from instrumenter.reports import inlined, units
 from instrumenter.reports.page import BLANK, Column, Page, Question, Table, heading, left_out, note
 
 _ROWS = 50
@@ -35,7 +35,7 @@ def _totals(functions: Sequence[PlannedFunction], question: Question) -> Page:
 
 def _listing(title: str, functions: Sequence[PlannedFunction], question: Question) -> Page:
     columns: list[Column[PlannedFunction]] = [
-        Column("Function", lambda row: row.name, "name"),
+        Column("Function", lambda row: inlined.labelled(row.name, row.inlined), "name"),
         Column("Source", lambda row: f"{_filename(row)}:{row.line}" if row.line else _filename(row), "name"),
     ]
     shown = question.first(functions, _ROWS)
@@ -51,5 +51,7 @@ def page(preview: Preview, question: Question) -> Page:
         blocks += _listing(
             f"Skipped: {reason}", [row for row in preview.functions if row.reason == reason], question
         )
-    summary = heading(f"Would hook {units.counted(len(hooked), 'function')} and skip {skipped:,}.")
+    only_inlined = sum(row.inlined for row in hooked)
+    kinds = f" ({only_inlined:,} inlined)" if only_inlined else ""
+    summary = heading(f"Would hook {units.counted(len(hooked), 'function')}{kinds} and skip {skipped:,}.")
     return [*blocks, summary, *map(note, preview.notices)]

@@ -6,8 +6,8 @@ from datetime import datetime
 from instrumenter.errors import ProfileError
 from instrumenter.profile.names import find_functions
 from instrumenter.profile.reader import FrozenProfile
-from instrumenter.profile.rows import SlowCall
-from instrumenter.reports import advice, caveats, units
+from instrumenter.profile.rows import Function, SlowCall
+from instrumenter.reports import advice, caveats, inlined, units
 from instrumenter.reports.page import BLANK, Column, Page, Paragraph, Question, Table, note
 
 _ROWS = 10
@@ -34,10 +34,24 @@ def page(profile: FrozenProfile, question: Question) -> Page:
     if question.target is not None:
         ids = find_functions(profile.database, question.target)
         functions = [row for row in functions if row.id in ids]
-        blocks += caveats.not_measured(profile, ids)
+        blocks += [*caveats.not_measured(profile, ids), *caveats.not_selected(profile, ids)]
+        blocks += _untimed_copies(profile, functions)
     else:
         blocks += [BLANK, note("A call that spans its whole thread, such as main, is shown only when named.")]
     return [*blocks, *caveats.partly_timed(functions)]
+
+
+def _untimed_copies(profile: FrozenProfile, named: Sequence[Function]) -> list[Paragraph]:
+    row = next((row for row in named if inlined.ran_inlined(profile, row)), None)
+    if row is None:
+        return []
+    where = "in places" if row.calls else "wherever it ran"
+    return [
+        note(
+            f"{row.name} was inlined {where}, and inlined copies have no timed calls. "
+            f"Name one of its callers, which `{advice.command(profile, 'callers', row.name)}` lists."
+        )
+    ]
 
 
 def _select(profile: FrozenProfile, question: Question, limit: int | None) -> list[SlowCall]:

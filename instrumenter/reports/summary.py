@@ -6,7 +6,7 @@ from pathlib import Path
 
 from instrumenter.profile.reader import FrozenProfile
 from instrumenter.profile.rows import Function
-from instrumenter.reports import advice, caveats, functions, units
+from instrumenter.reports import advice, caveats, functions, libraries, units
 from instrumenter.reports.page import BLANK, Page, Paragraph, Question, note
 from instrumenter.reports.terminal import show
 
@@ -21,7 +21,7 @@ def print_summary(path: Path) -> None:
 
 def page(profile: FrozenProfile) -> Page:
     ranked = functions.ranked(profile, Question())
-    ran = [row for row in ranked if functions.has_run(row)]
+    ran = [row for row in ranked if row.has_run]
     return [
         BLANK,
         functions.title(profile),
@@ -30,6 +30,7 @@ def page(profile: FrozenProfile) -> Page:
         *caveats.notices(profile),
         BLANK,
         *functions.tables(profile, ranked, ran[:_ROWS]),
+        *libraries.behind_hot_functions(profile, ranked),
         *_probe_cost(profile, ran),
         *caveats.waiting(profile),
         *_more(profile, len(ran) - _ROWS),
@@ -39,14 +40,18 @@ def page(profile: FrozenProfile) -> Page:
 
 def _coverage(profile: FrozenProfile, selected: Sequence[Function]) -> str:
     probed = [row for row in selected if row.id not in profile.unprobed]
-    hooked, ran = len(probed), sum(map(functions.has_run, probed))
+    hooked, ran = len(probed), sum(row.has_run for row in probed)
     if not profile.recording.has_counts:
         return (
             f"Sampled {units.counted(len(profile.threads()), 'thread')} in {units.counted(ran, 'function')}."
         )
     skipped = len(profile.skipped())
     why = f" (`{advice.command(profile, 'skipped')}` says why)" if skipped else ""
-    return f"Hooked {units.counted(hooked, 'function')}, of which {ran:,} ran; skipped {skipped:,}{why}."
+    inlined = sum(row.id in profile.only_inlined for row in probed)
+    kinds = f" ({inlined:,} inlined)" if inlined else ""
+    return (
+        f"Hooked {units.counted(hooked, 'function')}{kinds}, of which {ran:,} ran; skipped {skipped:,}{why}."
+    )
 
 
 def _probe_cost(profile: FrozenProfile, ran: Sequence[Function]) -> list[Paragraph]:

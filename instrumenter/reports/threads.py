@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from instrumenter.profile.reader import FrozenProfile
 from instrumenter.profile.rows import Thread
-from instrumenter.reports import caveats, units
+from instrumenter.reports import caveats, inlined, units
 from instrumenter.reports.page import Column, Page, Question, Share, Table, left_out
 
 _ROWS = 50
@@ -18,7 +18,9 @@ def rows(profile: FrozenProfile, question: Question) -> Sequence[Thread]:
 def page(profile: FrozenProfile, question: Question) -> Page:
     threads = _ranked(profile, question)
     shown = question.first(threads, _ROWS)
-    hottest = {id: hotspot.function for id, hotspot in caveats.hotspots(profile).items()}
+    hottest = {
+        id: inlined.labelled(row.function, row.only_inlined) for id, row in caveats.hotspots(profile).items()
+    }
     columns: list[Column[Thread]] = [
         Column("Thread", lambda row: str(row.id)),
         Column("PID", lambda row: str(row.pid or "-")),

@@ -11,7 +11,7 @@ from instrumenter.profile.busy_time import is_notable
 from instrumenter.profile.names import find_functions
 from instrumenter.profile.reader import FrozenProfile
 from instrumenter.profile.rows import Function, TreeNode
-from instrumenter.reports import advice, caveats, units
+from instrumenter.reports import advice, caveats, inlined, units
 from instrumenter.reports.page import BLANK, Column, Page, Question, Share, Table, note
 
 _ROWS = 50
@@ -31,6 +31,14 @@ class _Branch:
     def sum(self, figure: str) -> int:
         return sum(getattr(node, figure) or 0 for node in self.nodes)
 
+    @property
+    def function_id(self) -> int:
+        return self.nodes[0].function_id
+
+    @property
+    def calls(self) -> int | None:
+        return None if any(node.calls is None for node in self.nodes) else self.sum("calls")
+
 
 def rows(profile: FrozenProfile, question: Question, depth: int | None = None) -> Sequence[TreeNode]:
     """Depth first, with each thread apart, as in the view."""
@@ -41,11 +49,14 @@ def rows(profile: FrozenProfile, question: Question, depth: int | None = None) -
 def page(profile: FrozenProfile, question: Question, depth: int | None = None) -> Page:
     top = _grow(profile, question, _ROWS if question.limit is None else question.limit, depth, merge=True)
     branches = _depth_first(top)
-    columns = _columns(profile, top, branches, {row.id: row for row in profile.functions(question.thread)})
+    functions = {row.id: row for row in profile.functions(question.thread)}
+    columns = _columns(profile, top, branches, functions)
     blocks: Page = [*caveats.status(profile), Table([*columns, Column("Function", _label, "name")], branches)]
     notes = caveats.waiting(profile, question.thread)
     if question.target is not None:
-        notes += caveats.not_measured(profile, find_functions(profile.database, question.target))
+        ids = find_functions(profile.database, question.target)
+        notes += caveats.not_measured(profile, ids) + ([] if branches else caveats.not_selected(profile, ids))
+    notes += inlined.doubts(functions.get(row.function_id) for row in branches if row.calls is not None)
     if top.hidden or any(branch.hidden for branch in branches):
         notes.append(note("Lighter branches are left out (+N); name a function, or use --limit 0."))
     if (threads := len({node.thread for node in top.nodes})) > 1:
@@ -60,18 +71,19 @@ def _columns(
     precision, busy_ns = profile.precision, top.busy_ns
     has_waited = is_notable(top.sum("total_ns") - busy_ns, top.sum("total_ns"))
 
-    def calls(row: _Branch) -> int | None:
-        return None if any(node.calls is None for node in row.nodes) else row.sum("calls")
+    def calls(row: _Branch) -> str:
+        function = functions.get(row.function_id)
+        return units.count(row.calls, function and function.inlined_calls_in_doubt)
 
     def error(row: _Branch, ns: int) -> float:
-        return precision.of_total(functions.get(row.nodes[0].function_id), ns, calls(row))
+        return precision.of_total(functions.get(row.function_id), ns, row.calls)
 
     def total(row: _Branch) -> str:
         return units.duration(row.sum("total_ns"), error(row, row.sum("total_ns")))
 
     def own(row: _Branch) -> str:
-        function, ns = functions.get(row.nodes[0].function_id), row.sum("self_ns")
-        return units.duration(ns, precision.of_part(function, ns, calls(row)))
+        function, ns = functions.get(row.function_id), row.sum("self_ns")
+        return units.duration(ns, precision.of_part(function, ns, row.calls))
 
     def share(row: _Branch) -> Share:
         ns, whole = (row.busy_ns, busy_ns) if has_waited else (row.sum("total_ns"), top.sum("total_ns"))
@@ -85,7 +97,7 @@ def _columns(
         columns.insert(1, Column("CPU", lambda row: units.duration(row.busy_ns, error(row, row.busy_ns))))
         columns.insert(3, Column("Off CPU", waiting, rank=1))
     if any(node.calls is not None for branch in branches for node in branch.nodes):
-        columns.append(Column("Calls", lambda row: units.count(calls(row))))
+        columns.append(Column("Calls", calls))
     return columns
 
 
@@ -167,4 +179,5 @@ def _depth_first(top: _Branch) -> list[_Branch]:
 def _label(branch: _Branch) -> str:
     indent = "  " * min(branch.depth, _DEEPEST_INDENT)
     level = f"[{branch.depth}] " if branch.depth > _DEEPEST_INDENT else ""
-    return f"{indent}{level}{branch.nodes[0].function}" + (f" (+{branch.hidden})" if branch.hidden else "")
+    name = inlined.labelled(branch.nodes[0].function, all(node.inlined for node in branch.nodes))
+    return f"{indent}{level}{name}" + (f" (+{branch.hidden})" if branch.hidden else "")

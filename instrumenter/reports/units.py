@@ -3,6 +3,7 @@
 from math import ceil, floor, log10
 
 _NOT_MEASURED = "-"
+IN_DOUBT = "~"
 
 
 def duration(ns: float | None, error_ns: float = 0) -> str:
@@ -30,12 +31,12 @@ def _spelled(ns: float, step: float) -> str:
     return f"{ns:.0f} ns"
 
 
-def count(number: int | None) -> str:
-    return _NOT_MEASURED if number is None else f"{number:,}"
+def count(number: int | None, in_doubt: object = False) -> str:
+    return _NOT_MEASURED if number is None else f"{IN_DOUBT if in_doubt else ''}{number:,}"
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+def counted(number: int, noun: str, in_doubt: object = False) -> str:
+    return f"{count(number, in_doubt)} {noun}{'' if number == 1 else 's'}"
 
 
 def share(part: int | None, whole: int) -> float:

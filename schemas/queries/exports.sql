@@ -1,7 +1,8 @@
 -- What instrumenter/exports/ needs beyond the reader's own rows. Each query begins at its name.
 
 -- name: symbols
-SELECT f.id, f.name, f.signature, m.name, f.file_id, s.path, s.filename, f.line, f.measured, f.own, f.unprobed
+SELECT f.id, f.name, f.signature, m.name, f.file_id, s.path, s.filename, f.line, f.measured, f.own, f.unprobed,
+       f.only_inlined
 FROM function f
 LEFT JOIN module m ON m.id = f.module_id
 LEFT JOIN source_file s ON s.id = f.file_id
@@ -11,7 +12,8 @@ ORDER BY f.id;
 SELECT id, path, filename FROM source_file;
 
 -- name: nodes
-SELECT id, parent_id, thread_id, function_id, calls, coalesce(self_ns, 0), coalesce(wait_ns, 0)
+SELECT id, parent_id, thread_id, function_id, calls, coalesce(self_ns, 0), coalesce(wait_ns, 0),
+       coalesce(inlined, 0)
 FROM tree_node
 WHERE :thread IS NULL OR thread_id = :thread
 ORDER BY id;
@@ -23,6 +25,13 @@ FROM call_total t
 JOIN call_site c ON c.id = t.site_id
 LEFT JOIN source_file s ON s.id = c.file_id
 WHERE :thread IS NULL OR t.thread_id = :thread;
+
+-- name: library_edges
+SELECT t.thread_id, c.caller_id, t.callee_id, c.file_id, s.path, c.line,
+       coalesce(t.calls, 0), coalesce(t.total_ns, 0)
+FROM library_total t
+JOIN call_site c ON c.id = t.site_id
+LEFT JOIN source_file s ON s.id = c.file_id;
 
 -- A line that no thread reached has one row, of thread 0.
 -- name: line_figures
@@ -41,7 +50,8 @@ LEFT JOIN line_total t ON t.line_id = l.id AND t.thread_id <> 0
 -- name: thread_figures
 SELECT t.thread_id, t.function_id, CASE WHEN NOT f.unprobed THEN t.calls END,
        t.self_ns, t.total_ns, t.wait_ns, t.overhead_ns, t.min_ns, t.p50_ns, t.p99_ns, t.max_ns,
-       t.timed_calls, t.error_ns, t.ready_ns
+       t.timed_calls, t.error_ns, t.ready_ns,
+       CASE WHEN NOT f.unprobed THEN t.inlined_calls END, t.library_ns, t.doubts > 0
 FROM recording r
 CROSS JOIN function_total t
 JOIN function f ON f.id = t.function_id

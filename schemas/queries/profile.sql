@@ -38,7 +38,7 @@ SELECT name FROM pragma_table_info(?);
 
 -- name: recording
 SELECT argv, directory, options, attached, system, clock, has_counts, has_times, has_waits,
-       call_cost_ns, line_cost_ns, sample_period_ns
+       call_cost_ns, line_cost_ns, sample_period_ns, follows_source
 FROM recording;
 
 -- name: thread_functions
@@ -59,7 +59,7 @@ FROM functions f
 LEFT JOIN function_total t ON t.thread_id = :thread AND t.function_id = f.id AND coalesce(f.calls, f.total_ns) IS NOT NULL
 ORDER BY f.id;
 
--- Each of these two narrows the tables under a view, whose own SELECT then takes the place of its name in braces.
+-- Each of these three narrows the tables under a view, whose own SELECT then takes the place of its name in braces.
 -- :functions is a JSON array of ids, or NULL for all.
 -- name: some_lines
 WITH wanted_line AS (
@@ -85,6 +85,17 @@ WITH wanted_total AS (
 )
 SELECT * FROM (WITH call_total AS (SELECT * FROM wanted_total) {callers});
 
+-- name: some_library_calls
+WITH wanted_total AS (
+    SELECT t.* FROM library_total t JOIN call_site c ON c.id = t.site_id
+    WHERE (:thread IS NULL OR t.thread_id = :thread)
+      AND (:functions IS NULL
+           OR t.callee_id IN (SELECT value FROM json_each(:functions))
+           OR c.caller_id IN (SELECT value FROM json_each(:functions)))
+)
+SELECT * FROM (WITH library_total AS (SELECT * FROM wanted_total) {library_calls})
+ORDER BY total_ns DESC, calls DESC;
+
 -- name: line_homes
 SELECT l.function_id, s.path, s.filename
 FROM (SELECT DISTINCT function_id, file_id FROM code_line) l
@@ -97,7 +108,7 @@ WHERE s.path = :file
 ORDER BY x.first_line;
 
 -- name: traits
-SELECT id, name, signature, measured, own, also_inlined, cut_at_tail_call, unprobed FROM function;
+SELECT id, name, signature, line, measured, own, also_inlined, cut_at_tail_call, unprobed, only_inlined FROM function;
 
 -- name: slow_calls
 SELECT c.thread_id, c.function_id, c.node_id,
@@ -115,15 +126,21 @@ WITH RECURSIVE path (id, parent_id, function_id) AS (
 SELECT f.name FROM path p JOIN function f ON f.id = p.function_id ORDER BY p.id;
 
 -- The single calls, such as main's, that hold nine tenths of their thread's time and call other functions.
+-- Code that is inlined into a call is its own here, since that has no timed calls to list in its place.
 -- name: enclosing_nodes
-SELECT n.id
-FROM tree_node n
-JOIN (SELECT thread_id, sum(total_ns) AS total_ns FROM tree_node WHERE parent_id IS NULL GROUP BY thread_id) t
-    ON t.thread_id = n.thread_id
-WHERE n.calls = 1 AND n.total_ns >= 0.9 * t.total_ns AND n.self_ns < 0.9 * n.total_ns;
+WITH RECURSIVE own_code (call_id, total_ns, id, self_ns) AS (
+    SELECT n.id, n.total_ns, n.id, n.self_ns
+    FROM tree_node n
+    JOIN (SELECT thread_id, sum(total_ns) AS total_ns FROM tree_node WHERE parent_id IS NULL GROUP BY thread_id) t
+        ON t.thread_id = n.thread_id
+    WHERE n.calls = 1 AND n.total_ns >= 0.9 * t.total_ns
+    UNION
+    SELECT o.call_id, o.total_ns, n.id, n.self_ns FROM own_code o JOIN tree_node n ON n.parent_id = o.id AND n.inlined
+)
+SELECT call_id FROM own_code GROUP BY call_id HAVING sum(self_ns) < 0.9 * total_ns;
 
 -- name: thread_hotspots
-SELECT t.thread_id, f.name, max(t.self_ns - coalesce(t.wait_ns, 0))
+SELECT t.thread_id, f.name, f.only_inlined, max(t.self_ns - coalesce(t.wait_ns, 0))
 FROM function_total t JOIN function f ON f.id = t.function_id
 WHERE t.thread_id <> 0 AND t.self_ns > 0
 GROUP BY t.thread_id;

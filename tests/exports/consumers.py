@@ -15,6 +15,11 @@ def _number(text):
     return int(text.replace(",", ""))
 
 
+def _plain(name):
+    """Without the mark that the export, or pprof, gives an inlined function."""
+    return re.sub(r"( \((inlined|inline|partial-inline)\)|_\[i\])$", "", name)
+
+
 def _quietly(folder, *argv):
     """These tools only warn of a line that they cannot read."""
     outcome = execute(folder, *argv)
@@ -32,9 +37,9 @@ def callgrind_costs(path, *options):
     total = re.search(r"^ *([\d,]+) .*PROGRAM TOTALS", output, re.MULTILINE)[1]
     costs = Counter()
     for cost, name in re.findall(
-        r"^ *([\d,]+) \( *[\d.]+%\)  [^:\n]+:(.*?)(?: \[\S+\])?$", output, re.MULTILINE
+        r"^ *([\d,]+) \( *[\d.]+%\) [^:\n]+:(.*?)(?: \[\S+\])?$", output, re.MULTILINE
     ):
-        costs[name] += _number(cost)
+        costs[_plain(name)] += _number(cost)
     return _number(total), costs
 
 
@@ -44,7 +49,7 @@ def flamegraph_widths(path):
     widths = Counter()
     picture = _quietly(path.parent, "perl", script, "--minwidth=0", path)
     for name, count in re.findall(r"<title>(.*?) \(([\d,]+) samples, [\d.]+%\)</title>", picture):
-        widths[html.unescape(name)] += _number(count)
+        widths[_plain(html.unescape(name))] += _number(count)
     return widths
 
 
@@ -58,17 +63,21 @@ def speedscope_times(path):
     for thread in document["profiles"]:
         assert (thread["unit"], thread["endValue"]) == ("nanoseconds", sum(thread["weights"]))
         for stack, weight in zip(thread["samples"], thread["weights"], strict=True):
-            times[document["shared"]["frames"][stack[-1]]["name"]] += weight
+            times[_plain(document["shared"]["frames"][stack[-1]]["name"])] += weight
     return times
+
+
+def pprof_listing(path, kind, *options):
+    unit = [] if kind == "calls" else ["-unit=ns"]
+    top = ["-top", "-nodefraction=0", "-nodecount=1000", f"-sample_index={kind}", *unit, *options]
+    return _quietly(path.parent, require("go", "golang-go"), "tool", "pprof", *top, path)
 
 
 def pprof_top(path, kind, *options):
     """Each function's flat and cumulative figure."""
-    unit = [] if kind == "calls" else ["-unit=ns"]
-    top = ["-top", "-nodefraction=0", "-nodecount=1000", f"-sample_index={kind}", *unit, *options]
-    output = _quietly(path.parent, require("go", "golang-go"), "tool", "pprof", *top, path)
+    output = pprof_listing(path, kind, *options)
     rows = re.findall(r"^ *(\d+)(?:ns)? +\S+% +\S+% +(\d+)(?:ns)? +\S+%  (.*)$", output, re.MULTILINE)
-    return [+Counter({row[2]: int(row[column]) for row in rows}) for column in (0, 1)]
+    return [+Counter({_plain(row[2]): int(row[column]) for row in rows}) for column in (0, 1)]
 
 
 def trace_calls(path):

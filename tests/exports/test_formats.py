@@ -10,6 +10,7 @@ from tests.exports import consumers
 from tests.exports.recordings import MARKUP, export, sorts, troublesome, workers
 from tests.profiling import Profile
 from tests.reports.asking import refusal
+from tests.store.examples import optimised, reentrant
 from tests.store.profiles import MS, STARTED_AT, create, function, rows
 
 RUNS = {
@@ -27,6 +28,15 @@ def figures(profile, column, view="functions", name="name"):
 
 def tree_totals(profile):
     return figures(profile, "total_ns", "call_tree", "function")
+
+
+def outermost_totals(profile):
+    """A function's inner nodes are already in the totals of its outer ones."""
+    above, totals = {None: set()}, Counter()
+    for node in profile.rows("SELECT * FROM call_tree ORDER BY id"):
+        above[node.id] = above[node.parent_id] | {node.function}
+        totals[node.function] += 0 if node.function in above[node.parent_id] else node.total_ns
+    return +totals
 
 
 @each_run
@@ -70,7 +80,7 @@ def test_pprof_has_each_time(tmp_path, run):
     profile = RUNS[run]()
     flat, cumulative = consumers.pprof_top(export(profile, "pprof", tmp_path), "time")
     assert flat == figures(profile, "self_ns")
-    assert cumulative == tree_totals(profile)
+    assert cumulative == outermost_totals(profile)
 
 
 def test_pprof_has_calls_waits_and_threads(tmp_path):
@@ -140,7 +150,7 @@ def test_calls_that_share_a_tick_or_overlap_still_nest(tmp_path):
 
 def test_counts_without_times_go_where_they_can(tmp_path):
     profile = sorts("--clock", "none")
-    calls = figures(profile, "calls")
+    calls = figures(profile, "calls + coalesce(inlined_calls, 0)")
     assert consumers.callgrind_costs(export(profile, "callgrind", tmp_path))[1] == calls
     assert consumers.pprof_top(export(profile, "pprof", tmp_path), "calls")[0] == calls
     for format in ("folded", "speedscope", "trace"):
@@ -148,6 +158,47 @@ def test_counts_without_times_go_where_they_can(tmp_path):
     sampled = workers("--sample").path
     assert "--sample" in refusal(tmp_path, "export", "--db", sampled, "--to", "trace", "-o", "x")
     assert not (tmp_path / "x").exists()
+
+
+def test_inlined_functions_are_frames_with_each_format_s_mark(tmp_path, tmp_path_factory):
+    # callgrind_annotate lists a callee twice if its source lies under the current folder.
+    profile = optimised(tmp_path_factory.mktemp("source"))
+    own, totals = figures(profile, "self_ns"), figures(profile, "total_ns")
+    path = export(profile, "folded", tmp_path)
+    assert f"main;score_[i];key_[i] {500 * MS}" in path.read_text().splitlines()
+    assert consumers.flamegraph_widths(path) == totals + Counter(all=1000 * MS)
+
+    path = export(profile, "pprof", tmp_path)
+    assert consumers.pprof_top(path, "time") == [own, totals]
+    assert consumers.pprof_top(path, "calls")[0] == figures(profile, "calls + inlined_calls")
+    marks = dict(re.findall(r"%  (\w+) ?(.*)", consumers.pprof_listing(path, "time")))
+    assert [marks[name] for name in ("main", "key", "clamp")] == ["", "(inline)", "(partial-inline)"]
+
+    path = export(profile, "callgrind", tmp_path)
+    assert consumers.callgrind_costs(path)[1] == own
+    assert consumers.callgrind_costs(path, "--inclusive=yes")[1] == totals
+    assert "key (inlined)" in consumers.callgrind_annotate(path)
+
+    path = export(profile, "speedscope", tmp_path)
+    assert consumers.speedscope_times(path) == own
+    assert '"key (inlined)"' in path.read_text()
+
+
+def test_counts_alone_hold_the_inlined_runs(tmp_path):
+    profile = optimised(tmp_path, clock="none")
+    calls = consumers.callgrind_costs(export(profile, "callgrind", tmp_path))[1]
+    assert (calls["key"], calls["clamp"]) == (9000, 12)
+
+
+def test_a_function_beneath_itself_counts_once(tmp_path):
+    profile = reentrant(tmp_path)
+    totals = {"loop": 100 * MS, "dispatch": 100 * MS, "on_click": 97 * MS, "on_paint": 60 * MS}
+    assert (
+        f"loop;dispatch;on_click;dispatch;on_paint {60 * MS}"
+        in export(profile, "folded", tmp_path).read_text()
+    )
+    assert consumers.pprof_top(export(profile, "pprof", tmp_path), "time")[1] == totals
+    assert consumers.callgrind_costs(export(profile, "callgrind", tmp_path), "--inclusive=yes")[1] == totals
 
 
 def test_troublesome_names_stay_whole_and_apart(tmp_path):

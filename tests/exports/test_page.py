@@ -10,6 +10,7 @@ from tests.acceptance.sample import COMPARISON_LINE, MAIN_FRAME
 from tests.exports.recordings import MARKUP, NAMES, export, sorts, troublesome, workers
 from tests.profiling import line_of, wait_until
 from tests.reports.asking import ask
+from tests.store.examples import optimised, reentrant
 from tests.store.profiles import MS, Node, write
 
 BUBBLE = "CMainFrame::BubbleSort"
@@ -165,6 +166,53 @@ def test_bottom_up_shares_self_time_among_callers(browser, show, tmp_path):
         ("save", "40.0 ms", "4"),
     ]
     assert browser.texts(".toolbar .end") == ["Matches hold 85.0% of 200 ms"]
+
+
+def test_bottom_up_counts_a_function_beneath_itself_once_and_names_its_callers(browser, show, tmp_path):
+    show(reentrant(tmp_path), "tab=tree&tree=bottom-up&search=dispatch")
+    rows = [
+        (name, row["Self"], row["Total"])
+        for name, row in zip(names(browser), table(browser, "Call tree"), strict=True)
+    ]
+    assert rows[:2] == [("dispatch", "10.0 ms", "100 ms"), ("on_click", "7.00 ms", "67.0 ms")]
+    assert rows[-1] == ("loop", "3.00 ms", "100 ms")
+
+
+def test_inlined_functions_are_marked_and_counted_in_every_tab(browser, show, tmp_path):
+    show(optimised(tmp_path))
+    rows = {row["Function"]: row["Calls"] for row in table(browser, "Statistics")}
+    assert (rows["keyinlined"], rows["scoreinlined"], rows["clampalso inlined"]) == ("9,000", "~300", "12")
+    assert "in doubt" in browser.texts(".footer")[0] and "1 never called" in browser.texts(".footer")[0]
+    assert browser.texts("#inspector .note") == ["inlined"]
+
+    browser.press("2")
+    (caller,) = table(browser, "Called by")
+    assert (caller["Called by"], caller["Calls"]) == ("scoreinlined", "9,000")
+
+    show(optimised(tmp_path), "tab=tree")
+    shown = [(row["Function"].lstrip("▼►"), row["Calls"]) for row in table(browser, "Call tree")]
+    assert shown[:3] == [("main", "1"), ("scoreinlined", "~300"), ("keyinlined", "9,000")]
+    browser.click(".choices button", "Flame graph")
+    assert tip_at(browser, 0.2, 58)[2].startswith("inlined  ·  ~300 calls")
+
+
+def test_library_calls_stand_on_their_lines_and_among_the_callees(browser, show, tmp_path):
+    show(optimised(tmp_path), "search=copy")
+    browser.press("/", "Enter")
+    assert browser.texts("#inspector .pair")[0] == "280 ms in memcpyapp.c:12"
+    browser.click("#inspector .pair .link", "app.c:12")
+    (row,) = [row for row in table(browser, "Source") if row["Line"] == "12"]
+    assert "→ memcpy  ·  40 calls  ·  280 ms" in row[""] and "→ malloc  ·  40 calls  ·  <2 ms" in row[""]
+    browser.click(".listing .note a", "memcpy")
+    assert [(row["Called by"], row["Calls"]) for row in table(browser, "Called by")] == [("copy", "40")]
+    browser.click("[aria-label='Called by'] .row .share")
+    assert table(browser, "Calls to")[0]["Calls to"] == "memcpylibrary"
+
+
+def test_a_line_s_total_holds_its_lambda_once(browser, show, tmp_path):
+    show(optimised(tmp_path), "tab=lines")
+    (row,) = [row for row in table(browser, "Source") if row["Line"] == "6"]
+    assert row["Total"] == "600 ms"
 
 
 def test_the_flame_graph_zooms_and_leads_to_the_source(browser, show, tmp_path):

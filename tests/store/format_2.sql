@@ -167,13 +167,13 @@ CREATE TABLE repeat_total (
     run INTEGER NOT NULL,
     wall_ns INTEGER,
     function_id INTEGER NOT NULL REFERENCES function,
-    calls INTEGER, self_ns INTEGER, total_ns INTEGER,
+    calls INTEGER, self_ns INTEGER, total_ns INTEGER, inlined_calls INTEGER,
     PRIMARY KEY (run, function_id)
 ) WITHOUT ROWID;
-INSERT INTO "repeat_total" VALUES(1,1368385,1,3,273,273);
-INSERT INTO "repeat_total" VALUES(1,1368385,2,1,1224,1497);
-INSERT INTO "repeat_total" VALUES(2,2219253,1,3,761,761);
-INSERT INTO "repeat_total" VALUES(2,2219253,2,1,1835,2596);
+INSERT INTO "repeat_total" VALUES(1,1368385,1,3,273,273,NULL);
+INSERT INTO "repeat_total" VALUES(1,1368385,2,1,1224,1497,NULL);
+INSERT INTO "repeat_total" VALUES(2,2219253,1,3,761,761,NULL);
+INSERT INTO "repeat_total" VALUES(2,2219253,2,1,1835,2596,NULL);
 CREATE TABLE skipped_function (name TEXT NOT NULL, file TEXT, reason TEXT NOT NULL);
 CREATE TABLE slow_call (
     thread_id INTEGER NOT NULL REFERENCES thread,
@@ -306,7 +306,7 @@ SELECT caller.name AS caller, callee.name AS callee, m.name AS module, s.filenam
        CASE WHEN r.has_times THEN coalesce(sum(t.total_ns), 0) END AS total_ns,
        c.caller_id,
        CASE WHEN r.has_times THEN coalesce(sum(t.self_ns), 0) END AS self_ns,
-       s.path AS file
+       s.path AS file, t.callee_id
 FROM recording r
 CROSS JOIN library_total t
 JOIN call_site c ON c.id = t.site_id
@@ -363,7 +363,7 @@ SELECT id, pid, name, wall_ns, cpu_ns, tid FROM thread;
 CREATE VIEW skipped AS
 SELECT name, file, reason FROM skipped_function;
 CREATE VIEW repeats AS
-SELECT t.run, t.wall_ns, f.name AS function, t.calls, t.self_ns, t.total_ns, t.function_id
+SELECT t.run, t.wall_ns, f.name AS function, t.calls, t.self_ns, t.total_ns, t.function_id, t.inlined_calls
 FROM repeat_total t
 JOIN function f ON f.id = t.function_id;
 CREATE VIEW notices AS

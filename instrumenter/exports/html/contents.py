@@ -10,7 +10,7 @@ from instrumenter.exports.stored import Edge, read
 from instrumenter.exports.symbols import ExportedFunction, Symbols, thread_title
 from instrumenter.profile.reader import FrozenProfile
 from instrumenter.profile.rows import Function, Skipped
-from instrumenter.reports import advice, caveats, diff
+from instrumenter.reports import advice, caveats, diff, inlined
 from instrumenter.reports.page import Paragraph, Question
 from instrumenter.reports.text import printable, printable_lines
 
@@ -69,6 +69,7 @@ def contents(profile: FrozenProfile, comparison: Comparison | None) -> Json:
         "figures": _columns(_Figures, figures),
         "nodes": _tree(profile),
         "edges": _columns(Edge, read(profile, Edge, "edges", thread=None), without=["file"]),
+        "library_edges": _columns(Edge, read(profile, Edge, "library_edges"), without=["file"]),
         "lines": _columns(_Line, read(profile, _Line, "line_figures")),
         "buckets": _columns(_Bucket, read(profile, _Bucket, "buckets")),
         "slowest": _columns(_SlowCall, read(profile, _SlowCall, "slowest", most=_SLOWEST_CALLS)),
@@ -112,7 +113,9 @@ def _run(profile: FrozenProfile, functions: Sequence[Function]) -> Json:
         "sample_period_ns": recording.sample_period_ns or 0,
         "one_call_error_ns": profile.precision.of_one_call,
         "warnings": [printable(paragraph.text) for paragraph in warnings],
-        "marks": {mark.value: caveats.legend([mark])[0].text for mark in caveats.Mark},
+        "marks": {mark.value: caveats.legend(profile, [mark])[0].text for mark in caveats.Mark},
+        "follows_source": recording.follows_source,
+        "doubt": inlined.DOUBT,
         "stored_calls": spans.count(profile),
         "why_no_calls": spans.why_none(profile),
         "lines_command": printable(advice.recording_command(profile, "--lines")),

@@ -80,6 +80,11 @@ class Branch {
     return false;
   }
 
+  /** Whether its function was reached here only as inlined code. */
+  get isInlined() {
+    return Boolean(this.fn) && !this.someMember((node) => !this.nodes.inlined[node]);
+  }
+
   /** The ids of the functions from the root down to here. */
   get path() {
     const ids = [];
@@ -100,6 +105,10 @@ class Branch {
 }
 
 class Callees extends Branch {
+  get counted() {
+    return this.fn;
+  }
+
   get weight() {
     return this.total;
   }
@@ -118,6 +127,28 @@ class Callees extends Branch {
 
 /** Its figures are those of the function at the top, when called along this path. */
 class Callers extends Branch {
+  #outermostTotal;
+
+  /** A function can lie beneath itself, and then the outer node's total holds the inner one's. */
+  get outermostTotal() {
+    if (this.#outermostTotal === undefined) {
+      const { parent, total } = this.nodes;
+      const counted = new Set();
+      this.someMember((_, node) => void counted.add(node));
+      const isOutermost = (node) => {
+        for (let above = parent[node]; above >= 0; above = parent[above]) if (counted.has(above)) return false;
+        return true;
+      };
+      this.#outermostTotal = sum([...counted].filter(isOutermost), (node) => total[node]);
+    }
+    return this.#outermostTotal;
+  }
+
+  /** The function at the top, whose figures these are. */
+  get counted() {
+    return this.depth ? this.parent.counted : this.fn;
+  }
+
   get weight() {
     return this.self;
   }

@@ -22,6 +22,12 @@ function openHotPath(branch) {
     next.open = true;
 }
 
+/** Only samples time inlined code, and find a path whose calls were not timed. */
+const branchError = (branch, ns) =>
+  state.measure !== "wait" && (branch.counted.only_inlined || (branch.calls == null && !branch.total))
+    ? sampledError(ns)
+    : 0;
+
 function treeTable() {
   let root, bottomUp;
   const refresh = (selected) => {
@@ -30,13 +36,14 @@ function treeTable() {
       MOST_INDENTS,
       largest(rows, (row) => row.depth),
     );
-    const total = timeColumn("Total", (row) => row.total);
-    const self = timeColumn("Self", (row) => row.self);
+    const time = (title, figure) => timeColumn(title, figure, { error: (row) => branchError(row, figure(row)) });
+    const total = time("Total", (row) => (bottomUp ? row.outermostTotal : row.total));
+    const self = time("Self", (row) => row.self);
     grid.setColumns([
       bottomUp ? self : total,
       shareColumn((row) => share(row.weight, root.whole)),
       bottomUp ? total : self,
-      profile.run.has_path_counts && countColumn("Calls", (row) => row.calls),
+      profile.run.has_path_counts && callsColumn((row) => profile.isInDoubt(row.counted.id, state.thread)),
       {
         title: bottomUp ? "Function, then its callers" : "Function",
         width: 240 + deepest * INDENT,
@@ -67,6 +74,7 @@ function treeTable() {
     return [
       twisty,
       functionLink(branch.fn),
+      branch.isInlined && inlinedBadge(),
       branch.depth > MOST_INDENTS && el("span.note", `depth ${branch.depth}`),
     ];
   };
@@ -133,8 +141,8 @@ function callTreeTab() {
     );
     [table.element.hidden, flame.element.hidden] = [isFlame, !isFlame];
     footer.textContent = isFlame
-      ? "Click a frame to zoom, or twice for its source. Your own code is warm; libraries are blue."
-      : "→ opens a row and ← closes it. Recursive calls are folded into the outermost one.";
+      ? "Click a frame to zoom, or twice for its source. Your own code is warm; libraries are blue. [i] marks inlined code."
+      : "→ opens a row and ← closes it. Direct recursion, and a cycle that repeats itself, are folded.";
     (isFlame ? flame : table).show(tree, measure);
   }
 

@@ -22,6 +22,12 @@ function changeColumns(kind) {
   const { timed } = profile.changes;
   const styled = (text) => (row) => el("span", { className: VERDICT_STYLES[row.verdict] ?? "" }, text(row));
   const passes = kind === "lines" ? ["Hits", "hits"] : ["Calls", "calls"];
+  const passesColumn = (title, side) => ({
+    title,
+    width: 124,
+    kind: "figure",
+    cell: (row) => doubted(count(row[`${passes[1]}_${side}`]), row[`calls_in_doubt_${side}`]),
+  });
   const figures = [
     { title: "Verdict", width: 110, cell: styled((row) => row.verdict) },
     timed && { title: "Change", width: 120, kind: "figure", cell: styled(timeChange) },
@@ -33,9 +39,8 @@ function changeColumns(kind) {
         kind: "figure dim",
         hint: "The largest change that noise would explain",
       }),
-    profile.run.has_counts &&
-      countColumn(`${passes[0]} before`, (row) => row[`${passes[1]}_before`], { width: 124 }),
-    profile.run.has_counts && countColumn("After", (row) => row[`${passes[1]}_after`], { width: 124 }),
+    profile.run.has_counts && passesColumn(`${passes[0]} before`, "before"),
+    profile.run.has_counts && passesColumn("After", "after"),
   ];
   if (kind === "lines") {
     const where = (row) => {

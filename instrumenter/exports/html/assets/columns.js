@@ -21,6 +21,14 @@ const countColumn = (title, figure, more) => ({
   ...more,
 });
 
+/** `inDoubt(row)` says whether the count is. */
+const callsColumn = (inDoubt, more) =>
+  countColumn("Calls", (row) => row.calls, {
+    cell: (row) =>
+      inDoubt(row) ? el("span", { title: profile.run.doubt }, doubted(count(row.calls), true)) : count(row.calls),
+    ...more,
+  });
+
 function shareColumn(fraction, width = 122) {
   const cell = (row) => {
     const bar = el("b", { style: `width:${100 * fraction(row)}%` });
@@ -29,8 +37,21 @@ function shareColumn(fraction, width = 122) {
   return { title: "", width, kind: "share", cell };
 }
 
+/** Where inlined copies were measured, their mark is a fact and no warning. */
+const isFact = (mark) => mark === "i" && profile.run.follows_source;
+const inlinedBadge = (text = "inlined") => el("span.note", { title: profile.run.marks.i.slice(2) }, text);
 const markBadges = (fn) =>
-  [...fn.marks].map((mark) => el("span.mark", { title: profile.run.marks[mark] }, mark));
+  [...fn.marks].map((mark) =>
+    isFact(mark)
+      ? inlinedBadge(fn.only_inlined ? "inlined" : "also inlined")
+      : el("span.mark", { title: profile.run.marks[mark] }, mark),
+  );
+const warningsOf = (fn) => [...fn.marks].filter((mark) => !isFact(mark)).map((mark) => profile.run.marks[mark]);
+/** That of a call site's total. Only samples time a library call, or an inlined one. */
+function edgeError(edge) {
+  const isSampled = edge.library || profile.functions.get(edge.callee_id).only_inlined;
+  return isSampled ? sampledError(edge.total_ns) : 0;
+}
 const whereIs = (fn) => place(fn.file, fn.line) || (fn.module ?? "");
 
 const functionColumn = {
@@ -76,10 +97,21 @@ function functionList() {
 }
 
 /** The calls and total time of a function or a call site, in words. */
-function callsAndTime({ calls, total_ns }) {
-  const hasCounts = profile.run.has_counts;
-  if (calls == null && total_ns == null) return "not measured";
-  return sentence(hasCounts && calls != null && counted(calls, "call"), profile.run.has_times && duration(total_ns));
+function callsAndTime(row) {
+  const { has_counts, has_times } = profile.run;
+  if (row.calls == null && row.total_ns == null) return "not measured";
+  const error = row.fn ? row.fn.only_inlined && totalError(row) : edgeError(row);
+  return sentence(
+    has_counts && row.calls != null && doubted(counted(row.calls, "call"), row.inlined_calls_in_doubt),
+    has_times && duration(row.total_ns, error),
+  );
+}
+
+/** A link to the line that makes a call. */
+function callSite(edge) {
+  const file = profile.files.get(edge.file_id);
+  const there = { tab: "lines", fn: edge.caller_id, file: edge.file_id, line: edge.line ?? 0 };
+  return file && link("a.link", there, place(file, edge.line));
 }
 
 /** Why there are no callers and no tree, if there are none. */

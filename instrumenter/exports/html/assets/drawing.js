@@ -128,4 +128,8 @@ class Drawing {
 }
 
 /** A box's label, from the longest to the shortest. In a narrow box the scope gives way to the name. */
-const spellings = (fn, ns) => [`${fn.name}  ${duration(ns)}`, fn.name, splitName(fn.name)[1]];
+const spellings = (fn, ns, mark = "") => [
+  `${fn.name}${mark}  ${duration(ns)}`,
+  fn.name + mark,
+  splitName(fn.name)[1] + mark,
+];

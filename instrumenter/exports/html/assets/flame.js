@@ -14,7 +14,7 @@ function flameGraph() {
     const inView = (depth) => top(depth) > -BOX_HEIGHT && top(depth) < drawing.height;
     const box = (branch, x, width) => {
       const label = () =>
-        branch.fn ? spellings(branch.fn, branch.total) : [`All  ${duration(branch.total)}`];
+        branch.fn ? spellings(branch.fn, branch.total, branch.isInlined ? " [i]" : "") : [`All  ${duration(branch.total)}`];
       if (inView(branch.depth)) drawing.box(branch, branch.fn, x, top(branch.depth), width, label);
     };
     drawing.context.globalAlpha = 0.6;
@@ -42,13 +42,18 @@ function flameGraph() {
     drawing.contentHeight = top(deepest + 2) + scrolled + FLAME_MARGIN;
   }
 
-  const describe = ({ fn, total, self, calls }) => [
+  const describe = ({ fn, total, self, calls, isInlined }) => [
     fn?.name ?? "All",
     sentence(
       `${duration(total)} (${percent(share(total, root.whole))})`,
       fn && `${duration(self)} in itself`,
     ),
-    fn && sentence(calls != null && counted(calls, "call"), whereIs(fn)),
+    fn &&
+      sentence(
+        isInlined && "inlined",
+        calls != null && doubted(counted(calls, "call"), profile.isInDoubt(fn.id, state.thread)),
+        whereIs(fn),
+      ),
   ];
   const drawing = new Drawing({ label: "Flame graph", paint, describe });
 

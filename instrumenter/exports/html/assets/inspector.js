@@ -2,6 +2,7 @@
 
 const HISTOGRAM_BARS = 36;
 const HOTTEST_LINES = 5;
+const LIBRARY_CALLS = 5;
 
 function inspect(fn) {
   if (!fn) return [el("p.dim", "Select a function to see its figures.")];
@@ -15,6 +16,7 @@ function inspect(fn) {
       fn.file && link("a.link", toSource(fn), place(fn.file, fn.line)),
       fn.file && fn.module && " in ",
       fn.module,
+      fn.only_inlined ? inlinedBadge() : null,
     ),
     el(
       "div.actions",
@@ -28,9 +30,11 @@ function inspect(fn) {
       ? figureList(row)
       : !fn.unprobed && el(
           "p.dim",
-          fn.measured ? "It did not run on this thread." : "Not measured: it is known only as a caller.",
+          fn.measured ? "It did not run on this thread." : "Not hooked: it is known only by its calls.",
         ),
-    ...[...fn.marks].map((mark) => el("p.yellow", profile.run.marks[mark])),
+    ...warningsOf(fn).map((text) => el("p.yellow", text)),
+    row?.inlined_calls_in_doubt ? el("p.yellow", profile.run.doubt) : null,
+    ...section("Library calls", longestLibraryCalls(fn).map(libraryCall)),
     ...section(
       state.thread ? "Call durations, all threads" : "Call durations",
       histogram(profile.histogram(fn.id)),
@@ -46,16 +50,19 @@ function inspect(fn) {
 const section = (title, parts) => (parts.length ? [el("h3", title), ...parts] : []);
 
 function figureList(row) {
+  const calls = (number) => doubted(count(number), row.inlined_calls_in_doubt);
   const figures = [
     [selfTitle(), busy(row), (ns) => duration(ns, selfError(row))],
     ["Waiting", row.wait_ns],
     ["Total", row.total_ns, (ns) => duration(ns, totalError(row))],
-    ["Calls", row.calls, count],
-    ["Timed calls", isPartlyTimed(row) ? row.timed_calls : null, count],
+    ["In libraries", row.library_ns || null, (ns) => duration(ns, sampledError(ns))],
+    ["Calls", row.calls, calls],
+    ["Inlined calls", hasRealCalls(row) ? row.inlined_calls || null : null, calls],
+    ["Timed calls", hasRealCalls(row) && isPartlyTimed(row) ? row.timed_calls : null, count],
     ["Shortest", row.min_ns],
     ["Median", row.p50_ns],
     ["Longest", row.max_ns],
-    ["Total per call", row.calls && row.total_ns != null ? Math.round(row.total_ns / row.calls) : null],
+    ["Total per call", row.calls && row.total_ns ? Math.round(row.total_ns / row.calls) : null],
     ["99th percentile", row.p99_ns],
     ["Probe cost", row.overhead_ns],
   ];
@@ -106,6 +113,18 @@ function slowCall({ thread, start_ns, duration_ns }) {
     el("span", duration(duration_ns)),
     linked ? link("a.link", around, text) : el("span.dim", text),
   );
+}
+
+const longestLibraryCalls = (fn) =>
+  profile
+    .calls("caller_id", fn.id, state.thread)
+    .filter((edge) => edge.library)
+    .slice(0, LIBRARY_CALLS);
+
+function libraryCall(edge) {
+  const { name } = profile.functions.get(edge.callee_id);
+  const figure = profile.run.has_times ? duration(edge.total_ns, edgeError(edge)) : counted(edge.calls, "call");
+  return el("div.pair", el("span", `${figure} ${profile.run.has_times ? "in" : "of"} ${name}`), callSite(edge));
 }
 
 const lineWeight = (line) => (profile.run.has_times ? busy(line) : line.hits);

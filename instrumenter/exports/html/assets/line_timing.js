@@ -3,7 +3,7 @@
 const CODE_LETTER_WIDTH = 7.3;
 const WIDEST_CODE = 400;
 const LINES_ABOVE = 6;
-const MOST_NOTES = 3;
+const MOST_NOTES = 4;
 
 /** A file's lines, their numbers, and the length of the longest. */
 const textOf = lastAnswer((file) => {
@@ -20,12 +20,15 @@ const listingOf = lastAnswer((file, thread) => {
   const note = (line, make) => line && entry(notes, line, () => []).push(make);
   for (const row of profile.statistics(thread).rows) {
     if (row.fn.file === file)
-      note(row.fn.line, () => el("span.note", { title: row.fn.name }, callsAndTime(row)));
+      note(row.fn.line, () => el("span.note", { title: row.fn.name }, sentence(row.fn.only_inlined && "inlined", callsAndTime(row))));
   }
   for (const edge of profile.calls("file_id", file.id, thread)) {
     const callee = profile.functions.get(edge.callee_id);
     const figures = () => `  ·  ${callsAndTime(edge)}`;
-    note(edge.line, () => el("span.note", "→ ", functionLink(callee), figures()));
+    // A library's function has no source to go to, so its link leads to its callers.
+    const name = () =>
+      edge.library ? link("a.name", { tab: "relations", fn: callee.id }, callee.name) : functionLink(callee);
+    note(edge.line, () => el("span.note", "→ ", name(), figures()));
   }
   const most = (figure) => largest(measured, figure);
   const known = [...new Set([...figures.keys(), ...notes.keys()])].sort((a, b) => a - b);
@@ -111,7 +114,7 @@ function lineTimingTab() {
       : "No function was measured.";
     const doubts = [
       file && whatIsMissing(file),
-      ...[...(fn?.marks ?? "")].map((mark) => profile.run.marks[mark]),
+      ...(fn ? warningsOf(fn) : []),
     ];
     fill(
       footer,

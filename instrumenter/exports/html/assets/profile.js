@@ -37,14 +37,17 @@ function merged(rows, key, figures) {
 
 /** Self time, less whatever is known to have been spent waiting. */
 const busy = (row) => (row.self_ns == null ? null : Math.max(0, row.self_ns - (row.wait_ns ?? 0)));
+const hasRealCalls = (row) => row.calls > (row.inlined_calls ?? 0);
 const isPartlyTimed = (row) => row.timed_calls != null && row.timed_calls < row.calls;
-/** These two are as in precision.py. */
+/** These three are as in precision.py. */
+const sampledError = (ns) => Math.sqrt(profile.run.sample_period_ns * (ns + profile.run.sample_period_ns));
 const selfError = (row) =>
   Math.hypot(row.error_ns ?? 0, isPartlyTimed(row) ? 0 : profile.run.one_call_error_ns * (row.calls ?? 0));
 function totalError(row) {
-  const { sample_period_ns: period, one_call_error_ns, has_path_counts } = profile.run;
-  if (has_path_counts && !isPartlyTimed(row)) return one_call_error_ns * (row.calls ?? 0);
-  return hasRun(row) ? Math.sqrt(period * (row.total_ns + period)) : 0;
+  const { one_call_error_ns, has_path_counts } = profile.run;
+  const isTimed = has_path_counts && !isPartlyTimed(row) && !row.inlined_calls_in_doubt;
+  if (isTimed) return one_call_error_ns * (row.calls ?? 0);
+  return hasRun(row) ? sampledError(row.total_ns) : 0;
 }
 const hasRun = (row) => Boolean(row.calls || row.total_ns || row.self_ns);
 
@@ -64,6 +67,9 @@ class Profile {
     this.threads = new Map(data.threads.map((thread) => [thread.id, thread.title]));
     this.functions = new Map(rowsOf(data.functions).map((fn) => [fn.id, fn]));
     for (const fn of this.functions.values()) fn.file = this.files.get(fn.file_id);
+    // From here on, `calls` are those that the source makes: the real ones and the runs of inlined copies.
+    const { calls, inlined_calls } = data.figures;
+    data.figures.calls = calls.map((real, index) => (real == null ? null : real + (inlined_calls[index] ?? 0)));
     this.mostCalls = largest(data.figures.calls, (calls) => calls);
     this.hasLines = data.lines.line.length > 0;
     this.statistics = lastAnswer((thread) => this.#statistics(thread));
@@ -99,10 +105,17 @@ class Profile {
     return this.threads.get(id) ?? `Thread ${id}`;
   }
 
+  /** Whether optimised code leaves the count of a function's calls in doubt. */
+  isInDoubt(id, thread) {
+    return Boolean(this.statistics(thread).byId.get(id)?.inlined_calls_in_doubt);
+  }
+
   /** The calls whose `column` has this value, one row for each site and callee, longest first. */
   calls(column, value, thread) {
     const rows = this.#where(this.edges, column, value, thread);
-    const key = (row) => `${row.caller_id} ${row.callee_id} ${row.file_id} ${row.line}`;
+    for (const row of rows) row.inlined_calls_in_doubt = this.isInDoubt(row.callee_id, thread);
+    for (const row of this.#where(this.library_edges, column, value, thread)) rows.push({ ...row, library: true });
+    const key = (row) => `${row.caller_id} ${row.callee_id} ${row.file_id} ${row.line} ${row.library}`;
     return merged(rows, key, ["calls", "total_ns"]).sort(
       (a, b) => b.total_ns - a.total_ns || b.calls - a.calls,
     );
@@ -113,7 +126,15 @@ class Profile {
     const figures = ["hits", "self_ns", "total_ns", "wait_ns", "error_ns"];
     const rows = this.#where(this.lines, column, value, 0);
     for (const row of rows) if (thread && row.thread !== thread) for (const name of figures) row[name] &&= 0;
-    return merged(rows, (row) => `${row.file_id} ${row.line}`, figures);
+    // As in listing.py: a template's instances add up, but a lambda is in the total of the line around it.
+    const place = (row) => `${row.file_id} ${row.line}`;
+    if (!this.run.follows_source) return merged(rows, place, figures);
+    const definitions = merged(rows, (row) => `${place(row)} ${this.functions.get(row.function_id).line}`, figures);
+    const totals = new Map();
+    for (const row of definitions) totals.set(place(row), Math.max(row.total_ns, totals.get(place(row)) ?? 0));
+    const lines = merged(definitions, place, figures);
+    for (const row of lines) row.total_ns &&= Math.max(row.self_ns, totals.get(place(row)));
+    return lines;
   }
 
   histogram(id) {

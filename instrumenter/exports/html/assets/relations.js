@@ -9,27 +9,24 @@ function relationGrid(title, end, wholeOf) {
   const name = (edge) => [
     functionLink(far(edge)),
     recursive(edge) && el("span.note", "recursion"),
-    !far(edge).measured && el("span.note", "not hooked"),
+    far(edge).only_inlined ? inlinedBadge() : null,
+    !far(edge).measured && el("span.note", edge.library ? "library" : "not hooked"),
   ];
-  const site = (edge) => {
-    const file = profile.files.get(edge.file_id);
-    const there = { tab: "lines", fn: edge.caller_id, file: edge.file_id, line: edge.line ?? 0 };
-    return file && link("a.link", there, place(file, edge.line));
-  };
   const bar = shareColumn((edge) => share(edge.total_ns, wholeOf()));
   grid.setColumns([
     { title, width: 200, grow: 3, kind: "named", cell: name },
-    profile.run.has_times && timeColumn("Total", (edge) => edge.total_ns),
+    profile.run.has_times && timeColumn("Total", (edge) => edge.total_ns, { error: edgeError }),
     // The time of a recursive call is already part of the call around it.
     profile.run.has_times && { ...bar, cell: (edge) => !recursive(edge) && bar.cell(edge) },
-    profile.run.has_counts && countColumn("Calls", (edge) => edge.calls),
-    { title: "Call site", width: 150, grow: 1, cell: site },
+    profile.run.has_counts && callsColumn((edge) => edge.inlined_calls_in_doubt),
+    { title: "Call site", width: 150, grow: 1, cell: callSite },
   ]);
   return grid;
 }
 
 function relationsTab() {
-  if (!profile.edges.calls.length) return emptyTab("No call was measured in this run.");
+  if (!profile.edges.calls.length && !profile.library_edges.calls.length)
+    return emptyTab("No call was measured in this run.");
   let whole;
   const list = functionList();
   const callers = relationGrid("Called by", "caller_id", () => whole);
@@ -41,13 +38,15 @@ function relationsTab() {
     const fn = profile.functions.get(state.fn);
     const row = profile.statistics(state.thread).byId.get(fn.id);
     const calls = profile.calls("caller_id", fn.id, state.thread);
-    whole = row?.total_ns ?? sum(calls, (edge) => edge.total_ns);
-    callers.setRows(profile.calls("callee_id", fn.id, state.thread), -1, "No caller was recorded.");
+    const incoming = profile.calls("callee_id", fn.id, state.thread);
+    whole = row?.total_ns ?? sum(incoming.length ? incoming : calls, (edge) => edge.total_ns);
+    callers.setRows(incoming, -1, "No caller was recorded.");
     callees.setRows(calls, -1, "It calls no measured function.");
-    const figures = row?.total_ns == null ? null : `${callsAndTime(row)} in total  ·  ${duration(row.self_ns)} in itself`;
+    const figures = row?.total_ns == null ? null : `${callsAndTime(row)} in total  ·  ${duration(row.self_ns, fn.only_inlined && selfError(row))} in itself`;
     fill(
       focus,
       functionLink(fn),
+      fn.only_inlined ? inlinedBadge() : null,
       el("span.dim", whereIs(fn)),
       el("span.end", figures ?? "Not measured here"),
     );

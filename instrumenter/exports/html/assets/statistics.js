@@ -9,9 +9,9 @@ function statisticsColumns() {
   const timed = countColumn("Of calls", (row) => row.timed_calls, {
     sort: "timed",
     hint: "The timed calls, which lie behind the median and the longest",
-    cell: (row) => (isPartlyTimed(row) ? count(row.timed_calls) : row.calls ? "all" : ""),
+    cell: (row) => (!hasRealCalls(row) ? "" : isPartlyTimed(row) ? count(row.timed_calls) : "all"),
   });
-  const calls = countColumn("Calls", (row) => row.calls, { sort: "calls" });
+  const calls = callsColumn((row) => row.inlined_calls_in_doubt, { sort: "calls" });
   const ownHint = has_waits
     ? "Time on the CPU in the function itself"
     : "Time in the function, and in callees that are not hooked";
@@ -24,7 +24,7 @@ function statisticsColumns() {
     has_times && has_counts && calls,
     stored("Median", "p50", "Of single calls", callError),
     stored("Longest", "max", "Of single calls", callError),
-    profile.figures.timed_calls.some((calls, at) => calls != null && calls < profile.figures.calls[at]) && timed,
+    profile.statistics(0).rows.some((row) => hasRealCalls(row) && isPartlyTimed(row)) && timed,
     { ...sourceColumn, sort: "source", text: ({ fn }) => `${fn.file?.name ?? fn.module} ${1e9 + fn.line}` },
   ].filter(Boolean);
 }
@@ -70,6 +70,7 @@ function statisticsTab() {
         ? `${duration(weight)} of ${profile.run.has_waits ? "CPU" : "self"} time`
         : counted(weight, "call"),
       state.search && percent(share(weight, all.whole)),
+      rows.some((row) => row.inlined_calls_in_doubt) && profile.run.doubt,
     );
   }
 

@@ -36,6 +36,8 @@ function instant(ns, step, largest = ns) {
 }
 
 const count = (number) => (number == null ? NOT_MEASURED : THOUSANDS.format(number));
+/** A count that optimised code may leave in doubt. */
+const doubted = (text, inDoubt) => (inDoubt && text !== NOT_MEASURED ? `~${text}` : text);
 const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 const share = (part, whole) => (whole > 0 ? clamp((part ?? 0) / whole, 0, 1) : 0);
 const percent = (fraction) => `${(100 * fraction).toFixed(1)}%`;

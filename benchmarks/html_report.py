@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from benchmarks.browser import Browser, BrowserError, chromium
 from benchmarks.figures import Figure, Series
 from instrumenter.options import Options
 from instrumenter.store.output import ProfileFile
+from instrumenter.store.rows import build_rows, column_names
 from instrumenter.symbols.model import Function, Piece, SourceLine
 
 FUNCTIONS, NODES, THREADS = 20_000, 200_000, 4
@@ -118,8 +120,9 @@ def _write_profile(folder: Path) -> None:
         line = SourceLine(places[caller - 1].file, places[caller - 1].line + node % _LINES_A_FUNCTION)
         sites.append(writer.catalog.call_site_id(caller, line))
 
-    def append(table: str, *columns: object) -> None:
-        writer.append(table, np.column_stack(np.broadcast_arrays(*map(np.asarray, columns))).astype(np.int64))
+    def append(table: str, *columns: Any) -> None:
+        """The table's first columns. The rest are NULL."""
+        writer.append(table, build_rows(table, dict(zip(column_names(table), columns, strict=False))))
 
     parent_ids = np.where(parents < 0, -1, parents + 1)
     append("tree_node", index + 1, parent_ids, threads, depths, functions, calls, self_ns, total_ns, -1)

@@ -87,7 +87,7 @@ def write(path, *threads, off_cpu_ns=0, unmeasured_ns=0, repeats=(), status="com
     """
     writer = create(path, **how)
     follows_source = not old and how.get("clock") in ("auto", "none", "sampled", "sample")
-    sample_period_ns = MS if how.get("clock") in ("auto", "sampled", "sample") else None
+    sample_period_ns = MS if how.get("clock") in ("auto", "sample") else None
     ids = {}
     totals = defaultdict(Counter)
     edges = defaultdict(Counter)

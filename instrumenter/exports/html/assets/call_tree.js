@@ -141,7 +141,8 @@ function callTreeTab() {
     );
     [table.element.hidden, flame.element.hidden] = [isFlame, !isFlame];
     footer.textContent = isFlame
-      ? "Click a frame to zoom, or twice for its source. Your own code is warm; libraries are blue. [i] marks inlined code."
+      ? "Click a frame to zoom, or twice for its source. Your own code is warm; libraries are blue. " +
+        "[i] marks inlined code."
       : "→ opens a row and ← closes it. Direct recursion, and a cycle that repeats itself, are folded.";
     (isFlame ? flame : table).show(tree, measure);
   }

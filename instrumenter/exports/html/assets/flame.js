@@ -14,7 +14,9 @@ function flameGraph() {
     const inView = (depth) => top(depth) > -BOX_HEIGHT && top(depth) < drawing.height;
     const box = (branch, x, width) => {
       const label = () =>
-        branch.fn ? spellings(branch.fn, branch.total, branch.isInlined ? " [i]" : "") : [`All  ${duration(branch.total)}`];
+        branch.fn
+          ? spellings(branch.fn, branch.total, branch.isInlined ? " [i]" : "")
+          : [`All  ${duration(branch.total)}`];
       if (inView(branch.depth)) drawing.box(branch, branch.fn, x, top(branch.depth), width, label);
     };
     drawing.context.globalAlpha = 0.6;

@@ -19,8 +19,8 @@ const listingOf = lastAnswer((file, thread) => {
   const notes = new Map();
   const note = (line, make) => line && entry(notes, line, () => []).push(make);
   for (const row of profile.statistics(thread).rows) {
-    if (row.fn.file === file)
-      note(row.fn.line, () => el("span.note", { title: row.fn.name }, sentence(row.fn.only_inlined && "inlined", callsAndTime(row))));
+    const figures = () => sentence(row.fn.only_inlined && "inlined", callsAndTime(row));
+    if (row.fn.file === file) note(row.fn.line, () => el("span.note", { title: row.fn.name }, figures()));
   }
   for (const edge of profile.calls("file_id", file.id, thread)) {
     const callee = profile.functions.get(edge.callee_id);

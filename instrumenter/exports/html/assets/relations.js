@@ -42,7 +42,8 @@ function relationsTab() {
     whole = row?.total_ns ?? sum(incoming.length ? incoming : calls, (edge) => edge.total_ns);
     callers.setRows(incoming, -1, "No caller was recorded.");
     callees.setRows(calls, -1, "It calls no measured function.");
-    const figures = row?.total_ns == null ? null : `${callsAndTime(row)} in total  ·  ${duration(row.self_ns, fn.only_inlined && selfError(row))} in itself`;
+    const own = () => duration(row.self_ns, fn.only_inlined && selfError(row));
+    const figures = row?.total_ns == null ? null : `${callsAndTime(row)} in total  ·  ${own()} in itself`;
     fill(
       focus,
       functionLink(fn),

@@ -26,7 +26,7 @@ CREATE TABLE recording (
     events_complete_until_ns INTEGER,
     status TEXT NOT NULL DEFAULT 'running',
     heartbeat INTEGER NOT NULL,       -- Unix time of the last commit
-    sample_period_ns INTEGER,         -- the CPU time that a sample stands for, on average
+    sample_period_ns INTEGER,         -- the CPU time that a sample stands for, on average; NULL without samples
     follows_source INTEGER NOT NULL DEFAULT 0 -- inlined functions and library calls were measured
 );
 

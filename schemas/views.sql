@@ -29,7 +29,7 @@ SELECT f.id, f.name, f.signature, m.name AS module, s.path AS file, s.filename, 
        CASE WHEN r.clock = 'auto' AND NOT f.unprobed THEN coalesce(t.ready_ns, 0) END AS ready_ns,
        CASE WHEN r.follows_source AND r.has_counts AND NOT f.unprobed
             THEN coalesce(t.inlined_calls, 0) END AS inlined_calls,
-       CASE WHEN r.follows_source AND r.has_times AND (t.function_id OR NOT f.unprobed)
+       CASE WHEN r.follows_source AND r.has_times AND r.sample_period_ns AND (t.function_id OR NOT f.unprobed)
             THEN coalesce(t.library_ns, 0) END AS library_ns,
        CASE WHEN r.follows_source AND r.has_counts AND NOT f.unprobed
             THEN coalesce(t.doubts, 0) > 0 END AS inlined_calls_in_doubt
@@ -53,7 +53,7 @@ SELECT s.path AS file, s.filename, l.line, f.name AS function,
        CASE WHEN r.has_times AND (t.line_id OR NOT f.unprobed) THEN coalesce(
            max(t.error_ns), CASE WHEN r.has_probe_cost OR t.line_id IS NULL THEN 0 ELSE r.sample_period_ns END
        ) END AS error_ns,
-       CASE WHEN r.follows_source AND r.has_times AND (t.line_id OR NOT f.unprobed)
+       CASE WHEN r.follows_source AND r.has_times AND r.sample_period_ns AND (t.line_id OR NOT f.unprobed)
             THEN coalesce(sum(t.library_ns), 0) END AS library_ns
 FROM recording r
 CROSS JOIN code_line l
@@ -78,9 +78,9 @@ GROUP BY t.site_id, t.callee_id;
 CREATE VIEW library_calls AS
 SELECT caller.name AS caller, callee.name AS callee, m.name AS module, s.filename, c.line,
        CASE WHEN r.has_counts THEN sum(t.calls) END AS calls,
-       CASE WHEN r.has_times THEN coalesce(sum(t.total_ns), 0) END AS total_ns,
+       CASE WHEN r.has_times AND r.sample_period_ns THEN coalesce(sum(t.total_ns), 0) END AS total_ns,
        c.caller_id,
-       CASE WHEN r.has_times THEN coalesce(sum(t.self_ns), 0) END AS self_ns,
+       CASE WHEN r.has_times AND r.sample_period_ns THEN coalesce(sum(t.self_ns), 0) END AS self_ns,
        s.path AS file, t.callee_id
 FROM recording r
 CROSS JOIN library_total t

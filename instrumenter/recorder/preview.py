@@ -44,11 +44,10 @@ def preview(program: str, options: Options) -> Preview:
             result.functions.append(
                 PlannedFunction(function.name, name, function.unit, function.file, function.line, True, None)
             )
-        for inlined in (
-            selection.sources[position] for position in measured_inlined(selection, plan, probing)
-        ):
+        for position in measured_inlined(selection, plan, probing):
+            source = selection.sources[position]
             result.functions.append(
-                PlannedFunction(inlined.name, name, None, inlined.file, inlined.line, True, None)
+                PlannedFunction(source.name, name, None, source.file, source.line, True, None, inlined=True)
             )
         for each in skipped_functions(selection, plan, probing):
             result.functions.append(

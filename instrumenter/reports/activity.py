@@ -7,9 +7,9 @@ from rich.console import Group
 from rich.table import Column, Table
 from rich.text import Text
 
-from instrumenter.places.symbol import Symbol
+from instrumenter.reports.inlined import labelled
 from instrumenter.reports.text import printable
-from instrumenter.sampler.recent import WINDOW_S, Activity, HotFunction, RecentThread
+from instrumenter.sampler.recent import WINDOW_S, Activity, Frame, HotFunction, RecentThread
 
 _OTHER_LINES = 5  # the title, two headings and two gaps
 
@@ -38,7 +38,12 @@ def _functions(functions: list[HotFunction]) -> Table:
     table = _table(*figures, Column("Function", ratio=2), Column("Where", ratio=1))
     for row in functions:
         where = f"{PureWindowsPath(row.line.file).name}:{row.line.line}" if row.line else row.module
-        _add(table, *map(_percent, (row.cpu, row.cpu_with_callees, row.waiting)), row.name, where)
+        _add(
+            table,
+            *map(_percent, (row.cpu, row.cpu_with_callees, row.waiting)),
+            labelled(row.name, row.is_inlined),
+            where,
+        )
     return table
 
 
@@ -58,12 +63,12 @@ def _threads(threads: list[RecentThread]) -> Table:
     return table
 
 
-def _abridged(stack: tuple[Symbol, ...]) -> list[str]:
+def _abridged(stack: tuple[Frame, ...]) -> list[str]:
     """A line is short, and a library's inner calls would push the user's own functions off it."""
-    has_own = any(symbol.is_own for symbol in stack)
+    has_own = any(frame.symbol.is_own for frame in stack)
     shown = []
-    for own, symbols in groupby(stack, lambda symbol: symbol.is_own):
-        names = [symbol.name for symbol in symbols]
+    for own, frames in groupby(stack, lambda frame: frame.symbol.is_own):
+        names = [labelled(symbol.name, is_inlined) for symbol, is_inlined in frames]
         shown += [names[0], "...", names[-1]] if has_own and not own and len(names) > 3 else names
     return shown
 

@@ -172,7 +172,8 @@ TAIL_JUMP, TIMER_START, SITE_COUNTER = positions(TailJump), positions(TimerStart
 
 @dataclass(frozen=True)
 class Plan:
-    """Functions are named by their position among the selection's sources. Slots count from the module's first."""
+    """Functions are named by their position among the selection's sources. Slots count from the module's
+    first."""
 
     word_size: int
     code: NDArray[np.uint8]  # begins with a Module structure

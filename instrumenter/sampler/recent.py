@@ -3,6 +3,7 @@
 import time
 from collections import Counter, defaultdict, deque
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from instrumenter.places.symbol import Symbol
 from instrumenter.sampler.samples import Batch, SampledThread
@@ -22,6 +23,12 @@ class HotFunction:
     cpu: float
     cpu_with_callees: float
     waiting: float
+    is_inlined: bool
+
+
+class Frame(NamedTuple):
+    symbol: Symbol
+    is_inlined: bool
 
 
 @dataclass(frozen=True)
@@ -29,7 +36,7 @@ class RecentThread:
     thread: SampledThread
     cpu: float
     waiting: bool
-    stack: tuple[Symbol, ...]  # innermost first: where it spent most of the latest interval
+    stack: tuple[Frame, ...]  # innermost first: where it spent most of the latest interval
 
 
 @dataclass(frozen=True)
@@ -53,7 +60,8 @@ class Recent:
         self._stacks = stacks
         self._intervals: deque[_Interval] = deque()
         self._taken_at = time.monotonic()
-        self._latest: dict[SampledThread, tuple[bool, tuple[Symbol, ...]]] = {}
+        self._latest: dict[SampledThread, tuple[bool, tuple[Frame, ...]]] = {}
+        self._inlined_places: set[int] = set()
 
     def add(self, batch: Batch) -> Activity:
         interval, self._taken_at = _Interval(self._taken_at), time.monotonic()
@@ -61,18 +69,26 @@ class Recent:
             self._intervals.popleft()
         self._intervals.append(interval)
         stacks = self._stacks
-        by_thread: defaultdict[SampledThread, Counter[tuple[bool, tuple[int, ...]]]] = defaultdict(Counter)
+        by_thread: defaultdict[SampledThread, Counter[tuple[bool, tuple[int, ...], tuple[int, ...]]]] = (
+            defaultdict(Counter)
+        )
         for sample in batch.samples:
             if stack := stacks.stack(sample):
-                interval.cpu[stack[0]] += sample.cpu_ns
-                interval.waiting[stack[0]] += sample.wait_ns
+                innermost = stack.places[0]
+                interval.cpu[innermost] += sample.cpu_ns
+                interval.waiting[innermost] += sample.wait_ns
                 interval.threads[sample.thread] += sample.cpu_ns
-                symbols = tuple(map(stacks.symbol_of.__getitem__, stack))
-                by_thread[sample.thread][sample.wait_ns > 0, symbols] += sample.cpu_ns + sample.wait_ns
+                if 0 in stack.inlined:
+                    self._inlined_places.add(innermost)
+                symbols = tuple(map(stacks.symbol_of.__getitem__, stack.places))
+                by_thread[sample.thread][sample.wait_ns > 0, symbols, stack.inlined] += (
+                    sample.cpu_ns + sample.wait_ns
+                )
         for thread, times in by_thread.items():
-            waiting, symbols = times.most_common(1)[0][0]
-            self._latest[thread] = waiting, tuple(stacks.symbols[symbol] for symbol in symbols)
-            for (waiting, symbols), time_ns in times.items():
+            waiting, symbols, inlined = times.most_common(1)[0][0]
+            frames = (Frame(stacks.symbols[symbol], at in inlined) for at, symbol in enumerate(symbols))
+            self._latest[thread] = waiting, tuple(frames)
+            for (waiting, symbols, _), time_ns in times.items():
                 if not waiting:
                     interval.with_callees.update(dict.fromkeys(symbols, time_ns))
         for thread in batch.ended:
@@ -91,14 +107,16 @@ class Recent:
         functions = []
         for number, own in by_symbol.items():
             symbol = stacks.symbols[number]
+            hottest = max(own, key=lambda place: (cpu[place], waiting[place]))
             functions.append(
                 HotFunction(
                     symbol.name,
                     symbol.module_name or "",
-                    stacks.line_of[max(own, key=lambda place: (cpu[place], waiting[place]))],
+                    stacks.line_of[hottest],
                     sum(cpu[place] for place in own) / window_ns,
                     with_callees[number] / window_ns,
                     sum(waiting[place] for place in own) / window_ns,
+                    hottest in self._inlined_places,
                 )
             )
         return sorted(functions, key=lambda row: (-row.cpu, -row.waiting, row.name))

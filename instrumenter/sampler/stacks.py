@@ -168,7 +168,8 @@ class Stacks:
 
 
 def _is_split_off(inner: _Code, outer: _Code) -> bool:
-    """For a function that seems to call itself: whether it only goes on in a part that the compiler split off."""
+    """For a function that seems to call itself: whether it only goes on in a part that the compiler split
+    off."""
     function = inner.symbol.function
     parts = (
         (piece for piece in function.pieces if piece.kind == "part") if isinstance(function, Function) else ()

@@ -53,7 +53,8 @@ class Catalog:
     def function_id(
         self, module: Module | None, function: Function | Definition, *, measured: bool, own: bool
     ) -> int:
-        """One id for each module path and address, or definition. A later call can turn `measured` and `own` on."""
+        """One id for each module path and address, or definition. A later call can turn `measured` and
+        `own` on."""
         if isinstance(function, Definition):
             key: Hashable = module and module.image.path, function
         else:
@@ -94,7 +95,8 @@ class Catalog:
         )
 
     def named_function_id(self, name: str, module_name: str | None = None, *, measured: bool) -> int:
-        """A marker such as "[cut stack]", a library call's callee, or an address in a module without symbols."""
+        """A marker such as "[cut stack]", a library call's callee, or an address in a module without
+        symbols."""
         if (key := (module_name, name)) not in self._function_ids:
             module_id = self._module_named(module_name) if module_name else None
             text = storable(name)

@@ -159,7 +159,7 @@ CREATE TABLE recording (
     events_complete_until_ns INTEGER,
     status TEXT NOT NULL DEFAULT 'running',
     heartbeat INTEGER NOT NULL,       -- Unix time of the last commit
-    sample_period_ns INTEGER,         -- the CPU time that a sample stands for, on average
+    sample_period_ns INTEGER,         -- the CPU time that a sample stands for, on average; NULL without samples
     follows_source INTEGER NOT NULL DEFAULT 0 -- inlined functions and library calls were measured
 );
 INSERT INTO "recording" VALUES(1,'./app','["./app"]','"/project"','{"only": [], "exclude": [], "function": [], "exclude_function": [], "module": [], "third_party": false, "symbols": [], "source_dir": [], "lines": true, "clock": "tsc", "sample": false, "rate": 1000, "inside": [], "events": null, "repeat": 2, "duration": null, "label": "first"}',0,'linux','first','tsc',1,1,0,1,'2026-12-25T15:42:50.510931Z',32501694593357,1995311873,5.51292264074048361539e+01,1.80422922787870376737e+01,1368385,0,0,1368377,'complete',1798213371,NULL,0);
@@ -257,7 +257,7 @@ SELECT f.id, f.name, f.signature, m.name AS module, s.path AS file, s.filename, 
        CASE WHEN r.clock = 'auto' AND NOT f.unprobed THEN coalesce(t.ready_ns, 0) END AS ready_ns,
        CASE WHEN r.follows_source AND r.has_counts AND NOT f.unprobed
             THEN coalesce(t.inlined_calls, 0) END AS inlined_calls,
-       CASE WHEN r.follows_source AND r.has_times AND (t.function_id OR NOT f.unprobed)
+       CASE WHEN r.follows_source AND r.has_times AND r.sample_period_ns AND (t.function_id OR NOT f.unprobed)
             THEN coalesce(t.library_ns, 0) END AS library_ns,
        CASE WHEN r.follows_source AND r.has_counts AND NOT f.unprobed
             THEN coalesce(t.doubts, 0) > 0 END AS inlined_calls_in_doubt
@@ -280,7 +280,7 @@ SELECT s.path AS file, s.filename, l.line, f.name AS function,
        CASE WHEN r.has_times AND (t.line_id OR NOT f.unprobed) THEN coalesce(
            max(t.error_ns), CASE WHEN r.has_probe_cost OR t.line_id IS NULL THEN 0 ELSE r.sample_period_ns END
        ) END AS error_ns,
-       CASE WHEN r.follows_source AND r.has_times AND (t.line_id OR NOT f.unprobed)
+       CASE WHEN r.follows_source AND r.has_times AND r.sample_period_ns AND (t.line_id OR NOT f.unprobed)
             THEN coalesce(sum(t.library_ns), 0) END AS library_ns
 FROM recording r
 CROSS JOIN code_line l
@@ -303,9 +303,9 @@ GROUP BY t.site_id, t.callee_id;
 CREATE VIEW library_calls AS
 SELECT caller.name AS caller, callee.name AS callee, m.name AS module, s.filename, c.line,
        CASE WHEN r.has_counts THEN sum(t.calls) END AS calls,
-       CASE WHEN r.has_times THEN coalesce(sum(t.total_ns), 0) END AS total_ns,
+       CASE WHEN r.has_times AND r.sample_period_ns THEN coalesce(sum(t.total_ns), 0) END AS total_ns,
        c.caller_id,
-       CASE WHEN r.has_times THEN coalesce(sum(t.self_ns), 0) END AS self_ns,
+       CASE WHEN r.has_times AND r.sample_period_ns THEN coalesce(sum(t.self_ns), 0) END AS self_ns,
        s.path AS file, t.callee_id
 FROM recording r
 CROSS JOIN library_total t

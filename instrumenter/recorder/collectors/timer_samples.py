@@ -57,8 +57,8 @@ class TimerSampleCollector(Collector):
         if is_last:
             self.stop()
         self._pool.put(batch := self._sampler.take())
-        self._writer.update(sample_period_ns=round(self._pool.period.ns))
         self._note(self._sampler.obstacle())
+        self._writer.update(sample_period_ns=None if self._pool.is_blind else round(self._pool.period.ns))
         for notice in (
             batch.notices if is_last else ()
         ):  # the timers and error_ns make up for what they tell of

@@ -42,7 +42,8 @@ class LibraryCalls:
         return len(self._rows)
 
     def update(self, copy: BlockCopy, slots: Slots, hooked_calls: Mapping[int, int]) -> None:
-        """`hooked_calls` are the calls that each site has made of hooked functions, which its counter took too."""
+        """`hooked_calls` are the calls that each site has made of hooked functions, which its counter took
+        too."""
         passes = defaultdict(list)
         for site, target, count in self._passes(copy, slots):
             passes[site].append((target, count))

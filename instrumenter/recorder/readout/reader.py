@@ -173,7 +173,7 @@ class ArenaReader:
     ) -> Figures:
         nodes, edges, tree = totals.copy.nodes, history.edges, history.tree
         if self._pool:  # first, since they may add paths
-            history.stacks.add(self._pool.take(thread.id))
+            history.stacks.add(self._pool.take(thread.id), totals)
         timed = Figures(
             totals.functions,
             totals.line_times(),

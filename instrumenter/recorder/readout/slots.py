@@ -58,7 +58,8 @@ class PlacedModule:
 
 
 class Slots:
-    """The plans' tables, joined. Here a slot is a word's index in the block, and a function or line is its id."""
+    """The plans' tables, joined. Here a slot is a word's index in the block, and a function or line is its
+    id."""
 
     def __init__(self, hooks: Hooks, selector: Selector, writer: ProfileWriter) -> None:
         self.probing = hooks.probing

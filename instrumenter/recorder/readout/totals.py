@@ -38,6 +38,9 @@ class BlockTotals:
             - sums(nodes[:, NODE["parent_index"]], inclusive, len(nodes))
             + nodes[:, NODE["adjustment"]]
         )
+        # Past the tree's limit, new calls hang under nodes that have no parent.
+        self.is_merged = nodes[:, NODE["parent"]] == 0
+        self.is_merged[0] = False
         self._record_ids = slots.id_of_slot[copy.record_slots]
         self._counted = copy.open_calls.marks & CONSTANTS["MARK_UNCOUNTED"] == 0
         self.scope_runs = self._tally(slots.run_terms, len(slots.scopes))
@@ -45,13 +48,19 @@ class BlockTotals:
         self.functions = self._function_totals()
         self.call_cost_ns = (copy.costs.mean("enter") + copy.costs.mean("exit")) * 1e9 / ticks.duration_hz
 
+    def passes(self, terms: Numbers) -> Numbers:
+        """What each HitTerm's counter has counted."""
+        words, discarded, slots = self.copy.words, self.copy.discarded, terms[:, HIT_TERM.slot]
+        return np.asarray(
+            words[slots] + (0 if discarded is None else discarded[slots] * terms[:, HIT_TERM.is_inside])
+        )
+
     def _tally(self, terms: Numbers, count: int) -> Numbers:
         """By row, for a table of HitTerm."""
-        passes = self.copy.words[terms[:, HIT_TERM.slot]]
-        if self.copy.discarded is not None:
-            passes += self.copy.discarded[terms[:, HIT_TERM.slot]] * terms[:, HIT_TERM.is_inside]
         # A running thread may be between two counters, one of which is taken from the other.
-        return np.maximum(sums(terms[:, HIT_TERM.row], passes * terms[:, HIT_TERM.factor], count), 0)
+        return np.maximum(
+            sums(terms[:, HIT_TERM.row], self.passes(terms) * terms[:, HIT_TERM.factor], count), 0
+        )
 
     def _timer_field(self, field: str) -> Numbers:
         return np.asarray(self.copy.words[self._timers[:, TIME_TERM.slot] + LINE_SLOTS[field]])
@@ -115,7 +124,8 @@ class BlockTotals:
         return self.timer_self_ns + sums(self._timers[:, TIME_TERM.slot], called_ns, len(self.copy.words))
 
     def by_line(self, values: Numbers, *, own_only: bool) -> Numbers:
-        """For values by a timer's slot. Unless `own_only`, a line has those of the code inlined into it too."""
+        """For values by a timer's slot. Unless `own_only`, a line has those of the code inlined into it
+        too."""
         terms = self._timers if own_only else self._slots.time_terms
         return sums(
             terms[:, TIME_TERM.line], values[terms[:, TIME_TERM.slot]], len(self._slots.function_of_line)

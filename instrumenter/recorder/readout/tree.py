@@ -41,7 +41,8 @@ class ProbedTree:
         return np.array(self._path_of, np.int64)
 
     def place_new_nodes(self, nodes: Numbers, function_ids: Numbers, rested: Container[int]) -> None:
-        """The ids are by node. Calls of the `rested` functions may be missing between a node and its parent."""
+        """The ids are by node. Calls of the `rested` functions may be missing between a node and its
+        parent."""
         tree, known, self._graph = self.paths, len(self._path_of), None
         fields = [NODE[name] for name in ("index", "context_index", "parent_index", "parent", "site")]
         columns = np.column_stack([nodes[known:, fields], function_ids[known:]])
@@ -83,7 +84,8 @@ class ProbedTree:
         return path
 
     def _untimed_way(self, start: int, function_id: int, rested: Container[int], *, is_certain: bool) -> int:
-        """The shortest way to the function that has no frame on it: along known paths, or else along the calls
+        """The shortest way to the function that has no frame on it: along known paths, or else along the
+        calls
         that were counted."""
         tree, pending = self.paths, [start]
         for path in pending:

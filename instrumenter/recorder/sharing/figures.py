@@ -91,7 +91,8 @@ class _Summing:
         return np.where(self._rested | ~self._slots.is_hooked, whole, timed_ns).astype(np.float64)
 
     def _function_bounds(self) -> Floats:
-        """By id, the most time that its timers leave in doubt. Only those of lines tell inlined code apart."""
+        """By id, the most time that its timers leave in doubt. Only those of lines tell inlined code
+        apart."""
         scopes, bounds = self._slots.scopes[self._totals.scope_runs > 0], self._host_bounds()
         if self._slots.probing.lines:
             scopes = scopes[(self._lines_rest | self._is_mixed)[scopes[:, SCOPE.host]]]
@@ -127,6 +128,8 @@ class _Summing:
             rows[:, STACK.function_id], self._stack_ns * (rows[:, STACK.library_call] > 0), count
         )
         counting_ns = self._beneath("called", shares.lost, count)
+        if self._totals.is_merged.any():  # the tree lacks some of what ran beneath a function
+            total_ns = np.maximum(total_ns, (timed.total_ns - counting_ns) * ~self._rested)
         is_timed = ~self._rested & (timed.inlined_calls == 0) & (counting_ns > 0)
         return replace(
             timed,
@@ -145,7 +148,8 @@ class _Summing:
     def _within(
         self, amounts: Numbers, owners: Numbers, self_ns: Numbers, found: Numbers, kept: Numbers
     ) -> Numbers:
-        """Shares a part of each function's self time among its rows, by what was found in them. A row without a
+        """Shares a part of each function's self time among its rows, by what was found in them. A row
+        without a
         share of its own is like its function."""
         size = int(owners.max(initial=0)) + 1
         usual = ratio(amounts.astype(float), self.functions.self_ns.astype(float))
@@ -245,7 +249,8 @@ def shared_figures(
     *,
     is_final: bool,
 ) -> Figures:
-    """`timed` are the figures as the timers alone give them. `is_final`: the thread's figures will not change."""
+    """`timed` are the figures as the timers alone give them. `is_final`: the thread's figures will not
+    change."""
     summing = _Summing(timed, totals, slots, stacks, account, is_final)
     lines, line_variance = summing.lines()
     functions = replace(summing.functions, line_variance=line_variance)

@@ -33,11 +33,9 @@ class FrameFinder:
 
     def key(self, sample: Sample) -> Hashable:
         """Equal for samples with the same frames. Most differ only in their innermost address."""
-        innermost, *caller = self._sites.code.spots(sample.code_map, sample.sites[:2]) or [None]
-        is_called = caller and caller[0].host_id and innermost and not innermost.host_id
-        place = (
-            innermost if is_called or not innermost else (innermost.host_id, innermost.scope, innermost.timer)
-        )
+        spots = self._sites.code.spots(sample.code_map, sample.sites[:2])
+        is_callee = len(spots) > 1 and spots[1].host_id and not spots[0].host_id  # its address says which
+        place = spots[0] if is_callee else (spots and spots[0][1:]) or None
         return sample.code_map, place, sample.sites[1:], sample.root
 
     def frames(self, sample: Sample) -> tuple[Frame, ...]:
@@ -62,10 +60,12 @@ class FrameFinder:
         return tuple(frames)
 
     def _way_out(self, site: int, sample: Sample, address: int) -> Link:
-        """Of several, the one to the function at that address. A callee that has left by a jump cannot be told."""
+        """Of several, the one to the function at that address. A callee that has left by a jump cannot be
+        told."""
         ways = self.links.to_library(site)
         if len(ways) > 1 and (region := sample.code_map.find(address)):
             for way in ways:
+                assert way.departure
                 spot, callee, _ = way.departure
                 if callee == self._sites.callee_at(spot.site, region.owner, address - region.base):
                     return way

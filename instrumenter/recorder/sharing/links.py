@@ -1,4 +1,5 @@
-"""Finds the calls between the frames of a sample's stack, and puts back the functions that left by a tail jump.
+"""Finds the calls between the frames of a sample's stack, and puts back the functions that left by a tail
+jump.
 
 Their timers run on until the jump's target returns, so the samples must be found beneath them too.
 """
@@ -7,6 +8,10 @@ from collections import defaultdict
 from itertools import islice
 from typing import NamedTuple
 
+import numpy as np
+
+from instrumenter.agent.layout import NODE
+from instrumenter.arrays import Numbers
 from instrumenter.recorder.readout.edges import NO_EDGE, Edges
 from instrumenter.recorder.readout.hooked_code import Spot
 from instrumenter.recorder.readout.library_calls import NO_LIBRARY_CALL, Departure, LibraryCalls
@@ -29,7 +34,8 @@ class Link(NamedTuple):
 
 
 class Links:
-    """It goes by one thread's exact counts. Of several ways it takes the shortest, and then the most used."""
+    """It goes by one thread's exact counts. Of several ways it prefers one that timers have seen, then the
+    shortest, and then the most used."""
 
     def __init__(self, edges: Edges, library_calls: LibraryCalls) -> None:
         self._edges, self._library_calls = edges, library_calls
@@ -39,7 +45,30 @@ class Links:
         self._jumps: defaultdict[int, list[tuple[Spot, int, int]]] = defaultdict(list)  # by function id
         self._library_sites: defaultdict[int, list[Departure]] = defaultdict(list)  # by site
         self._library_jumps: defaultdict[int, list[Departure]] = defaultdict(list)  # by function id
+        self._way_to_node: list[tuple[int, Link]] = []  # each from a site
+        self._timed_ways: defaultdict[int, dict[int, Link]] = defaultdict(dict)  # by site and function id
         self._ways: dict[int, tuple[dict[int, Link], list[Link]]] = {}
+
+    def add_nodes(self, nodes: Numbers, function_ids: Numbers) -> None:
+        """All of the agent's so far."""
+        known = len(self._way_to_node)
+        columns = [
+            nodes[known:, NODE["site"]],
+            nodes[known:, NODE["parent_index"]],
+            function_ids[known:],
+            self._edges.of_node[known:],
+        ]
+        for site, parent, function_id, edge in np.column_stack(columns).tolist():
+            spot = self._edges.call_at(site).spot
+            site, link = spot.site, Link(edge)
+            if spot.is_tail_jump and spot.function_id == function_ids[parent]:
+                site, before = self._way_to_node[parent]
+                link = Link(edge, (Visit(spot, before.edge), *before.between))
+            self._way_to_node.append((site, link))
+            ways = self._timed_ways[site]
+            if function_id not in ways or len(link.between) < len(ways[function_id].between):
+                ways[function_id] = link
+                self._ways.clear()
 
     def update(self) -> bool:
         """Returns whether any link may have changed."""
@@ -95,4 +124,7 @@ class Links:
                 if callee not in reached:
                     reached[callee] = Link(edge, (Visit(jump, link.edge), *link.between))
                     pending.append((callee, reached[callee]))
-        return reached
+        timed = self._timed_ways.get(site, {}).items()
+        return reached | {
+            function_id: link for function_id, link in timed if link.between and function_id in reached
+        }

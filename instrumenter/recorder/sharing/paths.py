@@ -1,26 +1,30 @@
 """Lays a thread's time on the paths of its tree, so that the tree agrees with the timers.
 
-The shares say how much time each function has. The timers say how much was spent under each set of anchors,
-which is a *cell*. The rows are scaled to the one and the other in turn, and to the cells last: what lies
-beneath a timed function then adds up to what its timer measured.
+The shares say how much time each function has, and the cells how much lies under each anchor. The rows are
+scaled to the one and the other in turn, and to the cells last: what lies beneath a timed function then adds
+up to what its timer measured.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import takewhile
+from typing import NamedTuple
 
 import numpy as np
 
-from instrumenter.agent.layout import CONSTANTS, NODE
-from instrumenter.arrays import Numbers, apportion, padded
+from instrumenter.arrays import Numbers
 from instrumenter.recorder.readout.slots import Slots
 from instrumenter.recorder.readout.totals import BlockTotals
-from instrumenter.recorder.sharing.regions import UNANCHORED, Anchors, Flags
-from instrumenter.recorder.sharing.shares import Shares, ratio
-from instrumenter.recorder.sharing.stacks import CALL, MEMBER, STACK, Floats, SampledStacks
-from instrumenter.store.call_tree import ROOT
+from instrumenter.recorder.sharing.cells import find_cells
+from instrumenter.recorder.sharing.regions import Anchors, Flags
+from instrumenter.recorder.sharing.shares import Shares, float_sums, ratio
+from instrumenter.recorder.sharing.stacks import CALL, STACK, Floats, SampledStacks
 
 _ROUNDS = 6
 _LEAST_SCALE = 1e-3  # leaves a row the means to fill a cell that has no other
-_USUAL_SAMPLES = 4  # a cell with fewer has about the probe cost that is usual under its anchor
+_STARVED_SAMPLES = 12  # a cell that lacks this many, and half of its due, does not lack them by chance
+_MOST_BORROWED = 100
+_NO_STACK = -1
 
 
 @dataclass(frozen=True)
@@ -31,123 +35,104 @@ class PathTimes:
     by_stack: Floats
 
 
-def _sums(keys: Numbers, values: Floats, count: int) -> Floats:
-    return np.bincount(keys, values, count).astype(np.float64)
+class _Rows(NamedTuple):
+    cell: Numbers
+    path: Numbers
+    stack: Numbers
+    time_ns: Floats
 
 
-def _anchor_sets(totals: BlockTotals, stacks: SampledStacks, anchors: Anchors) -> Numbers:
-    """For each stack and then each node, a number that stands for all the anchors on it."""
-    marks = np.random.default_rng(0).integers(1 << 48, size=len(anchors.rested)) * ~anchors.rested
-    marks[0] = 0
-    members, nodes = stacks.members("called"), totals.copy.nodes
-    of_stacks = np.zeros(len(anchors.of_stack), np.int64)
-    np.add.at(of_stacks, members[:, MEMBER.stack], marks[members[:, MEMBER.key]])
-    of_nodes = marks[totals.node_function_ids] * (nodes[:, NODE["flags"]] & CONSTANTS["OUTERMOST"] != 0)
-    above = nodes[:, NODE["parent_index"]]
-    while above.any():
-        of_nodes, above = of_nodes + of_nodes[above], above[above]
-    return np.concatenate([of_stacks, of_nodes])
+def _heaviest(keys: Numbers, weights: Floats, count: int) -> Numbers:
+    """By key, a row."""
+    order, rows = np.argsort(weights), np.zeros(count, np.int64)
+    rows[keys[order]] = order
+    return rows
 
 
-def _numbered(*columns: Numbers) -> Numbers:
-    """Small numbers, equal where all the columns are."""
-    order = np.lexsort(columns)
-    numbers = np.empty(len(order), np.int64)
-    numbers[order] = np.cumsum(
-        np.any([np.diff(each[order], prepend=each[order[0]]) for each in columns], axis=0)
-    )
-    return numbers
+class _Fitting:
+    def __init__(
+        self,
+        shares: Shares,
+        anchors: Anchors,
+        totals: BlockTotals,
+        slots: Slots,
+        stacks: SampledStacks,
+        period: float,
+    ) -> None:
+        self._shares, self._anchors, self._totals, self._slots = shares, anchors, totals, slots
+        self._tree, self._node_paths, self._period = stacks.tree, stacks.tree.of_node, period
+        self.cells = find_cells(shares, anchors, totals, stacks, period)
+        paths = stacks.stacks()[:, STACK.path]
+        self._sampled = _Rows(self.cells.of_stack, paths, np.arange(len(paths)), shares.kept[: len(paths)])
 
+    def rows(self) -> _Rows:
+        kinds = self._sampled, self._nodes(), self._copies(), *self._borrowed()
+        return _Rows._make(map(np.concatenate, zip(*kinds, strict=True)))
 
-def _cells(
-    totals: BlockTotals,
-    stacks: SampledStacks,
-    anchors: Anchors,
-    groups: Numbers,
-    timed: Floats,
-    is_loose: Flags,
-) -> Numbers:
-    """For each stack and then each node. Where the timers know an anchor's whole path, that has its own cell."""
-    tree, count = stacks.tree, len(anchors.of_stack)
-    sets = _numbered(groups, _anchor_sets(totals, stacks, anchors) * ~is_loose)
-    paths = np.concatenate([anchors.calls[:, CALL.path], tree.of_node[anchors.node_of_node]])
-    uncertain = np.zeros(len(tree.paths), np.int64)
-    uncertain[[*tree.uncertain]] = 1
-    is_vague = np.append(tree.paths.roll_down(uncertain) > 0, True)[paths] | is_loose
-    exact = _numbered(sets, paths)
-    is_vague[:count] |= _sums(exact, timed, 1)[exact[:count]] == 0
-    return _numbered(sets, np.where(np.bincount(sets, is_vague)[sets] > 0, ROOT, paths))
+    def _nodes(self) -> _Rows:
+        """A node's timer stands in where samples have seen nothing."""
+        cells, paths = self.cells, self._tree.paths
+        is_seen = np.append(paths.roll_up(np.bincount(self._sampled.path, minlength=len(paths))) > 0, True)
+        unseen_ns = np.minimum(cells.node_ns, self._period) * ~is_seen[self._node_paths]
+        is_timed_only = ((cells.sampled_ns == 0) & ~self._starved())[cells.of_node]
+        times = np.where(is_timed_only, cells.node_ns, unseen_ns)
+        return _Rows(cells.of_node, self._node_paths, np.full(len(times), _NO_STACK), times)
 
+    def _copies(self) -> _Rows:
+        """Inlined code that its line timers alone have seen goes beneath its host's heaviest node."""
+        parts, kept, slots = self._shares.parts, self._shares.kept, self._slots
+        scopes = slots.scope_of_timer[parts.timer]
+        rows = np.flatnonzero((parts.timed_ns > 0) & (kept > 0) & (scopes > 0))
+        of_host = _heaviest(self._totals.node_function_ids, self.cells.node_ns, slots.function_count)
+        nodes = of_host[parts.host_id[rows]]
+        paths = map(self._tree.enter_scope, self._node_paths[nodes].tolist(), scopes[rows].tolist())
+        return _Rows(
+            self.cells.of_node[nodes], np.fromiter(paths, np.int64), np.full(len(rows), _NO_STACK), kept[rows]
+        )
 
-def _targets(
-    cells: Numbers, groups: Numbers, timed: Floats, kept: Floats, lost: Floats, whole: Floats, period: float
-) -> Floats:
-    """Each cell's time. `whole` is each group's. A cell that no timer knows keeps what its samples have."""
-    group_of_cell = np.zeros(cells.max() + 1, np.int64)
-    group_of_cell[cells] = groups
-    timed, kept, lost = (_sums(cells, each, len(group_of_cell)) for each in (timed, kept, lost))
+    def _starved(self) -> Flags:
+        """By cell. Its samples are in another, as their stacks were cut, or lack functions that left by a
+        jump."""
+        cells = self.cells
+        lack_ns = cells.time_ns - cells.sampled_ns
+        has_lenders = float_sums(cells.group, cells.sampled_ns)[cells.group] > 0
+        return np.asarray(
+            (lack_ns > np.maximum(_STARVED_SAMPLES * self._period, cells.sampled_ns)) & has_lenders
+        )
 
-    def by_group(values: Floats) -> Floats:
-        return _sums(group_of_cell, values, len(whole))
+    def _borrowed(self) -> Iterator[_Rows]:
+        """For each starved cell: what its anchor did in the others."""
+        cells, sampled = self.cells, self._sampled
+        nodes = self._anchors.node_of_node[_heaviest(cells.of_node, cells.node_ns, len(cells.group))]
+        for cell in np.flatnonzero(self._starved()).tolist():
+            anchor_id, start = self._totals.node_function_ids[nodes[cell]], int(self._node_paths[nodes[cell]])
+            weights = sampled.time_ns * (self._anchors.calls[:, CALL.function_id] == anchor_id)
+            stacks = np.argsort(-weights)[: min(_MOST_BORROWED, np.count_nonzero(weights))]
+            paths = np.array([self._moved(stack, start) for stack in stacks.tolist()], np.int64)
+            times = weights[stacks] * (cells.time_ns - cells.sampled_ns)[cell] / max(weights[stacks].sum(), 1)
+            yield _Rows(np.full(len(stacks), cell), paths, stacks, times)
 
-    usual_cost = ratio(by_group(lost), by_group(kept + lost))[group_of_cell]
-    weight = _USUAL_SAMPLES * period
-    net = timed * (1 - (lost + usual_cost * weight) / (kept + lost + weight))
-    untimed = kept * (timed == 0)
-    return np.asarray(
-        untimed + net * ratio(np.maximum(whole - by_group(untimed), 0), by_group(net))[group_of_cell]
-    )
-
-
-def _unsampled_copies(
-    shares: Shares, totals: BlockTotals, slots: Slots, stacks: SampledStacks, node_ns: Floats
-) -> tuple[Numbers, Numbers, Floats]:
-    """Inlined code that its line timers alone have seen goes beneath its host's heaviest node.
-
-    Returns those nodes, the paths and the times.
-    """
-    parts, order = shares.parts, np.argsort(node_ns)
-    scopes = slots.scope_of_timer[parts.timer]
-    rows = np.flatnonzero((parts.timed_ns > 0) & (shares.kept > 0) & (scopes > 0))
-    heaviest = np.zeros(slots.function_count, np.int64)
-    heaviest[totals.node_function_ids[order]] = order
-    nodes = heaviest[parts.host_id[rows]]
-    starts = zip(stacks.tree.of_node[nodes].tolist(), scopes[rows].tolist(), strict=True)
-    return nodes, np.array([stacks.tree.enter_scope(*each) for each in starts], np.int64), shares.kept[rows]
+    def _moved(self, stack: int, path: int) -> int:
+        """Where the stack would end if its anchor were on that path."""
+        tree, anchor = self._tree.paths, self._tree.paths.function(path)
+        steps = takewhile(
+            lambda step: tree.function(step) != anchor, tree.ancestry(int(self._sampled.path[stack]))
+        )
+        for step in reversed([*steps]):
+            path = tree.enter(path, tree.function(step), is_inlined=tree.is_inlined(step))
+        return path
 
 
 def fit_to_timers(
     shares: Shares, anchors: Anchors, totals: BlockTotals, slots: Slots, stacks: SampledStacks, period: float
 ) -> PathTimes:
-    """The rows are the stacks, the agent's nodes, and the copies without samples."""
-    parts, tree, count = shares.parts, stacks.tree, len(anchors.of_stack)
-    node_ns = apportion(totals.functions.self_ns, totals.node_function_ids, totals.node_self_ticks).astype(
-        float
-    )
-    copy_nodes, copy_paths, copy_ns = _unsampled_copies(shares, totals, slots, stacks, node_ns)
-
-    # Where samples were found under the wrong anchors, those anchors have one cell between them.
-    joined = np.unique(parts.group[parts.is_joined])
-    group_of = np.arange(slots.function_count)
-    group_of[joined] = joined[:1]
-    groups = group_of[np.concatenate([anchors.of_stack, anchors.of_node])]
-    timed = np.pad(node_ns, (count, 0))
-    cells = _cells(totals, stacks, anchors, groups, timed, np.isin(groups, [UNANCHORED, *joined]))
-    kept, lost = (padded(each[:count], len(cells)) for each in (shares.kept, shares.lost))
-    whole = _sums(group_of[parts.group], shares.kept, len(group_of))
-    targets = _targets(cells, groups, timed, kept, lost, whole, period)
-
-    paths = np.concatenate([stacks.stacks()[:, STACK.path], tree.of_node, copy_paths])
-    has_samples = np.append(
-        tree.paths.roll_up(np.bincount(paths[:count], minlength=len(tree.paths))) > 0, True
-    )
-    unseen_ns = np.minimum(node_ns, period) * ~has_samples[tree.of_node]
-    is_sampled = _sums(cells, kept, 1)[cells[count:]] > 0
-    times = np.concatenate([kept[:count], np.where(is_sampled, unseen_ns, node_ns), copy_ns])
-    cells = np.concatenate([cells, cells[count + copy_nodes]])
-    ids = np.append(tree.paths.functions, 0)[paths]
-    wanted = _sums(parts.function_id, shares.kept, int(ids.max()) + 1)
+    fitting = _Fitting(shares, anchors, totals, slots, stacks, period)
+    rows, cell_ns, tree = fitting.rows(), fitting.cells.time_ns, stacks.tree.paths
+    ids, times = np.append(tree.functions, 0)[rows.path], rows.time_ns
+    function_ns = float_sums(shares.parts.function_id, shares.kept, int(ids.max()) + 1)
     for _ in range(_ROUNDS):
-        times *= np.maximum(ratio(wanted, _sums(ids, times, len(wanted))), _LEAST_SCALE)[ids]
-        times *= ratio(targets, _sums(cells, times, len(targets)))[cells]
-    return PathTimes(_sums(paths + 1, times, len(tree.paths) + 1)[1:], times[:count])
+        times *= np.maximum(ratio(function_ns, float_sums(ids, times, len(function_ns))), _LEAST_SCALE)[ids]
+        times *= ratio(cell_ns, float_sums(rows.cell, times, len(cell_ns)))[rows.cell]
+    # The first sums are those of the root, and of the rows that are no stacks.
+    by_path = float_sums(rows.path + 1, times, len(tree) + 1)
+    return PathTimes(by_path[1:], float_sums(rows.stack + 1, times, len(anchors.of_stack) + 1)[1:])

@@ -17,6 +17,11 @@ def ratio(top: Floats, bottom: Floats) -> Floats:
     return np.divide(top, bottom, out=np.zeros(len(top)), where=bottom > 0)
 
 
+def float_sums(keys: Numbers, values: Floats, count: int = 1) -> Floats:
+    """By key, for at least that many."""
+    return np.bincount(keys, values, count).astype(np.float64)
+
+
 @dataclass(frozen=True)
 class Shares:
     """In nanoseconds, by part."""
@@ -46,7 +51,7 @@ class Shares:
             (self.asleep, sampled.wait, sampled.wait_squares, 0),
         ):
             share = ratio(
-                np.bincount(pairs, weights).astype(float)[pairs],
+                float_sums(pairs, weights)[pairs],
                 parts.by_region(weights + others)[parts.region],
             )
             variance += (
@@ -55,7 +60,7 @@ class Shares:
                 * ratio(weights, weights + others)
                 * np.maximum(1 - share, 0)
             )
-        return np.bincount(keys, variance, count).astype(np.float64)
+        return float_sums(keys, variance, count)
 
 
 def _noise(cpu: Floats, account: Account) -> Floats:

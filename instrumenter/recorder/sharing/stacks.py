@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from instrumenter.arrays import Numbers, positions, table
 from instrumenter.recorder.readout.edges import NO_EDGE, Edges
 from instrumenter.recorder.readout.library_calls import LibraryCalls
+from instrumenter.recorder.readout.totals import BlockTotals
 from instrumenter.recorder.readout.tree import ProbedTree
 from instrumenter.recorder.sharing.frames import Frame, FrameFinder
 from instrumenter.sampler.samples import Sample, SampledThread
@@ -94,9 +95,10 @@ class SampledStacks:
         self._threads: set[SampledThread] = set()
         self._ended = SampledThread(0, 0, "")  # the sums of those that have ended
 
-    def add(self, samples: Sequence[Sample]) -> None:
+    def add(self, samples: Sequence[Sample], totals: BlockTotals) -> None:
         if not samples:
             return
+        self._finder.links.add_nodes(totals.copy.nodes, totals.node_function_ids)
         if self._finder.links.update() or len(self._seen) > _MOST_SEEN:
             self._seen.clear()
         cpu, probes, wait, cpu_squares, wait_squares = self._times

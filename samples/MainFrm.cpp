@@ -3,15 +3,14 @@
 #include <algorithm>
 
 // Macros keep each step on the line that uses it. Each counts itself.
-#define GREATER(a, b) (m_comparisons = m_comparisons + 1, (a) > (b))
-#define SWAP(a, b) { const int held = (a); (a) = (b); (b) = held; m_swaps = m_swaps + 1; }
+#define GREATER(a, b) (++m_counts.comparisons, (a) > (b))
+#define SWAP(a, b) { const int held = (a); (a) = (b); (b) = held; ++m_counts.swaps; }
 
 SortCounts CMainFrame::OnSort(Algorithm algorithm, const std::vector<int>& items)
 {
     m_items = items;
     m_spare.resize(items.size());
-    m_comparisons = 0;
-    m_swaps = 0;
+    m_counts = {};
     const int count = static_cast<int>(items.size());
     switch (algorithm) {
     case Algorithm::Quick:
@@ -30,7 +29,7 @@ SortCounts CMainFrame::OnSort(Algorithm algorithm, const std::vector<int>& items
         BubbleSort(m_items.data(), count);
         break;
     }
-    return {m_comparisons, m_swaps};
+    return m_counts;
 }
 
 void CMainFrame::QuickSort(int* items, int count)
@@ -122,12 +121,10 @@ void CMainFrame::Merge(int* items, int* spare, int middle, int count)
 
 void CMainFrame::BubbleSort(int* items, int count)
 {
-    // Through a volatile pointer the optimiser cannot mix the code of neighbouring lines.
-    volatile int* const first = items;
-    for (volatile int* last = first + count - 1; last > first; --last) {
-        for (volatile int* item = first; item < last; ++item) {
-            if (GREATER(item[0], item[1]))
-                SWAP(item[0], item[1]);
+    for (int last = count - 1; last > 0; --last) {
+        for (int i = 0; i < last; ++i) {
+            if (GREATER(items[i], items[i + 1]))
+                SWAP(items[i], items[i + 1]);
         }
     }
 }

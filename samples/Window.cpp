@@ -35,7 +35,7 @@ HMENU CreateMainMenu()
     return bar;
 }
 
-NOINLINE void OnAbout(HWND window)
+void OnAbout(HWND window)
 {
     MessageBoxA(window, "Five ways to sort, one of them slow.", "About Sorts", MB_OK | MB_ICONINFORMATION);
     SetFocus(window);

@@ -16,7 +16,7 @@ FEW_ITEMS = 500
 
 @pytest.mark.parametrize("compiler, level", BUILDS)
 def test_one_file_alone_with_bubble_sort_first(tmp_path, compiler, level):
-    program = sample.build_sample(compiler, level)
+    program = sample.build_sample(compiler, level, flags=())
     outcome = record(tmp_path, "--only", "MainFrm.cpp", program)
     assert outcome.stdout == run_tool(program)
     sample.assert_main_frame_alone(outcome.profile)
@@ -31,7 +31,7 @@ def test_reports_lead_to_the_bubble_sort(tmp_path):
 
     outcome = record(tmp_path, "rerun", "--lines")
     sample.assert_bubble_lines_are_exact(outcome)
-    assert "SWAP(item[0], item[1])" in record(tmp_path, "lines", "CMainFrame::BubbleSort").stdout
+    assert "SWAP(items[i], items[i + 1])" in record(tmp_path, "lines", "CMainFrame::BubbleSort").stdout
 
 
 @pytest.mark.parametrize("clock", ["tsc", "none"])

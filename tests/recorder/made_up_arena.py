@@ -22,8 +22,9 @@ from instrumenter.recorder.arena import Arena, Fields
 from instrumenter.recorder.readout.block_copy import copy_block
 from instrumenter.recorder.readout.totals import BlockTotals
 from instrumenter.recorder.ticks import Ticks
-from instrumenter.rewriter.plan import HIT_TERM, TIME_TERM
+from instrumenter.rewriter.plan import HIT_TERM, LIBRARY_SITE, SCOPE, TIME_TERM
 from instrumenter.rewriter.target import Probing, Target
+from tests.store.folding import folded
 
 START = 0x7000_0000
 FUNCTIONS = range(1, 6)  # their ids
@@ -62,6 +63,13 @@ class MadeUpThread:
             probing=Probing(frames=True, lines=False),
             function_slots=np.array([slot_of(function) for function in FUNCTIONS]),
             id_of_slot=np.zeros(words, np.int64),
+            function_count=FUNCTIONS.stop,
+            inside_ids=set(),
+            partly_counted=set(),
+            library_sites=table([], LIBRARY_SITE),
+            scopes=np.zeros((1, len(SCOPE)), np.int64),
+            run_terms=table([], HIT_TERM),
+            doubt_terms=table([], HIT_TERM),
             hit_terms=table([], HIT_TERM),
             time_terms=table([], TIME_TERM),
             function_of_line=np.zeros(1, np.int64),
@@ -96,10 +104,11 @@ class MadeUpThread:
             node = self._by_key[parent["index"], site, function] = self._add_node()
             node["site"], node["function"] = site, slot_of(function) * FIELD_BYTES
             node["parent"], node["parent_index"] = parent.address, parent["index"]
-            outer = parent
-            while outer["index"] and outer["function"] != node["function"]:
-                outer = self._nodes[outer["parent_index"]]
-            node["context_index"] = outer["index"] or node["index"]
+            above = [parent]
+            while above[0]["index"]:
+                above.insert(0, self._nodes[above[0]["parent_index"]])
+            depth = len(folded([each["function"] for each in (*above[1:], node)]))
+            node["context_index"] = (*above, node)[depth]["index"]
         node["calls"] += 1
         self._record(function)
         self._stack.append((function, node, self.now))

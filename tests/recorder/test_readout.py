@@ -3,6 +3,7 @@
 import itertools
 import random
 from collections import Counter, defaultdict
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,12 +11,15 @@ import pytest
 from instrumenter.agent.layout import COSTS, LINE_SLOTS, NODE
 from instrumenter.arrays import NULL, apportion, table
 from instrumenter.recorder.arena import DamagedArenaError
+from instrumenter.recorder.readout.call_sites import Call
 from instrumenter.recorder.readout.edges import Edges
 from instrumenter.recorder.readout.function_totals import FunctionTotals
+from instrumenter.recorder.readout.hooked_code import Spot
 from instrumenter.recorder.readout.tree import ProbedTree
 from instrumenter.rewriter.plan import HIT_TERM, TIME_TERM, HitTerm, TimeTerm
 from instrumenter.store.rows import build_rows, column_names
 from tests.recorder.made_up_arena import FUNCTIONS, TICKS, MadeUpThread, slot_of, timer_of
+from tests.store.folding import folded
 
 pytestmark = pytest.mark.quick
 SEEDS = pytest.mark.parametrize("seed", range(12))
@@ -58,14 +62,18 @@ class RandomRun:
         self.thread.now += ns
         self.self_ns.update(dict.fromkeys(functions[-1:], ns))
         self.total_ns.update(dict.fromkeys(functions, ns))
-        path = []
-        for function in functions:
-            path = path[: path.index(function) + 1] if function in path else [*path, function]
+        path = folded(functions)
         self.path_ns.update({tuple(path[: depth + 1]): ns for depth in range(len(path))})
 
+    def edges(self):
+        sites = SimpleNamespace(call=lambda pid, site: Call(site, 0, Spot(site)))
+        edges = Edges(sites, self.thread.slots, SimpleNamespace(pid=1))
+        edges.update(self.totals)
+        return edges
+
     def tree(self):
-        tree, ids = ProbedTree(itertools.count(1), None), self.totals.node_function_ids
-        tree.place_new_nodes(self.totals.copy.nodes, ids, 0 * ids, ())
+        tree = ProbedTree(self.thread.slots, self.edges(), itertools.count(1), None)
+        tree.place_new_nodes(self.totals.copy.nodes, self.totals.node_function_ids, ())
         return tree
 
     def paths(self, tree):
@@ -117,8 +125,7 @@ def test_the_tree_folds_recursion_and_adds_up(seed):
 def test_call_sites_and_slowest_calls(seed):
     run = RandomRun(seed)
     tree, totals, nodes = run.tree(), run.totals, run.totals.copy.nodes
-    edges = Edges(lambda site: (site, 0))
-    edges.update(totals.copy, run.thread.slots)
+    edges = run.edges()
     edge_ns = edges.timed_ns(nodes, nodes[:, NODE["total"]])
     calls = rows_of("call_total", edges.totals(nodes, edge_ns, totals.functions.total_ns))
     assert {(row["site_id"], row["callee_id"]): row["calls"] for row in calls} == run.site_calls
@@ -148,7 +155,13 @@ def test_threads_add_up_and_share_their_extremes():
 
 def test_what_is_only_counted_has_no_times():
     row = functions_of(RandomRun(0).totals.functions, is_timed=False)[1]
-    assert {name for name, value in row.items() if value != NULL} == {"thread_id", "function_id", "calls"}
+    assert {name for name, value in row.items() if value != NULL} == {
+        "thread_id",
+        "function_id",
+        "calls",
+        "inlined_calls",
+        "doubts",
+    }
 
 
 def three_calls():
@@ -185,9 +198,9 @@ def test_lines_share_their_functions_time_and_derive_their_hits():
     loop, skip = timer_of(6), timer_of(7)  # two counters
     thread.words[[loop, skip]] = 10, 7
     thread.slots.function_of_line = np.array([0, 1, 1, 1, 1])
-    hits = [HitTerm(1, slot_of(1), 1), HitTerm(2, loop, 1), HitTerm(3, loop, 1), HitTerm(3, skip, -1)]
-    thread.slots.hit_terms = table(hits, HIT_TERM)
-    thread.slots.time_terms = table([TimeTerm(line, timer_of(line), 1) for line in (1, 2, 3)], TIME_TERM)
+    hits = [(1, slot_of(1), 1), (2, loop, 1), (3, loop, 1), (3, skip, -1)]
+    thread.slots.hit_terms = table([HitTerm(*each, host=1, is_inside=0) for each in hits], HIT_TERM)
+    thread.slots.time_terms = table([TimeTerm(line, timer_of(line), 1, 1) for line in (1, 2, 3)], TIME_TERM)
     for line, ticks in ((1, -50), (2, 200), (3, 400)):  # the first lost more probe cost than it took
         thread.words[timer_of(line) + LINE_SLOTS["ticks"]] = ticks
     thread.words[timer_of(3) + LINE_SLOTS["called"]] = 300

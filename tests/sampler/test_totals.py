@@ -16,18 +16,23 @@ from instrumenter.sampler import totals as totals_module
 from instrumenter.sampler.sampler import Sampler
 from instrumenter.sampler.samples import Batch, Sample, SampledThread
 from instrumenter.sampler.scope import Scope
-from instrumenter.sampler.stacks import Stacks
+from instrumenter.sampler.stacks import PlaceStack, Stacks
 from instrumenter.sampler.totals import Totals
 from instrumenter.unwinding.code_map import CodeMap, Region
 from instrumenter.unwinding.unwinder import Origin
 from tests.profiling import started
 from tests.sampler.subjects import MS, build
+from tests.store.folding import folded
 
 
 def random_totals(stacks):
     """Each of eight places is its own function and line."""
     places = SimpleNamespace(
-        stack=lambda sample: sample.sites, symbol_of=range(8), line_of=range(8), is_measured=[True] * 8
+        stack=lambda sample: PlaceStack(sample.sites, ()),
+        symbol_of=range(8),
+        line_of=range(8),
+        is_measured=[True] * 8,
+        library_calls=(),
     )
     thread, totals = SampledThread(1, 1, ""), Totals(places)
     for stack in stacks:
@@ -41,20 +46,20 @@ def random_stacks():
 
 
 @pytest.mark.quick
-def test_recursion_counts_once_and_folds_into_the_outermost_call():
+def test_recursion_counts_once_and_is_folded():
     stacks, expected = random_stacks(), Counter()
     for stack in stacks:
-        path = []
-        for function in stack:
-            path = path[: path.index(function) + 1] if function in path else [*path, function]
+        path = folded(stack)
         for depth in range(len(path)):
             expected[tuple(path[: depth + 1])] += 3
     _, result = random_totals(stacks)
     paths = []
     for parent, function in zip(result.tree.parents.tolist(), result.tree.functions.tolist(), strict=True):
         paths.append((*(paths[parent] if parent >= 0 else ()), function))
-    assert dict(zip(paths, result.tree.roll_up(result.path_self_ns).tolist(), strict=True)) == expected
-    for function, self_ns, total_ns, wait_ns in result.functions.tolist():
+    assert (
+        Counter(dict(zip(paths, result.tree.roll_up(result.path_self_ns).tolist(), strict=True))) == expected
+    )
+    for function, self_ns, total_ns, wait_ns, _ in result.functions.tolist():
         innermost = sum(stack[-1] == function for stack in stacks)
         assert (self_ns, wait_ns) == (3 * innermost, innermost)
         assert total_ns == 3 * sum(function in stack for stack in stacks)
@@ -76,7 +81,7 @@ def test_a_library_that_cannot_be_read_has_no_rules_and_is_named_by_offset(tmp_p
     binary, scope = Binary(path, lambda: path), Scope(options, Modules(options, tmp_path / "app.exe"))
     assert binary.code.rule(0x40, True) is None
     places, code_map = Stacks(scope), CodeMap([Region(0x1000, 0x2000, 0x1000, binary.code, binary)])
-    (place,) = places.stack(Sample(SampledThread(1, 1, ""), code_map, (0x1040,), None, 1, 0))
+    (place,) = places.stack(Sample(SampledThread(1, 1, ""), code_map, (0x1040,), None, 1, 0)).places
     assert places.symbols[places.symbol_of[place]].name == "damaged.dll+0x40"
     assert "damaged.dll is truncated or damaged" in [*scope.modules.problems][-1]
 
@@ -105,6 +110,6 @@ def test_unmeasured_callees_go_to_their_caller_and_probes_to_nobody(tmp_path, in
         assert threads == []
         return
     (main,) = (each for each in threads if each.thread.tid == process.pid)
-    ((symbol, self_ns, _, _),) = main.functions.tolist()
+    ((symbol, self_ns, *_),) = main.functions.tolist()
     assert places.symbols[symbol].name == "main"
     assert self_ns == approx(main.thread.cpu_ns, abs=20 * MS)

@@ -68,7 +68,7 @@ def test_com_loads_libraries(tmp_path, call, library, expected):
     ],
 )
 def test_an_inside_that_selects_nothing_is_refused_before_the_start(tmp_path, inside, words):
-    outcome = instrument(tmp_path, "-q", "--inside", inside, shapes("g++", "-g"))
+    outcome = instrument(tmp_path, "-q", "--clock", "tsc", "--inside", inside, shapes("g++", "-g"))
     assert (outcome.status, outcome.stdout) == (REFUSED, "")
     assert words in outcome.stderr and not outcome.profile.path.exists()
 

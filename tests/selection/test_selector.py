@@ -131,7 +131,7 @@ def test_which_files_keep_their_inlined_lines(program):
         ({"only": "Shapes.cp"}, 'no source file matches "Shapes.cp" (--only); did you mean shapes.cpp'),
         ({"function": "Shape::aera"}, "did you mean Shape::area?"),
         ({"module": "libshape"}, "did you mean libshapes.so?"),
-        ({"function": "innermost"}, "inlined into its callers: innermost."),
+        ({"function": "innermost", "clock": "tsc"}, "inlined into its callers: innermost."),
         ({"only": "main.cpp", "exclude": "*.cpp"}, "7 functions by --exclude *.cpp"),
         ({"function": "*push_back"}, "--third-party"),
         ({"only": "main.cpp", "function": "checked"}, 'no function of the selected files matches "checked"'),

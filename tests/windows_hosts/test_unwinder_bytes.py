@@ -10,6 +10,7 @@ from instrumenter.architecture import X86_64
 from instrumenter.rewriter.plan import PATCH_JUMP, Bases
 from instrumenter.rewriter.planner import plan_module
 from instrumenter.rewriter.target import Probing, Target
+from instrumenter.selection.selector import ModuleSelection
 from instrumenter.symbols.loading import open_module
 from tests import windows
 from tests.hazards.catalogue import HAZARDS
@@ -35,9 +36,8 @@ class Patched:
     def __init__(self, path: Path, target, wanted_file=None):
         self.module = module = open_module(path)
         self.functions = module.functions(wanted_file).functions
-        self.plan = plan = plan_module(
-            module, self.functions, lambda file: False, target, Probing(True, False)
-        )
+        selection = ModuleSelection(module, self.functions, (), {}, {}, lambda file: False)
+        self.plan = plan = plan_module(selection, target, Probing(True, False))
         values = plan.linked_patches(Bases(0, 0, 0, 0, 0, 0, -0x1234_0000))
         self.bytes = dict(zip(plan.patch_addresses.tolist(), values.tolist(), strict=True))
         self.path = path

@@ -131,8 +131,12 @@ class _Summing:
         if self._totals.is_merged.any():  # the tree lacks some of what ran beneath a function
             total_ns = np.maximum(total_ns, (timed.total_ns - counting_ns) * ~self._rested)
         is_timed = ~self._rested & (timed.inlined_calls == 0) & (counting_ns > 0)
+        # An inlined function that took time, but was never seen to begin.
+        is_uncounted = (total_ns > 0) & (timed.calls + timed.inlined_calls == 0) & (timed.total_ns == 0)
+        is_uncounted &= np.isin(np.arange(count), self._slots.scopes[:, SCOPE.function])
         return replace(
             timed,
+            doubts=timed.doubts + is_uncounted,
             self_ns=self_ns,
             total_ns=total_ns,
             overhead_ns=timed.overhead_ns + lost,

@@ -1,153 +1,186 @@
 """Finds where the runs of inlined copies start, from gcc's statement marks.
 
-Where a copy is entered, gcc marks a statement on the line of the function's name. The mark is duplicated with
-the code around it, and stays when the copy's instructions move or vanish. `entry_pc` names only one of them.
+Where a copy is entered, gcc marks a statement on the line of the function's name. The mark is duplicated
+with the code around it, and stays when the copy's instructions move or vanish. The copy's stated entry
+names only one of the duplicates, and a mark does not say which copy it is of.
 """
 
-from collections import Counter, defaultdict
+from bisect import bisect_left
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from instrumenter.rewriter.analysis.flow import Edge
-from instrumenter.rewriter.lines.inlined_code import InlinedCode
-from instrumenter.rewriter.lines.run_starts import Region, Start
+from instrumenter.rewriter.analysis.instructions import Kind
+from instrumenter.rewriter.lines.inlined_code import InlinedCode, first_line
+from instrumenter.rewriter.lines.region import Region, Start
+from instrumenter.rewriter.lines.run_starts import run_starts
 from instrumenter.symbols.inlining import HOST
-from instrumenter.symbols.model import SourceLine, Statement
+from instrumenter.symbols.model import InlinedCopy, SourceLine, Statement
 
 
-class _Mark(NamedTuple):
+class Mark(NamedTuple):
     address: int
     block: int
     before: SourceLine | None  # the neighbouring marks in its block
     after: SourceLine | None
 
 
-def own_line(code: InlinedCode, position: int) -> SourceLine:
-    definition = code.copies[position].definition
-    return SourceLine(definition.file or "", definition.line or 0)
+class _Entry(NamedTuple):
+    mark: Mark
+    runs: int = 1
+    is_doubtful: bool = False
+
+
+def own_line(copy: InlinedCopy) -> SourceLine:
+    return SourceLine(copy.definition.file or "", copy.definition.line or 0)
 
 
 def is_rejoined_part(code: InlinedCode, position: int) -> bool:
     """gcc splits a function into a head and a part, and may then inline the part into the head again."""
     copy, host = code.copies[position], code.graph.function
-    if copy.call != own_line(code, position):
+    if copy.call != own_line(copy):
         return False
     if copy.parent == HOST:
-        return copy.definition == host.inlined_as or (copy.definition.name, *copy.call) == (host.name, host.file, host.line)
+        is_named_alike = (copy.definition.name, *copy.call) == (host.name, host.file, host.line)
+        return is_named_alike or copy.definition == host.inlined_as
     return copy.definition == code.copies[copy.parent].definition
 
 
+def marks_by_line(code: InlinedCode, statements: Sequence[Statement]) -> dict[SourceLine, list[Mark]]:
+    at = defaultdict(list)
+    for address, source in statements:
+        at[address].append(source)
+    for start in code.paths.entries:  # the host's own opening
+        del at[start][:1]
+    marks: dict[SourceLine, list[Mark]] = defaultdict(list)
+    for start, block in code.graph.blocks.items():
+        passed = [
+            (each.address, source) for each in block.instructions for source in at.get(each.address, ())
+        ]
+        sources = [None, *(source for _, source in passed), None]
+        for number, (address, source) in enumerate(passed):
+            marks[source].append(Mark(address, start, sources[number], sources[number + 2]))
+    return marks
+
+
 class EntryMarks:
-    def __init__(self, code: InlinedCode, statements: Sequence[Statement]) -> None:
-        self._code, self._paths = code, code.paths
-        at = defaultdict(list)
-        for address, source in statements:
-            at[address].append(source)
-        for piece in code.graph.function.pieces:  # the host's own opening
-            if piece.kind != "cold":
-                del at[piece.start][:1]
-        self._marks: dict[SourceLine, list[_Mark]] = defaultdict(list)
-        self._blocks = {}
-        for start, block in code.graph.blocks.items():
-            passed = [(each.address, source) for each in block.instructions for source in at.get(each.address, ())]
-            sources = [None, *(source for _, source in passed), None]
-            for number, (address, source) in enumerate(passed):
-                self._marks[source].append(_Mark(address, start, sources[number], sources[number + 2]))
+    """The marks on one line, shared out among the copies of the functions that are defined there."""
 
-    def starts(self, line: SourceLine, copies: list[int]) -> Iterator[tuple[int, Start]] | None:
-        """For the copies of the functions that are defined on a line."""
-        code = self._code
-        entries = self._entries(line, copies)
-        if not entries:
-            return None
-        return self._starts(line, copies, entries)
-
-    def _entries(self, line: SourceLine, copies: list[int]) -> list[tuple[int, _Mark, str]]:
-        code, marks = self._code, self._marks.get(line, [])
-        parts = {position for position in copies if is_rejoined_part(code, position)}
-        stated = defaultdict(list)
+    def __init__(self, code: InlinedCode, line: SourceLine, marks: list[Mark], copies: list[int]) -> None:
+        self._code, self._paths, self._line = code, code.paths, line
+        self._parts = {position for position in copies if is_rejoined_part(code, position)}
+        self._addresses = {mark.address for mark in marks}
+        self._entries: dict[int, list[_Entry]] = {each: [] for each in copies if each not in self._parts}
+        unmatched = defaultdict(list)
         for position in copies:
-            stated[code.copies[position].entry].append(position)
-        shares_line = any(mark.after == line for mark in marks if mark.address in stated) or any(
-            step.line == line.line and step.inner[0] not in parts and not parts
-            for position in copies
-            for steps in code.steps[position].values()
-            for step in steps
-        )
-        known: list[tuple[int, _Mark]] = []
-        others = []
-        previous_was_entry = False
+            unmatched[code.copies[position].entry].append(position)
+        stated, others = {}, []
         for mark in marks:
-            is_first_statement = shares_line and previous_was_entry and mark.before == line
-            previous_was_entry = False
-            if is_first_statement:
-                continue
-            if stated.get(mark.address):
-                known.append((stated[mark.address].pop(0), mark))
-                previous_was_entry = True
+            if unmatched.get(mark.address):
+                stated[unmatched[mark.address].pop(0)] = mark
             else:
                 others.append(mark)
-                previous_was_entry = mark.after == line
-        found = [(position, mark, "shared" * shares_line) for position, mark in known if position not in parts]
-        whole = [position for position in copies if position not in parts]
-        after_entry = {mark.after for position, mark in known if position not in parts}
-        after_part = {mark.after for position, mark in known if position in parts} - after_entry
-        before_entry = {mark.before for position, mark in known} - {None, line}
-        for mark in others if whole else ():
-            if mark.after in after_part:
-                continue
-            like = mark.after in after_entry - {None} or mark.before in before_entry
-            if shares_line and not like and known:
-                found.append((whole[0], mark, "skip"))
-                continue
-            why = "dup" + "shared" * shares_line + "parts" * bool(parts) + "unlike" * (not like)
-            found.append((self._nearest(whole, mark.address), mark, why))
-        return found
-
-    def _nearest(self, copies: list[int], address: int) -> int:
-        def distance(position: int) -> int:
-            ranges = self._code.copies[position].ranges
-            return min((max(low - address, address + 1 - high, 0) for low, high in ranges), default=1 << 32)
-
-        return min(copies, key=distance)
-
-    def _starts(self, line, copies, entries) -> Iterator[tuple[int, Start]]:
-        code, paths = self._code, self._paths
-        whole = [position for position in copies if not is_rejoined_part(code, position)]
-        decided = {
-            start: position
-            for position in whole
-            for start in code.steps[position]
-            if start in code.deciders and position in code.holders(code.deciders[start])
+        for position in stated.keys() - self._parts:
+            self._entries[position].append(_Entry(stated[position]))
+        if others and self._entries:
+            self._add_duplicates(stated, others)
+        self._marked = {
+            each.mark.block for entries in self._entries.values() for each in entries if each.runs
         }
-        marked = {mark.block for _, mark, why in entries if why != "skip"}
-        region = Region(code, copies, decided.keys() | marked)
-        for position, mark, why in entries:
-            start = mark.block
-            if code.is_vector_loop(start):
-                why += "vector"
-            edges = [(source, start) for source in paths.sources[start]]
-            falls = [s for s in paths.sources[start] if s >= 0 and code.graph.blocks[s].falls_to == start]
-            is_padded = falls and code.graph.blocks[falls[0]].last.is_padding
-            for edge in edges:
-                runs, more = int(why[:4] != "skip"), ""
-                if mark.address == start and falls and edge[0] != falls[0] and not is_padded:
-                    if region.goes_on_along(edge) and (edge[0] in marked or edge[0] in code.steps[position] or decided.get(start) != position):
-                        source = paths.block_behind(edge)
-                        more = "+open" + "back" * ((source, start) in paths.back_edges) + "M" * (source in marked) + "S" * (source in code.steps[position])+ "D" * (start in code.steps[position])
-                        runs = 0
-                    else:
-                        more = "+label" + "own" * (start in code.steps[position])
-                yield position, Start(edge, runs, why + more)
-        all_marked = paths.set_of(marked)
-        for start in region.blocks - marked:
-            position = decided.get(start, whole[0])
-            own = paths.set_of(mark.block for p, mark, _ in entries if p == position or start not in decided)
+
+    def _has_statements_too(self, stated: dict[int, Mark]) -> bool:
+        """As the line of a function that is written on one line has."""
+        steps = (step for each in self._entries for own in self._code.steps[each].values() for step in own)
+        return any(mark.after == self._line for mark in stated.values()) or (
+            not self._parts and any(step.line == self._line.line for step in steps)
+        )
+
+    def _add_duplicates(self, stated: dict[int, Mark], others: list[Mark]) -> None:
+        """A duplicate has the same neighbours as a stated entry."""
+        code, line, is_shared = self._code, self._line, self._has_statements_too(stated)
+        after_entry = {mark.after for position, mark in stated.items() if position not in self._parts}
+        after_part = {mark.after for position, mark in stated.items() if position in self._parts}
+        before_entry = {mark.before for mark in stated.values()} - {None}
+        bounds = self._bounds()
+        for mark in others:
+            if (mark.after in after_part and mark.after not in after_entry) or (
+                is_shared and mark.before == line
+            ):
+                continue
+            index = bisect_left(bounds, (mark.address,))
+            _, position = min(bounds[max(index - 1, 0) : index + 1], key=lambda at: abs(at[0] - mark.address))
+            has_code = mark.block in code.steps[position]
+            is_alike = mark.before in before_entry or (
+                mark.after not in (None, line) and mark.after in after_entry
+            )
+            if is_alike or not is_shared:
+                self._entries[position].append(_Entry(mark, 1, is_shared or not (is_alike and has_code)))
+            elif has_code and (
+                position not in stated or not self._paths.between(stated[position].block, mark.block)
+            ):
+                self._entries[position].append(_Entry(mark, 0, True))
+
+    def _bounds(self) -> list[tuple[int, int]]:
+        """The addresses at which each copy's code begins and ends, with the copy."""
+        bounds = []
+        for position in self._entries:
+            copy = self._code.copies[position]
+            addresses = [address for start, end in copy.ranges for address in (start, end - 1)]
+            bounds += [(address, position) for address in addresses or [copy.entry or 0]]
+        return sorted(bounds)
+
+    def starts(self, position: int) -> list[Start]:
+        code, entries = self._code, self._entries[position]
+        if not any(each.runs for each in entries):
+            return [each._replace(is_doubtful=True) for each in run_starts(code, position)]
+        marked = {each.mark.block for each in entries if each.runs}
+        ended = {start for start in code.steps[position] if code.ends(position, start)}
+        region, found = Region(code, position, marked | ended), []
+        for mark, runs, is_doubtful in entries:
+            is_doubtful |= code.is_vector_loop(mark.block)
+            for edge in self._paths.edges_to(mark.block):
+                passes, is_guess = self._passes(position, region, mark, edge)
+                found.append(Start(edge, runs * passes, is_doubtful or is_guess))
+        return [*found, *self._unmarked_starts(position, region, marked)]
+
+    def _passes(self, position: int, region: Region, mark: Mark, edge: Edge) -> tuple[bool, bool]:
+        """Whether an edge to a mark's block passes the mark, and whether that is a guess.
+
+        A mark just above a label has the label's address, but only falling into the label passes it.
+        """
+        code, paths, blocks = self._code, self._paths, self._code.graph.blocks
+        source, start = paths.block_behind(edge), mark.block
+        above = next(
+            (each for each in paths.sources[start] if each >= 0 and blocks[each].falls_to == start), None
+        )
+        if mark.address != start or above is None or above == source or blocks[above].last.is_padding:
+            return True, False
+        if source is not None and region.goes_on_along(edge):
+            loop = paths.between(start, source) if paths.goes_back(edge) else 0
+            own = code.steps[position]
+            in_loop = (each for each in region.blocks if paths.bit[each] & loop)
+            return any(code.sizes[each] > len(own.get(each, ())) for each in in_loop), True
+        if (
+            source in self._marked
+            and source not in code.enders
+            and blocks[source].last.address in self._addresses
+        ):
+            return False, False  # another copy was entered, and jumps here to share this one's code
+        return True, start not in code.steps[position]
+
+    def _unmarked_starts(self, position: int, region: Region, marked: set[int]) -> Iterator[Start]:
+        """Ways to the copy's calls and branches that pass no mark: gcc drops the marks of empty blocks."""
+        code, paths, steps = self._code, self._paths, self._code.steps[position]
+        marks, first = paths.set_of(marked), first_line(steps)
+        for start in sorted(region.blocks - self._marked):
+            if not paths.successors[start]:  # a return takes on the line of any code that led to it
+                continue
+            is_opening = any(step.line == first for step in steps.get(start, ()))
+            is_opening &= code.graph.blocks[start].last.kind is not Kind.JUMP
             for edge in region.ways_in(start):
                 source = paths.block_behind(edge)
-                if source is None or not paths.up_to[source] & own:
-                    first = min(step.line for p in whole for steps in code.steps[p].values() for step in steps)
-                    is_first = any(step.line == first for step in code.steps[position].get(start, ()))
-                    yield position, Start(edge, int(is_first), "lost" + "first" * is_first + "T" * (edge[0] < 0) + "any" * bool(source and paths.up_to[source] & all_marked))
-                else:
-                    yield position, Start(edge, 0, "resumed")
+                if source is not None and paths.up_to[source] & marks:
+                    yield Start(edge, 0, True)
+                elif not paths.onwards[start] & marks:
+                    yield Start(edge, int(is_opening), True)

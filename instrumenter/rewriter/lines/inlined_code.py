@@ -3,73 +3,99 @@
 import re
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from instrumenter.rewriter.analysis.flow import Block, FlowGraph
 from instrumenter.rewriter.analysis.instructions import CONDITIONAL, Instruction, Kind
 from instrumenter.rewriter.lines.paths import Paths
 from instrumenter.symbols.inlining import HOST, Inlining
-from instrumenter.symbols.model import LineTable, SourceLine
+from instrumenter.symbols.model import LineTable
 
+# Instructions that work on several elements at once, without those that scalar code uses to copy or clear.
 _PACKED = re.compile(r"v?(p(?!xor)\w+|(?!xor|mova)\w+p[sd]|movdqu\d*)")
 
 
 class Step(NamedTuple):
-    """An instruction, as its duplicates have it too."""
+    """What an instruction has in common with the duplicates that the optimiser made of it."""
 
     line: int  # in the function that was inlined; 0 if unknown
-    inner: tuple[int, int]  # the innermost copy, and the line in that
+    innermost: tuple[int, int]  # the innermost copy, and the line in that
     operation: str
+
+    @property
+    def is_move(self) -> bool:
+        """Register allocation adds and repeats moves freely, so they say little."""
+        return self.operation.startswith(("mov", "vmov"))
 
 
 class InlinedCode:
-    """Padding and jumps within the function are nobody's code: they have the line of whatever came last."""
+    """The code of some of a host's copies, each with that of the copies within it.
 
-    def __init__(self, graph: FlowGraph, inlining: Inlining, table: LineTable, wanted: Collection[int]) -> None:
-        self.graph, self.copies, self.inlining = graph, inlining.copies, inlining
+    Padding and jumps within the function are no steps: they have the line of whatever came last.
+    """
+
+    def __init__(
+        self, graph: FlowGraph, inlining: Inlining, table: LineTable, positions: Collection[int]
+    ) -> None:
+        self.graph, self.inlining, self.copies = graph, inlining, inlining.copies
         addresses = sorted(instruction.address for instruction in graph.instructions())
-        self._chains: dict[int, tuple[SourceLine, ...]] = {}
+        self._lines: dict[int, tuple[int, ...]] = {}
         for low, high, chain in table.spans:
             covered = addresses[bisect_left(addresses, low) : bisect_left(addresses, high)]
-            self._chains.update(dict.fromkeys(covered, chain))
-        # For each copy, the wanted ones that hold it, each with its line that leads there.
+            self._lines.update(dict.fromkeys(covered, tuple(source.line for source in chain)))
+        # For each copy, those of ours that it is or lies in, each with its line that leads there.
         self._holders: dict[int, dict[int, int | None]] = {HOST: {}}
         for position, copy in enumerate(self.copies):
             line = copy.call.line if copy.call else 0
             outer = {each: line if at is None else at for each, at in self._holders[copy.parent].items()}
-            self._holders[position] = outer | {position: None} if position in wanted else outer
-        self.steps: dict[int, dict[int, list[Step]]] = {position: defaultdict(list) for position in wanted}
-        self.unlined: dict[int, set[int]] = defaultdict(set)  # the blocks with a copy's other instructions
-        self.sizes: dict[int, int] = {}  # how many of each block's instructions have a line
-        self.deciders: dict[int, int] = {}  # the copy whose call or branch ends each block, if it has a line
-        positions = {start: self._read(block) for start, block in graph.blocks.items()}
-        self.paths = Paths(graph, positions)
-        self.lined = self.paths.set_of(start for start, size in self.sizes.items() if size)
+            self._holders[position] = outer | {position: None} if position in positions else outer
+        self.steps: dict[int, dict[int, list[Step]]] = {position: {} for position in positions}  # by block
+        self.instructions: dict[int, list[Instruction]] = defaultdict(list)  # those that are steps
+        self.stepless: dict[int, set[int]] = defaultdict(set)  # the blocks with a copy's other instructions
+        self.sizes: dict[int, int] = {}  # how many steps each block has, anyone's
+        self.enders: dict[int, int] = {}  # the innermost copy of each block's call or branch, where known
+        source_order: dict[int, tuple[int, ...]] = {}
+        lines: tuple[int, ...] = ()
+        for start, block in graph.blocks.items():
+            source_order[start] = lines = self._read(block) or lines
+        self.paths = Paths(graph, source_order)
+        self.with_steps = self.paths.set_of(start for start, size in self.sizes.items() if size)
 
     def _read(self, block: Block) -> tuple[int, ...]:
-        """Returns where the block is in the source."""
-        start, size, last_chain = block.start, 0, tuple[SourceLine, ...]()
+        """Returns the lines of the block's last step."""
+        start, size, last_lines = block.start, 0, tuple[int, ...]()
         for instruction in block.instructions:
-            innermost, chain = self.inlining.innermost(instruction.address), self._chains.get(instruction.address)
-            is_filler = instruction.is_padding or (instruction.kind is Kind.JUMP and block.jumps_to is not None)
-            if is_filler or not chain:
+            innermost, kind = self.inlining.innermost(instruction.address), instruction.kind
+            is_filler = instruction.is_padding or (kind is Kind.JUMP and block.jumps_to is not None)
+            lines = None if is_filler else self._lines.get(instruction.address)
+            # clang gives the jump of a switch no line, but puts it in the right copy.
+            if kind is Kind.INDIRECT_JUMP or (lines and kind is not Kind.PLAIN):
+                self.enders[start] = innermost
+            if not lines:
                 for position in self._holders[innermost]:
-                    self.unlined[position].add(start)
+                    self.stepless[position].add(start)
                 continue
-            size, last_chain = size + 1, chain
-            if instruction.kind is not Kind.PLAIN:
-                self.deciders[start] = innermost
-            inner = innermost, chain[-1].line
+            size, last_lines = size + 1, lines
+            operation = "branch" if kind in CONDITIONAL else instruction.mnemonic
             for position, line in self._holders[innermost].items():
-                step = Step(inner[1] if line is None else line, inner, _operation(instruction))
-                self.steps[position][start].append(step)
+                step = Step(lines[-1] if line is None else line, (innermost, lines[-1]), operation)
+                self.steps[position].setdefault(start, []).append(step)
+                self.instructions[position].append(instruction)
         self.sizes[start] = size
-        return tuple(source.line for source in last_chain)
+        return last_lines
 
     def holders(self, position: int) -> Collection[int]:
-        """The wanted copies among this one and those that it lies in, outermost first."""
+        """Our copies among this one and those that it lies in."""
         return self._holders[position]
+
+    def ends(self, position: int, start: int) -> bool:
+        """Whether the block's call or branch is the copy's."""
+        return position in self._holders[self.enders.get(start, HOST)]
+
+    def is_left_at(self, position: int, start: int) -> bool:
+        """Whether the block's call or branch is that of other code."""
+        return start in self.enders and not self.ends(position, start)
 
     def is_vector_loop(self, start: int) -> bool:
         block = self.graph.blocks[start]
@@ -78,5 +104,5 @@ class InlinedCode:
         )
 
 
-def _operation(instruction: Instruction) -> str:
-    return "branch" if instruction.kind in CONDITIONAL else instruction.mnemonic
+def first_line(steps: Mapping[int, list[Step]]) -> int:
+    return min((step.line for in_block in steps.values() for step in in_block), default=0)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from instrumenter.rewriter.analysis.flow import Block, FlowGraph
 from instrumenter.rewriter.analysis.instructions import CONDITIONAL, Instruction, Kind
-from instrumenter.rewriter.lines.paths import Paths
+from instrumenter.rewriter.lines.paths import Lines, Paths
 from instrumenter.symbols.inlining import HOST, Inlining
 from instrumenter.symbols.model import LineTable
 
@@ -40,7 +40,7 @@ class InlinedCode:
     ) -> None:
         self.graph, self.inlining, self.copies = graph, inlining, inlining.copies
         addresses = sorted(instruction.address for instruction in graph.instructions())
-        self._lines: dict[int, tuple[int, ...]] = {}
+        self._lines: dict[int, Lines] = {}
         for low, high, chain in table.spans:
             covered = addresses[bisect_left(addresses, low) : bisect_left(addresses, high)]
             self._lines.update(dict.fromkeys(covered, tuple(source.line for source in chain)))
@@ -55,16 +55,16 @@ class InlinedCode:
         self.stepless: dict[int, set[int]] = defaultdict(set)  # the blocks with a copy's other instructions
         self.sizes: dict[int, int] = {}  # how many steps each block has, anyone's
         self.enders: dict[int, int] = {}  # the innermost copy of each block's call or branch, where known
-        source_order: dict[int, tuple[int, ...]] = {}
-        lines: tuple[int, ...] = ()
+        block_lines: dict[int, Lines] = {}
+        lines: Lines = ()
         for start, block in graph.blocks.items():
-            source_order[start] = lines = self._read(block) or lines
-        self.paths = Paths(graph, source_order)
+            block_lines[start] = lines = self._read(block) or lines
+        self.paths = Paths(graph, block_lines)
         self.with_steps = self.paths.set_of(start for start, size in self.sizes.items() if size)
 
-    def _read(self, block: Block) -> tuple[int, ...]:
+    def _read(self, block: Block) -> Lines:
         """Returns the lines of the block's last step."""
-        start, size, last_lines = block.start, 0, tuple[int, ...]()
+        start, size, last_lines = block.start, 0, Lines()
         for instruction in block.instructions:
             innermost, kind = self.inlining.innermost(instruction.address), instruction.kind
             is_filler = instruction.is_padding or (kind is Kind.JUMP and block.jumps_to is not None)

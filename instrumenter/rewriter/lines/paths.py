@@ -1,6 +1,6 @@
 """Which blocks of a function come before which, and what its loops hold."""
 
-from bisect import bisect_right
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
@@ -8,16 +8,34 @@ from instrumenter.rewriter.analysis.flow import Edge, EntryPoint, FlowGraph, goe
 from instrumenter.rewriter.lines.placement import OUTSIDE, TABLE
 
 BlockSet = int  # one bit for each block
+Lines = tuple[int, ...]  # the numbers in a LineSpan's chain
+
+
+def _jumps_by_target(graph: FlowGraph, lines: Mapping[int, Lines]) -> dict[int, int]:
+    """The graph does not say which table jump leads to which target.
+
+    A case belongs to the nearest switch above it in its own function, or else in the one that inlined it.
+    """
+    jumps = sorted((lines[at], at) for at, block in graph.blocks.items() if goes_through_table(block.last))
+    by_calls: dict[Lines, list[tuple[Lines, int]]] = defaultdict(list)
+    for jump in jumps:
+        by_calls[jump[0][:-1]].append(jump)
+
+    def jump_to(target: Lines) -> int:
+        for depth in reversed(range(len(target))):
+            candidates = by_calls.get(target[:depth], [])
+            if above := bisect_left(candidates, (target,)):
+                return candidates[above - 1][1]
+        return jumps[max(bisect_left(jumps, (target,)) - 1, 0)][1]
+
+    return {start: jump_to(lines[start]) for start in sorted(graph.indirect_targets)} if jumps else {}
 
 
 class Paths:
-    """A block is "before" another if a path leads from it to the other without going round a loop.
+    """A block is "before" another if a path leads from it to the other without going round a loop."""
 
-    The graph does not say which table jump leads to which target. Each target is taken to belong to the jump
-    that precedes it in the source; `source_order` puts blocks in that order.
-    """
-
-    def __init__(self, graph: FlowGraph, source_order: Mapping[int, tuple[int, ...]]) -> None:
+    def __init__(self, graph: FlowGraph, lines: Mapping[int, Lines]) -> None:
+        """`lines` says where each block is in the source."""
         self._graph = graph
         self.successors = {start: [*dict.fromkeys(block.successors)] for start, block in graph.blocks.items()}
         self.sources: dict[int, list[int]] = {start: [] for start in graph.blocks}  # with OUTSIDE and TABLE
@@ -26,20 +44,11 @@ class Paths:
                 self.sources[successor].append(start)
         for start in graph.entry_points:
             self.sources[start].append(OUTSIDE)
-        self._table_jumps: dict[int, int] = {}  # by target
-        jumps = sorted(
-            (source_order[start], start)
-            for start, block in graph.blocks.items()
-            if goes_through_table(block.last)
-        )
         for start in sorted(graph.indirect_targets):
             self.sources[start].append(TABLE)
-            if jumps:
-                _, jump = jumps[
-                    max(bisect_right(jumps, source_order[start], key=lambda each: each[0]) - 1, 0)
-                ]
-                self._table_jumps[start] = jump
-                self.successors[jump].append(start)
+        self._table_jumps = _jumps_by_target(graph, lines)
+        for start, jump in self._table_jumps.items():
+            self.successors[jump].append(start)
         order, self.back_edges = self._depth_first()
         self.bit = {start: 1 << number for number, start in enumerate(order)}
         self.up_to = dict(self.bit)  # each block, with those before it

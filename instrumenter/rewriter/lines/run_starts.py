@@ -6,7 +6,7 @@ if it repeats the start of one, or lies in the next turn of a loop. Otherwise th
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from math import gcd
+from statistics import median_low
 
 from instrumenter.rewriter.lines.inlined_code import InlinedCode, Step, first_line
 from instrumenter.rewriter.lines.paths import BlockSet
@@ -56,8 +56,10 @@ class _Search:
         """Whether a block does again what earlier runs began with."""
         steps = self._steps.get(start, [])
         again = [step for step in steps if step in opening]
-        is_first_again = any(step.line == self._first_line and not step.is_move for step in again)
-        return is_first_again or 2 * len(again) > len(steps)
+        work = [step for step in again if not step.is_move]
+        if not work and not all(step.is_move for step in opening):
+            return False
+        return any(step.line == self._first_line for step in work) or 2 * len(again) > len(steps)
 
     def _candidates(self) -> Iterator[Start]:
         paths, region, turn_starts = self._paths, self._region, self._turn_starts()
@@ -89,10 +91,10 @@ class _Search:
         if loop and self._code.is_vector_loop(start):
             return 1, True
         counts = Counter(self._steps.get(start, ()))
-        times = gcd(*(count for step, count in counts.items() if not step.is_move))
-        if not times:
-            return 1, bool(loop) and gcd(*counts.values()) > 1
-        is_unrolled_loop = loop == self._paths.bit[start]
+        work = [count for step, count in counts.items() if not step.is_move]
+        if not work:
+            return 1, bool(loop) and min(counts.values(), default=0) > 1
+        times, is_unrolled_loop = median_low(work), loop == self._paths.bit[start]
         return times if is_unrolled_loop else 1, times > 1
 
     def starts(self) -> Iterator[Start]:

@@ -29,6 +29,26 @@ class Step(NamedTuple):
         return self.operation.startswith(("mov", "vmov"))
 
 
+def _lines_by_address(graph: FlowGraph, table: LineTable) -> dict[int, Lines]:
+    """In a PDB, clang lets code that has no line take on that of the code above it, even across a label.
+
+    So where no instruction lacks a line, and no marks help, a line ends at the next label.
+    """
+    addresses = sorted(each.address for each in graph.instructions() if not each.is_padding)
+    covered = [
+        addresses[bisect_left(addresses, low) : bisect_left(addresses, high)] for low, high, _ in table.spans
+    ]
+    ends_at_labels = table.statements is None and sum(map(len, covered)) == len(addresses)
+    lines = {}
+    for span, within in zip(table.spans, covered, strict=True):
+        numbers = tuple(source.line for source in span.chain)
+        for address in within:
+            if ends_at_labels and address != span.start and address in graph.jump_targets:
+                break
+            lines[address] = numbers
+    return lines
+
+
 class InlinedCode:
     """The code of some of a host's copies, each with that of the copies within it.
 
@@ -39,11 +59,7 @@ class InlinedCode:
         self, graph: FlowGraph, inlining: Inlining, table: LineTable, positions: Collection[int]
     ) -> None:
         self.graph, self.inlining, self.copies = graph, inlining, inlining.copies
-        addresses = sorted(instruction.address for instruction in graph.instructions())
-        self._lines: dict[int, Lines] = {}
-        for low, high, chain in table.spans:
-            covered = addresses[bisect_left(addresses, low) : bisect_left(addresses, high)]
-            self._lines.update(dict.fromkeys(covered, tuple(source.line for source in chain)))
+        self._lines = _lines_by_address(graph, table)
         # For each copy, those of ours that it is or lies in, each with its line that leads there.
         self._holders: dict[int, dict[int, int | None]] = {HOST: {}}
         for position, copy in enumerate(self.copies):
@@ -67,8 +83,8 @@ class InlinedCode:
         start, size, last_lines = block.start, 0, Lines()
         for instruction in block.instructions:
             innermost, kind = self.inlining.innermost(instruction.address), instruction.kind
-            is_filler = instruction.is_padding or (kind is Kind.JUMP and block.jumps_to is not None)
-            lines = None if is_filler else self._lines.get(instruction.address)
+            is_inner_jump = kind is Kind.JUMP and block.jumps_to is not None
+            lines = None if is_inner_jump else self._lines.get(instruction.address)
             # clang gives the jump of a switch no line, but puts it in the right copy.
             if kind is Kind.INDIRECT_JUMP or (lines and kind is not Kind.PLAIN):
                 self.enders[start] = innermost

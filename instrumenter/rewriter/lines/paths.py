@@ -66,7 +66,11 @@ class Paths:
         loops: dict[int, BlockSet] = defaultdict(int)
         for last, head in self.back_edges:
             loops[head] |= self.between(head, last)
-        self._loops = sorted(loops.values(), key=int.bit_count)
+        # Each with the range of its bits, which is much quicker to test in a huge function.
+        self._loops = [
+            (self.bit[head].bit_length(), loop.bit_length(), loop)
+            for head, loop in sorted(loops.items(), key=lambda each: each[1].bit_count())
+        ]
         self._loops_around: dict[int, list[BlockSet]] = {}
 
     def _forwards(self, start: int) -> list[int]:
@@ -110,5 +114,9 @@ class Paths:
     def loops_around(self, start: int) -> list[BlockSet]:
         """Innermost first."""
         if start not in self._loops_around:
-            self._loops_around[start] = [loop for loop in self._loops if loop & self.bit[start]]
+            bit = self.bit[start]
+            number = bit.bit_length()
+            self._loops_around[start] = [
+                loop for first, last, loop in self._loops if first <= number <= last and loop & bit
+            ]
         return self._loops_around[start]

@@ -14,6 +14,8 @@ _COMPILER_SUFFIX = re.compile(
 _JUMPED_TO = re.compile(r"(.+)\.(?:cold|eh|__part\.\d+)")
 _CLONES = {"isra", "constprop", "clone", "specialized", "argelim", "argprom"}
 _RUST_LEGACY = re.compile(r"_ZN.*17h[0-9a-f]{16}E")
+# The demangler refuses gcc's `Trait<T>::value`, as in std::swap's return type. A cast has the same parts.
+_MEMBER_OF_CLASS = re.compile(r"(?:(?<=[XET_])|(?<=nt|aa|oo|Dt))sr(?=[SN\d])")
 _ABI_TAG = re.compile(r"\[abi:\w+\]")
 _QUALIFIERS = re.compile(r"(?: (?:const|volatile|restrict|&&|&))+(?=$|::)")
 _THUNK = re.compile(r"\{virtual override thunk\(\{.*?\}, (?!\{(?:virtual )?offset)(.*)\)\}")
@@ -64,7 +66,12 @@ def demangle(symbol: str) -> Name:
         return Name(name, name)
     # What follows a dot is code of its own, such as a coroutine's body (.actor) or an OpenMP region.
     mangled, dot, suffix = symbol.partition(".")
-    name = without_enclosing_parameters(_tidy(demangle_symbol(mangled, DemangleOptions.name_only())))
+    name = demangle_symbol(mangled, DemangleOptions.name_only())
+    if name == mangled:
+        as_cast = _MEMBER_OF_CLASS.sub("sc", mangled)
+        if (respelled := demangle_symbol(as_cast, DemangleOptions.name_only())) != as_cast:
+            mangled, name = as_cast, respelled
+    name = without_enclosing_parameters(_tidy(name))
     signature = _tidy(demangle_symbol(mangled, DemangleOptions(return_type=False, parameters=True)))
     if mangled.endswith("D0Ev") and "::~" in name:
         signature += " [deleting]"

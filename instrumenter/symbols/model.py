@@ -115,7 +115,8 @@ class InlinedCopy(NamedTuple):
 @dataclass(frozen=True)
 class FunctionList:
     functions: tuple[Function, ...]
-    inlined: tuple[Definition, ...] = ()  # inlined everywhere, and so without code of their own
+    # Those that are no function's `inlined_as`: inlined everywhere, or folded into one of another name.
+    inlined: tuple[Definition, ...] = ()
 
 
 class Ifunc(NamedTuple):

@@ -19,6 +19,7 @@ pytestmark = pytest.mark.quick
         ("_ZN12_GLOBAL__N_13fooEi", "(anonymous namespace)::foo", "(anonymous namespace)::foo(int)"),
         ("_ZZ3fooiENK3$_0clEi", "foo::$_0::operator()", "foo(int)::$_0::operator()(int) const"),
         ("_ZZNK1A1fEvENKUliE_clEi", "A::f::{lambda(int)#1}::operator()", None),
+        ("_Z5twiceIiEN4WhenIXsr5TraitIT_E5valueEE4typeERS2_", "twice<int>", "twice<int>(int&)"),
         ("_ZN1AD0Ev", "A::~A", "A::~A() [deleting]"),
         ("_ZThn8_N1B1fEv", "B::f [thunk]", "B::f() [thunk]"),
         ("_ZTv0_n24_NK1B1fEv", "B::f [thunk]", "B::f() const [thunk]"),

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from instrumenter.symbols.inlining import Inlining
 from instrumenter.symbols.loading import open_module
 from instrumenter.symbols.model import Alias
 from instrumenter.symbols.pdb.compiland import Compiland
@@ -138,7 +139,12 @@ def test_inlined_lines_of_cold_parts_match_their_source():
             for address, _, mnemonic, operands in instructions(module.image, piece):
                 if (mnemonic, operands) == ("call", hex(dealloc)):
                     innermost = module.locate(address).chain[-1]
-                    texts += [header[innermost.line - 1]] if innermost.file.endswith("refcount.h") else []
+                    if innermost.file.endswith("refcount.h"):
+                        texts.append(header[innermost.line - 1])
+                        inlining = Inlining(module.inlined_copies(function))
+                        definition = inlining.copies[inlining.innermost(address)].definition
+                        assert f" {definition.name}(" in header[definition.line - 2]
+                        assert "}" not in header[definition.line : innermost.line - 1]
     # Where MSVC merges two tails, it records one line for all of their code.
     assert sum("_Py_Dealloc(" in text for text in texts) > max(100, 0.95 * len(texts))
 
@@ -230,7 +236,7 @@ def test_files_defining_a_name():
 
 def test_no_function_with_code_is_said_to_be_inlined_everywhere(real):
     module, functions, _ = real
-    with_code = {(each.name, each.file) for function in functions for each in (function, *function.aliases)}
+    with_code = {(function.name, function.file) for function in functions}
     assert with_code.isdisjoint((each.name, each.file) for each in module.functions().inlined)
 
 

@@ -12,6 +12,7 @@ from instrumenter.architecture import X86_64
 from instrumenter.errors import SymbolError
 from instrumenter.symbols.loading import open_module
 from instrumenter.symbols.model import Range
+from tests.symbols.inlined_frames import ask_about_inlining
 
 SUBJECTS = Path(__file__).with_name("windows_subjects")
 
@@ -120,7 +121,7 @@ def _read_everything(program):
         image.export("leaf"),
         image.libraries(),
     )
-    module.functions(lambda file: True)
+    ask_about_inlining(module, module.functions(lambda file: True))
     for function in module.functions().functions:
         module.locate(function.address + 1)
         for start, end, _ in function.pieces:

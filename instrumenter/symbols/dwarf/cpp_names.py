@@ -123,14 +123,18 @@ class CppNames:
             return None
         children = _children(operator)
         # Only a generic lambda's instances are described, so each `auto` is known by the type that it became.
-        deduced = [_core(each.follow(At.TYPE)) for each in _template_parameters(children)]
+        deduced = [each.follow(At.TYPE) for each in _template_parameters(children)]
         spelled, used = [], 0
         for parameter in _written_parameters(children):
-            stand_ins = {}
-            if deduced[used : used + 1] == [core := _core(parameter.follow(At.TYPE))]:
-                used += 1
-                stand_ins[core] = f"auto:{used}"
-            spelled.append(self._parameter(parameter, stand_ins))
+            core = _core(parameter.follow(At.TYPE))
+            if used == len(deduced) or _core(deduced[used]) != core:
+                spelled.append(self._parameter(parameter, {}))
+                continue
+            is_forwarded = (became := deduced[used]) and became.tag == Tag.REFERENCE  # only `auto&&` can be
+            used += 1
+            spelled.append(
+                f"auto:{used}&&" if is_forwarded else self._parameter(parameter, {core: f"auto:{used}"})
+            )
         return f"({', '.join(spelled)})"
 
     def _instance(self, name: str, parameters: list[Entry]) -> str:

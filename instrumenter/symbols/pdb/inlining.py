@@ -1,10 +1,10 @@
 """Inlined code, whose extent and lines each inline site encodes as a program of binary annotations."""
 
-from bisect import bisect_left, bisect_right
+from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from enum import IntEnum
 
-from instrumenter.symbols.inlining import HOST
+from instrumenter.symbols.inlining import HOST, Inlining
 from instrumenter.symbols.model import Definition, InlinedCopy, LineSpan, Range, SourceLine
 from instrumenter.symbols.pdb.lines import HIDDEN_LINES, CompilandLines, Row
 from instrumenter.symbols.pdb.records import InlineSite
@@ -24,58 +24,69 @@ class _Op(IntEnum):
     ADVANCE_WITH_LENGTH = 12
 
 
-def line_spans(
-    rows: Sequence[Row], sites: Iterable[InlineSite], parts: Sequence[Range], lines: CompilandLines
-) -> list[LineSpan]:
-    """Lays each site's lines over the procedure's own. `parts` is its code, then its cold parts."""
-    layers = [(0, row) for row in rows]
-    for site in sites:
-        if site.inlinee in lines.inlinees and site.depth < _MAX_DEPTH:
-            layers += [(site.depth, row) for row in _with_lines(_site_rows(site, parts, lines))]
-    bounds = sorted({address for _, row in layers for address in (row.start, row.end)})
-    chains: list[tuple[SourceLine, ...]] = [()] * len(bounds)
-    for depth, row in layers:
-        for index in range(bisect_left(bounds, row.start), bisect_left(bounds, row.end)):
-            if min(depth, 1) <= len(chains[index]) <= depth:
-                chains[index] += (row.source,)
-    spans: list[LineSpan] = []
-    for start, end, chain in zip(bounds, bounds[1:], chains, strict=False):
-        if spans and spans[-1].end == start and spans[-1].chain == chain:
-            spans[-1] = LineSpan(spans[-1].start, end, chain)
-        elif chain:
-            spans.append(LineSpan(start, end, chain))
-    return spans
+class InlinedCode:
+    """One procedure's inline sites. `rows` are its own lines; `parts` is its code, then its cold parts."""
 
+    def __init__(
+        self,
+        rows: Iterable[Row],
+        sites: Iterable[InlineSite],
+        parts: Sequence[Range],
+        lines: CompilandLines,
+        definition_of: Callable[[int], Definition | None],
+    ) -> None:
+        self.copies: list[InlinedCopy] = []
+        self._rows = {HOST: sorted(row for row in rows if row.start < row.end)}  # by a copy's position
+        enclosing = [HOST]  # by depth
+        for site in (site for site in sites if site.depth < _MAX_DEPTH):
+            del enclosing[site.depth :]
+            position = parent = enclosing[-1]
+            if definition := definition_of(site.inlinee):  # what has no name passes for a part of its caller
+                position = len(self.copies)
+                self._rows[position] = sorted(_site_rows(site, parts, lines))
+                ranges = _joined(Range(row.start, row.end) for row in self._rows[position])
+                self.copies.append(InlinedCopy(definition, parent, self._call(parent, ranges), ranges, None))
+            enclosing.append(position)
 
-def inlined_copies(
-    rows: Sequence[Row],
-    sites: Iterable[InlineSite],
-    parts: Sequence[Range],
-    lines: CompilandLines,
-    definition_of: Callable[[int], Definition | None],
-) -> list[InlinedCopy]:
-    """A site records no calling line. That is the line which the enclosing code has at its addresses."""
-    copies: list[InlinedCopy] = []
-    enclosing = [(HOST, sorted(row for row in rows if row.start < row.end))]  # by depth, each with its lines
-    for site in sites:
-        if site.depth >= _MAX_DEPTH:
-            continue
-        del enclosing[site.depth :]
-        parent, outer_rows = enclosing[-1]
-        if definition := definition_of(site.inlinee):
-            own_rows = sorted(_site_rows(site, parts, lines))
-            ranges = _joined(Range(row.start, row.end) for row in own_rows)
-            call = next(filter(None, (_first_line(outer_rows, code) for code in ranges)), None)
-            enclosing.append((len(copies), _with_lines(own_rows)))
-            copies.append(InlinedCopy(definition, parent, call, ranges, None))
-        else:  # what has no name passes for a part of its caller
-            enclosing.append(enclosing[-1])
-    return copies
+    def line_spans(self) -> list[LineSpan]:
+        spans: list[LineSpan] = []
+        for span in sorted(self._spans_by_row()):
+            if spans and spans[-1].end == span.start and spans[-1].chain == span.chain:
+                span = span._replace(start=spans.pop().start)
+            spans.append(span)
+        return spans
+
+    def _spans_by_row(self) -> Iterator[LineSpan]:
+        inlining = Inlining(self.copies)
+        for position, rows in self._rows.items():
+            if position != HOST and self.copies[inlining.nesting(position)[0]].call is None:
+                continue  # a chain begins with a line of the procedure's own
+            calls = inlining.calls(position)
+            for row in rows:
+                chain = calls if row.source.line in HIDDEN_LINES else (*calls, row.source)
+                for start, end, innermost in inlining.split(row.start, row.end):
+                    if innermost == position:
+                        yield LineSpan(start, end, chain)
+
+    def _call(self, parent: int, ranges: Sequence[Range]) -> SourceLine | None:
+        """A site records no calling line. That is the line which the enclosing code has at its addresses.
+
+        clang gives a procedure no rows for the inlined code that it opens or closes with. So a copy's first
+        line counts for all of it, and one that lies ahead of all rows takes the first of them.
+        """
+        rows = self._rows[parent]
+        if parent == HOST and rows and ranges and ranges[-1].end <= rows[0].start:
+            return rows[0].source
+        return next(filter(None, (_first_line(rows, code) for code in ranges)), None)
 
 
 def _first_line(rows: Sequence[Row], code: Range) -> SourceLine | None:
     index = bisect_right(rows, code.start, key=lambda row: row.end)
-    return rows[index].source if index < len(rows) and rows[index].start < code.end else None
+    while index < len(rows) and rows[index].start < code.end:
+        if rows[index].source.line not in HIDDEN_LINES:
+            return rows[index].source
+        index += 1
+    return None
 
 
 def _joined(ordered: Iterable[Range]) -> tuple[Range, ...]:
@@ -86,10 +97,6 @@ def _joined(ordered: Iterable[Range]) -> tuple[Range, ...]:
         else:
             ranges.append(code)
     return tuple(ranges)
-
-
-def _with_lines(rows: Iterable[Row]) -> list[Row]:
-    return [row for row in rows if row.source.line not in HIDDEN_LINES]
 
 
 def _site_rows(site: InlineSite, parts: Sequence[Range], lines: CompilandLines) -> list[Row]:

@@ -19,7 +19,7 @@ from instrumenter.symbols.model import (
 )
 from instrumenter.symbols.pdb.database import Pdb
 from instrumenter.symbols.pdb.inlinees import Inlinees
-from instrumenter.symbols.pdb.inlining import inlined_copies, line_spans
+from instrumenter.symbols.pdb.inlining import InlinedCode
 from instrumenter.symbols.pdb.layout import CodeLayout, Copy, FunctionCode
 from instrumenter.symbols.pdb.linked import LinkedFunctions
 from instrumenter.symbols.pdb.names import readable
@@ -205,14 +205,15 @@ class PdbModule(PeModule):
                 if any(site.inlinee in ids for site in Copy(compiland, procedure).inline_sites):
                     yield procedure.code.start
 
+    def _inlined_code(self, body: FunctionCode) -> Iterator[InlinedCode]:
+        for copy in (body.copies[0], *body.funclets):
+            definition_of = partial(self._inlinees.definition, copy.compiland)
+            yield InlinedCode(copy.rows, copy.inline_sites, copy.parts, copy.compiland.lines, definition_of)
+
     def _inlined_in(self, host: Function) -> Iterator[list[InlinedCopy]]:
         body = self._layout.body(host.address)
-        for copy in (body.copies[0], *body.funclets) if body else ():
-            definition_of = partial(self._inlinees.definition, copy.compiland)
-            found = inlined_copies(
-                copy.rows, copy.inline_sites, copy.parts, copy.compiland.lines, definition_of
-            )
-            yield [each._replace(ranges=tuple(_within(host, each.ranges))) for each in found]
+        for code in self._inlined_code(body) if body else ():
+            yield [copy._replace(ranges=tuple(_within(host, copy.ranges))) for copy in code.copies]
 
     def _spans(self, function: Function) -> Iterator[LineSpan]:
         body = self._layout.body(function.address)
@@ -220,10 +221,8 @@ class PdbModule(PeModule):
             rows = (row for piece in function.pieces for row in self._linked.rows(piece))
             yield from (LineSpan(start, end, (source,)) for start, end, source in rows if start < end)
             return
-        for copy in (body.copies[0], *body.funclets):
-            for start, end, chain in line_spans(
-                copy.rows, copy.inline_sites, copy.parts, copy.compiland.lines
-            ):
+        for inlined in self._inlined_code(body):
+            for start, end, chain in inlined.line_spans():
                 yield from (LineSpan(*code, chain) for code in _within(function, [Range(start, end)]))
 
     @cached_property

@@ -30,7 +30,7 @@ def without_deduced_arguments(name: str, parameters: str) -> str:
     alike there.
     """
     depth = 0
-    for index in reversed(range(len(name)) if name.endswith(">") else ()):
+    for index in reversed(range(len(name)) if name.endswith(">") and not name.endswith("<=>") else ()):
         depth += (name[index] == ">") - (name[index] == "<")
         if not depth:
             arguments = name[index:].replace("__int64", "long long")

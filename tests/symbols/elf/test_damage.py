@@ -10,6 +10,7 @@ from instrumenter.symbols.elf.container import ElfFile
 from instrumenter.symbols.loading import check_profilable, open_module
 from instrumenter.symbols.model import Range
 from tests.symbols.elf.subjects import PROGRAMS, everything, shapes
+from tests.symbols.inlined_frames import ask_about_inlining
 from tests.toolchain import require, run_tool
 
 ROUNDS = 75
@@ -24,6 +25,7 @@ def read_all(path):
     for function in listed.functions:
         module.locate(function.address)
         image.read(function.address, 16)
+    ask_about_inlining(module, listed)
     whole = Range(0, image.size)
     image.landing_pads(whole)
     image.relocations(whole)

@@ -36,6 +36,8 @@ static int with_lambdas(int n) {
         return box.side + inner();
     };
     auto generic = [](auto value) { return sink += value; };
+    auto forwarding = [](auto&& value, const auto& step) { return sink += value * step; };
+    forwarding(n, 2L);
     struct Local {
         int get(int i) { return sink |= i; }
     };

@@ -32,21 +32,21 @@ class BuildError(Exception):
 def _lua(name: str, compiler: str, flags: list[str], libraries: list[str]) -> Path:
     # By default Lua takes seeds from addresses and the time, so no two runs would make the same calls.
     repeatable = ["-Dluai_makeseed(L)=0", "-Dl_randomizePivot()=0", "-DSTRCACHE_N=1", "-DSTRCACHE_M=2"]
-    flags = ["-O2", "-g", *flags, *repeatable]
+    flags = [*flags, "-g", *repeatable]
 
     def make(folder: Path) -> None:
         sources = sorted(path for path in _unpack("lua5.4", folder).glob("src/*.c") if path.name != "luac.c")
         _run(folder, compiler, *flags, *sources, *libraries, "-o", name)
 
-    return _kept(name, flags, make) / name
+    return _kept(name, [compiler, *flags], make) / name
 
 
-def lua() -> Path:
-    return _lua("lua", "gcc", ["-DLUA_USE_LINUX"], ["-lm", "-ldl"])
+def lua(compiler: str = "gcc", level: str = "2") -> Path:
+    return _lua("lua", compiler, [f"-O{level}", "-DLUA_USE_LINUX"], ["-lm", "-ldl"])
 
 
 def windows_lua() -> Path:
-    return _lua("lua.exe", "x86_64-w64-mingw32-gcc", [], [])
+    return _lua("lua.exe", "x86_64-w64-mingw32-gcc", ["-O2"], [])
 
 
 def sample() -> Path:

@@ -10,7 +10,7 @@ import pytest
 from tests.toolchain import RUN_FOLDER_VARIABLE
 
 pytest.register_assert_rewrite(
-    "tests.profiling", "tests.hazards.checks", "tests.acceptance.sample", "tests.acceptance.tour"
+    "tests.profiling", "tests.hazards.checks", "tests.acceptance.sample", "tests.acceptance.tour", "tests.optimised.paths"
 )
 
 

@@ -22,7 +22,7 @@ from instrumenter.rewriter.emitting.probes import ProbeWriter
 from instrumenter.rewriter.emitting.relocation import Mover
 from instrumenter.rewriter.emitting.slots import FunctionSlots, SlotTable
 from instrumenter.rewriter.emitting.table_jumps import JumpTables, Tables
-from instrumenter.rewriter.lines.inlined_runs import run_terms
+from instrumenter.rewriter.lines.inlined_runs import part_terms, run_terms
 from instrumenter.rewriter.lines.placement import CopyTally, LineProbes, plan_line_probes
 from instrumenter.rewriter.lines.spanning_tree import thin_counters
 from instrumenter.rewriter.measured_copies import MeasuredCopies
@@ -146,8 +146,9 @@ def _plan_counters(module: Module, rewrite: Rewrite, ownership: Ownership, probi
     if not rewrite.is_hooked:
         lines.drop_lines_of(ownership.position)
     if ownership.measured:
-        table = module.line_table(graph.function)
-        for term in run_terms(graph, ownership.inlining, table, ownership.measured.keys()):
+        inlining, wanted = ownership.inlining, ownership.measured.keys()
+        runs = run_terms(graph, inlining, module.line_table(graph.function), wanted)
+        for term in chain(runs, part_terms(graph, inlining, wanted, module.function_at)):
             if term.factor:
                 lines.add(term.place, CopyTally("runs", term.copy), term.factor)
             if term.is_doubtful:

@@ -125,9 +125,10 @@ def assert_counts(profile, own_calls, may_skip):
 
 def assert_callers_are_complete(profile, mode):
     """Under tsc, a signal handler that interrupts a probe is counted without its caller."""
-    sql = """SELECT name, calls, (SELECT total(calls) FROM callers WHERE callee_id = id) AS by_site
-             FROM functions WHERE calls <> by_site"""
-    assert [row for row in profile.rows(sql) if row.by_site > row.calls or "tsc" not in mode] == []
+    sql = """SELECT name, calls + coalesce(inlined_calls, 0) AS runs,
+                    (SELECT total(calls) FROM callers WHERE callee_id = id) AS by_site
+             FROM functions WHERE runs <> by_site"""
+    assert [row for row in profile.rows(sql) if row.by_site > row.runs or "tsc" not in mode] == []
 
 
 def assert_possible_times(profile, elapsed_ns):

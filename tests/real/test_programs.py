@@ -4,7 +4,8 @@ import re
 
 import pytest
 
-from benchmarks import subjects
+from benchmarks import inlining, subjects
+from tests.optimised.paths import assert_tree_agrees
 from tests.profiling import record
 from tests.real.callgrind import callgrind_calls, code_symbols, function_of
 from tests.toolchain import require, run_tool
@@ -34,6 +35,23 @@ def test_every_function_hooked(tmp_path, name, options):
     assert {function: calls[function] for function in hooked} == {
         function: truth[function] for function in hooked
     }
+    if "--clock" not in options:
+        assert_tree_agrees(outcome.profile)
+
+
+@pytest.mark.timeout(900)
+@pytest.mark.parametrize("compiler", ["gcc", pytest.param("clang", marks=pytest.mark.long)])
+def test_inlined_runs_add_up_to_the_calls_of_an_unoptimised_lua(tmp_path, compiler):
+    _, *arguments = subjects.lua_command(2)
+    counts = inlining.compare_counts(
+        *(
+            record(tmp_path, "--clock", "none", "-o", level, subjects.lua(compiler, level), *arguments, timeout=200).folder / level
+            for level in ("0", "2")
+        )
+    )
+    assert counts.ran > 200
+    assert counts.exact >= 0.9 * counts.ran
+    assert counts.wrong_unmarked <= 0.02 * counts.ran
 
 
 def test_one_file_of_debians_python(tmp_path):

@@ -115,11 +115,22 @@ class EntryMarks:
                 mark.after not in (None, line) and mark.after in after_entry
             )
             if is_alike or not is_shared:
-                self._entries[position].append(_Entry(mark, 1, is_shared or not (is_alike and has_code)))
+                is_sure = (
+                    is_alike
+                    and has_code
+                    and not is_shared
+                    and not self._is_peeled(mark, stated.get(position))
+                )
+                self._entries[position].append(_Entry(mark, 1, not is_sure))
             elif has_code and (
                 position not in stated or not self._paths.between(stated[position].block, mark.block)
             ):
                 self._entries[position].append(_Entry(mark, 0, True))
+
+    def _is_peeled(self, duplicate: Mark, stated: Mark | None) -> bool:
+        """Whether only one of them lies in some loop, whose later turns may reuse the first one's work."""
+        loops = self._paths.loops_around
+        return stated is not None and loops(duplicate.block) != loops(stated.block)
 
     def _bounds(self) -> list[tuple[int, int]]:
         """The addresses at which each copy's code begins and ends, with the copy."""

@@ -64,8 +64,10 @@ class InlinedCode:
         self._holders: dict[int, dict[int, int | None]] = {HOST: {}}
         for position, copy in enumerate(self.copies):
             line = copy.call.line if copy.call else 0
-            outer = {each: line if at is None else at for each, at in self._holders[copy.parent].items()}
-            self._holders[position] = outer | {position: None} if position in positions else outer
+            outer = self._holders[copy.parent].items()
+            self._holders[position] = {each: line if at is None else at for each, at in outer}
+            if position in positions:
+                self._holders[position][position] = None
         self.steps: dict[int, dict[int, list[Step]]] = {position: {} for position in positions}  # by block
         self.instructions: dict[int, list[Instruction]] = defaultdict(list)  # those that are steps
         self.stepless: dict[int, set[int]] = defaultdict(set)  # the blocks with a copy's other instructions

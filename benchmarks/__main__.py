@@ -5,7 +5,17 @@ import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from benchmarks import accuracy, attaching, html_report, latency, probe_cost, slowdown, symbols, windows
+from benchmarks import (
+    accuracy,
+    attaching,
+    html_report,
+    inlining,
+    latency,
+    probe_cost,
+    slowdown,
+    symbols,
+    windows,
+)
 from benchmarks.bench import Bench, NotMeasuredError
 from benchmarks.figures import HEADER, Figure, Series
 from benchmarks.subjects import BuildError
@@ -24,6 +34,9 @@ ROWS: dict[str, Callable[[Bench], Iterator[Figure]]] = {
     "hard": accuracy.hard,
     "wine": accuracy.wine,
     "demo": accuracy.demo,
+    "inlined": inlining.inlined,
+    "runs": inlining.runs,
+    "libraries": inlining.libraries,
     "clocks": accuracy.clocks,
     "whole": latency.whole,
     "start": latency.start,

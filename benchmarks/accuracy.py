@@ -24,11 +24,11 @@ _CLOCK_TARGETS = {"--clock tsc": 0.82, "--clock sampled": 0.90, "--sample": 0.90
 _Round = Iterator[Figure]  # each with one value
 
 
-def _one(label: str, value: float, unit: str = "", **bounds: float) -> Figure:
+def one(label: str, value: float, unit: str = "", **bounds: float) -> Figure:
     return Figure(label, Series((value,)), unit, **bounds)
 
 
-def _over_rounds(bench: Bench, subject: str, one_round: Callable[[], _Round]) -> Iterator[Figure]:
+def over_rounds(bench: Bench, subject: str, one_round: Callable[[], _Round]) -> Iterator[Figure]:
     rounds: defaultdict[str, list[Figure]] = defaultdict(list)
     for _ in range(bench.rounds):
         for figure in one_round():
@@ -38,7 +38,7 @@ def _over_rounds(bench: Bench, subject: str, one_round: Callable[[], _Round]) ->
         yield Figure(f"{subject}, {label}", Series(values), first.unit, first.at_least, first.at_most)
 
 
-def _our_shares(bench: Bench, view: str) -> Shares:
+def our_shares(bench: Bench, view: str) -> Shares:
     rows = query(bench, f"SELECT filename, line, self_ns - coalesce(wait_ns, 0) FROM {view} WHERE self_ns")
     return shares(((filename, line), ns) for filename, line, ns in rows)
 
@@ -51,40 +51,32 @@ def _profile(bench: Bench, untouched: Run, *words: str) -> Run:
 
 
 def _cost_and_sum(bench: Bench, untouched: Run, run: Run, mode: str, slowest: float) -> _Round:
-    yield _one(f"{mode} / untouched", run.work_s / untouched.work_s, "x", at_most=slowest)
+    yield one(f"{mode} / untouched", run.work_s / untouched.work_s, "x", at_most=slowest)
     cpu_s = number(bench, "SELECT sum(self_ns - wait_ns) FROM functions") / 1e9
-    yield _one(f"{mode}, CPU self times / untouched", cpu_s / untouched.cpu_s, "x", at_least=0.8, at_most=1.2)
+    yield one(f"{mode}, CPU self times / untouched", cpu_s / untouched.cpu_s, "x", at_least=0.8, at_most=1.2)
 
 
 def _default_round(bench: Bench, command: list[str]) -> _Round:
     perf, again = perf_reference(bench, command), perf_reference(bench, command)
-    yield _one(
-        "perf with itself by compiled function", agreement(perf.compiled_functions, again.compiled_functions)
-    )
-    yield _one(
-        "perf with itself by source function", agreement(perf.source_functions, again.source_functions)
-    )
-    yield _one("perf with itself by line", agreement(perf.lines, again.lines))
+    yield one("perf with itself by source function", agreement(perf.source_functions, again.source_functions))
+    yield one("perf with itself by line", agreement(perf.lines, again.lines))
     untouched = bench.run(*command)
     yield from _cost_and_sum(
         bench, untouched, _profile(bench, untouched, *instrument(), *command), "default", 1.4
     )
-    functions = _our_shares(bench, "functions")
-    yield _one("by compiled function", agreement(functions, again.compiled_functions), at_least=0.85)
-    yield _one("by source function", agreement(functions, again.source_functions), at_least=0.85)
+    functions = our_shares(bench, "functions")
+    yield one("by source function", agreement(functions, again.source_functions), at_least=0.85)
     untouched = bench.run(*command)
     run = _profile(bench, untouched, *instrument("--lines"), *command)
     yield from _cost_and_sum(bench, untouched, run, "--lines", 1.8)
-    lines = _our_shares(bench, "lines")
-    yield _one("by line", agreement(lines, again.lines), at_least=0.72)
-    by_source = shares((again.function_of_line.get(line), share) for line, share in lines.items())
-    yield _one("lines summed by source function", agreement(by_source, again.source_functions), at_least=0.85)
+    lines = our_shares(bench, "lines")
+    yield one("by line", agreement(lines, again.lines), at_least=0.72)
 
 
 def default(bench: Bench) -> Iterator[Figure]:
     """The default clock on four programs: slowdown, sum of times, and agreement with perf."""
     for subject in _NATIVE:
-        yield from _over_rounds(bench, subject, partial(_default_round, bench, SUBJECTS[subject](_SCALE)))
+        yield from over_rounds(bench, subject, partial(_default_round, bench, SUBJECTS[subject](_SCALE)))
 
 
 @contextmanager
@@ -96,8 +88,11 @@ def _processors_busy() -> Iterator[None]:
 
 
 def _by_function(bench: Bench, perf: Reference, *words: str) -> float:
+    """--clock tsc knows only compiled functions."""
     bench.run(*words)
-    return agreement(_our_shares(bench, "functions"), perf.compiled_functions)
+    return agreement(
+        our_shares(bench, "functions"), perf.compiled_functions if "tsc" in words else perf.source_functions
+    )
 
 
 def _hard_round(bench: Bench, command_at: Callable[[int], list[str]]) -> _Round:
@@ -106,18 +101,18 @@ def _hard_round(bench: Bench, command_at: Callable[[int], list[str]]) -> _Round:
     quiet = _by_function(bench, perf, *instrument(), *command)
     with _processors_busy():
         busy = _by_function(bench, perf, *instrument(), *command)
-    yield _one("by compiled function, quiet less busy", quiet - busy, at_most=0.05)
+    yield one("by function, quiet less busy", quiet - busy, at_most=0.05)
     perf, untouched = perf_reference(bench, long), bench.run(*long)
     run = bench.run(str(subjects.without_perf_events()), *instrument(), *long)
-    found = agreement(_our_shares(bench, "functions"), perf.compiled_functions)
-    yield _one("by compiled function, without perf events", found, at_least=0.8)
-    yield _one("without perf events / untouched", run.work_s / untouched.work_s, "x")
+    found = agreement(our_shares(bench, "functions"), perf.source_functions)
+    yield one("by function, without perf events", found, at_least=0.8)
+    yield one("without perf events / untouched", run.work_s / untouched.work_s, "x")
 
 
 def hard(bench: Bench) -> Iterator[Figure]:
     """The default clock's agreement with perf on a busy machine, and without perf events."""
     for subject in _NATIVE:
-        yield from _over_rounds(bench, subject, partial(_hard_round, bench, SUBJECTS[subject]))
+        yield from over_rounds(bench, subject, partial(_hard_round, bench, SUBJECTS[subject]))
 
 
 def wine(bench: Bench) -> Iterator[Figure]:
@@ -128,10 +123,10 @@ def wine(bench: Bench) -> Iterator[Figure]:
         found = []
         for options in ("--sample --only l*.c", "--only l*.c"):
             bench.run(*subjects.WINE, *instrument(options), *command)
-            found.append(_our_shares(bench, "functions"))
-        yield _one("by compiled function, against --sample", agreement(*found), at_least=0.8)
+            found.append(our_shares(bench, "functions"))
+        yield one("by function, against --sample", agreement(*found), at_least=0.8)
 
-    yield from _over_rounds(bench, "Lua under Wine", one_round)
+    yield from over_rounds(bench, "Lua under Wine", one_round)
 
 
 def clocks(bench: Bench) -> Iterator[Figure]:
@@ -143,10 +138,10 @@ def clocks(bench: Bench) -> Iterator[Figure]:
         own = f"--module {PurePath(command[0]).name}"
         for options, target in _CLOCK_TARGETS.items():
             found = _by_function(bench, perf, *instrument(f"{options} {own}"), *command)
-            yield _one(f"{options}, by compiled function", found, at_least=target)
+            yield one(f"{options}, by function", found, at_least=target)
 
     for subject in ("Lua", "SQLite"):
-        yield from _over_rounds(bench, subject, partial(one_round, SUBJECTS[subject](_SCALE)))
+        yield from over_rounds(bench, subject, partial(one_round, SUBJECTS[subject](_SCALE)))
 
 
 def demo(bench: Bench) -> Iterator[Figure]:

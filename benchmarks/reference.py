@@ -4,7 +4,7 @@ import json
 import re
 import subprocess
 from collections import Counter
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from pathlib import Path, PurePath
 
@@ -25,7 +25,7 @@ class Reference:
     compiled_functions: Shares  # leaving out the frames of inlined code
     source_functions: Shares
     lines: Shares
-    function_of_line: Mapping[Hashable, Place]  # the source function, for the lines that have code
+    library_lines: Shares  # the part of each line's share that lies in other modules
 
 
 def shares(weights: Iterable[tuple[Hashable, float]]) -> Shares:
@@ -40,15 +40,16 @@ def agreement(one: Shares, other: Shares) -> float:
     return sum(min(share, other.get(key, 0)) for key, share in one.items())
 
 
-def _stacks(bench: Bench, command: list[str]) -> list[list[int]]:
-    """Each sample's addresses in the program's own file, innermost first."""
+def _stacks(bench: Bench, command: list[str]) -> list[tuple[list[int], bool]]:
+    """Each sample's addresses in the program's own file, innermost first, and whether it lies in another."""
     bench.run(*_WITH_STACKS, *command)
     listing = bench.run("perf", "script", "-i", "perf.data", "--fields", "ip,dso", "--no-inline").stdout
     headers = bench.run("readelf", "--program-headers", "--wide", command[0]).stdout
     offset, address = (int(each, 16) for each in re.findall(r"LOAD +(\w+) (\w+) .* R E ", headers)[0])
     frame = re.compile(rf"(\w+) \({re.escape(command[0])}\)$", re.M)
     return [
-        [int(each, 16) - offset + address for each in frame.findall(text)] for text in listing.split("\n\n")
+        ([int(each, 16) - offset + address for each in frame.findall(text)], not frame.match(text.lstrip()))
+        for text in listing.split("\n\n")
     ]
 
 
@@ -71,17 +72,14 @@ def _frames(program: Path, addresses: Iterable[int]) -> dict[int, list[tuple[Pla
 
 def perf_reference(bench: Bench, command: list[str]) -> Reference:
     stacks = _stacks(bench, command)
-    frames = _frames(Path(command[0]), {address for stack in stacks for address in stack})
-    compiled, source, lines = Counter[Place](), Counter[Place](), Counter[Place]()
-    for stack in stacks:
+    frames = _frames(Path(command[0]), {address for stack, _ in stacks for address in stack})
+    compiled, source, lines, library = (Counter[Place]() for _ in range(4))
+    for stack, is_in_library in stacks:
         if outer := next(filter(None, (frames[address][-1] for address in stack)), None):
             compiled[outer[0]] += 1
         if inner := next((frame for address in stack for frame in frames[address] if frame), None):
             source[inner[0]] += 1
             lines[inner[1]] += 1
-    function_of_line: dict[Hashable, Place] = {
-        frame[1]: frame[0] for each in frames.values() for frame in each if frame
-    }
-    return Reference(
-        shares(compiled.items()), shares(source.items()), shares(lines.items()), function_of_line
-    )
+            library[inner[1]] += is_in_library
+    in_library: Shares = {line: count / lines.total() for line, count in library.items()}
+    return Reference(shares(compiled.items()), shares(source.items()), shares(lines.items()), in_library)

@@ -10,7 +10,11 @@ import pytest
 from tests.toolchain import RUN_FOLDER_VARIABLE
 
 pytest.register_assert_rewrite(
-    "tests.profiling", "tests.hazards.checks", "tests.acceptance.sample", "tests.acceptance.tour", "tests.optimised.paths"
+    "tests.profiling",
+    "tests.hazards.checks",
+    "tests.acceptance.sample",
+    "tests.acceptance.tour",
+    "tests.optimised.paths",
 )
 
 

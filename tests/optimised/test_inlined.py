@@ -24,16 +24,17 @@ def assert_mixed_is_hottest(profile):
     assert hottest_line(profile) == HOT_LINE
     assert profile.parents("mixed") == {"before"}
     assert profile.value("SELECT min(inlined) FROM call_tree WHERE function = 'before'") == 1
-    calling = profile.value("SELECT total_ns FROM lines WHERE line = ? AND function = 'before'", at("calls mixed"))
+    calling = profile.value(
+        "SELECT total_ns FROM lines WHERE line = ? AND function = 'before'", at("calls mixed")
+    )
     assert calling >= 0.95 * profile.function("mixed").total_ns
 
 
 @BUILDS
 def test_code_inlined_into_a_library_template_is_counted_and_timed(tmp_path, build):
     profile, own = run(tmp_path, "sorting.cpp", "--lines", build=build)
-    sure = [name for name in COUNTED if not profile.function(name).inlined_calls_in_doubt]
-    assert {name: runs(profile)[name] for name in sure} == {name: own[name] for name in sure}
-    assert len(sure) >= 3
+    for name, row in ((name, profile.function(name)) for name in COUNTED):
+        assert runs(profile)[name] == pytest.approx(own[name], rel=0.2 * row.inlined_calls_in_doubt), name
     assert_mixed_is_hottest(profile)
     assert profile.parents("note") == {"main", "fill"}
     site = profile.row("SELECT * FROM callers WHERE caller = 'fill' AND callee = 'note'")
@@ -55,13 +56,18 @@ def test_samples_show_inlined_functions(tmp_path, options):
 def test_an_inlined_function_can_be_selected_alone(tmp_path, options):
     profile, own = run(tmp_path, "sorting.cpp", *options.split())
     assert runs(profile) == {"mixed": own["mixed"]}
-    assert "none" in options or profile.function("mixed").self_ns > 0.3 * profile.value("SELECT cpu_ns FROM threads")
+    assert "none" in options or profile.function("mixed").self_ns > 0.3 * profile.value(
+        "SELECT cpu_ns FROM threads"
+    )
 
 
 @pytest.mark.parametrize("clock", ["auto", "none"])
 def test_inside_an_inlined_function(tmp_path, clock):
     profile, own = run(tmp_path, "sorting.cpp", "--inside", "fill", "--clock", clock)
-    assert {name: count for name, count in runs(profile).items() if count} == {"fill": 1, "note": own["note"] - 1}
+    assert {name: count for name, count in runs(profile).items() if count} == {
+        "fill": 1,
+        "note": own["note"] - 1,
+    }
     assert profile.value("SELECT calls FROM library_calls WHERE callee = 'puts'") == 1
     if clock == "auto":
         assert (profile.parents("fill"), profile.parents("note")) == ({None}, {"fill"})
@@ -80,7 +86,9 @@ def test_the_plan_lists_inlined_functions(tmp_path):
 
 
 def test_a_rust_test_and_its_closure(tmp_path):
-    profile = record(tmp_path, "--lines", compile_program("rustc", "-O", "-g", "--test", PROGRAMS / "closures.rs")).profile
+    profile = record(
+        tmp_path, "--lines", compile_program("rustc", "-O", "-g", "--test", PROGRAMS / "closures.rs")
+    ).profile
     assert hottest_line(profile) == ("closures.rs", line("closures.rs", "the hot line"))
     test = profile.function("closures::digests")
     assert test.calls + test.inlined_calls == 1

@@ -1,4 +1,5 @@
-"""Each call from selected code to other code has its count and its time, by line and by its name in the source."""
+"""Each call from selected code to other code has its count and its time, by line and by its name in the
+source."""
 
 import pytest
 
@@ -53,7 +54,9 @@ def test_an_unselected_function_of_the_program_is_a_library_call(tmp_path):
 
 
 def test_samples_alone_give_their_times(tmp_path):
-    profile, _ = run(tmp_path, "libraries.c", "--sample", "--only", "libraries.c", build="gcc -fno-optimize-sibling-calls")
+    profile, _ = run(
+        tmp_path, "libraries.c", "--sample", "--only", "libraries.c", build="gcc -fno-optimize-sibling-calls"
+    )
     memcpy = call_of(profile, "memcpy")
     assert (memcpy.caller, memcpy.line, memcpy.calls) == ("copy", line("libraries.c", "jumps"), None)
     assert memcpy.total_ns == profile.function("copy").library_ns

@@ -45,7 +45,17 @@ def test_inlined_runs_add_up_to_the_calls_of_an_unoptimised_lua(tmp_path, compil
     _, *arguments = subjects.lua_command(2)
     counts = inlining.compare_counts(
         *(
-            record(tmp_path, "--clock", "none", "-o", level, subjects.lua(compiler, level), *arguments, timeout=200).folder / level
+            record(
+                tmp_path,
+                "--clock",
+                "none",
+                "-o",
+                level,
+                subjects.lua(compiler, level),
+                *arguments,
+                timeout=200,
+            ).folder
+            / level
             for level in ("0", "2")
         )
     )

@@ -54,7 +54,7 @@ class Mover:
         self._cache.put("drop_word")
 
     def push_target(self, jump: Instruction, pushed: int) -> None:
-        if jump.kind is Kind.INDIRECT_JUMP:
+        if jump.kind in (Kind.INDIRECT_JUMP, Kind.INDIRECT_CALL):
             self._put(jump, *jump.with_operand(self._cache.target, _INDIRECT, _PUSH_FORM, pushed))
         else:
             self._cache.put("push_word", place=self._cache.module_constant(jump.target))

@@ -6,7 +6,7 @@
 
 #define KEEP __attribute__((noinline))
 
-static char from[1 << 20], to[1 << 20];
+char from[1 << 20], to[1 << 20];
 static int numbers[20000];
 volatile size_t size = sizeof from;
 void *volatile kept;

@@ -1,9 +1,11 @@
 """The linker's symbol table: names for code, with or without debug information."""
 
+import re
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cached_property
+from itertools import accumulate
 from typing import NamedTuple
 
 from instrumenter.symbols.mangling import demangle, jumped_to_from, split_suffixes
@@ -61,13 +63,16 @@ class SymbolTable:
     def containing(self, identifier: str) -> list[int]:
         """The addresses of the functions whose own name, in any case, may be this."""
         plain = identifier.lower()
-        mangled = f"{len(plain.encode())}{plain}"
-        return [
-            symbol.address
-            for base, family in self._families.items()
-            if base.lower() == plain or mangled in base.lower()
-            for symbol in family
-        ]
+        text, starts, families = self._spelled
+        spellings = f"\0{plain}\0", f"{len(plain.encode())}{plain}"
+        found = {match.start() for each in spellings for match in re.finditer(re.escape(each), text)}
+        positions = sorted({bisect_right(starts, at) - 1 for at in found})
+        return [symbol.address for position in positions for symbol in families[position]]
+
+    @cached_property
+    def has_statics(self) -> bool:
+        """A linker may have discarded them."""
+        return any(symbol.scope for symbols in self._by_address.values() for symbol in symbols)
 
     def family(self, base: str) -> Sequence[LinkerSymbol]:
         """Every symbol of this name, with or without a compiler's suffixes."""
@@ -87,6 +92,12 @@ class SymbolTable:
             for symbol in symbols:
                 families[split_suffixes(symbol.name)[0]].append(symbol)
         return families
+
+    @cached_property
+    def _spelled(self) -> tuple[str, list[int], list[list[LinkerSymbol]]]:
+        """All names as one text to search, where each begins in it, and its symbols."""
+        names = [f"\0{base.lower()}\0" for base in self._families]
+        return "".join(names), list(accumulate(map(len, names), initial=0)), list(self._families.values())
 
     @cached_property
     def _extents(self) -> tuple[list[int], list[int]]:

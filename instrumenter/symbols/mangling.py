@@ -16,6 +16,7 @@ _CLONES = {"isra", "constprop", "clone", "specialized", "argelim", "argprom"}
 _RUST_LEGACY = re.compile(r"_ZN.*17h[0-9a-f]{16}E")
 # The demangler refuses gcc's `Trait<T>::value`, as in std::swap's return type. A cast has the same parts.
 _MEMBER_OF_CLASS = re.compile(r"(?:(?<=[XET_])|(?<=nt|aa|oo|Dt))sr(?=[SN\d])")
+_INNERMOST_ARGUMENTS = re.compile(r"<[^<>]*>")
 _ABI_TAG = re.compile(r"\[abi:\w+\]")
 _QUALIFIERS = re.compile(r"(?: (?:const|volatile|restrict|&&|&))+(?=$|::)")
 _THUNK = re.compile(r"\{virtual override thunk\(\{.*?\}, (?!\{(?:virtual )?offset)(.*)\)\}")
@@ -81,6 +82,21 @@ def demangle(symbol: str) -> Name:
 def without_enclosing_parameters(name: str) -> str:
     """`sort(int) const::Local::get` becomes `sort::Local::get`."""
     return _ENCLOSING_PARAMETERS.sub("", _QUALIFIERS.sub("", name))
+
+
+def identifier_in_symbol(name: str, signature: str) -> str | None:
+    """A function's own name, if any symbol for it is sure to spell that out.
+
+    Operators and constructors have codes, and C libraries rename what begins with an underscore.
+    """
+    if name == signature and name.endswith(">"):  # Rust may write a generic's types into its identifier
+        return None
+    count = 1
+    while count:
+        name, count = _INNERMOST_ARGUMENTS.subn("", name)
+    *scopes, own = name.split("::")
+    is_plain = re.fullmatch(r"[A-Za-z]\w*", own, re.ASCII) and "operator" not in name
+    return own if is_plain and [own] != scopes[-1:] else None
 
 
 def _tidy(demangled: str) -> str:

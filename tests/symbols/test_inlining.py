@@ -302,6 +302,17 @@ def test_one_function_decodes_few_units(monkeypatch, tmp_path):
     assert not decoded
 
 
+def test_a_function_of_a_header_that_all_units_name_decodes_few_of_them(monkeypatch):
+    require("/usr/bin/python3.11d", "python3.11-dbg")
+    path = Path("/usr/bin/python3.11")
+    module = open_module(path)
+    copies = module.inlined_copies(module.function_at(module.image.export("PyList_Append")))
+    definition = next(copy.definition for copy in copies if copy.definition.name == "Py_INCREF")
+    decoded = count_calls(monkeypatch, Reader, "_load_contents")
+    assert open_module(path).compiled_form(definition) is None
+    assert len(decoded) < 5
+
+
 def test_one_function_decodes_few_compilands(monkeypatch):
     listed = open_module(conda_openssl()).functions(lambda file: file.endswith("a_d2i_fp.c"))
     (function,) = [each for each in listed.functions if each.name == "ASN1_d2i_bio"]

@@ -1,6 +1,6 @@
 import pytest
 
-from instrumenter.symbols.mangling import demangle, split_suffixes
+from instrumenter.symbols.mangling import demangle, identifier_in_symbol, split_suffixes
 
 pytestmark = pytest.mark.quick
 
@@ -31,6 +31,20 @@ pytestmark = pytest.mark.quick
 def test_names(symbol, name, signature):
     assert demangle(symbol).name == name
     assert signature is None or demangle(symbol).signature == signature
+
+
+@pytest.mark.parametrize(
+    ("symbol", "identifier"),
+    [
+        ("lookup", "lookup"),
+        ("_Z3maxISaIiEET_S1_S1_", "max"),
+        ("_ZNSaIcEC2Ev", None),
+        ("_ZN1AcvN1B1CEEv", None),
+        ("_ZN4core3ptr23drop_in_place$LT$u8$GT$17h0123456789abcdefE", None),
+    ],
+)
+def test_identifiers_that_symbols_spell_out(symbol, identifier):
+    assert identifier_in_symbol(*demangle(symbol)) == identifier
 
 
 @pytest.mark.parametrize(

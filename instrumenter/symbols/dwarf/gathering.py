@@ -8,7 +8,7 @@ from instrumenter.symbols.dwarf.folding import Folded, Folding
 from instrumenter.symbols.dwarf.reader import Reader
 from instrumenter.symbols.dwarf.subprograms import Subprogram, is_compiled, throws_on_faults
 from instrumenter.symbols.linker import SymbolTable
-from instrumenter.symbols.mangling import split_suffixes
+from instrumenter.symbols.mangling import identifier_in_symbol, split_suffixes
 from instrumenter.symbols.model import Definition, Range
 
 NO_UNIT = -1
@@ -49,7 +49,13 @@ class Gatherer:
 
     def starts_defined_as(self, definition: Definition) -> Iterator[int]:
         """Where the definition's own code may begin."""
-        for unit in sorted(self._reader.units_naming([definition.file])):
+        units = self._reader.units_naming([definition.file])
+        # Every unit may name a header. The symbols tell which few could have compiled this function of it.
+        identifier = identifier_in_symbol(definition.name, definition.signature) if len(units) > 1 else None
+        if identifier and self._symbols.has_statics:
+            starts = self._symbols.containing(identifier)
+            units &= {unit for start in starts for unit in self._reader.units_at(start)}
+        for unit in sorted(units):
             if unit not in self._unit_bodies:
                 by_file = self._unit_bodies[unit] = {}
                 bare = self._bare_bodies(self._symbols_in({unit}))

@@ -1,5 +1,6 @@
 """Finds the same function, and the same line, in two builds."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from difflib import SequenceMatcher
@@ -11,6 +12,7 @@ from instrumenter.profile.rows import Function, Line
 Row = TypeVar("Row")
 Pair = tuple[Row | None, Row | None]
 
+_TEMPLATE_ARGUMENTS = re.compile(r"(?<=\w)<[^:]*>$")
 # From the strictest reading to the loosest, with whether namesakes may be paired in order of their lines.
 # Addresses, folders and line numbers change with any rebuild, and a binary may have been renamed.
 _KEYS: Sequence[tuple[Callable[[Function], Hashable], bool]] = (
@@ -20,6 +22,8 @@ _KEYS: Sequence[tuple[Callable[[Function], Hashable], bool]] = (
     (lambda row: (row.signature, row.name, row.filename), True),
     (lambda row: (row.signature, row.name), False),  # moved to another file
     (lambda row: (row.name, row.filename), False),  # its parameters changed
+    # A PDB names an inlined template without its arguments.
+    (lambda row: (_TEMPLATE_ARGUMENTS.sub("", row.name), row.filename), False),
 )
 
 

@@ -36,7 +36,7 @@ class Ownership:
         self.owner = {HOST: HOST}  # for each copy: itself if it is measured, or the nearest such around it
         self.is_inside = {HOST: False}
         for number, copy in enumerate(inlining.copies):
-            if copy.definition in positions:
+            if copy.definition in positions and not inlining.is_rejoined_part(number, host):
                 self.measured[number] = positions[copy.definition]
             self.owner[number] = number if number in self.measured else self.owner[copy.parent]
             self.is_inside[number] = self.is_inside[copy.parent] or copy.definition in inside

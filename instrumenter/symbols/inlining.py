@@ -4,7 +4,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
-from instrumenter.symbols.model import InlinedCopy, SourceLine
+from instrumenter.symbols.model import Function, InlinedCopy, SourceLine
 
 HOST = -1  # in place of a copy's position
 
@@ -19,6 +19,10 @@ def concatenated(parts: Iterable[Sequence[InlinedCopy]]) -> list[InlinedCopy]:
             for copy in part
         )
     return copies
+
+
+def own_line(copy: InlinedCopy) -> SourceLine:
+    return SourceLine(copy.definition.file or "", copy.definition.line or 0)
 
 
 class Inlining:
@@ -62,6 +66,16 @@ class Inlining:
         if position not in self._calls:
             self._calls[position] = tuple(filter(None, (self.copies[i].call for i in self.nesting(position))))
         return self._calls[position]
+
+    def is_rejoined_part(self, position: int, host: Function) -> bool:
+        """gcc splits a function into a head and a part, and may then inline the part into the head again."""
+        copy = self.copies[position]
+        if copy.call != own_line(copy):
+            return False
+        if copy.parent == HOST:
+            is_named_alike = (copy.definition.name, *copy.call) == (host.name, host.file, host.line)
+            return is_named_alike or copy.definition == host.inlined_as
+        return copy.definition == self.copies[copy.parent].definition
 
     def nesting(self, position: int) -> list[int]:
         """The copy, after those that it lies in."""

@@ -72,7 +72,7 @@ class RandomRun:
         return edges
 
     def tree(self):
-        tree = ProbedTree(self.thread.slots, self.edges(), itertools.count(1), None)
+        tree = ProbedTree(self.thread.slots, self.edges(), None, itertools.count(1), None)
         tree.place_new_nodes(self.totals.copy.nodes, self.totals.node_function_ids, ())
         return tree
 

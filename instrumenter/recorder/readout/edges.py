@@ -63,6 +63,13 @@ class Edges:
         """Those of inlined copies, by edge."""
         return padded(self._runs, len(self._numbers))
 
+    @property
+    def are_taken(self) -> NDArray[np.bool_]:
+        """By edge. An inlined copy may have samples or make calls, though none of its runs was counted."""
+        flags = self.calls > 0
+        flags[[*self._of_scope.values()]] = True
+        return flags
+
     def call_at(self, site: int) -> Call:
         if site not in self._calls_at:
             self._calls_at[site] = self._sites.call(self._thread.pid, site)
@@ -70,7 +77,10 @@ class Edges:
 
     def of_scope(self, scope: int) -> int:
         if scope not in self._of_scope:
-            edge = _Edge(*self._sites.call_of_scope(scope), int(self._slots.scopes[scope, SCOPE.function]))
+            parent, function_id = self._slots.scopes[scope, [SCOPE.parent, SCOPE.function]].tolist()
+            if parent:
+                self.of_scope(parent)
+            edge = _Edge(*self._sites.call_of_scope(scope), function_id)
             self._of_scope[scope] = self._numbers.setdefault(edge, len(self._numbers))
         return self._of_scope[scope]
 
@@ -95,6 +105,8 @@ class Edges:
         for site, callee_id in keys:
             if site and callee_id and (site, callee_id) not in known:
                 call = self.call_at(site)
+                if call.spot.scope:
+                    self.of_scope(call.spot.scope)
                 edge = _Edge(call.site_id, call.caller_id, callee_id)
                 known[site, callee_id] = self._numbers.setdefault(edge, len(self._numbers))
         return np.array([known.get(key, NO_EDGE) for key in keys], np.int64)
@@ -113,7 +125,7 @@ class Edges:
 
     def counts(self) -> Columns:
         """For call_total, in a run without times."""
-        return self._columns(self.calls + self.runs > 0)
+        return self._columns(self.are_taken)
 
     def totals(self, nodes: Numbers, total_ns: Numbers, total_ns_by_id: Numbers) -> Columns:
         """For call_total. `total_ns` is by edge. Recursion enters a site by many nodes, hence the cap."""
@@ -121,10 +133,8 @@ class Edges:
         # the same function, which is no call.
         callers = nodes[nodes[:, NODE["parent_index"]], NODE["function"]]
         was_running = (nodes[:, NODE["calls"]] == 0) & (callers != nodes[:, NODE["function"]])
-        is_used = self.calls + self.runs > 0
+        is_used = self.are_taken
         is_used[self.of_node[was_running]] = True
-        # Likewise an inlined copy may have samples, though its run began unseen.
-        is_used[[edge for edge in self._of_scope.values() if total_ns[edge]]] = True
         return self._columns(
             is_used, total_ns=np.minimum(total_ns, total_ns_by_id[self.rows[:, EDGE.callee_id]])
         )

@@ -12,6 +12,7 @@ from instrumenter.recorder.readout.edges import Edges
 from instrumenter.recorder.readout.events import EventDrain
 from instrumenter.recorder.readout.function_totals import FunctionTotals
 from instrumenter.recorder.readout.library_calls import LibraryCalls
+from instrumenter.recorder.readout.links import Links
 from instrumenter.recorder.readout.slots import Slots
 from instrumenter.recorder.readout.threads import ProbedThread, Threads
 from instrumenter.recorder.readout.totals import BlockTotals
@@ -30,6 +31,7 @@ class _History:
 
     edges: Edges
     library_calls: LibraryCalls
+    links: Links
     tree: ProbedTree
     stacks: SampledStacks
 
@@ -173,7 +175,7 @@ class ArenaReader:
     ) -> Figures:
         nodes, edges, tree = totals.copy.nodes, history.edges, history.tree
         if self._pool:  # first, since they may add paths
-            history.stacks.add(self._pool.take(thread.id), totals)
+            history.stacks.add(self._pool.take(thread.id))
         timed = Figures(
             totals.functions,
             totals.line_times(),
@@ -209,6 +211,8 @@ class ArenaReader:
         history.edges.update(totals)
         hooked_calls = {spot.site: count for spot, count in history.edges.calls_by_spot.items()}
         history.library_calls.update(totals.copy, self._slots, hooked_calls)
+        if self._pool:
+            history.links.update(totals.copy.nodes, totals.node_function_ids)
         if self._is_timed:
             history.tree.place_new_nodes(totals.copy.nodes, totals.node_function_ids, totals.rested_ids())
         return history
@@ -217,9 +221,10 @@ class ArenaReader:
         slots, sites = self._slots, self._sites
         edges, library_calls = Edges(sites, slots, thread), LibraryCalls(sites, thread)
         merged_marker = partial(self._writer.catalog.named_function_id, "[merged paths]", measured=False)
-        tree = ProbedTree(slots, edges, self._ledger.node_ids, merged_marker)
-        stacks = SampledStacks(FrameFinder(slots, sites, edges, library_calls), edges, library_calls, tree)
-        return _History(edges, library_calls, tree, stacks)
+        links = Links(edges, library_calls)
+        tree = ProbedTree(slots, edges, links, self._ledger.node_ids, merged_marker)
+        stacks = SampledStacks(FrameFinder(slots, sites, edges, links), edges, library_calls, tree)
+        return _History(edges, library_calls, links, tree, stacks)
 
     def wake_timers(self) -> None:
         """Gives every resting function its timer back. One that still runs too often soon rests again."""

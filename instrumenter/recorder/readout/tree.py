@@ -9,6 +9,7 @@ from instrumenter.agent.layout import NODE
 from instrumenter.arrays import Numbers, apportion, padded, sums
 from instrumenter.recorder.readout.edges import Edges
 from instrumenter.recorder.readout.hooked_code import Spot
+from instrumenter.recorder.readout.links import Links
 from instrumenter.recorder.readout.slots import Slots
 from instrumenter.rewriter.plan import SCOPE
 from instrumenter.store.call_tree import ROOT, CallTree
@@ -24,9 +25,14 @@ class ProbedTree:
     """One thread's. Nodes are only ever added, so each is placed once. Samples may add paths of their own."""
 
     def __init__(
-        self, slots: Slots, edges: Edges, unused_ids: Iterator[int], merged_marker: Callable[[], int]
+        self,
+        slots: Slots,
+        edges: Edges,
+        links: Links,
+        unused_ids: Iterator[int],
+        merged_marker: Callable[[], int],
     ) -> None:
-        self._slots, self._edges = slots, edges
+        self._slots, self._edges, self._links = slots, edges, links
         self._unused_ids, self._merged_marker = unused_ids, merged_marker
         self.paths = CallTree()
         self.first_paths: dict[int, int] = {}  # by the id of a hooked function
@@ -47,25 +53,41 @@ class ProbedTree:
         fields = [NODE[name] for name in ("index", "context_index", "parent_index", "parent", "site")]
         columns = np.column_stack([nodes[known:, fields], function_ids[known:]])
         for index, context, parent, has_parent, site, function_id in columns.tolist():
-            above, spot = self._path_of[parent], self._edges.call_at(site).spot
+            above, timed_id = self._path_of[parent], int(function_ids[parent])
             if not function_id:  # the frame that --inside opens for an inlined function
                 self._path_of.append(above)
                 continue
             if not has_parent:
                 path = tree.enter(tree.enter(ROOT, self._merged_marker()), function_id)
+            elif not site and function_id in rested:  # it got its timer back in the middle of a call
+                self.uncertain.add(path := self._untimed_way(above, function_id, rested, is_certain=True))
             else:
-                timed_id = int(function_ids[parent])
-                # For a call from unhooked code, take the hooked function that was above the first such call.
-                nearest = spot.function_id or self._first_above.setdefault((site, function_id), timed_id)
-                if nearest in rested and nearest != timed_id:
-                    above = self._untimed_way(above, nearest, rested, is_certain=bool(spot.function_id))
-                path = self._enter_from(above, spot, function_id)
-                if parent and spot.function_id != timed_id:
-                    self.uncertain.add(path)
+                path = self._place_call(
+                    above, timed_id, site, int(self._edges.of_node[index]), function_id, rested
+                )
             if context != index:  # its callees and its time are with an earlier call
                 self.uncertain.add(self._path_of[context])
             self._path_of.append(path)
             self.first_paths.setdefault(function_id, path)
+
+    def _place_call(
+        self, above: int, timed_id: int, site: int, edge: int, function_id: int, rested: Container[int]
+    ) -> int:
+        """`above` is the path of the innermost timed call, which is one of the function `timed_id`."""
+        spot = self._edges.call_at(site).spot
+        is_known = not timed_id or spot.function_id == timed_id
+        # For a call from unhooked code, take the hooked function that was above the first such call.
+        nearest = spot.function_id or self._first_above.setdefault((site, function_id), timed_id)
+        if nearest in rested and nearest != timed_id:
+            above = self._untimed_way(above, nearest, rested, is_certain=bool(spot.function_id))
+        # A site without a count has called another function, which was resting, and left by a jump.
+        if rested and not self._edges.calls[edge]:
+            for jump in reversed(self._links.to_function(spot.site, function_id).between):
+                above, spot, is_known = self._enter_from(above, spot, jump.spot.function_id), jump.spot, False
+        path = self._enter_from(above, spot, function_id)
+        if not is_known:
+            self.uncertain.add(path)
+        return path
 
     def _enter_from(self, above: int, spot: Spot, function_id: int) -> int:
         path = self.enter_scope(above, spot.scope)
@@ -85,8 +107,7 @@ class ProbedTree:
 
     def _untimed_way(self, start: int, function_id: int, rested: Container[int], *, is_certain: bool) -> int:
         """The shortest way to the function that has no frame on it: along known paths, or else along the
-        calls
-        that were counted."""
+        calls that were counted."""
         tree, pending = self.paths, [start]
         for path in pending:
             if path != ROOT and tree.function(path) == function_id:
@@ -114,7 +135,7 @@ class ProbedTree:
     def _counted_calls(self) -> _Graph:
         if self._graph is None:
             edges, self._graph = self._edges, defaultdict(dict)
-            rows = np.column_stack([edges.rows, edges.calls])[edges.calls + edges.runs > 0]
+            rows = np.column_stack([edges.rows, edges.calls])[edges.are_taken]
             for _, caller, callee, calls in rows.tolist():
                 self._graph[caller][callee] = self._graph[caller].get(callee, True) and not calls
         return self._graph

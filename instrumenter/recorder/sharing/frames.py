@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from instrumenter.recorder.readout.call_sites import CallSites
 from instrumenter.recorder.readout.edges import Edges
-from instrumenter.recorder.readout.library_calls import NO_LIBRARY_CALL, LibraryCalls
+from instrumenter.recorder.readout.library_calls import NO_LIBRARY_CALL
+from instrumenter.recorder.readout.links import Link, Links, Visit
 from instrumenter.recorder.readout.slots import Slots
-from instrumenter.recorder.sharing.links import Link, Links, Visit
 from instrumenter.rewriter.plan import SCOPE
 from instrumenter.sampler.samples import Sample
 
@@ -26,9 +26,9 @@ class Frame(NamedTuple):
 class FrameFinder:
     """One thread's."""
 
-    def __init__(self, slots: Slots, sites: CallSites, edges: Edges, library_calls: LibraryCalls) -> None:
+    def __init__(self, slots: Slots, sites: CallSites, edges: Edges, links: Links) -> None:
         self._slots, self._sites, self._edges = slots, sites, edges
-        self.links = Links(edges, library_calls)
+        self.links = links
         self._frames_of = cache(lambda visit: tuple(self._expand(visit)))
 
     def key(self, sample: Sample) -> Hashable:

@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 from instrumenter.arrays import Numbers, positions, table
 from instrumenter.recorder.readout.edges import NO_EDGE, Edges
 from instrumenter.recorder.readout.library_calls import LibraryCalls
-from instrumenter.recorder.readout.totals import BlockTotals
 from instrumenter.recorder.readout.tree import ProbedTree
 from instrumenter.recorder.sharing.frames import Frame, FrameFinder
 from instrumenter.sampler.samples import Sample, SampledThread
@@ -90,17 +89,16 @@ class SampledStacks:
         self._members = {kind: array("i") for kind in get_args(Kind)}
         self._times: list[list[float]] = [[] for _ in SampledTimes._fields]
         self._seen: dict[Hashable, int | None] = {}
-        self._frame_count = 0
+        self._seen_version = self._frame_count = 0
         self._outside_wait_ns = 0
         self._threads: set[SampledThread] = set()
         self._ended = SampledThread(0, 0, "")  # the sums of those that have ended
 
-    def add(self, samples: Sequence[Sample], totals: BlockTotals) -> None:
+    def add(self, samples: Sequence[Sample]) -> None:
         if not samples:
             return
-        self._finder.links.add_nodes(totals.copy.nodes, totals.node_function_ids)
-        if self._finder.links.update() or len(self._seen) > _MOST_SEEN:
-            self._seen.clear()
+        if self._finder.links.version != self._seen_version or len(self._seen) > _MOST_SEEN:
+            self._seen, self._seen_version = {}, self._finder.links.version
         cpu, probes, wait, cpu_squares, wait_squares = self._times
         for sample in samples:
             self._threads.add(sample.thread)

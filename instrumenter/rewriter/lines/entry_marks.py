@@ -15,8 +15,7 @@ from instrumenter.rewriter.analysis.instructions import Kind
 from instrumenter.rewriter.lines.inlined_code import InlinedCode, first_line
 from instrumenter.rewriter.lines.region import Region, Start
 from instrumenter.rewriter.lines.run_starts import run_starts
-from instrumenter.symbols.inlining import HOST
-from instrumenter.symbols.model import InlinedCopy, SourceLine, Statement
+from instrumenter.symbols.model import SourceLine, Statement
 
 
 class Mark(NamedTuple):
@@ -30,21 +29,6 @@ class _Entry(NamedTuple):
     mark: Mark
     runs: int = 1
     is_doubtful: bool = False
-
-
-def own_line(copy: InlinedCopy) -> SourceLine:
-    return SourceLine(copy.definition.file or "", copy.definition.line or 0)
-
-
-def is_rejoined_part(code: InlinedCode, position: int) -> bool:
-    """gcc splits a function into a head and a part, and may then inline the part into the head again."""
-    copy, host = code.copies[position], code.graph.function
-    if copy.call != own_line(copy):
-        return False
-    if copy.parent == HOST:
-        is_named_alike = (copy.definition.name, *copy.call) == (host.name, host.file, host.line)
-        return is_named_alike or copy.definition == host.inlined_as
-    return copy.definition == code.copies[copy.parent].definition
 
 
 def marks_by_line(code: InlinedCode, statements: Sequence[Statement]) -> dict[SourceLine, list[Mark]]:
@@ -69,7 +53,9 @@ class EntryMarks:
 
     def __init__(self, code: InlinedCode, line: SourceLine, marks: list[Mark], copies: list[int]) -> None:
         self._code, self._paths, self._line = code, code.paths, line
-        self._parts = {position for position in copies if is_rejoined_part(code, position)}
+        self._parts = {
+            position for position in copies if code.inlining.is_rejoined_part(position, code.graph.function)
+        }
         self._addresses = {mark.address for mark in marks}
         self._entries: dict[int, list[_Entry]] = {each: [] for each in copies if each not in self._parts}
         unmatched = defaultdict(list)

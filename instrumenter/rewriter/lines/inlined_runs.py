@@ -10,13 +10,13 @@ from typing import NamedTuple
 from instrumenter.rewriter.analysis.flow import Edge, FlowGraph
 from instrumenter.rewriter.analysis.instructions import CONDITIONAL, JUMPS, Kind
 from instrumenter.rewriter.analysis.linkage import continues_in_part
-from instrumenter.rewriter.lines.entry_marks import EntryMarks, is_rejoined_part, marks_by_line, own_line
+from instrumenter.rewriter.lines.entry_marks import EntryMarks, marks_by_line
 from instrumenter.rewriter.lines.inlined_code import InlinedCode
 from instrumenter.rewriter.lines.lost_runs import signs_of_lost_runs
 from instrumenter.rewriter.lines.paths import Paths
 from instrumenter.rewriter.lines.region import Start
 from instrumenter.rewriter.lines.run_starts import run_starts
-from instrumenter.symbols.inlining import Inlining
+from instrumenter.symbols.inlining import Inlining, own_line
 from instrumenter.symbols.model import Function, LineTable, SourceLine
 
 
@@ -45,7 +45,11 @@ def run_terms(
         marks = marks_by_line(code, table.statements)
         for line, copies in by_line.items():
             entries = EntryMarks(code, line, marks.get(line, []), copies)
-            whole = (each for each in copies if each in chosen and not is_rejoined_part(code, each))
+            whole = (
+                each
+                for each in copies
+                if each in chosen and not inlining.is_rejoined_part(each, graph.function)
+            )
             starts |= {position: entries.starts(position) for position in whole}
     for position, edge in list(signs_of_lost_runs(code, starts, has_marks=table.statements is not None)):
         starts[position].append(Start(edge, 0, True))

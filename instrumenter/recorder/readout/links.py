@@ -1,4 +1,4 @@
-"""Finds the calls between the frames of a sample's stack, and puts back the functions that left by a tail
+"""Finds the calls between two frames of a stack, and puts back the functions that left by a tail
 jump.
 
 Their timers run on until the jump's target returns, so the samples must be found beneath them too.
@@ -39,6 +39,7 @@ class Links:
 
     def __init__(self, edges: Edges, library_calls: LibraryCalls) -> None:
         self._edges, self._library_calls = edges, library_calls
+        self.version = 0  # it rises whenever a link may have changed
         self._indexed = 0
         self._known: set[Departure] = set()
         self._callees: defaultdict[int, list[tuple[int, int]]] = defaultdict(list)  # by site, with the edges
@@ -49,8 +50,7 @@ class Links:
         self._timed_ways: defaultdict[int, dict[int, Link]] = defaultdict(dict)  # by site and function id
         self._ways: dict[int, tuple[dict[int, Link], list[Link]]] = {}
 
-    def add_nodes(self, nodes: Numbers, function_ids: Numbers) -> None:
-        """All of the agent's so far."""
+    def _add_nodes(self, nodes: Numbers, function_ids: Numbers) -> None:
         known = len(self._way_to_node)
         columns = [
             nodes[known:, NODE["site"]],
@@ -61,7 +61,7 @@ class Links:
         for site, parent, function_id, edge in np.column_stack(columns).tolist():
             spot = self._edges.call_at(site).spot
             site, link = spot.site, Link(edge)
-            if spot.is_tail_jump and spot.function_id == function_ids[parent]:
+            if spot.is_tail_jump and spot.function_id == function_ids[parent] and self._edges.calls[edge]:
                 site, before = self._way_to_node[parent]
                 link = Link(edge, (Visit(spot, before.edge), *before.between))
             self._way_to_node.append((site, link))
@@ -70,14 +70,14 @@ class Links:
                 ways[function_id] = link
                 self._ways.clear()
 
-    def update(self) -> bool:
-        """Returns whether any link may have changed."""
+    def update(self, nodes: Numbers, function_ids: Numbers) -> None:
+        """After the edges and the library calls. The ids are by node."""
+        self._add_nodes(nodes, function_ids)
         for (site, callee_id), edge in islice(self._edges.by_site.items(), self._indexed, None):
             spot = self._edges.call_at(site).spot
             if spot.is_tail_jump:
                 self._jumps[spot.function_id].append((spot, callee_id, edge))
-            else:
-                self._callees[spot.site].append((callee_id, edge))
+            self._callees[spot.site].append((callee_id, edge))
             self._ways.clear()
         self._indexed = len(self._edges.by_site)
         for departure in self._library_calls.counts.keys() - self._known:
@@ -87,7 +87,7 @@ class Links:
             else:
                 self._library_sites[departure.spot.site].append(departure)
             self._ways.clear()
-        return not self._ways
+        self.version += not self._ways
 
     def to_function(self, site: int, function_id: int) -> Link:
         """`site` is a Spot's."""

@@ -143,7 +143,7 @@ function callTreeTab() {
     footer.textContent = isFlame
       ? "Click a frame to zoom, or twice for its source. Your own code is warm; libraries are blue. " +
         "[i] marks inlined code."
-      : "→ opens a row and ← closes it. Direct recursion, and a cycle that repeats itself, are folded.";
+      : "→ opens a row and ← closes it. A cycle of calls that repeats itself is folded.";
     (isFlame ? flame : table).show(tree, measure);
   }
 

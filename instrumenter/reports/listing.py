@@ -162,11 +162,11 @@ def _sum(profile: FrozenProfile, rows: Sequence[Line]) -> Line:
     summed = reduce(lambda row, other: added(row, other, *figures), rows)
     if summed.total_ns is None or not profile.recording.follows_source:
         return summed
-    # Functions that begin on one line are instances of a template, and add up. One that begins on another
-    # is a lambda, whose time is already in the total of the line that passes it on.
-    totals: Counter[int | None] = Counter()
+    # The instances of a template add up. A lambda begins on another line, or has a name of more levels, and
+    # its time is already in the total of the line that passes it on.
+    totals: Counter[tuple[int | None, int]] = Counter()
     for row in rows:
-        totals[profile.traits[row.function_id].line] += row.total_ns or 0
+        totals[profile.traits[row.function_id].line, row.function.count("::{")] += row.total_ns or 0
     return summed._replace(total_ns=max(summed.self_ns or 0, *totals.values()))
 
 

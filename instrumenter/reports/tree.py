@@ -4,6 +4,7 @@ import heapq
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import count
 
 from instrumenter.errors import ProfileError
@@ -51,7 +52,10 @@ def page(profile: FrozenProfile, question: Question, depth: int | None = None) -
     branches = _depth_first(top)
     functions = {row.id: row for row in profile.functions(question.thread)}
     columns = _columns(profile, top, branches, functions)
-    blocks: Page = [*caveats.status(profile), Table([*columns, Column("Function", _label, "name")], branches)]
+    blocks: Page = [
+        *caveats.status(profile),
+        Table([*columns, Column("Function", partial(_label, _signatures(functions)), "name")], branches),
+    ]
     notes = caveats.waiting(profile, question.thread)
     if question.target is not None:
         ids = find_functions(profile.database, question.target)
@@ -176,8 +180,15 @@ def _depth_first(top: _Branch) -> list[_Branch]:
     return branches
 
 
-def _label(branch: _Branch) -> str:
+def _signatures(functions: Mapping[int, Function]) -> dict[int, str]:
+    """Of those that share their name, as in `report`."""
+    namesakes = Counter(row.name for row in functions.values())
+    return {id: row.signature for id, row in functions.items() if namesakes[row.name] > 1}
+
+
+def _label(signatures: Mapping[int, str], branch: _Branch) -> str:
     indent = "  " * min(branch.depth, _DEEPEST_INDENT)
     level = f"[{branch.depth}] " if branch.depth > _DEEPEST_INDENT else ""
-    name = inlined.labelled(branch.nodes[0].function, all(node.inlined for node in branch.nodes))
+    name = signatures.get(branch.function_id, branch.nodes[0].function)
+    name = inlined.labelled(name, all(node.inlined for node in branch.nodes))
     return f"{indent}{level}{name}" + (f" (+{branch.hidden})" if branch.hidden else "")

@@ -70,12 +70,19 @@ class Inlining:
     def is_rejoined_part(self, position: int, host: Function) -> bool:
         """gcc splits a function into a head and a part, and may then inline the part into the head again."""
         copy = self.copies[position]
-        if copy.call != own_line(copy):
-            return False
-        if copy.parent == HOST:
-            is_named_alike = (copy.definition.name, *copy.call) == (host.name, host.file, host.line)
-            return is_named_alike or copy.definition == host.inlined_as
-        return copy.definition == self.copies[copy.parent].definition
+        return copy.is_called_at_name and self._is_copy_of(copy.parent, copy, host)
+
+    def is_recursive(self, position: int, host: Function) -> bool:
+        """Whether the copy lies within its own function, which has called it."""
+        copy = self.copies[position]
+        around = (HOST, *self.nesting(copy.parent))
+        return not copy.is_called_at_name and any(self._is_copy_of(each, copy, host) for each in around)
+
+    def _is_copy_of(self, position: int, copy: InlinedCopy, host: Function) -> bool:
+        if position != HOST:
+            return self.copies[position].definition == copy.definition
+        is_named_alike = (copy.definition.name, *own_line(copy)) == (host.name, host.file, host.line)
+        return is_named_alike or copy.definition == host.inlined_as
 
     def nesting(self, position: int) -> list[int]:
         """The copy, after those that it lies in."""

@@ -110,6 +110,8 @@ class InlinedCopy(NamedTuple):
     call: SourceLine | None  # the line that calls it
     ranges: tuple[Range, ...]  # with those of the copies within it
     entry: int | None  # where the compiler says that it begins
+    # gcc gives the place of the function's own name as that of the call, if this is a part that it split off.
+    is_called_at_name: bool = False
 
 
 @dataclass(frozen=True)

@@ -93,3 +93,25 @@ def test_a_rust_test_and_its_closure(tmp_path):
     test = profile.function("closures::digests")
     assert test.calls + test.inlined_calls == 1
     assert test.total_ns > 0.8 * profile.value("SELECT max(cpu_ns) FROM threads")
+
+
+def test_a_recursion_that_was_inlined_into_itself_is_in_doubt(tmp_path):
+    (source := tmp_path / "steps.c").write_text(
+        "static int steps(int n) { return n < 2 ? 1 : steps(n - 1) + steps(n - 2); }\n"
+        "int main(int count, char **arguments) { return !steps(20 + count); }\n"
+    )
+    steps = record(tmp_path, compile_program("gcc", "-O2", "-g", source)).profile.function("steps")
+    assert steps.inlined_calls > 0 and steps.inlined_calls_in_doubt
+
+
+def test_a_line_that_holds_a_closure_has_its_time_once(tmp_path):
+    (source := tmp_path / "short.rs").write_text(
+        "fn mix(n: u64) -> u64 { (0..n).fold(1, |x, k| x.wrapping_mul(0x9e37_79b9) ^ (x >> 29) ^ k) }\n"
+        'fn main() {\n    println!("{}", mix(std::env::args().count() as u64 * 100_000_000));\n}\n'
+    )
+    profile = record(tmp_path, "--lines", compile_program("rustc", "-O", "-g", source)).profile
+    assert profile.value("SELECT count(*) FROM lines WHERE line = 1 AND total_ns > 1e7") == 2
+    listing = record(tmp_path, "lines", "short.rs").stdout.splitlines()
+    column = listing[1].index("Total") + len("Total")
+    inner, outer = (float(row[:column].split()[-2]) for row in listing if "mix(" in row)
+    assert inner == pytest.approx(outer, rel=0.2)

@@ -4,6 +4,8 @@ source."""
 import pytest
 
 from tests.optimised.subjects import BUILDS, line, run
+from tests.profiling import record
+from tests.toolchain import compile_program
 
 EXPECTED = {
     ("main", "allocates", "malloc"): 100_000,
@@ -60,3 +62,14 @@ def test_samples_alone_give_their_times(tmp_path):
     memcpy = call_of(profile, "memcpy")
     assert (memcpy.caller, memcpy.line, memcpy.calls) == ("copy", line("libraries.c", "jumps"), None)
     assert memcpy.total_ns == profile.function("copy").library_ns
+
+
+def test_a_jump_within_a_function_is_no_library_call(tmp_path):
+    """Without timers only the first bytes of such a function are cloned, and its loop begins with a jump."""
+    (source := tmp_path / "loop.c").write_text(
+        "int sum(int *items, int count) { int s = 0; for (int n = 0; n < count; n++) s += items[n]; return s; }\n"
+        "int main(void) { int items[] = {1, -1}; return sum(items, 2); }\n"
+    )
+    profile = record(tmp_path, "--clock", "none", compile_program("gcc", "-g", source)).profile
+    assert profile.calls()["sum"] == 1
+    assert profile.rows("SELECT * FROM library_calls") == []

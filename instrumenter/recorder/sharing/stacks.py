@@ -119,7 +119,10 @@ class SampledStacks:
         frames = self._finder.frames(sample)
         if not frames:
             return None
-        if sample.root:
+        # A stack may also seem to end early, as it does while an exception changes the registers.
+        outermost = frames[-1]
+        is_known = outermost.edge or self.tree.paths.find(ROOT, outermost.function_id) is not None
+        if sample.root or not is_known:
             frames += self._usual_callers(frames[-1].function_id)
         if frames not in self._numbers and self._frame_count > _MOST_FRAMES:
             kept = next(

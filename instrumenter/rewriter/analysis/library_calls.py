@@ -40,12 +40,13 @@ class LibraryCallFinder:
 
     def find(self, graph: FlowGraph, hooked: Container[int]) -> Iterator[LibraryCall]:
         """`hooked` are the entries of the hooked functions."""
+        pieces = graph.function.pieces
         for block in graph.blocks.values():
             last = block.last
             if last.kind in (Kind.INDIRECT_CALL, Kind.INDIRECT_JUMP):
                 yield LibraryCall(last, self._import_slot(last))
             elif last.kind is Kind.CALL or (last.kind in JUMPS and block.jumps_to is None):
-                if last.target in hooked or last.target in graph.blocks:
+                if last.target in hooked or any(start <= last.target < end for start, end, _ in pieces):
                     continue
                 if (goal := self._behind_thunk(last.target)) is not None and goal not in hooked:
                     yield LibraryCall(last, last.target)

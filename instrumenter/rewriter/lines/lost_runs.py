@@ -21,7 +21,8 @@ def signs_of_lost_runs(
     paths, slight = code.paths, _SLIGHT_WITH_MARKS if has_marks else _SLIGHT_WITHOUT_MARKS
     for position, found in starts.items():
         edges, instructions = [each.edge for each in found if each.runs], code.instructions[position]
-        if not edges:
+        # The optimiser that unrolls a recursion also turns some of its calls into loops.
+        if not edges or code.inlining.is_recursive(position, code.graph.function):
             doubts = [edge for start in paths.entries for edge in paths.edges_to(start)]
         elif len(instructions) <= slight and not any(map(_has_effect, instructions)):
             doubts = edges

@@ -52,6 +52,7 @@ class At:
     TYPE = 0x49
     ENTRY_PC = 0x52
     RANGES = 0x55
+    CALL_COLUMN = 0x57
     CALL_FILE = 0x58
     CALL_LINE = 0x59
     OBJECT_POINTER = 0x64

@@ -4,8 +4,9 @@ from instrumenter.symbols.dwarf.codes import At, Tag
 from instrumenter.symbols.dwarf.declarations import Declaration, definition_of
 from instrumenter.symbols.dwarf.ranges import stated_entry_point
 from instrumenter.symbols.dwarf.reader import Reader
+from instrumenter.symbols.dwarf.scopes import origins
 from instrumenter.symbols.dwarf.subprograms import FUNCTIONS, Subprogram
-from instrumenter.symbols.dwarf.units import Value
+from instrumenter.symbols.dwarf.units import Entry, Value
 from instrumenter.symbols.inlining import HOST, Inlining
 from instrumenter.symbols.model import InlinedCopy, SourceLine
 
@@ -45,14 +46,20 @@ class InlinedCopies:
             file, line = reader.declarations.file(entry, At.CALL_FILE), entry.number(At.CALL_LINE)
             stated = stated_entry_point(entry)
             begins = reader.code.live(stated, stated + 1) if stated else None
-            positions[offset] = len(copies)
+            positions[offset], definition = len(copies), definition_of(declarations[origin])
             copies.append(
                 InlinedCopy(
-                    definition_of(declarations[origin]),
+                    definition,
                     positions[parent],
                     SourceLine(file, line) if file and line else None,
                     tuple(reader.code.ranges(entry)),
                     begins and begins.start,
+                    (file, line) == (definition.file, definition.line) and _is_at_names_column(entry),
                 )
             )
         return copies
+
+
+def _is_at_names_column(call: Entry) -> bool:
+    columns = (each.number(At.DECL_COLUMN) for each in origins(call))
+    return call.number(At.CALL_COLUMN) in (None, next(filter(None, columns), None))

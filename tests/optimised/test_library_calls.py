@@ -67,7 +67,7 @@ def test_samples_alone_give_their_times(tmp_path):
 def test_a_jump_within_a_function_is_no_library_call(tmp_path):
     """Without timers only the first bytes of such a function are cloned, and its loop begins with a jump."""
     (source := tmp_path / "loop.c").write_text(
-        "int sum(int *items, int count) { int s = 0; for (int n = 0; n < count; n++) s += items[n]; return s; }\n"
+        "int sum(int *items, int n) { int s = 0; for (int k = 0; k < n; k++) s += items[k]; return s; }\n"
         "int main(void) { int items[] = {1, -1}; return sum(items, 2); }\n"
     )
     profile = record(tmp_path, "--clock", "none", compile_program("gcc", "-g", source)).profile

@@ -60,6 +60,15 @@ class Profile:
                  LEFT JOIN call_tree AS parent ON parent.id = node.parent_id WHERE node.function = ?"""
         return {row[0] for row in self.rows(sql, name)}
 
+    def compiled_parents(self, name):
+        """The same, passing over inlined frames."""
+        sql = """WITH RECURSIVE above (id) AS (
+                     SELECT parent_id FROM call_tree WHERE function = ?
+                     UNION SELECT parent_id FROM call_tree JOIN above USING (id) WHERE inlined
+                 )
+                 SELECT function FROM above LEFT JOIN call_tree USING (id) WHERE inlined IS NOT 1"""
+        return {row[0] for row in self.rows(sql, name)}
+
 
 @dataclass(frozen=True)
 class Outcome:

@@ -26,8 +26,7 @@ static void perform(Visit *visit, word operation, word argument) {
     if (operation == OP_ENTER || operation == OP_CONTINUE) {
         close_dead_frames_at_entry(visit);
         if (is_passed_over(process, thread, argument)) return;
-        if (operation == OP_CONTINUE)
-            open_frame(visit, argument, *(word *)visit->sp, visit->sp, *(word *)visit->sp, MARK_UNCOUNTED);
+        if (operation == OP_CONTINUE) go_on_in_piece(visit, argument);
         else if (!rests_at_entry(visit, argument)) enter(visit, argument);
     } else if (operation == OP_COUNT) {
         Thread *counting = current_thread(process);

@@ -183,6 +183,12 @@ static void enter(Visit *visit, word function) {
     frame->node->calls++;
 }
 
+static void go_on_in_piece(Visit *visit, word function) {
+    word return_address = *(word *)visit->sp;
+    Frame *frame = open_frame(visit, function, return_address, visit->sp, return_address, MARK_UNCOUNTED);
+    if (frame) frame->node->flags |= GOES_ON;
+}
+
 static void leave(Visit *visit) {
     Thread *thread = visit->thread;
     Frame *frame = thread->top, *match = 0;

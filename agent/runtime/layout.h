@@ -56,6 +56,7 @@
 #define FROM_OUTSIDE 1           /* the caller is not hooked, so the frames below may be dead */
 #define RETURN_WATCHED 2         /* the return site has a probe */
 #define OUTERMOST 4              /* no node above it has its function */
+#define GOES_ON 8                /* no call: a running function goes on in another of its pieces */
 
 /* Frame.marks */
 #define MARK_EVENT 1             /* its entry was stored, so its exit is too */

@@ -172,7 +172,9 @@ def _is_split_off(inner: _Code, outer: _Code) -> bool:
     off."""
     function = inner.symbol.function
     parts = (
-        (piece for piece in function.pieces if piece.kind == "part") if isinstance(function, Function) else ()
+        (piece for piece in function.pieces if piece.kind in ("part", "funclet"))
+        if isinstance(function, Function)
+        else ()
     )
     return any(
         start <= inner.offset < end and (len(outer.places) > 1 or not start <= outer.offset < end)

@@ -5,17 +5,17 @@ import re
 from tests.profiling import line_of
 from tests.toolchain import ROOT, compile_program
 
-MAIN_FRAME = ROOT / "samples/MainFrm.cpp"
-SOURCES = sorted(MAIN_FRAME.parent.glob("*.cpp"))
+SHIPPED = sorted((ROOT / "samples").glob("*.cpp"))
+MAIN_FRAME = ROOT / "tests/acceptance/sorts/MainFrm.cpp"
+SOURCES = [MAIN_FRAME if source.name == MAIN_FRAME.name else source for source in SHIPPED]
 SORTS = ["QuickSort", "Partition", "CombSort", "HeapSort", "SiftDown", "MergeSort", "Merge", "BubbleSort"]
 FUNCTIONS = {f"CMainFrame::{name}" for name in ["OnSort", *SORTS]}
-COMPARISON_LINE = line_of(MAIN_FRAME, "GREATER(items[i], items[i + 1])")
-SWAP_LINE = line_of(MAIN_FRAME, "SWAP(items[i], items[i + 1])")
-AS_WRITTEN = ("-fno-inline", "-fno-unroll-loops")  # every call is a real one, and every line has one copy
+COMPARISON_LINE = line_of(MAIN_FRAME, "GREATER(item[0], item[1])")
+SWAP_LINE = line_of(MAIN_FRAME, "SWAP(item[0], item[1])")
 
 
-def build_sample(compiler="g++", level="2", flags=AS_WRITTEN):
-    return compile_program(compiler, f"-O{level}", "-g", *flags, *SOURCES, output="sorts")
+def build_sample(compiler="g++", level="2", sources=SOURCES):
+    return compile_program(compiler, f"-O{level}", "-g", *sources, output="sorts")
 
 
 def assert_main_frame_alone(profile):

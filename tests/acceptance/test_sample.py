@@ -16,7 +16,7 @@ FEW_ITEMS = 500
 
 @pytest.mark.parametrize("compiler, level", BUILDS)
 def test_one_file_alone_with_bubble_sort_first(tmp_path, compiler, level):
-    program = sample.build_sample(compiler, level, flags=())
+    program = sample.build_sample(compiler, level, sample.SHIPPED)
     outcome = record(tmp_path, "--only", "MainFrm.cpp", program)
     assert outcome.stdout == run_tool(program)
     sample.assert_main_frame_alone(outcome.profile)
@@ -31,7 +31,7 @@ def test_reports_lead_to_the_bubble_sort(tmp_path):
 
     outcome = record(tmp_path, "rerun", "--lines")
     sample.assert_bubble_lines_are_exact(outcome)
-    assert "SWAP(items[i], items[i + 1])" in record(tmp_path, "lines", "CMainFrame::BubbleSort").stdout
+    assert "SWAP(item[0], item[1])" in record(tmp_path, "lines", "CMainFrame::BubbleSort").stdout
 
 
 @pytest.mark.parametrize("clock", ["tsc", "none"])
@@ -54,11 +54,11 @@ def test_hits_equal_gcovs(tmp_path):
 
 
 def test_default_selection_leaves_out_the_stl(tmp_path):
-    program = sample.build_sample(level="0")
+    program, folder = sample.build_sample(level="0", sources=sample.SHIPPED), sample.SHIPPED[0].parent
     files = "SELECT DISTINCT file FROM functions"
     own = {row.file for row in record(tmp_path, program, FEW_ITEMS).profile.rows(files)}
-    assert {str(sample.MAIN_FRAME), str(sample.MAIN_FRAME.with_name("Dataset.cpp"))} <= own
-    assert all(file.startswith(str(sample.MAIN_FRAME.parent)) for file in own), own
+    assert {str(folder / "MainFrm.cpp"), str(folder / "Dataset.cpp")} <= own
+    assert all(file.startswith(str(folder)) for file in own), own
     everything = record(tmp_path, "--third-party", program, FEW_ITEMS).profile.calls()
     assert any(name.startswith("std::") and calls for name, calls in everything.items())
 

@@ -268,9 +268,9 @@ def test_a_timeline_too_long_keeps_the_longest_calls(browser, show, monkeypatch)
 
 
 def test_skipped_functions_have_their_reasons(browser, show):
-    show(sorts(), "tab=skipped")
+    show(profile := sorts("--clock", "tsc"), "tab=skipped")
     shown = {row["Function"]: row["Why it was not measured"] for row in table(browser, "Skipped functions")}
-    assert shown == sorts().skipped() != {}
+    assert shown == profile.skipped() != {}
 
 
 def test_changes_are_shown_against_an_older_profile(browser, show, tmp_path):

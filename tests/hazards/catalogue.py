@@ -153,7 +153,11 @@ LIBRARIES = (
 WIN32, MSVC_ABI, UNHOOKED = ("windows",), ("msvc abi",), ("--exclude-function", "unhooked_*")
 WINDOWS = (
     Hazard("structured_exceptions.c", needs=MSVC_ABI, parents={**UNDER_MAIN, "clean_up": "with_finally"}),
-    Hazard("faults_at_reentries.c", needs=(*MSVC_ABI, "win64"), parents={"attempt": "main"}),
+    Hazard(
+        "faults_at_reentries.c",
+        needs=(*MSVC_ABI, "win64"),
+        parents={"call_0": "attempt", "tail_call": "attempt"},
+    ),
     Hazard("caught_overflow.c", needs=MSVC_ABI, parents={"afterwards": "worker"}),
     Hazard(
         "funclets.cpp",

@@ -145,6 +145,6 @@ def assert_possible_times(profile, elapsed_ns):
 
 def assert_tree(profile, hazard):
     parents = {name: set(names.split()) for name, names in hazard.parents.items()}
-    assert {name: profile.parents(name) for name in parents} == parents
+    assert {name: profile.compiled_parents(name) for name in parents} == parents
     if hazard.most_nodes:
         assert profile.value("SELECT count(*) FROM call_tree") <= hazard.most_nodes

@@ -13,7 +13,7 @@ def test_a_library_that_cannot_be_hooked(tmp_path):
     library = compile_program("gcc", "-O2", "-g", "-shared", "-fPIC", "-DLIBRARY", source, output="libfar.so")
     outcome = record(tmp_path, compile_program("gcc", "-O2", "-g", source), library)
     assert outcome.stdout == "2, in the hole: 1\n"
-    assert outcome.profile.calls() == {"main": 1, "library_step": None}
+    assert outcome.profile.calls() == {"main": 1, "reserve": 0, "library_step": None}
     assert "libfar.so could not be hooked" in outcome.profile.skipped()["library_step"]
     assert "Never called" not in record(tmp_path, "report").stdout
 

@@ -25,9 +25,7 @@ PROGRAMS = Path(__file__).resolve().with_name("programs")
     ],
 )
 def test_both_hosts_give_the_same_exact_counts(tmp_path, symbols, level):
-    program = BUILDERS[symbols](
-        "-std=c++17", f"-O{level}", *sample.AS_WRITTEN, *sample.SOURCES, output="sorts.exe"
-    )
+    program = BUILDERS[symbols]("-std=c++17", f"-O{level}", *sample.SOURCES, output="sorts.exe")
     expected, counts = windows.run_wine(program, 1500).stdout, []
     for host in HOSTS:
         outcome = host.record(tmp_path, "--only", "MainFrm.cpp", "--lines", program, 1500)

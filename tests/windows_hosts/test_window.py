@@ -37,7 +37,7 @@ class Keyboard:
 
 def test_menu_and_dialog(tmp_path, host, display):
     flags = ("-std=c++17", "-O2", "-DSORTS_WINDOW", "-mwindows")
-    program = windows.build_clang_pdb(*flags, *sample.SOURCES, output="sorts.exe")
+    program = windows.build_clang_pdb(*flags, *sample.SHIPPED, output="sorts.exe")
     keyboard = Keyboard(display)
     with host.started(
         tmp_path, "--only", "MainFrm.cpp", "--only", "Window.cpp", program, env=display

@@ -44,7 +44,7 @@ class CallSites:
         self._binary = cache(lambda image: Binary(image.path, lambda: image.readable))
         self._call_in_module = cache(self._find_call_in_module)
         self._call_in_binary = cache(self._find_call_in_binary)
-        self._linked: dict[tuple[HookedModuleCode, int], Target] = {}
+        self._linked: dict[tuple[HookedModuleCode, int], Target | None] = {}
 
     def images_of(self, pid: int) -> list[LoadedImage]:
         """A forked child has its parent's until it loads one itself."""
@@ -100,12 +100,19 @@ class CallSites:
         caller_id = int(self._slots.scopes[scope.parent, SCOPE.function]) or scope.host
         return self._catalog.call_site_id(caller_id, self._slots.calling_line(scope)), caller_id
 
-    def linked_target(self, pid: int, site: int, offset: int) -> Target:
-        """For a LibrarySite whose target is known."""
+    def linked_target(self, pid: int, site: int, offset: int) -> Target | None:
+        """For a LibrarySite whose target is known. None if that is an import of a hooked function."""
         code, _ = self._code_of(site)
         if (code, offset) not in self._linked:
             callee = self._callees.linked(code.module, offset, map(self._binary, self.images_of(pid)))
-            self._linked[code, offset] = Target(callee, self._may_forward(code, offset))
+            imported = code.module.image.import_through(offset)
+            exporters = (each for each in self.code.modules if each.module.name == callee.module_name)
+            is_hooked = imported and any(
+                each.module.image.export(imported.symbol) in each.entries for each in exporters
+            )
+            self._linked[code, offset] = (
+                None if is_hooked else Target(callee, self._may_forward(code, offset))
+            )
         return self._linked[code, offset]
 
     def target_at(self, pid: int, site: int, address: int) -> Target | None:

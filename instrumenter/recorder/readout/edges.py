@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from instrumenter.agent.layout import NODE
+from instrumenter.agent.layout import CONSTANTS, NODE
 from instrumenter.arrays import Numbers, padded, positions, sums, table
 from instrumenter.recorder.readout.call_sites import Call, CallSites
 from instrumenter.recorder.readout.hooked_code import Spot
@@ -129,10 +129,8 @@ class Edges:
 
     def totals(self, nodes: Numbers, total_ns: Numbers, total_ns_by_id: Numbers) -> Columns:
         """For call_total. `total_ns` is by edge. Recursion enters a site by many nodes, hence the cap."""
-        # A call that was running at an attach has a node but no count. So has a passage to another piece of
-        # the same function, which is no call.
-        callers = nodes[nodes[:, NODE["parent_index"]], NODE["function"]]
-        was_running = (nodes[:, NODE["calls"]] == 0) & (callers != nodes[:, NODE["function"]])
+        # A call that was running at an attach has a node but no count.
+        was_running = (nodes[:, NODE["calls"]] == 0) & (nodes[:, NODE["flags"]] & CONSTANTS["GOES_ON"] == 0)
         is_used = self.are_taken
         is_used[self.of_node[was_running]] = True
         return self._columns(

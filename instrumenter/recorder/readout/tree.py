@@ -4,8 +4,9 @@ from collections import defaultdict
 from collections.abc import Callable, Container, Iterator
 
 import numpy as np
+from numpy.typing import NDArray
 
-from instrumenter.agent.layout import NODE
+from instrumenter.agent.layout import CONSTANTS, NODE
 from instrumenter.arrays import Numbers, apportion, padded, sums
 from instrumenter.recorder.readout.edges import Edges
 from instrumenter.recorder.readout.hooked_code import Spot
@@ -50,9 +51,11 @@ class ProbedTree:
         """The ids are by node. Calls of the `rested` functions may be missing between a node and its
         parent."""
         tree, known, self._graph = self.paths, len(self._path_of), None
-        fields = [NODE[name] for name in ("index", "context_index", "parent_index", "parent", "site")]
+        fields = [
+            NODE[name] for name in ("index", "context_index", "parent_index", "parent", "site", "flags")
+        ]
         columns = np.column_stack([nodes[known:, fields], function_ids[known:]])
-        for index, context, parent, has_parent, site, function_id in columns.tolist():
+        for index, context, parent, has_parent, site, flags, function_id in columns.tolist():
             above, timed_id = self._path_of[parent], int(function_ids[parent])
             if not function_id:  # the frame that --inside opens for an inlined function
                 self._path_of.append(above)
@@ -61,6 +64,8 @@ class ProbedTree:
                 path = tree.enter(tree.enter(ROOT, self._merged_marker()), function_id)
             elif not site and function_id in rested:  # it got its timer back in the middle of a call
                 self.uncertain.add(path := self._untimed_way(above, function_id, rested, is_certain=True))
+            elif flags & CONSTANTS["GOES_ON"] and (running := self._running(above, function_id)) is not None:
+                self.uncertain.add(path := running)
             else:
                 path = self._place_call(
                     above, timed_id, site, int(self._edges.of_node[index]), function_id, rested
@@ -69,6 +74,11 @@ class ProbedTree:
                 self.uncertain.add(self._path_of[context])
             self._path_of.append(path)
             self.first_paths.setdefault(function_id, path)
+
+    def _running(self, path: int, function_id: int) -> int | None:
+        return next(
+            (each for each in self.paths.ancestry(path) if self.paths.function(each) == function_id), None
+        )
 
     def _place_call(
         self, above: int, timed_id: int, site: int, edge: int, function_id: int, rested: Container[int]
@@ -98,6 +108,7 @@ class ProbedTree:
         """From the path of its host. Under --inside, a stack begins with a function that it names."""
         functions, slots = [], self._slots
         while scope:
+            self._edges.of_scope(scope)
             scope, function_id = slots.scopes[scope, [SCOPE.parent, SCOPE.function]].tolist()
             functions.append(function_id)
         for function_id in reversed(functions):
@@ -140,9 +151,9 @@ class ProbedTree:
                 self._graph[caller][callee] = self._graph[caller].get(callee, True) and not calls
         return self._graph
 
-    def add_unseen_calls(self, total_ns: Numbers) -> None:
+    def add_unseen_calls(self, total_ns: Numbers, is_untimed: NDArray[np.bool_]) -> None:
         """Gives a path to each counted call that neither a timer nor a sample has seen: beneath the caller's
-        heaviest. `total_ns` is by path."""
+        heaviest. `total_ns` is by path, and `is_untimed` says which functions had such calls or runs."""
         tree = self.paths
         functions, parents = tree.functions, tree.parents
         order = np.argsort(padded(total_ns, len(tree)), kind="stable")
@@ -152,7 +163,7 @@ class ProbedTree:
         callers = list(heaviest)
         for caller in callers:
             for callee, is_inlined in self._counted_calls().get(caller, {}).items():
-                if (caller, callee) not in seen:
+                if (caller, callee) not in seen and (is_inlined or is_untimed[callee]):
                     path = tree.enter(heaviest[caller], callee, is_inlined=is_inlined)
                     if heaviest.setdefault(callee, path) == path:
                         callers.append(callee)

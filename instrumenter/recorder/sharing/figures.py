@@ -61,7 +61,9 @@ class _Summing:
         self._is_sampled = self._beneath("called", self._stack_ns, self._count) > 0
         path_ns = np.rint(fitted.by_path).astype(np.int64)
         if is_final:
-            tree.add_unseen_calls(tree.paths.roll_up(path_ns))
+            tree.add_unseen_calls(
+                tree.paths.roll_up(path_ns), self._rested | (timed.functions.inlined_calls > 0)
+            )
         self._path_ns = padded(path_ns, len(tree.paths))
         self.functions = self._function_totals()
 

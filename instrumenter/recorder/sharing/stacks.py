@@ -149,7 +149,9 @@ class SampledStacks:
         self._frame_count += len(frames)
         path, goes_on, calls = ROOT, False, dict[int, _Call]()
         for frame in reversed(frames):
-            if not goes_on:
+            # A function that is entered from itself, but not by a call, goes on in another of its pieces.
+            is_same = path != ROOT and self.tree.paths.function(path) == frame.function_id
+            if not goes_on and not (is_same and not frame.is_inlined and not self.edges.calls[frame.edge]):
                 path = self.tree.paths.enter(path, frame.function_id, is_inlined=frame.is_inlined)
             if not frame.is_inlined:
                 calls.pop(frame.function_id, None)

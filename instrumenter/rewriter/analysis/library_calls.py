@@ -26,6 +26,8 @@ class LibraryCallFinder:
 
     def _follow_thunk(self, address: int) -> int | None:
         """An incremental link calls each function through a jump. None for what is no function at all."""
+        if not 0 <= address < self._image.size:  # as that of a missing weak function
+            return None
         code = self._image.read(address, 5)
         if _READS_OWN_ADDRESS.match(code):
             return None

@@ -34,7 +34,7 @@ class Observer:
     def __init__(self) -> None:
         self.samples: list[Sample] = []
         self.stopper = Stopper()
-        self.has_stopped = self.stop_refused = False
+        self.stop_refused = False
         self.ptrace_user: Binary | None = None  # one for whose sake a stop was left out
         self.busy_at_ns = 0  # when a thread was last found in a new wait, or had to be stopped
 
@@ -174,7 +174,6 @@ class Observer:
         def inspect_and_discount(registers: Registers, in_call: bool) -> None:
             if task.thread.ended:  # the stop was long in coming
                 return
-            self.has_stopped = True
             inspect(registers, in_call)
             if task.waits.current is None:
                 asleep_ns = task.waits.write_off(task.read_usage().asleep_ns(now_ns := time.monotonic_ns()))

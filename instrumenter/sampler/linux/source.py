@@ -228,7 +228,7 @@ class LinuxSource(SampleSource):
 
     def _notices(self) -> list[str]:
         notices = list(self._family.files.notices)
-        if self._perf_error and self._observer.has_stopped:
+        if self._perf_error and not self.obstacle():
             notices.append(self._why_stopped(self._perf_error))
         if self._observer.stop_refused:
             notices.append(

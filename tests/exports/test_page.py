@@ -245,7 +245,7 @@ def test_the_timeline_shows_each_thread_and_zooms(browser, show):
 
     show(workers(), "tab=timeline&thread=2&search=spin")
     browser.press("/", "Enter")
-    browser.click("#inspector .pair .link")
+    browser.click("#inspector .pair .link", "at ")
     longest = workers().value("SELECT max(duration_ns) FROM calls WHERE thread = 2 AND function = 'spin'")
     name, _, time_taken = tip_at(browser, 0.5, first_lane + 20)
     assert (name, time_taken) == ("spin", f"{spelled(longest)} without the probes")
@@ -254,7 +254,7 @@ def test_the_timeline_shows_each_thread_and_zooms(browser, show):
 def test_a_link_centres_a_call_at_the_edge_of_the_run(browser, show):
     show(workers(), "tab=timeline&search=leave")
     browser.press("/", "Enter")
-    browser.click("#inspector .pair .link")
+    browser.click("#inspector .pair .link", "at ")
     shown = [tip_at(browser, fraction, 74)[:1] for fraction in (0.36, 0.64, 0.7)]
     assert shown == [["leave"], ["leave"], []]
 

@@ -15,7 +15,8 @@ from benchmarks.subjects import STORE, WORKLOADS
 Shares = dict[Hashable, float]
 Place = tuple[str, int]  # a file's name and a line. A function goes by the line that declares it.
 
-_WITH_STACKS = (*PERF[:-1], "5000", "--call-graph", "dwarf,4096")
+# With the kernel's time, where that is allowed, since a function's CPU time includes it.
+_WITH_STACKS = (*PERF[:-3], "cpu-clock", "-F", "5000", "--call-graph", "dwarf,4096")
 
 
 @dataclass(frozen=True)

@@ -95,3 +95,8 @@ def test_system_calls_draw_no_more_than_their_time(tmp_path, way):
     assert brief.timed_calls < brief.calls
     assert cpu_ns(brief) == pytest.approx(own["brief"], rel=0.25)
     assert dozing.self_ns == pytest.approx(own["dozing"], rel=0.1)
+
+
+def test_no_resting_line_passes_for_exact(tmp_path):
+    profile = run(tmp_path, "mixed", "--lines")[0].profile
+    assert profile.value("SELECT min(error_ns) FROM lines WHERE hits > 1e6") > 0

@@ -16,7 +16,7 @@ from instrumenter.recorder.sharing.paths import fit_to_timers
 from instrumenter.recorder.sharing.regions import Anchors, Flags, find_parts
 from instrumenter.recorder.sharing.shares import Shares, ratio, share_out
 from instrumenter.recorder.sharing.stacks import MEMBER, STACK, Account, Floats, Kind, SampledStacks
-from instrumenter.rewriter.plan import SCOPE
+from instrumenter.rewriter.plan import HIT_TERM, SCOPE
 
 
 @dataclass(frozen=True)
@@ -173,10 +173,18 @@ class _Summing:
             np.where(by_samples, sampled_ns, totals.timer_total_ns - lost_ns), own_only=False
         )
 
+    def _line_bounds(self, self_ns: Numbers) -> Floats:
+        """By line id, the most time that its timers leave in doubt. A line may have hits, but no code."""
+        slots, totals, resting = self._slots, self._totals, self._host_bounds() * self._lines_rest
+        bounds = np.zeros(len(self_ns))
+        np.maximum.at(bounds, slots.hit_terms[:, HIT_TERM.row], resting[slots.hit_terms[:, HIT_TERM.host]])
+        mixed_ns = totals.by_line(totals.timer_total_ns * self._is_mixed[slots.host_of_timer], own_only=True)
+        return np.asarray((bounds + mixed_ns * (self._timed.lines["self_ns"] != self_ns)) * (self._hits > 0))
+
     def lines(self) -> tuple[dict[str, Numbers], Floats]:
         """Their columns, and their variances."""
         shares, slots, timed, functions = self._shares, self._slots, self._timed.lines, self.functions
-        owners, hosts, by_line = slots.function_of_line, slots.host_of_timer, self._totals.by_line
+        owners = slots.function_of_line
         count, lines = len(owners), slots.id_of_slot[shares.parts.timer]
         in_library = padded(self._stacks.stacks()[:, STACK.library_call] > 0, len(lines))
         kept, off_cpu, lost, library = (
@@ -188,14 +196,7 @@ class _Summing:
             return apportion(amounts, owners, first_weights(owners, *choices))
 
         self_ns = shared(functions.self_ns, kept, timed["self_ns"], self._hits)
-        bounds = self._host_bounds().astype(np.int64)[hosts]
-        mixed_ns = by_line(self._totals.timer_total_ns * self._is_mixed[hosts], own_only=True)
-        bounds_ns = by_line(bounds * self._lines_rest[hosts], own_only=True) + mixed_ns * (
-            timed["self_ns"] != self_ns
-        )
-        variance = shares.variance(lines, count) + self._unsampled_variance(
-            bounds_ns * (self._hits > 0) * 1.0
-        )
+        variance = shares.variance(lines, count) + self._unsampled_variance(self._line_bounds(self_ns))
         variance[0] = 0  # no line has that id
         columns = {
             "self_ns": self_ns,

@@ -96,7 +96,7 @@ class Callees:
             for ifunc in self._ifuncs(module)
             if ifunc.resolver == resolver or any(start <= offset < end for start, end in ifunc.variants)
         ]
-        function = module.function_at(offset)
+        function = self._places.function_in(module, offset)
         is_own = function is not None and self._modules.selector.is_own(module, function)
         starts = [_start(function, offset), *(ifunc.resolver for ifunc in ifuncs)]
         symbols = (each for start in starts for each in _exports_at(image, start) if not each.startswith("#"))
@@ -116,7 +116,7 @@ class Callees:
         routes = self._routes(caller.image, module.image.path.parent)
         callees = [
             _imported(imported, [self._binary_at(module.image.path), *filter(None, [first])])
-            for symbol in _exports_at(module.image, _start(module.function_at(offset), offset))
+            for symbol in _exports_at(module.image, _start(self._places.function_in(module, offset), offset))
             for library, imported, first in routes.get(symbol, ())
             if _may_be(library, module.name)
         ]

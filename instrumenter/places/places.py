@@ -47,9 +47,13 @@ class Places:
         module = self._module_of(binary)
         return self._line_in(module, address) if module else None
 
+    def function_in(self, module: Module, address: int) -> Function | None:
+        """Raises SymbolError."""
+        return self._source(module).function_at(address)
+
     def call_in(self, module: Module, address: int) -> tuple[Symbol, SourceLine | None]:
         """The function and the line at an address that is known to lie in a function."""
-        function = self._source(module).function_at(address)
+        function = self.function_in(module, address)
         return self._named(module, function) if function else UNKNOWN_CODE, self._line_in(module, address)
 
     def inlined_symbol(self, module: Module, function: Function | Definition) -> Symbol:

@@ -18,28 +18,29 @@ class Locations:
     def __init__(self, module: Module) -> None:
         self._module = module
         self._key = f"locations {identity(module)}"
-        rows, self._files, self._known = json.loads(cache.load(self._key) or "[[], [], {}]")
-        self._functions = {function.address: function for function in map(Function.from_row, rows)}
-        self._stored = len(self._known)
-
-    def locate(self, address: int) -> Location:
-        if str(address) not in self._known:
-            function, chain = self._module.locate(address)
-            if function:
-                self._functions[function.address] = function
-            self._files += [file for file in {file for file, _ in chain} if file not in self._files]
-            lines = [(self._files.index(file), line) for file, line in chain]
-            self._known[str(address)] = function and function.address, lines
-        start, lines = self._known[str(address)]
-        return Location(
-            self._functions.get(start), tuple(SourceLine(self._files[at], line) for at, line in lines)
+        rows, self._files, self._starts, self._chains = json.loads(
+            cache.load(self._key) or "[[], [], {}, {}]"
         )
+        self._functions = {function.address: function for function in map(Function.from_row, rows)}
+        self._stored = len(self._starts) + len(self._chains)
 
     def function_at(self, address: int) -> Function | None:
-        return self.locate(address).function
+        if str(address) not in self._starts:
+            if function := self._module.function_at(address):
+                self._functions[function.address] = function
+            self._starts[str(address)] = function and function.address
+        return self._functions.get(self._starts[str(address)])
+
+    def locate(self, address: int) -> Location:
+        if str(address) not in self._chains:
+            chain = self._module.locate(address).chain
+            self._files += [file for file in {file for file, _ in chain} if file not in self._files]
+            self._chains[str(address)] = [(self._files.index(file), line) for file, line in chain]
+        lines = tuple(SourceLine(self._files[at], line) for at, line in self._chains[str(address)])
+        return Location(self.function_at(address), lines)
 
     def save(self) -> None:
-        if len(self._known) > self._stored:
+        if (count := len(self._starts) + len(self._chains)) > self._stored:
             rows = [function.to_row() for function in self._functions.values()]
-            cache.save(self._key, json.dumps([rows, self._files, self._known]).encode())
-            self._stored = len(self._known)
+            cache.save(self._key, json.dumps([rows, self._files, self._starts, self._chains]).encode())
+            self._stored = count

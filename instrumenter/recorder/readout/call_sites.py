@@ -132,7 +132,7 @@ class CallSites:
         return self._callees.reached(self._code_of(site)[0].module, binary, offset)
 
     def _may_forward(self, code: HookedModuleCode, offset: int) -> bool:
-        function = self._places.call_in(code.module, offset)[0].function
+        function = self._places.function_in(code.module, offset)
         return not function or not function.file
 
     def callee_id(self, callee: Callee) -> int:

@@ -31,6 +31,7 @@ ROWS: dict[str, Callable[[Bench], Iterator[Figure]]] = {
     "sampling": slowdown.sampling,
     "peers": slowdown.peers,
     "default": accuracy.default,
+    "tailless": accuracy.without_tail_calls,
     "hard": accuracy.hard,
     "wine": accuracy.wine,
     "demo": accuracy.demo,

@@ -79,6 +79,24 @@ def default(bench: Bench) -> Iterator[Figure]:
         yield from over_rounds(bench, subject, partial(_default_round, bench, SUBJECTS[subject](_SCALE)))
 
 
+def without_tail_calls(bench: Bench) -> Iterator[Figure]:
+    """The same agreement on builds without tail calls, whose callers perf cannot see."""
+    flag = "-fno-optimize-sibling-calls"
+    commands = {
+        "Lua": [str(subjects.lua("gcc", "2", flag)), *subjects.lua_command(_SCALE)[1:]],
+        "C++": [str(subjects.workload("calculator.cpp", flag)), str(_SCALE)],
+    }
+
+    def one_round(command: list[str]) -> _Round:
+        perf = perf_reference(bench, command)
+        yield one("by source function", _by_function(bench, perf, *instrument(), *command), at_least=0.85)
+        bench.run(*instrument("--lines"), *command)
+        yield one("by line", agreement(our_shares(bench, "lines"), perf.lines), at_least=0.72)
+
+    for subject, command in commands.items():
+        yield from over_rounds(bench, subject, partial(one_round, command))
+
+
 @contextmanager
 def _processors_busy() -> Iterator[None]:
     with ExitStack() as stack:

@@ -41,8 +41,8 @@ def _lua(name: str, compiler: str, flags: list[str], libraries: list[str]) -> Pa
     return _kept(name, [compiler, *flags], make) / name
 
 
-def lua(compiler: str = "gcc", level: str = "2") -> Path:
-    return _lua("lua", compiler, [f"-O{level}", "-DLUA_USE_LINUX"], ["-lm", "-ldl"])
+def lua(compiler: str = "gcc", level: str = "2", *flags: str) -> Path:
+    return _lua("lua", compiler, [f"-O{level}", *flags, "-DLUA_USE_LINUX"], ["-lm", "-ldl"])
 
 
 def windows_lua() -> Path:

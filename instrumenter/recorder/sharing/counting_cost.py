@@ -18,7 +18,7 @@ from instrumenter.recorder.sharing.stacks import Floats, SampledStacks
 from instrumenter.rewriter.plan import HIT_TERM
 
 # The most that each can cost, as a share of a timed call's calibrated cost.
-_ENTRY_AND_EXIT, _CALL_SITE, _LINE_COUNTER = 1 / 4, 1 / 4, 1 / 150
+_ENTRY_AND_EXIT, _CALL_SITE, _LINE_COUNTER = 1 / 4, 1 / 4, 1 / 15
 
 
 def _calls_made(stacks: SampledStacks) -> Numbers:

@@ -64,10 +64,14 @@ class FrameFinder:
         told."""
         ways = self.links.to_library(site)
         if len(ways) > 1 and (region := sample.code_map.find(address)):
+            # The function's start has been named before, in this run or an earlier one.
+            extent = region.owner.code.table.entry(offset := address - region.base)
             for way in ways:
                 assert way.departure
                 spot, callee, _ = way.departure
-                if callee == self._sites.callee_at(spot.site, region.owner, address - region.base):
+                if callee == self._sites.callee_at(
+                    spot.site, region.owner, extent.start if extent else offset
+                ):
                     return way
         return ways[0] if ways else Link()
 

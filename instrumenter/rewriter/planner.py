@@ -1,7 +1,7 @@
 """Rewrites the chosen functions of one module."""
 
 import gc
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import chain, groupby
@@ -9,11 +9,12 @@ from itertools import chain, groupby
 import numpy as np
 
 from instrumenter.arrays import table
-from instrumenter.rewriter.analysis.flow import EntryPoint, FlowGraph
-from instrumenter.rewriter.analysis.instructions import CALLS, JUMPS, Kind
-from instrumenter.rewriter.analysis.linkage import Linkage, continues_in_part, jumps_out
+from instrumenter.rewriter.analysis.flow import EntryPoint
+from instrumenter.rewriter.analysis.instructions import CALLS
+from instrumenter.rewriter.analysis.linkage import Linkage, jumps_out
 from instrumenter.rewriter.analysis.reentries import LONG_JUMP
 from instrumenter.rewriter.analysis.survey import Rewrite, Survey
+from instrumenter.rewriter.counting import calls_of_parts, plan_counters, split_off_parts, with_library_calls
 from instrumenter.rewriter.emitting import templates
 from instrumenter.rewriter.emitting.clone import Clone
 from instrumenter.rewriter.emitting.code_cache import MAIN, TWIN, CodeCache
@@ -22,8 +23,7 @@ from instrumenter.rewriter.emitting.probes import ProbeWriter
 from instrumenter.rewriter.emitting.relocation import Mover
 from instrumenter.rewriter.emitting.slots import FunctionSlots, SlotTable
 from instrumenter.rewriter.emitting.table_jumps import JumpTables, Tables
-from instrumenter.rewriter.lines.inlined_runs import part_terms, run_terms
-from instrumenter.rewriter.lines.placement import CopyTally, LineProbes, plan_line_probes
+from instrumenter.rewriter.lines.placement import LineProbes
 from instrumenter.rewriter.lines.spanning_tree import thin_counters
 from instrumenter.rewriter.measured_copies import MeasuredCopies
 from instrumenter.rewriter.plan import (
@@ -47,10 +47,7 @@ from instrumenter.rewriter.plan import (
     TimerStart,
 )
 from instrumenter.rewriter.target import Probing, Target
-from instrumenter.selection.ownership import Ownership
 from instrumenter.selection.selector import ModuleSelection
-from instrumenter.symbols.inlining import HOST
-from instrumenter.symbols.model import Module
 
 
 @contextmanager
@@ -118,44 +115,6 @@ def _write_site_table(cache: CodeCache, rewrites: Sequence[Rewrite]) -> tuple[in
     return offset, len(sites)
 
 
-def _with_library_calls(rewrite: Rewrite, ownership: Ownership, survey: Survey, linkage: Linkage) -> Rewrite:
-    calls = {
-        call.instruction.address: call
-        for call in survey.library_calls.find(rewrite.graph, linkage.entries)
-        if rewrite.is_hooked or ownership.owner_at(call.instruction.address) != HOST
-    }
-    return replace(rewrite, library_calls=calls)
-
-
-def _part_calls(graph: FlowGraph, ownership: Ownership, parts: Mapping[int, int]) -> Iterator[int]:
-    """`parts` has the position of each split-off part's function, by the part's start."""
-    for block in graph.blocks.values():
-        last = block.last
-        if (last.kind is Kind.CALL or last.kind in JUMPS) and last.target in parts:
-            copy = ownership.owner_at(last.address)
-            is_own = ownership.measured.get(copy) == parts[last.target]
-            if is_own or (copy == HOST and continues_in_part(graph, last)):
-                yield last.end
-
-
-def _plan_counters(module: Module, rewrite: Rewrite, ownership: Ownership, probing: Probing) -> LineProbes:
-    graph, lines = rewrite.graph, LineProbes()
-    if probing.lines:
-        is_timed = probing.frames and rewrite.is_hooked
-        lines = plan_line_probes(graph, module.line_table(graph.function), ownership, timed=is_timed)
-    if not rewrite.is_hooked:
-        lines.drop_lines_of(ownership.position)
-    if ownership.measured:
-        inlining, wanted = ownership.inlining, ownership.measured.keys()
-        runs = run_terms(graph, inlining, module.line_table(graph.function), wanted)
-        for term in chain(runs, part_terms(graph, inlining, wanted, module.function_at)):
-            if term.factor:
-                lines.add(term.place, CopyTally("runs", term.copy), term.factor)
-            if term.is_doubtful:
-                lines.add(term.place, CopyTally("doubts", term.copy), 1)
-    return lines
-
-
 @_without_collector()
 def plan_module(selection: ModuleSelection, target: Target, probing: Probing) -> Plan:
     module, survey = selection.module, Survey(selection, target, probing)
@@ -170,12 +129,7 @@ def plan_module(selection: ModuleSelection, target: Target, probing: Probing) ->
     jump_tables: list[tuple[JumpTables, slice]] = []
     timer_starts: list[TimerStart] = []
     part_calls: list[int] = []
-    parts = {
-        piece.start: position
-        for position, function in enumerate(selection.functions)
-        for piece in function.pieces
-        if piece.kind == "part"
-    }
+    parts = split_off_parts(selection.functions)
 
     def write(
         rewrite: Rewrite, lines: LineProbes, slots: FunctionSlots | None, crossings: frozenset[int] | None
@@ -192,10 +146,10 @@ def plan_module(selection: ModuleSelection, target: Target, probing: Probing) ->
         graph, lines, slots, crossings = rewrite.graph, LineProbes(), None, None
         if rewrite.position is not None:
             ownership = copies.ownership(graph.function, rewrite.position)
-            part_calls += _part_calls(graph, ownership, parts)
+            part_calls += calls_of_parts(graph, ownership, parts)
             if probing.counts_sites:
-                rewrite = _with_library_calls(rewrite, ownership, survey, linkage)
-            lines = _plan_counters(module, rewrite, ownership, probing)
+                rewrite = with_library_calls(rewrite, ownership, survey, linkage)
+            lines = plan_counters(module, rewrite, ownership, probing)
             slots = FunctionSlots(
                 slot_table, ownership, lines, is_hooked=rewrite.is_hooked, frames=probing.frames
             )

@@ -68,7 +68,8 @@ class TimerSampleCollector(Collector):
         if obstacle:
             self._pool.is_blind = True
             self._writer.notice(
-                f"No samples could be taken, so every call keeps its timer, as under --clock tsc: {obstacle}"
+                "No samples could be taken, so every call keeps its timer, as under --clock tsc, and the time of "
+                f"inlined code is its caller's: {obstacle}"
             )
 
     def close(self) -> None:

@@ -1,10 +1,9 @@
-"""Sums a thread's shares by function, line, path and call site. The self times of each add up to the same."""
+"""Sums a thread's shares by function, line, path, call site and library call."""
 
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from instrumenter.agent.layout import NODE
 from instrumenter.arrays import Numbers, apportion, first_weights, padded, sums
 from instrumenter.recorder.readout.edges import EDGE
 from instrumenter.recorder.readout.function_totals import FunctionTotals
@@ -13,10 +12,11 @@ from instrumenter.recorder.readout.totals import BlockTotals
 from instrumenter.recorder.sharing.counting_cost import with_plausible_probes
 from instrumenter.recorder.sharing.path_counts import path_counts
 from instrumenter.recorder.sharing.paths import fit_to_timers
-from instrumenter.recorder.sharing.regions import Anchors, Flags, find_parts
+from instrumenter.recorder.sharing.regions import Anchors, find_parts
 from instrumenter.recorder.sharing.shares import Shares, ratio, share_out
 from instrumenter.recorder.sharing.stacks import MEMBER, STACK, Account, Floats, Kind, SampledStacks
-from instrumenter.rewriter.plan import HIT_TERM, SCOPE
+from instrumenter.recorder.sharing.unsampled import UnsampledVariance
+from instrumenter.rewriter.plan import SCOPE
 
 
 @dataclass(frozen=True)
@@ -49,11 +49,10 @@ class _Summing:
         is_final: bool,
     ) -> None:
         self._timed, self._totals, self._slots, self._stacks = timed, totals, slots, stacks
-        self._period = np.inf if account.is_blind else account.period
         self._count, self._hits = slots.function_count, totals.line_hits()
+        self._unsampled = UnsampledVariance(totals, slots, stacks.edges, account)
         anchors = Anchors.find(totals, stacks)
-        self._rested, self._lines_rest = anchors.rested, totals.flags("lines_rest") | ~slots.is_hooked
-        self._is_mixed = self._rested | self._calls_resting()
+        self._rested = anchors.rested
         parts = with_plausible_probes(find_parts(totals, slots, stacks, anchors), totals, slots, stacks)
         self._shares: Shares = share_out(parts, account, int(timed.functions.overhead_ns.sum()))
         fitted = fit_to_timers(self._shares, anchors, totals, slots, stacks, account.period)
@@ -72,69 +71,33 @@ class _Summing:
         members = self._stacks.members(kind)
         return _sum(members[:, MEMBER.key], values[members[:, MEMBER.stack]], count)
 
-    def _calls_resting(self) -> Flags:
-        """By function id: whether its timer has run during untimed calls, its own or those of a library."""
-        edges, totals, flags = self._stacks.edges, self._totals, np.zeros(self._count, bool)
-        flags[
-            [edges.call_at(site).spot.host_id for site, callee in edges.by_site if self._rested[callee]]
-        ] = True
-        parents = totals.node_function_ids[totals.copy.nodes[:, NODE["parent_index"]]]
-        flags[parents[self._rested[totals.node_function_ids]]] = True
-        return flags
-
-    def _unsampled_variance(self, bounds_ns: Floats) -> Floats:
-        """What one more sample could have changed. A timer that ran throughout bounds that."""
-        return np.asarray(np.minimum(bounds_ns, self._period) ** 2)
-
-    def _host_bounds(self) -> Floats:
-        """By id, the most time that a compiled function can have had."""
-        timed_ns = self._timed.functions.total_ns
-        whole = max(int(timed_ns.max()), 0 if np.isinf(self._period) else self._period)
-        return np.where(self._rested | ~self._slots.is_hooked, whole, timed_ns).astype(np.float64)
-
-    def _function_bounds(self) -> Floats:
-        """By id, the most time that its timers leave in doubt. Only those of lines tell inlined code
-        apart."""
-        scopes, bounds = self._slots.scopes[self._totals.scope_runs > 0], self._host_bounds()
-        if self._slots.probing.lines:
-            scopes = scopes[(self._lines_rest | self._is_mixed)[scopes[:, SCOPE.host]]]
-        hosts, is_open = scopes[:, SCOPE.host], self._is_mixed.copy()
-        is_open[hosts] = True
-        inlined = np.bincount(scopes[:, SCOPE.function], bounds[hosts], self._count)
-        return np.asarray(bounds * is_open + inlined)
+    def _self_and_total(self) -> tuple[Numbers, Numbers]:
+        """By function id, from the tree. A marker's id may lie beyond those of the measured functions."""
+        paths = self._stacks.tree.paths
+        size = max(self._count, int(paths.functions.max(initial=0)) + 1)
+        self_ns, total_ns = (
+            sums(paths.functions, self._path_ns, size),
+            paths.function_totals(self._path_ns, size),
+        )
+        return self_ns[: self._count], total_ns[: self._count]
 
     def _function_totals(self) -> FunctionTotals:
-        shares, timed, count, paths = (
-            self._shares,
-            self._timed.functions,
-            self._count,
-            self._stacks.tree.paths,
-        )
-        ids, rows, size = (
-            shares.parts.function_id,
-            self._stacks.stacks(),
-            int(paths.functions.max(initial=0)) + 1,
-        )
-        self_ns, total_ns = (
-            padded(each, count)[:count]
-            for each in (
-                sums(paths.functions, self._path_ns, size),
-                paths.function_totals(self._path_ns, size),
-            )
-        )
+        shares, timed, count = self._shares, self._timed.functions, self._count
+        ids, rows = shares.parts.function_id, self._stacks.stacks()
+        self_ns, total_ns = self._self_and_total()
         kept, off_cpu, ready, lost = (
             _sum(ids, each, count) for each in (shares.kept, shares.off_cpu, shares.ready, shares.lost)
         )
         wait_ns = _part_of(self_ns, off_cpu, kept)
-        library_ns = _sum(
-            rows[:, STACK.function_id], self._stack_ns * (rows[:, STACK.library_call] > 0), count
-        )
+        in_library_ns = self._stack_ns * (rows[:, STACK.library_call] > 0)
         counting_ns = self._beneath("called", shares.lost, count)
         if self._totals.is_merged.any():  # the tree lacks some of what ran beneath a function
             total_ns = np.maximum(total_ns, (timed.total_ns - counting_ns) * ~self._rested)
-        is_timed = ~self._rested & (timed.inlined_calls == 0) & (counting_ns > 0)
+        # Single calls lose as much as their sum has lost.
+        is_timed = ~self._rested & (timed.inlined_calls == 0)
+        counting_ns[is_timed] = np.clip(timed.total_ns - total_ns, 0, 2 * counting_ns)[is_timed]
         # An inlined function that took time, but was never seen to begin.
-        is_uncounted = (total_ns > 0) & (timed.calls + timed.inlined_calls == 0) & (timed.total_ns == 0)
+        is_uncounted = (total_ns > 0) & (timed.calls + timed.inlined_calls + timed.total_ns == 0)
         is_uncounted &= np.isin(np.arange(count), self._slots.scopes[:, SCOPE.function])
         return replace(
             timed,
@@ -142,21 +105,18 @@ class _Summing:
             self_ns=self_ns,
             total_ns=total_ns,
             overhead_ns=timed.overhead_ns + lost,
-            library_ns=np.minimum(library_ns, self_ns),
+            library_ns=np.minimum(_sum(rows[:, STACK.function_id], in_library_ns, count), self_ns),
             wait_ns=wait_ns,
             ready_ns=_part_of(wait_ns, ready, off_cpu),
-            counting_ns=np.where(
-                is_timed, np.clip(timed.total_ns - total_ns, 0, 2 * counting_ns), counting_ns
-            ),
-            variance=shares.variance(ids, count) + self._unsampled_variance(self._function_bounds()),
+            counting_ns=counting_ns,
+            variance=shares.variance(ids, count) + self._unsampled.by_function(),
         )
 
     def _within(
         self, amounts: Numbers, owners: Numbers, self_ns: Numbers, found: Numbers, kept: Numbers
     ) -> Numbers:
         """Shares a part of each function's self time among its rows, by what was found in them. A row
-        without a
-        share of its own is like its function."""
+        without a share of its own is like its function."""
         size = int(owners.max(initial=0)) + 1
         usual = ratio(amounts.astype(float), self.functions.self_ns.astype(float))
         part = np.where(kept > 0, found / np.maximum(kept, 1), padded(usual, size)[owners])
@@ -168,18 +128,10 @@ class _Summing:
         sampled_ns, lost_ns = (
             self._beneath("timers", each, len(hosts)) for each in (self._stack_ns, self._shares.lost)
         )
-        by_samples = (self._lines_rest & self._is_sampled)[hosts] | (totals.timer_total_ns == 0)
+        by_samples = (totals.flags("lines_rest") & self._is_sampled)[hosts] | (totals.timer_total_ns == 0)
         return totals.by_line(
             np.where(by_samples, sampled_ns, totals.timer_total_ns - lost_ns), own_only=False
         )
-
-    def _line_bounds(self, self_ns: Numbers) -> Floats:
-        """By line id, the most time that its timers leave in doubt. A line may have hits, but no code."""
-        slots, totals, resting = self._slots, self._totals, self._host_bounds() * self._lines_rest
-        bounds = np.zeros(len(self_ns))
-        np.maximum.at(bounds, slots.hit_terms[:, HIT_TERM.row], resting[slots.hit_terms[:, HIT_TERM.host]])
-        mixed_ns = totals.by_line(totals.timer_total_ns * self._is_mixed[slots.host_of_timer], own_only=True)
-        return np.asarray((bounds + mixed_ns * (self._timed.lines["self_ns"] != self_ns)) * (self._hits > 0))
 
     def lines(self) -> tuple[dict[str, Numbers], Floats]:
         """Their columns, and their variances."""
@@ -196,7 +148,9 @@ class _Summing:
             return apportion(amounts, owners, first_weights(owners, *choices))
 
         self_ns = shared(functions.self_ns, kept, timed["self_ns"], self._hits)
-        variance = shares.variance(lines, count) + self._unsampled_variance(self._line_bounds(self_ns))
+        variance = shares.variance(lines, count) + self._unsampled.by_line(
+            self._hits, timed["self_ns"] != self_ns
+        )
         variance[0] = 0  # no line has that id
         columns = {
             "self_ns": self_ns,

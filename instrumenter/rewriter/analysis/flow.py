@@ -1,7 +1,7 @@
 """Finds a function's code by following its control flow, and cuts it into blocks."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cached_property
@@ -86,21 +86,28 @@ class FlowGraph:
 
     def depth_first(self, starts: list[int]) -> tuple[list[int], set[Edge]]:
         """Those blocks, each before its successors but for one edge of each loop; and those edges."""
-        unseen, finished, back_edges = set(starts), [], set()
-        for root in starts:
-            path = {root: self.blocks[root].successors} if root in unseen else {}
-            unseen.discard(root)
-            while path:
-                start, successors = next(reversed(path.items()))
-                if not successors:
-                    del path[start]
-                    finished.append(start)
-                elif (successor := successors.pop()) in path:
-                    back_edges.add((start, successor))
-                elif successor in unseen:
-                    unseen.remove(successor)
-                    path[successor] = self.blocks[successor].successors
-        return finished[::-1], back_edges
+        return depth_first(starts, lambda start: self.blocks[start].successors)
+
+
+def depth_first(
+    starts: Sequence[int], successors_of: Callable[[int], list[int]]
+) -> tuple[list[int], set[Edge]]:
+    """As the graph's method, for any edges. `successors_of` gives a list that may be changed."""
+    unseen, finished, back_edges = set(starts), [], set()
+    for root in starts:
+        path = {root: successors_of(root)} if root in unseen else {}
+        unseen.discard(root)
+        while path:
+            start, successors = next(reversed(path.items()))
+            if not successors:
+                del path[start]
+                finished.append(start)
+            elif (successor := successors.pop()) in path:
+                back_edges.add((start, successor))
+            elif successor in unseen:
+                unseen.remove(successor)
+                path[successor] = successors_of(successor)
+    return finished[::-1], back_edges
 
 
 def goes_through_table(instruction: Instruction) -> bool:

@@ -4,7 +4,7 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
-from instrumenter.rewriter.analysis.flow import Edge, EntryPoint, FlowGraph, goes_through_table
+from instrumenter.rewriter.analysis.flow import Edge, EntryPoint, FlowGraph, depth_first, goes_through_table
 from instrumenter.rewriter.lines.placement import OUTSIDE, TABLE
 
 BlockSet = int  # one bit for each block
@@ -78,21 +78,9 @@ class Paths:
 
     def _depth_first(self) -> tuple[list[int], set[Edge]]:
         """As the graph's own, but through table jumps too."""
-        unseen, finished, back_edges = set(self.successors), [], set()
-        for root in (self._graph.function.address, *self._graph.entry_points, *self.successors):
-            path = {root: list(self.successors[root])} if root in unseen else {}
-            unseen.discard(root)
-            while path:
-                start, successors = next(reversed(path.items()))
-                if not successors:
-                    del path[start]
-                    finished.append(start)
-                elif (successor := successors.pop()) in path:
-                    back_edges.add((start, successor))
-                elif successor in unseen:
-                    unseen.remove(successor)
-                    path[successor] = list(self.successors[successor])
-        return finished[::-1], back_edges
+        roots = (self._graph.function.address, *self._graph.entry_points, *self.successors)
+        starts = [root for root in roots if root in self.successors]
+        return depth_first(starts, lambda start: list(self.successors[start]))
 
     def between(self, first: int, last: int) -> BlockSet:
         return self.onwards[first] & self.up_to[last]

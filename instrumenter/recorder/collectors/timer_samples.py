@@ -68,8 +68,8 @@ class TimerSampleCollector(Collector):
         if obstacle:
             self._pool.is_blind = True
             self._writer.notice(
-                "No samples could be taken, so every call keeps its timer, as under --clock tsc, and the time of "
-                f"inlined code is its caller's: {obstacle}"
+                "No samples could be taken, so every call keeps its timer, as under --clock tsc, and the "
+                f"time of inlined code is its caller's: {obstacle}"
             )
 
     def close(self) -> None:

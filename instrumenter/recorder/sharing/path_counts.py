@@ -14,9 +14,8 @@ from instrumenter.store.call_tree import ROOT, CallTree
 
 
 def path_counts(tree: CallTree, edges: Edges, timed: Numbers, calls: Numbers, by_site_only: Flags) -> Numbers:
-    """`timed` are the timed calls by path, and `calls` all calls and runs by function id. NULL where it is
-    not
-    known."""
+    """`timed` are the timed calls by path, and `calls` all calls and runs by function id. The result is NULL
+    where it is not known."""
     if not by_site_only.any():
         return timed
     functions, counts = tree.functions.tolist(), timed.tolist()

@@ -99,9 +99,9 @@ def test_the_linkage_table_has_a_name(tmp_path):
 @pytest.mark.timed
 def test_hard_stacks(tmp_path, way):
     profile = sample(tmp_path, build("stacks"), way=way).profile
-    assert path_ms(profile, "main", "recurse", "spin") == approx(150, rel=0.2)
+    assert path_ms(profile, "main", "recurse", "recurse", "spin") == approx(150, rel=0.2)
     assert profile.function("recurse").total_ns / MS == approx(150, rel=0.2)
-    assert path_ms(profile, "main", "recurse_widely", "spin") == approx(300, rel=0.2)
+    assert path_ms(profile, "main", "recurse_widely", "recurse_widely", "spin") == approx(300, rel=0.2)
     assert path_ms(profile, "[signal]", "handler", "spin") == approx(300, rel=0.2)
     assert path_ms(profile, "main", "raiser") == approx(300, rel=0.2)
     assert path_ms(profile, "main", "sorter") == approx(100, rel=0.25)

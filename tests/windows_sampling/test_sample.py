@@ -29,8 +29,8 @@ def test_two_callers_and_a_sleep(tmp_path, host, bits):
     assert heavy + light == approx(2400, rel=0.1)
     assert profile.parents("compute") == {"heavy", "light"}
     assert (profile.function("compute").calls, profile.function("compute").wait_ns) == (None, 0)
-    # The line reads the clock, by code that is inlined from work.h and has lines of its own.
-    hot = "SELECT sum(self_ns) FROM lines WHERE function = 'compute' AND (line = ? OR filename = 'work.h')"
+    # The line reads the clock, by a function that is inlined from work.h.
+    hot = "SELECT total_ns FROM lines WHERE function = 'compute' AND line = ?"
     assert profile.value(hot, line_of(PROGRAMS / "callers.c", "the hot line")) / MS == approx(2400, rel=0.1)
 
     assert path_ms(profile, "main", "sleeper") == approx(slept, rel=0.15)

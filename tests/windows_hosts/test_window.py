@@ -37,7 +37,7 @@ class Keyboard:
 
 def test_menu_and_dialog(tmp_path, host, display):
     flags = ("-std=c++17", "-O2", "-DSORTS_WINDOW", "-mwindows")
-    program = windows.build_clang_pdb(*flags, *sample.SHIPPED, output="sorts.exe")
+    program = windows.build_clang_pdb(*flags, *sample.SOURCES, output="sorts.exe")
     keyboard = Keyboard(display)
     with host.started(
         tmp_path, "--only", "MainFrm.cpp", "--only", "Window.cpp", program, env=display
@@ -55,7 +55,7 @@ def test_menu_and_dialog(tmp_path, host, display):
     rows = outcome.profile.rows(
         "SELECT * FROM functions WHERE filename = 'MainFrm.cpp' ORDER BY self_ns DESC"
     )
-    assert (rows[0].name, rows[0].calls + rows[0].inlined_calls) == ("CMainFrame::BubbleSort", 1)
+    assert (rows[0].name, rows[0].calls) == ("CMainFrame::BubbleSort", 1)
     assert outcome.profile.function("CMainFrame::OnSort").calls == 5
     assert outcome.profile.value("SELECT wait_ns FROM functions WHERE name LIKE '%OnAbout'") > 0.9e9
     assert "Waiting" in outcome.stderr

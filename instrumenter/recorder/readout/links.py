@@ -61,7 +61,9 @@ class Links:
         for site, parent, function_id, edge in np.column_stack(columns).tolist():
             spot = self._edges.call_at(site).spot
             site, link = spot.site, Link(edge)
-            if spot.is_tail_jump and spot.function_id == function_ids[parent] and self._edges.calls[edge]:
+            if not self._edges.calls[edge]:  # resting functions lay on the way, so timers have not seen it
+                site = 0
+            elif spot.is_tail_jump and spot.function_id == function_ids[parent]:
                 site, before = self._way_to_node[parent]
                 link = Link(edge, (Visit(spot, before.edge), *before.between))
             self._way_to_node.append((site, link))

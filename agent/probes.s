@@ -80,6 +80,14 @@
 == test_slot
     cmp dword ptr [${r} + ${slot}], 0x0
 
+== compare_top_function
+    cmp ${word} ptr [${r} + ${Thread.guard_function}], ${slot}
+
+# Zero only if that comparison failed and the slot is clear. It takes no jump, and uses up r.
+== test_slot_if_unequal
+    cmovne ${r}, [${r} + ${slot}]
+    test ${r}, ${r}
+
 == test_discard
     cmp dword ptr [${r} + ${Thread.is_discard}], 0x0
 

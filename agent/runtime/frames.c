@@ -22,6 +22,7 @@ static int is_left_behind(Thread *thread, word earlier, word sp) {
 static void set_top(Thread *thread, Frame *frame) {
     thread->top = frame;
     thread->guard_sp = frame->sp - WORD_SIZE;
+    thread->guard_function = frame->node->function;
 }
 
 static void switch_line(Visit *visit, i64 time, word line) {

@@ -239,6 +239,7 @@ struct Thread {
     i64 line_cost;
     i64 return_cost;
     i64 slow_costs[2];
+    WORD(guard_function);        /* under throttling, the top frame's function */
     i64 cost_sums[COST_KINDS];   /* over every calibration */
     WORD(calibrations);
     WORD(tail_site);             /* the end of that jump */

@@ -41,12 +41,12 @@ static Thread *new_block(Process *process, Thread *thread) {
     thread->last_frame = thread->frames + FIRST_FRAMES - 1;
     thread->bucket_mask = FIRST_BUCKET_BYTES - WORD_SIZE;
     thread->top->sp = ~(word)1;
-    set_top(thread, thread->top);
     thread->line = (word)&((Thread *)0)->no_line;
     thread->no_site = ~(word)0;
     thread->gate = GATE_SLOW;
-    thread->top->node = add_node(process, thread, 0, 0, 0, 0);
-    return thread->top->node ? thread : 0;
+    if (!(thread->top->node = add_node(process, thread, 0, 0, 0, 0))) return 0;
+    set_top(thread, thread->top);
+    return thread;
 }
 
 static Thread *take_over_block(Process *process) {

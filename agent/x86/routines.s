@@ -92,6 +92,9 @@
     mov eax, [edi + ${Frame.sp}]
     sub eax, 0x4
     mov [esi + ${Thread.guard_sp}], eax
+    mov eax, [edi + ${Frame.node}]
+    mov eax, [eax + ${Node.function}]
+    mov [esi + ${Thread.guard_function}], eax
 .endif
 .endm
 

@@ -71,6 +71,9 @@
     mov rax, [rdi + ${Frame.sp}]
     sub rax, 0x8
     mov [rsi + ${Thread.guard_sp}], rax
+    mov rax, [rdi + ${Frame.node}]
+    mov rax, [rax + ${Node.function}]
+    mov [rsi + ${Thread.guard_function}], rax
 .endif
 .endm
 

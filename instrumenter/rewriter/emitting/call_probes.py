@@ -13,6 +13,7 @@ from instrumenter.rewriter.emitting.probes import (
     ProbeWriter,
     Test,
     is_clear,
+    lacks_frame,
 )
 from instrumenter.rewriter.emitting.relocation import Mover
 from instrumenter.rewriter.emitting.slots import FunctionSlots
@@ -46,10 +47,12 @@ class CallProbes:
     def _is_timed(self) -> list[Test]:
         return [is_clear(self._slots.field("site_mask"))] if self._slots else []
 
+    def _has_timed_lines(self) -> list[Test]:
+        return [is_clear(self._slots.field("lines_rest"))] if self._has_twin and self._slots else []
+
     def _go_to_twin(self, label: Hashable, live: int, red_zone: bool) -> None:
-        if self._has_twin and self._slots:
-            go = partial(self._cache.jump, label, scope=TWIN)
-            self._probes.guard([is_clear(self._slots.field("lines_rest"))], live, red_zone, go)
+        if tests := self._has_timed_lines():
+            self._probes.guard(tests, live, red_zone, partial(self._cache.jump, label, scope=TWIN))
 
     def _start_timer(self, address: int, live: int) -> None:
         if self._slots and self._probing.frames:
@@ -198,16 +201,17 @@ class CallProbes:
         """
         write = partial(self._arrive, "on_return", address, live, kept, red_zone)
         self._spots.behind(address - follows_call)
-        self._timed(write, [HAS_NO_BLOCK, *self._is_timed(), HAS_FRAME_TO_CLOSE], live, red_zone)
+        tests = [HAS_NO_BLOCK, *self._has_timed_lines(), HAS_FRAME_TO_CLOSE]
+        self._timed(write, [*tests, lacks_frame(self._slots)] if self._slots else tests, live, red_zone)
         if not self._probing.frames:
             self._probes.claim_block(live, red_zone)
 
     def come_back_in_order(self, address: int, live: int) -> None:
         """From a hooked callee. Timed lines need a frame, which a call that began untimed has yet to get."""
-        if self._has_twin and self._slots:
+        if tests := self._has_timed_lines():
             write = partial(self._arrive, "on_return", address, live, self._outside, False)
             self._spots.behind(address - 1)
-            self._probes.guard([is_clear(self._slots.field("lines_rest"))], live, False, write)
+            self._probes.guard(tests, live, False, write)
 
     def exit(self, ret: Instruction) -> None:
         """A resting function may still have a frame: from before its rest, or that of its tail caller."""

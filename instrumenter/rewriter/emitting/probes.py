@@ -20,11 +20,14 @@ class Test(NamedTuple):
     piece: str
     condition: Condition
     slot: int = 0
+    unless_on_top: int | None = (
+        None  # a function's slot: the test fails while the top frame is that function's
+    )
 
 
 HAS_NO_BLOCK = Test("test_thread", Condition.ZERO)
 IS_NOT_COLLECTING = Test("test_discard", Condition.NOT_ZERO)
-HAS_FRAME_TO_CLOSE = Test("compare_top_frame", Condition.ABOVE_OR_EQUAL)  # it may use up the block's register
+HAS_FRAME_TO_CLOSE = Test("compare_top_frame", Condition.ABOVE_OR_EQUAL)
 
 
 def is_clear(slot: int) -> Test:
@@ -33,6 +36,11 @@ def is_clear(slot: int) -> Test:
 
 def is_set(slot: int) -> Test:
     return Test("test_slot", Condition.NOT_ZERO, slot)
+
+
+def lacks_frame(slots: FunctionSlots) -> Test:
+    """The function is timed, and the top frame is another's."""
+    return Test("test_slot_if_unequal", Condition.ZERO, slots.field("site_mask"), slots.function)
 
 
 class _Saves(NamedTuple):
@@ -170,11 +178,16 @@ class ProbeWriter:
         """What `rare` writes lies out of the way, and runs only if one of the tests holds."""
         cache, register = self.cache, self._cheapest_register(live)
         way = self._begin(saves := self._saves((register,), live, red_zone))
-        cache.put("load_thread", register)
-        beyond_a_word = saves.pushed - cache.target.arch.word_size
+        beyond_a_word, has_block = saves.pushed - cache.target.arch.word_size, False
         for test in tests:
+            if not has_block:
+                cache.put("load_thread", register)
+            has_block = test.unless_on_top is None
+            if test.unless_on_top is not None:
+                cache.put("compare_top_function", register, value=test.unless_on_top)
             if test is HAS_FRAME_TO_CLOSE and beyond_a_word > 0:
                 cache.put("compare_top_frame_from_below", register, value=beyond_a_word)
+                has_block = False
             else:
                 cache.put(test.piece, register, value=test.slot)
             cache.jump(way.out, test.condition)

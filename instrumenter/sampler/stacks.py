@@ -16,7 +16,7 @@ from instrumenter.symbols.model import Function, SourceLine
 from instrumenter.symbols.pe.names import is_compiler_helper
 from instrumenter.unwinding.code_map import CodeMap
 
-_MOST_ADDRESSES, _MOST_RECENT = 500_000, 5000
+_MOST_ADDRESSES, _MOST_RECENT = 500_000, 2000
 _I386_SYSTEM_CALL = "__kernel_vsyscall"  # its caller's name says which call it is
 _marker = cache(Symbol)
 

@@ -7,10 +7,11 @@ from numpy.typing import NDArray
 
 from instrumenter.arrays import NULL, Numbers
 
-# One INSERT of many rows is about five times faster than as many INSERTs of one.
-_ROWS_PER_INSERT = 250
+# One INSERT of many rows is about five times faster than as many INSERTs of one. SQLite keeps each statement,
+# and needs some 200 bytes for every value in it.
+_ROWS_PER_INSERT = 50
 # From this many rows that begin alike, as a thread's events do, a statement with that value in it pays off.
-_ROWS_FOR_OWN_STATEMENT = 20 * _ROWS_PER_INSERT
+_ROWS_FOR_OWN_STATEMENT = 5000
 
 
 class ArrayTable:

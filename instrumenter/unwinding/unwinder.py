@@ -73,6 +73,7 @@ class Unwinder:
         self._at_interrupt = _Rules(code_map, interrupted=True)
         self._unpack = struct.Struct(f"<{arch.word_format}").unpack_from
         self._stretches: dict[tuple[int, int, int | None], _Stretch] = {}
+        self._addresses: dict[int, int] = {}
 
     def unwind(self, registers: Registers, memory: StackMemory) -> Stack | None:
         """The thread's stack; None if it is inside the agent. The pc and stack pointer must be known."""
@@ -95,7 +96,14 @@ class Unwinder:
             ending = StackEnd.COMPLETE
         if ending is StackEnd.NO_RULE and self._translate(sites[-1]) is None:  # a probe called a library
             return None
-        return Stack(tuple(sites), tuple(slots), tuple(interrupted), ending, origin.in_probe)
+        return Stack(self._shared(sites), tuple(slots), tuple(interrupted), ending, origin.in_probe)
+
+    def _shared(self, sites: list[int]) -> tuple[int, ...]:
+        """Thousands of samples wait for each flush, and an integer takes four times the room of a
+        reference."""
+        if len(self._addresses) > _MOST_RULES:
+            self._addresses.clear()
+        return tuple(map(self._addresses.setdefault, sites, sites))
 
     def _origin(self, registers: Registers) -> Origin | None:
         """Also takes a probe's pushes off the stack pointer."""

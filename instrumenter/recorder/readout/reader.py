@@ -189,7 +189,9 @@ class ArenaReader:
             slots = self._slots.function_slots
             self._resting[thread.id] = slots[totals.copy.words[slots + FUNCTION_SLOTS["site_mask"]] != 0]
         figures.story.explanations.add(self.events.take_longest(thread.id))
-        collected, functions = figures.write(totals, clocks, samples, is_final=is_final)
+        figures.add_samples(samples)
+        del samples  # they are many, and the figures need their room
+        collected, functions = figures.write(totals, clocks, is_final=is_final)
         self._open[thread.id] = PackedTotals(functions)
         if self._readout.is_timed:
             open_calls = collected.open_calls(self._arena.shared["long_event_ticks"])

@@ -77,6 +77,7 @@ class Slots:
         self.library_sites = table([], LIBRARY_SITE)  # likewise
         self.scopes = table([Scope(0, 0, 0, -1, 0)], SCOPE)
         self.hit_terms = self.instruction_terms = self.run_terms = self.doubt_terms = table([], HIT_TERM)
+        self.counters = table([], HIT_TERM)  # one of those terms for each counter
         self.time_terms = table([], TIME_TERM)
         self.function_of_line = np.zeros(1, np.int64)  # by line id
         self.id_of_slot = np.zeros(THREAD.words, np.int64)  # a function's or a line's
@@ -133,6 +134,8 @@ class Slots:
         self._add_hooks(module)
         self._add_scopes(module)
         self._add_sites(module)
+        terms = np.concatenate([self.hit_terms, self.instruction_terms, self.run_terms, self.doubt_terms])
+        self.counters = terms[np.unique(terms[:, HIT_TERM.slot], return_index=True)[1]]
 
     def _enter_functions(self, hooked: HookedModule) -> Numbers:
         plan, selection = hooked.plan, hooked.selection

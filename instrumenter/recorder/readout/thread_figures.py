@@ -116,21 +116,20 @@ class ThreadFigures:
         self._library_calls.update(totals.copy, self._readout.slots, hooked_calls)
 
     def write(
-        self, totals: BlockTotals, clocks: Clocks, samples: Sequence[Sample], *, is_final: bool
+        self, totals: BlockTotals, clocks: Clocks, *, is_final: bool
     ) -> tuple[BlockTotals, FunctionTotals]:
-        """After `take_in`, and the end of its current part. Returns what has been collected so far."""
+        """After `add_samples`, and the end of its current part. Returns what has been collected so far."""
         readout, timeline = self._readout, self._readout.timeline
-        self._add_samples(samples)
         seen, unended = self._seen_in_parts, None if is_final else timeline.part
         self._seen_in_parts = {unended: seen.pop(unended)} if unended and unended in seen else {}
-        parts = self.parts.take(totals.copy, seen, unended)
+        parts = self.parts.take(seen, unended)
         # A brief thread lies wholly in one part.
         is_brief = is_final and timeline.is_whole and not self._has_rows
         is_all = is_brief and len(parts) == 1 == len({parts[0][0], *seen})
         work = WorkTimer()
         ready_share = 0 if is_all else self._ready_share(totals, clocks)
-        for part, copy, part_clocks in () if is_all else parts:
-            self._count_calls(part_totals := self._totals_of(copy))
+        for part, tally, part_clocks in () if is_all else parts:
+            self._count_calls(part_totals := self._totals_of(tally.in_place_of(totals.copy, readout.slots)))
             found = seen.get(part) or _Seen(SampledSums.none(), Counter())
             # The system tells of readiness too late for a cut, so a part has at least the thread's share.
             least_ready = ready_share and ready_share * self._unexplained(
@@ -165,7 +164,8 @@ class ThreadFigures:
     def _totals_of(self, copy: BlockCopy) -> BlockTotals:
         return BlockTotals(copy, self._readout.slots, self._readout.ticks)
 
-    def _add_samples(self, samples: Sequence[Sample]) -> None:
+    def add_samples(self, samples: Sequence[Sample]) -> None:
+        """After `take_in`."""
         seen, placed = self._seen_in_parts, list[tuple[Sample, Position]]()
         for part, found in self._readout.timeline.schedule.divide(samples).items():
             numbers, part_sums = self.stacks.add(found)

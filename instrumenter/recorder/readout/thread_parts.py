@@ -79,14 +79,12 @@ class ThreadParts:
     def reset(self) -> None:
         self._left_out, self._pending, self._extremes = self._latest, {}, _NO_EXTREMES
 
-    def take(
-        self, latest: BlockCopy, sampled: Container[Part], unended: Part | None
-    ) -> list[tuple[Part, BlockCopy, Clocks]]:
+    def take(self, sampled: Container[Part], unended: Part | None) -> list[tuple[Part, Tally, Clocks]]:
         """Those in which the thread has done anything, but for the one that goes on."""
         pending = self._pending
         self._pending = {unended: pending.pop(unended)} if unended and unended in pending else {}
         return [
-            (part, tally.in_place_of(latest, self._slots), Clocks(*clocks.tolist()))
+            (part, tally, Clocks(*clocks.tolist()))
             for part, (tally, clocks) in pending.items()
             if part in sampled or len(tally.cells) or tally.nodes.any()
         ]

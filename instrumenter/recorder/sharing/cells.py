@@ -13,7 +13,7 @@ from instrumenter.arrays import Numbers, apportion, padded
 from instrumenter.recorder.readout.totals import BlockTotals
 from instrumenter.recorder.sharing.regions import UNANCHORED, Anchors, Flags
 from instrumenter.recorder.sharing.shares import Shares, float_sums, ratio
-from instrumenter.recorder.sharing.stacks import CALL, MEMBER, Floats, SampledStacks
+from instrumenter.recorder.sharing.stacks import CALL, Floats, SampledStacks
 from instrumenter.store.call_tree import ROOT
 
 _USUAL_SAMPLES = 4  # a cell with fewer has about the probe cost that is usual under its anchor
@@ -34,9 +34,9 @@ def _anchor_sets(totals: BlockTotals, stacks: SampledStacks, anchors: Anchors) -
     """For each stack and then each node, a number that stands for all the anchors on it."""
     marks = np.random.default_rng(0).integers(1 << 48, size=len(anchors.rested)) * ~anchors.rested
     marks[0] = 0
-    members, nodes = stacks.members("called"), totals.copy.nodes
+    members, nodes = stacks.members["called"], totals.copy.nodes
     of_stacks = np.zeros(len(anchors.of_stack), np.int64)
-    np.add.at(of_stacks, members[:, MEMBER.stack], marks[members[:, MEMBER.key]])
+    np.add.at(of_stacks, members.spread(np.arange(len(stacks))), marks[members.keys])
     of_nodes = marks[totals.node_function_ids] * (nodes[:, NODE["flags"]] & CONSTANTS["OUTERMOST"] != 0)
     above = nodes[:, NODE["parent_index"]]
     while above.any():

@@ -41,9 +41,7 @@ def _limits(totals: BlockTotals, slots: Slots, stacks: SampledStacks) -> tuple[F
     by_line = calls[owners] * _ENTRY_AND_EXIT + 2 * hits * _LINE_COUNTER
     by_line += sums(slots.id_of_slot[timers], made, len(hits)) * _CALL_SITE
     by_line[0] = np.inf
-    terms = np.concatenate([slots.hit_terms, slots.instruction_terms, slots.run_terms, slots.doubt_terms])
-    terms = terms[np.unique(terms[:, HIT_TERM.slot], return_index=True)[1]]
-    counted = sums(terms[:, HIT_TERM.host], totals.passes(terms), len(calls))
+    counted = sums(slots.counters[:, HIT_TERM.host], totals.passes(slots.counters), len(calls))
     return by_line, calls * _ENTRY_AND_EXIT + sums(
         hosts, made, len(calls)
     ) * _CALL_SITE + counted * _LINE_COUNTER

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from instrumenter.arrays import Numbers, apportion, first_weights, padded, sums
 from instrumenter.recorder.readout.edges import EDGE
@@ -15,7 +16,6 @@ from instrumenter.recorder.sharing.paths import fit_to_timers
 from instrumenter.recorder.sharing.regions import Anchors, find_parts
 from instrumenter.recorder.sharing.shares import Shares, ratio, share_out
 from instrumenter.recorder.sharing.stacks import (
-    MEMBER,
     STACK,
     Account,
     Floats,
@@ -38,7 +38,7 @@ class Figures:
     library_calls: dict[str, Numbers] = field(default_factory=dict)  # columns by row
 
 
-def _sum(keys: Numbers, values: Floats, count: int) -> Numbers:
+def _sum(keys: NDArray[np.integer], values: Floats, count: int) -> Numbers:
     return np.rint(np.bincount(keys, values, count)).astype(np.int64)
 
 
@@ -79,8 +79,8 @@ class _Summing:
 
     def _beneath(self, kind: Kind, values: Floats, count: int) -> Numbers:
         """By key, the sum over the stacks that have it."""
-        members = self._stacks.members(kind)
-        return _sum(members[:, MEMBER.key], values[members[:, MEMBER.stack]], count)
+        members = self._stacks.members[kind]
+        return _sum(members.keys, members.spread(values), count)
 
     def _self_and_total(self) -> tuple[Numbers, Numbers]:
         """By function id, from the tree. A marker's id may lie beyond those of the measured functions."""

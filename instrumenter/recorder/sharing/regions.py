@@ -49,8 +49,7 @@ class Anchors:
         for one, other in np.unique(np.column_stack([anchors, outer])[anchors != outer], axis=0).tolist():
             low, high = sorted((groups[one], groups[other]))
             groups[groups == high] = low
-        timed = stacks.calls()
-        timed = timed[~rested[timed[:, CALL.function_id]]]
+        timed = stacks.calls_of(~rested)
         calls = np.zeros((len(stacks.stacks()), len(CALL)), np.int64)
         calls[timed[:, CALL.stack]] = timed  # the last to be written stays
         return cls(rested, groups, groups[anchors], above, groups[calls[:, CALL.function_id]], calls)

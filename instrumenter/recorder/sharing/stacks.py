@@ -4,9 +4,9 @@ The stacks are kept, since a sample's worth depends on which functions have rest
 """
 
 from array import array
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, get_args
+from typing import Any, Literal, NamedTuple, get_args
 from weakref import WeakSet
 
 import numpy as np
@@ -27,7 +27,7 @@ Kind = Literal["called", "timers", "edges", "library calls"]
 
 # Beyond this many frames in all of a thread's stacks, a new stack keeps only its innermost compiled function.
 _MOST_FRAMES = 1_000_000
-_MOST_SEEN = 5_000
+_MOST_SEEN = 2_000
 _LONGEST_WAIT_STEP_NS = 4_000_000  # how often waits are looked at
 
 
@@ -41,11 +41,23 @@ class _Stack(NamedTuple):
     path: int
 
 
-class _Member(NamedTuple):
-    """Something that is in a stack, once or more."""
+class Members:
+    """What each stack holds of one kind, once or more. There are many, so they are kept small."""
 
-    stack: int
-    key: int
+    def __init__(self) -> None:
+        self._keys, self._counts = array("i"), array("i")  # stack after stack
+
+    def add_stack(self, keys: Iterable[int]) -> None:
+        self._keys.extend(distinct := set(keys) - {0})
+        self._counts.append(len(distinct))
+
+    @property
+    def keys(self) -> NDArray[np.int32]:
+        return np.array(self._keys)
+
+    def spread(self, by_stack: NDArray[Any]) -> NDArray[Any]:
+        """For each of the keys, its stack's value."""
+        return np.repeat(by_stack[: len(self._counts)], self._counts)
 
 
 class _Call(NamedTuple):
@@ -57,7 +69,7 @@ class _Call(NamedTuple):
     path: int
 
 
-STACK, MEMBER, CALL = positions(_Stack), positions(_Member), positions(_Call)
+STACK, CALL = positions(_Stack), positions(_Call)
 
 
 class SampledTimes(NamedTuple):
@@ -145,7 +157,7 @@ class SampledStacks:
         self.edges, self.library_calls, self.tree, self._finder = edges, library_calls, tree, finder
         self._numbers: dict[tuple[Frame, ...], int] = {}
         self._stacks, self._calls = array("i"), array("i")
-        self._members = {kind: array("i") for kind in get_args(Kind)}
+        self.members: dict[Kind, Members] = {kind: Members() for kind in get_args(Kind)}
         self._seen: dict[Hashable, int | None] = {}
         self._seen_version = self._frame_count = 0
         self._threads: set[SampledThread] = set()
@@ -164,7 +176,7 @@ class SampledStacks:
 
     def add(self, samples: Sequence[Sample]) -> tuple[list[int | None], SampledSums]:
         """Returns each one's stack, unless it lies outside all measured code, and their sums."""
-        if self._finder.links.version != self._seen_version or len(self._seen) > _MOST_SEEN:
+        if self._finder.links.version != self._seen_version:
             self._seen, self._seen_version = {}, self._finder.links.version
         numbers = [*map(self._number, samples)]
         rows = [
@@ -193,6 +205,8 @@ class SampledStacks:
 
     def _number(self, sample: Sample) -> int | None:
         if (key := self._finder.key(sample)) not in self._seen:
+            if len(self._seen) > _MOST_SEEN:
+                self._seen.clear()
             self._seen[key] = self._find_number(sample)
         return self._seen[key]
 
@@ -245,9 +259,8 @@ class SampledStacks:
         for call in calls.values():
             self._calls.extend(call)
         _, _, timers, edges, _, library_calls, _ = zip(*frames, strict=True)
-        for members, keys in zip(self._members.values(), (calls, timers, edges, library_calls), strict=True):
-            for key in filter(None, set(keys)):
-                members.extend((number, key))
+        for members, keys in zip(self.members.values(), (calls, timers, edges, library_calls), strict=True):
+            members.add_stack(keys)
 
     def stack(self, number: int) -> _Stack:
         return _Stack._make(self._stacks[number * len(STACK) : (number + 1) * len(STACK)])
@@ -255,12 +268,10 @@ class SampledStacks:
     def stacks(self) -> Numbers:
         return table(self._stacks, STACK)
 
-    def calls(self) -> Numbers:
-        """Each stack's, outermost first."""
-        return table(self._calls, CALL)
-
-    def members(self, kind: Kind) -> Numbers:
-        return table(self._members[kind], MEMBER)
+    def calls_of(self, is_wanted: NDArray[np.bool_]) -> Numbers:
+        """Each stack's, outermost first. `is_wanted` is by function id."""
+        calls = np.frombuffer(self._calls, np.int32).reshape(-1, len(CALL))
+        return table(calls[is_wanted[calls[:, CALL.function_id]]], CALL)
 
     def clocks(self, wall_ns: int, cpu_ns: int, left_out_ns: int) -> Clocks:
         """Adds the sampler's to those of the probes."""

@@ -115,3 +115,9 @@ def test_a_line_that_holds_a_closure_has_its_time_once(tmp_path):
     column = listing[1].index("Total") + len("Total")
     inner, outer = (float(row[:column].split()[-2]) for row in listing if "mix(" in row)
     assert inner == pytest.approx(outer, rel=0.2)
+
+
+def test_a_lambda_takes_no_hits_from_the_statement_on_its_line(tmp_path):
+    profile, own = run(tmp_path, "passing.cpp", "--clock", "none", "--lines")
+    hits = "SELECT hits FROM lines WHERE line = ? AND function = 'main'"
+    assert profile.value(hits, line("passing.cpp", "passes it on")) == own["turns"]

@@ -8,6 +8,8 @@ from instrumenter.selection.ownership import CodeLine, Ownership
 from instrumenter.symbols.inlining import HOST
 from instrumenter.symbols.model import LineTable, SourceLine
 
+_VOTE_OF_A_CALL = 1 << 32
+
 
 class StatementOwners:
     """gcc's statement marks do not say which copy they are of, and often lie outside its ranges."""
@@ -37,7 +39,7 @@ class StatementOwners:
             votes[chain[-1]][self._defined_at(self._ownership.inlining.innermost(start))] += end - start
         for copy in self._copies:
             if copy.call:
-                votes[copy.call][self._defined_at(copy.parent)] += 1 << 32
+                votes[copy.call][self._defined_at(copy.parent)] += _VOTE_OF_A_CALL
         return votes
 
     def _definition(self, source: SourceLine) -> SourceLine | None:
@@ -54,8 +56,13 @@ class StatementOwners:
             return ownership.line_of(HOST, source)
         copy = inlining.innermost(address)
         if place := self._definition(source):
+            nesting, votes = (*inlining.nesting(copy)[::-1], HOST), self._votes.get(source, Counter())
+            # A lambda may share its line with the statement that passes it on.
             around = (
-                each for each in (*inlining.nesting(copy)[::-1], HOST) if self._defined_at(each) == place
+                each
+                for each in nesting
+                if (own := self._defined_at(each)) == place
+                or (place == source and votes[own] >= _VOTE_OF_A_CALL)
             )
             starts = self._starts[place]
             index = bisect_right(starts, (address,))

@@ -16,6 +16,10 @@ _TAKES_LOCK = (
 _WRAPS_LOCK = (
     r"mutex(<.*>)?::lock$|(lock_guard|(unique|scoped|shared)_lock)$|CriticalSection\.(Enter|Acquire)"
 )
+_GIVES_LOCK = (
+    r"(pthread_(mutex|rwlock)|mtx)_unlock|funlockfile|LeaveCriticalSection|ReleaseSRWLock|"
+    r"(mutex|_lock)(<.*>)?::unlock$|~(lock_guard|(unique|scoped|shared)_lock)$|CriticalSection\.(Leave|Release)"
+)
 _KINDS: dict[WaitKind, str] = {
     "lock": rf"{_TAKES_LOCK}|lll_lock_wait|cxa_guard_acquire|WaitForCriticalSection|NtLockFile",
     "sleep": r"^_*(\w*nanosleep\w*|u?sleep|(Nt|Zw|Rtl)DelayExecution|Sleep(Ex)?)$",
@@ -43,6 +47,10 @@ def kind_of_wait_among(functions: Sequence[str]) -> WaitKind | None:
     other wait. But pthread_once runs what it is given, so it is a lock only if no other function tells."""
     kind = next(filter(None, map(kind_of_wait_in, reversed(functions))), None)
     return kind or ("lock" if any("pthread_once" in each for each in functions) else None)
+
+
+def gives_lock(function: str) -> bool:
+    return bool(re.search(_GIVES_LOCK, function, re.IGNORECASE))
 
 
 def takes_lock(function: str) -> bool:

@@ -94,3 +94,11 @@ def test_a_part_of_the_run_tells_readiness_from_waiting(tmp_path):
     whole, parts = figures(tmp_path)["unpack"], figures(tmp_path, "--from", "0")["unpack"]
     assert whole["ready_ns"] > 0.2 * whole["self_ns"]
     assert parts["ready_ns"] > 0.7 * parts["wait_ns"] > 0
+
+
+def test_a_function_that_has_given_its_own_lock_back_holds_no_other(tmp_path):
+    profile = run(tmp_path, "requests", "pool").profile
+    holders = profile.rows(
+        "SELECT DISTINCT holder FROM waits WHERE object = 'store_lock' AND holder NOT NULL"
+    )
+    assert [row.holder for row in holders] == ["store"]

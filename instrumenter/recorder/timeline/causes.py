@@ -16,7 +16,7 @@ from instrumenter.places.references import called_by
 from instrumenter.places.symbol import Symbol
 from instrumenter.places.variables import Variables
 from instrumenter.sampler.samples import Cause, Sample, WaitKind
-from instrumenter.sampler.waiting_functions import kind_of_wait_among, takes_lock
+from instrumenter.sampler.waiting_functions import gives_lock, kind_of_wait_among, takes_lock
 from instrumenter.store.catalog import Catalog
 from instrumenter.symbols.model import Function
 from instrumenter.unwinding.code_map import CodeMap
@@ -54,6 +54,8 @@ class Causes:
         if kind == "lock":
             self._waiters[name].add(function_id)
             if holder := sample.cause and sample.cause.holder:
+                if name not in self._taken_directly and self._gives_lock_back(sample):
+                    self._taken_directly.add(name)
                 holder_id = self._holder_id(name, holder, functions_on)
         return self._catalog.cause_id(kind, name, holder_id)
 
@@ -66,15 +68,30 @@ class Causes:
             self._taken_directly.add(lock)
         return id or (holding[0] if holding and lock not in self._taken_directly else None)
 
-    def _lockers(self, holder: Sample, functions_on: _FunctionsOn) -> Iterator[int]:
-        """The functions on the stack whose code takes some lock."""
-        for site in holder.sites:
-            if region := holder.code_map.find(site):
-                calls = self._locking_calls(
-                    self._places.symbol_at(region.owner, offset := site - region.base)
+    def _gives_lock_back(self, waiter: Sample) -> bool:
+        """Whether the function that is taking a lock is more than a helper for that."""
+        own = next((symbol for _, _, symbol in self._symbols_on(waiter) if symbol.is_own), None)
+        return own is not None and not all(is_taken for _, is_taken in self._locking_calls(own))
+
+    def _symbols_on(self, sample: Sample) -> Iterator[tuple[int, int, Symbol]]:
+        """Innermost first, each after its module's base and the offset in that."""
+        for site in sample.sites:
+            if region := sample.code_map.find(site):
+                yield (
+                    region.base,
+                    site - region.base,
+                    self._places.symbol_at(region.owner, site - region.base),
                 )
-                if nearest := max((each for each in calls if each < offset), default=0):
-                    yield from functions_on(holder._replace(sites=(region.base + nearest,), root=None))[:1]
+
+    def _lockers(self, holder: Sample, functions_on: _FunctionsOn) -> Iterator[int]:
+        """The functions on the stack whose code takes some lock further up, and does not give it back."""
+        for base, offset, symbol in self._symbols_on(holder):
+            held: list[int] = []
+            for address, is_taken in self._locking_calls(symbol):
+                if address < offset:
+                    held = [*held, address] if is_taken else held[:-1]
+            if held:
+                yield from functions_on(holder._replace(sites=(base + held[-1],), root=None))[:1]
 
     def _object(self, code_map: CodeMap[Binary], cause: Cause, kind: WaitKind) -> str | None:
         name = cause.name
@@ -106,10 +123,10 @@ class Causes:
             yield symbol.name
 
 
-def _locking_calls(symbol: Symbol) -> list[int]:
+def _locking_calls(symbol: Symbol) -> list[tuple[int, bool]]:
+    """In the order of their addresses, each with whether it takes a lock or gives one back."""
     with ignoring(SymbolError, doing="looking for a function's locks"):
         if symbol.is_own and symbol.module and isinstance(symbol.function, Function):
-            return [
-                address for address, name in called_by(symbol.module, symbol.function) if takes_lock(name)
-            ]
+            calls = sorted(called_by(symbol.module, symbol.function))
+            return [(at, not gives_lock(name)) for at, name in calls if takes_lock(name) or gives_lock(name)]
     return []

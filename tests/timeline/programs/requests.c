@@ -1,0 +1,53 @@
+/* Requests that are hard to explain. The argument chooses one, and the program prints what it has measured. */
+#include "portable.h"
+#include <time.h>
+
+static Lock queue_lock, store_lock;
+static volatile long sink;
+
+static long cpu_ns(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+    return now.tv_sec * 1000000000L + now.tv_nsec;
+}
+
+/* The thread sleeps so often that no look at it finds it waiting for a processor twice in a row. */
+APART void restless(void) {
+    long began = cpu_ns();
+    for (int turn = 0; turn < 600; turn++) {
+        for (long until = cpu_ns() + 400000; cpu_ns() < until;) STEPS(200);
+        usleep(1);
+    }
+    printf("%ld\n", cpu_ns() - began);
+}
+
+/* Counting the calls of `tiny` takes longer than they do. */
+APART void tiny(void) { sink++; }
+APART void many_calls(void) { for (long turn = 0; turn < 60000000; turn++) tiny(); }
+APART void one_loop(void) { for (long until = cpu_ns() + 200000000; cpu_ns() < until;) STEPS(2000); }
+APART void mixed(void) { many_calls(); one_loop(); STAY; }
+
+/* A worker is mostly seen computing, beneath a function that has given its own lock back. */
+APART void compute(void) { for (long until = cpu_ns() + 300000; cpu_ns() < until;) STEPS(200); }
+APART void store(void) { TAKE(store_lock); usleep(700); GIVE(store_lock); STAY; }
+THREAD(serve) {
+    for (int turn = 0; turn < 200; turn++) {
+        TAKE(queue_lock);
+        sink++;
+        GIVE(queue_lock);
+        compute();
+        store();
+    }
+    return 0;
+}
+
+int main(int argc, char **argv) {
+    Thread pool[4];
+    if (!strcmp(argv[1], "restless")) restless();
+    if (!strcmp(argv[1], "mixed")) mixed();
+    if (!strcmp(argv[1], "pool")) {
+        for (int each = 0; each < 4; each++) START(pool[each], serve);
+        for (int each = 0; each < 4; each++) JOIN(pool[each]);
+    }
+    return 0;
+}

@@ -170,3 +170,20 @@ def test_another_user_s_order_is_not_obeyed(tmp_path):
         draft.rename(tmp_path / "profile.db-order")
         assert "belongs to another user" in refusal(tmp_path, "pause")
     assert calls(tmp_path)["tiny"] == 5
+
+
+def test_a_phase_is_no_longer_for_a_pause_in_it(tmp_path):
+    with stepping(tmp_path) as steps:
+        steps.order("mark", "first")
+        steps.do("nap", 50)
+        steps.order("pause")
+        steps.do("nap", 300)
+        steps.order("mark", "second")
+        steps.do("nap", 300)
+        steps.order("resume")
+        steps.do("nap", 50)
+        steps.order("pause")
+    phases = ask_json(tmp_path, "phases")
+    assert [row["name"] for row in phases] == ["first", "second"]
+    lengths_ns = sum(row["end_ns"] - row["start_ns"] for row in phases)
+    assert 100 * MS < lengths_ns <= steps.profile.value("SELECT collected_ns FROM recording")

@@ -110,10 +110,11 @@ class Timeline:
     def pause(self) -> None:
         if not self.is_paused:
             self._paused_at_ns, self.is_whole = self.cut(is_collected=False), False
+            self._log_mark(self.part.mark, self._paused_at_ns)
 
     def resume(self) -> None:
         if self.is_paused:
-            self._since_ns = self.cut(is_collected=True)
+            self._since_ns = self._mark_since_ns = self.cut(is_collected=True)
 
     def reset(self) -> None:
         self._since_ns = self._mark_since_ns = self._paused_at_ns = self.cut()
@@ -122,10 +123,13 @@ class Timeline:
         self.is_whole, self._collected_ns = False, 0
 
     def mark(self, name: str) -> None:
-        ended, began_ns = self.part.mark, self._mark_since_ns
-        self._mark_since_ns = self.cut(mark=self.catalog.phase_name_id(name))
+        ended = NO_PHASE if self.is_paused else self.part.mark
+        self._log_mark(ended, self.cut(mark=self.catalog.phase_name_id(name)))
+
+    def _log_mark(self, ended: int, instant: int) -> None:
         if ended:
-            self._phases.add(np.array([[ended, self.into_run(began_ns), self.into_run(self._mark_since_ns)]]))
+            self._phases.add(np.array([[ended, self.into_run(self._mark_since_ns), self.into_run(instant)]]))
+        self._mark_since_ns = instant
 
     # The phases of --phase
 
@@ -188,7 +192,7 @@ class Timeline:
             self._collected_ns += max(0, end_ns - start_ns) * part.is_collected
         self._part_cost_ns, self._figures_ns = self._figures_ns // len(ended), 0
         running, self._running = self._running, []
-        if self.part.mark:
+        if self.part.mark and not self.is_paused:
             since_ns = min(self._mark_since_ns, instant)
             running.append(np.array([[self.part.mark, self.into_run(since_ns), self.into_run(instant)]]))
         self._ledger.put(self, "slice", ALL_THREADS, self._slices.columns(self._collected_ns))

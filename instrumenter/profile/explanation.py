@@ -53,7 +53,7 @@ class _Stored(NamedTuple):
 @dataclass(frozen=True)
 class Explanation:
     call: SlowCall
-    usual_ns: int | None  # None if there was no other call
+    usual_ns: int | None  # None if there was no other call, or if it is not known
     callees: list[CallPart]  # a tree, depth first; each with all beneath it
     lines: list[CallPart]
     waits: list[CallPart]
@@ -92,6 +92,8 @@ class _Explainer:
         self._usual_ns = max(0, others_ns // (calls - count)) if calls > count else None
         if calls > 2 and function.p50_ns is not None and not call.is_stretch:
             self._usual_ns = function.p50_ns
+        if call.is_stretch and profile.period:  # stretches are counted only for the whole run
+            self._usual_ns = None
 
     def _paths_beneath(self, with_places: set[int | None]) -> dict[int | None, _Path]:
         """By node. A library's function that has a node counts as its caller's, as it does in a Place."""

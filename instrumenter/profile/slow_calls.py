@@ -48,7 +48,7 @@ def slow_calls(
     enclosing = (
         set()
         if function_ids or ranges
-        else {node.id for node in database.rows(_Node, query("enclosing_nodes"))}
+        else {node.id for node in database.rows(_Node, query("enclosing_nodes"), {"kept": KEPT})}
     )
     previous: object = None
     calls = database.rows(_StoredSlowCall, query("slow_calls"), {"threads": as_json(thread)})

@@ -38,6 +38,9 @@ def page(profile: FrozenProfile, question: Question) -> Page:
     call, noun = found.call, "stretch" if found.call.is_stretch else "call"
     usual = f"A usual {noun} takes {units.duration(found.usual_ns)}."
     usual = f"There was no other {noun}." if found.usual_ns is None else usual
+    usual = (
+        "A usual stretch is known only for the whole run." if call.is_stretch and profile.period else usual
+    )
     thread, length = slowest.thread_title(profile, call.thread), units.duration(call.duration_ns)
     blocks: Page = [
         *caveats.status(profile),

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from datetime import datetime
 from functools import partial
+from itertools import groupby
 
 from instrumenter.errors import ProfileError
 from instrumenter.profile.names import find_functions
@@ -121,7 +122,14 @@ def _time_of_day(call: SlowCall) -> str:
 
 
 def callers(profile: FrozenProfile, call: SlowCall) -> str:
-    frames = [*map(profile.labels.short, call.stack[-2::-1])]
+    """Several library functions in a row are only counted, and those that start a thread are left out."""
+    own, frames = {row.name for row in profile.traits.values() if row.own}, list[str]()
+    runs = [(is_own, [*run]) for is_own, run in groupby(call.stack[-2::-1], own.__contains__)]
+    if runs and not runs[-1][0] and not own.isdisjoint(call.stack):
+        del runs[-1]
+    for is_own, run in runs:
+        is_between = not is_own and len(run) > 1 and (frames or call.function in own)
+        frames += [f"({len(run)} library functions)"] if is_between else map(profile.labels.short, run)
     if len(frames) > _FRAMES:
         frames[_FRAMES - 1 : -1] = [f"({len(frames) - _FRAMES} more)"]
     return f"from {' < '.join(frames)}" if frames else ""

@@ -188,6 +188,7 @@ SELECT f.name FROM path p JOIN function f ON f.id = p.function_id ORDER BY p.id;
 
 -- The single calls, such as main's, that hold nine tenths of their thread's time and call other functions.
 -- Code that is inlined into a call is its own here, since that has no timed calls to list in its place.
+-- Being idle is not. Pauses cut such a call's stretch into a few.
 -- name: enclosing_nodes
 WITH RECURSIVE own_code (call_id, total_ns, id, self_ns) AS (
     SELECT n.id, n.total_ns, n.id, n.self_ns
@@ -198,7 +199,17 @@ WITH RECURSIVE own_code (call_id, total_ns, id, self_ns) AS (
     UNION
     SELECT o.call_id, o.total_ns, n.id, n.self_ns FROM own_code o JOIN tree_node n ON n.parent_id = o.id AND n.inlined
 )
-SELECT call_id FROM own_code GROUP BY call_id HAVING sum(self_ns) < 0.9 * total_ns;
+SELECT call_id FROM own_code o
+LEFT JOIN (
+    SELECT node_id, sum(wait_ns) AS idle_ns FROM wait_total
+    WHERE cause_id IN (SELECT id FROM wait_cause WHERE kind = 'idle') GROUP BY node_id
+) w ON w.node_id = o.id
+GROUP BY call_id HAVING sum(self_ns - coalesce(idle_ns, 0)) < 0.9 * total_ns
+UNION
+SELECT n.id FROM slow_call c JOIN tree_node n ON n.id = c.node_id
+JOIN (SELECT thread_id, sum(total_ns) AS total_ns FROM tree_node WHERE parent_id IS NULL GROUP BY thread_id) t
+    ON t.thread_id = n.thread_id
+WHERE c.stretches <= :kept AND n.total_ns >= 0.9 * t.total_ns;
 
 -- name: thread_hotspots
 SELECT t.thread_id, f.id, max(t.self_ns - coalesce(t.wait_ns, 0))

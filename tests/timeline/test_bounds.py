@@ -2,7 +2,6 @@
 
 import random
 from contextlib import closing
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -87,16 +86,13 @@ def test_a_trace_of_an_hour_is_as_small_as_one_of_minutes_and_knows_a_late_call(
     trace = Trace(tree, lambda function: False)
     for minute in range(60):
         ends = range(minute * 60 * SECOND + 50 * MS, (minute + 1) * 60 * SECOND + 1, 50 * MS)
-        samples = (
-            SimpleNamespace(cpu_ns=50 * MS, wait_ns=0, at_ns=end, root=None, is_long=False) for end in ends
-        )
+        samples = (Sample(None, None, (), None, 50 * MS, 0, at_ns=end) for end in ends)
         trace.add(((each, Position(paths[each.at_ns // SECOND % 20])) for each in samples), 0)
         sizes.append(len(trace._log))
     assert max(sizes[30:]) <= 1.2 * max(sizes[:12])
-    assert [*trace.between(3599 * SECOND - 500 * MS, 3599 * SECOND - 50 * MS)] == [
-        (Position(paths[18]), 450 * MS)
-    ]
-    assert sum(time_ns for _, time_ns in trace.between(0, 3600 * SECOND)) == 3600 * SECOND
+    late = trace.between(3599 * SECOND - 500 * MS, 3599 * SECOND - 50 * MS, lambda function: 1)
+    assert late == {Position(paths[18]): 450 * MS}
+    assert trace.between(0, 3600 * SECOND, lambda function: 1).total() == 3600 * SECOND
 
 
 def test_a_wait_that_seems_to_begin_before_the_last_sample_keeps_its_length():
@@ -104,10 +100,7 @@ def test_a_wait_that_seems_to_begin_before_the_last_sample_keeps_its_length():
     working, sleeping = (Position(tree.enter(ROOT, function)) for function in (1, 2))
     trace = Trace(tree, lambda function: True)
     placed = [
-        (
-            SimpleNamespace(cpu_ns=cpu * MS, wait_ns=wait * MS, at_ns=at * MS, root=None, is_long=wait > 0),
-            where,
-        )
+        (Sample(None, None, (), None, cpu * MS, wait * MS, at_ns=at * MS, is_long=wait > 0), where)
         for cpu, wait, at, where in ((1, 0, 11, working), (0, 150, 160, sleeping), (1, 0, 161, working))
     ]
     trace.add(placed, 0)

@@ -1,13 +1,15 @@
 """`slowest --explain`."""
 
+import os
 import re
 
 import pytest
 from pytest import approx
 
-from tests.profiling import line_of
+from tests.profiling import line_of, started
 from tests.reports.asking import ask, ask_json, refusal
-from tests.timeline.subjects import MS, PROGRAMS, run, stepping
+from tests.timeline.subjects import MS, PROGRAMS, build, figures, run, stepping
+from tests.windows_hosts.hosts import LINUX
 
 SOURCE = PROGRAMS / "game.c"
 
@@ -62,3 +64,38 @@ def test_a_phase_s_slowest_call_is_explained_though_others_were_slower(tmp_path)
     rows = ask_json(tmp_path, "slowest", "nap", "--explain", "--phase", "click")
     assert "sleep" in {row["kind"] for row in rows}
     assert "one name or glob" in refusal(tmp_path, "report", "--phase", "a", "--phase", "click", status=2)
+
+
+@pytest.mark.timed
+def test_time_without_a_processor_is_not_taken_for_computing(tmp_path):
+    one_processor = "taskset", "--cpu-list", min(os.sched_getaffinity(0))
+    with started(tmp_path, *one_processor, "sh", "-c", "while :; do :; done"):
+        cpu_ns = int(LINUX.record(tmp_path, *one_processor, build("requests"), "restless").stdout)
+    call, waits = parts(tmp_path, "restless", "callee")[0], parts(tmp_path, "restless", "wait")
+    assert call["time_ns"] > 1.5 * cpu_ns
+    assert call["time_ns"] - sum(row["time_ns"] for row in waits) == approx(cpu_ns, rel=0.2)
+
+
+@pytest.mark.timed
+def test_the_cost_of_counting_is_no_part_of_a_call(tmp_path):
+    run(tmp_path, "requests", "mixed")
+    callees = {row["function"]: row["time_ns"] for row in parts(tmp_path, "mixed", "callee")}
+    assert callees["one_loop"] == approx(figures(tmp_path)["one_loop"]["total_ns"], rel=0.1)
+
+
+def test_a_call_that_idles_while_its_threads_work_is_not_the_slowest(tmp_path):
+    run(tmp_path, "requests", "pool")
+    assert "main" not in {row["function"] for row in ask_json(tmp_path, "slowest")}
+
+
+def test_stretches_in_a_run_with_a_pause_and_in_its_phase(tmp_path):
+    with stepping(tmp_path, "--sample") as steps:
+        steps.do("nap", 150)
+        steps.order("pause")
+        steps.do("nap", 150)
+        steps.order("resume")
+        steps.order("mark", "click")
+        steps.do("nap", 80)
+    assert "main" not in {row["function"] for row in ask_json(tmp_path, "slowest")}
+    assert "from main\n" in ask(tmp_path, "slowest", "nap")
+    assert "only for the whole run" in ask(tmp_path, "slowest", "nap", "--explain", "--phase", "click")

@@ -73,7 +73,7 @@ class SampleSums:
     def add(self, batch: Batch, *, is_last: bool) -> None:
         self.period.add(batch)
         self._store.write(batch, changed := self.totals.add(batch), self.period.ns)
-        self._threads.add(batch, self.totals, changed, is_last=is_last)
+        self._threads.add(batch, self.totals, changed, self.period.ns, is_last=is_last)
         self._store.finish(batch.ended)
 
 

@@ -46,6 +46,8 @@ class FunctionTotals:
     wait_ns: Numbers = field(default_factory=_nothing)
     ready_ns: Numbers = field(default_factory=_nothing)
     counting_ns: Numbers = field(default_factory=_nothing)  # the cost of the counters within its calls
+    in_probes_ns: Numbers = field(default_factory=_nothing)  # where samples found it
+    probes_cost_ns: Numbers = field(default_factory=_nothing)  # the part of that which probes can have taken
     variance: NDArray[Any] = field(default_factory=_nothing)  # of self_ns
     line_variance: NDArray[Any] = field(default_factory=_nothing)  # the same, by line id
 
@@ -80,6 +82,14 @@ class FunctionTotals:
         )
         net_ns = np.where(total_ns > 0, np.minimum(net_ns, total_ns), net_ns).astype(np.int64)
         return np.where((cost_ns > 0) & (durations_ns != NULL), net_ns, durations_ns)
+
+    def probe_share(self, id: int) -> float:
+        """How much of the time that samples found in a function's probes is their cost."""
+        return (
+            float(self.probes_cost_ns[id] / max(1, self.in_probes_ns[id]))
+            if id < len(self.in_probes_ns)
+            else 0
+        )
 
     def counts(self) -> Columns:
         """For function_total, in a run without times."""

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
@@ -30,6 +30,7 @@ from instrumenter.recorder.sharing.stacks import Account, Clocks, SampledStacks,
 from instrumenter.recorder.sharing.waits import fitted_waits
 from instrumenter.recorder.ticks import Ticks
 from instrumenter.recorder.timeline.causes import Causes
+from instrumenter.recorder.timeline.explanations import Calibration
 from instrumenter.recorder.timeline.schedule import Part
 from instrumenter.recorder.timeline.thread_story import ThreadStory
 from instrumenter.recorder.timeline.timeline import Timeline
@@ -155,7 +156,9 @@ class ThreadFigures:
         )
         if readout.is_timed:
             slowest = totals.slowest_calls(self._tree.node_ids(), functions)
-            tables |= self.story.tables(slowest, is_final=is_final)
+            period_ns = readout.pool.period.ns if readout.pool else 0
+            calibration = Calibration(period_ns, int(functions.ready_ns.sum()), cache(functions.probe_share))
+            tables |= self.story.tables(slowest, calibration, is_final=is_final)
         for table, columns in (tables if timeline.is_whole else self._without_unused(tables)).items():
             readout.ledger.put(readout, table, self._thread.id, columns)
         self._has_rows = True

@@ -62,9 +62,9 @@ class _Summing:
         self._unsampled = UnsampledVariance(totals, slots, stacks.edges, account)
         anchors = Anchors.find(totals, stacks)
         self._rested = anchors.rested
-        parts = with_plausible_probes(
-            find_parts(totals, slots, stacks, sampled, anchors), totals, slots, stacks
-        )
+        found = find_parts(totals, slots, stacks, sampled, anchors)
+        parts = with_plausible_probes(found, totals, slots, stacks)
+        self._found_in_probes = found.sampled.probes
         self._shares: Shares = share_out(parts, account, int(timed.functions.overhead_ns.sum()))
         fitted = fit_to_timers(self._shares, anchors, totals, slots, stacks, account.period)
         self._stack_ns, tree = fitted.by_stack, stacks.tree
@@ -120,6 +120,8 @@ class _Summing:
             wait_ns=wait_ns,
             ready_ns=_part_of(wait_ns, ready, off_cpu),
             counting_ns=counting_ns,
+            in_probes_ns=_sum(ids, self._found_in_probes, count),
+            probes_cost_ns=_sum(ids, shares.parts.sampled.probes, count),
             variance=shares.variance(ids, count) + self._unsampled.by_function(),
         )
 

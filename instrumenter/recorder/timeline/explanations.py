@@ -6,13 +6,24 @@ from heapq import nlargest
 from typing import NamedTuple
 
 from instrumenter.arrays import Numbers, positions, table
-from instrumenter.recorder.timeline.trace import Trace
+from instrumenter.recorder.timeline.activity import RUNNING
+from instrumenter.recorder.timeline.trace import Position, ProbeShare, Trace
 from instrumenter.store.call_tree import ROOT, CallTree
 from instrumenter.store.rows import Columns
 
 # A function's slowest call is explained from the first length on, and its next ones from the second.
 _SHORTEST_NS, SHORTEST_OF_NEXT_NS = 500_000, 5_000_000
 _MOST_CALLS, _MOST_POSITIONS = 200, 40
+# A call's samples may fall short of its computing by this many periods, and by this share.
+_PERIODS_MISSED, _SHARE_MISSED = 2, 0.1
+
+
+class Calibration(NamedTuple):
+    """What the thread's totals tell of its samples."""
+
+    period_ns: float
+    ready_ns: int  # by the scheduler. Samples miss that of a thread that often sleeps.
+    probe_share: ProbeShare = lambda _: 1
 
 
 class LongCall(NamedTuple):
@@ -39,9 +50,11 @@ _ROW = positions(_Row)
 
 
 class Explanations:
-    def __init__(self, trace: Trace, tree: CallTree, function_id: Callable[[int], int]) -> None:
-        """`function_id` gives the profile's id for a function of the tree."""
-        self._trace, self._tree, self._function_id = trace, tree, function_id
+    def __init__(
+        self, trace: Trace, tree: CallTree, function_id: Callable[[int], int], ready_id: Callable[[], int]
+    ) -> None:
+        """These give the profile's ids: of a function of the tree, and of the wait for a processor."""
+        self._trace, self._tree, self._function_id, self._ready_id = trace, tree, function_id, ready_id
         self._rows: dict[tuple[int, int], list[_Row]] = {}  # by the call's key
         self._ended: list[LongCall] = []
 
@@ -49,7 +62,7 @@ class Explanations:
         """Calls that have ended. They need not be the run's longest, since a phase or a range has its own."""
         self._ended += calls
 
-    def update(self, calls: Iterable[LongCall], sampled_until_ns: float) -> None:
+    def update(self, calls: Iterable[LongCall], sampled_until_ns: float, calibration: Calibration) -> None:
         """`calls` are the thread's longest so far. One is explained once all its samples have come."""
         candidates = {call.key: call for call in (*self._ended, *calls)}
         places, weights = Counter[int](), {}
@@ -63,21 +76,39 @@ class Explanations:
             if call.key in known:
                 self._rows[call.key] = known[call.key]
             elif call.end_ns <= sampled_until_ns:
-                self._rows[call.key] = self._explain(call)
+                self._rows[call.key] = self._explain(call, calibration)
         kept = {call.key for call in chosen}
         self._ended = [call for call in self._ended if call.key in kept]
 
-    def _explain(self, call: LongCall) -> list[_Row]:
+    def _explain(self, call: LongCall, calibration: Calibration) -> list[_Row]:
         """The samples give the shares, and the call's timer the whole."""
         lies_within = self._tree.outermost(lambda function: self._function_id(function) == call.function_id)
-        found = [
-            each for each in self._trace.between(call.start_ns, call.end_ns) if lies_within(each[0].path)
-        ]
-        scale = call.duration_ns / max(1, sum(time_ns for _, time_ns in found))
+        times = Counter[Position]()
+        for position, time_ns in self._trace.between(
+            call.start_ns, call.end_ns, calibration.probe_share
+        ).items():
+            if lies_within(position.path):
+                times[position._replace(state=RUNNING)] += time_ns
+        times += self._unseen_readiness(call, times, calibration)
+        found, scale = times.most_common(), call.duration_ns / max(1, times.total())
         rows = [_Row(*position[:4], round(time_ns * scale)) for position, time_ns in found[:_MOST_POSITIONS]]
         if rest_ns := round(scale * sum(time_ns for _, time_ns in found[_MOST_POSITIONS:])):
             rows.append(_Row(ROOT, 0, 0, 0, rest_ns))
         return rows
+
+    def _unseen_readiness(
+        self, call: LongCall, seen: Counter[Position], calibration: Calibration
+    ) -> Counter[Position]:
+        """The time that the samples lack, if the thread can have been ready for it. A thread is kept from a
+        processor where it computes."""
+        computing = Counter({position: ns for position, ns in seen.items() if not position.cause_id})
+        doubt_ns = _PERIODS_MISSED * calibration.period_ns + _SHARE_MISSED * computing.total()
+        lacking_ns, unseen = call.duration_ns - seen.total(), Counter[Position]()
+        if lacking_ns > doubt_ns:
+            scale = min(lacking_ns, calibration.ready_ns - self._trace.ready_ns) / max(1, computing.total())
+            for position, time_ns in computing.items():
+                unseen[position._replace(callee_id=0, cause_id=self._ready_id())] += round(time_ns * scale)
+        return +unseen
 
     def columns(self, node_ids: Numbers) -> Columns:
         """For slow_part. `node_ids` are by path, and end in a 0."""

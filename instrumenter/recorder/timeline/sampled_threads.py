@@ -7,6 +7,7 @@ from instrumenter.places.modules import Modules
 from instrumenter.places.places import Places
 from instrumenter.recorder.timeline.activity import STATES
 from instrumenter.recorder.timeline.causes import Causes
+from instrumenter.recorder.timeline.explanations import Calibration
 from instrumenter.recorder.timeline.thread_story import ThreadStory
 from instrumenter.recorder.timeline.timeline import Timeline
 from instrumenter.recorder.timeline.trace import Position, waits_among
@@ -43,7 +44,15 @@ class SampledThreads:
     def reset(self) -> None:
         self._stories.clear()
 
-    def add(self, batch: Batch, totals: Totals, changed: Sequence[SampledTotals], *, is_last: bool) -> None:
+    def add(
+        self,
+        batch: Batch,
+        totals: Totals,
+        changed: Sequence[SampledTotals],
+        period_ns: float,
+        *,
+        is_last: bool,
+    ) -> None:
         """`changed` is what `totals` has made of the batch."""
         work, samples = WorkTimer(), dict[SampledThread, list[Sample]]()
         for sample in batch.samples:
@@ -67,7 +76,9 @@ class SampledThreads:
         ended = set(batch.ended)
         for thread in [each for each in self._stories if is_last or each in samples or each in ended]:
             story = self._stories.pop(thread) if thread in ended else self._stories[thread]
-            tables = story.tables(None, is_final=is_last or thread in ended)
+            tables = story.tables(
+                None, Calibration(period_ns, thread.ready_ns), is_final=is_last or thread in ended
+            )
             for table, columns in {**tables, "wait_total": story.wait_columns(story.trace.waits)}.items():
                 self._ledger.put(self, table, self._store.thread_id(thread), columns)
 

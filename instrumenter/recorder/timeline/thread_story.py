@@ -2,12 +2,13 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 
 import numpy as np
 
 from instrumenter.arrays import NULL, Numbers, table
 from instrumenter.recorder.ticks import UNENDED
-from instrumenter.recorder.timeline.explanations import Explanations, LongCall
+from instrumenter.recorder.timeline.explanations import Calibration, Explanations, LongCall
 from instrumenter.recorder.timeline.stretches import Stretch
 from instrumenter.recorder.timeline.timeline import Timeline
 from instrumenter.recorder.timeline.trace import Position, Trace
@@ -35,7 +36,9 @@ class ThreadStory:
         self._tree, self._timeline, self._ledger = tree, timeline, ledger
         self._function_id, self._is_phase = function_id, is_phase
         self.trace = Trace(tree, is_followed)
-        self.explanations = Explanations(self.trace, tree, function_id)
+        self.explanations = Explanations(
+            self.trace, tree, function_id, partial(timeline.catalog.cause_id, "cpu")
+        )
 
     def add(self, placed: Iterable[tuple[Sample, Position]]) -> list[Stretch]:
         """Takes the new samples. Returns the phases that have ended with them, or go on."""
@@ -72,7 +75,9 @@ class ThreadStory:
         rows = table([(*key, wait_ns) for key, wait_ns in sums.items()], tuple(range(len(names))))
         return dict(zip(names, rows.T, strict=True))
 
-    def tables(self, timed: Mapping[str, Numbers] | None, *, is_final: bool) -> dict[str, Columns]:
+    def tables(
+        self, timed: Mapping[str, Numbers] | None, calibration: Calibration, *, is_final: bool
+    ) -> dict[str, Columns]:
         """`timed` are the slowest calls that probes have timed, as for slow_call, each with its
         `end_tick`."""
         running = self._as_calls(self._phases_among(self.trace.stretches.running()))
@@ -86,9 +91,11 @@ class ThreadStory:
             float("inf")
             if is_final
             else self._timeline.into_run(self._timeline.flushing_ns) - _LATEST_SAMPLE_NS,
+            calibration,
         )
         del calls["end_tick"]
-        sites = table([(*key, time_ns) for key, time_ns in self.trace.site_ns.items()], (0, 1, 2))
+        site_ns = self.trace.site_ns(calibration.probe_share)
+        sites = table([(*key, time_ns) for key, time_ns in site_ns.items()], (0, 1, 2))
         return {
             "slow_call": calls,
             "slow_part": self.explanations.columns(node_ids),

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from instrumenter.arrays import Numbers, positions, table
+from instrumenter.arrays import Numbers, positions, sums, table
 from instrumenter.recorder.timeline.activity import RUNNING, Activity
 from instrumenter.recorder.timeline.stretches import SIGHTING, Sighting, Stretches
 from instrumenter.sampler.samples import Sample
@@ -33,10 +33,14 @@ class _Entry(NamedTuple):
     start_ns: int  # these count from the run's start
     end_ns: int
     time_ns: int
+    in_probes_ns: int  # of that time
     position: int
 
 
 _ENTRY = positions(_Entry)
+_TIMES = [_ENTRY.time_ns, _ENTRY.in_probes_ns]
+# Given a function of the tree: how much of the time that samples found in its probes is their cost.
+ProbeShare = Callable[[int], float]
 
 
 class Trace:
@@ -44,7 +48,10 @@ class Trace:
         """`is_followed` says of the tree's functions whether their stretches are wanted."""
         self.activity, self.stretches = Activity(), Stretches(tree, is_followed)
         self.waits = Counter[Position]()  # all so far
-        self.site_ns = Counter[tuple[int, int]]()  # the CPU time so far, by site and callee
+        self.ready_ns = 0  # likewise, in measured code or not
+        self._tree = tree
+        # The CPU time so far, and its part in probes, by function, site and callee.
+        self._site_ns, self._site_probes_ns = Counter[tuple[int, int, int]](), Counter[tuple[int, int, int]]()
         self._numbers: dict[Position, int] = {}
         self._positions: list[Position] = []
         self._log = table([], _ENTRY)
@@ -59,7 +66,8 @@ class Trace:
                 found.append(position)
             time_ns, end_ns = sample.cpu_ns + sample.wait_ns or sample.ready_ns, sample.at_ns - start_ns
             if time_ns > 0:
-                new.extend((end_ns - time_ns, end_ns, time_ns, number))
+                new.extend((end_ns - time_ns, end_ns, time_ns, sample.cpu_ns * sample.in_probe, number))
+            self.ready_ns += sample.ready_ns
             # A stack that is cut does not show that a function has returned.
             # Nor does the last scrap of a long wait show that it has come back.
             if (sample.cpu_ns or sample.wait_ns > _SCRAP_NS * sample.is_long) and not sample.root:
@@ -77,31 +85,44 @@ class Trace:
         self.activity.add(
             starts, ends, np.array([found[each].state for each in entries[:, _ENTRY.position].tolist()])
         )
-        for position, time_ns in self._summed(entries):
+        for position, time_ns, in_probes_ns in self._summed(entries):
             if position.path != ROOT and position.cause_id:
                 self.waits[position] += time_ns
             elif position.path != ROOT:
-                self.site_ns[position.site_id, position.callee_id] += time_ns
+                site = self._tree.function(position.path), position.site_id, position.callee_id
+                self._site_ns[site] += time_ns
+                self._site_probes_ns[site] += in_probes_ns
         self._log = np.concatenate([self._log, entries])
         if len(self._log) > self._thin_at:
             self._log = _thinned(self._log)
             self._thin_at = max(_LEAST_TO_THIN, 3 * len(self._log) // 2)
 
-    def between(self, start_ns: int, end_ns: int) -> Iterator[tuple[Position, int]]:
-        """The time at each position, longest first."""
+    def site_ns(self, probe_share: ProbeShare) -> Counter[tuple[int, int]]:
+        """The CPU time so far, without the probes' cost, by site and callee."""
+        found = Counter[tuple[int, int]]()
+        for site, time_ns in self._site_ns.items():
+            found[site[1:]] += time_ns - round(self._site_probes_ns[site] * probe_share(site[0]))
+        return found
+
+    def between(self, start_ns: int, end_ns: int, probe_share: ProbeShare) -> Counter[Position]:
+        """The time at each position in measured code, without the probes' cost."""
         log = self._log[(self._log[:, _ENTRY.end_ns] > start_ns) & (self._log[:, _ENTRY.start_ns] < end_ns)]
         starts, ends = log[:, _ENTRY.start_ns], log[:, _ENTRY.end_ns]
         overlaps = (np.minimum(ends, end_ns) - np.maximum(starts, start_ns)) / (ends - starts)
-        log[:, _ENTRY.time_ns] = np.ceil(log[:, _ENTRY.time_ns] * overlaps)
-        return self._summed(log)
-
-    def _summed(self, entries: Numbers) -> Iterator[tuple[Position, int]]:
-        numbers, groups = np.unique(entries[:, _ENTRY.position], return_inverse=True)
-        times = np.bincount(groups, entries[:, _ENTRY.time_ns], len(numbers)).astype(np.int64)
-        order = np.argsort(-times)
-        return zip(
-            map(self._positions.__getitem__, numbers[order].tolist()), times[order].tolist(), strict=True
+        log[:, _TIMES] = np.ceil(log[:, _TIMES] * overlaps[:, None])
+        return Counter(
+            {
+                position: time_ns - round(in_probes_ns * probe_share(self._tree.function(position.path)))
+                for position, time_ns, in_probes_ns in self._summed(log)
+                if position.path != ROOT
+            }
         )
+
+    def _summed(self, entries: Numbers) -> Iterator[tuple[Position, int, int]]:
+        """Each position with its time, and the part of that in probes."""
+        numbers, groups = np.unique(entries[:, _ENTRY.position], return_inverse=True)
+        times, in_probes = (sums(groups, entries[:, column], len(numbers)).tolist() for column in _TIMES)
+        return zip(map(self._positions.__getitem__, numbers.tolist()), times, in_probes, strict=True)
 
 
 def waits_among(placed: Iterable[tuple[Sample, Position]]) -> Counter[Position]:
@@ -120,5 +141,5 @@ def _thinned(log: Numbers) -> Numbers:
     keys = (np.log(ages) / np.log1p(_BLUR)).astype(np.int64) << 32 | old[:, _ENTRY.position]
     order = np.argsort(keys)
     firsts = np.flatnonzero(np.diff(keys[order], prepend=-1))
-    joins = zip((np.minimum, np.maximum, np.add, np.minimum), old[order].T, strict=True)
+    joins = zip((np.minimum, np.maximum, np.add, np.add, np.minimum), old[order].T, strict=True)
     return np.concatenate([np.column_stack([join.reduceat(column, firsts) for join, column in joins]), fresh])

@@ -187,7 +187,13 @@ class FrozenProfile(Profile):
 
     def title(self, function_id: int) -> str:
         """For a heading, which has room for its parameters."""
-        return self.labels.with_parameters(self.traits[function_id])
+        row = self.traits[function_id]
+        # A lambda in a name is spelled otherwise in the signature, which would lose what tells the instance.
+        return (
+            self.labels.with_parameters(row)
+            if row.signature.startswith(row.name)
+            else self.label(function_id)
+        )
 
     def filename(self, function_id: int, filename: str | None) -> str | None:
         """That of a place in a function, with its folder if other files have the same name."""

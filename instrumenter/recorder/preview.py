@@ -10,11 +10,14 @@ from instrumenter.hosts.programs import find_program
 from instrumenter.log import log
 from instrumenter.options import Options
 from instrumenter.places.modules import Modules
+from instrumenter.profile.short_names import ShortNames
 from instrumenter.recorder.patching.hooks import measured_inlined, skipped_functions
 from instrumenter.rewriter.cached import module_plan
 from instrumenter.rewriter.plan import PLANNED_LINE
 from instrumenter.rewriter.target import Target, probing_for
 from instrumenter.symbols.loading import open_image
+
+_NAMED = 5
 
 
 class PlannedFunction(NamedTuple):
@@ -61,5 +64,15 @@ def preview(program: str, options: Options, say: Callable[[str], None] = log.inf
                 PlannedFunction(each.name, name, each.unit, each.file, each.line, False, each.reason)
             )
     result.functions.sort(key=lambda row: (row.module, row.file or "", row.line or 0, row.name))
+    inside = {
+        each.name
+        for selection in modules.selections
+        for each in selection.sources
+        if modules.selector.is_inside(each)
+    }
+    if inside:
+        names = sorted(map(ShortNames(inside), inside))
+        others = f" and {len(names) - _NAMED} more" * (len(names) > _NAMED)
+        result.notices.append(f"Collects only inside {', '.join(names[:_NAMED])}{others}.")
     modules.report(result.notices.append)
     return result

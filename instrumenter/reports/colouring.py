@@ -48,18 +48,23 @@ class _Painter:
             return [Segment(percentage + sign), Segment(bar, Style.parse(colour))]
         if isinstance(cell, CodeLine):
             tokens = self._code(text, cell)
-            return [*Segment.apply_style(tokens, post_style=Style.parse(cell.style) if cell.style else None)]
+            return [*Segment.apply_style(tokens, post_style=Style(bold=True) if cell.is_notable else None)]
         if isinstance(cell, Styled) and cell.style:
             word = text.lstrip()
             return [Segment(text[: -len(word)]), Segment(word, Style.parse(cell.style))]
         return [Segment(text)]
 
     def _code(self, text: str, code: CodeLine) -> Iterator[Segment]:
-        """`text` may have been cut."""
+        """`text` may be a part of the line, with another indent."""
         from instrumenter.reports.highlighting import highlight  # Pygments is slow to import
 
         if id(code.lines) not in self._highlighted:
             self._highlighted[id(code.lines)] = highlight(code.filename, code.lines)
-        for token in self._highlighted[id(code.lines)][code.position]:
-            yield Segment(text[: len(token.text)], token.style)
-            text = text[len(token.text) :]
+        tokens = self._highlighted[id(code.lines)][code.position]
+        whole, rest = "".join(token.text for token in tokens), text.lstrip(" ")
+        yield Segment(text[: len(text) - len(rest)])
+        end = -(len(whole) - len(whole.lstrip(" ")) + code.passed)
+        for token in tokens:
+            start, end = end, end + len(token.text)
+            if part := rest[max(0, start) : max(0, end)]:
+                yield Segment(part, token.style)

@@ -27,6 +27,14 @@ def cut_name(text: str, width: int, ellipsis: str) -> str:
     return indent + cut(name, room, ellipsis, room * (2 if is_path else 1) // 3) + remarks
 
 
+def first_part(code: str, width: int) -> str:
+    """Of a line of source. It ends at a space or behind punctuation, unless that wastes half the row."""
+    most = set_cell_size(code, width).rstrip(" ") or code[0]
+    most = code[: len(most) + code.startswith(" ", len(most))]
+    end = max(most.rfind(" "), *(most.rfind(each) + 1 for each in ",;(."))
+    return (most[:end] if 2 * end > len(most) else most).rstrip(" ")
+
+
 def cut(text: str, width: int, ellipsis: str, end: int = 0) -> str:
     """Keeps so many cells of its end."""
     if cell_len(text) <= width:

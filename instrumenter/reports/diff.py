@@ -47,7 +47,10 @@ def page(comparison: Comparison, question: Question) -> Page:
 
 def line_page(comparison: Comparison, question: Question) -> Page:
     shown = question.first(comparison.lines, _ROWS)
-    table, rest = Table(line_columns(comparison), shown), left_out(len(shown), len(comparison.lines), "line")
+    table, rest = (
+        Table(line_columns(comparison, shown), shown),
+        left_out(len(shown), len(comparison.lines), "line"),
+    )
     return [*preamble(comparison), BLANK, table, *rest, BLANK, *conclusion(comparison, lines=True)]
 
 
@@ -64,7 +67,7 @@ def function_columns(comparison: Comparison, shown: Sequence[FunctionChange]) ->
     return [*columns, Column("Function", labels.function, "name")]
 
 
-def line_columns(comparison: Comparison) -> list[Column[LineChange]]:
+def line_columns(comparison: Comparison, shown: Sequence[LineChange]) -> list[Column[LineChange]]:
     labels = Labels(comparison.functions, [row.file for row in comparison.lines])
 
     def place(row: LineChange) -> str:
@@ -76,6 +79,7 @@ def line_columns(comparison: Comparison) -> list[Column[LineChange]]:
     def hits(row: LineChange) -> str:
         return _counts(units.count(row.hits_before), units.count(row.hits_after))
 
+    are_distinct = len({*map(place, shown)}) == len(shown)
     columns: list[Column[LineChange]] = _figures(comparison)
     if comparison.total:
         columns.append(Column("Work", _work, rank=1))
@@ -84,7 +88,9 @@ def line_columns(comparison: Comparison) -> list[Column[LineChange]]:
     return [
         *columns,
         Column("Line", place, "name"),
-        Column("Function", lambda row: labels.short(row.function), "name", rank=1),
+        Column(
+            "Function", lambda row: labels.short(row.function), "name", rank=int(are_distinct), comfortable=20
+        ),
         Column(
             "Source",
             lambda row: (row.source_after or row.source_before or "").expandtabs(1).strip(),
@@ -123,6 +129,7 @@ def conclusion(comparison: Comparison, *, lines: bool) -> list[Paragraph]:
     if unknown := verdicts.pop("not measured", 0):
         blocks.append(note(f"Not measured in one run or both: {units.counted(unknown, noun)}."))
     findings = ", ".join(f"{number:,} {verdict}" for verdict, number in verdicts.items())
+    findings = findings.replace("calls", "hits") if lines else findings
     nothing = f"No {noun} changed beyond the noise." if comparison.total else f"No {noun}'s count changed."
     blocks.append(heading(f"{noun.capitalize()}s: {findings}." if findings else nothing))
     if comparison.total:

@@ -2,14 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import repeat
+from itertools import islice, repeat
 from typing import Any, NamedTuple
 
 from rich.cells import cell_len
 
 from instrumenter.profile.short_names import ELLIPSIS
 from instrumenter.reports import units
-from instrumenter.reports.cutting import cut, cut_name
+from instrumenter.reports.cutting import cut, cut_name, first_part
 from instrumenter.reports.page import Cell, CodeLine, Column, Page, Paragraph, Share, Styled, Table
 from instrumenter.reports.text import printable
 
@@ -18,9 +18,12 @@ _PERCENTAGE_WIDTH = len("100.0% ")
 _BAR = 10
 _EIGHTHS = " ▏▎▍▌▋▊▉"
 _RANK_OF_BARS = 3  # they go before the columns of a lower rank
-# Columns are dropped before a name is cut below the first width, and nothing is cut below the second.
+# Bars are dropped before a name is cut below the first width, and other columns before the second. Nothing is
+# cut below the third.
+_ROOMY = 48
 _COMFORTABLE = {"name": 34, "prose": 40}
 _NARROWEST = 10
+_LEAST_INDENT = 4
 # In a pipe nothing is cut, but one long name does not widen every row.
 _WIDEST_PADDING = 60
 
@@ -83,28 +86,51 @@ class Layout:
                 }
         lines = map(TableLine, _by_row(placed), _by_row([cells[index] for index in widths]))
         yield next(lines)
-        for number, (row, line) in enumerate(zip(table.rows, lines, strict=False)):
-            last, is_alone = line.cells[-1], not "".join(line.texts[:-1]).strip()
-            if (
-                is_alone
-                and isinstance(last, Styled)
-                and self._width
-                and cell_len(last.text) > [*widths.values()][-1]
-            ):
-                line = self._across(last.text.strip(), last.style)
-            yield line
+        last, rows = max(widths, default=0), [*islice(lines, len(table.rows))]
+        # A remark is alone on its row. If one lacks room in its column, they all begin further left.
+        remarks = {
+            number: cell
+            for number, line in enumerate(rows if self._width else ())
+            if isinstance(cell := line.cells[-1], Styled) and not "".join(line.texts[:-1]).strip()
+        }
+        is_cramped = any(cell_len(cell.text) > widths[last] for cell in remarks.values())
+        widest = max((cell_len(cell.text.strip()) for cell in remarks.values()), default=0)
+        for number, (row, line) in enumerate(zip(table.rows, rows, strict=True)):
+            if is_cramped and number in remarks and remarks[number].text:
+                yield self._across(remarks[number].text.strip(), remarks[number].style, widest)
+            elif self._width and isinstance(code := line.cells[-1], CodeLine):
+                yield from self._code(line, code, texts[last][number + 1].rstrip(), widths[last])
+            else:
+                yield line
             if number in unclear:
-                yield self._across(unclear[number], "dim")
+                yield self._across(unclear[number], "dim", cell_len(unclear[number]))
             if table.detail and (detail := table.detail(row)):
                 yield from self._paragraph(Paragraph(detail, "dim"), indent="    ")
         for meaning in filter(None, (columns[index].meaning for index in widths)):
             yield from self._paragraph(Paragraph(meaning, "dim"))
 
-    def _across(self, text: str, style: str) -> TableLine:
-        """Text that its column has no room for takes the whole line."""
+    def _across(self, text: str, style: str, room: int) -> TableLine:
+        """Text that its column has no room for takes so much of the line's end."""
         (text,), width = self._texts([text]), self._width or 0
-        text = cut_name(text, width, self._ellipsis) if cell_len(text) > width else text
-        return TableLine([" " * (width - cell_len(text)) + text], [Styled(text, style)])
+        room = min(room, width - _LEAST_INDENT)
+        text = cut_name(text, room, self._ellipsis) if cell_len(text) > room else text
+        return TableLine([" " * (width - max(room, cell_len(text))) + text], [Styled(text, style)])
+
+    def _code(self, line: TableLine, code: CodeLine, text: str, width: int) -> Iterator[TableLine]:
+        """`line` ends in that text, which has this much room."""
+        rest, figures, cells = text.lstrip(" "), line.texts[:-1], line.cells[:-1]
+        indent = first_indent = " " * min(len(text) - len(rest), width // 3)
+        if cell_len(text) <= width:
+            yield line
+            return
+        while code.is_notable and cell_len(rest) > (room := width - len(indent)):
+            part = first_part(rest, room)
+            yield TableLine([*figures, indent + part], [*cells, code])
+            after = rest[len(part) :].lstrip(" ")
+            code, rest = code._replace(passed=code.passed + len(rest) - len(after)), after
+            figures, cells = [" " * cell_len(each) for each in figures], [""] * len(cells)
+            indent = first_indent + "  "
+        yield TableLine([*figures, cut(indent + rest, width, self._ellipsis)], [*cells, code])
 
     def _fit(self, columns: Sequence[Column[Any]], natural: list[int]) -> dict[int, int]:
         """The width of each column that stays."""
@@ -115,8 +141,16 @@ class Layout:
         def room() -> int:
             return (self._width or 0) - len(GAP) * (len(widths) - 1)
 
-        def needed() -> int:
-            return sum(min(width, _COMFORTABLE.get(columns[i].kind, width)) for i, width in widths.items())
+        def needed(rank: int) -> int:
+            """Without which a column of that rank has to go."""
+
+            def wanted(column: Column[Any], width: int) -> int:
+                if column.kind not in _COMFORTABLE:
+                    return width
+                usual = column.comfortable or _COMFORTABLE[column.kind]
+                return min(width, _ROOMY if rank >= _RANK_OF_BARS else usual)
+
+            return sum(wanted(columns[index], width) for index, width in widths.items())
 
         # Each with the width that it leaves a column.
         savings = [(columns[index].rank, index, 0) for index in widths if columns[index].rank]
@@ -125,8 +159,8 @@ class Layout:
             for index in widths
             if columns[index].kind == "share"
         ]
-        for _, index, width in sorted(savings, reverse=True):
-            if index in widths and needed() > room():
+        for rank, index, width in sorted(savings, reverse=True):
+            if index in widths and needed(rank) > room():
                 widths[index] = min(width, widths[index])
                 widths = {index: width for index, width in widths.items() if width}
         flexible = [index for index in widths if columns[index].kind in _COMFORTABLE]

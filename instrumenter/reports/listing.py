@@ -35,6 +35,7 @@ _LIBRARY_CALLS = 4  # beneath one line
 _HOT, _WARM = 0.1, 0.02  # shares of the whole run
 # Highlighting starts this far above each stretch that is shown, to see a comment that is open there.
 _LEAD_IN = 30
+_OFF_CPU = "The time in a library call includes any that was off the CPU."
 
 
 class _Listed(NamedTuple):
@@ -166,9 +167,15 @@ def of_file(
     def code(row: _Listed) -> Cell:
         if row.number not in excerpts:
             return Styled(row.remark, "cyan")
-        return CodeLine(filename, *excerpts[row.number], "bold" if row.heat >= _WARM else "")
+        return CodeLine(filename, *excerpts[row.number], is_notable=row.heat >= _WARM)
 
-    columns = [*_figures(profile, lines, whole), Column("Line", number), Column("", code, "prose")]
+    off_cpu_ns = sum(row.wait_ns or 0 for row in lines if (file, row.line) in library_calls)
+    meaning = _OFF_CPU * is_notable(off_cpu_ns, sum(row.self_ns or 0 for row in lines))
+    columns = [
+        *_figures(profile, lines, whole),
+        Column("Line", number),
+        Column("", code, "prose", meaning=meaning),
+    ]
     table = Table(columns, [row for number in numbers for row in listed(number)])
     if source or profile.source(file):
         return [table]

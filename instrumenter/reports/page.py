@@ -27,7 +27,8 @@ class CodeLine(NamedTuple):
     filename: str
     lines: Sequence[str]
     position: int
-    style: str = ""
+    is_notable: bool = False  # it is bold, and wrapped where others are cut
+    passed: int = 0  # so many characters behind its indent are on the rows above
 
 
 Cell = str | Styled | Share | CodeLine
@@ -43,6 +44,7 @@ class Column(Generic[Row]):
     kind: Literal["figure", "name", "prose", "path", "share"] = "figure"
     # Where the terminal is narrow, the column of the highest rank goes first. Rank 0 always stays.
     rank: int = 0
+    comfortable: int = 0  # for a name that reads well in less than the usual width
     meaning: str = ""  # said beneath the table, if the column stays
 
 

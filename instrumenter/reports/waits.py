@@ -115,7 +115,7 @@ def _columns(profile: FrozenProfile, shown: Sequence[_Group], whole_ns: int) -> 
         Column("Function", lambda group: short(group[0].function), "name"),
     ]
     if any(group[0].object for group in shown):
-        columns.append(Column("Object", lambda group: group[0].object or "", "name"))
+        columns.append(Column("Object", lambda group: group[0].object or "", "name", comfortable=16))
     if any(group[0].holder for group in shown):
         columns.append(Column("Held by", lambda group: short(group[0].holder or ""), "name"))
     if any(group[0].filename for group in shown):

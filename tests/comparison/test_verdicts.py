@@ -164,3 +164,12 @@ def test_counts_alone_are_compared_exactly(tmp_path):
     assert findings(tmp_path, before, after, clock="none") == {"c": "more calls"}
     assert row_of(ask(tmp_path, "diff"), "->") == "more calls 1,000 -> 1,001 c"
     assert "needs times or instructions" in refusal(tmp_path, "diff", "--fail-if-slower", 5)
+
+
+def test_lines_have_hits_and_those_of_one_place_their_functions(tmp_path):
+    (tmp_path / "main.c").write_text("each(items, [](int item) { return weight(item) * factor; });\n")
+    for hits in (1_000_000, 2_000_000):
+        nodes = [Node(name, MS, lines={1: (hits, MS)}) for name in ("outer", "inner")]
+        write(tmp_path / "profile.db", nodes, lines=True, clock="none")
+    output = ask(tmp_path, "diff", "--lines", columns=60)
+    assert "Lines: 2 more hits." in output and "outer" in output and "inner" in output

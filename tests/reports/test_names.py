@@ -132,3 +132,15 @@ def test_the_next_step_has_a_short_name_that_works(folder):
     with FrozenProfile(folder / "profile.db") as profile:
         words = shlex.split(summary.page(profile)[-1].text)[2:]
     assert len(words[-1]) < 60 and "std::deque<…>>::lookup" in ask(folder, *words)
+
+
+def test_a_listing_s_heading_tells_instances_whose_signatures_spell_a_lambda_otherwise(tmp_path):
+    (tmp_path / "main.c").write_text("int x;\n" * 9)
+    name = "store::detail::Cache<{}, std::vector<int> >::lookup<serve{}::{{lambda()#1}}>".format
+    nodes = [
+        Node(name(key, ""), MS, signature=name(key, "(int)") + "(int)", lines={2: (1, MS)})
+        for key in ("char", "long")
+    ]
+    write(tmp_path / "profile.db", [Node("main", MS, nodes)], lines=True)
+    output = ask(tmp_path, "lines")
+    assert "Cache<char, …>::lookup" in output and "Cache<long, …>::lookup" in output

@@ -87,3 +87,8 @@ def test_an_inside_is_refused_on_attaching(tmp_path):
             tmp_path, "attach", program.pid, "-q", "--only", "variants.c", "--inside", "call_al"
         )
     assert outcome.status == REFUSED and "did you mean call_all?" in outcome.stderr
+
+
+def test_a_plan_names_the_functions_that_it_would_collect_inside(tmp_path):
+    outcome = instrument(tmp_path, "plan", "--inside", "check*", shapes("g++", "-g"))
+    assert "Collects only inside checked." in outcome.stdout

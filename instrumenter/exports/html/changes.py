@@ -23,7 +23,7 @@ def changes(comparison: Comparison, file_ids: Mapping[str, int]) -> Json:
         },
         "lines": {
             "summary": _summary(comparison, lines=True),
-            "columns": _columns(diff.line_columns(comparison), lines),
+            "columns": _columns(diff.line_columns(comparison, lines), lines),
             "searched": [f"{row.function} {row.filename}" for row in lines],
             "function_id": [row.line_after and row.function_id_after for row in lines],
             "file_id": [file_ids.get(row.file) for row in lines],

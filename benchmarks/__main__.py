@@ -43,6 +43,7 @@ ROWS: dict[str, Callable[[Bench], Iterator[Figure]]] = {
     "inlined": inlining.inlined,
     "runs": inlining.runs,
     "libraries": inlining.libraries,
+    "tight": inlining.tight,
     "clocks": accuracy.clocks,
     "diff": comparing.diff,
     "paused": over_time.paused,

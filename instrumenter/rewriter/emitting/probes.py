@@ -20,9 +20,8 @@ class Test(NamedTuple):
     piece: str
     condition: Condition
     slot: int = 0
-    unless_on_top: int | None = (
-        None  # a function's slot: the test fails while the top frame is that function's
-    )
+    # A function's slot. The test fails while the top frame is that function's.
+    unless_on_top: int | None = None
 
 
 HAS_NO_BLOCK = Test("test_thread", Condition.ZERO)

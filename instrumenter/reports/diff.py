@@ -24,6 +24,7 @@ from instrumenter.reports.page import (
 Change = TypeVar("Change", bound=FunctionChange | LineChange)
 
 _ROWS = 20
+_SMALLEST_SHARE = 0.005
 _WITHIN_NOISE = "within noise"
 _STYLES = {
     "slower": "bold red",
@@ -106,9 +107,16 @@ def _figures(comparison: Comparison) -> list[Column[Change]]:
         return columns
     title = {"cpu": "CPU before", "self": "Self before"}.get(comparison.figure, "Instructions")
     spelled = units.duration if comparison.total else units.count
+    least_ns = _SMALLEST_SHARE * comparison.total.before if comparison.total else 0
+
+    def change(row: Change) -> str:
+        """The ratio of two tiny times says nothing."""
+        is_tiny = row.verdict == "same" and max(row.before or 0, row.after or 0) < least_ns
+        return "" if is_tiny else _change(row.before, row.after)
+
     return [
         *columns,
-        Column("Change", lambda row: _change(row.before, row.after)),
+        Column("Change", change),
         Column(title, lambda row: spelled(row.before)),
         Column("After", lambda row: spelled(row.after)),
     ]

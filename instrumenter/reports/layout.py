@@ -119,7 +119,7 @@ class Layout:
     def _code(self, line: TableLine, code: CodeLine, text: str, width: int) -> Iterator[TableLine]:
         """`line` ends in that text, which has this much room."""
         rest, figures, cells = text.lstrip(" "), line.texts[:-1], line.cells[:-1]
-        indent = first_indent = " " * min(len(text) - len(rest), width // 3)
+        indent = first_indent = " " * min(len(text) - len(rest), width // 2)
         if cell_len(text) <= width:
             yield line
             return

@@ -173,3 +173,9 @@ def test_lines_have_hits_and_those_of_one_place_their_functions(tmp_path):
         write(tmp_path / "profile.db", nodes, lines=True, clock="none")
     output = ask(tmp_path, "diff", "--lines", columns=60)
     assert "Lines: 2 more hits." in output and "outer" in output and "inner" in output
+
+
+def test_two_tiny_times_get_no_ratio(tmp_path):
+    for tiny_ns in (200, 80_000):
+        write(tmp_path / "profile.db", [Node("large", 500 * MS), Node("tiny", tiny_ns)])
+    assert row_of(ask(tmp_path, "diff"), " tiny").startswith("within noise 200 ns 80.0 us")

@@ -24,7 +24,7 @@ from instrumenter.reports.text import printable, printable_lines
 
 # As many as a run stores by default.
 MOST_SPANS = 500_000
-_LONGEST_IN_ROWS = 40
+_LONGEST_IN_ROWS = 32
 
 
 class _File(NamedTuple):

@@ -54,7 +54,7 @@ function treeTable() {
     grid.setColumns([
       ...treeColumns(root, measure),
       { title, width: 300, grow: 4, kind: "named", cell: name },
-      !bottomUp && { ...sourceColumn, width: 110 },
+      !bottomUp && sourceColumn,
     ]);
     grid.setRows(rows, rows.indexOf(selected), state.search ? noMatch() : "Nothing was measured here.");
   };

@@ -69,7 +69,12 @@ const functionColumn = {
   kind: "named",
   cell: ({ fn }) => [functionLink(fn), ...markBadges(fn)],
 };
-const sourceColumn = { title: "Source", width: 130, rank: 2, grow: 1, kind: "dim", cell: ({ fn }) => whereIs(fn) };
+/** A narrow column cuts the file's name, and keeps the line's number. */
+function sourceCell({ fn }) {
+  const [, file, line] = whereIs(fn).match(/^(.*?)(:\d+)?$/s);
+  return el("span.name", { title: whereIs(fn) }, el("span.scope", file), el("span", line ?? ""));
+}
+const sourceColumn = { title: "Source", width: 130, rank: 2, grow: 1, kind: "named dim", cell: sourceCell };
 
 const selfTitle = () => (profile.run.has_waits ? "CPU" : "Self");
 const weightTitle = () => (profile.run.has_times ? selfTitle() : profile.run.has_instructions ? "Instructions" : "Calls");

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 from instrumenter.comparison.measurements import MOSTLY_ASLEEP, Measurements, Time
 from instrumenter.comparison.model import Work
+from instrumenter.comparison.noise import WORST_FOR_SAME_WORK
 from instrumenter.profile.rows import Function
 
-# A busy machine is not blamed for more than this factor, or for the second if the work was the same. Code
-# that lives in a shared cache has been seen to take six times as long.
-WORST_CONTENTION, _WORST_FOR_SAME_WORK = 3, 7
+# A busy machine is not blamed for more than this factor, unless the work was the same.
+WORST_CONTENTION = 3
 _FEWEST_CALLS = 5
 _STEADY = 1.1  # the median is known to a tenth
 
@@ -27,7 +27,7 @@ def may_explain(one: Reading, other: Reading, work: Work | None, noise_ns: int) 
     quick, slow = sorted((one, other), key=lambda reading: reading.self_ns)
     # What shares a virtual machine's caches cannot be seen from within it. Only further runs rule that out.
     may_be_chance = slow.profile.was_busy or (slow.profile.side.runs == 1 and slow.time != "waiting")
-    if may_be_chance and work == "same" and slow.self_ns < _WORST_FOR_SAME_WORK * quick.self_ns:
+    if may_be_chance and work == "same" and slow.self_ns < WORST_FOR_SAME_WORK * quick.self_ns:
         return True
     did_less = work == ("more" if slow is one else "less")
     if (

@@ -43,7 +43,7 @@ class Judge:
         ]
         total = min(old.total(self._times[0]).best, new.total(self._times[0]).best)
         sample_period_ns = max(old.sample_period_ns, new.sample_period_ns)
-        self._model = NoiseModel(total, sample_period_ns, old.was_busy or new.was_busy)
+        self._model = NoiseModel(total, sample_period_ns, old.was_busy or new.was_busy, self._work.is_rerun)
         references = [
             (one, other)
             for one, other in pairs
@@ -54,6 +54,13 @@ class Judge:
             one.id: noise.growth(*self._timings(one, other, self._times[0]))
             for one, other in references[:_REFERENCES]
         }
+
+    def warnings(self) -> Iterator[str]:
+        if self.is_timed and self._model.is_busy and self._model.is_rerun:
+            yield (
+                "Both runs are of one build, with the same arguments and counts, and the machine was busy. "
+                f"So a change in CPU time of up to {noise.WORST_FOR_SAME_WORK}x is taken for noise."
+            )
 
     def function(self, one: Function | None, other: Function | None) -> FunctionChange:
         named = other or one

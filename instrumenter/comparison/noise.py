@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 from instrumenter.comparison.model import Verdict, Work
 
+# Code that lives in a shared cache has been seen to take six times as long for the same work.
+WORST_FOR_SAME_WORK = 7
 # These six are fractions of the smaller time.
 _FLOOR_OF_ONE_RUN, _FLOOR_OF_REPEATS = 0.18, 0.10
 _FLOOR_OF_SAME_WORK, _FLOOR_WHEN_BUSY = 0.5, 1.5
@@ -56,6 +58,7 @@ class NoiseModel:
     total_ns: int  # the smaller of the two profiles' sums
     sample_period_ns: float  # 0 unless all times come from samples
     is_busy: bool  # the machine, during either run
+    is_rerun: bool  # the build, its arguments and all counts are the same
 
     def noise(self, before: Timing, after: Timing, evidence: Evidence) -> int:
         """The largest change that noise explains."""
@@ -66,6 +69,8 @@ class NoiseModel:
         drift, overhead_ns = max(0, sign * evidence.drift), min(before.overhead_ns, after.overhead_ns)
         if sign * (evidence.count_growth or 0) >= _TELLING_COUNTS:
             floor, drift, overhead_ns = _FLOOR_OF_OTHER_WORK, 0, 0
+        elif self.is_busy and self.is_rerun and evidence.work == "same":
+            floor = WORST_FOR_SAME_WORK - 1
         elif self.is_busy and (evidence.work == "same" or evidence.is_waiting):
             floor = _FLOOR_WHEN_BUSY
         elif evidence.work == "same":

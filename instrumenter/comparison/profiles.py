@@ -40,7 +40,7 @@ def compare_profiles(
         judge.total(functions) if judge.is_timed else None,
         tuple(functions),
         tuple(line_changes),
-        (*warnings, *conditions.warnings(before, after), *_measured_once(functions)),
+        (*warnings, *conditions.warnings(before, after), *judge.warnings(), *_measured_once(functions)),
         judge.figure,
         (_instructions(old), _instructions(new)) if has_instructions else None,
     )

@@ -29,6 +29,12 @@ class WorkDone:
         )
         # Where builds differ and no function does, their data may.
         self._may_have_other_data = not (is_same_build or self._edited or added)
+        # One build was run twice, with the same arguments, and nothing that was counted differs.
+        self.is_rerun = (
+            self._is_one_build
+            and self._has_same_input
+            and all(_has_same_counts(*pair) for pair in pairs if any(row and row.has_run for row in pair))
+        )
 
     def of(self, one: Function, other: Function) -> Work | None:
         """None where there is no telling."""
@@ -77,6 +83,13 @@ def of_line(before: int | None, after: int | None) -> Work | None:
     if (change := growth(before, after)) is None:
         return None
     return "same" if abs(change) <= _TOLERANCE else "more" if change > 0 else "less"
+
+
+def _has_same_counts(one: Function | None, other: Function | None) -> bool:
+    if one is None or other is None:
+        return False
+    changes = growth(one.all_calls, other.all_calls), growth(one.instructions, other.instructions) or 0
+    return all(change is not None and abs(change) <= _TOLERANCE for change in changes)
 
 
 def _instructions_tell(*rows: Function) -> bool:

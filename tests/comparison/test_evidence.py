@@ -3,6 +3,8 @@
 import sqlite3
 from contextlib import closing
 
+import pytest
+
 import instrumenter
 from tests.reports.asking import ask, attempt, row_of
 from tests.store.profiles import MS, LibraryCall, Node, write
@@ -68,15 +70,38 @@ def test_one_run_does_not_overrule_the_instructions(tmp_path):
     assert verdicts(tmp_path, before, node("a", 50, instructions=130_000, code=2)) == {"a": "faster"}
 
 
+def compare_builds(folder, *build_ids):
+    paths = folder / "profile.old.db", folder / "profile.db"
+    for path, build_id in zip(paths, build_ids, strict=True):
+        with closing(sqlite3.connect(path)) as database, database:
+            database.execute("INSERT INTO module VALUES (99, 'app', 'app', ?)", [build_id])
+            database.execute("UPDATE function SET module_id = 99")
+    return instrumenter.compare(*paths)
+
+
 def test_a_rebuild_with_the_same_code_is_never_slower_by_one_run(tmp_path):
     verdicts(tmp_path, node("a", 100), node("a", 150), 400)
-    paths = tmp_path / "profile.old.db", tmp_path / "profile.db"
-    for path in paths:
-        with closing(sqlite3.connect(path)) as database, database:
-            database.execute("INSERT INTO module VALUES (99, 'app', 'app', ?)", [path.name])
-            database.execute("UPDATE function SET module_id = 99")
-    first = instrumenter.compare(*paths).functions[0]
+    first = compare_builds(tmp_path, "one", "other").functions[0]
     assert (first.name, first.verdict, first.work) == ("a", "unclear", None)
+
+
+@pytest.mark.parametrize(
+    ("cpu_ms", "callee_calls", "ready_ms", "verdict", "is_told"),
+    [
+        (400, 10, 400, "same", True),
+        (900, 10, 400, "slower", True),
+        (400, 20, 400, "unclear", False),
+        (400, 10, 0, "unclear", False),
+    ],
+)
+def test_a_rerun_on_a_busy_machine_differs_by_noise(
+    tmp_path, cpu_ms, callee_calls, ready_ms, verdict, is_told
+):
+    before = node("a", 100, children=[node("callee", 1, calls=10)])
+    verdicts(tmp_path, before, node("a", cpu_ms, children=[node("callee", 1, calls=callee_calls)]), ready_ms)
+    comparison = compare_builds(tmp_path, "one", "one")
+    assert next(row.verdict for row in comparison.functions if row.name == "a") == verdict
+    assert any("up to 7x is taken for noise" in text for text in comparison.warnings) == is_told
 
 
 def test_calls_of_the_library_that_does_the_work_are_evidence(tmp_path):

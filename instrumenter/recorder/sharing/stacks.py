@@ -6,6 +6,8 @@ The stacks are kept, since a sample's worth depends on which functions have rest
 from array import array
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
+from hashlib import blake2b
+from itertools import chain
 from typing import Any, Literal, NamedTuple, get_args
 from weakref import WeakSet
 
@@ -25,7 +27,8 @@ Floats = NDArray[np.float64]
 # What a stack can hold. The called functions are those that were not inlined.
 Kind = Literal["called", "timers", "edges", "library calls"]
 
-# Beyond this many frames in all of a thread's stacks, a new stack keeps only its innermost compiled function.
+# Beyond this many distinct frames, summed over a thread's stacks, a new stack keeps only its innermost
+# compiled function.
 _MOST_FRAMES = 1_000_000
 _MOST_SEEN = 2_000
 _LONGEST_WAIT_STEP_NS = 4_000_000  # how often waits are looked at
@@ -67,6 +70,19 @@ class _Call(NamedTuple):
     function_id: int
     timer: int
     path: int
+
+
+class _Content(NamedTuple):
+    """All that is kept of a stack. Recursion makes ever new sequences of frames, but few new contents."""
+
+    stack: _Stack
+    calls: list[tuple[int, int, int]]  # of _Call, without the stack; outermost first
+    members: list[list[int]]  # of each Kind
+
+    @property
+    def digest(self) -> bytes:
+        parts = self.stack, [*map(len, self.members)], *self.calls, *self.members
+        return blake2b(array("i", chain.from_iterable(parts)), digest_size=16).digest()
 
 
 STACK, CALL = positions(_Stack), positions(_Call)
@@ -155,7 +171,7 @@ class SampledStacks:
         self, finder: FrameFinder, edges: Edges, library_calls: LibraryCalls, tree: ProbedTree
     ) -> None:
         self.edges, self.library_calls, self.tree, self._finder = edges, library_calls, tree, finder
-        self._numbers: dict[tuple[Frame, ...], int] = {}
+        self._numbers: dict[bytes, int] = {}  # by their contents' digests
         self._stacks, self._calls = array("i"), array("i")
         self.members: dict[Kind, Members] = {kind: Members() for kind in get_args(Kind)}
         self._seen: dict[Hashable, int | None] = {}
@@ -219,14 +235,19 @@ class SampledStacks:
         is_known = outermost.edge or self.tree.paths.find(ROOT, outermost.function_id) is not None
         if sample.root or not is_known:
             frames += self._usual_callers(frames[-1].function_id)
-        if frames not in self._numbers and self._frame_count > _MOST_FRAMES:
+        content = self._content(frames, may_add_paths=self._frame_count <= _MOST_FRAMES)
+        if self._frame_count > _MOST_FRAMES and not (content and content.digest in self._numbers):
             kept = next(
                 (index + 1 for index, frame in enumerate(frames) if not frame.is_inlined), len(frames)
             )
             frames = frames[:kept] + self._usual_callers(frames[kept - 1].function_id)
-        if frames not in self._numbers:
-            self._add_stack(frames)
-        return self._numbers[frames]
+            content = self._content(frames, may_add_paths=True)
+        assert content
+        if (number := self._numbers.get(digest := content.digest)) is None:
+            number = self._numbers[digest] = len(self._numbers)
+            self._frame_count += len(set(frames))
+            self._keep(number, content)
+        return number
 
     def _usual_callers(self, function_id: int) -> tuple[Frame, ...]:
         """For a stack that is cut: those of the function's first timed call."""
@@ -239,27 +260,34 @@ class SampledStacks:
             if is_inlined or id in first_paths
         )
 
-    def _add_stack(self, frames: tuple[Frame, ...]) -> None:
-        number = self._numbers[frames] = len(self._numbers)
-        self._frame_count += len(frames)
-        path, goes_on, calls = ROOT, False, dict[int, _Call]()
+    def _content(self, frames: tuple[Frame, ...], *, may_add_paths: bool) -> _Content | None:
+        """None if the tree lacks one of its paths, and may not get it."""
+        paths = self.tree.paths
+        path, goes_on, calls = ROOT, False, dict[int, tuple[int, int, int]]()
         for frame in reversed(frames):
             # A function that is entered from itself, but not by a call, goes on in another of its pieces.
-            is_same = path != ROOT and self.tree.paths.function(path) == frame.function_id
+            is_same = path != ROOT and paths.function(path) == frame.function_id
             if not goes_on and not (is_same and not frame.is_inlined and not self.edges.calls[frame.edge]):
-                path = self.tree.paths.enter(path, frame.function_id, is_inlined=frame.is_inlined)
+                if not may_add_paths and paths.find(path, frame.function_id) is None:
+                    return None
+                path = paths.enter(path, frame.function_id, is_inlined=frame.is_inlined)
             if not frame.is_inlined:
                 calls.pop(frame.function_id, None)
-                calls[frame.function_id] = _Call(number, frame.function_id, frame.timer, path)
+                calls[frame.function_id] = frame.function_id, frame.timer, path
             goes_on = frame.goes_on
-        innermost = frames[0]
-        self._stacks.extend(
-            _Stack(innermost.function_id, innermost.host_id, innermost.timer, innermost.library_call, path)
-        )
-        for call in calls.values():
-            self._calls.extend(call)
+        top = frames[0]
         _, _, timers, edges, _, library_calls, _ = zip(*frames, strict=True)
-        for members, keys in zip(self.members.values(), (calls, timers, edges, library_calls), strict=True):
+        return _Content(
+            _Stack(top.function_id, top.host_id, top.timer, top.library_call, path),
+            [*calls.values()],
+            [sorted(set(keys)) for keys in (calls, timers, edges, library_calls)],
+        )
+
+    def _keep(self, number: int, content: _Content) -> None:
+        self._stacks.extend(content.stack)
+        for call in content.calls:
+            self._calls.extend(_Call(number, *call))
+        for members, keys in zip(self.members.values(), content.members, strict=True):
             members.add_stack(keys)
 
     def stack(self, number: int) -> _Stack:

@@ -38,9 +38,8 @@ class WorkDone:
 
     def of(self, one: Function, other: Function) -> Work | None:
         """None where there is no telling."""
-        change = self.growth(one, other)
-        if change is not None and abs(change) > _TOLERANCE:
-            return "more" if change > 0 else "less"
+        if (counted := _of_growth(self.growth(one, other))) in ("more", "less"):
+            return counted
         if other.id in self._edited:
             return "edited"
         if _instructions_tell(one, other):
@@ -80,7 +79,11 @@ def growth(before: int | None, after: int | None) -> float | None:
 
 def of_line(before: int | None, after: int | None) -> Work | None:
     """Given its instructions."""
-    if (change := growth(before, after)) is None:
+    return _of_growth(growth(before, after))
+
+
+def _of_growth(change: float | None) -> Work | None:
+    if change is None:
         return None
     return "same" if abs(change) <= _TOLERANCE else "more" if change > 0 else "less"
 
@@ -88,8 +91,9 @@ def of_line(before: int | None, after: int | None) -> Work | None:
 def _has_same_counts(one: Function | None, other: Function | None) -> bool:
     if one is None or other is None:
         return False
-    changes = growth(one.all_calls, other.all_calls), growth(one.instructions, other.instructions) or 0
-    return all(change is not None and abs(change) <= _TOLERANCE for change in changes)
+    by_calls = _of_growth(growth(one.all_calls, other.all_calls))
+    by_instructions = _of_growth(growth(one.instructions, other.instructions))
+    return by_calls == "same" and by_instructions in ("same", None)
 
 
 def _instructions_tell(*rows: Function) -> bool:

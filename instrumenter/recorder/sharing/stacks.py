@@ -4,7 +4,7 @@ The stacks are kept, since a sample's worth depends on which functions have rest
 """
 
 from array import array
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from hashlib import blake2b
 from itertools import chain
@@ -50,9 +50,9 @@ class Members:
     def __init__(self) -> None:
         self._keys, self._counts = array("i"), array("i")  # stack after stack
 
-    def add_stack(self, keys: Iterable[int]) -> None:
-        self._keys.extend(distinct := set(keys) - {0})
-        self._counts.append(len(distinct))
+    def add_stack(self, distinct_keys: Sequence[int]) -> None:
+        self._keys.extend(distinct_keys)
+        self._counts.append(len(distinct_keys))
 
     @property
     def keys(self) -> NDArray[np.int32]:
@@ -280,7 +280,7 @@ class SampledStacks:
         return _Content(
             _Stack(top.function_id, top.host_id, top.timer, top.library_call, path),
             [*calls.values()],
-            [sorted(set(keys)) for keys in (calls, timers, edges, library_calls)],
+            [sorted(set(keys) - {0}) for keys in (calls, timers, edges, library_calls)],
         )
 
     def _keep(self, number: int, content: _Content) -> None:

@@ -157,7 +157,7 @@ def _times(rows: Numbers) -> dict[str, Numbers]:
 
 def _life(thread: SampledThread) -> Life:
     """At its longest, so that it takes in whatever part another collector has seen."""
-    life = Life(thread.pid, thread.tid, thread.began_ns - thread.margin_ns)
+    life = Life(thread.pid, thread.tid, thread.began_ns, unseen_ns=thread.margin_ns)
     return (
         life._replace(ended_ns=thread.began_ns + thread.wall_ns + thread.margin_ns) if thread.ended else life
     )

@@ -32,9 +32,11 @@ class Life(NamedTuple):
     tid: int
     began_ns: int  # by time.perf_counter_ns
     ended_ns: float = float("inf")
+    unseen_ns: int = 0  # how much earlier it may have begun
 
     def overlaps(self, other: "Life") -> bool:
-        return max(self.began_ns, other.began_ns) <= min(self.ended_ns, other.ended_ns) + _CLOCK_SLACK_NS
+        began_ns = max(each.began_ns - each.unseen_ns for each in (self, other))
+        return began_ns <= min(self.ended_ns, other.ended_ns) + _CLOCK_SLACK_NS
 
 
 @dataclass

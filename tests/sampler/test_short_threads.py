@@ -63,7 +63,7 @@ def test_threads_whose_ends_were_lost_do_not_last_until_that_is_noticed(tmp_path
         profiler.send_signal(signal.SIGCONT)
         profile = finish(profiler, tmp_path).profile
     assert profile.value("SELECT max(wall_ns) FROM threads WHERE id > 3") < longest_ns + LEEWAY_NS
-    assert "could keep up with only" in notices(profile) or "were missed" in notices(profile)
+    assert "an unknown number of samples and short threads were missed" in notices(profile)
 
 
 @as_root

@@ -125,6 +125,8 @@ class PerfEvents:
         """Watches a first thread. Raises OSError where perf events are not allowed, or a limit is too low."""
         self.sees_kernel = True
         self.lost = 0  # records that found no room in a CPU's ring
+        # The kernel tells of a loss with the next record that finds room. These have had none since.
+        self.overflowed: set[Ring] = set()
         self._period_ns, self._first_period_ns = period_ns, first_period_ns
         self._fast_timers: dict[int, int] = {}  # their descriptors, by event id
         self._fast_threads: set[int] = set()  # the watched ones that have them
@@ -203,7 +205,10 @@ class PerfEvents:
 
     def is_full(self) -> bool:
         """Whether some CPU's records are being lost."""
-        return any(ring.free_bytes < 2 * self.stack_size for ring in self._cpu_rings)
+        return any(map(self._is_full, self._cpu_rings))
+
+    def _is_full(self, ring: Ring) -> bool:
+        return ring.free_bytes < 2 * self.stack_size
 
     def read(self, *, every_ring: bool = False) -> list[Record]:
         """The new records, in the order in which they happened.
@@ -211,6 +216,11 @@ class PerfEvents:
         Counters may be thousands, so their rings are passed over unless one of their threads has ended.
         """
         began_ns = time.monotonic_ns()
+        for ring in self._cpu_rings:
+            if self._is_full(ring):
+                self.overflowed.add(ring)
+            elif ring.free_bytes < ring.capacity:
+                self.overflowed.discard(ring)
         fresh = list(self._drain(self._cpu_rings))
         with_ends = {record.watched for record in fresh if type(record) is Died}
         for watched in self._counter_rings if every_ring else with_ends:

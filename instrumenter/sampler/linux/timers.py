@@ -83,7 +83,12 @@ class Timers:
 
     def notices(self) -> list[str]:
         notices, ticks = [], self._ticks + self.perf.lost
-        if self._ticks_unwound < ticks * (1 - _NOTABLE_SHARE if self.perf.lost else 0.5):
+        if self.perf.overflowed:
+            notices.append(
+                "The kernel's sample buffer was full at the end, so an unknown number of samples and short "
+                "threads were missed. Leave the profiler a free CPU, or lower --rate."
+            )
+        elif self._ticks_unwound < ticks * (1 - _NOTABLE_SHARE if self.perf.lost else 0.5):
             notices.append(
                 f"The profiler could keep up with only {self._ticks_unwound:,} of about {ticks:,} samples, "
                 "so each also stands for those missed around it. Leave it a free CPU, or lower --rate."

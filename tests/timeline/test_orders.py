@@ -119,14 +119,16 @@ def test_a_call_that_spans_orders_is_divided(tmp_path, options):
         wait_for(100)
         steps.order("pause")
         steps.do("end")
-    lengths = {row.name: row.end_ns - row.start_ns for row in steps.profile.rows("SELECT * FROM phases")}
+    phases = {row.name: row for row in steps.profile.rows("SELECT * FROM phases")}
     first, last = (figures(tmp_path, "--phase", name)["linger"] for name in ("first", "last"))
-    assert first["total_ns"] == approx(lengths["first"], rel=0.1)
+    assert first["total_ns"] == approx(phases["first"].end_ns - phases["first"].start_ns, rel=0.1)
     assert not first["calls"] and not last["calls"]
     whole = steps.profile.function("linger")
     parts = steps.profile.value("SELECT sum(total_ns) FROM phase_functions WHERE function = 'linger'")
     assert whole.total_ns == approx(parts, rel=0.02)
-    assert whole.total_ns < sum(lengths.values()) - 0.9 * lengths["paused"]
+    paused_ns = phases["last"].start_ns - phases["paused"].end_ns
+    assert paused_ns > 100 * MS
+    assert whole.total_ns < phases["last"].end_ns - phases["begun"].start_ns - 0.9 * paused_ns
     assert whole.calls == (None if options == ("--sample",) else 1)
 
 

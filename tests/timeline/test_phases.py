@@ -77,6 +77,17 @@ def test_a_frequent_function_s_phases_hold_nothing_from_between_its_calls(tmp_pa
     assert (found["tiny"]["calls"] == 120_000) >= (options == ("--clock", "tsc"))
 
 
+@pytest.mark.parametrize("options", [(), ("--clock", "none")], ids=" ".join)
+def test_a_cut_in_the_middle_of_a_call_leaves_its_function_and_its_site_in_one_slice(tmp_path, options):
+    profile = run(tmp_path, "clicks", "hurried", options=("--phase", "beat", *options)).profile
+    by_slice = """SELECT slice_id, sum(calls) FROM {} JOIN function f ON f.id = {}
+                  WHERE f.name = 'tiny' GROUP BY 1 HAVING sum(calls) ORDER BY 1"""
+    of_function = profile.rows(by_slice.format("slice_function", "function_id"))
+    assert len(of_function) > 4
+    assert of_function == profile.rows(by_slice.format("slice_call", "callee_id"))
+    assert calls(tmp_path, "--phase", "beat") == {"beat": 50_000_000, "tiny": 50_000_000}
+
+
 def test_an_inlined_function_makes_phases(tmp_path):
     profile = run(tmp_path, "clicks", "inlined", options=("--phase", "folded")).profile
     assert profile.value("SELECT count(*) FROM phases WHERE name = 'folded'") == 3

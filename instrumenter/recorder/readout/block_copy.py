@@ -17,11 +17,12 @@ from instrumenter.agent.layout import (
     SLOW_CALL,
     THREAD,
 )
-from instrumenter.arrays import Numbers, among, table
+from instrumenter.arrays import Numbers, among, sums, table
 from instrumenter.recorder.arena import MOST, MOST_NESTED, Arena, Fields, check_range, impossible
 from instrumenter.recorder.readout.durations import BUCKET
 from instrumenter.recorder.readout.site_counts import SITE_CALLS, copy_site_counts, copy_target_counts
 from instrumenter.recorder.readout.slots import Slots
+from instrumenter.rewriter.plan import SITE_COUNTER
 
 _CHUNK_NODES = CONSTANTS["CHUNK_NODES"]
 _SLOWEST_DURATIONS = [
@@ -128,6 +129,21 @@ def copy_nodes(arena: Arena, block: Fields, slots: Slots) -> Numbers:
     return nodes
 
 
+def _copy_words(arena: Arena, block: Fields, slots: Slots) -> Numbers:
+    """A running thread counts a call at its site and then at its entry. A call that the copy finds between
+    the two counts at both, so that a part of the run has the same calls by function as by site."""
+    size, callees = len(slots.id_of_slot), slots.callee_slots
+    entered = arena.copy(block.address, size)[slots.function_slots] if len(callees) else None
+    words = arena.copy(block.address, size)
+    if entered is not None:
+        made = words[slots.site_counters[:, SITE_COUNTER.slot]]
+        taken = np.flatnonzero(made)
+        made = sums(np.searchsorted(slots.function_slots, callees[taken]), made[taken], len(entered))
+        begun = np.maximum(entered, made)
+        words[slots.function_slots[begun > 0]] = begun[begun > 0]
+    return words
+
+
 def _copy_records(arena: Arena, addresses: Numbers) -> tuple[Numbers, Numbers]:
     """A few at a time, since a histogram is large and mostly empty."""
     heads, buckets = np.zeros((len(addresses), RECORD["histogram"]), np.int64), [table([], BUCKET)]
@@ -189,7 +205,7 @@ def copy_block(arena: Arena, block: Fields, slots: Slots, reading: int) -> Block
     for _ in range(_ATTEMPTS):
         before = _stack(arena, block)
         nodes = copy_nodes(arena, block, slots)
-        words = arena.copy(block.address, len(slots.id_of_slot))
+        words = _copy_words(arena, block, slots)
         pointers = (
             words[function_slots + FUNCTION_SLOTS["record"]] if slots.probing.frames else function_slots * 0
         )

@@ -75,6 +75,7 @@ class Slots:
         self.partly_counted: set[int] = set()  # some of their copies have no counters
         self.site_counters = table([], SITE_COUNTER)  # each with a `module_site`
         self.library_sites = table([], LIBRARY_SITE)  # likewise
+        self.callee_slots = np.zeros(0, np.int64)  # of those site counters
         self.scopes = table([Scope(0, 0, 0, -1, 0)], SCOPE)
         self.hit_terms = self.instruction_terms = self.run_terms = self.doubt_terms = table([], HIT_TERM)
         self.counters = table([], HIT_TERM)  # one of those terms for each counter
@@ -211,6 +212,7 @@ class Slots:
         counters[:, SITE_COUNTER.site] = module_site(hooked.key, 0) - counters[:, SITE_COUNTER.site]
         counters[:, SITE_COUNTER.slot] = module.slots(counters[:, SITE_COUNTER.slot])
         self.site_counters = np.concatenate([self.site_counters, counters])
+        self.callee_slots = np.append(self.callee_slots, module.slots(plan.hooks[callees, HOOK.slot]))
         sites = plan.library_sites.copy()
         sites[:, LIBRARY_SITE.end] = module_site(hooked.key, 0) - sites[:, LIBRARY_SITE.end]
         sites[:, LIBRARY_SITE.slot] = module.slots(sites[:, LIBRARY_SITE.slot])

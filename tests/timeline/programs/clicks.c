@@ -23,6 +23,9 @@ APART void both(long count) { shared(count); STAY; }
 APART void tick(void) { within(); within(); both(3); STAY; }
 static inline __attribute__((always_inline)) void folded(void) { within(); STEPS(1500000); }
 
+/* hurried: nearly all of its time goes on calls, so any copy of its counters falls in the middle of one. */
+APART void beat(void) { sink++, tiny(), sink++; }
+
 /* crowd: a flush comes to the thread that ticks only after many others. */
 THREAD(bystander) { both(1); SLEEP(60000); return 0; }
 THREAD(ticker) {
@@ -40,6 +43,7 @@ int main(int count, char **words) {
     for (int round = 0; round < 3 && !strcmp(words[1], "rare"); round++) shared(200000), click(1);
     for (int round = 0; round < 40000 && !strcmp(words[1], "dense"); round++) tick(), between(), both(9);
     for (int round = 0; round < 3 && !strcmp(words[1], "inlined"); round++) folded(), shared(500000);
+    for (int round = 0; round < 50000000 && !strcmp(words[1], "hurried"); round++) beat(), sink++, tiny();
     if (!strcmp(words[1], "crowd")) crowd();
     return 0;
 }

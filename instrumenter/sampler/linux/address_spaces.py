@@ -1,6 +1,5 @@
 """Keeps track of the code that is loaded in one process."""
 
-import time
 from collections.abc import Iterator
 from dataclasses import replace
 from weakref import WeakKeyDictionary
@@ -10,6 +9,7 @@ from instrumenter.hosts.linux import procfs
 from instrumenter.hosts.linux.procfs import Mapping
 from instrumenter.hosts.linux.ptrace.users import may_use_ptrace
 from instrumenter.places.binaries import Binary
+from instrumenter.sampler.chores import Chore
 from instrumenter.sampler.linux.mapped_files import VDSO, MappedFiles
 from instrumenter.sampler.linux.moved_code import MovedCode
 from instrumenter.symbols.elf.image import ElfImage
@@ -35,7 +35,7 @@ class AddressSpace:
         self._files = files
         self._translate = translate
         self._unwinder = Unwinder(self.code_map, self.arch)
-        self._refresh_after = 0.0
+        self._reading = Chore(_REFRESH_SHARE)
         self._listing: bytes | None = None  # the text that the map was made from
 
     @property
@@ -70,17 +70,16 @@ class AddressSpace:
             self._use([region, *(r for r in regions if r.end <= region.start or r.start >= region.end)])
 
     def refresh(self, tid: int) -> None:
-        """Reads the whole map again if it is stale, unless that was done just now."""
-        if not self.stale or time.monotonic() < self._refresh_after:
+        """Reads the whole map again if it is stale, unless that has taken too much time."""
+        if not self.stale or not self._reading.is_allowed:
             return
-        started = time.thread_time()
-        try:
-            listing = procfs.maps_listing(tid)
-        except OSError:
-            return
-        # Parsing is most of the cost, and a long pause would hide a library that takes another's place.
-        mappings = None if listing == self._listing else procfs.parse_mappings(listing)
-        self._refresh_after = time.monotonic() + _REFRESH_SHARE * (time.thread_time() - started)
+        with self._reading.doing():
+            try:
+                listing = procfs.maps_listing(tid)
+            except OSError:
+                return
+            # Parsing is most of the cost, and a long pause would hide a library that takes another's place.
+            mappings = None if listing == self._listing else procfs.parse_mappings(listing)
         if not listing:  # the thread is ending
             return
         self.stale, self._listing = False, listing

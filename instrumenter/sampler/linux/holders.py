@@ -1,12 +1,12 @@
 """Finds the thread that holds the lock which another waits for."""
 
-import time
 from collections.abc import Iterator
 from functools import partial
 
 from instrumenter.hosts.linux import procfs
 from instrumenter.hosts.linux.live_memory import read_memory
 from instrumenter.sampler import critical_sections
+from instrumenter.sampler.chores import Chore
 from instrumenter.sampler.linux.causes import possible_owners
 from instrumenter.sampler.linux.family import Family
 from instrumenter.sampler.linux.tasks import Task
@@ -18,14 +18,14 @@ _LARGEST_TEB_MAPPING = 8 << 20
 _STACK_BASE, _SELF, _THREAD_ID = 1, 6, 9  # words of a TEB
 # Searches may take one part in this many of the time, and save that up: the first ones come too early to find
 # all.
-_SEARCH_SHARE, _SAVED_S = 50, 5
+_SEARCH_SHARE, _SAVED_S = 50, 0.1
 
 
 class Holders:
     def __init__(self, family: Family) -> None:
         self._family = family
         self._wine_threads: dict[tuple[int, int], Task] = {}  # by process, and Windows' id
-        self._search_after = 0.0
+        self._search = Chore(_SEARCH_SHARE, saved_s=_SAVED_S)
 
     def note(self, waiter: Task) -> None:
         """Every thread has just been visited, so the holder's stack is as fresh as it can be."""
@@ -46,17 +46,15 @@ class Holders:
     def _wine_thread(self, waiter: Task, id: int, word_size: int) -> Task | None:
         """Only its TEB has a thread's Windows id. That tells its stack, in which samples have found it."""
         pid, known = waiter.thread.pid, self._wine_threads
-        if ((pid, id) not in known or known[pid, id].thread.ended) and time.monotonic() >= self._search_after:
-            started = time.thread_time()
-            tasks = [task for task in self._family.live() if task.thread.pid == pid]
-            self._wine_threads = known = {
-                (pid, each): task
-                for each, stack in _windows_stacks(waiter.thread.tid, word_size)
-                for task in tasks
-                if task.outer_slot in stack
-            }
-            earned_from = max(self._search_after, time.monotonic() - _SAVED_S)
-            self._search_after = earned_from + _SEARCH_SHARE * (time.thread_time() - started)
+        if ((pid, id) not in known or known[pid, id].thread.ended) and self._search.is_allowed:
+            with self._search.doing():
+                tasks = [task for task in self._family.live() if task.thread.pid == pid]
+                self._wine_threads = known = {
+                    (pid, each): task
+                    for each, stack in _windows_stacks(waiter.thread.tid, word_size)
+                    for task in tasks
+                    if task.outer_slot in stack
+                }
         return known.get((pid, id))
 
 

@@ -1,27 +1,26 @@
 """Names sockets by their addresses, from the tables in /proc/PID/net."""
 
-import time
 from collections.abc import Iterator
 from contextlib import suppress
 from ipaddress import ip_address
 from pathlib import Path
 
+from instrumenter.sampler.chores import Chore
+
 _LISTENING = "0A"
-_READING_SHARE = (
-    50  # a busy server's tables are long, so they may take only one part in this many of our time
-)
+# A busy server's tables are long, so they may take only one part in this many of our time.
+_READING_SHARE = 50
 
 
 class SocketNames:
     def __init__(self) -> None:
         self._names: dict[int, str] = {}  # by inode
-        self._read_after = 0.0
+        self._reading = Chore(_READING_SHARE)
 
     def name(self, tid: int, inode: int) -> str:
-        if inode not in self._names and time.monotonic() >= self._read_after:
-            started = time.thread_time()
-            self._names = {inode: "a socket", **dict(_sockets(Path(f"/proc/{tid}/net")))}
-            self._read_after = time.monotonic() + _READING_SHARE * (time.thread_time() - started)
+        if inode not in self._names and self._reading.is_allowed:
+            with self._reading.doing():
+                self._names = {inode: "a socket", **dict(_sockets(Path(f"/proc/{tid}/net")))}
         return self._names.get(inode, "a socket")
 
 

@@ -1,0 +1,35 @@
+"""Keeps a sampler's recurring work, such as reading a process's map, to a share of its time."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from instrumenter.hosts.waiting import WorkTimer
+
+# The CPU time that may be saved up. Work that is usually quick now and then takes milliseconds, and a long
+# pause after that would hide what the program does meanwhile.
+_MOST_SAVED_S = 0.02
+
+
+class Chore:
+    def __init__(self, share: int, *, saved_s: float = _MOST_SAVED_S, longest_pause_s: float = 10) -> None:
+        """It may take one part in `share` of the time."""
+        self._share, self._saved_s, self._longest_pause_s = share, saved_s, longest_pause_s
+        self._allowed_from = float("-inf")
+
+    @property
+    def is_allowed(self) -> bool:
+        return time.perf_counter() >= self._allowed_from
+
+    @contextmanager
+    def doing(self) -> Iterator[None]:
+        work = WorkTimer()
+        try:
+            yield
+        finally:
+            self.charge(work.nanoseconds() / 1e9)
+
+    def charge(self, seconds: float) -> None:
+        now = time.perf_counter()
+        earned_from = max(self._allowed_from, now - self._share * self._saved_s)
+        self._allowed_from = min(earned_from + self._share * seconds, now + self._longest_pause_s)

@@ -382,7 +382,7 @@ class Session:
                     continue
             timeout, began = min(timeout, left), time.monotonic()
             is_due = began >= next_flush and left > _FLUSH_INTERVAL_S
-            if is_due and all(collector.make_way() for collector in self._collectors):
+            if is_due and self._may_be_busy():
                 self._flush(self._timeline.cut(), is_last=False)
                 self._commit()
                 taken = time.monotonic() - began
@@ -390,11 +390,18 @@ class Session:
                 pause = min(max(taken * _IDLE_SHARE, _FLUSH_INTERVAL_S), _LONGEST_INTERVAL_S)
                 self._garbage.collect_if_due()
                 next_flush, timeout = time.monotonic() + pause, 0
+            elif any(each.has_backlog() for each in self._collectors) and self._may_be_busy():
+                for collector in self._collectors:
+                    collector.digest(self._ticks.at(now))
+                timeout = 0
             elif (due_s := (self._timeline.due_at() - now) / 1e9) > 0:
                 timeout = min(timeout, due_s)
             elif is_due or next_flush - began > _SHORTEST_LAST_PART_S:
                 self._timeline.cut()
         return ending
+
+    def _may_be_busy(self) -> bool:
+        return all(collector.make_way() for collector in self._collectors)
 
     def _cut(self, following: Part) -> None:
         for collector in self._collectors:

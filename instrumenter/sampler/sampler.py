@@ -94,6 +94,10 @@ class Sampler:
             batch.notices.append(f"The last samples are missing, because {_STUCK}")
         return batch
 
+    @property
+    def has_backlog(self) -> bool:
+        return self._source.has_backlog
+
     def threads(self) -> list[SampledThread]:
         return self._ask(self._source.threads) or []
 

@@ -117,6 +117,11 @@ class SampleSource(ABC):
     def take(self) -> Batch:
         """What was collected since the last call."""
 
+    @property
+    def has_backlog(self) -> bool:
+        """Whether so many samples wait that they should be taken early. Any thread may ask."""
+        return False
+
     @abstractmethod
     def threads(self) -> list[SampledThread]:
         """Those that live."""

@@ -12,6 +12,7 @@ from instrumenter.recorder.timeline.activity import STATES, Activity
 from instrumenter.recorder.timeline.phases import MOST_PHASES, PhaseLog
 from instrumenter.recorder.timeline.schedule import Part, Schedule
 from instrumenter.recorder.timeline.slices import Slices
+from instrumenter.recorder.timeline.stretches import Stretches
 from instrumenter.recorder.timeline.trace import Position, Trace
 from instrumenter.sampler.samples import Sample
 from instrumenter.store.call_tree import ROOT, CallTree
@@ -83,7 +84,7 @@ def test_a_wait_is_divided_among_the_parts_and_loses_what_was_paused():
 def test_a_trace_of_an_hour_is_as_small_as_one_of_minutes_and_knows_a_late_call():
     tree, sizes = CallTree(), []
     paths = [tree.enter(ROOT, function) for function in range(20)]
-    trace = Trace(tree, lambda function: False)
+    trace = Trace(tree, Stretches(tree, lambda function: False, lambda function: False))
     for minute in range(60):
         ends = range(minute * 60 * SECOND + 50 * MS, (minute + 1) * 60 * SECOND + 1, 50 * MS)
         samples = (Sample(None, None, (), None, 50 * MS, 0, at_ns=end) for end in ends)
@@ -98,7 +99,7 @@ def test_a_trace_of_an_hour_is_as_small_as_one_of_minutes_and_knows_a_late_call(
 def test_a_wait_that_seems_to_begin_before_the_last_sample_keeps_its_length():
     tree = CallTree()
     working, sleeping = (Position(tree.enter(ROOT, function)) for function in (1, 2))
-    trace = Trace(tree, lambda function: True)
+    trace = Trace(tree, Stretches(tree, lambda function: True, lambda function: False))
     placed = [
         (Sample(None, None, (), None, cpu * MS, wait * MS, at_ns=at * MS, is_long=wait > 0), where)
         for cpu, wait, at, where in ((1, 0, 11, working), (0, 150, 160, sleeping), (1, 0, 161, working))

@@ -54,6 +54,13 @@ class Collector(ABC):
         """A flush is due. Returns whether it may begin now, without holding the program up."""
         return True
 
+    def has_backlog(self) -> bool:
+        """Whether what waits for the next flush takes much memory."""
+        return False
+
+    def digest(self, tick: int) -> None:  # noqa: B027
+        """Sums up what waits, and stores nothing. Like a flush, it comes after `make_way`."""
+
     def reset(self) -> None:  # noqa: B027
         """Drops all its figures, just after a cut."""
 

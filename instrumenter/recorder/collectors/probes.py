@@ -160,6 +160,10 @@ class ProbeCollector(Collector):
     def make_way(self) -> bool:
         return self._boundaries.make_way(self._reader.events.phases, self._mailbox.has_visitor)
 
+    def digest(self, tick: int) -> None:
+        self._slots.update()
+        self._reader.digest(tick)
+
     def reset(self) -> None:
         self._reader.forget_durations(self._timeline.since_tick)
         self._reader.reset()

@@ -55,6 +55,13 @@ class TimerSampleCollector(Collector):
     def poll(self) -> float:
         return float("inf")
 
+    def has_backlog(self) -> bool:
+        return not self._has_failed and self._sampler.has_backlog
+
+    def digest(self, tick: int) -> None:
+        if not self._has_failed:
+            self._pool.put(self._sampler.take())
+
     def stop(self) -> int:
         self._sampler.stop()
         return 0  # the run ends with its probes

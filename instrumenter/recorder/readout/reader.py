@@ -97,6 +97,22 @@ class ArenaReader:
         for figures in self._figures.values():
             figures.reset()
 
+    def digest(self, tick: int) -> None:
+        """Takes in the pool's samples between two writes."""
+        if not (pool := self._pool):
+            return
+        with self._arena.noting_damage():
+            self._threads.observe(tick, is_last=False)
+            pool.deal(self._threads.seats())
+        for thread in self._threads.open:
+            if samples := pool.take(thread.id):
+                with self._arena.noting_damage():
+                    _check_identity(thread)
+                    figures = self._figures_of(thread)
+                    figures.stacks.note_threads({sample.thread for sample in samples})
+                    figures.take_in(self._totals(thread))
+                    figures.add_samples(samples)
+
     def write(self, tick: int, *, is_last: bool = False) -> FunctionTotals:
         """Returns the totals of all the threads. One whose block is damaged keeps the rows that it had."""
         noting_damage = self._arena.noting_damage

@@ -58,20 +58,17 @@ class Tally:
         return replace(cls.none(), cells=_cells(_BUCKET, slots, buckets, 1))
 
     def __add__(self, other: "Tally") -> "Tally":
-        count, cells = max(len(self.nodes), len(other.nodes)), np.concatenate([self.cells, other.cells])
-        if len(cells):
-            cells = cells[
-                np.lexsort((cells[:, _CELL.key], cells[:, _CELL.kind] << 32 | cells[:, _CELL.slot]))
-            ]
-            keys = cells[:, : _CELL.amount]
-            firsts = np.flatnonzero(np.append(True, (keys[1:] != keys[:-1]).any(axis=1)))
-            cells = np.column_stack([keys[firsts], np.add.reduceat(cells[:, _CELL.amount], firsts)])
-        return Tally(
-            padded(self.nodes, count) + padded(other.nodes, count), cells[cells[:, _CELL.amount] != 0]
-        )
+        return self._with(other, 1)
 
     def __sub__(self, other: "Tally") -> "Tally":
-        return self + Tally(-other.nodes, other.cells * _Cell(1, 1, 1, -1))
+        return self._with(other, -1)
+
+    def _with(self, other: "Tally", factor: int) -> "Tally":
+        nodes = padded(self.nodes, len(other.nodes))
+        nodes[: len(other.nodes)] += factor * other.nodes
+        cells = np.concatenate([self.cells, other.cells])
+        cells[len(self.cells) :, _CELL.amount] *= factor
+        return Tally(nodes, _summed(cells))
 
     def in_place_of(self, latest: BlockCopy, slots: Slots) -> BlockCopy:
         """The thread's latest copy, with these figures for its own. It has no single calls."""
@@ -105,6 +102,18 @@ class Tally:
         words, (slots, _, amounts) = np.zeros(size, np.int64), self._of_kind(kind).T
         words[slots] = amounts
         return words
+
+
+def _summed(cells: Numbers) -> Numbers:
+    """It sorts a column at a time, since the cells may take megabytes."""
+    columns = cells[:, _CELL.key], cells[:, _CELL.kind] << 32 | cells[:, _CELL.slot]
+    order, is_first = np.lexsort(columns), np.arange(len(cells)) == 0
+    for column in columns:
+        is_first[1:] |= np.diff(column[order]) != 0
+    amounts = np.add.reduceat(cells[order, _CELL.amount], np.flatnonzero(is_first))
+    summed = cells[order[is_first][amounts != 0]]
+    summed[:, _CELL.amount] = amounts[amounts != 0]
+    return np.asarray(summed)
 
 
 def _cells(kind: int, slots: Numbers, keys: Numbers | int, amounts: Numbers | int) -> Numbers:

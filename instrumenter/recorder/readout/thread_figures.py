@@ -17,6 +17,7 @@ from instrumenter.recorder.readout.function_totals import FunctionTotals
 from instrumenter.recorder.readout.library_calls import LibraryCalls
 from instrumenter.recorder.readout.links import Links
 from instrumenter.recorder.readout.slots import Slots
+from instrumenter.recorder.readout.tally import Tally
 from instrumenter.recorder.readout.thread_parts import ThreadParts
 from instrumenter.recorder.readout.threads import ProbedThread
 from instrumenter.recorder.readout.totals import BlockTotals
@@ -129,15 +130,8 @@ class ThreadFigures:
         is_all = is_brief and len(parts) == 1 == len({parts[0][0], *seen})
         work = WorkTimer()
         ready_share = 0 if is_all else self._ready_share(totals, clocks)
-        for part, tally, part_clocks in () if is_all else parts:
-            self._count_calls(part_totals := self._totals_of(tally.in_place_of(totals.copy, readout.slots)))
-            found = seen.get(part) or _Seen(SampledSums.none(), Counter())
-            # The system tells of readiness too late for a cut, so a part has at least the thread's share.
-            least_ready = ready_share and ready_share * self._unexplained(
-                part_totals, part_clocks, found.sums
-            )
-            part_clocks = part_clocks._replace(ready=max(part_clocks.ready, round(least_ready)))
-            self._add_part(part, part_totals, *self._tables(part_totals, part_clocks, found, is_final=False))
+        while parts and not is_all:  # each is large, and is let go at once
+            self._write_part(*parts.pop(0), seen, totals.copy, ready_share)
         timeline.note_cost(work.nanoseconds())
         if not timeline.is_whole:
             copy, clocks = self.parts.collected(
@@ -163,6 +157,22 @@ class ThreadFigures:
             readout.ledger.put(readout, table, self._thread.id, columns)
         self._has_rows = True
         return totals, functions
+
+    def _write_part(
+        self,
+        part: Part,
+        tally: Tally,
+        clocks: Clocks,
+        seen: dict[Part, _Seen],
+        latest: BlockCopy,
+        ready_share: float,
+    ) -> None:
+        self._count_calls(totals := self._totals_of(tally.in_place_of(latest, self._readout.slots)))
+        found = seen.pop(part, None) or _Seen(SampledSums.none(), Counter())
+        # The system tells of readiness too late for a cut, so a part has at least the thread's share.
+        least_ready = ready_share and ready_share * self._unexplained(totals, clocks, found.sums)
+        clocks = clocks._replace(ready=max(clocks.ready, round(least_ready)))
+        self._add_part(part, totals, *self._tables(totals, clocks, found, is_final=False))
 
     def _totals_of(self, copy: BlockCopy) -> BlockTotals:
         return BlockTotals(copy, self._readout.slots, self._readout.ticks)

@@ -8,6 +8,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from hashlib import blake2b
 from itertools import chain
+from operator import attrgetter
 from typing import Any, Literal, NamedTuple, get_args
 from weakref import WeakSet
 
@@ -195,18 +196,11 @@ class SampledStacks:
         if self._finder.links.version != self._seen_version:
             self._seen, self._seen_version = {}, self._finder.links.version
         numbers = [*map(self._number, samples)]
-        rows = [
-            (
-                -1 if number is None else number,
-                each.cpu_ns,
-                each.in_probe,
-                each.wait_ns,
-                each.is_long,
-                each.ready_ns,
-            )
-            for number, each in zip(numbers, samples, strict=True)
-        ]
-        stacks, cpu, in_probe, wait, is_long, ready = np.array(rows, np.float64).T
+        stacks = np.array([-1 if number is None else number for number in numbers], np.int64)
+        cpu, in_probe, wait, is_long, ready = (
+            np.fromiter(map(attrgetter(field), samples), np.float64)
+            for field in ("cpu_ns", "in_probe", "wait_ns", "is_long", "ready_ns")
+        )
         times = SampledTimes(
             cpu * (1 - in_probe),
             cpu * in_probe,
@@ -216,7 +210,7 @@ class SampledStacks:
             cpu**2,
             wait * np.minimum(wait, _LONGEST_WAIT_STEP_NS),
         )
-        by_stack = np.column_stack([np.bincount(stacks.astype(np.int64) + 1, each) for each in times])
+        by_stack = np.column_stack([np.bincount(stacks + 1, each) for each in times])
         return numbers, SampledSums(by_stack[1:].astype(np.float64), int(wait[stacks < 0].sum()))
 
     def _number(self, sample: Sample) -> int | None:

@@ -37,8 +37,11 @@ class Stretch(NamedTuple):
 
 
 class Stretches:
-    def __init__(self, tree: CallTree, is_followed: Callable[[int], bool]) -> None:
-        self._followed_on = tree.outermost(is_followed)
+    def __init__(
+        self, tree: CallTree, is_followed: Callable[[int], bool], is_phase: Callable[[int], bool]
+    ) -> None:
+        """Of a function that is followed, the longest stretches are kept. Of one that makes phases, all."""
+        self._followed_on, self._is_phase = tree.outermost(is_followed), is_phase
         self._open: dict[int, tuple[int, int]] = {}  # the start and the path, by function
         self._seen_ns, self._latest_ns = 0, -(2**62)
         self._longest: defaultdict[int, list[Stretch]] = defaultdict(list)
@@ -53,7 +56,7 @@ class Stretches:
         firsts = np.flatnonzero(np.diff(paths, prepend=ROOT - 1))
         lasts = np.append(firsts, len(paths))[1:] - 1
         runs = np.column_stack([instants[firsts], starts[firsts], ends[lasts], paths[firsts]])
-        for instant_ns, start_ns, end_ns, path in runs.tolist():
+        for instant_ns, start_ns, end_ns, path in map(np.ndarray.tolist, runs):
             self._seen_ns = min(self._seen_ns, max(0, instant_ns))  # a wait's end is only estimated
             self._go_to(self._followed_on(path), max(start_ns, self._seen_ns))
             self._seen_ns = max(self._seen_ns, end_ns)
@@ -70,8 +73,10 @@ class Stretches:
         if followed.keys() == self._open.keys():
             return
         for function in self._open.keys() - followed.keys():
-            self._ended.append(stretch := self._so_far(function))
+            stretch = self._so_far(function)
             del self._open[function]
+            if self._is_phase(function):
+                self._ended.append(stretch)
             if stretch.duration_ns >= _SHORTEST_NS:
                 self._longest[function] = sorted([*self._longest[function], stretch], reverse=True)[:_KEPT]
         for function in followed.keys() - self._open.keys():

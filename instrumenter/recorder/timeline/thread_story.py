@@ -9,7 +9,7 @@ import numpy as np
 from instrumenter.arrays import NULL, Numbers, table
 from instrumenter.recorder.ticks import UNENDED
 from instrumenter.recorder.timeline.explanations import Calibration, Explanations, LongCall
-from instrumenter.recorder.timeline.stretches import Stretch
+from instrumenter.recorder.timeline.stretches import Stretch, Stretches
 from instrumenter.recorder.timeline.timeline import Timeline
 from instrumenter.recorder.timeline.trace import Position, Trace
 from instrumenter.sampler.samples import Sample
@@ -35,7 +35,7 @@ class ThreadStory:
         whether those make phases."""
         self._tree, self._timeline, self._ledger = tree, timeline, ledger
         self._function_id, self._is_phase = function_id, is_phase
-        self.trace = Trace(tree, is_followed)
+        self.trace = Trace(tree, Stretches(tree, is_followed, is_phase))
         self.explanations = Explanations(
             self.trace, tree, function_id, partial(timeline.catalog.cause_id, "cpu")
         )

@@ -44,9 +44,8 @@ ProbeShare = Callable[[int], float]
 
 
 class Trace:
-    def __init__(self, tree: CallTree, is_followed: Callable[[int], bool]) -> None:
-        """`is_followed` says of the tree's functions whether their stretches are wanted."""
-        self.activity, self.stretches = Activity(), Stretches(tree, is_followed)
+    def __init__(self, tree: CallTree, stretches: Stretches) -> None:
+        self.activity, self.stretches = Activity(), stretches
         self.waits = Counter[Position]()  # all so far
         self.ready_ns = 0  # likewise, in measured code or not
         self._tree = tree

@@ -38,6 +38,8 @@ _CALM_AFTER_NS = _SECOND // 4
 _CALM_INTERVAL_NS = 5 * VISIT_INTERVAL_NS
 # Of thousands of idle threads, a batch has only those whose waits are longest overdue.
 _MOST_WAITS_TAKEN = 100
+# A backlog is this many samples, and these for each thread, whose counters must be read to take them in.
+_BACKLOG, _BACKLOG_PER_THREAD = 1500, 100
 # A round of visits can take many seconds. It is made in parts, so that requests are answered in between.
 _LONGEST_PART_NS = _SECOND // 10
 _LOCKED_MEMORY = Limit("locked memory", "-l", "RLIMIT_MEMLOCK", 1 << 10, ample=8192)
@@ -130,6 +132,10 @@ class LinuxSource(SampleSource):
             self._go_on_with_round()
         due_ns = self._visit_at - time.monotonic_ns()
         return max(0, min(due_ns, self._timers.perf.ring_ns // 4) if self._timers else due_ns) / _SECOND
+
+    @property
+    def has_backlog(self) -> bool:
+        return len(self._observer.samples) > _BACKLOG + _BACKLOG_PER_THREAD * len(self._family.tasks)
 
     def threads(self) -> list[SampledThread]:
         return [task.thread for task in self._family.live()]

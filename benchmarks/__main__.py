@@ -49,6 +49,7 @@ ROWS: dict[str, Callable[[Bench], Iterator[Figure]]] = {
     "paused": over_time.paused,
     "phases": over_time.phases,
     "length": over_time.length,
+    "minutes": over_time.minutes,
     "whole": latency.whole,
     "start": latency.start,
     "python": large_starts.python,

@@ -27,10 +27,10 @@ def phases(bench: Bench) -> Iterator[Figure]:
     yield Figure("Lua, --phase luaC_step / default", ratios["phases"] / ratios["default"], at_most=1.2)
 
 
-def length(bench: Bench) -> Iterator[Figure]:
-    """The profiler's memory and the file, without events, for a run ten times as long."""
+def length(bench: Bench, shorter: int = ONE_SECOND) -> Iterator[Figure]:
+    """The profiler's memory and the file, without events, for a run of ten seconds over one of one."""
     for subject, options in (("Lua", "--lines"), ("Lua", "--sample"), ("C++", "")):
-        peaks: dict[int, list[int]] = {ONE_SECOND: [], 10 * ONE_SECOND: []}
+        peaks: dict[int, list[int]] = {shorter: [], 10 * shorter: []}
 
         def file_bytes(scale: int, command: tuple[str, ...], peaks: dict[int, list[int]] = peaks) -> float:
             peaks[scale].append(bench.run(*command).peak_bytes)
@@ -46,3 +46,8 @@ def length(bench: Bench) -> Iterator[Figure]:
         yield Figure(f"{name}, file of ten times the run", long / short, at_most=2)
         short, long = (Series(tuple(each)) for each in peaks.values())
         yield Figure(f"{name}, memory", long / short, at_most=1.1)
+
+
+def minutes(bench: Bench) -> Iterator[Figure]:
+    """As `length`, for a hundred seconds over ten."""
+    return length(bench, 10 * ONE_SECOND)

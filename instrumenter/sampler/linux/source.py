@@ -39,7 +39,7 @@ _CALM_INTERVAL_NS = 5 * VISIT_INTERVAL_NS
 # Of thousands of idle threads, a batch has only those whose waits are longest overdue.
 _MOST_WAITS_TAKEN = 100
 # A backlog is this many samples, and these for each thread, whose counters must be read to take them in.
-_BACKLOG, _BACKLOG_PER_THREAD = 1500, 100
+_BACKLOG, _BACKLOG_PER_THREAD = 1000, 100
 # A round of visits can take many seconds. It is made in parts, so that requests are answered in between.
 _LONGEST_PART_NS = _SECOND // 10
 _LOCKED_MEMORY = Limit("locked memory", "-l", "RLIMIT_MEMLOCK", 1 << 10, ample=8192)

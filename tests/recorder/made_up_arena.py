@@ -67,6 +67,7 @@ class MadeUpThread:
             inside_ids=set(),
             partly_counted=set(),
             library_sites=table([], LIBRARY_SITE),
+            callee_slots=np.zeros(0, np.int64),
             scopes=np.zeros((1, len(SCOPE)), np.int64),
             nesting=lambda scope: (),  # nothing is inlined
             run_terms=table([], HIT_TERM),

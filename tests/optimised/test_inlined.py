@@ -73,6 +73,14 @@ def test_inside_an_inlined_function(tmp_path, clock):
         assert (profile.parents("fill"), profile.parents("note")) == ({None}, {"fill"})
 
 
+@pytest.mark.parametrize("clock", ["auto", "none"])
+@pytest.mark.parametrize("others", [(), ("--inside", "host")], ids=" ".join)
+def test_inside_a_copy_that_runs_once_in_each_call_of_its_host(tmp_path, clock, others):
+    program = compile_program("gcc", "-O2", "-g", PROGRAMS / "opening.c")
+    profile = record(tmp_path, "--inside", "opening", *others, "--clock", clock, program).profile
+    assert profile.function("opening").inlined_calls == 1010
+
+
 def test_timers_alone_say_that_they_cannot_follow_inlined_code(tmp_path):
     profile, _ = run(tmp_path, "sorting.cpp", "--clock", "tsc")
     assert "inlined everywhere" in profile.skipped()["fill"]

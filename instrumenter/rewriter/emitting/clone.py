@@ -226,9 +226,12 @@ class Clone:
                 self._cache.put("push_word", place=self._cache.module_constant(instruction.end))
 
     def _runs_once_a_call(self, block: Block) -> bool:
+        """Such a block shares the function's count of calls. That leaves out the calls outside --inside."""
         graph = self._graph
         return (
             self._is_hooked
+            and self._slots is not None
+            and self._slots.inside_slot is None
             and block.start == graph.function.address
             and self._crossings is None
             and sum(entry_point is EntryPoint.ENTRY for entry_point in graph.entry_points.values()) == 1

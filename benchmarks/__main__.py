@@ -42,6 +42,7 @@ ROWS: dict[str, Callable[[Bench], Iterator[Figure]]] = {
     "demo": accuracy.demo,
     "inlined": inlining.inlined,
     "runs": inlining.runs,
+    "hits": inlining.hits,
     "libraries": inlining.libraries,
     "tight": inlining.tight,
     "clocks": accuracy.clocks,

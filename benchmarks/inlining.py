@@ -62,6 +62,24 @@ def runs(bench: Bench) -> Iterator[Figure]:
         yield one(f"{label} wrong without a mark", counts.wrong_unmarked / counts.ran, at_most=0.02)
 
 
+def hits(bench: Bench) -> Iterator[Figure]:
+    """Lua's line hits at -O2, against those at -O0, on the lines that ran and have code in both."""
+    _, *arguments = subjects.lua_command(2)
+
+    def by_line(compiler: str, level: str) -> dict[tuple[str, int], int]:
+        bench.run(*instrument("--clock none --lines"), str(subjects.lua(compiler, level)), *arguments)
+        rows = query(bench, "SELECT filename, line, sum(hits) FROM lines GROUP BY 1, 2")
+        return {(filename, line): count for filename, line, count in rows}
+
+    for compiler in ("gcc", "clang"):
+        truth, found = by_line(compiler, "0"), by_line(compiler, "2")
+        ratios = [count / truth[line] for line, count in found.items() if truth.get(line)]
+        label = f"{compiler}, of {len(ratios):,} lines:"
+        yield one(f"{label} equal", ratios.count(1) / len(ratios))
+        yield one(f"{label} shown as never run", ratios.count(0) / len(ratios))
+        yield one(f"{label} over twice the truth", sum(each > 2 for each in ratios) / len(ratios))
+
+
 def _top(found: Shares, count: int) -> set[object]:
     return {key for key, _ in Counter(found).most_common(count)}
 

@@ -129,3 +129,9 @@ def test_a_lambda_takes_no_hits_from_the_statement_on_its_line(tmp_path):
     profile, own = run(tmp_path, "passing.cpp", "--clock", "none", "--lines")
     hits = "SELECT hits FROM lines WHERE line = ? AND function = 'main'"
     assert profile.value(hits, line("passing.cpp", "passes it on")) == own["turns"]
+
+
+@BUILDS
+def test_an_inlined_function_s_loop_does_not_turn_the_line_that_calls_it(tmp_path, build):
+    profile, _ = run(tmp_path, "looping.c", "--lines", build=build)
+    assert profile.value("SELECT hits FROM lines WHERE line = ?", line("looping.c", "calls scan")) == 1

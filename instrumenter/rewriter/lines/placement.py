@@ -12,7 +12,7 @@ from itertools import pairwise
 from typing import Literal, NamedTuple, TypeVar
 
 from instrumenter.rewriter.analysis.flow import Block, Edge, EntryPoint, FlowGraph
-from instrumenter.rewriter.analysis.instructions import goes_through_table
+from instrumenter.rewriter.analysis.instructions import JUMPS, goes_through_table
 from instrumenter.rewriter.lines.marks import LineMarks, find_marks
 from instrumenter.selection.ownership import Chain, CodeLine, Ownership
 from instrumenter.symbols.model import LineTable
@@ -111,7 +111,21 @@ def _last_marks(graph: FlowGraph, marks: LineMarks, sources: _Sources) -> dict[i
     return last
 
 
-def _turns(graph: FlowGraph, marks: LineMarks, last: dict[int, Chain]) -> dict[Edge, Chain]:
+def _branches_of_loop(
+    graph: FlowGraph, marks: LineMarks, sources: _Sources, edge: Edge, within: set[int]
+) -> list[Chain]:
+    """The lines of the jumps in the loop that this edge closes."""
+    blocks, pending = {*edge}, [edge[0]] * (edge[0] != edge[1])
+    for start in pending:
+        pending += (found := within.intersection(sources[start]) - blocks)
+        blocks |= found
+    ends = (graph.blocks[start].last for start in blocks)
+    return [marks.chains[end.address] for end in ends if end.kind in JUMPS and end.address in marks.chains]
+
+
+def _turns(
+    graph: FlowGraph, marks: LineMarks, sources: _Sources, last: dict[int, Chain]
+) -> dict[Edge, Chain]:
     """The loops that never leave a line. One in inlined code turns that code's line, not its caller's."""
     members: dict[Chain, list[int]] = defaultdict(list)
     for start, passed in marks.in_blocks.items():
@@ -119,7 +133,13 @@ def _turns(graph: FlowGraph, marks: LineMarks, last: dict[int, Chain]) -> dict[E
         for depth in range(1, len(chain) + 1):
             if all(mark[:depth] == chain[:depth] for mark in passed):
                 members[chain[:depth]].append(start)
-    return {edge: line for line in sorted(members, key=len) for edge in graph.depth_first(members[line])[1]}
+    turns = {}
+    for line in sorted(members, key=len):
+        for edge in graph.depth_first(members[line])[1]:
+            branches = _branches_of_loop(graph, marks, sources, edge, set(members[line]))
+            if not branches or min(map(len, branches)) <= len(line) or marks.are_statements:
+                turns[edge] = line
+    return turns
 
 
 def _plan_counters(probes: LineProbes, graph: FlowGraph, marks: LineMarks, sources: _Sources) -> None:
@@ -130,7 +150,7 @@ def _plan_counters(probes: LineProbes, graph: FlowGraph, marks: LineMarks, sourc
         return sums
 
     last = _last_marks(graph, marks, sources)
-    turns = _turns(graph, marks, last)
+    turns = _turns(graph, marks, sources, last)
     for start, passed in marks.in_blocks.items():
         by_edge = {}
         for source in sources[start]:

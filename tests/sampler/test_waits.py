@@ -15,9 +15,13 @@ RUNS = None
 
 
 def watched(timeline, tick_steps=2):
-    """`timeline` is pairs of a wait's name, or RUNS, and a number of steps. Returns the time of each name."""
+    """`timeline` is pairs of a wait's name, or RUNS, and a number of steps. Returns the time of each name.
+
+    A wait called "brief" is always over before its stack has been read.
+    """
     waits, now_ns, asleep_ns, run_steps, seen_in = Waits(0, 0), 0, 0, 0, None
     for index, (name, steps) in enumerate([*timeline, (RUNS, 200)]):
+        waits.new_sleeps += bool(name)
         for _ in range(steps):
             now_ns += STEP_NS
             if name:
@@ -27,7 +31,8 @@ def watched(timeline, tick_steps=2):
             if now_ns % VISIT_INTERVAL_NS == 0:
                 if index != seen_in:
                     waits.end_current(asleep_ns, now_ns)
-                    waits.current, seen_in = name and Sample(None, None, (), name, 0, 0), index
+                    is_seen = name not in (RUNS, "brief")
+                    waits.current, seen_in = Sample(None, None, (), name, 0, 0) if is_seen else None, index
                 waits.visit(asleep_ns, now_ns)
     times = Counter()
     for sample in waits.take(with_current=True):
@@ -51,6 +56,14 @@ def test_short_waits_that_are_seen_stand_for_the_others():
             timeline += [(RUNS, lengths.randint(5, 15)), ("short", 10)]
         timeline += [(RUNS, 10), ("long", 200)]
     assert watched(timeline) == {"short": approx(2000 * MS, rel=0.1), "long": approx(2000 * MS, rel=0.02)}
+
+
+@pytest.mark.parametrize("other", ["short", "brief"])
+def test_a_long_wait_does_not_take_the_time_of_short_ones_with_no_tick_between(other):
+    lengths, timeline = random.Random(0), []
+    for _ in range(300):
+        timeline += [(other, 11)] * lengths.randint(15, 25) + [("long", 100)]
+    assert watched(timeline)["long"] == approx(3000 * MS, rel=0.05)
 
 
 def test_waits_in_turn_each_keep_their_own_end():

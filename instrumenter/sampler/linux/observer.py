@@ -69,6 +69,7 @@ class Observer:
             task.note_usage(usage)
             sleeps = task.read_sleeps()  # first, so that it cannot count a sleep that is yet to be seen
             if sleeps != task.sleeps:
+                task.waits.new_sleeps += sleeps - task.sleeps
                 task.sleeps, self.busy_at_ns = sleeps, time.monotonic_ns()
             if (wait := task.read_wait()) is None:
                 running = True

@@ -18,6 +18,7 @@ class Waits:
         self.current: Sample | None = None
         self.unrecorded_ns = 0  # of the current wait
         self.taken_ns = 0
+        self.new_sleeps = 0  # that it has begun since the last visit, seen or not
         self._shared_ns = asleep_ns
         self._visited_ns = now_ns
         self._ran_at_ns = now_ns  # at its latest tick, or at the first since it was seen waiting
@@ -25,6 +26,7 @@ class Waits:
         self._borrowed_ns = 0  # what the first gave it on behalf of missed ones
         self._missed_ns = 0  # what the latest wait has left unshared, as being that of earlier ones
         self._written_off = False
+        self._was_waiting = False  # at the last visit, or just before it
         self._finished: list[Sample] = []
         # A wait that ended while we were not looking, and the most that may still be due to it.
         self._overdue: Sample | None = None
@@ -39,11 +41,12 @@ class Waits:
         if self._overdue:
             self._visits_since += 1
             # If it has gone from one wait to another unseen, neither has the better claim.
-            self._limit_overdue(asleep_ns, claims=2 if self.current and self._visits_since == 1 else 1)
+            self._limit_overdue(asleep_ns, claims=2 if self.new_sleeps and self._visits_since == 1 else 1)
             if self.current or self._visits_since == _VISITS_TO_SETTLE:
                 self.settle()
         if self.current:
             self._add_to_current(self.current, max(0, asleep_ns - self._shared_ns), interval)
+        self._was_waiting, self.new_sleeps = bool(self.current or self.new_sleeps), 0
 
     def _limit_overdue(self, asleep_ns: int, claims: int) -> None:
         if self._overdue:
@@ -71,6 +74,9 @@ class Waits:
             least_ns = min(interval, VISIT_INTERVAL_NS) if self._written_off else 0
             given_ns, used_ns = max(least_ns, min(unshared_ns, _MOST_VISITS_MISSED * interval)), unshared_ns
             own_ns = max(0, min(interval, self._visited_ns - self._ran_at_ns))
+            # Without a tick, nothing tells when the other waits gave way to this one.
+            if (self._was_waiting or self.new_sleeps > 1) and own_ns == interval:
+                own_ns //= 2
             self._borrowed_ns = given_ns - min(given_ns, unshared_ns, own_ns)
         self.unrecorded_ns += given_ns
         self._shared_ns += used_ns

@@ -159,7 +159,7 @@ CREATE TABLE tree_node (
     inlined INTEGER DEFAULT 0         -- reached only as inlined code
 );
 
--- Each function's few longest calls on each thread. The node gives the stack.
+-- Each function's few longest timed calls on each thread, and then its longest stretches. The node gives the stack.
 CREATE TABLE slow_call (
     thread_id INTEGER NOT NULL REFERENCES thread,
     function_id INTEGER NOT NULL REFERENCES function,

@@ -16,10 +16,6 @@ class Symbol:
     is_nameless: bool = False
     is_own: bool = False
 
-    @property
-    def is_only_inlined(self) -> bool:
-        return isinstance(self.function, Definition)
-
 
 # Markers, which stand in a stack for what is no function.
 SIGNAL = Symbol("[signal]")

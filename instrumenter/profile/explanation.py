@@ -80,9 +80,9 @@ class _Explainer:
         self._nodes = profile.call_tree()
         self._paths = self._paths_beneath({row.function_id for row in self._everywhere})
         function = next(row for row in profile.functions() if row.id == call.function_id)
-        calls = (
-            stretch_counts(profile.database)[call.function_id] if call.is_stretch else function.all_calls or 0
-        )
+        calls = function.all_calls or 0
+        if call.is_stretch:
+            calls = stretch_counts(profile.database)[call.function_id] + (function.timed_calls or 0)
         # The function's other stalls are not usual either, if there are calls enough without them.
         listed = {(each.thread, each.start_ns) for each in profile.slowest(call.function, limit=None)}
         slow = [row for row in slow if (row.thread, row.start_ns) in listed]

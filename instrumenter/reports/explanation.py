@@ -24,7 +24,7 @@ from instrumenter.reports.page import (
 _CALLEES, _ROWS = 20, 8
 _SMALLEST_SHARE = 0.01
 _DEEPEST_INDENT = 12
-_CAUSE_SHARE = 0.6  # of the extra time
+_CAUSE_SHARE = 0.5  # of the extra time
 
 
 def rows(profile: FrozenProfile, question: Question) -> Sequence[CallPart]:
@@ -67,8 +67,11 @@ def page(profile: FrozenProfile, question: Question) -> Page:
     return [
         *blocks,
         BLANK,
-        *slowest.about_stretches([call]),
-        *caveats.divided_calls(profile),
+        *(
+            [*slowest.about_stretches([call]), *caveats.divided_calls(profile)]
+            if call.is_stretch
+            else slowest.why_missing(profile, question, [call])
+        ),
         *_basis(profile, found),
     ]
 
@@ -81,20 +84,17 @@ def _explained(profile: FrozenProfile, question: Question) -> Explanation:
         raise ProfileError(
             f"explaining a call takes samples, and this profile has kept none; record with `{again}`"
         )
-    if not calls:
-        reasons = [each.text for each in slowest.why_missing(profile, question)]
-        raise ProfileError(
-            " ".join(
-                [f"no call{f' of {question.target}' if question.target else ''} was recorded.", *reasons]
-            )
-        )
-    if not (found := explain(profile, calls[0])):
-        raise ProfileError(
+    if calls and (found := explain(profile, calls[0])):
+        return found
+    problem = f"no call{f' of {question.target}' if question.target else ''} was recorded."
+    if calls:
+        problem = (
             f"no sample was kept of the longest call of {profile.label(calls[0].function_id)}, which took "
-            f"{units.duration(calls[0].duration_ns)}. Samples are kept of each function's slowest "
-            "calls in the whole run, from half a millisecond on, once they have ended."
+            f"{units.duration(calls[0].duration_ns)}. Either none fell in it, or it had not ended, or it was "
+            "not among the function's slowest in the whole run."
         )
-    return found
+    reasons = [each.text for each in slowest.why_missing(profile, question, calls)]
+    raise ProfileError(" ".join([problem, *reasons]))
 
 
 def _with_short_names(profile: FrozenProfile, found: Explanation) -> Explanation:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from datetime import datetime
 from functools import partial
-from itertools import groupby
+from itertools import groupby, takewhile
 
 from instrumenter.errors import ProfileError
 from instrumenter.profile.names import find_functions
@@ -51,7 +51,7 @@ def page(profile: FrozenProfile, question: Question) -> Page:
         blocks += [note("A call that spans its whole thread, such as main, is shown only when named.")]
     if max(Counter((call.thread, call.function_id) for call in calls).values(), default=0) >= KEPT:
         blocks.append(note(f"Each thread keeps only the {KEPT} longest calls of a function."))
-    blocks += about_stretches(calls) or why_missing(profile, question)
+    blocks += about_stretches(calls) or why_missing(profile, question, calls)
     if profile.period and not profile.recording.from_samples:
         blocks.append(note("In a part of the run, a call of under a millisecond may be missing."))
     if (
@@ -79,15 +79,35 @@ def about_stretches(calls: Sequence[SlowCall]) -> list[Paragraph]:
     return [note(text)] * any(call.is_stretch for call in calls)
 
 
-def why_missing(profile: FrozenProfile, question: Question) -> list[Paragraph]:
-    """What may keep a slow call from being known."""
+def why_missing(profile: FrozenProfile, question: Question, calls: Sequence[SlowCall]) -> list[Paragraph]:
+    """What may keep a slow call from being known. `calls` are the longest that are."""
     functions, reasons = profile.functions(question.thread), []
     if question.target is not None:
         ids = find_functions(profile.database, question.target)
         functions = [row for row in functions if row.id in ids]
         reasons += [*caveats.not_measured(profile, ids), *caveats.not_selected(profile, ids)]
         reasons += _untimed_copies(profile, functions)
+        reasons += _longer_callee(profile, question, functions, calls[0].duration_ns if calls else 0)
     return [*reasons, *caveats.partly_timed(profile, functions), *caveats.divided_calls(profile)]
+
+
+def _longer_callee(
+    profile: FrozenProfile, question: Question, named: Sequence[Function], longest_ns: int
+) -> list[Paragraph]:
+    """A stall in a call that was not timed still shows, if a timed callee held it."""
+    names = {row.name for row in named if (row.timed_calls or 0) < (row.calls or 0)}
+    calls = profile.slowest(thread=question.thread, limit=None) if names else []
+    longer = takewhile(lambda call: call.duration_ns > longest_ns, calls)
+    if not (call := next((call for call in longer if names.intersection(call.stack[:-1])), None)):
+        return []
+    callee = profile.label(call.function_id)
+    return [
+        Paragraph(
+            f"A call that was not timed took longer: it spent {units.duration(call.duration_ns)} in "
+            f"{callee}, {units.duration(call.start_ns)} into the run. "
+            f"`{advice.command(profile, 'slowest', callee, '--explain')}` opens that."
+        )
+    ]
 
 
 def _untimed_copies(profile: FrozenProfile, named: Sequence[Function]) -> list[Paragraph]:

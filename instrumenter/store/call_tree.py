@@ -80,15 +80,15 @@ class CallTree:
             path = self._paths[path].parent
 
     def outermost(self, is_wanted: Callable[[int], bool]) -> Callable[[int], Mapping[int, int]]:
-        """Gives, for a path, the wanted functions on it, each with its outermost path. It remembers its
-        answers."""
+        """Gives, for a path, the functions on it, each with its outermost path if that is wanted. It
+        remembers its answers."""
         known: dict[int, dict[int, int]] = {ROOT: {}}
 
         def on(path: int) -> Mapping[int, int]:
             if path not in known:
                 for each in reversed([*takewhile(lambda each: each not in known, self.ancestry(path))]):
                     parent, _, function, is_outermost = self._paths[each]
-                    is_new = is_outermost and is_wanted(function)
+                    is_new = is_outermost and is_wanted(each)
                     known[each] = {**known[parent], function: each} if is_new else known[parent]
             return known[path]
 

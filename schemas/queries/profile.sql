@@ -252,7 +252,8 @@ WHERE place = 1;
 SELECT id, start_ns, end_ns, mark_id, phase_id FROM slice ORDER BY start_ns, id;
 
 -- name: stretch_counts
-SELECT function_id, sum(stretches) FROM slow_call WHERE place = 0 AND stretches GROUP BY function_id;
+SELECT function_id, sum(stretches)
+FROM (SELECT DISTINCT thread_id, function_id, stretches FROM slow_call WHERE stretches) GROUP BY function_id;
 
 -- These two give a place in the same columns.
 -- name: slow_parts

@@ -8,6 +8,8 @@ import pytest
 
 from instrumenter import open_profile
 from instrumenter.options import Options
+from instrumenter.recorder.sharing.pool import SamplePool
+from instrumenter.recorder.sharing.stacks import Account, Clocks, SampledSums, SampledTimes
 from instrumenter.recorder.timeline.activity import STATES, Activity
 from instrumenter.recorder.timeline.phases import MOST_PHASES, PhaseLog
 from instrumenter.recorder.timeline.schedule import Part, Schedule
@@ -106,6 +108,13 @@ def test_a_wait_that_seems_to_begin_before_the_last_sample_keeps_its_length():
     ]
     trace.add(placed, 0)
     assert [each.duration_ns for _, each in trace.stretches.longest() if each.function == 2] == [149 * MS]
+
+
+def test_a_brief_part_s_samples_are_not_ready_for_longer_than_their_thread():
+    """The sampler's clock of CPU time may not have moved in it."""
+    sampled = SampledSums(np.array([SampledTimes(MS, 0, 0, 0, 0, MS**2, 0)], float))
+    account = Account.of(Clocks(0, 0, 0, 20 * MS, 0, 8 * MS, 0), False, sampled, 0, SamplePool(1000))
+    assert MS * account.ready_per_cpu == 8 * MS
 
 
 def test_activity_keeps_each_state_in_its_place_as_its_moments_grow():

@@ -83,6 +83,36 @@ def test_the_cost_of_counting_is_no_part_of_a_call(tmp_path):
     assert callees["one_loop"] == approx(figures(tmp_path)["one_loop"]["total_ns"], rel=0.1)
 
 
+def test_a_stall_in_an_untimed_call_is_found_through_its_callee(tmp_path):
+    run(tmp_path, "requests", "frequent")
+    assert "slowest back_off --explain" in " ".join(ask(tmp_path, "slowest", "handle").split())
+
+
+@pytest.mark.parametrize("options", [(), ("--clock", "sampled")], ids=" ".join)
+def test_the_inlined_copies_of_a_hooked_function_have_stretches_and_make_phases(tmp_path, options):
+    profile = run(tmp_path, "requests", "audits", options=("--phase", "audit", *options)).profile
+    assert (profile.function("audit").calls, profile.function("audit").inlined_calls) == (0, 40)
+    assert ask_json(tmp_path, "slowest", "audit")[0]["duration_ns"] > 200 * MS
+    assert profile.value("SELECT max(end_ns - start_ns) FROM phases WHERE name = 'audit'") > 200 * MS
+
+
+@pytest.mark.timed
+def test_a_brief_sampled_phase_holds_the_other_threads_waits(tmp_path):
+    profile = run(tmp_path, "requests", "audits", options=("--sample", "--phase", "audit")).profile
+    within = sum(
+        row["wait_ns"] for row in ask_json(tmp_path, "waits", "--phase", "audit") if row["kind"] == "lock"
+    )
+    assert within > 0.7 * profile.value("SELECT sum(wait_ns) FROM waits WHERE kind = 'lock'") > 400 * MS
+
+
+def test_a_sampled_run_s_waits_hold_all_the_time_without_a_processor(tmp_path):
+    one_processor = "taskset", "--cpu-list", min(os.sched_getaffinity(0))
+    with started(tmp_path, *one_processor, "sh", "-c", "while :; do :; done"):
+        profile = LINUX.record(tmp_path, "--sample", *one_processor, build("requests"), "restless").profile
+    ready_ns = profile.value("SELECT sum(wait_ns) FROM waits WHERE kind = 'cpu'")
+    assert ready_ns > 0.5 * profile.value("SELECT max(wall_ns - cpu_ns) FROM threads")
+
+
 def test_a_call_that_idles_while_its_threads_work_is_not_the_slowest(tmp_path):
     run(tmp_path, "requests", "pool")
     assert "main" not in {row["function"] for row in ask_json(tmp_path, "slowest")}

@@ -85,17 +85,12 @@ class ThreadFigures:
         self._has_rows = False
 
     def _forget_samples(self) -> None:
-        readout, slots = self._readout, self._readout.slots
+        readout, paths = self._readout, self._tree.paths
 
-        def is_only_inlined(id: int) -> bool:
-            return id < slots.function_count and not slots.is_hooked[id]
+        def is_phase(path: int) -> bool:
+            return paths.function(path) in readout.slots.phase_ids and paths.is_inlined(path)
 
-        def is_phase(id: int) -> bool:
-            return id in slots.phase_ids and is_only_inlined(id)
-
-        self.story = ThreadStory(
-            self._tree.paths, readout.timeline, readout.ledger, int, is_only_inlined, is_phase
-        )
+        self.story = ThreadStory(paths, readout.timeline, readout.ledger, int, paths.is_inlined, is_phase)
         self._sums = SampledSums.none()
         self._seen_in_parts: dict[Part, _Seen] = {}  # that have no figures yet
         self._paths_in_parts = np.zeros(0, bool)
@@ -249,7 +244,8 @@ class ThreadFigures:
         if "tree_node" in tables:
             self._paths_in_parts = self._used_paths(tables["tree_node"])
         own = figures if self._readout.is_timed else functions.counts()
-        self._readout.timeline.add(part, self._thread.id, {**tables, "function_total": own}, self._tree.paths)
+        tables = {**tables, "function_total": own}
+        self._readout.timeline.add(part, part.phase, self._thread.id, tables, self._tree.paths)
 
     def _used_paths(self, nodes: Columns) -> Flags:
         is_used = (np.asarray(nodes["total_ns"]) > 0) | (np.asarray(nodes["calls"]) > 0)

@@ -152,12 +152,15 @@ class Account(NamedTuple):
         # The rest of what the thread's clock leaves out was spent waiting for the recorder, or for a
         # processor.
         stalled, ready = max(0, clocks.left_out - probe_cost_ns), max(0, clocks.ready)
+        # The sampler's clocks lag, so a brief part's samples may stand for more than they show.
+        times = sampled.times(0)
+        cpu_ns = max(clocks.sampled_cpu, times.cpu.sum() + times.probes.sum(), 1)
         return cls(
             max(0, clocks.cpu) if has_own_clocks else None,
             max(0, off_cpu - sampled.outside_wait_ns - stalled),
             ready,
             clocks.held * pool.stops_threads,  # an occasional stop stays in the timers' totals, as waiting
-            ready / max(clocks.sampled_cpu, 1),
+            ready / cpu_ns,
             pool.period.ns,
             pool.is_blind,
         )

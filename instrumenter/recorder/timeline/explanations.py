@@ -82,7 +82,9 @@ class Explanations:
 
     def _explain(self, call: LongCall, calibration: Calibration) -> list[_Row]:
         """The samples give the shares, and the call's timer the whole."""
-        lies_within = self._tree.outermost(lambda function: self._function_id(function) == call.function_id)
+        lies_within = self._tree.outermost(
+            lambda path: self._function_id(self._tree.function(path)) == call.function_id
+        )
         times = Counter[Position]()
         for position, time_ns in self._trace.between(
             call.start_ns, call.end_ns, calibration.probe_share

@@ -2,12 +2,16 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from instrumenter.hosts.waiting import WorkTimer
 from instrumenter.places.modules import Modules
 from instrumenter.places.places import Places
+from instrumenter.places.symbol import UNKNOWN_CODE
 from instrumenter.recorder.timeline.activity import STATES
 from instrumenter.recorder.timeline.causes import Causes
 from instrumenter.recorder.timeline.explanations import Calibration
+from instrumenter.recorder.timeline.schedule import Part, Schedule
 from instrumenter.recorder.timeline.thread_story import ThreadStory
 from instrumenter.recorder.timeline.timeline import Timeline
 from instrumenter.recorder.timeline.trace import Position, waits_among
@@ -18,8 +22,7 @@ from instrumenter.sampler.stacks import PlaceStack, Stacks
 from instrumenter.sampler.storing import TotalsWriter
 from instrumenter.sampler.totals import SampledTotals, Totals
 from instrumenter.store.ledger import Ledger
-
-_SHORTEST_FOR_ALL_THREADS_NS = 20_000_000  # a phase that is shorter holds only the thread that made the call
+from instrumenter.store.rows import Columns
 
 
 class SampledThreads:
@@ -59,19 +62,26 @@ class SampledThreads:
             if not sample.in_probe:
                 samples.setdefault(sample.thread, []).append(sample)
         positions: dict[tuple[SampledThread, PlaceStack], Position] = {}
+        phases, callers = Schedule(Part(0)), set[SampledThread]()
         for each in changed:
-            placed = [(sample, self._position(sample, each, positions)) for sample in samples[each.thread]]
-            self._note_phases(self._story_of(each), placed)
+            placed = ((sample, self._position(sample, each, positions)) for sample in samples[each.thread])
+            stretches = self._story_of(each).add(placed)
+            for duration_ns, start_ns, number, _ in () if self._has_probes else stretches:
+                began = self._timeline.start_ns + start_ns
+                phases.overlay(began, began + duration_ns, self._phase_name(number))
+                callers.add(each.thread)
         for each in changed:
             story, thread_id = self._stories[each.thread], self._store.thread_id(each.thread)
             for part, found in self._timeline.schedule.divide(samples[each.thread]).items():
-                waits = waits_among(
-                    (one, self._position(one, each, positions)) for one in found if not one.cpu_ns
-                )
-                tables = self._store.tables(totals.of_some(found, each))
-                self._timeline.add(
-                    part, thread_id, {**tables, "wait_total": story.wait_columns(waits)}, each.tree
-                )
+                # A thread's own stacks tell better than the stretches' ends when it was in a phase.
+                by_phase = phases.by_phase(found) if callers - {each.thread} else {part.phase: found}
+                for phase, some in by_phase.items():
+                    waits = waits_among(
+                        (one, self._position(one, each, positions)) for one in some if not one.cpu_ns
+                    )
+                    tables = self._store.tables(totals.of_some(some, each))
+                    tables = {**tables, "wait_total": story.wait_columns(waits)}
+                    self._timeline.add(part, phase, thread_id, tables, each.tree)
         self._timeline.note_cost(work.nanoseconds() // 2)
         ended = set(batch.ended)
         for thread in [each for each in self._stories if is_last or each in samples or each in ended]:
@@ -79,20 +89,32 @@ class SampledThreads:
             tables = story.tables(
                 None, Calibration(period_ns, thread.ready_ns), is_final=is_last or thread in ended
             )
-            for table, columns in {**tables, "wait_total": story.wait_columns(story.trace.waits)}.items():
+            for table, columns in {**tables, "wait_total": self._whole_waits(thread, story)}.items():
                 self._ledger.put(self, table, self._store.thread_id(thread), columns)
+
+    def _whole_waits(self, thread: SampledThread, story: ThreadStory) -> Columns:
+        """No sample sees a woken thread wait for a processor, but the scheduler knows the sum."""
+        columns, catalog = story.wait_columns(story.trace.waits), self._timeline.catalog
+        unseen_ns = thread.ready_ns - story.trace.ready_ns
+        if unseen_ns <= 0 or not self._timeline.is_whole:
+            return columns
+        marker = catalog.named_function_id(UNKNOWN_CODE.name, measured=False)
+        added = {"function_id": marker, "cause_id": catalog.cause_id("cpu"), "wait_ns": unseen_ns}
+        return {name: np.append(values, added.get(name, 0)) for name, values in columns.items()}
 
     def _story_of(self, totals: SampledTotals) -> ThreadStory:
         if totals.thread not in self._stories:
-            # The samples of many threads in one row make no stretches.
-            is_followed = (lambda _: False) if isinstance(totals.thread, Crowd) else self._is_followed
+            tree = totals.tree
+            is_crowd = isinstance(totals.thread, Crowd)  # many threads in one row make no stretches
+
+            def is_followed(path: int) -> bool:
+                return not is_crowd and self._is_followed(tree.function(path))
+
+            def is_phase(path: int) -> bool:
+                return self._is_phase(tree.function(path)) and (tree.is_inlined(path) or not self._has_probes)
+
             self._stories[totals.thread] = ThreadStory(
-                totals.tree,
-                self._timeline,
-                self._ledger,
-                self._store.function_id,
-                is_followed,
-                self._is_phase,
+                tree, self._timeline, self._ledger, self._store.function_id, is_followed, is_phase
             )
         return self._stories[totals.thread]
 
@@ -101,23 +123,14 @@ class SampledThreads:
         return self._is_phase(number) or symbol.is_own or self._scope.modules.is_narrowed
 
     def _is_phase(self, number: int) -> bool:
-        """Whether its stretches are phases."""
         if number not in self._phases:
-            symbol = self._stacks.symbols[number]
-            if is_named := self._scope.is_phase(symbol):
-                self._timeline.name_of(self._store.function_id(number))
-            self._phases[number] = is_named and (symbol.is_only_inlined or not self._has_probes)
+            self._phases[number] = self._scope.is_phase(self._stacks.symbols[number])
+            if self._phases[number]:
+                self._phase_name(number)  # the timeline must know of it before its figures come
         return self._phases[number]
 
-    def _note_phases(self, story: ThreadStory, placed: list[tuple[Sample, Position]]) -> None:
-        stretches, timeline = story.add(placed), self._timeline
-        for duration_ns, start_ns, number, _ in () if self._has_probes else stretches:
-            if duration_ns >= _SHORTEST_FOR_ALL_THREADS_NS:
-                instant, name = (
-                    timeline.start_ns + start_ns,
-                    timeline.name_of(self._store.function_id(number)),
-                )
-                timeline.schedule.overlay(instant, instant + duration_ns, name)
+    def _phase_name(self, number: int) -> int:
+        return self._timeline.name_of(self._store.function_id(number))
 
     def _position(
         self, sample: Sample, totals: SampledTotals, known: dict[tuple[SampledThread, PlaceStack], Position]

@@ -47,8 +47,8 @@ class Schedule:
     def _split_at(self, instant: int) -> int:
         """Returns the index of the part that then begins."""
         index = bisect_left(self._parts, instant, key=_start)
-        if index and not (before := self._parts[index - 1]).is_stored:
-            self._parts.insert(index, replace(before, start_ns=instant))
+        if index:
+            self._parts.insert(index, replace(self._parts[index - 1], start_ns=instant))
         return index
 
     def take_ended(self) -> list[tuple[Part, int]]:
@@ -79,6 +79,12 @@ class Schedule:
                 sample = sample._replace(wait_ns=rest_ns)
             divided[homes[index]].append(sample)
         return {part: each for part, each in divided.items() if part}
+
+    def by_phase(self, samples: Iterable[Sample]) -> dict[int, list[Sample]]:
+        joined: defaultdict[int, list[Sample]] = defaultdict(list)
+        for part, found in self.divide(samples).items():
+            joined[part.phase] += found
+        return joined
 
 
 def _start(part: Part) -> int:

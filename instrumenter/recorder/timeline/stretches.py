@@ -40,7 +40,8 @@ class Stretches:
     def __init__(
         self, tree: CallTree, is_followed: Callable[[int], bool], is_phase: Callable[[int], bool]
     ) -> None:
-        """Of a function that is followed, the longest stretches are kept. Of one that makes phases, all."""
+        """Of the paths that are followed, each function's longest stretches are kept. Of those that make
+        phases, all are."""
         self._followed_on, self._is_phase = tree.outermost(is_followed), is_phase
         self._open: dict[int, tuple[int, int]] = {}  # the start and the path, by function
         self._seen_ns, self._latest_ns = 0, -(2**62)
@@ -75,7 +76,7 @@ class Stretches:
         for function in self._open.keys() - followed.keys():
             stretch = self._so_far(function)
             del self._open[function]
-            if self._is_phase(function):
+            if self._is_phase(stretch.path):
                 self._ended.append(stretch)
             if stretch.duration_ns >= _SHORTEST_NS:
                 self._longest[function] = sorted([*self._longest[function], stretch], reverse=True)[:_KEPT]

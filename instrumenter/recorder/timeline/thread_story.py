@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from instrumenter.agent.layout import CONSTANTS
 from instrumenter.arrays import NULL, Numbers, table
 from instrumenter.recorder.ticks import UNENDED
 from instrumenter.recorder.timeline.explanations import Calibration, Explanations, LongCall
@@ -18,6 +19,7 @@ from instrumenter.store.ledger import Ledger
 from instrumenter.store.rows import Columns
 
 _LATEST_SAMPLE_NS = 50_000_000  # after its time
+_TIMED_PLACES = CONSTANTS["SLOWEST_CALLS"]  # a function may have both timed calls and stretches
 _CALL_COLUMNS = ("function_id", "place", "node_id", "start_tick", "duration_ns", "end_tick", "stretches")
 
 
@@ -31,8 +33,8 @@ class ThreadStory:
         is_followed: Callable[[int], bool],
         is_phase: Callable[[int], bool],
     ) -> None:
-        """For a function of the tree: its id in the profile, whether samples must stand in for its calls, and
-        whether those make phases."""
+        """`function_id` gives the profile's id for a function of the tree. The others say of a path whether
+        samples must stand in for its calls, and whether those make phases."""
         self._tree, self._timeline, self._ledger = tree, timeline, ledger
         self._function_id, self._is_phase = function_id, is_phase
         self.trace = Trace(tree, Stretches(tree, is_followed, is_phase))
@@ -62,8 +64,7 @@ class ThreadStory:
         return [
             each
             for each in stretches
-            if is_phase(each.function)
-            and sum(map(is_phase, map(tree.function, tree.ancestry(each.path)))) == 1
+            if is_phase(each.path) and sum(map(is_phase, tree.ancestry(each.path))) == 1
         ]
 
     def wait_columns(self, waits: Counter[Position]) -> dict[str, Numbers]:
@@ -108,7 +109,12 @@ class ThreadStory:
         running = set(stretches.running())
         rows = [
             (
-                *(self._function_id(each.function), place, node_ids[each.path], tick_at(each.start_ns)),
+                *(
+                    self._function_id(each.function),
+                    _TIMED_PLACES + place,
+                    node_ids[each.path],
+                    tick_at(each.start_ns),
+                ),
                 each.duration_ns,
                 UNENDED if each in running else tick_at(each.start_ns + each.duration_ns),
                 stretches.counts[each.function],

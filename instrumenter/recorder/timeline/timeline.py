@@ -170,14 +170,15 @@ class Timeline:
 
     # Figures
 
-    def add(self, part: Part, thread_id: int, tables: Tables, tree: CallTree | None) -> None:
-        """One thread's figures in a part. Those of the tree are by its paths."""
+    def add(self, part: Part, usual: int, thread_id: int, tables: Tables, tree: CallTree | None) -> None:
+        """One thread's figures in a part. Those of the tree are by its paths. They belong to the phase
+        `usual`, but for what lies beneath another phase's function."""
         ran = np.asarray(tables["function_total"]["function_id"]).tolist()
-        if all(self._names[id] == part.phase for id in self._names.keys() & ran):
-            return self._slices.add(part, part.phase, thread_id, tables)
+        if all(self._names[id] == usual for id in self._names.keys() & ran):
+            return self._slices.add(part, usual, thread_id, tables)
         from instrumenter.recorder.timeline.phase_split import PhaseSplit
 
-        for phase, share in PhaseSplit(tables, tree, self._names, part.phase, self.catalog).tables():
+        for phase, share in PhaseSplit(tables, tree, self._names, usual, self.catalog).tables():
             self._slices.add(part, phase, thread_id, share)
 
     def store(self, *, is_last: bool) -> None:

@@ -41,10 +41,30 @@ THREAD(serve) {
     return 0;
 }
 
+/* `handle` is too frequent to time, and one late call of it stalls. */
+APART void back_off(void) { usleep(200000); STAY; }
+APART void handle(long turn) { sink++; if (turn == 49000000) back_off(); sink++; }
+
+/* `audit` has a body of its own, though every call of it is inlined. The others wait while it runs. */
+static volatile int is_over, lengths[] = {12, 250};
+inline __attribute__((always_inline)) void audit(Lock *lock, int ms) { TAKE(*lock); SLEEP(ms); GIVE(*lock); }
+extern void audit(Lock *lock, int ms);
+THREAD(deposit) {
+    while (!is_over) { TAKE(store_lock); GIVE(store_lock); usleep(500); }
+    return 0;
+}
+
 int main(int argc, char **argv) {
     Thread pool[4];
     if (!strcmp(argv[1], "restless")) restless();
     if (!strcmp(argv[1], "mixed")) mixed();
+    if (!strcmp(argv[1], "frequent")) for (long turn = 0; turn < 50000000; turn++) handle(turn);
+    if (!strcmp(argv[1], "audits")) {
+        START(pool[0], deposit);
+        for (int turn = 0; turn < 40; turn++) audit(&store_lock, lengths[turn == 30]), SLEEP(15);
+        is_over = 1;
+        JOIN(pool[0]);
+    }
     if (!strcmp(argv[1], "pool")) {
         for (int each = 0; each < 4; each++) START(pool[each], serve);
         for (int each = 0; each < 4; each++) JOIN(pool[each]);

@@ -6,7 +6,8 @@ A table's columns are declared once, as a NamedTuple. `positions` turns that int
 """
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -55,6 +56,31 @@ def padded(values: NDArray[Scalar], length: int) -> NDArray[Scalar]:
     result = np.zeros((max(length, len(values)), *values.shape[1:]), values.dtype)  # np.pad is far slower
     result[: len(values)] = values
     return result
+
+
+@dataclass(frozen=True)
+class SparseRows(Generic[Scalar]):
+    """A table without the rows that are all zeros."""
+
+    count: int  # with those
+    indexes: NDArray[np.intp]
+    rows: NDArray[Scalar]
+
+    @classmethod
+    def of(cls, rows: NDArray[Scalar]) -> "SparseRows[Scalar]":
+        indexes = np.flatnonzero(rows.any(axis=1))
+        return cls(len(rows), indexes, rows[indexes])
+
+    def dense(self, length: int = 0) -> NDArray[Scalar]:
+        """With at least that many rows."""
+        result = np.zeros((max(length, self.count), self.rows.shape[1]), self.rows.dtype)
+        result[self.indexes] = self.rows
+        return result
+
+    def plus(self, other: "SparseRows[Scalar]", factor: int = 1) -> "SparseRows[Scalar]":
+        result = self.dense(other.count)
+        np.add.at(result, other.indexes, np.multiply(other.rows, factor))
+        return SparseRows.of(result)
 
 
 def sums(groups: Numbers, values: Numbers, count: int) -> Numbers:

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, NoReturn
 
 import click
 
-from instrumenter import allocator, progress, ulimits
+from instrumenter import progress, ulimits
 from instrumenter.cli import diagnostics
 from instrumenter.errors import InstrumenterError, LimitError, ProfileError, ProgramNotFoundError
 from instrumenter.log import log, step
@@ -206,7 +206,6 @@ def instrument() -> None:
 
 def main() -> NoReturn:
     gc.set_threshold(200_000)  # symbols and imports are many objects, and no garbage
-    allocator.map_large_blocks()
     ulimits.expect_file_size_limit()
     diagnostics.start_log()
     progress.report_to(say)

@@ -78,8 +78,8 @@ def _hottest_file(profile: FrozenProfile, functions: Sequence[Function]) -> str 
     weights: Counter[str] = Counter()
     for row in functions:
         if row.file:
-            weights[profile.labels.file(row.file)] += _weight(row) if busy else row.self_ns or 0
-    return max(weights, key=weights.__getitem__, default=None)
+            weights[row.file] += _weight(row) if busy else row.self_ns or 0
+    return profile.labels.file(max(weights, key=weights.__getitem__)) if weights else None
 
 
 def _weight(row: Function) -> int:

@@ -232,8 +232,7 @@ class Catalog:
             self._wanted_texts.append((file, self._modules_by_id.get(user.module_id)))
 
     def _source_line(self, file_id: int, line: int) -> str | None:
-        lines = self._texts[file_id].lines if file_id in self._texts else []
-        return lines[line - 1] if 0 < line <= len(lines) else None
+        return self._texts[file_id].line(line) if file_id in self._texts else None
 
     def _store_texts(self, connection: sqlite3.Connection) -> None:
         edited, newer, found = [], [], set()

@@ -4,11 +4,12 @@ import codecs
 import hashlib
 import os
 import re
+from array import array
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain, islice, product
+from itertools import accumulate, chain, islice, product
 from pathlib import Path, PureWindowsPath
 
 from instrumenter.errors import LimitError
@@ -34,9 +35,13 @@ class Source:
     newer_than_binary: bool = False  # which matters only where there is no checksum
 
     @cached_property
-    def lines(self) -> list[str]:
+    def _starts(self) -> Sequence[int]:
         # str.splitlines would also break at form feeds, which compilers do not count as lines.
-        return self.text.split("\n")[:-1]
+        return array("q", accumulate((len(line) + 1 for line in self.text.split("\n")[:-1]), initial=0))
+
+    def line(self, number: int) -> str | None:
+        starts = self._starts
+        return self.text[starts[number - 1] : starts[number] - 1] if 0 < number < len(starts) else None
 
     def blocks(self) -> Iterator[tuple[int, int, str]]:
         """The text in pieces of whole lines, each after the numbers of its first line and its last."""

@@ -1,5 +1,6 @@
 import os
 from contextlib import closing
+from itertools import count, takewhile
 
 import pytest
 
@@ -24,23 +25,27 @@ def read(folder, recorded, *source_dirs, binary=None, windows=False):
     return SourceFinder(folder, source_dirs, ignore_case=windows).read(str(recorded), binary)
 
 
+def lines(source):
+    return [*takewhile(lambda text: text is not None, map(source.line, count(1)))]
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "latin-1", "utf-16"])
 @pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
 def test_any_encoding_and_line_end_gives_the_same_lines(tmp_path, encoding, line_end):
     (tmp_path / "a.c").write_bytes(TEXT.replace("\n", line_end).encode(encoding))
-    assert read(tmp_path, tmp_path / "a.c").lines == LINES
+    assert lines(read(tmp_path, tmp_path / "a.c")) == LINES
 
 
 def test_ansi_text_keeps_its_punctuation(tmp_path):
     (tmp_path / "a.c").write_bytes(b"// \x935 \x80\x94\x85\nint n;")
-    assert read(tmp_path, tmp_path / "a.c").lines == ["// \u201c5 \u20ac\u201d\u2026", "int n;"]
+    assert lines(read(tmp_path, tmp_path / "a.c")) == ["// \u201c5 \u20ac\u201d\u2026", "int n;"]
 
 
 def test_a_moved_file_is_found_by_its_longest_tail(tmp_path):
     put(tmp_path / "moved/a/util.c", "wrong")
     put(tmp_path / "moved/deep/net/util.c", "right")
     source = read(tmp_path, "/build/net/util.c", "moved")
-    assert (source.lines, source.rivals) == (["right"], [])
+    assert (lines(source), source.rivals) == (["right"], [])
 
 
 def test_windows_paths_are_found_in_any_case(tmp_path):

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from instrumenter import open_profile
+from instrumenter.arrays import SparseRows
 from instrumenter.options import Options
 from instrumenter.recorder.sharing.pool import SamplePool
 from instrumenter.recorder.sharing.stacks import Account, Clocks, SampledSums, SampledTimes
@@ -112,7 +113,7 @@ def test_a_wait_that_seems_to_begin_before_the_last_sample_keeps_its_length():
 
 def test_a_brief_part_s_samples_are_not_ready_for_longer_than_their_thread():
     """The sampler's clock of CPU time may not have moved in it."""
-    sampled = SampledSums(np.array([SampledTimes(MS, 0, 0, 0, 0, MS**2, 0)], float))
+    sampled = SampledSums(SparseRows.of(np.array([SampledTimes(MS, 0, 0, 0, 0, MS**2, 0)], float)))
     account = Account.of(Clocks(0, 0, 0, 20 * MS, 0, 8 * MS, 0), False, sampled, 0, SamplePool(1000))
     assert MS * account.ready_per_cpu == 8 * MS
 

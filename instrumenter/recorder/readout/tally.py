@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from instrumenter.agent.layout import FUNCTION_SLOTS, NODE, RECORD, THREAD
-from instrumenter.arrays import Numbers, padded, positions, table
+from instrumenter.arrays import Numbers, SparseRows, positions, table
 from instrumenter.recorder.readout.block_copy import BlockCopy, OpenCalls
 from instrumenter.recorder.readout.durations import BUCKET
 from instrumenter.recorder.readout.slots import Slots
@@ -32,12 +32,12 @@ _CELL = positions(_Cell)
 
 @dataclass(frozen=True)
 class Tally:
-    nodes: Numbers  # their _NODE_SUMS
+    nodes: SparseRows[np.int64]  # their _NODE_SUMS
     cells: Numbers  # of _Cell; a sum or a difference has none that is 0
 
     @classmethod
     def none(cls) -> "Tally":
-        return cls(np.zeros((0, len(_NODE_SUMS)), np.int64), table([], _CELL))
+        return cls(SparseRows.of(np.zeros((0, len(_NODE_SUMS)), np.int64)), table([], _CELL))
 
     @classmethod
     def of(cls, copy: BlockCopy) -> "Tally":
@@ -50,7 +50,7 @@ class Tally:
             _cells(_TARGET, *copy.target_counts.T),
             *([] if copy.discarded is None else [_nonzero(_DISCARDED, copy.discarded)]),
         ]
-        return cls(copy.nodes[:, _NODE_SUMS], np.concatenate(cells))
+        return cls(SparseRows.of(copy.nodes[:, _NODE_SUMS]), np.concatenate(cells))
 
     @classmethod
     def of_durations(cls, slots: Numbers, buckets: Numbers) -> "Tally":
@@ -64,11 +64,9 @@ class Tally:
         return self._with(other, -1)
 
     def _with(self, other: "Tally", factor: int) -> "Tally":
-        nodes = padded(self.nodes, len(other.nodes))
-        nodes[: len(other.nodes)] += factor * other.nodes
         cells = np.concatenate([self.cells, other.cells])
         cells[len(self.cells) :, _CELL.amount] *= factor
-        return Tally(nodes, _summed(cells))
+        return Tally(self.nodes.plus(other.nodes, factor), _summed(cells))
 
     def in_place_of(self, latest: BlockCopy, slots: Slots) -> BlockCopy:
         """The thread's latest copy, with these figures for its own. It has no single calls."""
@@ -76,7 +74,7 @@ class Tally:
         for field in _STATE if slots.probing.throttles else ():
             places = slots.function_slots + FUNCTION_SLOTS[field]
             words[places] = latest.words[places]
-        nodes[:, _NODE_SUMS] = padded(self.nodes, len(nodes))
+        nodes[:, _NODE_SUMS] = self.nodes.dense(len(nodes))
         records = np.zeros_like(latest.records)
         records[:, RECORD["shortest"]] = -1
         totals, buckets = self._of_kind(_TOTAL), self._of_kind(_BUCKET)

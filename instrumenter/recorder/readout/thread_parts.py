@@ -52,7 +52,7 @@ class ThreadParts:
 
     @property
     def node_count(self) -> int:
-        return len(self._latest.tally.nodes)
+        return self._latest.tally.nodes.count
 
     def end(self, part: Part, copy: BlockCopy, clocks: Clocks) -> None:
         """All that is new in the copy belongs to this part."""
@@ -86,7 +86,7 @@ class ThreadParts:
         return [
             (part, tally, Clocks(*clocks.tolist()))
             for part, (tally, clocks) in pending.items()
-            if part in sampled or len(tally.cells) or tally.nodes.any()
+            if part in sampled or len(tally.cells) or len(tally.nodes.rows)
         ]
 
     def collected(self, latest: BlockCopy, since_tick: int | None) -> tuple[BlockCopy, Clocks]:

@@ -15,7 +15,7 @@ from weakref import WeakSet
 import numpy as np
 from numpy.typing import NDArray
 
-from instrumenter.arrays import Numbers, padded, positions, table
+from instrumenter.arrays import Numbers, SparseRows, positions, table
 from instrumenter.recorder.readout.edges import NO_EDGE, Edges
 from instrumenter.recorder.readout.library_calls import LibraryCalls
 from instrumenter.recorder.readout.tree import ProbedTree
@@ -105,20 +105,18 @@ class SampledTimes(NamedTuple):
 class SampledSums:
     """Of some of a thread's samples."""
 
-    by_stack: Floats  # a column for each field of SampledTimes
+    by_stack: SparseRows[np.float64]  # a column for each field of SampledTimes
     outside_wait_ns: int = 0  # in no hooked function
 
     @classmethod
     def none(cls) -> "SampledSums":
-        return cls(np.zeros((0, len(SampledTimes._fields))))
+        return cls(SparseRows.of(np.zeros((0, len(SampledTimes._fields)))))
 
     def __add__(self, other: "SampledSums") -> "SampledSums":
-        count = max(len(self.by_stack), len(other.by_stack))
-        by_stack = padded(self.by_stack, count) + padded(other.by_stack, count)
-        return SampledSums(by_stack, self.outside_wait_ns + other.outside_wait_ns)
+        return SampledSums(self.by_stack.plus(other.by_stack), self.outside_wait_ns + other.outside_wait_ns)
 
     def times(self, stack_count: int) -> SampledTimes:
-        return SampledTimes._make(padded(self.by_stack, stack_count).T)
+        return SampledTimes._make(self.by_stack.dense(stack_count).T)
 
 
 class Clocks(NamedTuple):
@@ -214,7 +212,9 @@ class SampledStacks:
             wait * np.minimum(wait, _LONGEST_WAIT_STEP_NS),
         )
         by_stack = np.column_stack([np.bincount(stacks + 1, each) for each in times])
-        return numbers, SampledSums(by_stack[1:].astype(np.float64), int(wait[stacks < 0].sum()))
+        return numbers, SampledSums(
+            SparseRows.of(by_stack[1:].astype(np.float64)), int(wait[stacks < 0].sum())
+        )
 
     def _number(self, sample: Sample) -> int | None:
         if (key := self._finder.key(sample)) not in self._seen:

@@ -23,7 +23,7 @@ SLICE_TABLES = {
     "wait_total": "slice_wait",
 }
 # The limits for a run of one second. They grow with the fifth root of its length: by 60% for ten times that.
-_MOST_INTERVALS, _FEWEST_INTERVALS, _MOST_ROWS, _GROWTH = 40, 8, 4_000, 0.2
+_MOST_INTERVALS, _FEWEST_INTERVALS, _MOST_ROWS, _GROWTH = 40, 8, 3_000, 0.2
 _ACROSS_PHASES = 8  # such neighbours are joined only once others would make an interval this much longer
 
 

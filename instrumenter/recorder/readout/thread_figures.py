@@ -208,7 +208,7 @@ class ThreadFigures:
         nodes, tree, pool, ticks = totals.copy.nodes, self._tree, self._readout.pool, self._readout.ticks
         timed = Figures(
             totals.functions,
-            totals.line_times(),
+            totals.line_times() if self._readout.slots.probing.lines else {},
             {
                 "self_ns": tree.share(totals.functions.self_ns, tree.by_path(totals.node_self_ticks)),
                 "calls": tree.by_path(nodes[:, NODE["calls"]]),

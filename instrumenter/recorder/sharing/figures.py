@@ -228,6 +228,6 @@ def shared_figures(
     """`timed` are the figures as the timers alone give them. `is_final`: the thread's figures will not
     change."""
     summing = _Summing(timed, totals, slots, stacks, sampled, account, is_final)
-    lines, line_variance = summing.lines()
+    lines, line_variance = summing.lines() if slots.probing.lines else ({}, np.zeros(0))
     functions = replace(summing.functions, line_variance=line_variance)
     return Figures(functions, lines, summing.paths(), summing.edge_ns(), summing.library_calls())

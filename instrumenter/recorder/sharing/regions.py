@@ -15,7 +15,7 @@ from instrumenter.arrays import Numbers, apportion, padded
 from instrumenter.recorder.readout.slots import Slots
 from instrumenter.recorder.readout.totals import BlockTotals
 from instrumenter.recorder.sharing.stacks import CALL, STACK, Floats, SampledStacks, SampledTimes
-from instrumenter.rewriter.plan import SCOPE
+from instrumenter.rewriter.plan import SCOPE, TIME_TERM
 
 Flags = NDArray[np.bool_]
 
@@ -86,7 +86,8 @@ def find_parts(
         is_apart = has_line_timers[function_ids] & ~is_mixed[timers]
         return np.where(is_apart, len(groups) + timers, groups[function_ids])
 
-    lines = np.flatnonzero(totals.timer_self_ns * has_line_timers[slots.host_of_timer])
+    lines = np.unique(slots.time_terms[:, TIME_TERM.slot])
+    lines = lines[(totals.timer_self_ns[lines] != 0) & has_line_timers[slots.host_of_timer[lines]]]
     hosts = slots.host_of_timer[lines]
     whole_ids = np.setdiff1d(np.flatnonzero(~rested & (self_ns > 0)), hosts)
     resting = rested[totals.node_function_ids]

@@ -127,7 +127,8 @@ class ModulePattern(Pattern):
                 for name in _module_names(posixpath.basename(spelling))
             ):
                 return True
-        return False
+        # A running process shows only the file that a link has led to.
+        return os.path.realpath(path.parent / self.text) == os.path.realpath(path)
 
 
 def _module_names(name: str) -> list[str]:

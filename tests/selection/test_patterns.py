@@ -131,6 +131,13 @@ def test_module_patterns():
     assert naming("python3.11 python3", "/opt/python3.11") == [True, False]
 
 
+def test_a_module_also_has_the_names_of_the_links_beside_it(tmp_path):
+    (program := tmp_path / "store-check").touch()
+    (tmp_path / "store-server").symlink_to(program.name)
+    assert ModulePattern("--module", "store-server").matches(program, False)
+    assert not ModulePattern("--module", "store-server").matches(tmp_path / "other", False)
+
+
 def test_any_text_is_a_valid_pattern():
     generator = random.Random(0)
     pieces = [*"*?[]!-^\\/.,;<>()az: \n", "**", "operator", "::", "C:"]

@@ -117,8 +117,8 @@ class PerfEvents:
     A timer writes only on its own CPU, so each CPU's timers share a ring. A counter writes on whichever CPU
     a thread ends, under a lock that is the counter's own, so each counter needs a ring to itself.
 
-    A fast start needs second timers, which are later switched off: a new period would not reach inherited
-    ones.
+    A fast start adds second timers, which are later switched off: a new period would not reach inherited
+    ones. Both kinds together tick once in the first period.
     """
 
     def __init__(self, tid: int, period_ns: int, first_period_ns: int = 0) -> None:
@@ -130,7 +130,7 @@ class PerfEvents:
         self._period_ns, self._first_period_ns = period_ns, first_period_ns
         self._fast_timers: dict[int, int] = {}  # their descriptors, by event id
         self._fast_threads: set[int] = set()  # the watched ones that have them
-        self._fast_ns = range(_FOR_EVER)  # the instants at which those count, and not the usual ones
+        self._fast_ns = range(_FOR_EVER)  # the instants at which those count
         self._held = ExitStack()
         self._outputs: list[int] = []  # the timers that the CPUs' rings belong to
         self._timers: list[int] = []  # the usual ones of every watched thread
@@ -184,10 +184,11 @@ class PerfEvents:
         has_room = (
             self._cpu_rings[0].capacity >= _SMALLEST_FAST_RING and len(self._fast_timers) < _MOST_FAST_TIMERS
         )
-        if not self._first_period_ns or not has_room:
+        if not 0 < self._first_period_ns < self._period_ns or not has_room:
             return
+        period_ns = round(1 / (1 / self._first_period_ns - 1 / self._period_ns))
         with ignoring(OSError, doing="opening fast timers"), ExitStack() as held:
-            timers = [self._open(held, tid, cpu, 0, self._first_period_ns) for cpu in self._cpus]
+            timers = [self._open(held, tid, cpu, 0, period_ns) for cpu in self._cpus]
             for timer, output in zip(timers, self._outputs, strict=True):
                 fcntl.ioctl(timer, _SET_OUTPUT, output)
             self._fast_timers |= {_event_id(timer): timer for timer in timers}
@@ -324,8 +325,9 @@ class PerfEvents:
                     yield record
 
     def _tick(self, raw: RawRecord) -> Tick | None:
-        watched, is_fast = self._watched[raw.event], raw.event in self._fast_timers
-        if is_fast != (watched in self._fast_threads and raw.time_ns in self._fast_ns):
+        watched = self._watched[raw.event]
+        is_fast = watched in self._fast_threads and raw.time_ns in self._fast_ns
+        if raw.event in self._fast_timers and not is_fast:
             return None
         pid, tid, abi = _SAMPLE_START.unpack_from(raw.data, raw.start)
         stack_at, stack_end = raw.start + _STACK_AT, raw.end - 8

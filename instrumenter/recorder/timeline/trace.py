@@ -15,7 +15,7 @@ from instrumenter.store.call_tree import ROOT, CallTree
 
 _SCRAP_NS = 1_500_000
 _UNSURE_END_NS = 8_000_000  # of a long wait
-_LEAST_TO_THIN = 10_000  # entries
+_LEAST_TO_THIN = 4_000  # entries
 # Older entries are joined, over a time that is this much of their age. So a call's start is known about as
 # well, against its length, however long it is.
 _FRESH_NS, _BLUR = 2_000_000_000, 0.25
@@ -94,7 +94,7 @@ class Trace:
         self._log = np.concatenate([self._log, entries])
         if len(self._log) > self._thin_at:
             self._log = _thinned(self._log)
-            self._thin_at = max(_LEAST_TO_THIN, 3 * len(self._log) // 2)
+            self._thin_at = max(_LEAST_TO_THIN, 5 * len(self._log) // 4)
 
     def site_ns(self, probe_share: ProbeShare) -> Counter[tuple[int, int]]:
         """The CPU time so far, without the probes' cost, by site and callee."""
@@ -133,12 +133,14 @@ def waits_among(placed: Iterable[tuple[Sample, Position]]) -> Counter[Position]:
 
 
 def _thinned(log: Numbers) -> Numbers:
+    """It takes a column at a time, since copies of the whole log would set the profiler's peak of memory."""
     ages = log[:, _ENTRY.end_ns].max() - log[:, _ENTRY.end_ns]
-    fresh, old, ages = log[ages < _FRESH_NS], log[ages >= _FRESH_NS], ages[ages >= _FRESH_NS]
-    if not len(old):
-        return log
-    keys = (np.log(ages) / np.log1p(_BLUR)).astype(np.int64) << 32 | old[:, _ENTRY.position]
+    keys = (np.log1p(ages) / np.log1p(_BLUR)).astype(np.int64) << 32 | log[:, _ENTRY.position]
+    fresh = np.flatnonzero(ages < _FRESH_NS)
+    keys[fresh] = -1 - fresh  # each stays by itself
     order = np.argsort(keys)
-    firsts = np.flatnonzero(np.diff(keys[order], prepend=-1))
-    joins = zip((np.minimum, np.maximum, np.add, np.add, np.minimum), old[order].T, strict=True)
-    return np.concatenate([np.column_stack([join.reduceat(column, firsts) for join, column in joins]), fresh])
+    firsts = np.flatnonzero(np.diff(keys[order], prepend=keys.min() - 1))
+    thinned = np.empty((len(firsts), len(_ENTRY)), np.int64)
+    for column, join in enumerate((np.minimum, np.maximum, np.add, np.add, np.minimum)):
+        join.reduceat(log[order, column], firsts, out=thinned[:, column])
+    return thinned

@@ -1,7 +1,7 @@
 """How attribute values are laid out, and the abbreviations that list them."""
 
 from collections.abc import Mapping
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from instrumenter.symbols.dwarf.codes import FORMS_BY_SIZE, Form
@@ -55,6 +55,12 @@ def read_value(data: bytes, position: int, form: int, sizes: Mapping[int, int]) 
     return position, position + length
 
 
+@lru_cache(maxsize=4096)
+def _shared(abbreviation: Abbreviation) -> Abbreviation:
+    """Each unit has a table of its own, and they are much alike."""
+    return abbreviation
+
+
 class Abbreviations(dict[int, Abbreviation]):
     """One abbreviation table by code, read only as far as it is used."""
 
@@ -77,7 +83,7 @@ class Abbreviations(dict[int, Abbreviation]):
             # An implicit constant that ends in a zero byte looks like the start of the terminator.
             ambiguous = data[end + 2 : end + 3] == b"\0"
             self._position = self._read(start)[1] if ambiguous else end + 2
-        self[wanted] = abbreviation = self._read(self._starts[wanted])[0]
+        self[wanted] = abbreviation = _shared(self._read(self._starts[wanted])[0])
         return abbreviation
 
     def _read(self, position: int) -> tuple[Abbreviation, int]:

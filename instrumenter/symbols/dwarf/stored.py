@@ -20,8 +20,10 @@ def remembered(key: str, source_size: int, read: Callable[[], Any]) -> Any:
 
 
 def remembered_rows(key: str, source_size: int, read: Callable[[], list[Rows]]) -> list[Rows]:
-    """As JSON, these would take longer to write than to decode again."""
-    return read() if source_size < WORTH_CACHING else cache.remembered(key, read, _pack_rows, _unpack_rows)
+    """As JSON, these would take longer to write than to decode again. Packed, they also take less memory."""
+    if source_size < WORTH_CACHING:
+        return _unpack_rows(_pack_rows(read()))
+    return cache.remembered(key, read, _pack_rows, _unpack_rows)
 
 
 def _pack_rows(sequences: list[Rows]) -> bytes:

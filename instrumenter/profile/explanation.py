@@ -63,11 +63,22 @@ class Explanation:
         return self.call.duration_ns - (self.usual_ns or 0)
 
 
+def can_explain(profile: FrozenProfile, call: SlowCall) -> bool:
+    return bool(_of_call(call, _slow_parts(profile, call.function_id)))
+
+
 def explain(profile: FrozenProfile, call: SlowCall) -> Explanation | None:
     """None if no sample of the call was kept."""
-    stored = list(profile.database.rows(_Stored, query("slow_parts"), {"function": call.function_id}))
-    own = [row for row in stored if (row.thread, row.start_ns) == (call.thread, call.start_ns)]
+    own = _of_call(call, stored := _slow_parts(profile, call.function_id))
     return _Explainer(profile, call, own, stored).explanation() if own else None
+
+
+def _slow_parts(profile: FrozenProfile, function_id: int) -> list[_Stored]:
+    return list(profile.database.rows(_Stored, query("slow_parts"), {"function": function_id}))
+
+
+def _of_call(call: SlowCall, parts: list[_Stored]) -> list[_Stored]:
+    return [row for row in parts if (row.thread, row.start_ns) == (call.thread, call.start_ns)]
 
 
 class _Explainer:

@@ -7,6 +7,7 @@ from functools import partial
 from itertools import groupby, takewhile
 
 from instrumenter.errors import ProfileError
+from instrumenter.profile.explanation import can_explain
 from instrumenter.profile.names import find_functions
 from instrumenter.profile.reader import FrozenProfile
 from instrumenter.profile.rows import Function, SlowCall
@@ -54,12 +55,7 @@ def page(profile: FrozenProfile, question: Question) -> Page:
     blocks += about_stretches(calls) or why_missing(profile, question, calls)
     if profile.period and not profile.recording.from_samples:
         blocks.append(note("In a part of the run, a call of under a millisecond may be missing."))
-    if (
-        calls
-        and profile.recording.sample_period_ns
-        and profile.has_slices
-        and calls[0].duration_ns >= _EXPLAINED_NS
-    ):
+    if calls and calls[0].duration_ns >= _EXPLAINED_NS and can_explain(profile, calls[0]):
         words = [profile.label(calls[0].function_id), "--explain"]
         words += ["--thread", str(calls[0].thread)] * bool(question.thread)
         blocks.append(Paragraph(f"Next: {advice.command(profile, 'slowest', *words)}", "bold", wrap=False))
@@ -101,11 +97,12 @@ def _longer_callee(
     if not (call := next((call for call in longer if names.intersection(call.stack[:-1])), None)):
         return []
     callee = profile.label(call.function_id)
+    words = ["--explain"] * can_explain(profile, call)
     return [
         Paragraph(
             f"A call that was not timed took longer: it spent {units.duration(call.duration_ns)} in "
             f"{callee}, {units.duration(call.start_ns)} into the run. "
-            f"`{advice.command(profile, 'slowest', callee, '--explain')}` opens that."
+            f"`{advice.command(profile, 'slowest', callee, *words)}` opens that."
         )
     ]
 
@@ -118,8 +115,8 @@ def _untimed_copies(profile: FrozenProfile, named: Sequence[Function]) -> list[P
     name = profile.label(row.id)
     return [
         note(
-            f"{name} was inlined {where}, and inlined copies have no timed calls. "
-            f"Name one of its callers, which `{advice.command(profile, 'callers', name)}` lists."
+            f"{name} was inlined {where}. Inlined copies have no timed calls, only stretches of samples if "
+            f"they run for milliseconds. Try a caller: `{advice.command(profile, 'callers', name)}`."
         )
     ]
 

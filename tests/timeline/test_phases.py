@@ -11,6 +11,8 @@ from tests.profiling import instrument
 from tests.reports.asking import ask, ask_json, refusal, row_of
 from tests.timeline.subjects import MS, build, calls, figures, run
 
+LACKS_THREADS = "SELECT * FROM notice WHERE text LIKE '%only the calling thread%'"
+
 
 @pytest.mark.parametrize(
     ("system", "options"),
@@ -32,6 +34,7 @@ def test_each_outermost_call_is_a_phase_with_what_all_threads_did(tmp_path, syst
     times = [time for each in phases for time in (each.start_ns, each.end_ns)]
     assert times == sorted(times)
     assert "instrument report --phase click" in outcome.stderr
+    assert not outcome.profile.rows(LACKS_THREADS)
     edges = ask_json(tmp_path, "callers", "shared", "--phase", "click")
     assert sorted(row["calls"] for row in edges) == [3, 6, 1_806_000]
 
@@ -94,6 +97,13 @@ def test_an_inlined_function_makes_phases(tmp_path):
     found = figures(tmp_path, "--phase", "folded")
     assert found.keys() == {"main", "folded", "within"}
     assert (found["folded"]["inlined_calls"], found["within"]["calls"]) == (3, 3)
+    assert not profile.rows(LACKS_THREADS)  # there is no other
+
+
+def test_a_phase_that_lacks_the_other_threads_says_so(tmp_path):
+    run(tmp_path, "requests", "audits", options=("--phase", "audit"))
+    assert "deposit" not in figures(tmp_path, "--phase", "audit")
+    assert "hold only the calling thread" in " ".join(ask(tmp_path, "report", "--phase", "audit").split())
 
 
 def test_a_phase_s_function_is_selected_in_any_case_and_must_exist(tmp_path):

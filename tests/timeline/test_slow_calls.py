@@ -2,6 +2,8 @@
 
 import os
 import re
+import sqlite3
+from contextlib import closing
 
 import pytest
 from pytest import approx
@@ -81,6 +83,14 @@ def test_the_cost_of_counting_is_no_part_of_a_call(tmp_path):
     run(tmp_path, "requests", "mixed")
     callees = {row["function"]: row["time_ns"] for row in parts(tmp_path, "mixed", "callee")}
     assert callees["one_loop"] == approx(figures(tmp_path)["one_loop"]["total_ns"], rel=0.1)
+
+
+def test_a_call_without_samples_is_not_offered_for_explaining(tmp_path):
+    run(tmp_path, "game")
+    assert "slowest frame --explain" in ask(tmp_path, "slowest", "frame")
+    with closing(sqlite3.connect(tmp_path / "profile.db")) as database, database:
+        database.execute("DELETE FROM slow_part")
+    assert "--explain" not in ask(tmp_path, "slowest", "frame")
 
 
 def test_a_stall_in_an_untimed_call_is_found_through_its_callee(tmp_path):

@@ -4,11 +4,11 @@ import time
 from collections.abc import Iterator, Sequence
 
 from instrumenter.agent.layout import CONSTANTS
+from instrumenter.chores import Chore
 from instrumenter.errors import InstrumenterError
 from instrumenter.hosts.counter import counter_is_steady
 from instrumenter.hosts.model import LoadedImage, Process, Program
 from instrumenter.hosts.pulse import Pulse
-from instrumenter.hosts.waiting import WorkTimer
 from instrumenter.interrupts import deferring_interrupts
 from instrumenter.log import ignoring, log, step
 from instrumenter.options import Options
@@ -39,9 +39,9 @@ _POLL_S = 0.004
 _POLL_AGAIN_S = 0.0003  # libraries come in bursts
 _BUSY_RING_EVENTS = 4096
 # A thread that is killed, or a child that exits, leaves no word: it is known only as it was last seen.
-_THREAD_CHECK_NS = 10_000_000
-_CODE_CHECK_NS = 100_000_000
-_PAUSE_TO_WORK = 50  # a check that takes long is made less often
+_THREAD_CHECK_S = 0.01
+_CODE_CHECK_S = 0.1
+_CHECK_SHARE = 50
 _MOST_CHANGES = CONSTANTS["MOST_CHANGES"]
 
 
@@ -67,7 +67,8 @@ class ProbeCollector(Collector):
         self._was_given_up = False  # the program has stopped waiting for the profiler
         self._start_tick = 0
         self._attended_tick = 0  # the last at which the arena was sound, and the program still waited for us
-        self._thread_check_at = self._code_check_at = 0
+        self._thread_check = Chore(_CHECK_SHARE, saved_s=0, every_s=_THREAD_CHECK_S)
+        self._code_check = Chore(_CHECK_SHARE, saved_s=0, every_s=_CODE_CHECK_S)
 
     def install(self) -> None:
         self._deployment = Deployment.install(self.program, self._modules, self._options)
@@ -133,14 +134,12 @@ class ProbeCollector(Collector):
                         with step("follow the libraries of process %d", pid):
                             self._follow_libraries(self.program.own_id(pid))
                 return _POLL_AGAIN_S
-        if (now := time.perf_counter_ns()) >= self._thread_check_at:
-            work = WorkTimer()
-            self._check_threads(self._ticks.at(now))
-            self._thread_check_at = now + max(_THREAD_CHECK_NS, _PAUSE_TO_WORK * work.nanoseconds())
-        if now >= self._code_check_at:
-            work = WorkTimer()
-            self._check_code()
-            self._code_check_at = now + max(_CODE_CHECK_NS, _PAUSE_TO_WORK * work.nanoseconds())
+        if self._thread_check.is_allowed:
+            with self._thread_check.doing():
+                self._check_threads(self._ticks.at(time.perf_counter_ns()))
+        if self._code_check.is_allowed:
+            with self._code_check.doing():
+                self._check_code()
         self._boundaries.update(self._reader.events.phases)
         if self._reader.drain_events() > _BUSY_RING_EVENTS:
             return 0
@@ -275,6 +274,7 @@ class ProbeCollector(Collector):
         self._slots.update()
         with self._arena.noting_damage():
             self._arena.check_settings()
+        self._boundaries.note_flush(self._reader.events.phases)
         functions = self._reader.write(tick, is_last=is_last)
         if is_last:
             self._places.save()
@@ -306,6 +306,11 @@ class ProbeCollector(Collector):
             changed_code = self._shared.array("changed_code", max(count, 0))
             changes.take_from_agent(changed_code, self._deployment.hooks.modules)
             yield from changes.notices()
+            for name in self._timeline.phases_lacking_threads():
+                yield (
+                    f"Some calls of {name} were inlined, overlapped, or came too often to take in all "
+                    "threads. Their phases hold only the calling thread."
+                )
             if self._is_stopped:
                 return
             if self.program.is_descendant and any(thread.is_running for thread in self._threads.open):

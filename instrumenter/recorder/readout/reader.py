@@ -14,6 +14,7 @@ from instrumenter.recorder.readout.threads import ProbedThread, Threads
 from instrumenter.recorder.readout.totals import BlockTotals
 from instrumenter.recorder.sharing.stacks import Clocks
 from instrumenter.recorder.timeline.schedule import Part
+from instrumenter.sampler.samples import Sample
 
 
 def _check_identity(thread: ProbedThread) -> None:
@@ -99,29 +100,31 @@ class ArenaReader:
 
     def digest(self, tick: int) -> None:
         """Takes in the pool's samples between two writes."""
-        if not (pool := self._pool):
-            return
-        with self._arena.noting_damage():
-            self._threads.observe(tick, is_last=False)
-            pool.deal(self._threads.seats())
+        self._deal_samples(tick, is_last=False)
         for thread in self._threads.open:
-            if samples := pool.take(thread.id):
+            if samples := self._samples_of(thread):
                 with self._arena.noting_damage():
                     _check_identity(thread)
-                    figures = self._figures_of(thread)
-                    figures.stacks.note_threads({sample.thread for sample in samples})
-                    figures.take_in(self._totals(thread))
+                    (figures := self._figures_of(thread)).take_in(self._totals(thread))
                     figures.add_samples(samples)
+
+    def _deal_samples(self, tick: int, *, is_last: bool) -> None:
+        with self._arena.noting_damage():
+            self._threads.observe(tick, is_last=is_last)
+            if self._pool:
+                self._pool.deal(self._threads.seats())
+
+    def _samples_of(self, thread: ProbedThread) -> list[Sample]:
+        samples = self._pool.take(thread.id) if self._pool else []
+        self._figures_of(thread).stacks.note_threads({sample.thread for sample in samples})
+        return samples
 
     def write(self, tick: int, *, is_last: bool = False) -> FunctionTotals:
         """Returns the totals of all the threads. One whose block is damaged keeps the rows that it had."""
         noting_damage = self._arena.noting_damage
         for function_id in self._slots.phase_ids:
             self._timeline.name_of(function_id)
-        with noting_damage():
-            self._threads.observe(tick, is_last=is_last)
-            if self._pool:
-                self._pool.deal(self._threads.seats())
+        self._deal_samples(tick, is_last=is_last)
         for thread in Progress("adding up", len(self._threads.open), "threads").through(self._threads.open):
             with noting_damage():
                 self.events.drain(thread.block, thread.id)
@@ -194,8 +197,7 @@ class ArenaReader:
 
     def _write_thread(self, thread: ProbedThread, totals: BlockTotals, *, is_final: bool) -> None:
         figures, timeline = self._figures_of(thread), self._timeline
-        samples = self._pool.take(thread.id) if self._pool else []
-        figures.stacks.note_threads({sample.thread for sample in samples})
+        samples = self._samples_of(thread)
         figures.parts.end(timeline.part, totals.copy, clocks := self._clocks(thread))
         self._note_running_phases(thread, totals, is_final)
         if thread.id in self._open and not figures.parts.has_pending and not is_final:

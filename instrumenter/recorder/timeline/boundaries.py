@@ -34,7 +34,7 @@ class PhaseBoundaries:
         self._shared["keeps_phase_timers"] = phase_count < MOST_PHASES
 
     def make_way(self, phase_count: int, has_visitor: bool) -> bool:
-        """For a flush, which a thread at a boundary would have to sit out. Returns whether it may begin.
+        """For long work, which a thread at a boundary would have to sit out. Returns whether it may begin.
 
         A rare phase may still begin with that wait, since without a cut it would lack the other threads.
         """
@@ -44,8 +44,11 @@ class PhaseBoundaries:
             return False
         if phase_count - self._flushed_count >= _FREQUENT_PHASES:
             self._shared["waits_at_phases"] = False
-        self._flushed_count, self._delayed_since_ns = phase_count, 0
+        self._delayed_since_ns = 0
         return True
+
+    def note_flush(self, phase_count: int) -> None:
+        self._flushed_count = phase_count
 
     def serve(self, pid: int) -> None:
         shared, timeline = self._shared, self._timeline

@@ -11,7 +11,7 @@ from instrumenter.places.symbol import UNKNOWN_CODE
 from instrumenter.recorder.timeline.activity import STATES
 from instrumenter.recorder.timeline.causes import Causes
 from instrumenter.recorder.timeline.explanations import Calibration
-from instrumenter.recorder.timeline.schedule import Part, Schedule
+from instrumenter.recorder.timeline.schedule import PastPhases
 from instrumenter.recorder.timeline.thread_story import ThreadStory
 from instrumenter.recorder.timeline.timeline import Timeline
 from instrumenter.recorder.timeline.trace import Position, waits_among
@@ -62,13 +62,13 @@ class SampledThreads:
             if not sample.in_probe:
                 samples.setdefault(sample.thread, []).append(sample)
         positions: dict[tuple[SampledThread, PlaceStack], Position] = {}
-        phases, callers = Schedule(Part(0)), set[SampledThread]()
+        phases, callers = PastPhases(), set[SampledThread]()
         for each in changed:
             placed = ((sample, self._position(sample, each, positions)) for sample in samples[each.thread])
             stretches = self._story_of(each).add(placed)
             for duration_ns, start_ns, number, _ in () if self._has_probes else stretches:
                 began = self._timeline.start_ns + start_ns
-                phases.overlay(began, began + duration_ns, self._phase_name(number))
+                phases.add(began, began + duration_ns, self._phase_name(number))
                 callers.add(each.thread)
         for each in changed:
             story, thread_id = self._stories[each.thread], self._store.thread_id(each.thread)

@@ -38,19 +38,6 @@ class Schedule:
         for part in self._parts[:-1]:
             part.is_collected = False
 
-    def overlay(self, start_ns: int, end_ns: int, phase: int) -> None:
-        """Makes a phase of a time that has passed. That suits only figures that come from samples."""
-        first, last = self._split_at(start_ns), self._split_at(end_ns)
-        for part in self._parts[first:last]:
-            part.phase = part.phase or phase
-
-    def _split_at(self, instant: int) -> int:
-        """Returns the index of the part that then begins."""
-        index = bisect_left(self._parts, instant, key=_start)
-        if index:
-            self._parts.insert(index, replace(self._parts[index - 1], start_ns=instant))
-        return index
-
     def take_ended(self) -> list[tuple[Part, int]]:
         """Each with its end. Samples that come for them later go to the next part."""
         pairs = zip(self._parts, self._parts[1:], strict=False)
@@ -79,6 +66,25 @@ class Schedule:
                 sample = sample._replace(wait_ns=rest_ns)
             divided[homes[index]].append(sample)
         return {part: each for part, each in divided.items() if part}
+
+
+class PastPhases(Schedule):
+    """Phases that are known only once they have passed, which suits only figures from samples."""
+
+    def __init__(self) -> None:
+        super().__init__(Part(0))
+
+    def add(self, start_ns: int, end_ns: int, phase: int) -> None:
+        first, last = self._split_at(start_ns), self._split_at(end_ns)
+        for part in self._parts[first:last]:
+            part.phase = part.phase or phase
+
+    def _split_at(self, instant: int) -> int:
+        """Returns the index of the part that then begins."""
+        index = bisect_left(self._parts, instant, key=_start)
+        if index:
+            self._parts.insert(index, replace(self._parts[index - 1], start_ns=instant))
+        return index
 
     def by_phase(self, samples: Iterable[Sample]) -> dict[int, list[Sample]]:
         joined: defaultdict[int, list[Sample]] = defaultdict(list)

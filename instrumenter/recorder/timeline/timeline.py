@@ -1,6 +1,7 @@
 """Decides where the run's parts begin, and keeps their figures and the phases in the profile."""
 
 import time
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from instrumenter.arrays import Numbers
+from instrumenter.chores import Chore
 from instrumenter.hosts.waiting import WorkTimer
 from instrumenter.recorder.ticks import UNENDED, Ticks
 from instrumenter.recorder.timeline.phases import PhaseLog
@@ -21,7 +23,7 @@ _PARTS_AIMED_AT = 80  # in the run so far
 _WORK_SHARE = 8  # the parts may take one part in this many of the profiler's time
 _FIGURES_TO_COPY = 8  # how much longer a part's figures take than its copy, until that has been measured
 # Threads may wait this long at phases' boundaries, and then for a fiftieth of the time.
-_ALLOWANCE_NS, _WAITING_SHARE = 100_000_000, 50
+_ALLOWANCE_S, _WAITING_SHARE = 0.1, 50
 # A longer wait before the cut has met a flush, and must not cost the next calls their cuts.
 _MOST_CHARGED_NS = 10_000_000
 
@@ -44,9 +46,11 @@ class Timeline:
         self.is_whole = not is_paused  # nothing has been left out so far
         self._slices, self._phases = Slices(ledger.writer), PhaseLog()
         self._names: dict[int, int] = {}  # by the id of a function that makes phases
+        self._uncut_calls = Counter[int]()  # by the name of their phases
+        self._thread_ids: set[int] = set()  # no more than two
         self._mark_since_ns = self._paused_at_ns = self._collected_ns = 0
         self._part_cost_ns = self._figures_ns = 0
-        self._allowed_from_ns = 0
+        self._waiting = Chore(_WAITING_SHARE, saved_s=_ALLOWANCE_S, longest_pause_s=float("inf"))
         ledger.writer.update(collected_ns=0 if is_paused else None)
 
     @property
@@ -120,6 +124,7 @@ class Timeline:
         self._since_ns = self._mark_since_ns = self._paused_at_ns = self.cut()
         self.schedule.drop_all_but_current()
         self._slices, self._phases = Slices(self._ledger.writer), PhaseLog()
+        self._uncut_calls = Counter({self.part.phase: -1})  # the running call has had its cut
         self.is_whole, self._collected_ns = False, 0
 
     def mark(self, name: str) -> None:
@@ -142,20 +147,25 @@ class Timeline:
     @property
     def wants_boundaries(self) -> bool:
         """Whether a thread should wait for a cut as it begins a phase."""
-        return not self.is_paused and not self.part.phase and time.perf_counter_ns() >= self._allowed_from_ns
+        return not self.is_paused and not self.part.phase and self._waiting.is_allowed
 
     def cut_at_boundary(self, function_id: int, waiting_since_ns: int) -> None:
         """A call of the function begins, or with 0 has ended. Its thread waits."""
         began = self.cut(phase=self.name_of(function_id) if function_id else NO_PHASE)
-        now = time.perf_counter_ns()
-        earned_from_ns = max(self._allowed_from_ns, now - _ALLOWANCE_NS * _WAITING_SHARE)
-        waited_ns = min(began - waiting_since_ns, _MOST_CHARGED_NS) + now - began
-        self._allowed_from_ns = earned_from_ns + _WAITING_SHARE * waited_ns
+        waited_ns = min(began - waiting_since_ns, _MOST_CHARGED_NS) + time.perf_counter_ns() - began
+        self._waiting.charge(waited_ns / 1e9)
+        self._uncut_calls[self.part.phase] -= 1
 
     def log_calls(self, function_ids: Numbers, starts_ns: Numbers, ends_ns: Numbers) -> None:
         """Their times count from the run's start."""
         if len(function_ids):
-            self._phases.add(self._as_phases(function_ids, starts_ns, ends_ns))
+            self._phases.add(rows := self._as_phases(function_ids, starts_ns, ends_ns))
+            self._uncut_calls.update(rows[:, 0].tolist())
+
+    def phases_lacking_threads(self) -> list[str]:
+        """Without a cut, a call's phase holds only its own thread's counters."""
+        uncut = [id for id, name in self._names.items() if self._uncut_calls[name] > 0]
+        return sorted({*map(self.catalog.name_of, uncut)}) if len(self._thread_ids) > 1 else []
 
     def note_running(self, function_ids: Numbers, starts_ns: Numbers, ends_ns: Numbers) -> None:
         """Likewise for those that have not ended, during a flush."""
@@ -173,6 +183,8 @@ class Timeline:
     def add(self, part: Part, usual: int, thread_id: int, tables: Tables, tree: CallTree | None) -> None:
         """One thread's figures in a part. Those of the tree are by its paths. They belong to the phase
         `usual`, but for what lies beneath another phase's function."""
+        if len(self._thread_ids) < 2:
+            self._thread_ids.add(thread_id)
         ran = np.asarray(tables["function_total"]["function_id"]).tolist()
         if all(self._names[id] == usual for id in self._names.keys() & ran):
             return self._slices.add(part, usual, thread_id, tables)

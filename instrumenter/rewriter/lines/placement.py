@@ -135,9 +135,10 @@ def _turns(
                 members[chain[:depth]].append(start)
     turns = {}
     for line in sorted(members, key=len):
+        within = set(members[line])
         for edge in graph.depth_first(members[line])[1]:
-            branches = _branches_of_loop(graph, marks, sources, edge, set(members[line]))
-            if not branches or min(map(len, branches)) <= len(line) or marks.are_statements:
+            branches = [] if marks.are_statements else _branches_of_loop(graph, marks, sources, edge, within)
+            if not branches or min(map(len, branches)) <= len(line):
                 turns[edge] = line
     return turns
 

@@ -5,11 +5,11 @@ from dataclasses import replace
 from weakref import WeakKeyDictionary
 
 from instrumenter.architecture import X86_64, Architecture, Registers
+from instrumenter.chores import Chore
 from instrumenter.hosts.linux import procfs
 from instrumenter.hosts.linux.procfs import Mapping
 from instrumenter.hosts.linux.ptrace.users import may_use_ptrace
 from instrumenter.places.binaries import Binary
-from instrumenter.sampler.chores import Chore
 from instrumenter.sampler.linux.mapped_files import VDSO, MappedFiles
 from instrumenter.sampler.linux.moved_code import MovedCode
 from instrumenter.symbols.elf.image import ElfImage

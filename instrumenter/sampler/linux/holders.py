@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from functools import partial
 
+from instrumenter.chores import Chore
 from instrumenter.hosts.linux import procfs
 from instrumenter.hosts.linux.live_memory import read_memory
 from instrumenter.sampler import critical_sections
-from instrumenter.sampler.chores import Chore
 from instrumenter.sampler.linux.causes import possible_owners
 from instrumenter.sampler.linux.family import Family
 from instrumenter.sampler.linux.tasks import Task

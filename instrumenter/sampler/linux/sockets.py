@@ -5,7 +5,7 @@ from contextlib import suppress
 from ipaddress import ip_address
 from pathlib import Path
 
-from instrumenter.sampler.chores import Chore
+from instrumenter.chores import Chore
 
 _LISTENING = "0A"
 # A busy server's tables are long, so they may take only one part in this many of our time.

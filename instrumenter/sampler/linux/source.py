@@ -7,10 +7,10 @@ from collections import deque
 from contextlib import suppress
 from heapq import nlargest
 
+from instrumenter.chores import Chore
 from instrumenter.hosts.linux.access import check_access, ended_error, without_perf_notice
 from instrumenter.log import log
 from instrumenter.places.binaries import Binary
-from instrumenter.sampler.chores import Chore
 from instrumenter.sampler.linux.family import Family
 from instrumenter.sampler.linux.gaps import Gaps
 from instrumenter.sampler.linux.holders import Holders
@@ -60,7 +60,7 @@ class LinuxSource(SampleSource):
         self._timers: Timers | None = None
         self._perf_error: OSError | None = None
         self._file_limits = resource.getrlimit(resource.RLIMIT_NOFILE)
-        self._visit_at = self._search_at = 0
+        self._visit_at = 0
         self._search = Chore(_SEARCH_SHARE, longest_pause_s=0.25)
         self._unvisited: deque[Task] = deque()  # in this round
         self._round_began_ns = self._round_busy_ns = 0
@@ -123,11 +123,11 @@ class LinuxSource(SampleSource):
             self._observer.busy_at_ns = time.monotonic_ns()  # no calm has been seen yet
         self._observer.stopper.poll()
         self._read_timers()
-        if time.monotonic_ns() >= self._search_at and self._search.is_allowed:
+        if self._search.is_allowed:
             with self._search.doing():
                 self._family.discover(self._admit, are_new=True)
             # Timers report births themselves, unless their ring was full.
-            self._search_at = time.monotonic_ns() + _SECOND // (100 if self._perf_error else 2)
+            self._search.every_s = 0.01 if self._perf_error else 0.5
         if time.monotonic_ns() >= self._visit_at:
             self._go_on_with_round()
         due_ns = self._visit_at - time.monotonic_ns()

@@ -1,6 +1,6 @@
-"""The share of time for a sampler's recurring work."""
+"""The share of time for recurring work."""
 
-from instrumenter.sampler.chores import Chore
+from instrumenter.chores import Chore
 
 
 def test_one_slow_turn_does_not_put_off_the_next():
@@ -14,4 +14,11 @@ def test_work_beyond_the_savings_waits():
     chore = Chore(1000)
     for _ in range(10):
         chore.charge(0.003)
+    assert not chore.is_allowed
+
+
+def test_quick_work_waits_for_its_interval():
+    chore = Chore(20, every_s=1000)
+    assert chore.is_allowed
+    chore.charge(0)
     assert not chore.is_allowed

@@ -199,6 +199,7 @@ class SlowCall(NamedTuple):
     stack: tuple[str, ...]  # outermost first, ending in the function itself; empty if it was not stored
     function_id: int
     is_stretch: bool = False  # samples found the function on the stack for so long, perhaps in several calls
+    node_id: int | None = None  # in the call tree
 
 
 class CallPart(NamedTuple):

@@ -35,6 +35,21 @@ class _Node(NamedTuple):
     id: int
 
 
+class _OnThread(NamedTuple):
+    thread: int
+    function_id: int
+
+
+class Frame(NamedTuple):
+    function_id: int
+    name: str
+
+
+def stack_of(database: Database, node_id: int | None) -> list[Frame]:
+    """Outermost first."""
+    return list(database.rows(Frame, query("stack"), {"node": node_id}))
+
+
 def slow_calls(
     database: Database,
     function_ids: Collection[int] | None,
@@ -50,6 +65,7 @@ def slow_calls(
         if function_ids or ranges
         else {node.id for node in database.rows(_Node, query("enclosing_nodes"), {"kept": KEPT})}
     )
+    spaced = set(database.rows(_OnThread, query("spaced_functions")))
     previous: object = None
     calls = database.rows(_StoredSlowCall, query("slow_calls"), {"threads": as_json(thread)})
     for call in calls if ranges is None else _within(ranges, calls, database, function_ids, thread):
@@ -57,13 +73,15 @@ def slow_calls(
             continue
         life_ns = lives_ns.get(call.thread) or run.wall_ns or 0
         is_enclosing = (call.stretches or ranges) and call.duration_ns > _ENCLOSING_SHARE * life_ns
-        if not function_ids and (is_enclosing or (call.stretches and is_timed)):
+        # Among timed calls, a stretch of many calls would pass for one slow call.
+        is_many = call.stretches and is_timed and (call.thread, call.function_id) not in spaced
+        if not function_ids and (is_enclosing or is_many):
             continue
         # A stretch's callers often have the very same one. The innermost comes first.
         before, previous = previous, (call.thread, call.start_ns, call.duration_ns)
         if call.stretches and not function_ids and before == previous:
             continue
-        stack = tuple(database.texts(query("stack"), {"node": call.node_id}))
+        stack = tuple(frame.name for frame in stack_of(database, call.node_id))
         # The run's wall time includes the waits for the profiler, which main's duration leaves out.
         if ranges and not function_ids and len(stack) == 1 and call.duration_ns > _ROOT_SHARE * life_ns:
             continue
@@ -81,6 +99,7 @@ def slow_calls(
             stack,
             call.function_id,
             bool(call.stretches),
+            call.node_id or None,
         )
 
 

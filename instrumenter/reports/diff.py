@@ -40,19 +40,30 @@ _STYLES = {
 
 
 def page(comparison: Comparison, question: Question) -> Page:
-    shown = question.first(comparison.functions, _ROWS)
+    shown = _shown(comparison, comparison.functions, question)
     rest = left_out(len(shown), len(comparison.functions), "function")
     table = Table(function_columns(comparison, shown), shown)
     return [*preamble(comparison), BLANK, table, *rest, BLANK, *conclusion(comparison, lines=False)]
 
 
 def line_page(comparison: Comparison, question: Question) -> Page:
-    shown = question.first(comparison.lines, _ROWS)
+    shown = _shown(comparison, comparison.lines, question)
     table, rest = (
         Table(line_columns(comparison, shown), shown),
         left_out(len(shown), len(comparison.lines), "line"),
     )
     return [*preamble(comparison), BLANK, table, *rest, BLANK, *conclusion(comparison, lines=True)]
+
+
+def _shown(comparison: Comparison, rows: Sequence[Change], question: Question) -> Sequence[Change]:
+    """By default without the rows that have next to no time and nothing to tell."""
+    telling = [row for row in rows if row.work not in ("same", None) or not _is_tiny(comparison, row)]
+    return question.first(telling if telling and question.limit is None else rows, _ROWS)
+
+
+def _is_tiny(comparison: Comparison, row: FunctionChange | LineChange) -> bool:
+    least_ns = _SMALLEST_SHARE * comparison.total.before if comparison.total else 0
+    return row.verdict == "same" and max(row.before or 0, row.after or 0) < least_ns
 
 
 def function_columns(comparison: Comparison, shown: Sequence[FunctionChange]) -> list[Column[FunctionChange]]:
@@ -107,12 +118,10 @@ def _figures(comparison: Comparison) -> list[Column[Change]]:
         return columns
     title = {"cpu": "CPU before", "self": "Self before"}.get(comparison.figure, "Instructions")
     spelled = units.duration if comparison.total else units.count
-    least_ns = _SMALLEST_SHARE * comparison.total.before if comparison.total else 0
 
     def change(row: Change) -> str:
         """The ratio of two tiny times says nothing."""
-        is_tiny = row.verdict == "same" and max(row.before or 0, row.after or 0) < least_ns
-        return "" if is_tiny else _change(row.before, row.after)
+        return "" if _is_tiny(comparison, row) else _change(row.before, row.after)
 
     return [
         *columns,

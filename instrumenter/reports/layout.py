@@ -1,5 +1,6 @@
 """Fits a page to a width, as plain text. Rich's own tables take seconds over a few thousand rows."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice, repeat
@@ -14,6 +15,7 @@ from instrumenter.reports.page import Cell, CodeLine, Column, Page, Paragraph, S
 from instrumenter.reports.text import printable
 
 GAP = "  "
+_WORD = re.compile(r"(?:^| )((?:`[^`]*`|[^ ])*)")
 _PERCENTAGE_WIDTH = len("100.0% ")
 _BAR = 10
 _EIGHTHS = " ▏▎▍▌▋▊▉"
@@ -47,7 +49,7 @@ class Layout:
             yield from self._paragraph(block) if isinstance(block, Paragraph) else self._table(block)
 
     def _paragraph(self, paragraph: Paragraph, indent: str = "") -> Iterator[TableLine]:
-        first, *words = printable(paragraph.text).replace(ELLIPSIS, self._ellipsis).split(" ")
+        first, *words = self._words(printable(paragraph.text).replace(ELLIPSIS, self._ellipsis), indent)
         lines = [indent + first]
         for word in words:
             if self._width and paragraph.wrap and _length(f"{lines[-1]} {word}") > self._width:
@@ -55,6 +57,11 @@ class Layout:
             else:
                 lines[-1] += f" {word}"
         return (TableLine([line], [Styled(line, paragraph.style)]) for line in lines)
+
+    def _words(self, text: str, indent: str) -> Iterator[str]:
+        """A quoted command counts as one if it fits a line, so that it can be copied."""
+        for word in _WORD.findall(text):
+            yield from [word] if _length(f"{indent}  {word}") <= (self._width or 0) else word.split(" ")
 
     def _table(self, table: Table[Any]) -> Iterator[TableLine]:
         columns = table.columns

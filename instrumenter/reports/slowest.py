@@ -11,12 +11,13 @@ from instrumenter.profile.explanation import can_explain
 from instrumenter.profile.names import find_functions
 from instrumenter.profile.reader import FrozenProfile
 from instrumenter.profile.rows import Function, SlowCall
-from instrumenter.profile.slow_calls import KEPT
+from instrumenter.profile.slow_calls import KEPT, stack_of
 from instrumenter.reports import advice, caveats, inlined, units
 from instrumenter.reports.page import BLANK, Column, Page, Paragraph, Question, Table, note
 
 _ROWS = 10
 _FRAMES = 24
+_STRETCH = "~"
 _EXPLAINED_NS = 1_000_000
 
 
@@ -28,11 +29,12 @@ def page(profile: FrozenProfile, question: Question) -> Page:
     calls = select(profile, question, _ROWS if question.limit is None else question.limit or None)
     thread_titles = {id: thread_title(profile, id) for id in {call.thread for call in calls}}
 
+    is_mixed = len({call.is_stretch for call in calls}) > 1
+
     def duration(call: SlowCall) -> str:
         precision = profile.precision
-        return units.duration(
-            call.duration_ns, precision.of_wait(1) if call.is_stretch else precision.of_one_call
-        )
+        error_ns = precision.of_wait(1) if call.is_stretch else precision.of_one_call
+        return _STRETCH * (call.is_stretch and is_mixed) + units.duration(call.duration_ns, error_ns)
 
     columns: list[Column[SlowCall]] = [
         Column("Stretch" if calls and all(call.is_stretch for call in calls) else "Duration", duration),
@@ -52,7 +54,9 @@ def page(profile: FrozenProfile, question: Question) -> Page:
         blocks += [note("A call that spans its whole thread, such as main, is shown only when named.")]
     if max(Counter((call.thread, call.function_id) for call in calls).values(), default=0) >= KEPT:
         blocks.append(note(f"Each thread keeps only the {KEPT} longest calls of a function."))
-    blocks += about_stretches(calls) or why_missing(profile, question, calls)
+    blocks += about_stretches(calls)
+    if not calls or not all(call.is_stretch for call in calls):
+        blocks += why_missing(profile, question, calls)
     if profile.period and not profile.recording.from_samples:
         blocks.append(note("In a part of the run, a call of under a millisecond may be missing."))
     if calls and calls[0].duration_ns >= _EXPLAINED_NS and can_explain(profile, calls[0]):
@@ -68,9 +72,11 @@ def thread_title(profile: FrozenProfile, id: int) -> str:
 
 
 def about_stretches(calls: Sequence[SlowCall]) -> list[Paragraph]:
-    text = (
-        "No probe timed these calls. A stretch is a time in which every sample had the function on its "
-        "stack, and may be several calls in a row."
+    are_all = all(call.is_stretch for call in calls)
+    text = "No probe timed these calls." if are_all else f"{_STRETCH} marks a stretch of inlined code."
+    text += (
+        " A stretch is a time in which every sample had the function on its stack, and may be several calls "
+        "in a row."
     )
     return [note(text)] * any(call.is_stretch for call in calls)
 
@@ -140,13 +146,14 @@ def _time_of_day(call: SlowCall) -> str:
 
 def callers(profile: FrozenProfile, call: SlowCall) -> str:
     """Several library functions in a row are only counted, and those that start a thread are left out."""
-    own, frames = {row.name for row in profile.traits.values() if row.own}, list[str]()
-    runs = [(is_own, [*run]) for is_own, run in groupby(call.stack[-2::-1], own.__contains__)]
-    if runs and not runs[-1][0] and not own.isdisjoint(call.stack):
+    own, frames = {id for id, row in profile.traits.items() if row.own}, list[str]()
+    stack = [frame.function_id for frame in stack_of(profile.database, call.node_id)]
+    runs = [(is_own, [*run]) for is_own, run in groupby(stack[-2::-1], own.__contains__)]
+    if runs and not runs[-1][0] and not own.isdisjoint(stack):
         del runs[-1]
     for is_own, run in runs:
-        is_between = not is_own and len(run) > 1 and (frames or call.function in own)
-        frames += [f"({len(run)} library functions)"] if is_between else map(profile.labels.short, run)
+        is_between = not is_own and len(run) > 1 and (frames or call.function_id in own)
+        frames += [f"({len(run)} library functions)"] if is_between else map(profile.label, run)
     if len(frames) > _FRAMES:
         frames[_FRAMES - 1 : -1] = [f"({len(frames) - _FRAMES} more)"]
     return f"from {' < '.join(frames)}" if frames else ""

@@ -184,7 +184,7 @@ WITH RECURSIVE path (id, parent_id, function_id) AS (
     UNION
     SELECT n.id, n.parent_id, n.function_id FROM tree_node n JOIN path p ON n.id = p.parent_id
 )
-SELECT f.name FROM path p JOIN function f ON f.id = p.function_id ORDER BY p.id;
+SELECT f.id, f.name FROM path p JOIN function f ON f.id = p.function_id ORDER BY p.id;
 
 -- The single calls, such as main's, that hold nine tenths of their thread's time and call other functions.
 -- Code that is inlined into a call is its own here, since that has no timed calls to list in its place.
@@ -250,6 +250,12 @@ WHERE place = 1;
 
 -- name: slices
 SELECT id, start_ns, end_ns, mark_id, phase_id FROM slice ORDER BY start_ns, id;
+
+-- The inlined functions whose runs lay so far apart that a stretch is most likely a single one.
+-- name: spaced_functions
+SELECT DISTINCT c.thread_id, c.function_id FROM slow_call c
+JOIN main.function_total t ON t.thread_id = c.thread_id AND t.function_id = c.function_id
+WHERE t.inlined_calls <= 2 * c.stretches;
 
 -- name: stretch_counts
 SELECT function_id, sum(stretches)

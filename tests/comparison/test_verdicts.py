@@ -29,6 +29,12 @@ def test_a_slowdown_is_flagged_in_words_and_fails_the_build(tmp_path):
     ask(tmp_path, "diff", "--fail-if-slower", 35)
 
 
+def test_tiny_rows_without_a_finding_need_a_limit(tmp_path):
+    findings(tmp_path, flat(BASE | {"speck": 20 * US}), flat(BASE | {"speck": 30 * US, "mote": US}))
+    assert "mote" in (text := ask(tmp_path, "diff")) and "speck" not in text and "1 more function" in text
+    assert "speck" in ask(tmp_path, "diff", "--limit", 0)
+
+
 def test_a_slow_new_function_fails_through_the_total(tmp_path):
     assert findings(tmp_path, flat(BASE), flat(BASE | {"new": 100 * MS})) == {"new": "added"}
     assert "the total" in attempt(tmp_path, "diff", "--fail-if-slower", 10).stderr
@@ -178,4 +184,4 @@ def test_lines_have_hits_and_those_of_one_place_their_functions(tmp_path):
 def test_two_tiny_times_get_no_ratio(tmp_path):
     for tiny_ns in (200, 80_000):
         write(tmp_path / "profile.db", [Node("large", 500 * MS), Node("tiny", tiny_ns)])
-    assert row_of(ask(tmp_path, "diff"), " tiny").startswith("within noise 200 ns 80.0 us")
+    assert row_of(ask(tmp_path, "diff", "--limit", 0), " tiny").startswith("within noise 200 ns 80.0 us")

@@ -5,6 +5,7 @@ import pytest
 from tests.optimised.paths import assert_tree_agrees
 from tests.optimised.subjects import BUILDS, PROGRAMS, line, run, runs
 from tests.profiling import record
+from tests.reports.asking import ask, ask_json
 from tests.toolchain import compile_program
 
 COUNTED = ("mixed", "before", "note", "fill")
@@ -110,6 +111,25 @@ def test_a_recursion_that_was_inlined_into_itself_is_in_doubt(tmp_path):
     )
     steps = record(tmp_path, compile_program("gcc", "-O2", "-g", source)).profile.function("steps")
     assert steps.inlined_calls > 0 and steps.inlined_calls_in_doubt
+
+
+def test_a_recursive_function_heads_the_bottom_up_tree_with_all_its_calls(tmp_path):
+    (source := tmp_path / "steps.c").write_text(
+        "int steps(int n) { return n < 2 ? 1 : steps(n - 1) + steps(n - 2); }\n"
+        "int main(int count, char **arguments) { return !steps(35 + count); }\n"
+    )
+    profile = record(tmp_path, compile_program("gcc", "-O1", "-g", source)).profile
+    assert None in [row.calls for row in profile.rows("SELECT calls FROM tree_node")]
+    assert ask_json(tmp_path, "tree", "steps", "--bottom-up")[0]["calls"] == profile.function("steps").calls
+
+
+def test_a_slow_call_s_stack_numbers_its_closure(tmp_path):
+    (source := tmp_path / "nap.rs").write_text(
+        "#[inline(never)] fn nap() { std::thread::sleep(std::time::Duration::from_millis(9)) }\n"
+        "fn main() { (0..2).for_each(|_| nap()); }\n"
+    )
+    record(tmp_path, compile_program("rustc", "-g", source))
+    assert "from nap::main::{closure#0}" in ask(tmp_path, "slowest", "nap::nap")
 
 
 def test_a_line_that_holds_a_closure_has_its_time_once(tmp_path):

@@ -9,6 +9,8 @@ from rich.cells import cell_len
 from rich.text import Text
 
 from instrumenter.reports import units
+from instrumenter.reports.layout import Layout
+from instrumenter.reports.page import Paragraph
 from tests.profiling import instrument
 from tests.reports.asking import ask, ask_json, refusal, row_of
 from tests.store.profiles import MS, US, Node, write
@@ -63,6 +65,12 @@ def test_one_thread(folder, thread):
 @pytest.mark.parametrize("question", QUESTIONS, ids=lambda words: words[0])
 def test_pages_fit_the_terminal(folder, question, columns):
     assert max(map(cell_len, ask(folder, *question, columns=columns).splitlines())) <= columns
+
+
+def test_a_quoted_command_stays_on_one_line():
+    page = [Paragraph("Threads were idle, which is set aside. `instrument waits --idle` shows  that.")]
+    lines = [line.plain() for line in Layout(50, False).lines(page)]
+    assert lines == ["Threads were idle, which is set aside.", "  `instrument waits --idle` shows  that."]
 
 
 def test_a_cut_name_keeps_its_end_and_a_pipe_cuts_nothing(folder):

@@ -85,6 +85,20 @@ def test_the_cost_of_counting_is_no_part_of_a_call(tmp_path):
     assert callees["one_loop"] == approx(figures(tmp_path)["one_loop"]["total_ns"], rel=0.1)
 
 
+@pytest.mark.timed
+def test_the_cost_of_timers_is_no_part_of_a_stretch(tmp_path):
+    batch = run(tmp_path, "requests", "batches", options=("--lines",)).profile.function("batch")
+    assert ask_json(tmp_path, "slowest", "batch")[0]["duration_ns"] < batch.total_ns / 12 + 8 * MS
+
+
+def test_stretches_are_among_the_slowest_calls_only_if_they_are_single_runs(tmp_path):
+    run(tmp_path, "requests", "audits")
+    assert re.search(r"^ *~2\d\d ms .* audit$", ask(tmp_path, "slowest"), re.M)
+    run(tmp_path, "requests", "back to back")
+    assert ask_json(tmp_path, "slowest", "batch")
+    assert "batch" not in [row["function"] for row in ask_json(tmp_path, "slowest")]
+
+
 def test_a_call_without_samples_is_not_offered_for_explaining(tmp_path):
     run(tmp_path, "game")
     assert "slowest frame --explain" in ask(tmp_path, "slowest", "frame")

@@ -90,7 +90,9 @@ class ThreadFigures:
         def is_phase(path: int) -> bool:
             return paths.function(path) in readout.slots.phase_ids and paths.is_inlined(path)
 
-        self.story = ThreadStory(paths, readout.timeline, readout.ledger, int, paths.is_inlined, is_phase)
+        self.story = ThreadStory(
+            paths, readout.timeline, readout.ledger, int, paths.is_inlined, is_phase, has_probes=True
+        )
         self._sums = SampledSums.none()
         self._seen_in_parts: dict[Part, _Seen] = {}  # that have no figures yet
         self._paths_in_parts = np.zeros(0, bool)

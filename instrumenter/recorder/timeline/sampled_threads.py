@@ -66,9 +66,9 @@ class SampledThreads:
         for each in changed:
             placed = ((sample, self._position(sample, each, positions)) for sample in samples[each.thread])
             stretches = self._story_of(each).add(placed)
-            for duration_ns, start_ns, number, _ in () if self._has_probes else stretches:
-                began = self._timeline.start_ns + start_ns
-                phases.add(began, began + duration_ns, self._phase_name(number))
+            for _, start_ns, end_ns, number, _ in () if self._has_probes else stretches:
+                run_ns = self._timeline.start_ns
+                phases.add(run_ns + start_ns, run_ns + end_ns, self._phase_name(number))
                 callers.add(each.thread)
         for each in changed:
             story, thread_id = self._stories[each.thread], self._store.thread_id(each.thread)
@@ -114,7 +114,13 @@ class SampledThreads:
                 return self._is_phase(tree.function(path)) and (tree.is_inlined(path) or not self._has_probes)
 
             self._stories[totals.thread] = ThreadStory(
-                tree, self._timeline, self._ledger, self._store.function_id, is_followed, is_phase
+                tree,
+                self._timeline,
+                self._ledger,
+                self._store.function_id,
+                is_followed,
+                is_phase,
+                has_probes=self._has_probes,
             )
         return self._stories[totals.thread]
 

@@ -24,26 +24,35 @@ class Sighting(NamedTuple):
     start_ns: int
     end_ns: int
     path: int
+    time_ns: int  # that it stands for, without the probes' cost
 
 
 SIGHTING = positions(Sighting)
 
 
 class Stretch(NamedTuple):
-    duration_ns: int
+    duration_ns: int  # without the probes
     start_ns: int
+    end_ns: int
     function: int  # as the tree has it
     path: int
 
 
 class Stretches:
     def __init__(
-        self, tree: CallTree, is_followed: Callable[[int], bool], is_phase: Callable[[int], bool]
+        self,
+        tree: CallTree,
+        is_followed: Callable[[int], bool],
+        is_phase: Callable[[int], bool],
+        *,
+        has_probes: bool = False,
     ) -> None:
         """Of the paths that are followed, each function's longest stretches are kept. Of those that make
-        phases, all are."""
+        phases, all are. Time in the agent leaves no samples, so with probes a stretch lasts only as long as
+        its samples stand for."""
+        self._has_probes, self._sampled_ns = has_probes, 0
         self._followed_on, self._is_phase = tree.outermost(is_followed), is_phase
-        self._open: dict[int, tuple[int, int]] = {}  # the start and the path, by function
+        self._open: dict[int, tuple[int, int, int]] = {}  # by function: start, path, and _sampled_ns then
         self._seen_ns, self._latest_ns = 0, -(2**62)
         self._longest: defaultdict[int, list[Stretch]] = defaultdict(list)
         self.counts = Counter[int]()  # by function
@@ -52,15 +61,18 @@ class Stretches:
     def add(self, sightings: Numbers) -> None:
         """Of Sighting. One that comes after a later one is passed over."""
         sightings = sightings[np.argsort(sightings[:, SIGHTING.instant_ns], kind="stable")]
-        instants, starts, ends, paths = sightings[sightings[:, SIGHTING.instant_ns] >= self._latest_ns].T
+        is_in_order = sightings[:, SIGHTING.instant_ns] >= self._latest_ns
+        self._sampled_ns += int(sightings[~is_in_order, SIGHTING.time_ns].sum())
+        instants, starts, ends, paths, times = sightings[is_in_order].T
         self._latest_ns = int(instants.max(initial=self._latest_ns))
         firsts = np.flatnonzero(np.diff(paths, prepend=ROOT - 1))
         lasts = np.append(firsts, len(paths))[1:] - 1
-        runs = np.column_stack([instants[firsts], starts[firsts], ends[lasts], paths[firsts]])
-        for instant_ns, start_ns, end_ns, path in map(np.ndarray.tolist, runs):
+        times = np.add.reduceat(times, firsts)
+        runs = np.column_stack([instants[firsts], starts[firsts], ends[lasts], paths[firsts], times])
+        for instant_ns, start_ns, end_ns, path, time_ns in map(np.ndarray.tolist, runs):
             self._seen_ns = min(self._seen_ns, max(0, instant_ns))  # a wait's end is only estimated
             self._go_to(self._followed_on(path), max(start_ns, self._seen_ns))
-            self._seen_ns = max(self._seen_ns, end_ns)
+            self._seen_ns, self._sampled_ns = max(self._seen_ns, end_ns), self._sampled_ns + time_ns
 
     def interrupt(self) -> None:
         """The samples stop for a while."""
@@ -81,12 +93,14 @@ class Stretches:
             if stretch.duration_ns >= _SHORTEST_NS:
                 self._longest[function] = sorted([*self._longest[function], stretch], reverse=True)[:_KEPT]
         for function in followed.keys() - self._open.keys():
-            self._open[function] = start_ns, followed[function]
+            self._open[function] = start_ns, followed[function], self._sampled_ns
             self.counts[function] += 1
 
     def _so_far(self, function: int) -> Stretch:
-        start_ns, path = self._open[function]
-        return Stretch(self._seen_ns - start_ns, start_ns, function, path)
+        start_ns, path, sampled_ns = self._open[function]
+        length_ns = self._seen_ns - start_ns
+        duration_ns = min(length_ns, self._sampled_ns - sampled_ns) if self._has_probes else length_ns
+        return Stretch(duration_ns, start_ns, self._seen_ns, function, path)
 
     def running(self) -> list[Stretch]:
         return [*map(self._so_far, self._open)]

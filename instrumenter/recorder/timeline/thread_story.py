@@ -32,12 +32,14 @@ class ThreadStory:
         function_id: Callable[[int], int],
         is_followed: Callable[[int], bool],
         is_phase: Callable[[int], bool],
+        *,
+        has_probes: bool,
     ) -> None:
         """`function_id` gives the profile's id for a function of the tree. The others say of a path whether
         samples must stand in for its calls, and whether those make phases."""
         self._tree, self._timeline, self._ledger = tree, timeline, ledger
         self._function_id, self._is_phase = function_id, is_phase
-        self.trace = Trace(tree, Stretches(tree, is_followed, is_phase))
+        self.trace = Trace(tree, Stretches(tree, is_followed, is_phase, has_probes=has_probes))
         self.explanations = Explanations(
             self.trace, tree, function_id, partial(timeline.catalog.cause_id, "cpu")
         )
@@ -53,9 +55,7 @@ class ThreadStory:
 
     def _as_calls(self, stretches: list[Stretch]) -> Numbers:
         """Their functions' ids, their starts and their ends."""
-        rows = [
-            (self._function_id(function), start_ns, start_ns + ns) for ns, start_ns, function, _ in stretches
-        ]
+        rows = [(self._function_id(each.function), each.start_ns, each.end_ns) for each in stretches]
         return table(rows, (0, 1, 2)).T
 
     def _phases_among(self, stretches: list[Stretch]) -> list[Stretch]:
@@ -81,6 +81,7 @@ class ThreadStory:
     ) -> dict[str, Columns]:
         """`timed` are the slowest calls that probes have timed, as for slow_call, each with its
         `end_tick`."""
+        self.trace.note_probe_shares(calibration.probe_share)
         running = self._as_calls(self._phases_among(self.trace.stretches.running()))
         (self._timeline.log_calls if is_final else self._timeline.note_running)(*running)
         node_ids = np.append(self._tree.ids(self._ledger.node_ids), 0)
@@ -116,7 +117,7 @@ class ThreadStory:
                     tick_at(each.start_ns),
                 ),
                 each.duration_ns,
-                UNENDED if each in running else tick_at(each.start_ns + each.duration_ns),
+                UNENDED if each in running else tick_at(each.end_ns),
                 stretches.counts[each.function],
             )
             for place, each in stretches.longest()

@@ -55,10 +55,12 @@ class Trace:
         self._positions: list[Position] = []
         self._log = table([], _ENTRY)
         self._thin_at = _LEAST_TO_THIN
+        self._probe_shares: dict[int, float] = {}  # as last known
 
     def add(self, placed: Iterable[tuple[Sample, Position]], start_ns: int) -> None:
         """The samples that are new. `start_ns` is the run's instant."""
         numbers, found, new, seen = self._numbers, self._positions, array("q"), array("q")
+        own_ns = 0  # since the last sighting
         for sample, position in placed:
             if (number := numbers.get(position)) is None:
                 number = numbers[position] = len(found)
@@ -67,6 +69,9 @@ class Trace:
             if time_ns > 0:
                 new.extend((end_ns - time_ns, end_ns, time_ns, sample.cpu_ns * sample.in_probe, number))
             self.ready_ns += sample.ready_ns
+            own_ns += time_ns
+            if sample.in_probe and position.path != ROOT:
+                own_ns -= round(sample.cpu_ns * self._probe_shares.get(self._tree.function(position.path), 1))
             # A stack that is cut does not show that a function has returned.
             # Nor does the last scrap of a long wait show that it has come back.
             if (sample.cpu_ns or sample.wait_ns > _SCRAP_NS * sample.is_long) and not sample.root:
@@ -76,7 +81,8 @@ class Trace:
                     order = end_ns - time_ns + max(0, time_ns - _UNSURE_END_NS) // 2
                 else:
                     order = end_ns - time_ns * bool(sample.cpu_ns) // 2
-                seen.extend(Sighting(order, max(0, end_ns - time_ns), end_ns, position.path))
+                seen.extend(Sighting(order, max(0, end_ns - time_ns), end_ns, position.path, own_ns))
+                own_ns = 0
         self.stretches.add(table(seen, SIGHTING))
         if not len(entries := table(new, _ENTRY)):
             return
@@ -95,6 +101,10 @@ class Trace:
         if len(self._log) > self._thin_at:
             self._log = _thinned(self._log)
             self._thin_at = max(_LEAST_TO_THIN, 5 * len(self._log) // 4)
+
+    def note_probe_shares(self, probe_share: ProbeShare) -> None:
+        """For the stretches to come."""
+        self._probe_shares = {site[0]: probe_share(site[0]) for site in +self._site_probes_ns}
 
     def site_ns(self, probe_share: ProbeShare) -> Counter[tuple[int, int]]:
         """The CPU time so far, without the probes' cost, by site and callee."""

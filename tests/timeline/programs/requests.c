@@ -54,10 +54,26 @@ THREAD(deposit) {
     return 0;
 }
 
+/* The lines' timers rest only after a while, so they make the first run of `batch` far longer than the others. */
+static inline __attribute__((always_inline)) void batch(void) {
+    STEPS(100000);
+    for (long turn = 0; turn < 1000000; turn++) {
+        sink += turn;
+        sink ^= 5;
+        sink *= 3;
+    }
+}
+APART void batches(void) {
+    for (int turn = 0; turn < 12; turn++) batch(), SLEEP(20);
+    sink++;
+}
+
 int main(int argc, char **argv) {
     Thread pool[4];
     if (!strcmp(argv[1], "restless")) restless();
     if (!strcmp(argv[1], "mixed")) mixed();
+    if (!strcmp(argv[1], "batches")) batches();
+    for (int turn = 0; turn < 30 && !strcmp(argv[1], "back to back"); turn++) batch(), turn % 15 || usleep(9000);
     if (!strcmp(argv[1], "frequent")) for (long turn = 0; turn < 50000000; turn++) handle(turn);
     if (!strcmp(argv[1], "audits")) {
         START(pool[0], deposit);

@@ -183,6 +183,9 @@ function growTree(bottomUp, thread, measure, search) {
       }
     }
   });
+  // Some paths may lack a count, but a function has one.
+  if (bottomUp && profile.run.has_path_counts)
+    for (const child of root.children) child.calls ??= profile.row(child.fn.id, thread)?.calls ?? null;
   root.total = root.self = sum(root.children, (child) => child.weight);
   // For the functions, the same whole as in every other tab.
   if (measure === "cpu") root.whole = profile.statistics(thread).whole;

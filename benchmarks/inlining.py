@@ -129,7 +129,7 @@ def tight(bench: Bench) -> Iterator[Figure]:
     def untouched(loop: str) -> float:
         return bench.run(program, loop).cpu_s
 
-    for loop, title in (("names", "memcmp"), ("ids", "An inlined lambda")):
+    for loop, title in (("names", "memcmp"), ("ids", "An inlined lambda"), ("numbers", "Bare numbers")):
         contestants = {options: partial(ours, options, loop) for options in ("", "--lines")}
         seconds = bench.interleave({"untouched": partial(untouched, loop), **contestants})
         for options in contestants:

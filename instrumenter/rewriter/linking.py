@@ -84,6 +84,7 @@ class _Linker:
             scope_starts=_changed(plan.scope_starts, {SCOPE_START.scope: scopes}),
             run_terms=_changed(plan.run_terms, {HIT_TERM.row: scopes, HIT_TERM.slot: slot}),
             doubt_terms=_changed(plan.doubt_terms, {HIT_TERM.row: scopes, HIT_TERM.slot: slot}),
+            counters=_changed(plan.counters, {HIT_TERM.slot: slot}),
             inside_slots=plan.inside_slots + slot,
         )
         self.slot_bytes += plan.slot_bytes

@@ -230,6 +230,7 @@ def _plan_of(cache: CodeCache, patches: Patches, slots: SlotTable) -> Plan:
         scope_starts=table(slots.scope_starts, SCOPE_START),
         run_terms=table(slots.terms["runs"], HIT_TERM),
         doubt_terms=table(slots.terms["doubts"], HIT_TERM),
+        counters=table(slots.counters, HIT_TERM),
         partly_counted=np.zeros(0, np.int64),
         inside_slots=np.array([slots.inside_slot] * (slots.inside_slot >= 0), np.int64),
         time_terms=table(slots.time_terms, TIME_TERM),

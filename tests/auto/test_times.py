@@ -2,11 +2,14 @@
 
 import os
 import re
+import timeit
+from functools import partial
 
 import pytest
 
+from benchmarks import subjects
 from tests.auto.subject import MS, cpu_ns, line, run
-from tests.profiling import started
+from tests.profiling import execute, record, started
 from tests.reports.asking import ask
 
 pytestmark = pytest.mark.timed
@@ -110,3 +113,12 @@ def test_system_calls_draw_no_more_than_their_time(tmp_path, way):
 def test_no_resting_line_passes_for_exact(tmp_path):
     profile = run(tmp_path, "mixed", "--lines")[0].profile
     assert profile.value("SELECT min(error_ns) FROM lines WHERE hits > 1e6") > 0
+
+
+@pytest.mark.parametrize("options", [(), ("--lines",)], ids=" ".join)
+def test_counters_that_draw_a_tight_loop_s_samples_leave_it_its_time(tmp_path, options):
+    """Samples alone would leave it a third."""
+    program = subjects.workload("tight.cpp")
+    profile = record(tmp_path, *options, program, "numbers").profile
+    alone = timeit.repeat(partial(execute, tmp_path, program, "numbers"), number=1, repeat=3)
+    assert profile.function("search_numbers").total_ns > 0.6e9 * min(alone)

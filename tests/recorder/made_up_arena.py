@@ -72,6 +72,7 @@ class MadeUpThread:
             nesting=lambda scope: (),  # nothing is inlined
             run_terms=table([], HIT_TERM),
             doubt_terms=table([], HIT_TERM),
+            counters=table([], HIT_TERM),
             hit_terms=table([], HIT_TERM),
             instruction_terms=table([], HIT_TERM),
             time_terms=table([], TIME_TERM),

@@ -78,7 +78,7 @@ class Slots:
         self.callee_slots = np.zeros(0, np.int64)  # of those site counters
         self.scopes = table([Scope(0, 0, 0, -1, 0)], SCOPE)
         self.hit_terms = self.instruction_terms = self.run_terms = self.doubt_terms = table([], HIT_TERM)
-        self.counters = table([], HIT_TERM)  # one of those terms for each counter
+        self.counters = table([], HIT_TERM)  # as in Plan
         self.time_terms = table([], TIME_TERM)
         self.function_of_line = np.zeros(1, np.int64)  # by line id
         self.id_of_slot = np.zeros(THREAD.words, np.int64)  # a function's or a line's
@@ -135,8 +135,6 @@ class Slots:
         self._add_hooks(module)
         self._add_scopes(module)
         self._add_sites(module)
-        terms = np.concatenate([self.hit_terms, self.instruction_terms, self.run_terms, self.doubt_terms])
-        self.counters = terms[np.unique(terms[:, HIT_TERM.slot], return_index=True)[1]]
 
     def _enter_functions(self, hooked: HookedModule) -> Numbers:
         plan, selection = hooked.plan, hooked.selection
@@ -196,6 +194,7 @@ class Slots:
         self.scopes = np.concatenate([self.scopes, scopes])
         self.run_terms = np.concatenate([self.run_terms, module.terms(plan.run_terms, numbers)])
         self.doubt_terms = np.concatenate([self.doubt_terms, module.terms(plan.doubt_terms, numbers)])
+        self.counters = np.concatenate([self.counters, module.terms(plan.counters, numbers)])
         starts, timers = plan.scope_starts, plan.timer_starts
         around = np.searchsorted(starts[:, SCOPE_START.address], timers[:, TIMER_START.address], "right")
         found = np.append(0, numbers[starts[:, SCOPE_START.scope]])[around]

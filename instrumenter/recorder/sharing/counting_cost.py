@@ -1,7 +1,7 @@
 """How much of the time that samples find in probes is really their cost.
 
 A probe behind a slow instruction, such as a load that misses the cache, draws that instruction's samples. And
-the processor does much of a counter's work alongside the program's. So the exact counts set a limit.
+the processor does much of a counter's work alongside the program's. So the exact counts set limits.
 """
 
 from dataclasses import replace
@@ -13,12 +13,14 @@ from instrumenter.arrays import Numbers, sums
 from instrumenter.recorder.readout.slots import Slots
 from instrumenter.recorder.readout.totals import BlockTotals
 from instrumenter.recorder.sharing.regions import Parts
-from instrumenter.recorder.sharing.shares import ratio
+from instrumenter.recorder.sharing.shares import float_sums, ratio
 from instrumenter.recorder.sharing.stacks import Floats, SampledStacks
 from instrumenter.rewriter.plan import HIT_TERM
 
 # The most that each can cost, as a share of a timed call's calibrated cost.
 _ENTRY_AND_EXIT, _CALL_SITE, _LINE_COUNTER = 1 / 4, 1 / 4, 1 / 15
+# Likewise, in the program's instructions. In a tight loop nearly all samples may fall on a counter.
+_ENTRY_INSTRUCTIONS, _SITE_INSTRUCTIONS, _COUNTER_INSTRUCTIONS = 40, 20, 4
 
 
 def _calls_made(stacks: SampledStacks) -> Numbers:
@@ -31,20 +33,31 @@ def _calls_made(stacks: SampledStacks) -> Numbers:
     return np.array(made, np.int64).reshape(-1, 3)
 
 
-def _limits(totals: BlockTotals, slots: Slots, stacks: SampledStacks) -> tuple[Floats, Floats]:
-    """By line, and by compiled function.
+def _line_limits(totals: BlockTotals, slots: Slots, calls_made: Numbers) -> Floats:
+    """Loose ones, since a probe may lie in a neighbouring line's code. Samples without a line get none."""
+    (_, timers, made), hits = calls_made.T, totals.line_hits()
+    limits = totals.functions.calls[slots.function_of_line] * _ENTRY_AND_EXIT + 2 * hits * _LINE_COUNTER
+    limits += sums(slots.id_of_slot[timers], made, len(hits)) * _CALL_SITE
+    limits[0] = np.inf
+    return np.asarray(limits * max(totals.call_cost_ns, 1))
 
-    A line's is looser, since a probe may lie in a neighbouring line's code. Samples without a line get none.
-    """
-    hosts, timers, made = _calls_made(stacks).T
-    calls, owners, hits = totals.functions.calls, slots.function_of_line, totals.line_hits()
-    by_line = calls[owners] * _ENTRY_AND_EXIT + 2 * hits * _LINE_COUNTER
-    by_line += sums(slots.id_of_slot[timers], made, len(hits)) * _CALL_SITE
-    by_line[0] = np.inf
-    counted = sums(slots.counters[:, HIT_TERM.host], totals.passes(slots.counters), len(calls))
-    return by_line, calls * _ENTRY_AND_EXIT + sums(
-        hosts, made, len(calls)
-    ) * _CALL_SITE + counted * _LINE_COUNTER
+
+def _host_limits(parts: Parts, totals: BlockTotals, slots: Slots, calls_made: Numbers) -> Floats:
+    """By compiled function."""
+    (hosts, _, made), calls = calls_made.T, totals.functions.calls
+
+    def by_host(terms: Numbers, factors: Numbers | int) -> Numbers:
+        return sums(terms[:, HIT_TERM.host], totals.passes(terms) * factors, len(calls))
+
+    made, counted = sums(hosts, made, len(calls)), by_host(slots.counters, 1)
+    timed_calls = calls * _ENTRY_AND_EXIT + made * _CALL_SITE + counted * _LINE_COUNTER
+    # Without --lines, only the blocks that have a counter are known to have run.
+    known = (slots.counters, slots.instruction_terms)
+    own = np.maximum(*(by_host(terms, terms[:, HIT_TERM.factor]) for terms in known))
+    ours = calls * _ENTRY_INSTRUCTIONS + made * _SITE_INSTRUCTIONS + counted * _COUNTER_INSTRUCTIONS
+    time_ns = float_sums(parts.host_id, parts.sampled.cpu + parts.sampled.probes, len(calls))
+    by_instructions = time_ns * ours / np.maximum(ours + own, 1)
+    return np.asarray(np.minimum(timed_calls * max(totals.call_cost_ns, 1), by_instructions))
 
 
 def with_plausible_probes(parts: Parts, totals: BlockTotals, slots: Slots, stacks: SampledStacks) -> Parts:
@@ -52,8 +65,10 @@ def with_plausible_probes(parts: Parts, totals: BlockTotals, slots: Slots, stack
     sampled, probes = parts.sampled, parts.sampled.probes
     if not probes.any():
         return parts
-    owners = slots.id_of_slot[parts.timer], parts.host_id
-    for keys, limits in zip(owners, _limits(totals, slots, stacks), strict=True):
-        found = np.bincount(keys, probes, len(limits)) / max(totals.call_cost_ns, 1)
-        probes = probes * np.minimum(ratio(limits, found), 1)[keys]
+    made = _calls_made(stacks)
+    for keys, limits in (
+        (slots.id_of_slot[parts.timer], _line_limits(totals, slots, made)),
+        (parts.host_id, _host_limits(parts, totals, slots, made)),
+    ):
+        probes = probes * np.minimum(ratio(limits, float_sums(keys, probes, len(limits))), 1)[keys]
     return replace(parts, sampled=sampled._replace(cpu=sampled.cpu + sampled.probes - probes, probes=probes))

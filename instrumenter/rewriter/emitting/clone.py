@@ -198,14 +198,16 @@ class Clone:
         edge = (source, start)
         if self._slots and edge in self._lines.edge_hits:
             if edge not in self._edge_slots:
-                self._edge_slots[edge] = self._slots.counter(self._lines.edge_hits[edge])
+                self._edge_slots[edge] = self._slots.counter(
+                    self._lines.edge_hits[edge], self._graph.blocks[start]
+                )
             self._count(self._edge_slots[edge], self._liveness.at_start[start], start)
 
     def _write_body(self, block: Block) -> None:
         slots, switches = self._slots, self._lines.switches
         hits = self._lines.block_hits.get(block.start)
         if slots and hits and self._runs_once_a_call(block):
-            slots.counter(hits, slots.function)
+            slots.add_terms(hits, slots.function)
             hits = None
         live = self._liveness.within(block) if hits or switches else []
         cheapest = (
@@ -216,7 +218,7 @@ class Clone:
                 timer = slots.timer(switches[instruction.address])
                 self._probes.call("on_line", live[index], slot=timer, red_zone=self._red_zone)
             if slots and hits and index == cheapest:
-                self._count(slots.counter(hits), live[index], instruction.address)
+                self._count(slots.counter(hits, block), live[index], instruction.address)
                 if self._probes.probing.throttles:
                     self._spots.behind(instruction.address)
             if instruction.kind is Kind.PLAIN:

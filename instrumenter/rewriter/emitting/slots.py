@@ -1,6 +1,7 @@
 """Hands out the slots of a thread's block, and records what each of them means."""
 
 from instrumenter.agent.layout import FIELD_BYTES, FUNCTION_SLOTS, LINE_SLOTS
+from instrumenter.rewriter.analysis.flow import Block
 from instrumenter.rewriter.analysis.library_calls import LibraryCall
 from instrumenter.rewriter.analysis.survey import Rewrite
 from instrumenter.rewriter.lines.placement import Hits, LineInstructions, LineProbes
@@ -39,6 +40,7 @@ class SlotTable:
         self.scopes = {Scope(0, -1, -1, -1, 0): 0}  # likewise
         self.scope_starts: list[ScopeStart] = []
         self.terms: dict[str, list[HitTerm]] = {"hits": [], "instructions": [], "runs": [], "doubts": []}
+        self.counters: list[HitTerm] = []
         self.time_terms: list[TimeTerm] = []
         self.inside_slot = -1
 
@@ -122,9 +124,15 @@ class FunctionSlots:
             self._add_timer(chain, self._table.take(LINE_SLOTS.size))
         return self._timers[chain]
 
-    def counter(self, hits: Hits, slot: int | None = None) -> int:
-        """A new counter, or the given one."""
-        slot = self._table.take(FIELD_BYTES) if slot is None else slot
+    def counter(self, hits: Hits, block: Block) -> int:
+        """A new one, in the block or on a way into it."""
+        slot = self._table.take(FIELD_BYTES)
+        first, *_ = self.add_terms(hits, slot)
+        self._table.counters.append(first._replace(row=0, factor=len(block.instructions)))
+        return slot
+
+    def add_terms(self, hits: Hits, slot: int) -> list[HitTerm]:
+        terms = []
         for tally, factor in hits.items():
             if isinstance(tally, CodeLine):
                 kind, row, is_inside = "hits", self._rows[tally], tally.is_inside
@@ -136,5 +144,6 @@ class FunctionSlots:
                     self._scopes[tally.copy],
                     self._ownership.is_inside[tally.copy],
                 )
-            self._table.terms[kind].append(HitTerm(row, slot, factor, self._ownership.position, is_inside))
-        return slot
+            terms.append(HitTerm(row, slot, factor, self._ownership.position, is_inside))
+            self._table.terms[kind].append(terms[-1])
+        return terms

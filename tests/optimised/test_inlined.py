@@ -132,6 +132,16 @@ def test_a_slow_call_s_stack_numbers_its_closure(tmp_path):
     assert "from nap::main::{closure#0}" in ask(tmp_path, "slowest", "nap::nap")
 
 
+def test_each_turn_of_an_unrolled_loop_runs_its_closure(tmp_path):
+    (source := tmp_path / "waves.rs").write_text(
+        "#[inline(never)] fn score(v: &[f64]) -> f64 {\n"
+        "    v.iter()\n    .map(|x| x.sqrt().sin())\n    .sum() }\n"
+        'fn main() { println!("{}", score(std::hint::black_box(&vec![2.0; 1003]))); }\n'
+    )
+    profile = record(tmp_path, "--clock", "none", compile_program("rustc", "-O", "-g", source)).profile
+    assert profile.value("SELECT inlined_calls FROM functions WHERE name LIKE 'waves::score::%'") == 1003
+
+
 def test_a_line_that_holds_a_closure_has_its_time_once(tmp_path):
     (source := tmp_path / "short.rs").write_text(
         "fn mix(n: u64) -> u64 { (0..n).fold(1, |x, k| x.wrapping_mul(0x9e37_79b9) ^ (x >> 29) ^ k) }\n"

@@ -3,7 +3,7 @@
 The calls of a resting function, and the runs of an inlined one, are counted by site but not by path.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 
 import numpy as np
 
@@ -20,9 +20,11 @@ def path_counts(tree: CallTree, edges: Edges, timed: Numbers, calls: Numbers, by
         return timed
     functions, counts = tree.functions.tolist(), timed.tolist()
     paths_of, pairs, from_hooked = Counter(functions), Counter[tuple[int, int]](), Counter[int]()
+    callers = defaultdict[int, set[int]](set)
     for (_, caller, callee), count in zip(
         edges.rows.tolist(), (edges.calls + edges.runs).tolist(), strict=True
     ):
+        callers[callee].update([caller] * (count > 0))
         if caller in paths_of:
             pairs[caller, callee] += count
             from_hooked[callee] += count
@@ -35,7 +37,8 @@ def path_counts(tree: CallTree, edges: Edges, timed: Numbers, calls: Numbers, by
         if not by_site_only[function]:
             counts[path] = counts[path] if counts[path] or not calls[function] else NULL
         elif paths_of[function] == 1 and from_hooked[function] == direct and is_only_way[parent]:
-            counts[path] = int(calls[function])
+            # Of several callers that are not measured, some may lie on a path that no sample has seen.
+            counts[path] = int(calls[function]) if len(callers[function]) <= 1 else NULL
         elif is_only_way[parent] and from_hooked[function] == calls[function]:
             counts[path] = direct or NULL
         else:

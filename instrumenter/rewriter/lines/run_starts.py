@@ -97,11 +97,26 @@ class _Search:
         times, is_unrolled_loop = median_low(work), loop == self._paths.bit[start]
         return times if is_unrolled_loop else 1, times > 1
 
+    def _work(self, start: int) -> list[Step]:
+        return [step for step in self._steps.get(start, ()) if not step.is_move]
+
+    def _unrolled_turns(self, first: int, loop: BlockSet) -> Iterator[Start]:
+        """An unrolled loop has no branch of the caller's between its turns. So a run starts where some of the
+        caller's code is followed by the same work, up to the same call or branch, as in the `first` block."""
+        code, paths, opening = self._code, self._paths, self._work(first)
+        for start, own in self._steps.items() if opening and code.ends(self._position, first) else ():
+            is_mixed = start != first and loop & paths.bit[start] and len(own) < code.sizes[start]
+            if is_mixed and self._work(start)[-len(opening) :] == opening:
+                edges = filter(self._region.goes_on_along, paths.edges_to(start))
+                yield from (Start(edge, 1, True) for edge in edges if not paths.goes_back(edge))
+
     def starts(self) -> Iterator[Start]:
         """Code ahead of a loop that holds runs is no run of its own, unless it is a turn peeled off."""
         paths, found = self._paths, list(self._candidates())
         loops = {each.edge[1]: self._callers_loop(each.edge[1]) for each in found if each.runs}
         in_loops = [(start, loop) for start, loop in loops.items() if loop]
+        turns = {each for start, loop in in_loops for each in self._unrolled_turns(start, loop)}
+        yield from sorted(turns - {each._replace(is_doubtful=True) for each in found})
         for each in found:
             start = each.edge[1]
             later = [

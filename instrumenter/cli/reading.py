@@ -110,6 +110,7 @@ def answer(
     with FrozenProfile(db, Period(**period)) as profile:
         warn_if_not_last_run(db)
         thread_ids = None if thread is None else find_threads(profile.threads(), thread)
+        profile.thread_asked = thread
         question = Question(target, thread_ids, sort, limit)
         blocks = filled(page(profile, question)) if format == "table" else []
         records = [] if format == "table" else rows(profile, question)

@@ -239,9 +239,8 @@ class Judge:
 
 
 def _count_verdict(passes: Pair[int], instructions: Pair[int]) -> Verdict:
-    """`passes` are calls or hits."""
-    if change := work.growth(*passes):
+    """`passes` are calls or hits. Where the two disagree, the instructions decide."""
+    change, more_work = work.growth(*passes) or 0, work.growth(*instructions) or 0
+    if change and change * more_work >= 0:
         return "more calls" if change > 0 else "fewer calls"
-    if change := work.growth(*instructions):
-        return "more work" if change > 0 else "less work"
-    return "same"
+    return "same" if not more_work else "more work" if more_work > 0 else "less work"

@@ -131,6 +131,8 @@ class Profile:
 class FrozenProfile(Profile):
     """A profile as the package's own readers see it: fixed at one moment, and with its private parts."""
 
+    thread_asked: str | None = None  # as the user gave --thread, for hints that keep to it
+
     def _prepare(self) -> None:
         self.database = self._database
         self.database.freeze()

@@ -2,10 +2,11 @@
 
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Container, Iterator, Sequence
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from heapq import merge
-from itertools import accumulate
+from itertools import accumulate, chain
 from typing import NamedTuple
 
 from instrumenter.profile.database import Database, query
@@ -56,16 +57,30 @@ def slow_calls(
     thread: Threads,
     ranges: Sequence[tuple[int, int]] | None,
 ) -> Iterator[SlowCall]:
-    """With `ranges`, those that began in one of them."""
-    run = database.row(Run, query("run"))
-    started_at, is_timed = run.started_at, run.clock not in ("sample", "sampled")
+    """With `ranges`, those that began in one of them. Among timed calls, a stretch of many calls would pass
+    for one slow call, so those are listed only by name, or where there is nothing else."""
+    run, listed = database.row(Run, query("run")), partial(_listed, database, function_ids, thread, ranges)
+    if not function_ids and run.clock not in ("sample", "sampled"):
+        singles = listed(run, set(database.rows(_OnThread, query("spaced_functions"))))
+        if first := next(singles, None):
+            return chain([first], singles)
+    return listed(run, None)
+
+
+def _listed(
+    database: Database,
+    function_ids: Collection[int] | None,
+    thread: Threads,
+    ranges: Sequence[tuple[int, int]] | None,
+    run: Run,
+    with_stretches: Container[tuple[int, int]] | None,
+) -> Iterator[SlowCall]:
     lives_ns = {row.id: row.wall_ns for row in database.rows(Thread, query("threads"))}
     enclosing = (
         set()
         if function_ids or ranges
         else {node.id for node in database.rows(_Node, query("enclosing_nodes"), {"kept": KEPT})}
     )
-    spaced = set(database.rows(_OnThread, query("spaced_functions")))
     previous: object = None
     calls = database.rows(_StoredSlowCall, query("slow_calls"), {"threads": as_json(thread)})
     for call in calls if ranges is None else _within(ranges, calls, database, function_ids, thread):
@@ -73,8 +88,7 @@ def slow_calls(
             continue
         life_ns = lives_ns.get(call.thread) or run.wall_ns or 0
         is_enclosing = (call.stretches or ranges) and call.duration_ns > _ENCLOSING_SHARE * life_ns
-        # Among timed calls, a stretch of many calls would pass for one slow call.
-        is_many = call.stretches and is_timed and (call.thread, call.function_id) not in spaced
+        is_many = call.stretches and with_stretches is not None and call[:2] not in with_stretches
         if not function_ids and (is_enclosing or is_many):
             continue
         # A stretch's callers often have the very same one. The innermost comes first.
@@ -87,7 +101,7 @@ def slow_calls(
             continue
         (name,) = database.texts(query("function_name"), [call.function_id]) or ["?"]
         try:
-            instant = _instant(started_at, call.start_ns)
+            instant = _instant(run.started_at, call.start_ns)
         except (ValueError, OverflowError) as error:
             raise database.damaged("its start time cannot be read") from error
         yield SlowCall(

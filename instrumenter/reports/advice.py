@@ -21,6 +21,8 @@ def command(profile: FrozenProfile, name: str, *words: str) -> str:
     """A command on this profile, quoted for the user's shell."""
     database = [] if profile.path == Path("profile.db") else ["--db", str(profile.path)]
     period = _period_words(profile) if name in _BY_PERIOD else []
+    if name in _BY_PERIOD and profile.thread_asked is not None and "--thread" not in words:
+        period += ["--thread", profile.thread_asked]
     return _quoted(
         ["instrument", name, *database, *period, *(word.replace(ELLIPSIS, "...") for word in words)]
     )

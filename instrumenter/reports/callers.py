@@ -8,10 +8,11 @@ from instrumenter.profile.names import find_functions
 from instrumenter.profile.reader import FrozenProfile
 from instrumenter.profile.rows import Function
 from instrumenter.reports import caveats, inlined, units
-from instrumenter.reports.page import BLANK, Column, Page, Question, Table, heading, left_out, note
+from instrumenter.reports.page import BLANK, Column, Page, Paragraph, Question, Table, heading, left_out, note
 from instrumenter.reports.shares import share_column
 
 _ROWS = 20
+_NOTABLE_SHARE = 0.05
 _FUNCTIONS = 10
 SORTS = ("total", "calls")
 
@@ -55,12 +56,19 @@ def page(profile: FrozenProfile, question: Question) -> Page:
         table = partial(_table, profile, question, functions, whole)
         blocks += table("Called by", incoming, partial(_caller, profile))
         blocks += table("Calls to", outgoing, partial(_callee, profile))
-        blocks += caveats.of_one_function(profile, function) if function else []
+        if function:
+            blocks += [*_about_callbacks(function, outgoing), *caveats.of_one_function(profile, function)]
     return [
         *blocks,
         *inlined.doubts(map(functions.get, counted)),
         *left_out(len(shown), len(ordered), "function"),
     ]
+
+
+def _about_callbacks(function: Function, outgoing: Sequence[Edge]) -> list[Paragraph]:
+    library_ns = sum(edge.total_ns or 0 for edge in outgoing if edge.library)
+    is_notable = library_ns - (function.library_ns or 0) > _NOTABLE_SHARE * (function.total_ns or 0) > 0
+    return [note("A library call's total includes your functions that ran within it.")] * is_notable
 
 
 def _select(profile: FrozenProfile, question: Question) -> tuple[set[int], list[Edge]]:

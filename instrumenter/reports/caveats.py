@@ -108,7 +108,8 @@ def of_one_function(
 
 def status(profile: FrozenProfile) -> list[Paragraph]:
     text = _STATUSES.get(profile.run.status)
-    return [*([warning(text)] if text else []), *coverage(profile)]
+    thread = [note(f"Only thread {profile.thread_asked}.")] * (profile.thread_asked is not None)
+    return [*([warning(text)] if text else []), *coverage(profile), *thread]
 
 
 def coverage(profile: FrozenProfile) -> list[Paragraph]:

@@ -22,7 +22,8 @@ def cut_name(text: str, width: int, ellipsis: str) -> str:
     name = next((each for each in (name, *briefer(name)) if cell_len(each) <= room), briefer(name)[-1])
     if cell_len(name) > room and (own := last_scope(name)):
         spare = room - cell_len(name[own:]) - len(f"{ellipsis}::")
-        name = name[own:] if spare < 3 else f"{set_cell_size(name, spare)}{ellipsis}::{name[own:]}"
+        scope = set_cell_size(name, max(0, spare)).removesuffix(ellipsis)
+        name = name[own:] if spare < 3 else f"{scope}{ellipsis}::{name[own:]}"
     is_path = "/" in name or "\\" in name
     return indent + cut(name, room, ellipsis, room * (2 if is_path else 1) // 3) + remarks
 
@@ -41,4 +42,5 @@ def cut(text: str, width: int, ellipsis: str, end: int = 0) -> str:
         return text
     end = max(0, min(end, width - len(ellipsis)))
     tail = set_cell_size(text[::-1], end)[::-1] if end else ""
-    return set_cell_size(text, width - len(ellipsis) - end) + ellipsis + tail
+    head = set_cell_size(text, width - len(ellipsis) - end)
+    return head.removesuffix(ellipsis) + ellipsis + tail.removeprefix(ellipsis)

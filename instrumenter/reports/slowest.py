@@ -50,7 +50,8 @@ def page(profile: FrozenProfile, question: Question) -> Page:
         else Paragraph("No finished call was recorded.")
     )
     blocks.append(BLANK)
-    if question.target is None and all(len(call.stack) != 1 for call in calls):
+    has_main = any(len(call.stack) == 1 or call.function.endswith("::main") for call in calls)
+    if question.target is None and not has_main:
         blocks += [note("A call that spans its whole thread, such as main, is shown only when named.")]
     if max(Counter((call.thread, call.function_id) for call in calls).values(), default=0) >= KEPT:
         blocks.append(note(f"Each thread keeps only the {KEPT} longest calls of a function."))

@@ -186,9 +186,15 @@ WITH RECURSIVE path (id, parent_id, function_id) AS (
 )
 SELECT f.id, f.name FROM path p JOIN function f ON f.id = p.function_id ORDER BY p.id;
 
+-- The inlined functions whose runs lay so far apart that a stretch is most likely a single one.
+-- name: spaced_functions
+SELECT DISTINCT c.thread_id, c.function_id FROM slow_call c
+JOIN function_total t ON t.thread_id = c.thread_id AND t.function_id = c.function_id
+WHERE t.inlined_calls <= 2 * c.stretches;
+
 -- The single calls, such as main's, that hold nine tenths of their thread's time and call other functions.
--- Code that is inlined into a call is its own here, since that has no timed calls to list in its place.
--- Being idle is not. Pauses cut such a call's stretch into a few.
+-- Code that is inlined into a call is its own here, unless it has stretches to list in its place.
+-- Being idle or asleep is not. Pauses cut such a call's stretch into a few.
 -- name: enclosing_nodes
 WITH RECURSIVE own_code (call_id, total_ns, id, self_ns) AS (
     SELECT n.id, n.total_ns, n.id, n.self_ns
@@ -198,11 +204,12 @@ WITH RECURSIVE own_code (call_id, total_ns, id, self_ns) AS (
     WHERE n.calls = 1 AND n.total_ns >= 0.9 * t.total_ns
     UNION
     SELECT o.call_id, o.total_ns, n.id, n.self_ns FROM own_code o JOIN tree_node n ON n.parent_id = o.id AND n.inlined
+    WHERE n.total_ns >= 0.9 * o.total_ns OR (n.thread_id, n.function_id) NOT IN ({spaced_functions})
 )
 SELECT call_id FROM own_code o
 LEFT JOIN (
     SELECT node_id, sum(wait_ns) AS idle_ns FROM wait_total
-    WHERE cause_id IN (SELECT id FROM wait_cause WHERE kind = 'idle') GROUP BY node_id
+    WHERE cause_id IN (SELECT id FROM wait_cause WHERE kind IN ('idle', 'sleep')) GROUP BY node_id
 ) w ON w.node_id = o.id
 GROUP BY call_id HAVING sum(self_ns - coalesce(idle_ns, 0)) < 0.9 * total_ns
 UNION
@@ -250,12 +257,6 @@ WHERE place = 1;
 
 -- name: slices
 SELECT id, start_ns, end_ns, mark_id, phase_id FROM slice ORDER BY start_ns, id;
-
--- The inlined functions whose runs lay so far apart that a stretch is most likely a single one.
--- name: spaced_functions
-SELECT DISTINCT c.thread_id, c.function_id FROM slow_call c
-JOIN main.function_total t ON t.thread_id = c.thread_id AND t.function_id = c.function_id
-WHERE t.inlined_calls <= 2 * c.stretches;
 
 -- name: stretch_counts
 SELECT function_id, sum(stretches)

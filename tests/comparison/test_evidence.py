@@ -144,6 +144,11 @@ def test_a_stall_of_the_machine_in_one_call_is_noise(tmp_path):
     assert verdicts(tmp_path, calls(12, 400), calls(20, 660), clock="cpu") == {"a": "slower"}
 
 
+def test_instructions_decide_where_the_calls_went_the_other_way(tmp_path):
+    before, after = node("a", 1, calls=9, instructions=1000), node("a", 1, calls=3, instructions=1400)
+    assert verdicts(tmp_path, before, after, clock="none") == {"a": "more work"}
+
+
 def test_instructions_are_a_gate_without_a_clock(tmp_path):
     before, after = (node("a", 1, instructions=number) for number in (100_000, 103_000))
     assert verdicts(tmp_path, before, after, clock="none") == {"a": "more work"}

@@ -165,3 +165,19 @@ def test_a_lambda_takes_no_hits_from_the_statement_on_its_line(tmp_path):
 def test_an_inlined_function_s_loop_does_not_turn_the_line_that_calls_it(tmp_path, build):
     profile, _ = run(tmp_path, "looping.c", "--lines", build=build)
     assert profile.value("SELECT hits FROM lines WHERE line = ?", line("looping.c", "calls scan")) == 1
+
+
+def test_a_loop_on_one_line_turns_once_for_each_run_of_its_inlined_body(tmp_path):
+    profile, own = run(tmp_path, "ledger.cpp", "--clock", "none", "--lines")
+    hits = profile.value("SELECT hits FROM lines WHERE line = ?", line("ledger.cpp", "adds each"))
+    assert hits == own["turns"] + 1  # as gcov has it
+
+
+def test_a_path_does_not_get_the_runs_of_one_that_no_sample_saw(tmp_path):
+    profile, own = run(tmp_path, "two_sorts.cpp")
+    assert profile.function("Before::operator()").inlined_calls > own["many"]
+    counts = {
+        row.calls for row in profile.rows("SELECT calls FROM call_tree WHERE function LIKE 'Before::%'")
+    }
+    assert counts <= {None, own["many"]} and counts
+    assert "includes your functions that ran within it" in ask(tmp_path, "callers", "sort_many")

@@ -8,7 +8,8 @@ import pytest
 from rich.cells import cell_len
 from rich.text import Text
 
-from instrumenter.reports import units
+from instrumenter.profile.reader import FrozenProfile
+from instrumenter.reports import advice, units
 from instrumenter.reports.layout import Layout
 from instrumenter.reports.page import Paragraph
 from tests.profiling import instrument
@@ -65,6 +66,14 @@ def test_one_thread(folder, thread):
 @pytest.mark.parametrize("question", QUESTIONS, ids=lambda words: words[0])
 def test_pages_fit_the_terminal(folder, question, columns):
     assert max(map(cell_len, ask(folder, *question, columns=columns).splitlines())) <= columns
+
+
+def test_a_report_on_one_thread_says_so_and_its_hints_keep_to_it(folder):
+    assert "Only thread 1." in ask(folder, "report", "--thread", 1)
+    assert "Only thread" not in ask(folder, "report")
+    with FrozenProfile(folder / "profile.db") as profile:
+        profile.thread_asked = "pool"
+        assert advice.command(profile, "waits", "--idle").endswith(" --thread pool --idle")
 
 
 def test_a_quoted_command_stays_on_one_line():

@@ -79,6 +79,16 @@ def test_time_without_a_processor_is_not_taken_for_computing(tmp_path):
 
 
 @pytest.mark.timed
+@pytest.mark.parametrize("options", [(), ("--sample",)], ids=" ".join)
+def test_the_briefest_waits_are_found_and_are_not_taken_for_computing(tmp_path, options):
+    off_cpu_ns = int(run(tmp_path, "requests", "fitful", options=options).stdout)
+    waits = ask_json(tmp_path, "waits")
+    assert (waits[0]["kind"], waits[0]["function"]) == ("sleep", "fitful")
+    assert sum(row["wait_ns"] for row in waits) == approx(off_cpu_ns, rel=0.15)
+    assert sum(row["time_ns"] for row in parts(tmp_path, "fitful", "wait")) == approx(off_cpu_ns, rel=0.15)
+
+
+@pytest.mark.timed
 def test_the_cost_of_counting_is_no_part_of_a_call(tmp_path):
     run(tmp_path, "requests", "mixed")
     callees = {row["function"]: row["time_ns"] for row in parts(tmp_path, "mixed", "callee")}
@@ -92,11 +102,14 @@ def test_the_cost_of_timers_is_no_part_of_a_stretch(tmp_path):
 
 
 def test_stretches_are_among_the_slowest_calls_only_if_they_are_single_runs(tmp_path):
-    run(tmp_path, "requests", "audits")
-    assert re.search(r"^ *~2\d\d ms .* audit$", ask(tmp_path, "slowest"), re.M)
-    run(tmp_path, "requests", "back to back")
-    assert ask_json(tmp_path, "slowest", "batch")
-    assert "batch" not in [row["function"] for row in ask_json(tmp_path, "slowest")]
+    def listed(*words):
+        run(tmp_path, "requests", *words)
+        return {row["function"] for row in ask_json(tmp_path, "slowest")}
+
+    assert listed("batches") == {"batch", "tiny"}
+    assert re.search(r"^ *~[\d.]+ ms .* batch$", ask(tmp_path, "slowest"), re.M)
+    assert listed("back to back", "and a timed call") == {"tiny"}
+    assert listed("back to back") == {"batch"}  # rather than nothing
 
 
 def test_a_call_without_samples_is_not_offered_for_explaining(tmp_path):

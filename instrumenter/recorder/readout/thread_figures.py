@@ -148,7 +148,9 @@ class ThreadFigures:
         if readout.is_timed:
             slowest = totals.slowest_calls(self._tree.node_ids(), functions)
             period_ns = readout.pool.period.ns if readout.pool else 0
-            calibration = Calibration(period_ns, int(functions.ready_ns.sum()), cache(functions.probe_share))
+            off_cpu_ns, ready_ns = int(functions.wait_ns.sum()), int(functions.ready_ns.sum())
+            times = int(functions.self_ns.sum()) - off_cpu_ns, ready_ns, off_cpu_ns - ready_ns
+            calibration = Calibration(period_ns, *times, cache(functions.probe_share))
             tables |= self.story.tables(slowest, calibration, is_final=is_final)
         for table, columns in (tables if timeline.is_whole else self._without_unused(tables)).items():
             readout.ledger.put(readout, table, self._thread.id, columns)

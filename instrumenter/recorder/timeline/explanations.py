@@ -22,7 +22,10 @@ class Calibration(NamedTuple):
     """What the thread's totals tell of its samples."""
 
     period_ns: float
-    ready_ns: int  # by the scheduler. Samples miss that of a thread that often sleeps.
+    # By the scheduler. Of a thread that often sleeps, samples miss some of each.
+    cpu_ns: int
+    ready_ns: int
+    asleep_ns: int
     probe_share: ProbeShare = lambda _: 1
 
 
@@ -91,25 +94,38 @@ class Explanations:
         ).items():
             if lies_within(position.path):
                 times[position._replace(state=RUNNING)] += time_ns
-        times += self._unseen_readiness(call, times, calibration)
+        times += self._unseen(call, times, calibration)
         found, scale = times.most_common(), call.duration_ns / max(1, times.total())
         rows = [_Row(*position[:4], round(time_ns * scale)) for position, time_ns in found[:_MOST_POSITIONS]]
         if rest_ns := round(scale * sum(time_ns for _, time_ns in found[_MOST_POSITIONS:])):
             rows.append(_Row(ROOT, 0, 0, 0, rest_ns))
         return rows
 
-    def _unseen_readiness(
-        self, call: LongCall, seen: Counter[Position], calibration: Calibration
-    ) -> Counter[Position]:
-        """The time that the samples lack, if the thread can have been ready for it. A thread is kept from a
-        processor where it computes."""
-        computing = Counter({position: ns for position, ns in seen.items() if not position.cause_id})
-        doubt_ns = _PERIODS_MISSED * calibration.period_ns + _SHARE_MISSED * computing.total()
-        lacking_ns, unseen = call.duration_ns - seen.total(), Counter[Position]()
-        if lacking_ns > doubt_ns:
-            scale = min(lacking_ns, calibration.ready_ns - self._trace.ready_ns) / max(1, computing.total())
-            for position, time_ns in computing.items():
-                unseen[position._replace(callee_id=0, cause_id=self._ready_id())] += round(time_ns * scale)
+    def _unseen(self, call: LongCall, seen: Counter[Position], calibration: Calibration) -> Counter[Position]:
+        """The time that the samples lack, as far as the thread has time of each kind that none saw. It is
+        kept from a processor where it computes."""
+        trace, ready_id = self._trace, self._ready_id()
+        computing = [(place, ns) for place, ns in seen.items() if not place.cause_id]
+        sleeping = [(place, ns) for place, ns in seen.items() if place.cause_id not in (0, ready_id)]
+        doubt_ns = _PERIODS_MISSED * calibration.period_ns + _SHARE_MISSED * sum(ns for _, ns in computing)
+        if (lacking_ns := call.duration_ns - seen.total()) <= doubt_ns:
+            return Counter()
+        awake = computing or [(place._replace(cause_id=0), ns) for place, ns in sleeping]
+        ready = [(place._replace(callee_id=0, cause_id=ready_id), ns) for place, ns in awake]
+        kinds = [
+            (places, unseen_ns)
+            for places, unseen_ns in (
+                (awake, calibration.cpu_ns - trace.cpu_ns),
+                (ready, calibration.ready_ns - trace.ready_ns),
+                (sleeping, calibration.asleep_ns - trace.asleep_ns),
+            )
+            if places and unseen_ns > 0
+        ]
+        share, unseen = min(1, lacking_ns / max(1, sum(ns for _, ns in kinds))), Counter[Position]()
+        for places, unseen_ns in kinds:
+            scale = share * unseen_ns / max(1, sum(ns for _, ns in places))
+            for place, time_ns in places:
+                unseen[place] += round(time_ns * scale)
         return +unseen
 
     def columns(self, node_ids: Numbers) -> Columns:

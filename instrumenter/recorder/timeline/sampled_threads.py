@@ -24,6 +24,13 @@ from instrumenter.sampler.totals import SampledTotals, Totals
 from instrumenter.store.ledger import Ledger
 from instrumenter.store.rows import Columns
 
+# Less sleep than this may only seem to lack samples.
+_NOTABLE_SHARE, _CLOCKS_LAG_NS = 0.05, 20_000_000
+
+
+def _asleep_ns(thread: SampledThread) -> int:
+    return thread.wall_ns - thread.cpu_ns - thread.ready_ns - thread.held_ns
+
 
 class SampledThreads:
     def __init__(
@@ -86,21 +93,30 @@ class SampledThreads:
         ended = set(batch.ended)
         for thread in [each for each in self._stories if is_last or each in samples or each in ended]:
             story = self._stories.pop(thread) if thread in ended else self._stories[thread]
-            tables = story.tables(
-                None, Calibration(period_ns, thread.ready_ns), is_final=is_last or thread in ended
-            )
-            for table, columns in {**tables, "wait_total": self._whole_waits(thread, story)}.items():
+            is_final = is_last or thread in ended
+            calibration = Calibration(period_ns, thread.cpu_ns, thread.ready_ns, _asleep_ns(thread))
+            tables = story.tables(None, calibration, is_final=is_final)
+            for table, columns in {
+                **tables,
+                "wait_total": self._whole_waits(thread, story, is_final),
+            }.items():
                 self._ledger.put(self, table, self._store.thread_id(thread), columns)
 
-    def _whole_waits(self, thread: SampledThread, story: ThreadStory) -> Columns:
-        """No sample sees a woken thread wait for a processor, but the scheduler knows the sum."""
+    def _whole_waits(self, thread: SampledThread, story: ThreadStory, is_final: bool) -> Columns:
+        """Samples miss the briefest waits, and those of a woken thread for a processor, but the scheduler
+        knows the sums."""
         columns, catalog = story.wait_columns(story.trace.waits), self._timeline.catalog
-        unseen_ns = thread.ready_ns - story.trace.ready_ns
-        if unseen_ns <= 0 or not self._timeline.is_whole:
-            return columns
-        marker = catalog.named_function_id(UNKNOWN_CODE.name, measured=False)
-        added = {"function_id": marker, "cause_id": catalog.cause_id("cpu"), "wait_ns": unseen_ns}
-        return {name: np.append(values, added.get(name, 0)) for name, values in columns.items()}
+        ready_ns, asleep_ns = (
+            thread.ready_ns - story.trace.ready_ns,
+            _asleep_ns(thread) - story.trace.asleep_ns,
+        )
+        asleep_ns *= is_final and asleep_ns > _NOTABLE_SHARE * thread.wall_ns + _CLOCKS_LAG_NS
+        for kind, unseen_ns in (("cpu", ready_ns), ("other", asleep_ns)):
+            if unseen_ns > 0 and self._timeline.is_whole:
+                marker = catalog.named_function_id(UNKNOWN_CODE.name, measured=False)
+                added = {"function_id": marker, "cause_id": catalog.cause_id(kind), "wait_ns": unseen_ns}
+                columns = {name: np.append(values, added.get(name, 0)) for name, values in columns.items()}
+        return columns
 
     def _story_of(self, totals: SampledTotals) -> ThreadStory:
         if totals.thread not in self._stories:

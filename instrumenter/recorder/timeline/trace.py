@@ -47,7 +47,7 @@ class Trace:
     def __init__(self, tree: CallTree, stretches: Stretches) -> None:
         self.activity, self.stretches = Activity(), stretches
         self.waits = Counter[Position]()  # all so far
-        self.ready_ns = 0  # likewise, in measured code or not
+        self.cpu_ns = self.ready_ns = self.asleep_ns = 0  # likewise, in measured code or not
         self._tree = tree
         # The CPU time so far, and its part in probes, by function, site and callee.
         self._site_ns, self._site_probes_ns = Counter[tuple[int, int, int]](), Counter[tuple[int, int, int]]()
@@ -68,7 +68,9 @@ class Trace:
             time_ns, end_ns = sample.cpu_ns + sample.wait_ns or sample.ready_ns, sample.at_ns - start_ns
             if time_ns > 0:
                 new.extend((end_ns - time_ns, end_ns, time_ns, sample.cpu_ns * sample.in_probe, number))
+            self.cpu_ns += sample.cpu_ns
             self.ready_ns += sample.ready_ns
+            self.asleep_ns += sample.wait_ns
             own_ns += time_ns
             if sample.in_probe and position.path != ROOT:
                 own_ns -= round(sample.cpu_ns * self._probe_shares.get(self._tree.function(position.path), 1))

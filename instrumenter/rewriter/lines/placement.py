@@ -105,7 +105,8 @@ def _last_marks(graph: FlowGraph, marks: LineMarks, sources: _Sources) -> dict[i
                 marks.on_edges.get((source, start), [last.get(source)])[-1] for source in sources[start]
             }
             only = before.pop() if len(before) == 1 else None
-            last[start] = only or marks.chains.get(block.last.address, ())
+            chain = marks.chains.get(block.last.address, ())
+            last[start] = only or (chain[-1:] if marks.are_statements else chain)  # as the marks are
     jumps = {last[start] for start, block in graph.blocks.items() if goes_through_table(block.last)}
     last[TABLE] = jumps.pop() if len(jumps) == 1 else ()
     return last

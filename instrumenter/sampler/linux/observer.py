@@ -166,8 +166,7 @@ class Observer:
         self.busy_at_ns = time.monotonic_ns()
         # Copied first, since the first walk through a library may take longer than the wait.
         tid, copy = task.thread.tid, read_memory(task.thread.tid, wait.sp, WINDOW)
-        if task.read_usage() != task.usage:
-            return
+        has_gone_on = task.read_usage() != task.usage
         space.refresh(tid)
         halt, registers = task.halt, wait.registers_of(space.arch)
         # Our own stop gave the thread a turn, and going back into the call another.
@@ -177,7 +176,13 @@ class Observer:
         stack = space.unwind(registers, memory)
         if stack is None or ((stack.cut or memory.data is not copy) and task.read_usage() != task.usage):
             return
-        task.waits.current = self._waiting(task, space, wait, stack)
+        # A disk's waits are over before a copy is made. One that shows a known stack has not been spoilt.
+        if has_gone_on and stack.sites not in (
+            task.last_wait_sites,
+            task.last_running and task.last_running.sites,
+        ):
+            return
+        task.waits.current, task.last_wait_sites = self._waiting(task, space, wait, stack), stack.sites
         if stack.ending is StackEnd.NO_REGISTER and None in registers and self._may_stop(task, space, wait):
 
             def inspect(registers: Registers, in_call: bool) -> None:

@@ -1,5 +1,6 @@
 /* Requests that are hard to explain. The argument chooses one, and the program prints what it has measured. */
 #include "portable.h"
+#include <sys/prctl.h>
 #include <time.h>
 
 static Lock queue_lock, store_lock;
@@ -19,6 +20,17 @@ APART void restless(void) {
         usleep(1);
     }
     printf("%ld\n", cpu_ns() - began);
+}
+
+/* Each sleep is over before its stack can be copied. It prints its time off the CPU. */
+APART void fitful(void) {
+    struct timespec began, ended;
+    long used = cpu_ns();
+    prctl(PR_SET_TIMERSLACK, 1);
+    clock_gettime(CLOCK_MONOTONIC, &began);
+    for (int turn = 0; turn < 20000; turn++) usleep(40);
+    clock_gettime(CLOCK_MONOTONIC, &ended);
+    printf("%ld\n", (ended.tv_sec - began.tv_sec) * 1000000000L + ended.tv_nsec - began.tv_nsec - (cpu_ns() - used));
 }
 
 /* Counting the calls of `tiny` takes longer than they do. */
@@ -65,15 +77,18 @@ static inline __attribute__((always_inline)) void batch(void) {
 }
 APART void batches(void) {
     for (int turn = 0; turn < 12; turn++) batch(), SLEEP(20);
+    tiny();
     sink++;
 }
 
 int main(int argc, char **argv) {
     Thread pool[4];
     if (!strcmp(argv[1], "restless")) restless();
+    if (!strcmp(argv[1], "fitful")) fitful();
     if (!strcmp(argv[1], "mixed")) mixed();
     if (!strcmp(argv[1], "batches")) batches();
-    for (int turn = 0; turn < 30 && !strcmp(argv[1], "back to back"); turn++) batch(), turn % 15 || usleep(9000);
+    for (int turn = 0; turn < 30 && !strcmp(argv[1], "back to back"); turn++) batch(), turn % 15 || usleep(40000);
+    if (argc > 2) tiny();
     if (!strcmp(argv[1], "frequent")) for (long turn = 0; turn < 50000000; turn++) handle(turn);
     if (!strcmp(argv[1], "audits")) {
         START(pool[0], deposit);

@@ -194,7 +194,7 @@ WHERE t.inlined_calls <= 2 * c.stretches;
 
 -- The single calls, such as main's, that hold nine tenths of their thread's time and call other functions.
 -- Code that is inlined into a call is its own here, unless it has stretches to list in its place.
--- Being idle or asleep is not. Pauses cut such a call's stretch into a few.
+-- Being idle is not, nor is the sleep of main or of a thread's first function. Pauses cut such a call's stretch into a few.
 -- name: enclosing_nodes
 WITH RECURSIVE own_code (call_id, total_ns, id, self_ns) AS (
     SELECT n.id, n.total_ns, n.id, n.self_ns
@@ -208,8 +208,9 @@ WITH RECURSIVE own_code (call_id, total_ns, id, self_ns) AS (
 )
 SELECT call_id FROM own_code o
 LEFT JOIN (
-    SELECT node_id, sum(wait_ns) AS idle_ns FROM wait_total
-    WHERE cause_id IN (SELECT id FROM wait_cause WHERE kind IN ('idle', 'sleep')) GROUP BY node_id
+    SELECT w.node_id, sum(w.wait_ns) AS idle_ns FROM wait_total w
+    JOIN wait_cause c ON c.id = w.cause_id JOIN tree_node n ON n.id = w.node_id JOIN function f ON f.id = n.function_id
+    WHERE c.kind = 'idle' OR c.kind = 'sleep' AND (n.parent_id IS NULL OR f.name GLOB '*::main') GROUP BY w.node_id
 ) w ON w.node_id = o.id
 GROUP BY call_id HAVING sum(self_ns - coalesce(idle_ns, 0)) < 0.9 * total_ns
 UNION

@@ -81,6 +81,7 @@ def _listed(
         if function_ids or ranges
         else {node.id for node in database.rows(_Node, query("enclosing_nodes"), {"kept": KEPT})}
     )
+    idle = set() if function_ids else {node.id for node in database.rows(_Node, query("idle_nodes"))}
     previous: object = None
     calls = database.rows(_StoredSlowCall, query("slow_calls"), {"threads": as_json(thread)})
     for call in calls if ranges is None else _within(ranges, calls, database, function_ids, thread):
@@ -89,7 +90,7 @@ def _listed(
         life_ns = lives_ns.get(call.thread) or run.wall_ns or 0
         is_enclosing = (call.stretches or ranges) and call.duration_ns > _ENCLOSING_SHARE * life_ns
         is_many = call.stretches and with_stretches is not None and call[:2] not in with_stretches
-        if not function_ids and (is_enclosing or is_many):
+        if not function_ids and (is_enclosing or is_many or (call.stretches and call.node_id in idle)):
             continue
         # A stretch's callers often have the very same one. The innermost comes first.
         before, previous = previous, (call.thread, call.start_ns, call.duration_ns)

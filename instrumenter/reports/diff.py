@@ -219,8 +219,10 @@ def _work(row: FunctionChange | LineChange) -> Styled:
         return Styled(row.work or "", "dim" if row.work == "same" else "")
     counts = [(row.instructions_before or 0, row.instructions_after or 0)]
     counts += [(row.calls_before or 0, row.calls_after or 0)] if isinstance(row, FunctionChange) else []
-    agreeing = (pair for pair in counts if pair[0] != pair[1] and (pair[1] > pair[0]) == (row.work == "more"))
-    return Styled(_change(*next(agreeing, (None, None))) or row.work, "")
+    for (before, after), unit in zip(counts, ("", " calls"), strict=False):
+        if before and after and before != after and (after > before) == (row.work == "more"):
+            return Styled(_change(before, after) + unit, "")
+    return Styled(row.work, "")
 
 
 def _calls(row: FunctionChange) -> str:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from instrumenter.profile.database import query
 from instrumenter.profile.reader import FrozenProfile
 from instrumenter.profile.rows import Phase
-from instrumenter.reports import advice, caveats, units
+from instrumenter.reports import advice, caveats, inlined, units
 from instrumenter.reports.page import BLANK, Column, Page, Paragraph, Question, Table, left_out, note
 
 _ROWS = 30
@@ -44,16 +44,30 @@ def overview(profile: FrozenProfile, question: Question, most: int) -> Page:
         return [row.end_ns - row.start_ns for row in phases[name]]
 
     shown, recording, short = question.first(names, most), profile.recording, profile.labels.short
+    sampled = {
+        row.name
+        for row in profile.functions()
+        if row.name in shown and (recording.from_samples or inlined.ran_inlined(profile, row))
+    }
+
+    def rough(name: str) -> str:
+        return "~" * (name in sampled and bool(phases[name]))
+
     columns: list[Column[str]] = [
         Column("From", lambda name: units.duration(phases[name][0].start_ns if phases[name] else None)),
-        Column("Length", lambda name: units.duration(sum(lengths_ns(name)) if phases[name] else None)),
+        Column(
+            "Length",
+            lambda name: rough(name) + units.duration(sum(lengths_ns(name)) if phases[name] else None),
+        ),
     ]
     if recording.has_times:
         title = "CPU" if recording.has_waits else "Self"
         columns.append(Column(title, lambda name: units.duration(work[name].busy_ns if name in work else 0)))
     at_least = ">=" * (sum(map(len, phases.values())) >= _MAY_SHARE_ROWS)
     if any(len(phases[name]) > 1 for name in shown):
-        columns.append(Column("Times", lambda name: f"{at_least}{len(phases[name]):,}", rank=2))
+        columns.append(
+            Column("Times", lambda name: f"{at_least or rough(name)}{len(phases[name]):,}", rank=2)
+        )
     columns += [
         Column("Phase", short, "name"),
         Column(
@@ -65,4 +79,11 @@ def overview(profile: FrozenProfile, question: Question, most: int) -> Page:
     ]
     busiest = max(names, key=lambda name: (work[name].busy_ns or 0) if name in work else -1)
     closer = note(f"One phase alone: {advice.command(profile, 'report', '--phase', busiest)}")
-    return [Table(columns, shown), BLANK, *left_out(len(shown), len(names), "phase"), closer]
+    stretches = [note("~ by stretches of samples, which join calls that lie close, with the time between.")]
+    return [
+        Table(columns, shown),
+        BLANK,
+        *stretches * any(map(rough, shown)),
+        *left_out(len(shown), len(names), "phase"),
+        closer,
+    ]

@@ -1,5 +1,6 @@
 """Rewrites the functions of one shard."""
 
+from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, groupby
@@ -46,6 +47,7 @@ from instrumenter.rewriter.plan import (
     TimerStart,
 )
 from instrumenter.rewriter.target import Probing, Target
+from instrumenter.symbols.model import Function
 
 
 def _cloned_code(rewrite: Rewrite, group: int) -> Iterator[ClonedStretch]:
@@ -72,8 +74,11 @@ def _tail_jumps(rewrite: Rewrite) -> Iterator[TailJump]:
         yield TailJump(jump.end, rewrite.position or 0)
 
 
-def _timer_starts(lines: LineProbes, slots: FunctionSlots) -> Iterator[TimerStart]:
-    for each, instructions in groupby(sorted(lines.chains), key=lines.chains.__getitem__):
+def _timer_starts(function: Function, lines: LineProbes, slots: FunctionSlots) -> Iterator[TimerStart]:
+    """Each piece begins anew, since other functions lie between them."""
+    starts = sorted(piece.start for piece in function.pieces)
+    runs = groupby(sorted(lines.chains), key=lambda at: (lines.chains[at], bisect_right(starts, at)))
+    for (each, _), instructions in runs:
         yield TimerStart(next(instructions), slots.timer(each))
 
 
@@ -130,7 +135,7 @@ def plan_shard(survey: Survey, linkage: Linkage, copies: MeasuredCopies) -> Frag
             if probing.throttles and lines.chains:
                 if rewrite.is_hooked:
                     write(rewrite, lines, slots, crossings := graph.loop_heads())
-                timer_starts += _timer_starts(lines, slots)
+                timer_starts += _timer_starts(graph.function, lines, slots)
                 lines = replace(lines, switches={})
             # Thinned counters are not exact under faults. That is not worth it beside timers that never
             # rest, nor in Pascal, where a fault is an exception like any other.

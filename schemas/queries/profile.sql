@@ -219,6 +219,16 @@ JOIN (SELECT thread_id, sum(total_ns) AS total_ns FROM tree_node WHERE parent_id
     ON t.thread_id = n.thread_id
 WHERE c.stretches <= :kept AND n.total_ns >= 0.9 * t.total_ns;
 
+-- The paths that spent nearly all their time waiting for work.
+-- name: idle_nodes
+WITH RECURSIVE above (id, idle_ns) AS (
+    SELECT node_id, sum(wait_ns) FROM wait_total
+    WHERE cause_id IN (SELECT id FROM wait_cause WHERE kind = 'idle') GROUP BY node_id
+    UNION ALL
+    SELECT n.parent_id, a.idle_ns FROM above a JOIN tree_node n ON n.id = a.id WHERE n.parent_id < n.id
+)
+SELECT n.id FROM above a JOIN tree_node n ON n.id = a.id GROUP BY n.id HAVING sum(a.idle_ns) > 0.9 * n.total_ns;
+
 -- name: thread_hotspots
 SELECT t.thread_id, f.id, max(t.self_ns - coalesce(t.wait_ns, 0))
 FROM function_total t JOIN function f ON f.id = t.function_id

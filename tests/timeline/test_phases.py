@@ -100,6 +100,13 @@ def test_an_inlined_function_makes_phases(tmp_path):
     assert not profile.rows(LACKS_THREADS)  # there is no other
 
 
+def test_a_call_within_another_phase_belongs_to_that_and_says_so(tmp_path):
+    outcome = run(tmp_path, "clicks", "inlined", options=("--phase", "folded", "--phase", "within"))
+    assert calls(tmp_path, "--phase", "folded")["within"] == 3
+    assert "Calls of within that lay within another function's phase" in " ".join(outcome.stderr.split())
+    assert row_of(ask(tmp_path, "phases"), "~3").split()[2].startswith("~")
+
+
 def test_a_phase_that_lacks_the_other_threads_says_so(tmp_path):
     run(tmp_path, "requests", "audits", options=("--phase", "audit"))
     assert "deposit" not in figures(tmp_path, "--phase", "audit")

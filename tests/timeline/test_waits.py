@@ -86,6 +86,25 @@ def test_the_standard_library_s_waits_have_their_own_kinds_and_count_for_their_c
     assert {row["function"] for row in beneath} <= {"request", "take"}
 
 
+def test_a_stretch_of_waiting_for_work_is_not_among_the_slowest(tmp_path):
+    program = compile_program("g++", "-O2", "-g", "-pthread", PROGRAMS / "standard.cpp")
+    LINUX.record(tmp_path, "--sample", program)
+    listed = {row["function"] for row in ask_json(tmp_path, "slowest", "--limit", 0)}
+    assert "take" in listed and "await" not in listed
+    assert ask_json(tmp_path, "slowest", "await")
+
+
+def test_a_line_s_samples_meet_its_timer_though_its_cold_part_lies_elsewhere(tmp_path):
+    (source := tmp_path / "cold.cpp").write_text(
+        "#include <string>\n#include <unistd.h>\n#define APART __attribute__((noipa))\n"
+        "APART void use(const std::string &text) { if (text.empty()) throw 1; }\n"
+        "APART void save(int n) { std::string text(n, 1); use(text); usleep(200000); use(text); }\n"
+        "int main(int count, char **) { save(99 + count); }\n"
+    )
+    profile = LINUX.record(tmp_path, "--lines", compile_program("g++", "-O2", "-g", source)).profile
+    assert profile.value("SELECT total_ns FROM library_calls WHERE callee = 'usleep'") > 150e6
+
+
 @pytest.mark.timed
 def test_a_part_of_the_run_tells_readiness_from_waiting(tmp_path):
     one_processor = "taskset", "--cpu-list", min(os.sched_getaffinity(0))

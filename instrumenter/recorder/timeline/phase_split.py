@@ -47,6 +47,10 @@ class PhaseSplit:
         self._doubted: set[int] = set()
         self._edge_shares = self._follow_calls()
 
+    def nested(self) -> set[int]:
+        """The phases' functions that ran within another's call."""
+        return {id for id, column in self._columns.items() if self._reached.get(id, set()) - {column}}
+
     def _follow_tree(self, tree: CallTree, nodes: Mapping[str, Numbers]) -> None:
         functions, parents, columns = nodes["function_id"].tolist(), tree.parents.tolist(), list[int]()
         is_within = list[bool]()

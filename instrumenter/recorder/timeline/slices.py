@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
-from itertools import count
+from itertools import chain, count
 
 import numpy as np
 
@@ -55,6 +55,8 @@ class Slices:
             return
         interval = _Interval(start_ns, end_ns, {}, 0)
         for phase, by_table in phases.items():
+            if phase != part.phase and not any(map(len, chain(*by_table.values()))):
+                continue
             id = interval.slice_ids[part.mark, phase] = next(self._ids)
             for table, parts in by_table.items():
                 rows = _summed(np.concatenate(parts), len(key_names(table)))

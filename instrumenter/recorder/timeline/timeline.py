@@ -190,8 +190,14 @@ class Timeline:
             return self._slices.add(part, usual, thread_id, tables)
         from instrumenter.recorder.timeline.phase_split import PhaseSplit
 
-        for phase, share in PhaseSplit(tables, tree, self._names, usual, self.catalog).tables():
+        split = PhaseSplit(tables, tree, self._names, usual, self.catalog)
+        for phase, share in split.tables():
             self._slices.add(part, phase, thread_id, share)
+        for function_id in split.nested():
+            self._ledger.writer.notice(
+                f"Calls of {self.catalog.name_of(function_id)} that lay within another function's phase "
+                "belong to that phase. Give it alone to --phase to see them."
+            )
 
     def store(self, *, is_last: bool) -> None:
         """After the collectors' flush."""

@@ -28,7 +28,6 @@ def rows(profile: FrozenProfile, question: Question) -> Sequence[SlowCall]:
 def page(profile: FrozenProfile, question: Question) -> Page:
     calls = select(profile, question, _ROWS if question.limit is None else question.limit or None)
     thread_titles = {id: thread_title(profile, id) for id in {call.thread for call in calls}}
-
     is_mixed = len({call.is_stretch for call in calls}) > 1
 
     def duration(call: SlowCall) -> str:

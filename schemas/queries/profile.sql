@@ -194,7 +194,8 @@ WHERE t.inlined_calls <= 2 * c.stretches;
 
 -- The single calls, such as main's, that hold nine tenths of their thread's time and call other functions.
 -- Code that is inlined into a call is its own here, unless it has stretches to list in its place.
--- Being idle is not, nor is the sleep of main or of a thread's first function. Pauses cut such a call's stretch into a few.
+-- Being idle is not, nor is the sleep of main or of a thread's first function.
+-- Pauses cut such a call's stretch into a few.
 -- name: enclosing_nodes
 WITH RECURSIVE own_code (call_id, total_ns, id, self_ns) AS (
     SELECT n.id, n.total_ns, n.id, n.self_ns

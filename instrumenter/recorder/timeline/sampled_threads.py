@@ -96,20 +96,16 @@ class SampledThreads:
             is_final = is_last or thread in ended
             calibration = Calibration(period_ns, thread.cpu_ns, thread.ready_ns, _asleep_ns(thread))
             tables = story.tables(None, calibration, is_final=is_final)
-            for table, columns in {
-                **tables,
-                "wait_total": self._whole_waits(thread, story, is_final),
-            }.items():
+            tables["wait_total"] = self._whole_waits(thread, story, is_final)
+            for table, columns in tables.items():
                 self._ledger.put(self, table, self._store.thread_id(thread), columns)
 
     def _whole_waits(self, thread: SampledThread, story: ThreadStory, is_final: bool) -> Columns:
         """Samples miss the briefest waits, and those of a woken thread for a processor, but the scheduler
         knows the sums."""
         columns, catalog = story.wait_columns(story.trace.waits), self._timeline.catalog
-        ready_ns, asleep_ns = (
-            thread.ready_ns - story.trace.ready_ns,
-            _asleep_ns(thread) - story.trace.asleep_ns,
-        )
+        ready_ns = thread.ready_ns - story.trace.ready_ns
+        asleep_ns = _asleep_ns(thread) - story.trace.asleep_ns
         asleep_ns *= is_final and asleep_ns > _NOTABLE_SHARE * thread.wall_ns + _CLOCKS_LAG_NS
         for kind, unseen_ns in (("cpu", ready_ns), ("other", asleep_ns)):
             if unseen_ns > 0 and self._timeline.is_whole:

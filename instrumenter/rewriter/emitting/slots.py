@@ -127,8 +127,9 @@ class FunctionSlots:
     def counter(self, hits: Hits, block: Block) -> int:
         """A new one, in the block or on a way into it."""
         slot = self._table.take(FIELD_BYTES)
-        first, *_ = self.add_terms(hits, slot)
-        self._table.counters.append(first._replace(row=0, factor=len(block.instructions)))
+        is_inside = any(term.is_inside for term in self.add_terms(hits, slot))
+        host = self._ownership.position
+        self._table.counters.append(HitTerm(0, slot, len(block.instructions), host, is_inside))
         return slot
 
     def add_terms(self, hits: Hits, slot: int) -> list[HitTerm]:

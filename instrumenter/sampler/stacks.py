@@ -1,10 +1,11 @@
 """Turns a sample's addresses into places. Those and their symbols are numbered, for cheap sums."""
 
 from collections.abc import Hashable
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, proxy
 
+from instrumenter.memo import Memo
 from instrumenter.places.binaries import Binary
 from instrumenter.places.callees import Callee, Callees
 from instrumenter.places.places import Places
@@ -16,7 +17,7 @@ from instrumenter.symbols.model import Function, SourceLine
 from instrumenter.symbols.pe.names import is_compiler_helper
 from instrumenter.unwinding.code_map import CodeMap
 
-_MOST_ADDRESSES, _MOST_RECENT = 500_000, 2000
+_MOST_RECENT = 2000
 _I386_SYSTEM_CALL = "__kernel_vsyscall"  # its caller's name says which call it is
 _marker = cache(Symbol)
 
@@ -62,8 +63,9 @@ class Stacks:
         self._library_place = cache(self._add_library_call)
         self._linked: dict[tuple[Binary, int], Callee | None] = {}
         self._recent: dict[Hashable, PlaceStack | None] = {}
-        self._by_offset: dict[tuple[Binary, int], _Code] = {}
-        self._by_address: WeakKeyDictionary[CodeMap[Binary], dict[int, _Code]] = WeakKeyDictionary()
+        # Each library that comes or goes makes a new map, in which most code is the same as before.
+        self._by_offset = Memo(self._look_up)
+        self._by_address: WeakKeyDictionary[CodeMap[Binary], Memo[int, _Code]] = WeakKeyDictionary()
 
     def stack(self, sample: Sample) -> PlaceStack | None:
         """None if the selection or --inside leaves it out."""
@@ -76,17 +78,12 @@ class Stacks:
     def _find_stack(self, sample: Sample) -> PlaceStack | None:
         code_map, sites = sample.code_map, sample.sites
         known = self._by_address.get(code_map)
-        if known is None or len(known) > _MOST_ADDRESSES:
+        if known is None:
             self._scope.offer(region.owner for region in code_map.regions)
-            known = self._by_address[code_map] = {}
+            known = self._by_address[code_map] = Memo(partial(self._code_at, proxy(code_map)))
         # What a cut stack ends in, outside all code, is no return address that we can vouch for.
         if len(sites) > 1 and code_map.find(sites[-1]) is None:
             sites = sites[:-1]
-        for site in set(sites).difference(known):
-            region = code_map.find(site)
-            known[site] = (
-                self._locate(region.owner, site - region.base) if region else self._marked(UNKNOWN_CODE)
-            )
         frames = [*map(known.__getitem__, sites)]
         if len(frames) > 1 and frames[0].symbol.name == _I386_SYSTEM_CALL:
             del frames[0]
@@ -107,7 +104,7 @@ class Stacks:
         """So that an ended program's files can be closed. What is still needed is worked out again."""
         self._linked.clear()
         self._recent.clear()
-        self._by_offset.clear()
+        self._by_offset = Memo(self._look_up)
         self._by_address.clear()
 
     def _places_of(self, frames: list[_Code], code_map: CodeMap[Binary]) -> PlaceStack:
@@ -133,7 +130,7 @@ class Stacks:
         if (key := (binary, outer.offset)) not in self._linked:
             target, self._linked[key] = self._callees.target_before(module, outer.offset + 1), None
             # A measured target has left by a jump.
-            if target is not None and not self.is_measured[self._locate(binary, target).places[-1]]:
+            if target is not None and not self.is_measured[self._by_offset[binary, target].places[-1]]:
                 loaded = dict.fromkeys(region.owner for region in code_map.regions)
                 self._linked[key] = self._callees.linked(module, target, loaded)
         callee = self._linked[key] or self._callees.reached(module, inner.binary, inner.offset)
@@ -148,15 +145,12 @@ class Stacks:
         self._marks.add(place := self._place(self._number(marker, is_measured=True), None))
         return _Code((place,), marker)
 
-    def _locate(self, binary: Binary, address: int) -> _Code:
-        """Each library that comes or goes makes a new map, in which most code is the same as before."""
-        if (binary, address) not in self._by_offset:
-            if len(self._by_offset) > _MOST_ADDRESSES:
-                self._by_offset.clear()
-            self._by_offset[binary, address] = self._look_up(binary, address)
-        return self._by_offset[binary, address]
+    def _code_at(self, code_map: CodeMap[Binary], site: int) -> _Code:
+        region = code_map.find(site)
+        return self._by_offset[region.owner, site - region.base] if region else self._marked(UNKNOWN_CODE)
 
-    def _look_up(self, binary: Binary, address: int) -> _Code:
+    def _look_up(self, where: tuple[Binary, int]) -> _Code:
+        binary, address = where
         scope, host = self._scope, self._places.symbol_at(binary, address)
         number = self._symbol_numbers.get(host)
         number = self._number(host, is_measured=scope.measures(binary, host)) if number is None else number

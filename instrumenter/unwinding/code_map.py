@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Generic, TypeVar
 
+from instrumenter.memo import Memo
 from instrumenter.unwinding.frame_sizes import frame_size
 from instrumenter.unwinding.rules import PlainRule, Rule, UnwindTable
 
 _AT_ENTRY = PlainRule(from_fp=False, offset=8, fp_offset=0)
-_MOST_RULES = 200_000
 
 
 class Code:
@@ -20,7 +20,7 @@ class Code:
         """`table` is called when first needed."""
         self._open_table = table
         self._read = read
-        self._rules: dict[tuple[int, bool], Rule | None] = {}
+        self._rules = Memo[tuple[int, bool], Rule | None](lambda key: self.table.rule(*key))
         self._frame_sizes: dict[int, int | None] = {}
 
     @cached_property
@@ -28,10 +28,6 @@ class Code:
         return self._open_table()
 
     def rule(self, address: int, interrupted: bool) -> Rule | None:
-        if (address, interrupted) not in self._rules:
-            if len(self._rules) > _MOST_RULES:
-                self._rules.clear()
-            self._rules[address, interrupted] = self.table.rule(address, interrupted)
         return self._rules[address, interrupted]
 
     def frame_size(self, address: int) -> int | None:

@@ -5,11 +5,14 @@ registers are recovered, from the frames already passed, when a rule asks for th
 """
 
 import struct
+import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 from instrumenter.architecture import X86_64, Architecture, Registers
+from instrumenter.memo import Memo
 from instrumenter.unwinding.code_map import CodeMap
 from instrumenter.unwinding.memory import StackMemory, UnreadableError
 from instrumenter.unwinding.rules import (
@@ -36,10 +39,9 @@ class Origin(NamedTuple):
 Translate = Callable[[int], Origin | None]
 
 MOST_FRAMES = 4096
-_MOST_RULES = 200_000
 _STRETCH_BYTES = 2048
 _SHORTEST_STRETCH = 6
-_MOST_STRETCHES = 1024
+_MOST_STRETCHES, _STRETCHES_KEPT_S = 1024, 2
 
 
 class _Stretch(NamedTuple):
@@ -51,17 +53,9 @@ class _Stretch(NamedTuple):
     fp: int | None
 
 
-class _Rules(dict[int, Rule | None]):
-    def __init__(self, code_map: CodeMap[object], interrupted: bool) -> None:
-        self._code_map = code_map
-        self._interrupted = interrupted
-
-    def __missing__(self, site: int) -> Rule | None:
-        if len(self) > _MOST_RULES:
-            self.clear()
-        region = self._code_map.find(site)
-        rule = self[site] = region.code.rule(site - region.base, self._interrupted) if region else None
-        return rule
+def _rule(code_map: CodeMap[object], interrupted: bool, site: int) -> Rule | None:
+    region = code_map.find(site)
+    return region.code.rule(site - region.base, interrupted) if region else None
 
 
 class Unwinder:
@@ -69,11 +63,12 @@ class Unwinder:
         self._code_map = code_map
         self._arch = arch
         self._translate: Translate = translate or Origin
-        self._at_call = _Rules(code_map, interrupted=False)
-        self._at_interrupt = _Rules(code_map, interrupted=True)
+        self._at_call = Memo[int, Rule | None](partial(_rule, code_map, False))
+        self._at_interrupt = Memo[int, Rule | None](partial(_rule, code_map, True))
         self._unpack = struct.Struct(f"<{arch.word_format}").unpack_from
         self._stretches: dict[tuple[int, int, int | None], _Stretch] = {}
-        self._addresses: dict[int, int] = {}
+        self._stretches_until = 0.0
+        self._addresses = Memo[int, int](int)
 
     def unwind(self, registers: Registers, memory: StackMemory) -> Stack | None:
         """The thread's stack; None if it is inside the agent. The pc and stack pointer must be known."""
@@ -101,9 +96,7 @@ class Unwinder:
     def _shared(self, sites: list[int]) -> tuple[int, ...]:
         """Thousands of samples wait for each flush, and an integer takes four times the room of a
         reference."""
-        if len(self._addresses) > _MOST_RULES:
-            self._addresses.clear()
-        return tuple(map(self._addresses.setdefault, sites, sites))
+        return tuple(map(self._addresses.__getitem__, sites))
 
     def _origin(self, registers: Registers) -> Origin | None:
         """Also takes a probe's pushes off the stack pointer."""
@@ -199,8 +192,8 @@ class Unwinder:
                 slots.append(slot)
                 sp, rule = cfa, rules[site]
             if key and len(slots) - count >= _SHORTEST_STRETCH and sp - bottom <= 2 * _STRETCH_BYTES:
-                if len(self._stretches) > _MOST_STRETCHES:
-                    self._stretches.clear()
+                if len(self._stretches) > _MOST_STRETCHES or time.monotonic() > self._stretches_until:
+                    self._stretches, self._stretches_until = {}, time.monotonic() + _STRETCHES_KEPT_S
                 copy = data[bottom - start : sp - start]
                 self._stretches[key] = _Stretch(copy, sites[count + 1 :], slots[count:], fp)
             key = sites[-1], sp, fp

@@ -18,7 +18,7 @@ _UNSURE_END_NS = 8_000_000  # of a long wait
 _LEAST_TO_THIN = 4_000  # entries
 # Older entries are joined, over a time that is this much of their age. So a call's start is known about as
 # well, against its length, however long it is.
-_FRESH_NS, _BLUR = 2_000_000_000, 0.25
+_FRESH_NS, _BLUR = 2_000_000_000, 0.4
 
 
 class Position(NamedTuple):

@@ -51,7 +51,9 @@ def test_a_lock_has_its_name_and_its_holder_and_the_pool_is_idle(tmp_path, syste
 def test_each_way_to_wait_has_its_kind_and_object(tmp_path, system, options):
     outcome = run(tmp_path, "blocking", options=options, system=system)
     port, heap_lock = outcome.stdout.split()
-    longest = "SELECT function, kind, object, holder, max(wait_ns) FROM waits WHERE kind <> 'cpu' GROUP BY 1"
+    # Any code may also wait for a processor, or for its pages to be read from a cold disk.
+    longest = """SELECT function, kind, object, holder, max(wait_ns) FROM waits
+                 WHERE kind <> 'cpu' AND object IS NOT 'a page of memory' GROUP BY 1"""
     found = {row[0]: row[1:4] for row in outcome.profile.rows(longest) if row[0] != "main"}
     assert found == {
         "reads_fifo": ("io", str(tmp_path / "queue"), None),

@@ -6,7 +6,7 @@ import re
 import pytest
 from pytest import approx
 
-from tests.profiling import line_of, started
+from tests.profiling import execute, line_of, started
 from tests.reports.asking import ask, ask_json, row_of
 from tests.timeline.subjects import PROGRAMS, build, environment, figures, run
 from tests.toolchain import compile_program
@@ -49,11 +49,12 @@ def test_a_lock_has_its_name_and_its_holder_and_the_pool_is_idle(tmp_path, syste
 
 @pytest.mark.parametrize(("system", "options"), [("linux", ()), ("linux32", ("--sample",))], ids=str)
 def test_each_way_to_wait_has_its_kind_and_object(tmp_path, system, options):
+    # A first run brings the program and its loader off the disk, which would be one more wait.
+    (first := tmp_path / "first").mkdir()
+    assert execute(first, build("blocking", system)).status == 0
     outcome = run(tmp_path, "blocking", options=options, system=system)
     port, heap_lock = outcome.stdout.split()
-    # Any code may also wait for a processor, or for its pages to be read from a cold disk.
-    longest = """SELECT function, kind, object, holder, max(wait_ns) FROM waits
-                 WHERE kind <> 'cpu' AND object IS NOT 'a page of memory' GROUP BY 1"""
+    longest = "SELECT function, kind, object, holder, max(wait_ns) FROM waits WHERE kind <> 'cpu' GROUP BY 1"
     found = {row[0]: row[1:4] for row in outcome.profile.rows(longest) if row[0] != "main"}
     assert found == {
         "reads_fifo": ("io", str(tmp_path / "queue"), None),

@@ -89,6 +89,35 @@ def sums(groups: Numbers, values: Numbers, count: int) -> Numbers:
     return totals
 
 
+def grouped(*keys: Numbers) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """The order that sorts rows by these columns, and the places in it at which new keys begin."""
+    order = np.lexsort(keys[::-1])
+    is_first = np.arange(len(order)) == 0
+    for column in keys:
+        is_first[1:] |= np.diff(column[order]) != 0
+    return order, np.flatnonzero(is_first)
+
+
+def numbered(*keys: Numbers) -> Numbers:
+    """Small numbers, equal where all these columns are."""
+    order, firsts = grouped(*keys)
+    numbers = np.empty(len(order), np.int64)
+    numbers[order] = np.repeat(np.arange(len(firsts)), np.diff(firsts, append=len(order)))
+    return numbers
+
+
+def summed(keys: int, *tables: Numbers) -> Numbers:
+    """One row for each value of the first `keys` columns, with the sums of the others."""
+    rows = np.concatenate(tables)
+    if not len(rows):
+        return rows
+    order, firsts = grouped(*rows[:, :keys].T)
+    result: Numbers = rows[order[firsts]]
+    for column in range(keys, rows.shape[1]):  # one at a time, since a table may take megabytes
+        result[:, column] = np.add.reduceat(rows[order, column], firsts)
+    return result
+
+
 def first_weights(groups: Numbers, *choices: NDArray[Scalar]) -> NDArray[Scalar]:
     """For each group's rows, the first of the choices that gives the group any weight, or else the last."""
     weights = choices[-1]

@@ -171,8 +171,10 @@ CREATE TABLE slow_call (
     PRIMARY KEY (thread_id, function_id, place)
 ) WITHOUT ROWID;
 
--- Where the time of a slow call went, by its samples. Here and below, an id of 0 stands for none: the node's for
--- the rest of the time, the callee's for the user's own code, and the cause's for time on a processor.
+-- Where the time of a slow call went, by its samples. Rare paths share the node of a caller, and a call with many
+-- rows is true only in its sums by node and by site.
+-- Here and below, an id of 0 stands for none: the site's for rare lines, the callee's for the user's own code, and
+-- the cause's for time on a processor.
 CREATE TABLE slow_part (
     thread_id INTEGER NOT NULL, function_id INTEGER NOT NULL, start_tick INTEGER NOT NULL,
     node_id INTEGER NOT NULL,
@@ -206,7 +208,10 @@ CREATE TABLE activity (
     PRIMARY KEY (thread_id, start_ns)
 ) WITHOUT ROWID;
 
-CREATE TABLE phase_name (id INTEGER PRIMARY KEY, name TEXT NOT NULL);
+CREATE TABLE phase_name (
+    id INTEGER PRIMARY KEY, name TEXT NOT NULL,
+    lacks_threads INTEGER NOT NULL DEFAULT 0  -- some of these phases hold only the calling thread
+);
 
 CREATE TABLE phase (
     id INTEGER PRIMARY KEY, name_id INTEGER NOT NULL REFERENCES phase_name,

@@ -87,6 +87,7 @@
 #define MAIL_CALL 2
 #define MAIL_DONE 3
 
+#define PHASE_BITS 31            /* of Shared.waits_at_phases; a prime, so that functions seldom share one */
 #define PHASE_ENDS 1             /* in Shared.mail_phase */
 
 #define LINE_EVENT 0xffffffff    /* these two stand in place of a depth */
@@ -270,6 +271,10 @@ struct Thread {
     WORD(tried_exec);
     u64 started_cpu;             /* nanoseconds */
     u64 ended_cpu;
+    u64 first_started;           /* these four are of the threads that it has served before */
+    u64 earlier_ticks;
+    u64 earlier_cpu;
+    u64 unclocked_ticks;         /* of those threads that left no word of their CPU time */
     u64 name[2];
     WORD(fault_shown);           /* the address that Windows was given for the latest fault */
     WORD(fault_in_clone);
@@ -330,7 +335,7 @@ struct Shared {
     POINTER(word, inside);       /* the slots of its functions, in order */
     WORD(phase_count);           /* likewise for --phase */
     POINTER(word, phase);
-    WORD(waits_at_phases);
+    WORD(waits_at_phases);       /* a function's bit is its slot modulo PHASE_BITS */
     WORD(keeps_phase_timers);    /* those functions may not rest */
     u64 collecting_since;        /* the tick of the last resume or reset: a call from before it has no duration */
     WORD(all_events);

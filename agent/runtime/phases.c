@@ -13,7 +13,7 @@ static word begin_phase(Visit *visit, word function) {
     Shared *shared = visit->process->shared;
     word is_awaited;
     if (shared->abandoned) return 0;
-    if (!shared->waits_at_phases) return MARK_PHASE;
+    if (!(shared->waits_at_phases >> function % PHASE_BITS & 1)) return MARK_PHASE;
     is_awaited = wait_at_boundary(visit, function);
     visit->tick = shared->clock == CLOCK_CPU ? read_tsc() : read_clock(visit->process); /* the call begins now */
     return is_awaited ? MARK_PHASE | MARK_AWAITED : MARK_PHASE;

@@ -113,19 +113,29 @@ static void open_seeds(Visit *visit) {
     thread->seed_count = 0;
 }
 
+/* The block's last thread has ended. Its clocks tell how much of its calls' time was spent on a processor. */
+static void add_to_earlier(Shared *shared, Thread *thread) {
+    u64 last_seen = thread->last + thread->overhead;
+    if (thread->ended) {
+        thread->earlier_ticks += thread->ended - thread->started;
+        thread->earlier_cpu += thread->ended_cpu - thread->started_cpu;
+    } else if (shared->clock != CLOCK_CPU && last_seen > thread->started) {
+        thread->unclocked_ticks += last_seen - thread->started;
+    }
+}
+
 static void settle(Process *process, Thread *thread, word sp) {
     Visit visit;
-    thread->threads_served++;
+    if (thread->threads_served++) add_to_earlier(process->shared, thread);
     find_stack(process, thread, sp);
     if (thread->paired) thread->paired->stack_low = thread->stack_low; /* probes look there for the room that is left */
     read_thread_name(process, thread);
     begin_visit(&visit, process, thread, sp);
     open_seeds(&visit);
     grant_first_allowance(&visit);
-    if (!thread->started) {
-        thread->started = visit.tick;
-        thread->started_cpu = read_cpu_nanoseconds(process);
-    }
+    thread->started = visit.tick;
+    thread->started_cpu = read_cpu_nanoseconds(process);
+    if (!thread->first_started) thread->first_started = visit.tick;
     thread->tried_exec = thread->ended = thread->exit_status = 0;
     watch_for_end(process);
     thread->host_tid = host_thread_id(process);

@@ -107,10 +107,9 @@ def answer(
     **period: Any,
 ) -> None:
     """Print a report. The profile is closed first, so that a pager holds up no recording."""
-    with FrozenProfile(db, Period(**period)) as profile:
+    with FrozenProfile(db, Period(**period), thread) as profile:
         warn_if_not_last_run(db)
         thread_ids = None if thread is None else find_threads(profile.threads(), thread)
-        profile.thread_asked = thread
         question = Question(target, thread_ids, sort, limit)
         blocks = filled(page(profile, question)) if format == "table" else []
         records = [] if format == "table" else rows(profile, question)

@@ -41,6 +41,9 @@ class Judge:
             side.touched_by_inlining() if side.profile.recording.follows_source and not alike else set()
             for side in (old, new)
         ]
+        if old.phases_lacking_threads or new.phases_lacking_threads:
+            for unlike, side in zip(self._unlike, (old, new), strict=True):
+                unlike |= side.beside_phases()
         total = min(old.total(self._times[0]).best, new.total(self._times[0]).best)
         sample_period_ns = max(old.sample_period_ns, new.sample_period_ns)
         self._model = NoiseModel(total, sample_period_ns, old.was_busy or new.was_busy, self._work.is_rerun)
@@ -56,6 +59,11 @@ class Judge:
         }
 
     def warnings(self) -> Iterator[str]:
+        if lacking := dict.fromkeys(self._old.phases_lacking_threads + self._new.phases_lacking_threads):
+            yield (
+                f"Some calls of {' and '.join(lacking)} hold only the calling thread. So the other threads' "
+                "figures are too low, and a change in them is unclear."
+            )
         if self.is_timed and self._model.is_busy and self._model.is_rerun:
             yield (
                 "Both runs are of one build, with the same arguments and counts, and the machine was busy. "

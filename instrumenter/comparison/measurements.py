@@ -109,6 +109,25 @@ class Measurements:
             )
         return sums
 
+    @cached_property
+    def phases_lacking_threads(self) -> list[str]:
+        """Of those that are compared."""
+        if not (covered := self.profile.coverage):
+            return []
+        lacking = self.profile.database.texts(query("phases_lacking_threads"))
+        return [name for name in covered.phases if name in lacking]
+
+    def beside_phases(self) -> set[int]:
+        """The functions that took time in other threads, outside the calls that made the phases."""
+        phases = self.profile.coverage.phases if self.profile.coverage else ()
+        within, beside = set[int](), set[int]()
+        for node in self.profile.call_tree():
+            if node.parent_id in within or node.function in phases:
+                within.add(node.id)
+            elif node.self_ns:
+                beside.add(self.ids.get(node.function_id, node.function_id))
+        return beside
+
     def touched_by_inlining(self) -> set[int]:
         """The functions with inlined copies and their callers, which divide their time as no others do."""
         inlined = {row.id for row in self.profile.traits.values() if row.only_inlined or row.also_inlined}

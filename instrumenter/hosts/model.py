@@ -106,7 +106,8 @@ class Process(ABC):
         """Makes the first `size` bytes of each thread's block usable, if there is room for that."""
 
     @abstractmethod
-    def free(self, address: int, size: int) -> None: ...
+    def free(self, address: int, size: int) -> None:
+        """All of one allocation."""
 
 
 @dataclass(frozen=True)
@@ -189,6 +190,7 @@ class Program(ABC):
     may_fork = True
     follows = False  # the programs that it starts are of the run too
     is_descendant = False  # it is one of those
+    held_since: int | None = None  # the instant from which such a one has waited for us, if that is known
     is_measured = True  # or else it only passes through, on the way to those
 
     @property

@@ -3,7 +3,7 @@ up."""
 
 import heapq
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import count
 
@@ -57,10 +57,10 @@ class Forest:
         return self._grow(roots, callees, lambda row: (row.total_cpu_ns, row.total_ns), limit, depth, merge)
 
     def bottom_up(
-        self, function_ids: set[int] | None, limit: int, depth: int | None
+        self, function_ids: set[int] | None, limit: int, depth: int | None, calls: Mapping[int, int | None]
     ) -> tuple[list[Branch], int]:
         """Functions rank by their own time. A function's callers rank by all the time that they had it
-        take."""
+        take. `calls` are by function id, for a function some of whose paths lack a count."""
 
         def callers(members: Iterable[_Member]) -> Iterable[_Member]:
             return ((self._nodes[node.parent_id], counted) for node, counted in members if node.parent_id)
@@ -69,7 +69,11 @@ class Forest:
             return (row.total_cpu_ns, row.total_ns) if row.depth else (row.self_cpu_ns, row.total_cpu_ns)
 
         nodes = [*self._nodes.values()] if function_ids is None else self._of(function_ids)
-        return self._grow(nodes, callers, weight, limit, depth, True)
+        branches, hidden = self._grow(nodes, callers, weight, limit, depth, True)
+        for row in branches:
+            if row.calls is None and not row.depth:
+                row.calls = calls.get(row.function_id)
+        return branches, hidden
 
     def _of(self, function_ids: set[int]) -> list[TreeNode]:
         return [node for node in self._nodes.values() if node.function_id in function_ids]

@@ -57,6 +57,8 @@ class Explanation:
     callees: list[CallPart]  # a tree, depth first; each with all beneath it
     lines: list[CallPart]
     waits: list[CallPart]
+    usual_scale: float  # from the other calls' sum to a usual call
+    is_one_call: bool  # a stretch is too, if it is a wait in a function whose timer rested
 
     @property
     def extra_ns(self) -> int:
@@ -92,7 +94,10 @@ class _Explainer:
         self._paths = self._paths_beneath({row.function_id for row in self._everywhere})
         function = next(row for row in profile.functions() if row.id == call.function_id)
         calls = function.all_calls or 0
-        if call.is_stretch:
+        self._is_one_call = is_one_call = not call.is_stretch or bool(
+            function.timed_calls and not function.inlined_calls
+        )
+        if not is_one_call:
             calls = stretch_counts(profile.database)[call.function_id] + (function.timed_calls or 0)
         # The function's other stalls are not usual either, if there are calls enough without them.
         listed = {(each.thread, each.start_ns) for each in profile.slowest(call.function, limit=None)}
@@ -101,9 +106,9 @@ class _Explainer:
         self._left_out, count = (slow, count) if calls > 2 * count else (own, 1)
         others_ns = (function.total_ns or 0) - sum(row.time_ns for row in self._left_out)
         self._usual_ns = max(0, others_ns // (calls - count)) if calls > count else None
-        if calls > 2 and function.p50_ns is not None and not call.is_stretch:
+        if calls > 2 and function.p50_ns is not None and is_one_call:
             self._usual_ns = function.p50_ns
-        if call.is_stretch and profile.period:  # stretches are counted only for the whole run
+        if not is_one_call and profile.period:  # stretches are counted only for the whole run
             self._usual_ns = None
 
     def _paths_beneath(self, with_places: set[int | None]) -> dict[int | None, _Path]:
@@ -117,14 +122,28 @@ class _Explainer:
                 paths[node.id] = (node.function_id,)
         return paths
 
+    def _path_of(self, row: _Stored) -> _Path:
+        return self._paths.get(row.node_id, (self._call.function_id,))
+
     def _by_path(self, rows: Iterable[_Stored]) -> Counter[_Path]:
-        return _summed((self._paths.get(row.node_id, (self._call.function_id,)), row.time_ns) for row in rows)
+        return _summed((self._path_of(row), row.time_ns) for row in rows)
+
+    def _of_other_calls(self) -> dict[_Path, float]:
+        """Their self times. A row that stands for rare paths is taken from all that lies beneath its own."""
+        beneath = (node for node in self._nodes if node.id in self._paths)
+        times = _summed((self._paths[node.id], node.self_ns or 0) for node in beneath)
+        times -= self._by_path(row for row in self._left_out if row.function_id == self._path_of(row)[-1])
+        rare = self._by_path(row for row in self._left_out if row.function_id != self._path_of(row)[-1])
+        above = {
+            path: next((path[:end] for end in range(len(path), 0, -1) if path[:end] in rare), ())
+            for path in times
+        }
+        room = _summed((above[path], ns) for path, ns in times.items())
+        return {path: ns * max(0, 1 - rare[above[path]] / room[above[path]]) for path, ns in times.items()}
 
     def explanation(self) -> Explanation:
-        beneath = (node for node in self._nodes if node.id in self._paths)
-        others = _summed((self._paths[node.id], node.self_ns or 0) for node in beneath)
-        others -= self._by_path(self._left_out)
-        scale = (self._usual_ns or 0) / max(1, others.total())
+        others = self._of_other_calls()
+        scale = (self._usual_ns or 0) / max(1, sum(others.values()))
         usual = {path: time_ns * scale for path, time_ns in others.items()}
         waits = self._places(row for row in self._everywhere if row.kind and row.node_id in self._paths)
         usual_waits = _within(usual, waits - self._places(self._left_out), scale)
@@ -135,6 +154,8 @@ class _Explainer:
             self._tree(self._by_path(self._own), usual),
             self._parts("line", _by_line(own), _by_line(self._usual_places(usual, usual_waits))),
             self._parts("wait", {place: ns for place, ns in own.items() if place.kind}, usual_waits),
+            scale,
+            self._is_one_call,
         )
 
     @staticmethod

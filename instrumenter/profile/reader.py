@@ -131,7 +131,10 @@ class Profile:
 class FrozenProfile(Profile):
     """A profile as the package's own readers see it: fixed at one moment, and with its private parts."""
 
-    thread_asked: str | None = None  # as the user gave --thread, for hints that keep to it
+    def __init__(self, path: Path, period: Period | None = None, thread_asked: str | None = None) -> None:
+        """`thread_asked` is as the user gave --thread, for hints that keep to it."""
+        super().__init__(path, period)
+        self.thread_asked = thread_asked
 
     def _prepare(self) -> None:
         self.database = self._database

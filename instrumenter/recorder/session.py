@@ -8,6 +8,7 @@ from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import TYPE_CHECKING, Self
 
+from instrumenter.chores import Chore
 from instrumenter.errors import InstrumenterError
 from instrumenter.hosts.model import AttachedProgram, Ending, Process, ProcessNews, Program
 from instrumenter.interrupts import Interrupted, deferring_interrupts
@@ -22,6 +23,7 @@ from instrumenter.recorder.sharing.pool import SamplePool
 from instrumenter.recorder.signals import SIGNAL_POLL_S, Signals
 from instrumenter.recorder.ticks import Ticks
 from instrumenter.recorder.timeline.schedule import Part
+from instrumenter.recorder.timeline.shared_rows import SharedRows
 from instrumenter.recorder.timeline.timeline import Timeline
 from instrumenter.store.ledger import Ledger
 from instrumenter.store.orders import Order, Orders
@@ -40,6 +42,7 @@ _FLUSH_INTERVAL_S = 0.5
 # A large profile is written less often, so that the recorder leaves the processor to the program.
 _LONGEST_INTERVAL_S = 1.2
 _IDLE_SHARE = 8
+_ATTENDING_SAVED_S = 0.2
 _SHORTEST_LAST_PART_S = 0.025  # before a flush, which ends a part anyway
 
 
@@ -72,6 +75,7 @@ class Session:
         self._has_measured = False
         self._held_ns = 0  # for which later programs have waited to be prepared, within the run's wall time
         self._garbage = Garbage()
+        self._attending = Chore(2, saved_s=_ATTENDING_SAVED_S)  # so that a flush still comes to an end
         self.unfollowed: set[str] = set()  # the notices on programs that were passed over
         self.has_begun = False  # the main program has been let go
         self.failures: list[InstrumenterError] = []  # of `_stop`, which do not keep the profile from its end
@@ -110,6 +114,7 @@ class Session:
         """Keeps the profile up to date until the main program ends, or is to run on without us."""
         self._writer, self._ledger, self._signals = writer, Ledger(writer), signals
         self._timeline = Timeline(self._ledger, self._ticks, self._cut, is_paused=self._options.paused)
+        self._shared_rows = SharedRows(self._ledger)
         self._ledger.is_collecting, self._orders = not self._options.paused, Orders(writer.path)
         try:
             for program in self._programs:
@@ -215,7 +220,9 @@ class Session:
         if not options.sample:
             from instrumenter.recorder.collectors.probes import ProbeCollector
 
-            collectors.append(ProbeCollector(program, modules, options, code, self._pool, self._ticks))
+            collectors.append(
+                ProbeCollector(program, modules, options, code, self._pool, self._ticks, self._attend)
+            )
         return collectors
 
     # Starting and patching
@@ -361,7 +368,7 @@ class Session:
 
     def _collect(self) -> Ending:
         duration, signals = self._options.duration or float("inf"), self._signals
-        next_flush, timeout = time.monotonic() + _FLUSH_INTERVAL_S, 0.0
+        next_flush, timeout, admitted_at = time.monotonic() + _FLUSH_INTERVAL_S, 0.0, self._start_ns
         while (ending := signals.wait(self._main, min(timeout, SIGNAL_POLL_S))) is None:
             turn_began = time.perf_counter_ns()
             if arrival := self._main.next_arrival(self._note_unfollowed):
@@ -369,9 +376,11 @@ class Session:
             timeout = _ARRIVAL_POLL_S if self._main.follows else SIGNAL_POLL_S
             timeout = min([timeout, *(collector.poll() for collector in self._collectors)])
             if self._newcomers:  # after the polls, which count the events that the others have stored
-                self._admit(self._newcomers.popleft(), turn_began)
-                timeout = 0
+                program = self._newcomers.popleft()
+                self._admit(program, max(program.held_since or turn_began, admitted_at))
+                timeout, admitted_at = 0, time.perf_counter_ns()
             self._retire_ended(time.perf_counter_ns())
+            self._garbage.collect_if_due()
             now = time.perf_counter_ns()
             left = duration - (now - self._start_ns - self._held_ns) / 1e9
             is_told = signals.first and isinstance(self._main, AttachedProgram)
@@ -389,7 +398,6 @@ class Session:
                 taken = time.monotonic() - began
                 log.debug("the figures so far took %.3f s to write", taken)
                 pause = min(max(taken * _IDLE_SHARE, _FLUSH_INTERVAL_S), _LONGEST_INTERVAL_S)
-                self._garbage.collect_if_due()
                 next_flush, timeout = time.monotonic() + pause, 0
             elif any(each.has_backlog() for each in self._collectors) and self._may_be_busy():
                 for collector in self._collectors:
@@ -400,6 +408,12 @@ class Session:
             elif is_due or next_flush - began > _SHORTEST_LAST_PART_S:
                 self._timeline.cut()
         return ending
+
+    def _attend(self) -> None:
+        if self._attending.is_allowed:
+            with self._attending.doing():
+                for collector in self._collectors:
+                    collector.attend()
 
     def _may_be_busy(self) -> bool:
         return all(collector.make_way() for collector in self._collectors)
@@ -423,6 +437,7 @@ class Session:
                 timeline.reset()
                 for collector in self._collectors:
                     collector.reset()
+                self._shared_rows.reset()
                 self._ledger.clear()
                 self._commit()
                 self._ended_agents = None
@@ -445,7 +460,7 @@ class Session:
             )
         self._timeline.store(is_last=is_last)
         self._ledger.is_collecting = not self._timeline.is_paused
-        self._ledger.forget_finished()
+        self._shared_rows.take_in(self._ledger.forget_finished(is_last=is_last))
         self._writer.update(wall_ns=instant - self._start_ns)
 
     def _commit(self) -> None:

@@ -1,5 +1,6 @@
 """`instrument slowest --explain`: where the longest call's time went, beside a usual call's."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -22,7 +23,7 @@ from instrumenter.reports.page import (
 )
 
 _CALLEES, _ROWS = 20, 8
-_SMALLEST_SHARE = 0.01
+_SMALLEST_SHARE, _NOTABLE_SHARE = 0.01, 0.05
 _DEEPEST_INDENT = 12
 _CAUSE_SHARE = 0.5  # of the extra time
 
@@ -35,11 +36,14 @@ def rows(profile: FrozenProfile, question: Question) -> Sequence[CallPart]:
 def page(profile: FrozenProfile, question: Question) -> Page:
     found = _explained(profile, question)
     found = _with_short_names(profile, found)
-    call, noun = found.call, "stretch" if found.call.is_stretch else "call"
-    usual = f"A usual {noun} takes {units.duration(found.usual_ns)}."
+    call, noun = found.call, "call" if found.is_one_call else "stretch"
+    usual = units.duration(found.usual_ns) if found.usual_ns else "too little time to tell"
+    usual = f"A usual {noun} takes {usual}."
     usual = f"There was no other {noun}." if found.usual_ns is None else usual
     usual = (
-        "A usual stretch is known only for the whole run." if call.is_stretch and profile.period else usual
+        "A usual stretch is known only for the whole run."
+        if profile.period and not found.is_one_call
+        else usual
     )
     thread, length = slowest.thread_title(profile, call.thread), units.duration(call.duration_ns)
     blocks: Page = [
@@ -60,8 +64,7 @@ def page(profile: FrozenProfile, question: Question) -> Page:
     )
     for parts, most, columns in tables:
         notable = [row for row in parts if row.time_ns >= least_ns]
-        # A caller has at least its callees' time, so the longest rows still make a tree.
-        kept = {*map(id, question.first(sorted(notable, key=lambda row: (-row.time_ns, row.depth)), most))}
+        kept = {*map(id, question.first(_by_claim(notable), most))}
         if shown := [row for row in notable if id(row) in kept]:
             blocks += [BLANK, Table([*figures, *columns], shown)]
     return [
@@ -72,8 +75,19 @@ def page(profile: FrozenProfile, question: Question) -> Page:
             if call.is_stretch
             else slowest.why_missing(profile, question, [call])
         ),
+        *_rare_lines(found),
         *_basis(profile, found),
     ]
+
+
+def _by_claim(parts: Sequence[CallPart]) -> list[CallPart]:
+    """The longest first, but a recursion's rows count for less at each turn. A caller's claim is at least its
+    callees', so the first rows still make a tree."""
+    path, claims = list[str](), []
+    for row in parts:
+        path[row.depth :] = [row.function]
+        claims.append((-row.time_ns / (1 + len(path) - len(set(path))) ** 2, row.depth))
+    return [parts[index] for index in sorted(range(len(parts)), key=claims.__getitem__)]
 
 
 def _explained(profile: FrozenProfile, question: Question) -> Explanation:
@@ -121,21 +135,36 @@ def _verdict(found: Explanation) -> str:
     if extra_ns < 0.2 * found.call.duration_ns:
         return "This one was much the same."
     whole = f"the extra {units.duration(extra_ns)}" if found.usual_ns is not None else "its time"
-    cause = max(
-        (row for row in found.callees if row.extra_ns >= _CAUSE_SHARE * extra_ns), key=_depth, default=top
-    )
     if found.waits and (wait := found.waits[0]).extra_ns >= _CAUSE_SHARE * extra_ns:
         share = units.share(wait.extra_ns, extra_ns)
         return f"{share:.0%} of {whole} is a wait in {wait.function}: {_cause(wait)}."
-    own_ns = top.extra_ns - sum(row.extra_ns for row in found.callees if row.depth == 1)
-    if cause is top and own_ns < _CAUSE_SHARE * extra_ns:
-        return f"No one callee holds most of {whole}."
-    share = units.share(own_ns if cause is top else cause.extra_ns, extra_ns)
-    return f"{share:.0%} of {whole} is in {cause.function}{' itself' * (cause is top)}."
+    # A recursion divides a function's time among many rows of the tree, but not its lines'.
+    own = Counter[str]()
+    for row in found.lines:
+        own[row.function] += row.extra_ns
+    large = [row for row in found.callees if row.extra_ns >= _CAUSE_SHARE * extra_ns]
+    outermost = {row.function: row.extra_ns for row in reversed(large) if row.function != top.function}
+    causes = [
+        *((name, max(ns, outermost.get(name, 0))) for name, ns in own.most_common(1)),
+        *outermost.items(),
+    ]
+    for name, ns in causes:
+        if ns >= _CAUSE_SHARE * extra_ns:
+            share = units.share(ns, extra_ns)
+            return f"{share:.0%} of {whole} is in {name}{' itself' * (name == top.function)}."
+    return f"No one callee holds most of {whole}."
 
 
-def _depth(row: CallPart) -> int:
-    return row.depth
+def _unplaced_ns(found: Explanation) -> int:
+    return found.callees[0].time_ns - sum(row.time_ns for row in found.lines)
+
+
+def _rare_lines(found: Explanation) -> list[Paragraph]:
+    share = units.share(_unplaced_ns(found), found.call.duration_ns)
+    text = (
+        f"{share:.0%} is spread over lines and callees too small to keep, and counts only for their callers."
+    )
+    return [note(text)] * (share >= _NOTABLE_SHARE)
 
 
 def _figures(profile: FrozenProfile, found: Explanation, noun: str) -> list[Column[CallPart]]:
@@ -155,14 +184,15 @@ def _figures(profile: FrozenProfile, found: Explanation, noun: str) -> list[Colu
     columns = [Column[CallPart](f"This {noun}", lambda row: units.duration(row.time_ns, error_ns(row)))]
     if found.usual_ns is None:
         return [*columns, Column("Of it", share, "share", rank=1)]
-    # The other calls' parts are what is left of the run's, and have the error of this call's.
-    least_ns = (found.usual_ns or 0) / 100
-    usual = Column[CallPart](
-        "Usual", lambda row: Styled(units.duration(row.usual_ns, least_ns * bool(row.usual_ns)), "dim")
-    )
+
+    def usual_text(row: CallPart) -> Styled:
+        """The other calls' parts are what is left of the run's, and have the error of this call's."""
+        error = max((found.usual_ns or 0) / 100, error_ns(row) * found.usual_scale)
+        return Styled(units.duration(row.usual_ns, error * bool(row.usual_ns)), "dim")
+
     return [
         *columns,
-        usual,
+        Column("Usual", usual_text),
         *[Column("Of the extra", share, "share", rank=1)] * (found.extra_ns >= 0.2 * whole_ns),
     ]
 

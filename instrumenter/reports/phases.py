@@ -20,6 +20,11 @@ class _Work(NamedTuple):
     function: str  # that of most time, or else of most calls
 
 
+class _Length(NamedTuple):
+    phase: str
+    total_ns: int
+
+
 def rows(profile: FrozenProfile, question: Question) -> Sequence[Phase]:
     return question.first(profile.phases())
 
@@ -40,8 +45,11 @@ def overview(profile: FrozenProfile, question: Question, most: int) -> Page:
     if not (names := [*{**phases, **work}]):
         return []
 
-    def lengths_ns(name: str) -> list[int]:
-        return [row.end_ns - row.start_ns for row in phases[name]]
+    untimed = dict(profile.database.rows(_Length, query("partly_timed_phases")))
+
+    def length_ns(name: str) -> int | None:
+        logged_ns = sum(row.end_ns - row.start_ns for row in phases[name]) if phases[name] else None
+        return untimed.get(name, logged_ns)
 
     shown, recording, short = question.first(names, most), profile.recording, profile.labels.short
     sampled = {
@@ -57,7 +65,7 @@ def overview(profile: FrozenProfile, question: Question, most: int) -> Page:
         Column("From", lambda name: units.duration(phases[name][0].start_ns if phases[name] else None)),
         Column(
             "Length",
-            lambda name: rough(name) + units.duration(sum(lengths_ns(name)) if phases[name] else None),
+            lambda name: rough(name) + units.duration(length_ns(name)),
         ),
     ]
     if recording.has_times:

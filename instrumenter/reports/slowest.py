@@ -11,7 +11,7 @@ from instrumenter.profile.explanation import can_explain
 from instrumenter.profile.names import find_functions
 from instrumenter.profile.reader import FrozenProfile
 from instrumenter.profile.rows import Function, SlowCall
-from instrumenter.profile.slow_calls import KEPT, stack_of
+from instrumenter.profile.slow_calls import KEPT, stack_of, stretch_counts
 from instrumenter.reports import advice, caveats, inlined, units
 from instrumenter.reports.page import BLANK, Column, Page, Paragraph, Question, Table, note
 
@@ -59,6 +59,8 @@ def page(profile: FrozenProfile, question: Question) -> Page:
         blocks += why_missing(profile, question, calls)
     if profile.period and not profile.recording.from_samples:
         blocks.append(note("In a part of the run, a call of under a millisecond may be missing."))
+    if profile.period and stretch_counts(profile.database):
+        blocks.append(note(f"Of a function's stretches, only the whole run's {KEPT} longest are kept."))
     if calls and calls[0].duration_ns >= _EXPLAINED_NS and can_explain(profile, calls[0]):
         words = [profile.label(calls[0].function_id), "--explain"]
         words += ["--thread", str(calls[0].thread)] * bool(question.thread)
@@ -73,7 +75,7 @@ def thread_title(profile: FrozenProfile, id: int) -> str:
 
 def about_stretches(calls: Sequence[SlowCall]) -> list[Paragraph]:
     are_all = all(call.is_stretch for call in calls)
-    text = "No probe timed these calls." if are_all else f"{_STRETCH} marks a stretch of inlined code."
+    text = "No probe timed these calls." if are_all else f"{_STRETCH} marks a stretch that no probe timed."
     text += (
         " A stretch is a time in which every sample had the function on its stack, and may be several calls "
         "in a row."
@@ -89,16 +91,19 @@ def why_missing(profile: FrozenProfile, question: Question, calls: Sequence[Slow
         functions = [row for row in functions if row.id in ids]
         reasons += [*caveats.not_measured(profile, ids), *caveats.not_selected(profile, ids)]
         reasons += _untimed_copies(profile, functions)
-        reasons += _longer_callee(profile, question, functions, calls[0].duration_ns if calls else 0)
+        reasons += _longer_callee(profile, question, functions, calls)
     return [*reasons, *caveats.partly_timed(profile, functions), *caveats.divided_calls(profile)]
 
 
 def _longer_callee(
-    profile: FrozenProfile, question: Question, named: Sequence[Function], longest_ns: int
+    profile: FrozenProfile, question: Question, named: Sequence[Function], known: Sequence[SlowCall]
 ) -> list[Paragraph]:
     """A stall in a call that was not timed still shows, if a timed callee held it."""
     names = {row.name for row in named if (row.timed_calls or 0) < (row.calls or 0)}
     calls = profile.slowest(thread=question.thread, limit=None) if names else []
+    longest_ns = max((call.duration_ns for call in known if not call.is_stretch), default=0)
+    stalls = {(call.thread, call.start_ns) for call in known if call.is_stretch}
+    calls = [call for call in calls if (call.thread, call.start_ns) not in stalls]
     longer = takewhile(lambda call: call.duration_ns > longest_ns, calls)
     if not (call := next((call for call in longer if names.intersection(call.stack[:-1])), None)):
         return []
@@ -106,7 +111,7 @@ def _longer_callee(
     words = ["--explain"] * can_explain(profile, call)
     return [
         Paragraph(
-            f"A call that was not timed took longer: it spent {units.duration(call.duration_ns)} in "
+            f"A call that was not timed spent {units.duration(call.duration_ns)} in "
             f"{callee}, {units.duration(call.start_ns)} into the run. "
             f"`{advice.command(profile, 'slowest', callee, *words)}` opens that."
         )

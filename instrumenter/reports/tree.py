@@ -153,14 +153,9 @@ def _grow(
     ids = None if question.target is None else find_functions(profile.database, question.target)
     if not bottom_up:
         return forest.top_down(ids, limit, depth, merge=merge)
-    branches, hidden = forest.bottom_up(
-        ids, limit, depth or (None if ids or not limit else _BOTTOM_UP_LEVELS)
-    )
-    if not profile.recording.from_samples:  # some paths may lack a count, but a function has one
-        calls = {row.id: row.all_calls for row in profile.functions(question.thread)}
-        for row in branches:
-            row.calls = calls.get(row.function_id) if row.calls is None and not row.depth else row.calls
-    return branches, hidden
+    counted = [] if profile.recording.from_samples else profile.functions(question.thread)
+    depth = depth or (None if ids or not limit else _BOTTOM_UP_LEVELS)
+    return forest.bottom_up(ids, limit, depth, {row.id: row.all_calls for row in counted})
 
 
 def _label(profile: FrozenProfile, branch: Branch) -> str:

@@ -13,8 +13,6 @@ from instrumenter.unwinding.code_map import CodeMap
 CUT = "[cut stack]"
 KERNEL = "[kernel]"
 
-HELD_MARGIN = 1.5  # a stop lasts somewhat longer than the sampler can see
-
 
 @dataclass(eq=False)
 class SampledThread:
@@ -31,6 +29,7 @@ class SampledThread:
     ready_ns: int = 0  # ready to run, with no processor free
     held_ns: int = 0  # stopped by the sampler
     process: ProcessNews | None = None  # what the source knows of a descendant, with its first thread
+    began_in_crowd: bool = False  # its first samples are in the row that short-lived threads share
 
 
 # `cpu` is the wait for a processor.

@@ -51,16 +51,19 @@ class ArrayTable:
     def put(self, thread_id: int, rows: Numbers) -> None:
         """Make `rows` the thread's rows, writing only what differs from the last time."""
         self._check_shape(rows)
-        rows = np.array(rows, dtype=np.int64).reshape(-1, self._width)
+        rows = np.asarray(rows, np.int64).reshape(-1, self._width)
         stored = self._stored.get(thread_id, rows[:0])
         before, after = _match(stored[:, self._key], rows[:, self._key])
         vanished = np.ones(len(stored), dtype=bool)
         vanished[before] = False
         changed = np.ones(len(rows), dtype=bool)
         changed[after] = (stored[before] != rows[after]).any(axis=1)
-        self._connection.executemany(self._delete, stored[vanished][:, self._key].tolist())
+        self.delete(stored[vanished])
         self.append(rows[changed])
         self._stored[thread_id] = rows
+
+    def delete(self, rows: Numbers) -> None:
+        self._connection.executemany(self._delete, rows[:, self._key].tolist())
 
     def forget(self, thread_id: int) -> None:
         self._stored.pop(thread_id, None)

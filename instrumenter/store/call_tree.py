@@ -8,76 +8,80 @@ So a > a > a is a > a, a > b > a > b is a > b, and a > b > a > c stays as it is.
 the same way.
 """
 
-from collections import defaultdict
+from array import array
 from collections.abc import Callable, Iterator, Mapping
 from itertools import takewhile
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from instrumenter.arrays import NULL, Numbers, positions, sums, table
+from instrumenter.arrays import NULL, Numbers, sums
 
 ROOT = -1  # the parent of the outermost functions
-
-
-class _Path(NamedTuple):
-    parent: int
-    depth: int
-    function: int
-    is_outermost: int  # no path above it has its function
-
-
-_PATH = positions(_Path)
 
 
 class CallTree:
     """A path is one chain of calls from a root. Paths are numbered from 0, and only ever added."""
 
     def __init__(self) -> None:
-        self._numbers: dict[tuple[int, int], int] = {}
-        self._paths: list[_Path] = []
-        self.children: defaultdict[int, list[int]] = defaultdict(list)
-        self._called: set[int] = set()  # the others were reached only as inlined code
-        self._table = table([], _PATH)
+        self._numbers: dict[int, int] = {}  # by `_call`
+        # These are by path. A long run keeps finding new ones, so they are kept small.
+        self._parents, self._depths, self._functions = array("i"), array("i"), array("i")
+        self._are_outermost = bytearray()  # no path above it has its function
+        self._are_inlined = bytearray()  # it was reached only as inlined code
+        self._last_children, self._earlier_siblings = array("i", [ROOT]), array("i")  # the root's come first
         self._ids = np.zeros(0, np.int64)
 
     def __len__(self) -> int:
-        return len(self._paths)
+        return len(self._parents)
 
     def find(self, parent: int, function: int) -> int | None:
         """The path that a call leads to, if there is one yet."""
-        if (path := self._numbers.get((parent, function))) is None:
+        if (path := self._numbers.get(_call(parent, function))) is None:
             path = self._repeated_call(parent, function)
             if path is not None:
-                self._numbers[parent, function] = path
+                self._numbers[_call(parent, function)] = path
         return path
 
     def _repeated_call(self, parent: int, function: int) -> int | None:
         for path in self.ancestry(parent):
-            above, _, own, is_outermost = self._paths[path]
+            above, own = self._parents[path], self._functions[path]
             if own == function and above != ROOT and self.function(above) == self.function(parent):
                 return path
-            if is_outermost:
+            if self._are_outermost[path]:
                 break
         return None
 
     def enter(self, parent: int, function: int, *, is_inlined: bool = False) -> int:
         """The path that a call leads to. Adds it if it is new."""
         if (path := self.find(parent, function)) is None:
-            path = self._numbers[parent, function] = len(self._paths)
+            path = self._numbers[_call(parent, function)] = len(self)
             above = [self.function(each) for each in self.ancestry(parent)]
-            self._paths.append(_Path(parent, len(above), function, function not in above))
-            self.children[parent].append(path)
+            self._parents.append(parent)
+            self._depths.append(len(above))
+            self._functions.append(function)
+            self._are_outermost.append(function not in above)
+            self._are_inlined.append(True)
+            self._earlier_siblings.append(self._last_children[parent - ROOT])
+            self._last_children.append(ROOT)
+            self._last_children[parent - ROOT] = path
         if not is_inlined:
-            self._called.add(path)
+            self._are_inlined[path] = False
         return path
+
+    def children(self, parent: int) -> list[int]:
+        """The earliest first."""
+        found, path = [], self._last_children[parent - ROOT]
+        while path != ROOT:
+            found.append(path)
+            path = self._earlier_siblings[path]
+        return found[::-1]
 
     def ancestry(self, path: int) -> Iterator[int]:
         """From the path itself up to its root."""
         while path != ROOT:
             yield path
-            path = self._paths[path].parent
+            path = self._parents[path]
 
     def outermost(self, is_wanted: Callable[[int], bool]) -> Callable[[int], Mapping[int, int]]:
         """Gives, for a path, the functions on it, each with its outermost path if that is wanted. It
@@ -87,34 +91,40 @@ class CallTree:
         def on(path: int) -> Mapping[int, int]:
             if path not in known:
                 for each in reversed([*takewhile(lambda each: each not in known, self.ancestry(path))]):
-                    parent, _, function, is_outermost = self._paths[each]
-                    is_new = is_outermost and is_wanted(each)
+                    parent, function = self._parents[each], self._functions[each]
+                    is_new = self._are_outermost[each] and is_wanted(each)
                     known[each] = {**known[parent], function: each} if is_new else known[parent]
             return known[path]
 
         return on
 
+    def parent(self, path: int) -> int:
+        return self._parents[path]
+
     def function(self, path: int) -> int:
-        return self._paths[path].function
+        return self._functions[path]
+
+    def is_outermost(self, path: int) -> bool:
+        return bool(self._are_outermost[path])
 
     def is_inlined(self, path: int) -> bool:
-        return path not in self._called
+        return bool(self._are_inlined[path])
 
     @property
     def functions(self) -> Numbers:
-        return self._column(_PATH.function)
+        return np.array(self._functions, np.int64)
 
     @property
     def parents(self) -> Numbers:
-        return self._column(_PATH.parent)
+        return np.array(self._parents, np.int64)
 
     @property
     def are_outermost(self) -> NDArray[np.bool_]:
-        return np.asarray(self._column(_PATH.is_outermost) == 1)
+        return np.array(self._are_outermost, bool)
 
     def _levels(self) -> list[Numbers]:
         """The paths of each depth but the first."""
-        depths = self._column(_PATH.depth)
+        depths = np.array(self._depths)
         order = np.argsort(depths)
         return np.split(order, np.flatnonzero(np.diff(depths[order])) + 1)[1:]
 
@@ -148,14 +158,13 @@ class CallTree:
         return {
             "id": ids,
             "parent_id": np.where(parents == ROOT, NULL, ids[parents]),
-            "depth": self._column(_PATH.depth),
+            "depth": np.array(self._depths, np.int64),
             "function_id": self.functions,
             "self_ns": self_ns,
             "total_ns": self.roll_up(self_ns),
-            "inlined": np.isin(np.arange(len(self)), [*self._called], invert=True).astype(np.int64),
+            "inlined": np.array(self._are_inlined, np.int64),
         }
 
-    def _column(self, position: int) -> Numbers:
-        if added := self._paths[len(self._table) :]:
-            self._table = np.concatenate([self._table, table(added, _PATH)])
-        return self._table[:, position]
+
+def _call(parent: int, function: int) -> int:
+    return int(parent) << 32 | int(function)

@@ -50,6 +50,7 @@ class Catalog:
         self._phase_names: dict[str, int] = {}
         self._new_causes: list[tuple[int, str, str | None, int | None]] = []
         self._new_phase_names: list[tuple[int, str]] = []
+        self.phases_lacking_threads: set[int] = set()  # the ids of their names
         self._files_with_text: set[str] = set()
         self._texts: dict[int, Source] = {}
         self._new_modules: list[tuple[int, str, str, str | None]] = []
@@ -174,6 +175,9 @@ class Catalog:
         connection.executemany(insertion("call_site", "id", "caller_id", "file_id", "line"), self._new_sites)
         connection.executemany(insertion("wait_cause", "id", "kind", "object", "holder_id"), self._new_causes)
         connection.executemany(insertion("phase_name", "id", "name"), self._new_phase_names)
+        connection.executemany(
+            "UPDATE phase_name SET lacks_threads = 1 WHERE id = ?", zip(self.phases_lacking_threads)
+        )
         self._store_texts(connection)
         connection.executemany(
             insertion("code_line", "id", "function_id", "file_id", "line", "source"),

@@ -1,6 +1,6 @@
 """Lets several collectors fill one profile: one for each process, or one for counts and one for times."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from itertools import count
 from typing import NamedTuple
@@ -12,6 +12,7 @@ from instrumenter.store.rows import Columns, build_rows, column_names
 from instrumenter.store.writer import ProfileWriter
 
 ALL_THREADS = 0  # the thread id of rows that sum up the run
+MOST_EVENTS = 1_000_000  # that are stored, unless --events says otherwise
 
 # In these, one collector may have a row's count and another its times. The columns are the rows' key.
 _SHARED_TABLES = {
@@ -39,6 +40,15 @@ class Life(NamedTuple):
         return began_ns <= min(self.ended_ns, other.ended_ns) + _CLOCK_SLACK_NS
 
 
+class Stay(NamedTuple):
+    """The time in which a block of probes has served a thread, or several in turn."""
+
+    start_tick: int
+    end_tick: int
+    wall_ns: int  # 0 for several
+    threads: int
+
+
 @dataclass
 class _Entry:
     life: Life | None  # None once no further collector can claim it
@@ -46,6 +56,9 @@ class _Entry:
     first_user: object = None
     idle_rounds: int = 0
     times: dict[object, tuple[int | None, int | None]] = field(default_factory=dict)  # wall and CPU, by user
+    tables: dict[str, Numbers] = field(default_factory=dict)  # its rows, as last put
+    events_after: dict[str, int] = field(default_factory=dict)  # by table, the rowid before its first event
+    stay: Stay | None = None  # once it has ended, if it may give up its rows
     _read: dict[object, list[int]] = field(default_factory=dict)  # the same, with what was not collected
 
     def collected(
@@ -62,14 +75,23 @@ class _Entry:
         return result[0], result[1]
 
 
+class EndedThread(NamedTuple):
+    id: int
+    stay: Stay
+    cpu_ns: int
+    tables: dict[str, Numbers]
+    events_after: dict[str, int]
+
+
 class Ledger:
-    """Each collector names itself by any object of its own."""
+    """Each collector names itself by any object of its own, which is kept for some rounds after its end."""
 
     def __init__(self, writer: ProfileWriter) -> None:
         self.writer = writer
         self.node_ids = count(1)
         self.events = 0  # that have been stored
         self.is_collecting = True  # in the time since the threads were last put
+        self._event_rows = Counter[str]()  # by table
         self._thread_ids = count(1)
         self._threads: dict[int, _Entry] = {}
         self._ids_by_tid: dict[tuple[int, int], list[int]] = defaultdict(list)
@@ -89,7 +111,7 @@ class Ledger:
         self,
         collector: object,
         id: int,
-        ids: tuple[int, int],
+        ids: tuple[int | None, int | None],
         name: str | None,
         wall_ns: int | None,
         cpu_ns: int | None,
@@ -110,21 +132,41 @@ class Ledger:
             parts = self._rows[table, thread_id]
             parts[collector] = rows
             rows = _combined(list(parts.values()), [names.index(key) for key in _SHARED_TABLES[table]])
+        if entry := self._threads.get(thread_id):
+            entry.tables[table] = rows
         self.writer.put(table, thread_id, rows)
 
     def append(self, table: str, thread_id: int, columns: Columns) -> None:
-        self.writer.append(table, build_rows(table, {"thread_id": thread_id, **columns}))
+        """Events."""
+        rows = build_rows(table, {"thread_id": thread_id, **columns})
+        self._threads[thread_id].events_after.setdefault(table, self._event_rows[table])
+        self._event_rows[table] += len(rows)
+        self.writer.append(table, rows)
+
+    def remove(self, thread: EndedThread, *, events_to: int) -> None:
+        """Drops its rows of the whole run, and gives its events to another thread."""
+        self.writer.delete_thread(thread.id)
+        for table, rows in thread.tables.items():
+            self.writer.delete(table, rows)
+        for table, rowid in thread.events_after.items():
+            statement = f"UPDATE {table} SET thread_id = ? WHERE rowid > ? AND thread_id = ?"
+            self.writer.execute(statement, (events_to, rowid, thread.id))
 
     def clear(self) -> None:
         """Drops every figure, and the threads that have ended."""
         self.writer.clear([id for id, entry in self._threads.items() if entry.users])
         self._rows.clear()
+        self._event_rows.clear()
         self.is_collecting = False
         for entry in self._threads.values():
-            entry.times.clear()
+            entry.times, entry.tables, entry.events_after, entry.stay = {}, {}, {}, None
 
-    def finish_thread(self, collector: object, thread_id: int, ended_ns: float) -> None:
-        self._threads[thread_id].users.discard(collector)
+    def finish_thread(
+        self, collector: object, thread_id: int, ended_ns: float, stay: Stay | None = None
+    ) -> None:
+        entry = self._threads[thread_id]
+        entry.users.discard(collector)
+        entry.stay = stay or entry.stay
         self.note_end(thread_id, ended_ns)
 
     def note_end(self, thread_id: int, ended_ns: float) -> None:
@@ -132,18 +174,23 @@ class Ledger:
         entry = self._threads[thread_id]
         entry.life = entry.life and entry.life._replace(ended_ns=ended_ns)
 
-    def forget_finished(self) -> None:
-        """Ends a round, once every collector has had its turn."""
+    def forget_finished(self, *, is_last: bool = False) -> list[EndedThread]:
+        """Ends a round, once every collector has had its turn. Returns those that may give up their rows."""
+        ended = []
         self._ids_by_tid.clear()
         for id, entry in list(self._threads.items()):
             entry.idle_rounds = 0 if entry.users else entry.idle_rounds + 1
-            if entry.idle_rounds > (_ROUNDS_APART if entry.life else 0):
+            if entry.idle_rounds > (_ROUNDS_APART if (entry.life or entry.stay) and not is_last else 0):
                 del self._threads[id]
                 for table in _SHARED_TABLES:
                     self._rows.pop((table, id), None)
                 self.writer.forget(id)
+                if entry.stay:
+                    cpu_ns = max((cpu_ns or 0 for _, cpu_ns in entry.times.values()), default=0)
+                    ended.append(EndedThread(id, entry.stay, cpu_ns, entry.tables, entry.events_after))
             elif entry.life:
                 self._ids_by_tid[entry.life.pid, entry.life.tid].append(id)
+        return ended
 
     def _take_partner(self, collector: object, life: Life) -> int | None:
         distances = {

@@ -1,11 +1,16 @@
 """Gathers what the hosts and the collectors learn of the run's processes, a row for each."""
 
 import sqlite3
+from collections.abc import Callable
 from typing import NamedTuple
 
+from instrumenter import schemas
 from instrumenter.hosts.model import ProcessNews
 from instrumenter.store.rows import insertion
 from instrumenter.store.text import storable
+
+MOST_LISTED = 2000  # a later one needs a thread with a row of its own
+_MOST_ENDED = 2000  # are remembered, since news of a process may come a little after its end
 
 
 class _Row(NamedTuple):
@@ -17,14 +22,19 @@ class _Row(NamedTuple):
 
 
 class Processes:
-    def __init__(self) -> None:
+    def __init__(self, notice: Callable[[str], None]) -> None:
+        self._notice = notice
         self._latest: dict[int, _Row] = {}  # by pid, which the system may hand out again
         self._changed: dict[int, _Row] = {}
         self._measured: set[int] = set()
         self._count = 0
 
     def id_of(self, pid: int) -> int:
-        return (self._latest.get(pid) or self._add(pid)).id
+        """For a thread's row."""
+        row = self._latest.get(pid) or self._add(pid)
+        if row.id > MOST_LISTED:
+            self._changed[row.id] = row
+        return row.id
 
     def note(self, news: ProcessNews) -> None:
         """A process keeps the command that was measured, even if it goes on to run another program."""
@@ -46,12 +56,23 @@ class Processes:
             self._latest[row.pid] = self._changed[row.id] = changed
 
     def flush(self, connection: sqlite3.Connection) -> None:
+        """After the threads' rows."""
         connection.executemany(
             insertion("process", *_Row._fields, on_conflict="REPLACE"), self._changed.values()
         )
+        connection.execute(schemas.queries("store")["drop_later_processes"], (MOST_LISTED,))
         self._changed.clear()
+        ended = [row for row in self._latest.values() if row.exit_code is not None]
+        for row in ended[:-_MOST_ENDED]:
+            del self._latest[row.pid]
+            self._measured.discard(row.id)
 
     def _add(self, pid: int) -> _Row:
         self._count += 1
+        if self._count > MOST_LISTED:
+            self._notice(
+                f"After the first {MOST_LISTED:,} processes, only those with rows of threads are listed."
+            )
+        self._latest.pop(pid, None)  # so that they stay in the order of their starts
         self._latest[pid] = self._changed[self._count] = row = _Row(self._count, pid)
         return row

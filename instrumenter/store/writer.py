@@ -3,11 +3,12 @@
 import sqlite3
 import threading
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from instrumenter import schemas
 from instrumenter.arrays import Numbers
 from instrumenter.errors import InstrumenterError
 from instrumenter.log import ignoring, log, step
@@ -63,7 +64,7 @@ class ProfileWriter:
 
         self.path, self.command = path, command
         self.catalog = Catalog(sources, self.notice)
-        self.processes = Processes()
+        self.processes = Processes(self.notice)
         self._connection = sqlite3.connect(
             path, timeout=_LOCK_TIMEOUT_S, isolation_level=None, check_same_thread=False
         )
@@ -118,6 +119,10 @@ class ProfileWriter:
         process_id = self.processes.id_of(pid) if pid else None
         self._threads[id] = _ThreadRow(id, pid, tid, name and storable(name), wall_ns, cpu_ns, process_id)
 
+    def delete_thread(self, id: int) -> None:
+        self._threads.pop(id, None)
+        self.execute("DELETE FROM thread WHERE id = ?", (id,))
+
     def mark_cut_at_tail_call(self, function_ids: Iterable[int]) -> None:
         self._cut.update(map(int, function_ids))
 
@@ -133,10 +138,10 @@ class ProfileWriter:
         self._unprobed.update(map(int, function_ids))
 
     def put(self, table: str, thread_id: int, rows: Numbers) -> None:
-        """Make `rows` all of this thread's rows in the table. Use thread 0 for a table without threads."""
+        """Make `rows` all of this thread's rows in the table. Use thread 0 for a table without threads.
+        The array is kept, and must not be changed."""
         if self._writable:
-            copy = rows.copy()
-            self._table_changes.append(lambda: self._table(table).put(thread_id, copy))
+            self._table_changes.append(lambda: self._table(table).put(thread_id, rows))
 
     def forget(self, thread_id: int) -> None:
         """Free what `put` remembers of a thread that has ended. Its rows stay."""
@@ -149,6 +154,14 @@ class ProfileWriter:
     def execute(self, statement: str, parameters: Sequence[object] = ()) -> None:
         """Run a statement at the next commit, in its turn."""
         self._table_changes.append(partial(self._connection.execute, statement, parameters))
+
+    def execute_many(self, statement: str, cases: Sequence[Mapping[str, int]]) -> None:
+        """Likewise, once for each case of its parameters."""
+        self._table_changes.append(partial(self._connection.executemany, statement, cases))
+
+    def delete(self, table: str, rows: Numbers) -> None:
+        """Drop these rows at the next commit."""
+        self._table_changes.append(lambda: self._table(table).delete(rows))
 
     def clear(self, live_thread_ids: list[int]) -> None:
         """At the next commit, drop all figures and events, and the other threads."""
@@ -185,6 +198,12 @@ class ProfileWriter:
                 self._connection.execute(
                     "UPDATE recording SET status = 'interrupted' WHERE status = 'running'"
                 )
+            with ignoring(sqlite3.Error, doing="closing the profile's gaps"):
+                if (
+                    not has_failed
+                    and self._connection.execute(schemas.queries("store")["has_gaps"]).fetchone()[0]
+                ):
+                    self._connection.execute("VACUUM")
             with ignoring(sqlite3.Error, doing="folding the journal into the profile"):
                 self._connection.execute("PRAGMA journal_mode = DELETE")
             self._connection.close()
@@ -246,11 +265,11 @@ class ProfileWriter:
             change()
         self._table_changes.clear()
         self.catalog.flush(self._connection)
-        self.processes.flush(self._connection)
         insert = self._connection.executemany
         insert(insertion("notice", "text", on_conflict="IGNORE"), [(text,) for text in self._notices])
         insert(insertion("skipped_function", "name", "file", "reason"), self._skipped)
         insert(insertion("thread", *_ThreadRow._fields, on_conflict="REPLACE"), self._threads.values())
+        self.processes.flush(self._connection)
         insert("UPDATE function SET cut_at_tail_call = 1 WHERE id = ?", [(id,) for id in self._cut])
         insert(
             "UPDATE function SET unprobed = 1, measured = 1 WHERE id = ?", [(id,) for id in self._unprobed]

@@ -1,11 +1,11 @@
 """DWARF call frame information: runs an entry's program up to an address, and compiles the row."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from instrumenter.architecture import Architecture, Registers
+from instrumenter.memo import Memo
 from instrumenter.symbols.model import Range
 from instrumenter.unwinding.cursor import Cursor
 from instrumenter.unwinding.expressions import BREG0, compile_expression
@@ -48,9 +48,7 @@ class CallFrameTable(UnwindTable):
     def __init__(self, sections: Sequence[FrameEntries], arch: Architecture) -> None:
         self._sections = sections
         self._arch = arch
-        self._compiled: defaultdict[int, list[tuple[range, Rule]]] = defaultdict(
-            list
-        )  # by their entry's start
+        self._compiled = Memo[int, list[tuple[range, Rule]]](lambda _: [])  # by their entry's start
 
     def entry(self, address: int) -> Range | None:
         entry = self._find(address)

@@ -218,7 +218,8 @@ UNION
 SELECT n.id FROM slow_call c JOIN tree_node n ON n.id = c.node_id
 JOIN (SELECT thread_id, sum(total_ns) AS total_ns FROM tree_node WHERE parent_id IS NULL GROUP BY thread_id) t
     ON t.thread_id = n.thread_id
-WHERE c.stretches <= :kept AND n.total_ns >= 0.9 * t.total_ns;
+WHERE c.stretches <= :kept AND n.total_ns >= 0.9 * t.total_ns
+  AND (n.inlined OR (c.thread_id, c.function_id) NOT IN (SELECT thread_id, function_id FROM slow_call WHERE stretches IS NULL));
 
 -- The paths that spent nearly all their time waiting for work.
 -- name: idle_nodes
@@ -258,6 +259,9 @@ SELECT * FROM phases;
 -- name: phase_names
 SELECT id, name FROM phase_name ORDER BY id;
 
+-- name: phases_lacking_threads
+SELECT name FROM phase_name WHERE lacks_threads;
+
 -- name: phase_work
 SELECT phase, busy_ns, function FROM (
     SELECT phase, function, sum(self_ns - coalesce(wait_ns, 0)) OVER whole AS busy_ns, row_number() OVER ranked AS place
@@ -266,6 +270,11 @@ SELECT phase, busy_ns, function FROM (
            ranked AS (whole ORDER BY self_ns - coalesce(wait_ns, 0) DESC, calls + coalesce(inlined_calls, 0) DESC)
 )
 WHERE place = 1;
+
+-- A function whose timer has rested has not logged all its phases, but its total tells their length.
+-- name: partly_timed_phases
+SELECT p.phase, sum(p.total_ns) FROM phase_functions p JOIN functions f ON f.id = p.function_id
+WHERE p.function = p.phase AND f.timed_calls BETWEEN 1 AND f.calls - 1 GROUP BY p.phase;
 
 -- name: slices
 SELECT id, start_ns, end_ns, mark_id, phase_id FROM slice ORDER BY start_ns, id;

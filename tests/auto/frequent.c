@@ -196,6 +196,39 @@ APART void crowd(void) {
     }
 }
 
+/* requests: each has a thread, which computes and then sleeps too briefly for a sample. */
+static long long computed, awaited;
+static int answer_steps = 3000, await_us = 300;
+APART void answer(void) { STEPS(answer_steps); }
+APART void await(void) { usleep(await_us); sink++; }
+APART void *request(void *unused) {
+    long long began = CPU(), answered;
+    answer();
+    answered = CPU();
+    await();
+    __sync_fetch_and_add(&awaited, CPU() - answered);
+    __sync_fetch_and_add(&computed, answered - began);
+    return unused;
+}
+APART void requests(void) {
+    pthread_t thread;
+    for (int turn = 0; turn < 2500; turn++) pthread_create(&thread, 0, request, 0), pthread_join(thread, 0);
+    SAY("answer", computed);
+    SAY("all", read_clock(CLOCK_PROCESS_CPUTIME_ID));
+}
+
+/* batches: eight requests at a time, so that they also wait for a processor. */
+APART void batches(void) {
+    pthread_t threads[8];
+    answer_steps = 16000, await_us = 3000;
+    for (int round = 0; round < 400; round++) {
+        for (int at = 0; at < 8; at++) pthread_create(threads + at, 0, request, 0);
+        for (int at = 0; at < 8; at++) pthread_join(threads[at], 0);
+    }
+    SAY("answer", computed);
+    SAY("await", awaited);
+}
+
 static char *volatile kept;
 APART void *lose(void *unused) { kept = strdup("never freed"); kept = 0; return unused; }
 APART void leak(void) {
@@ -208,6 +241,6 @@ APART void leak(void) {
 int main(int count, char **words) {
 #define RUN(name) if (!strcmp(words[1], #name)) name();
     RUN(shares) RUN(serve) RUN(mixed) RUN(hidden) RUN(early) RUN(pool) RUN(sites) RUN(crowd)
-    RUN(leak) RUN(calls) RUN(deep) RUN(rivalled)
+    RUN(leak) RUN(calls) RUN(deep) RUN(rivalled) RUN(requests) RUN(batches)
     return 0;
 }

@@ -32,6 +32,6 @@ def test_sleep_that_was_missed_goes_to_brief_waits_and_not_to_a_long_one():
     sampled = SampledTimes._make([nothing] * len(SampledTimes._fields))._replace(
         cpu=times(300, 0, 0, 0), wait=times(0, 10, 100, 0), brief_wait=times(0, 10, 0, 0)
     )
-    parts = Parts(ones, ones, ones, ones, ones, sampled, times(0, 0, 0, 450), flags, flags)
+    parts = Parts(ones, ones, ones, ones, ones, sampled, times(0, 0, 0, 450), flags, flags, flags)
     shares = share_out(parts, Account(300e6, 150e6, 0, 0, 0, 1e6), 0)
     assert shares.asleep == approx(times(0, 50, 100, 0))

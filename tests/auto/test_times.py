@@ -73,7 +73,7 @@ def test_a_busy_processor_and_an_idle_thread_take_no_cpu_time(tmp_path, way):
         outcome, own = run(tmp_path, "pool", way=way, before=one_processor)
     compute, idle = map(outcome.profile.function, ("compute", "idle"))
     assert cpu_ns(compute) == pytest.approx(own["compute"], rel=0.1)
-    assert compute.ready_ns > own["compute"]
+    assert compute.ready_ns > 1.3 * own["compute"]  # of three that take turns, each waits twice its time
     assert cpu_ns(idle) < 0.02 * own["compute"]
     assert idle.wait_ns - idle.ready_ns > 2 * own["compute"]
     assert outcome.stderr.index("compute") < outcome.stderr.index("idle")
@@ -86,6 +86,20 @@ def test_time_without_a_processor_goes_to_the_code_that_was_kept_waiting(tmp_pat
     contested, alone = map(outcome.profile.function, ("contested", "alone"))
     assert contested.ready_ns > 0.3 * own["contested"]
     assert alone.self_ns / contested.self_ns == pytest.approx(own["alone"] / own["contested"], rel=0.1)
+
+
+def test_the_unseen_sleep_of_brief_threads_is_neither_cpu_time_nor_that_of_a_loop(tmp_path):
+    """Most of them take over the block of one that has ended."""
+    outcome, own = run(tmp_path, "requests")
+    assert outcome.profile.value("SELECT sum(self_ns - wait_ns) FROM functions") < own["all"]
+    assert cpu_ns(outcome.profile.function("answer")) == pytest.approx(own["answer"], rel=0.15)
+    assert outcome.profile.function("await").wait_ns > 2500 * 300_000 * 0.9
+
+
+def test_brief_threads_that_samples_miss_in_part_keep_their_cpu_time_where_they_computed(tmp_path):
+    outcome, own = run(tmp_path, "batches")
+    assert cpu_ns(outcome.profile.function("await")) < own["await"] + 0.08 * own["answer"]
+    assert cpu_ns(outcome.profile.function("answer")) == pytest.approx(own["answer"], rel=0.1)
 
 
 def test_the_true_share_lies_within_two_errors(tmp_path):

@@ -255,6 +255,14 @@ def test_many_programs_leave_nothing_open_and_share_the_limit_on_events(folder, 
     assert profile.value("SELECT count(*) FROM events") < 110_000
 
 
+def test_a_long_loop_of_programs_does_not_use_up_the_open_files(folder):
+    run = script(folder, "for n in $(seq 100); do ./worker 1; done")
+    limit = require("prlimit", "util-linux"), "--nofile=256"
+    outcome = execute(folder, *limit, *INSTRUMENT, run)
+    assert outcome.status == 0, outcome.stderr
+    assert_counted(outcome, *[1] * 100)
+
+
 def test_a_leak_check_works_in_a_program_that_is_not_selected(folder):
     checked = worker("-fsanitize=address", "-DWORK=other")
     outcome = record(folder, "--function", "work", script(folder, f"set -e\n{checked} 1\n./worker 2"))

@@ -1,5 +1,6 @@
 """A run ten times as long needs no more memory, and its profile grows only by stored events."""
 
+import re
 from dataclasses import dataclass
 
 import pytest
@@ -56,6 +57,14 @@ def test_a_32_bit_arena_lasts_for_any_number_of_short_threads(tmp_path):
     outcome = record(tmp_path, program, 600)
     assert "memory" not in outcome.stderr
     assert outcome.profile.value("SELECT sum(calls) FROM callers WHERE callee = 'work'") == 3 * 600
+
+
+def test_the_clones_of_an_unloaded_library_are_freed(tmp_path):
+    library = compile_program("gcc", "-g", "-shared", "-fPIC", "-DPLUGIN=alpha", PROGRAMS / "plugin.c")
+    outcome = record(tmp_path, compile_program("gcc", "-g", PROGRAMS / "reloading.c"), library)
+    first_kb, second_kb = map(int, re.findall(r"generated (\d+)", outcome.stdout))
+    assert second_kb < first_kb + 35 * 4  # each of the 35 loads between has had a page at the least
+    assert outcome.profile.calls()["alpha_work"] == 70
 
 
 def test_stored_events_stop_at_their_limit(tmp_path):

@@ -71,8 +71,7 @@ def test_pages_fit_the_terminal(folder, question, columns):
 def test_a_report_on_one_thread_says_so_and_its_hints_keep_to_it(folder):
     assert "Only thread 1." in ask(folder, "report", "--thread", 1)
     assert "Only thread" not in ask(folder, "report")
-    with FrozenProfile(folder / "profile.db") as profile:
-        profile.thread_asked = "pool"
+    with FrozenProfile(folder / "profile.db", thread_asked="pool") as profile:
         assert advice.command(profile, "waits", "--idle").endswith(" --thread pool --idle")
 
 

@@ -4,6 +4,7 @@ import os
 import signal
 import sqlite3
 import sys
+import time
 from contextlib import closing
 from pathlib import Path
 
@@ -11,7 +12,18 @@ import pytest
 from pytest import approx
 
 from tests.profiling import INSTRUMENT, Profile, finish, line_of, record, started, wait_until
-from tests.sampler.subjects import MS, PROGRAMS, WAYS, as_root, build, library, notices, path_ms, sample
+from tests.sampler.subjects import (
+    MS,
+    PROGRAMS,
+    WAYS,
+    as_root,
+    build,
+    library,
+    limited,
+    notices,
+    path_ms,
+    sample,
+)
 from tests.toolchain import run_tool
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="samples Linux programs")
@@ -36,6 +48,19 @@ def test_two_callers_and_a_sleep(tmp_path, how, way):
     assert path_ms(profile, "main", "mostly_warm") == approx(100, rel=0.2)
     assert profile.value("SELECT cpu_ns FROM threads") / MS == approx(800, rel=0.1)
     assert ("250 Hz" in notices(profile)) == (way == "no perf")
+
+
+@pytest.mark.timed
+def test_what_ran_while_the_profiler_was_held_up_does_not_go_to_the_code_after_a_sleep(tmp_path):
+    with started(tmp_path, *limited("no perf"), *INSTRUMENT, "--sample", build("before_sleep")) as profiler:
+        assert profiler.stdout.readline() == "halfway\n"
+        time.sleep(0.03)
+        profiler.send_signal(signal.SIGSTOP)
+        time.sleep(0.3)
+        profiler.send_signal(signal.SIGCONT)
+        profile = finish(profiler, tmp_path).profile
+    assert path_ms(profile, "main", "before") == approx(200, rel=0.15)
+    assert path_ms(profile, "main", "after") == approx(100, rel=0.15)
 
 
 def test_the_views_agree_and_lines_include_their_calls(tmp_path):

@@ -145,7 +145,10 @@ CREATE TABLE phase (
     id INTEGER PRIMARY KEY, name_id INTEGER NOT NULL REFERENCES phase_name,
     start_ns INTEGER NOT NULL, end_ns INTEGER NOT NULL
 );
-CREATE TABLE phase_name (id INTEGER PRIMARY KEY, name TEXT NOT NULL);
+CREATE TABLE phase_name (
+    id INTEGER PRIMARY KEY, name TEXT NOT NULL,
+    lacks_threads INTEGER NOT NULL DEFAULT 0  -- some of these phases hold only the calling thread
+);
 CREATE TABLE process (
     id INTEGER PRIMARY KEY,           -- in order of appearance; a pid may be used again
     pid INTEGER NOT NULL,

@@ -184,3 +184,13 @@ def test_typed_rows_have_the_columns_of_the_views(profile):
             tuple(name for (name,) in profile.rows("SELECT name FROM pragma_table_info(?)", view))
             == row._fields
         )
+
+
+def test_rows_that_were_dropped_take_no_room_in_the_closed_profile(writer, profile):
+    writer.put("call_total", 1, rows(*((1, site, 1, 1, 1) for site in range(50_000))))
+    writer.commit()
+    full = profile.path.stat().st_size
+    writer.put("call_total", 1, rows([1, 7, 1, 1, 1]))
+    writer.close()
+    assert profile.path.stat().st_size < full / 4
+    assert profile.value("SELECT site_id FROM call_total") == 7

@@ -7,17 +7,20 @@ import numpy as np
 import pytest
 
 from instrumenter import open_profile
-from instrumenter.arrays import SparseRows
+from instrumenter.arrays import SparseRows, summed, sums
 from instrumenter.options import Options
 from instrumenter.recorder.sharing.pool import SamplePool
 from instrumenter.recorder.sharing.stacks import Account, Clocks, SampledSums, SampledTimes
 from instrumenter.recorder.timeline.activity import STATES, Activity
+from instrumenter.recorder.timeline.coarsening import coarsened
+from instrumenter.recorder.timeline.explanations import Calibration, Explanations, LongCall
 from instrumenter.recorder.timeline.phases import MOST_PHASES, PhaseLog
 from instrumenter.recorder.timeline.schedule import Part, Schedule
 from instrumenter.recorder.timeline.slices import Slices
 from instrumenter.recorder.timeline.stretches import Stretches
 from instrumenter.recorder.timeline.trace import Position, Trace
-from instrumenter.sampler.samples import Sample
+from instrumenter.sampler.samples import Batch, Sample, SampledThread
+from instrumenter.sampler.short_threads import MOST_SEPARATE_THREADS, ShortThreads
 from instrumenter.store.call_tree import ROOT, CallTree
 from instrumenter.store.ledger import Ledger
 from instrumenter.store.output import ProfileFile
@@ -92,6 +95,7 @@ def test_a_trace_of_an_hour_is_as_small_as_one_of_minutes_and_knows_a_late_call(
         ends = range(minute * 60 * SECOND + 50 * MS, (minute + 1) * 60 * SECOND + 1, 50 * MS)
         samples = (Sample(None, None, (), None, 50 * MS, 0, at_ns=end) for end in ends)
         trace.add(((each, Position(paths[each.at_ns // SECOND % 20])) for each in samples), 0)
+        trace.thin()
         sizes.append(len(trace._log))
     assert max(sizes[30:]) <= 1.2 * max(sizes[:12])
     late = trace.between(3599 * SECOND - 500 * MS, 3599 * SECOND - 50 * MS, lambda function: 1)
@@ -127,3 +131,98 @@ def test_activity_keeps_each_state_in_its_place_as_its_moments_grow():
     assert len(rows["start_ns"]) == 5
     (start_ns,), (end_ns,) = (rows[name][rows["lock"] == 10] for name in ("start_ns", "end_ns"))
     assert (start_ns, end_ns) == pytest.approx((40 * SECOND, 70 * SECOND), abs=SECOND // 3)
+
+
+def test_a_trace_of_ever_new_positions_stops_growing():
+    tree, sizes = CallTree(), []
+    path = tree.enter(ROOT, 1)
+    trace = Trace(tree, Stretches(tree, lambda function: False, lambda function: False))
+    for turn in range(360):  # of ten seconds
+        numbers = range(200 * turn + 1, 200 * turn + 201)
+        samples = (Sample(None, None, (), None, 50 * MS, 0, at_ns=number * 50 * MS) for number in numbers)
+        trace.add(zip(samples, (Position(path, number) for number in numbers), strict=True), 0)
+        trace.thin()
+        sizes.append(len(trace._log))
+    assert max(sizes[180:]) <= 1.1 * max(sizes[:36])
+
+
+def test_ever_new_positions_leave_a_trace_small_and_a_long_call_its_true_shares():
+    """Half of the time is on one line, and the rest is never twice in one place."""
+    tree, sizes = CallTree(), []
+    path = tree.enter(ROOT, 1)
+    trace = Trace(tree, Stretches(tree, lambda function: False, lambda function: False))
+    for second in range(100):
+        numbers = range(1000 * second + 1, 1000 * second + 1001)
+        samples = (Sample(None, None, (), None, MS, 0, at_ns=number * MS) for number in numbers)
+        trace.add(((each, Position(path, n % 2 or n)) for n, each in zip(numbers, samples, strict=True)), 0)
+        trace.thin()
+        sizes.append(len(trace._log))
+    assert max(sizes) < 6000  # of 50,000 positions: two fresh seconds, and twice what is kept of older ones
+    explanations = Explanations(trace, tree, int, lambda: 1)
+    call = LongCall(1, 0, 100 * SECOND, 0, 100 * SECOND)
+    explanations.update([call], float("inf"), Calibration(MS, 100 * SECOND, 0, 0))
+    rows = explanations.columns(np.array([7]))
+    assert rows["time_ns"][rows["site_id"] == 1].tolist() == [50 * SECOND]
+    assert rows["time_ns"].sum() == 100 * SECOND
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_coarsened_positions_are_few_and_keep_the_time_of_frequent_paths_and_lines(seed):
+    chance, tree = random.Random(seed), CallTree()
+    paths = [call := tree.enter(tree.enter(ROOT, 1), 2)]
+    for _ in range(3000):
+        paths.append(tree.enter(chance.choice(paths), chance.randint(3, 9)))
+    rows = [(path, chance.randint(1, 20), 0, chance.randint(0, 1), chance.randint(1, 100)) for path in paths]
+    # A callee beside the recursion has a thirtieth of the time, and no line of it has much.
+    beside = tree.enter(call, 10)
+    rows = summed(4, np.array(rows + [(beside, 100 + line, 0, 0, 50) for line in range(100)]))
+    few = coarsened(rows, tree, 120)
+    assert len(few) <= 180
+    assert (summed(1, few[:, [1, 4]])[1:21] == summed(1, rows[:, [1, 4]])[:20]).all()
+    before, after = (tree.roll_up(sums(each[:, 0], each[:, 4], len(tree))) for each in (rows, few))
+    assert after[beside] == 5000
+    assert (after == before)[after > 0].all()
+    assert after[before > before[call] / 10].all()
+
+
+def test_threads_that_come_and_go_get_ever_fewer_rows_and_a_lasting_one_gets_its_own():
+    merger, live, rows = ShortThreads(), [], set()
+    for second in range(600):
+        live += [SampledThread(1, 50 * second + number, "brief") for number in range(50)]
+        live += [SampledThread(1, -1, "lasting")] * (second == 500)
+        for thread in live:
+            thread.wall_ns += SECOND
+        ended = [each for each in live if each.name == "brief" and each.wall_ns == 3 * SECOND]
+        rows.update(merger.merge(Batch([], live, ended, [])).threads)
+        live = [each for each in live if each not in ended]
+    assert len(rows) < MOST_SEPARATE_THREADS + 200
+    assert "lasting" in {each.name for each in rows}
+
+
+def test_a_position_s_early_time_does_not_spread_into_a_late_call():
+    """One line has all of the first minute, and a tenth of the second."""
+    tree = CallTree()
+    path = tree.enter(ROOT, 1)
+    trace = Trace(tree, Stretches(tree, lambda function: False, lambda function: False))
+    for second in range(120):
+        numbers = range(1000 * second + 1, 1000 * second + 1001)
+        sites = (1 if second < 60 or number % 10 == 0 else 2 for number in numbers)
+        samples = (Sample(None, None, (), None, MS, 0, at_ns=number * MS) for number in numbers)
+        trace.add(zip(samples, (Position(path, site) for site in sites), strict=True), 0)
+        trace.thin()
+    late = trace.between(90 * SECOND, 120 * SECOND, lambda function: 1)
+    assert late[Position(path, 1)] == pytest.approx(3 * SECOND, rel=0.01)
+
+
+def test_the_start_of_a_long_call_is_not_mixed_with_the_calls_before_it():
+    """Line 1 takes a tenth of the earlier calls, and the first 300 ms of the long one."""
+    tree, start_ms = CallTree(), 2345
+    path = tree.enter(ROOT, 1)
+    trace = Trace(tree, Stretches(tree, lambda function: False, lambda function: False))
+    for second in range(30):
+        numbers = range(1000 * second + 1, 1000 * second + 1001)
+        sites = (1 if (n % 10 == 0 if n <= start_ms else n <= start_ms + 300) else 2 for n in numbers)
+        samples = (Sample(None, None, (), None, MS, 0, at_ns=number * MS) for number in numbers)
+        trace.add(zip(samples, (Position(path, site) for site in sites), strict=True), 0)
+        trace.thin([start_ms * MS])
+    assert trace.between(start_ms * MS, 30 * SECOND, lambda function: 1)[Position(path, 1)] == 300 * MS

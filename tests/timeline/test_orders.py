@@ -86,6 +86,15 @@ def test_a_reset_drops_everything_and_marks_make_phases(tmp_path, system, host):
     assert (changes["tiny"]["calls_before"], changes["tiny"]["calls_after"]) == (5011, 400_000)
 
 
+def test_a_thread_that_has_just_ended_goes_with_the_reset(tmp_path):
+    with stepping(tmp_path) as steps:
+        steps.do("spin", 1)
+        steps.order("mark", "spinning")  # its flush puts off the next
+        steps.do("spin", 0)
+        steps.order("reset")
+    assert steps.profile.value("SELECT count(*) FROM threads") == 1
+
+
 def test_no_count_is_lost_or_doubled_while_a_thread_runs_through_the_orders(tmp_path):
     with stepping(tmp_path) as steps:
         steps.order("mark", "0")

@@ -7,6 +7,7 @@ from pytest import approx
 
 from instrumenter import open_profile
 from instrumenter.recorder.timeline.phases import MOST_PHASES
+from instrumenter.reports import units
 from tests.profiling import instrument
 from tests.reports.asking import ask, ask_json, refusal, row_of
 from tests.timeline.subjects import MS, build, calls, figures, run
@@ -111,6 +112,28 @@ def test_a_phase_that_lacks_the_other_threads_says_so(tmp_path):
     run(tmp_path, "requests", "audits", options=("--phase", "audit"))
     assert "deposit" not in figures(tmp_path, "--phase", "audit")
     assert "hold only the calling thread" in " ".join(ask(tmp_path, "report", "--phase", "audit").split())
+
+
+@pytest.mark.timed
+def test_a_frequent_phase_does_not_cost_a_rare_one_its_other_threads(tmp_path):
+    profile = run(tmp_path, "clicks", "both", options=("--phase", "tick", "--phase", "click")).profile
+    assert calls(tmp_path, "--phase", "click") == {"click": 1, "helper": 1, "shared": 2, "tiny": 601_000}
+    assert ["tick" in row.text for row in profile.rows(LACKS_THREADS)] == [True]
+
+
+def test_a_phase_is_no_shorter_than_its_cpu_time_though_most_of_its_calls_were_not_timed(tmp_path):
+    profile = run(tmp_path, "clicks", "hurried", options=("--phase", "beat")).profile
+    assert profile.function("beat").timed_calls < profile.function("beat").calls / 100
+    total_ns = profile.value("SELECT total_ns FROM phase_functions WHERE function = 'beat'")
+    assert " ".join(ask(tmp_path, "phases").splitlines()[1].split()[2:4]) == units.duration(total_ns)
+
+
+def test_diff_gives_no_verdict_on_a_thread_that_a_phase_has_only_in_part(tmp_path):
+    run(tmp_path, "clicks", "company", options=("--phase", "tick", "--phase", "rest"))
+    question = "diff", "--phase", "rest", "--phase", "tick"
+    verdicts = {row["name"]: row["verdict"] for row in ask_json(tmp_path, *question)}
+    assert (verdicts["background"], verdicts["within"]) == ("unclear", "slower")
+    assert "Some calls of tick hold only the calling thread" in " ".join(ask(tmp_path, *question).split())
 
 
 def test_a_phase_s_function_is_selected_in_any_case_and_must_exist(tmp_path):

@@ -96,9 +96,32 @@ def test_the_cost_of_counting_is_no_part_of_a_call(tmp_path):
 
 
 @pytest.mark.timed
+def test_time_under_ever_new_stacks_stays_with_their_caller_and_their_line(tmp_path):
+    run(tmp_path, "requests", "jobs")
+    rows = ask_json(tmp_path, "slowest", "job", "--explain")
+    whole, (interpret,) = rows[0], [row for row in rows if row["function"] == "interpret" and row["depth"]]
+    assert interpret["time_ns"] == approx(whole["time_ns"] / 2, rel=0.1)
+    assert interpret["usual_ns"] < whole["usual_ns"] / 10
+    assert sum(row["time_ns"] for row in rows if row["part"] == "line") == approx(whole["time_ns"], rel=0.05)
+    assert re.search(r" prepare$", ask(tmp_path, "slowest", "job", "--explain").split("Line")[0], re.M)
+    assert "of its time is in operand." in " ".join(
+        ask(tmp_path, "slowest", "interpret", "--explain").split()
+    )
+
+
+def test_time_in_too_many_callees_to_keep_is_not_blamed_on_their_caller(tmp_path):
+    run(tmp_path, "requests", "passes")
+    text = " ".join(ask(tmp_path, "slowest", "passes", "--explain").split())
+    assert "No one callee holds most" in text
+    assert "is spread over lines and callees too small to keep" in text
+
+
+@pytest.mark.timed
 def test_the_cost_of_timers_is_no_part_of_a_stretch(tmp_path):
     batch = run(tmp_path, "requests", "batches", options=("--lines",)).profile.function("batch")
-    assert ask_json(tmp_path, "slowest", "batch")[0]["duration_ns"] < batch.total_ns / 12 + 8 * MS
+    longest_ns = ask_json(tmp_path, "slowest", "batch")[0]["duration_ns"]
+    ready_ns = sum(row["time_ns"] for row in parts(tmp_path, "batch", "wait"))  # which does belong to it
+    assert longest_ns - ready_ns < (batch.total_ns - batch.ready_ns) / 12 + 4 * MS
 
 
 def test_stretches_are_among_the_slowest_calls_only_if_they_are_single_runs(tmp_path):
@@ -123,6 +146,19 @@ def test_a_call_without_samples_is_not_offered_for_explaining(tmp_path):
 def test_a_stall_in_an_untimed_call_is_found_through_its_callee(tmp_path):
     run(tmp_path, "requests", "frequent")
     assert "slowest back_off --explain" in " ".join(ask(tmp_path, "slowest", "handle").split())
+    assert not any(row["is_stretch"] for row in ask_json(tmp_path, "slowest", "handle"))
+
+
+@pytest.mark.timed
+def test_a_wait_in_an_untimed_call_is_listed_and_explained(tmp_path):
+    run(tmp_path, "requests", "relays")
+    first = ask_json(tmp_path, "slowest")[0]
+    assert (first["function"], first["is_stretch"]) == ("relay", True)
+    assert first["duration_ns"] == approx(200 * MS, rel=0.1)
+    assert re.search(
+        r"A usual call takes (\S+ ns|too little time to tell)\. .* sleep",
+        " ".join(ask(tmp_path, "slowest", "relay", "--explain").split()),
+    )
 
 
 @pytest.mark.parametrize("options", [(), ("--clock", "sampled")], ids=" ".join)

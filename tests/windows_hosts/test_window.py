@@ -40,6 +40,7 @@ class Keyboard:
         self._xdotool("windowfocus", "--sync", window, "sleep", "0.3", "key", "--delay", "150", *keys)
 
 
+@pytest.mark.timed  # BubbleSort heads the list by 10 ms, which one preemption of another sort can undo
 def test_menu_and_dialog(tmp_path, host, display):
     flags = ("-std=c++17", "-O2", "-DSORTS_WINDOW", "-mwindows")
     program = windows.build_clang_pdb(*flags, *sample.SOURCES, output="sorts.exe")

@@ -134,7 +134,9 @@ class Command(LaunchedProgram):
             sleeper.take()
             path, link = executable_of(sleeper.pid)
             with step("look at process %d, %s", sleeper.pid, path):
-                return self._program(sleeper.pid, ElfImage(link, path))
+                if program := self._program(sleeper.pid, ElfImage(link, path)):
+                    program.held_since = sleeper.since
+                return program
         except (ProcessLookupError, FileNotFoundError):
             pass  # it has ended before its own code ran
         except (OSError, InstrumenterError) as error:

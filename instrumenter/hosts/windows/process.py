@@ -21,7 +21,7 @@ from instrumenter.symbols.model import Range
 
 _REACH = 2**31 - 2**20
 _GRANULE = 0x10000
-_MEM_DECOMMIT, _MEM_FREE = 0x4000, 0x10000
+_MEM_RELEASE, _MEM_FREE = 0x8000, 0x10000
 _REGION = struct.Struct("<Q16xQI12x")  # MEMORY_BASIC_INFORMATION: start, size, state
 _VIEW = struct.Struct("<8xQ20xII4x")  # the same: the start of the allocation, protection, type
 _MEM_MAPPED = 0x40000
@@ -167,7 +167,7 @@ class WindowsProcess(Process):
         return number(earlier)
 
     def free(self, address: int, size: int) -> None:
-        self.system.call("VirtualFreeEx", self.handle, address, size, _MEM_DECOMMIT)
+        self.system.call("VirtualFreeEx", self.handle, address, 0, _MEM_RELEASE)
 
     def _allocate(self, size: int, protection: int, near: Range | None) -> int:
         for wish in self._gaps_near(size, near) if near else (0,):

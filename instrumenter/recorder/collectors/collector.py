@@ -46,6 +46,9 @@ class Collector(ABC):
     def poll(self) -> float:
         """Does what is urgent, and returns the seconds until it wants to be called again."""
 
+    def attend(self) -> None:  # noqa: B027
+        """Lets a thread go on that waits with a new library or program. A flush may be under way."""
+
     @abstractmethod
     def cut(self, following: Part) -> None:
         """The timeline's current part ends. The next may begin or end a pause."""

@@ -1,7 +1,7 @@
 """Collects from one agent's probes: patching/ puts them in, and readout/ reads them."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from instrumenter.agent.layout import CONSTANTS
 from instrumenter.chores import Chore
@@ -54,12 +54,14 @@ class ProbeCollector(Collector):
         code: OriginalCode | None,
         pool: SamplePool | None,
         ticks: Ticks,
+        attend_all: Callable[[], None],
     ) -> None:
         """`code` is for a sampler that runs beside the probes, and needs to know where they are.
 
-        `pool` has the samples that take the place of resting timers.
+        `pool` has the samples that take the place of resting timers. `attend_all` has every collector of
+        the run `attend`.
         """
-        self._pool = pool
+        self._pool, self._attend_all = pool, attend_all
         self.program, self._modules, self._options = program, modules, options
         self._code, self._ticks = code, ticks
         self._places = Places(modules, remember=True)
@@ -125,14 +127,7 @@ class ProbeCollector(Collector):
         with self._arena.noting_damage():
             self._arena.check_settings()
             if self._mailbox.has_visitor:
-                with self._mailbox.visit() as pid:
-                    if self._shared["mail_phase"]:
-                        self._boundaries.serve(pid)
-                    elif self._shared["mail_exec"]:
-                        self._follow_exec(pid, self._shared["mail_exec"])
-                    else:
-                        with step("follow the libraries of process %d", pid):
-                            self._follow_libraries(self.program.own_id(pid))
+                self._serve_visitor()
                 return _POLL_AGAIN_S
         if self._thread_check.is_allowed:
             with self._thread_check.doing():
@@ -144,6 +139,22 @@ class ProbeCollector(Collector):
         if self._reader.drain_events() > _BUSY_RING_EVENTS:
             return 0
         return _POLL_AGAIN_S if self._boundaries.expects_more else _POLL_S
+
+    def attend(self) -> None:
+        if self._mailbox.has_visitor and not self._shared["mail_phase"] and not self._has_abandoned:
+            with self._arena.noting_damage():
+                self._arena.check_settings()
+                self._serve_visitor()
+
+    def _serve_visitor(self) -> None:
+        with self._mailbox.visit() as pid:
+            if self._shared["mail_phase"]:
+                self._boundaries.serve(pid)
+            elif self._shared["mail_exec"]:
+                self._follow_exec(pid, self._shared["mail_exec"])
+            else:
+                with step("follow the libraries of process %d", pid):
+                    self._follow_libraries(self.program.own_id(pid))
 
     def cut(self, following: Part) -> None:
         tick, is_resumed = self._timeline.tick_of(following.start_ns), self._timeline.is_resumed_by(following)
@@ -157,7 +168,7 @@ class ProbeCollector(Collector):
             self._reader.wake_timers()
 
     def make_way(self) -> bool:
-        return self._boundaries.make_way(self._reader.events.phases, self._mailbox.has_visitor)
+        return self._boundaries.make_way(self._mailbox.has_visitor)
 
     def digest(self, tick: int) -> None:
         self._slots.update()
@@ -274,8 +285,7 @@ class ProbeCollector(Collector):
         self._slots.update()
         with self._arena.noting_damage():
             self._arena.check_settings()
-        self._boundaries.note_flush(self._reader.events.phases)
-        functions = self._reader.write(tick, is_last=is_last)
+        functions = self._reader.write(tick, is_last=is_last, meanwhile=self._attend_all)
         if is_last:
             self._places.save()
         elif self._pool and not self._timeline.is_paused:
@@ -306,7 +316,7 @@ class ProbeCollector(Collector):
             changed_code = self._shared.array("changed_code", max(count, 0))
             changes.take_from_agent(changed_code, self._deployment.hooks.modules)
             yield from changes.notices()
-            for name in self._timeline.phases_lacking_threads():
+            for name in self._timeline.mark_phases_lacking_threads():
                 yield (
                     f"Some calls of {name} were inlined, overlapped, or came too often to take in all "
                     "threads. Their phases hold only the calling thread."

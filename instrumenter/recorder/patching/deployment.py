@@ -19,6 +19,7 @@ from instrumenter.recorder.patching.code_changes import CodeChanges
 from instrumenter.recorder.patching.hooks import HookedModule, Hooks
 from instrumenter.recorder.patching.install import Installed, Patching
 from instrumenter.recorder.patching.library_filter import wanted_texts
+from instrumenter.recorder.patching.retired_caches import RetiredCaches
 from instrumenter.recorder.patching.uninstall import remove_probes
 from instrumenter.rewriter.address_map import AddressMap
 from instrumenter.rewriter.target import Probing, probing_for
@@ -75,6 +76,7 @@ class Deployment:
         self._passed_over: set[LoadedImage] = set()
         self._lists: dict[str, Callable[[], list[int]]] = {}  # of slots, by their fields in the arena
         self._seed_space: int | None = None
+        self._retired = RetiredCaches()
 
     @classmethod
     def install(cls, program: Program, modules: Modules, options: Options) -> "Deployment":
@@ -214,13 +216,16 @@ class Deployment:
         waited_for = [image for image in images if image not in self._passed_over]
         wanted = {image.start: selection for image, selection in self._selected(waited_for)}
         self._filter_libraries()  # the patterns may have found their match
-        for installed in list(install.installed_modules(process, self.agent.process_address)):
+        listed = list(install.installed_modules(process, self.agent.process_address))
+        self._retired.free_old(process, listed)
+        for installed in listed:
             if installed.key >= len(self.hooks.modules):
                 raise InstrumenterError("the program has overwritten the agent's list of modules")
             if wanted.get(installed.start) is self.hooks.modules[installed.key].selection:
                 del wanted[installed.start]
                 continue
-            install.remove_cache(process, self.agent, installed)
+            install.unlist_cache(process, self.agent, installed)
+            self._retired.add(process, installed)
             if self._is_first(process):
                 self.code_changes.forget(installed.start)
         for start, selection in wanted.items():

@@ -1,7 +1,6 @@
 """Puts plans into a process. The process's own list of rewritten modules is the only record of what it holds,
 which stays true across forks."""
 
-import mmap
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -106,8 +105,8 @@ def _undo_of(plan: Plan, original: Bytes, patched: Bytes) -> Undo:
     )
 
 
-def remove_cache(process: Process, agent: Agent, unloaded: Installed) -> None:
-    """Its first page stays mapped, since another thread may be walking the list."""
+def unlist_cache(process: Process, agent: Agent, unloaded: Installed) -> None:
+    """It stays mapped, since another thread may be walking the list."""
     modules = list(installed_modules(process, agent.process_address))
     position = modules.index(unloaded)
     link = (
@@ -116,5 +115,3 @@ def remove_cache(process: Process, agent: Agent, unloaded: Installed) -> None:
         else agent.process_address + PROCESS.offset("modules")
     )
     process.write(link, process.read(unloaded.cache + MODULE.offset("next"), FIELD_BYTES))
-    if unloaded.cache_size > mmap.PAGESIZE:
-        process.free(unloaded.cache + mmap.PAGESIZE, unloaded.cache_size - mmap.PAGESIZE)

@@ -5,6 +5,7 @@ from functools import cache
 from typing import NamedTuple
 
 from instrumenter.hosts.model import LoadedImage
+from instrumenter.memo import Memo
 from instrumenter.places.binaries import Binary
 from instrumenter.places.callees import Callee, Callees
 from instrumenter.places.places import Places
@@ -46,7 +47,9 @@ class CallSites:
         self._places, self._callees, self._catalog = places, callees, catalog
         self._first_pid, self._images = first_pid, {first_pid: images}
         self._binary = cache(lambda image: Binary(image.path, lambda: image.readable))
-        self._call_in_module = cache(self._find_call_in_module)
+        self._call_in_module = Memo[tuple[HookedModuleCode, int], Call](
+            lambda key: self._find_call_in_module(*key)
+        )
         self._call_in_binary = cache(self._find_call_in_binary)
         self._linked: dict[tuple[HookedModuleCode, int], Target | None] = {}
 
@@ -76,7 +79,7 @@ class CallSites:
         """It takes a `module_site` too. A call is looked up by its last byte, since it may end a function."""
         if return_address < 0:
             code, end = self._code_of(return_address)
-            return self._call_in_module(code, end - 1)
+            return self._call_in_module[code, end - 1]
         if not (found := self._locate(pid, return_address - 1)):
             caller_id = self._symbol_id(UNKNOWN_CODE)
             return Call(self._catalog.call_site_id(caller_id, None), caller_id, Spot(return_address))
@@ -84,7 +87,7 @@ class CallSites:
         hooked = self.code.of_binary(binary)
         spot = hooked.spot(offset) if hooked else Spot(return_address)
         if hooked and spot.host_id:
-            return self._call_in_module(hooked, offset)
+            return self._call_in_module[hooked, offset]
         return Call(*self._call_in_binary(binary, offset), spot)
 
     def _find_call_in_module(self, code: HookedModuleCode, offset: int) -> Call:

@@ -12,11 +12,10 @@ from instrumenter.recorder.readout.slots import Slots
 from instrumenter.recorder.ticks import Ticks
 from instrumenter.recorder.timeline.explanations import SHORTEST_OF_NEXT_NS, LongCall
 from instrumenter.recorder.timeline.timeline import Timeline
-from instrumenter.store.ledger import Ledger
+from instrumenter.store.ledger import MOST_EVENTS, Ledger
 from instrumenter.store.rows import where
 
 FIRST_EVENTS = 100_000
-MOST_EVENTS = 1_000_000
 _LONG_CALL_NS = 1_000_000
 _RING = CONSTANTS["RING_EVENTS"]
 _COUNTER_RANGE = 2**32  # that of a 32-bit program's word

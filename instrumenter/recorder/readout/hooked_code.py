@@ -1,13 +1,14 @@
 """Finds the measured function and the line timer at an address. It needs no symbols, only the plans."""
 
 from bisect import bisect_right
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, proxy
 
 from instrumenter.arrays import Numbers
 from instrumenter.errors import SymbolError
 from instrumenter.log import ignoring
+from instrumenter.memo import Memo
 from instrumenter.places.binaries import Binary
 from instrumenter.recorder.readout.slots import PlacedModule, Slots, module_site
 from instrumenter.rewriter.plan import CLONED, SCOPE_START, TAIL_JUMP, TIMER_START
@@ -87,7 +88,7 @@ class HookedCode:
         self._slots = slots
         self._modules: list[HookedModuleCode] = []
         self._by_identity: dict[tuple[str, int], HookedModuleCode] = {}
-        self._spots: WeakKeyDictionary[CodeMap[Binary], dict[int, Spot]] = WeakKeyDictionary()
+        self._spots: WeakKeyDictionary[CodeMap[Binary], Memo[int, Spot]] = WeakKeyDictionary()
 
     @property
     def modules(self) -> list[HookedModuleCode]:
@@ -109,10 +110,11 @@ class HookedCode:
 
     def spots(self, code_map: CodeMap[Binary], addresses: tuple[int, ...]) -> list[Spot]:
         self._update()
-        known = self._spots.setdefault(code_map, {})
-        for address in addresses:
-            if address not in known:
-                region = code_map.find(address)
-                code = region and self.of_binary(region.owner)
-                known[address] = code.spot(address - region.base) if region and code else Spot(address + 1)
-        return [known[address] for address in addresses]
+        if (known := self._spots.get(code_map)) is None:
+            known = self._spots[code_map] = Memo(partial(self._spot_at, proxy(code_map)))
+        return [*map(known.__getitem__, addresses)]
+
+    def _spot_at(self, code_map: CodeMap[Binary], address: int) -> Spot:
+        region = code_map.find(address)
+        code = region and self.of_binary(region.owner)
+        return code.spot(address - region.base) if region and code else Spot(address + 1)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from instrumenter.agent.layout import CONSTANTS
 from instrumenter.recorder.arena import Fields
-from instrumenter.recorder.readout.events import MOST_EVENTS
+from instrumenter.store.ledger import MOST_EVENTS
 
 _NOTICES = {
     "LIMIT_DEPTH": f"Calls more than {CONSTANTS['MAX_DEPTH']:,} deep were counted, but their time "

@@ -1,11 +1,13 @@
 """Writes the threads' figures from the arena into the profile, again and again while the program runs."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from instrumenter.agent.layout import FUNCTION_SLOTS, NODE, RECORD, THREAD
 from instrumenter.arrays import Numbers
 from instrumenter.progress import Progress
-from instrumenter.recorder.arena import Arena, Fields, impossible
+from instrumenter.recorder.arena import MOST, Arena, Fields, impossible
 from instrumenter.recorder.readout.block_copy import BlockCopy, copy_block
 from instrumenter.recorder.readout.events import EventDrain
 from instrumenter.recorder.readout.function_totals import FunctionTotals, PackedTotals
@@ -19,9 +21,14 @@ from instrumenter.sampler.samples import Sample
 
 def _check_identity(thread: ProbedThread) -> None:
     block = thread.block
-    times = thread.seen, thread.cpu_ns or 0, block["started"], block["started_cpu"]
-    if min(times) < 0 or not all(
-        0 <= block[field] < 2**32 for field in ("pid", "tid", "host_tid", "parent_pid", "threads_served")
+    times = thread.seen, thread.cpu_ns or 0, block["started"], block["started_cpu"], block["first_started"]
+    earlier = block["earlier_ticks"], block["earlier_cpu"], block["unclocked_ticks"]
+    if (
+        min(*times, *earlier) < 0
+        or max(earlier) > MOST
+        or not all(
+            0 <= block[field] < 2**32 for field in ("pid", "tid", "host_tid", "parent_pid", "threads_served")
+        )
     ):
         raise impossible("threads")
 
@@ -92,6 +99,7 @@ class ArenaReader:
         """Just after a cut."""
         self.drain_events()
         self.events.reset()
+        self._forget(self._threads.finished(is_last=False))
         self._finished = FunctionTotals.merge()
         for each in (self._open, self._open_events, self._line_probes):
             each.clear()
@@ -119,13 +127,20 @@ class ArenaReader:
         self._figures_of(thread).stacks.note_threads({sample.thread for sample in samples})
         return samples
 
-    def write(self, tick: int, *, is_last: bool = False) -> FunctionTotals:
-        """Returns the totals of all the threads. One whose block is damaged keeps the rows that it had."""
+    def write(
+        self, tick: int, *, is_last: bool = False, meanwhile: Callable[[], object] = tuple
+    ) -> FunctionTotals:
+        """Returns the totals of all the threads. One whose block is damaged keeps the rows that it had.
+
+        Many threads take seconds, so `meanwhile` is called before each.
+        """
         noting_damage = self._arena.noting_damage
         for function_id in self._slots.phase_ids:
             self._timeline.name_of(function_id)
         self._deal_samples(tick, is_last=is_last)
-        for thread in Progress("adding up", len(self._threads.open), "threads").through(self._threads.open):
+        threads = list(self._threads.open)  # more may be found meanwhile
+        for thread in Progress("adding up", len(threads), "threads").through(threads):
+            meanwhile()
             with noting_damage():
                 self.events.drain(thread.block, thread.id)
             with noting_damage():
@@ -140,13 +155,16 @@ class ArenaReader:
                 self._writer.put_thread(thread.id, name="[overwritten by the program]")
         with noting_damage():
             self._write_overflow()
-        done = self._threads.finished()
+        done = self._threads.finished(is_last=is_last)
         ended = [self._open.pop(thread.id) for thread in done if thread.id in self._open]
         self._finished = FunctionTotals.merge(self._finished, PackedTotals.sum(ended))
-        for thread in done:
+        self._forget(done)
+        return FunctionTotals.merge(self._finished, PackedTotals.sum(self._open.values()))
+
+    def _forget(self, threads: list[ProbedThread]) -> None:
+        for thread in threads:
             for each in (self._figures, self._counts, self._resting):
                 each.pop(thread.id, None)
-        return FunctionTotals.merge(self._finished, PackedTotals.sum(self._open.values()))
 
     def _check_growth(self, thread: ProbedThread, totals: BlockTotals) -> None:
         """Counts never fall."""
@@ -213,7 +231,7 @@ class ArenaReader:
         self._open[thread.id] = PackedTotals(functions)
         if self._readout.is_timed:
             open_calls = collected.open_calls(self._arena.shared["long_event_ticks"])
-            self._readout.ledger.put(self._readout, "open_call", thread.id, open_calls)
+            self._readout.ledger.put(self._readout.name, "open_call", thread.id, open_calls)
             self._writer.mark_cut_at_tail_call(totals.cut_function_ids())
             self._open_events[thread.id] = len(open_calls["depth"])
             self._line_probes[thread.id] = collected.line_probe_count()

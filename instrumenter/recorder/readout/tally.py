@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from instrumenter.agent.layout import FUNCTION_SLOTS, NODE, RECORD, THREAD
-from instrumenter.arrays import Numbers, SparseRows, positions, table
+from instrumenter.arrays import Numbers, SparseRows, positions, summed, table
 from instrumenter.recorder.readout.block_copy import BlockCopy, OpenCalls
 from instrumenter.recorder.readout.durations import BUCKET
 from instrumenter.recorder.readout.slots import Slots
@@ -64,9 +64,8 @@ class Tally:
         return self._with(other, -1)
 
     def _with(self, other: "Tally", factor: int) -> "Tally":
-        cells = np.concatenate([self.cells, other.cells])
-        cells[len(self.cells) :, _CELL.amount] *= factor
-        return Tally(self.nodes.plus(other.nodes, factor), _summed(cells))
+        cells = summed(_CELL.amount, self.cells, other.cells * _Cell(1, 1, 1, factor))
+        return Tally(self.nodes.plus(other.nodes, factor), cells[cells[:, _CELL.amount] != 0])
 
     def in_place_of(self, latest: BlockCopy, slots: Slots) -> BlockCopy:
         """The thread's latest copy, with these figures for its own. It has no single calls."""
@@ -100,18 +99,6 @@ class Tally:
         words, (slots, _, amounts) = np.zeros(size, np.int64), self._of_kind(kind).T
         words[slots] = amounts
         return words
-
-
-def _summed(cells: Numbers) -> Numbers:
-    """It sorts a column at a time, since the cells may take megabytes."""
-    columns = cells[:, _CELL.key], cells[:, _CELL.kind] << 32 | cells[:, _CELL.slot]
-    order, is_first = np.lexsort(columns), np.arange(len(cells)) == 0
-    for column in columns:
-        is_first[1:] |= np.diff(column[order]) != 0
-    amounts = np.add.reduceat(cells[order, _CELL.amount], np.flatnonzero(is_first))
-    summed = cells[order[is_first][amounts != 0]]
-    summed[:, _CELL.amount] = amounts[amounts != 0]
-    return np.asarray(summed)
 
 
 def _cells(kind: int, slots: Numbers, keys: Numbers | int, amounts: Numbers | int) -> Numbers:

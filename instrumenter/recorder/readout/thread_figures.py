@@ -1,14 +1,13 @@
 """Works out one probed thread's rows, for the whole run and for each of its parts."""
 
-from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, partial
 
 import numpy as np
 
 from instrumenter.agent.layout import NODE
-from instrumenter.arrays import NULL, Numbers, padded, sums
+from instrumenter.arrays import NULL, Numbers, padded, summed, sums, table
 from instrumenter.hosts.waiting import WorkTimer
 from instrumenter.recorder.readout.block_copy import BlockCopy
 from instrumenter.recorder.readout.call_sites import CallSites
@@ -35,7 +34,7 @@ from instrumenter.recorder.timeline.explanations import Calibration
 from instrumenter.recorder.timeline.schedule import Part
 from instrumenter.recorder.timeline.thread_story import ThreadStory
 from instrumenter.recorder.timeline.timeline import Timeline
-from instrumenter.recorder.timeline.trace import Position, waits_among
+from instrumenter.recorder.timeline.trace import WAIT, Position, waits_among
 from instrumenter.sampler.samples import Sample
 from instrumenter.store.ledger import Ledger
 from instrumenter.store.rows import Columns, where
@@ -55,6 +54,7 @@ class Readout:
     causes: Causes
     is_timed: bool
     pool: SamplePool | None
+    name: object = field(default_factory=object)  # in the ledger, which must not keep the rest alive
 
 
 @dataclass(frozen=True)
@@ -62,10 +62,10 @@ class _Seen:
     """What samples have found."""
 
     sums: SampledSums
-    waits: Counter[Position]
+    waits: Numbers  # of Wait
 
     def __add__(self, other: "_Seen") -> "_Seen":
-        return _Seen(self.sums + other.sums, self.waits + other.waits)
+        return _Seen(self.sums + other.sums, summed(WAIT.wait_ns, self.waits, other.waits))
 
 
 class ThreadFigures:
@@ -107,7 +107,8 @@ class ThreadFigures:
         if self._readout.pool:
             self._links.update(totals.copy.nodes, totals.node_function_ids)
         if self._readout.is_timed:
-            self._tree.place_new_nodes(totals.copy.nodes, totals.node_function_ids, totals.rested_ids())
+            self.story.trace.stretches.too_frequent = rested = totals.rested_ids()
+            self._tree.place_new_nodes(totals.copy.nodes, totals.node_function_ids, rested)
 
     def _count_calls(self, totals: BlockTotals) -> None:
         self.edges.update(totals)
@@ -152,8 +153,8 @@ class ThreadFigures:
             times = int(functions.self_ns.sum()) - off_cpu_ns, ready_ns, off_cpu_ns - ready_ns
             calibration = Calibration(period_ns, *times, cache(functions.probe_share))
             tables |= self.story.tables(slowest, calibration, is_final=is_final)
-        for table, columns in (tables if timeline.is_whole else self._without_unused(tables)).items():
-            readout.ledger.put(readout, table, self._thread.id, columns)
+        for name, columns in (tables if timeline.is_whole else self._without_unused(tables)).items():
+            readout.ledger.put(readout.name, name, self._thread.id, columns)
         self._has_rows = True
         return totals, functions
 
@@ -167,7 +168,7 @@ class ThreadFigures:
         ready_share: float,
     ) -> None:
         self._count_calls(totals := self._totals_of(tally.in_place_of(latest, self._readout.slots)))
-        found = seen.pop(part, None) or _Seen(SampledSums.none(), Counter())
+        found = seen.pop(part, None) or _Seen(SampledSums.none(), table([], WAIT))
         # The system tells of readiness too late for a cut, so a part has at least the thread's share.
         least_ready = ready_share and ready_share * self._unexplained(totals, clocks, found.sums)
         clocks = clocks._replace(ready=max(clocks.ready, round(least_ready)))
@@ -229,7 +230,8 @@ class ThreadFigures:
     def _account(
         self, totals: BlockTotals, clocks: Clocks, sampled: SampledSums, pool: SamplePool
     ) -> Account:
-        has_own_clocks = self._thread.block["threads_served"] == 1 and self._thread.cpu_ns is not None
+        served = self._thread.block["threads_served"]
+        has_own_clocks = served > 1 or (served == 1 and self._thread.cpu_ns is not None)
         return Account.of(clocks, has_own_clocks, sampled, int(totals.functions.overhead_ns.sum()), pool)
 
     def _unexplained(self, totals: BlockTotals, clocks: Clocks, sampled: SampledSums) -> float:

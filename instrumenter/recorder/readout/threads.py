@@ -7,7 +7,8 @@ from instrumenter.hosts.model import ProcessNews, Program, ThreadState
 from instrumenter.recorder.arena import Arena, Fields
 from instrumenter.recorder.sharing.pool import Seat
 from instrumenter.recorder.ticks import Ticks
-from instrumenter.store.ledger import Ledger, Life
+from instrumenter.sampler.short_threads import crowd_name
+from instrumenter.store.ledger import Ledger, Life, Stay
 
 # A process's threads end a little before it does. One that has been gone for longer ended on its own.
 _LONGEST_EXIT_NS = 250_000_000
@@ -35,6 +36,7 @@ class Threads:
         """`is_sampled`: the sampler stores rows of its own for these threads."""
         self._is_sampled = is_sampled
         self._arena, self._program, self._ticks, self._ledger = arena, program, ticks, ledger
+        self._name = object()  # in the ledger, which must not keep the arena alive
         self._newest = 0
         self._reserved: list[Fields] = []
         self.open: list[ProbedThread] = []  # those whose figures may still change
@@ -48,7 +50,7 @@ class Threads:
     def new_thread(self, block: Fields) -> ProbedThread:
         is_reused = block["number"] >= self._arena.shared["separate_threads"]
         thread = ProbedThread(0, block, *self._ids(block), is_reused=is_reused)
-        thread.id = self._ledger.thread_id(self, None if thread.is_reused else self._life(thread))
+        thread.id = self._ledger.thread_id(self._name, None if thread.is_reused else self._life(thread))
         return thread
 
     def _life(self, thread: ProbedThread) -> Life:
@@ -122,6 +124,7 @@ class Threads:
             identity = *self._ids(thread.block), thread.block["threads_served"]
             if identity != (thread.pid, thread.tid, thread.generation):
                 (thread.pid, thread.tid, thread.generation), thread.gone_since = identity, 0
+                thread.cpu_ns = None
             if thread.generation == 1:  # so the blocks are in the order of their threads' starts
                 if (earlier := latest.get((thread.pid, thread.tid))) and not earlier.gone_since:
                     earlier.gone_since, earlier.name = tick, None  # the last look may have found the new one
@@ -152,19 +155,35 @@ class Threads:
         self.discover()
         return bool(self._reserved)
 
-    def finished(self) -> list[ProbedThread]:
+    def finished(self, *, is_last: bool) -> list[ProbedThread]:
         """Takes out the threads whose figures are final."""
-        done = [thread for thread in self.open if not thread.is_running and not thread.is_reused]
-        self.open = [thread for thread in self.open if thread.is_running or thread.is_reused]
-        for thread in done:
-            self._ledger.finish_thread(self, thread.id, self._instant(thread.seen or thread.gone_since))
-        return done
+        done = {
+            each.id: each for each in self.open if not each.is_running and (is_last or not each.is_reused)
+        }
+        self.open = [thread for thread in self.open if thread.id not in done]
+        for thread in done.values():
+            block, end = thread.block, thread.seen or thread.gone_since
+            wall_ns = self.times(thread)[0] if block["threads_served"] == 1 else None
+            stay = Stay(block["first_started"], end, wall_ns or 0, block["threads_served"])
+            is_later = self._program.is_descendant
+            self._ledger.finish_thread(self._name, thread.id, self._instant(end), stay if is_later else None)
+        return [*done.values()]
 
     def times(self, thread: ProbedThread) -> tuple[int | None, int | None]:
-        """Its wall and CPU time so far, where they are known."""
+        """Its wall and CPU time so far, where they are known, with those of its block's earlier threads. One
+        of several whose CPU time is not known is taken to have computed all along."""
         block = thread.block
-        if block["threads_served"] != 1:
-            return None, None
+        if block["threads_served"] <= 1:
+            return self._own_times(thread) if block["threads_served"] else (None, None)
+        wall_ns, cpu_ns = self._own_times(thread)
+        earlier_ns, unclocked_ns = (
+            self._ticks.between(0, block[field]) for field in ("earlier_ticks", "unclocked_ticks")
+        )
+        latest_ns = (wall_ns or 0) if cpu_ns is None else cpu_ns
+        return earlier_ns + unclocked_ns + (wall_ns or 0), block["earlier_cpu"] + unclocked_ns + latest_ns
+
+    def _own_times(self, thread: ProbedThread) -> tuple[int | None, int | None]:
+        block = thread.block
         is_main = thread.tid == self._program.main_thread
         start, start_cpu_ns = (
             (self._start_tick, self._start_cpu_ns) if is_main else (block["started"], block["started_cpu"])
@@ -176,14 +195,15 @@ class Threads:
 
     def store(self, thread: ProbedThread) -> None:
         block, writer = thread.block, self._ledger.writer
-        if block["threads_served"] > 1:
-            writer.put_thread(thread.id, name=f"[{block['threads_served']:,} short-lived threads]")
-            return
-        name = thread.name or block.array("name", 2).tobytes().partition(b"\0")[0].decode(errors="replace")
         # The sampler has the times of a thread whose block may be taken over, in another row.
         wall_ns, cpu_ns = (None, None) if self._is_sampled and thread.is_reused else self.times(thread)
+        if (size := block["threads_served"]) > 1:
+            return self._ledger.put_thread(
+                self._name, thread.id, (None, None), crowd_name(size), None, cpu_ns
+            )
+        name = thread.name or block.array("name", 2).tobytes().partition(b"\0")[0].decode(errors="replace")
         pid, tid = self._shown_ids(thread)
-        self._ledger.put_thread(self, thread.id, (pid, tid), name or None, wall_ns, cpu_ns)
+        self._ledger.put_thread(self._name, thread.id, (pid, tid), name or None, wall_ns, cpu_ns)
         parent_pid = block["parent_pid"] and abs(self._program.own_id(block["parent_pid"]))
         exit_code = block["exit_status"] - 1 if block["exit_status"] else None
         writer.processes.note(ProcessNews(pid, parent_pid or None, exit_code=exit_code))

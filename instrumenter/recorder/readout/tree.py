@@ -120,7 +120,7 @@ class ProbedTree:
             if path != ROOT and tree.function(path) == function_id:
                 return path
             if len(pending) < _MOST_SEARCHED_PATHS:
-                children = tree.children.get(path, ())
+                children = tree.children(path)
                 pending += (
                     each for each in children if tree.function(each) in rested or tree.is_inlined(each)
                 )

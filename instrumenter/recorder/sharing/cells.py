@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from instrumenter.agent.layout import CONSTANTS, NODE
-from instrumenter.arrays import Numbers, apportion, padded
+from instrumenter.arrays import Numbers, apportion, numbered, padded
 from instrumenter.recorder.readout.totals import BlockTotals
 from instrumenter.recorder.sharing.regions import UNANCHORED, Anchors, Flags
 from instrumenter.recorder.sharing.shares import Shares, float_sums, ratio
@@ -34,23 +34,12 @@ def _anchor_sets(totals: BlockTotals, stacks: SampledStacks, anchors: Anchors) -
     """For each stack and then each node, a number that stands for all the anchors on it."""
     marks = np.random.default_rng(0).integers(1 << 48, size=len(anchors.rested)) * ~anchors.rested
     marks[0] = 0
-    members, nodes = stacks.members["called"], totals.copy.nodes
-    of_stacks = np.zeros(len(anchors.of_stack), np.int64)
-    np.add.at(of_stacks, members.spread(np.arange(len(stacks))), marks[members.keys])
+    of_stacks, nodes = stacks.members["called"].sums_by_stack(marks), totals.copy.nodes
     of_nodes = marks[totals.node_function_ids] * (nodes[:, NODE["flags"]] & CONSTANTS["OUTERMOST"] != 0)
     above = nodes[:, NODE["parent_index"]]
     while above.any():
         of_nodes, above = of_nodes + of_nodes[above], above[above]
     return np.concatenate([of_stacks, of_nodes])
-
-
-def _numbered(*columns: Numbers) -> Numbers:
-    """Small numbers, equal where all the columns are."""
-    order = np.lexsort(columns)
-    changes = np.any([np.diff(each[order], prepend=each[order[0]]) for each in columns], axis=0)
-    numbers = np.empty(len(order), np.int64)
-    numbers[order] = np.cumsum(changes)
-    return numbers
 
 
 def _split_by_path(
@@ -61,17 +50,16 @@ def _split_by_path(
     uncertain = np.zeros(len(tree.paths), np.int64)
     uncertain[[*tree.uncertain]] = 1
     is_vague = np.append(tree.paths.roll_down(uncertain) > 0, True)[paths] | is_loose
-    exact = _numbered(sets, paths)
+    exact = numbered(sets, paths)
     is_vague[:count] |= float_sums(exact, timed)[exact[:count]] == 0
-    return _numbered(sets, np.where(np.bincount(sets, is_vague)[sets] > 0, ROOT, paths))
+    return numbered(sets, np.where(np.bincount(sets, is_vague)[sets] > 0, ROOT, paths))
 
 
 def find_cells(
     shares: Shares, anchors: Anchors, totals: BlockTotals, stacks: SampledStacks, period: float
 ) -> Cells:
     """A group of anchors is one cell if its samples are the better guide: where they were found under the
-    wrong
-    anchors, or where the agent's tree has reached its limit."""
+    wrong anchors, or where the agent's tree has reached its limit."""
     parts, count = shares.parts, len(anchors.of_stack)
     joined, group_of = np.unique(parts.group[parts.is_joined]), np.arange(len(anchors.groups))
     group_of[joined] = joined[:1]
@@ -80,7 +68,7 @@ def find_cells(
     node_ns = apportion(totals.functions.self_ns, totals.node_function_ids, totals.node_self_ticks).astype(
         np.float64
     )
-    sets = _numbered(groups, _anchor_sets(totals, stacks, anchors) * ~is_loose)
+    sets = numbered(groups, _anchor_sets(totals, stacks, anchors) * ~is_loose)
     cells = _split_by_path(sets, stacks, anchors, np.pad(node_ns, (count, 0)), is_loose)
 
     group = np.zeros(cells.max() + 1, np.int64)

@@ -18,7 +18,8 @@ from instrumenter.recorder.sharing.stacks import Floats, SampledStacks
 from instrumenter.rewriter.plan import HIT_TERM
 
 # The most that each can cost, as a share of a timed call's calibrated cost.
-_ENTRY_AND_EXIT, _CALL_SITE, _LINE_COUNTER = 1 / 4, 1 / 4, 1 / 15
+_ENTRY_AND_EXIT, _CALL_SITE = 1 / 4, 1 / 4
+_COUNTER_WORK, _COUNTER_LATENCY = 1 / 75, 1 / 15  # about one cycle; until its next addition can begin
 # Likewise, in the program's instructions. In a tight loop nearly all samples may fall on a counter.
 _ENTRY_INSTRUCTIONS, _SITE_INSTRUCTIONS, _COUNTER_INSTRUCTIONS = 40, 20, 4
 
@@ -33,13 +34,24 @@ def _calls_made(stacks: SampledStacks) -> Numbers:
     return np.array(made, np.int64).reshape(-1, 3)
 
 
-def _line_limits(totals: BlockTotals, slots: Slots, calls_made: Numbers) -> Floats:
-    """Loose ones, since a probe may lie in a neighbouring line's code. Samples without a line get none."""
+def _most_cost_ns(calls: Numbers, made: Numbers, counted: Numbers, time_ns: Floats, call_ns: float) -> Floats:
+    """A counter's latency holds up only a loop whose turns are about as short. Longer turns hide it."""
+    call_ns = max(call_ns, 1)
+    latency_ns = counted * _COUNTER_LATENCY * call_ns
+    felt_ns = latency_ns * np.minimum(ratio(latency_ns, time_ns), 1) ** 2
+    counters_ns = np.maximum(counted * _COUNTER_WORK * call_ns, felt_ns)
+    return np.asarray((calls * _ENTRY_AND_EXIT + made * _CALL_SITE) * call_ns + counters_ns)
+
+
+def _line_limits(parts: Parts, totals: BlockTotals, slots: Slots, calls_made: Numbers) -> Floats:
+    """Samples without a line get none."""
     (_, timers, made), hits = calls_made.T, totals.line_hits()
-    limits = totals.functions.calls[slots.function_of_line] * _ENTRY_AND_EXIT + 2 * hits * _LINE_COUNTER
-    limits += sums(slots.id_of_slot[timers], made, len(hits)) * _CALL_SITE
+    made = sums(slots.id_of_slot[timers], made, len(hits))
+    time_ns = float_sums(slots.id_of_slot[parts.timer], parts.sampled.cpu + parts.sampled.probes, len(hits))
+    calls = totals.functions.calls[slots.function_of_line]
+    limits = _most_cost_ns(calls, made, hits, time_ns, totals.call_cost_ns)
     limits[0] = np.inf
-    return np.asarray(limits * max(totals.call_cost_ns, 1))
+    return limits
 
 
 def _host_limits(parts: Parts, totals: BlockTotals, slots: Slots, calls_made: Numbers) -> Floats:
@@ -50,14 +62,15 @@ def _host_limits(parts: Parts, totals: BlockTotals, slots: Slots, calls_made: Nu
         return sums(terms[:, HIT_TERM.host], totals.passes(terms) * factors, len(calls))
 
     made, counted = sums(hosts, made, len(calls)), by_host(slots.counters, 1)
-    timed_calls = calls * _ENTRY_AND_EXIT + made * _CALL_SITE + counted * _LINE_COUNTER
     # Without --lines, only the blocks that have a counter are known to have run.
     known = (slots.counters, slots.instruction_terms)
     own = np.maximum(*(by_host(terms, terms[:, HIT_TERM.factor]) for terms in known))
     ours = calls * _ENTRY_INSTRUCTIONS + made * _SITE_INSTRUCTIONS + counted * _COUNTER_INSTRUCTIONS
     time_ns = float_sums(parts.host_id, parts.sampled.cpu + parts.sampled.probes, len(calls))
     by_instructions = time_ns * ours / np.maximum(ours + own, 1)
-    return np.asarray(np.minimum(timed_calls * max(totals.call_cost_ns, 1), by_instructions))
+    return np.asarray(
+        np.minimum(_most_cost_ns(calls, made, counted, time_ns, totals.call_cost_ns), by_instructions)
+    )
 
 
 def with_plausible_probes(parts: Parts, totals: BlockTotals, slots: Slots, stacks: SampledStacks) -> Parts:
@@ -67,7 +80,7 @@ def with_plausible_probes(parts: Parts, totals: BlockTotals, slots: Slots, stack
         return parts
     made = _calls_made(stacks)
     for keys, limits in (
-        (slots.id_of_slot[parts.timer], _line_limits(totals, slots, made)),
+        (slots.id_of_slot[parts.timer], _line_limits(parts, totals, slots, made)),
         (parts.host_id, _host_limits(parts, totals, slots, made)),
     ):
         probes = probes * np.minimum(ratio(limits, float_sums(keys, probes, len(limits))), 1)[keys]

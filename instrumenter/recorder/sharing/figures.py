@@ -79,8 +79,7 @@ class _Summing:
 
     def _beneath(self, kind: Kind, values: Floats, count: int) -> Numbers:
         """By key, the sum over the stacks that have it."""
-        members = self._stacks.members[kind]
-        return _sum(members.keys, members.spread(values), count)
+        return np.rint(self._stacks.members[kind].sums_by_key(values, count)).astype(np.int64)
 
     def _self_and_total(self) -> tuple[Numbers, Numbers]:
         """By function id, from the tree. A marker's id may lie beyond those of the measured functions."""

@@ -1,10 +1,10 @@
 """Turns a sample's addresses into the measured functions of the source that were running."""
 
 from collections.abc import Hashable, Iterator, Sequence
-from functools import cache
 from itertools import pairwise
 from typing import NamedTuple
 
+from instrumenter.memo import Memo
 from instrumenter.recorder.readout.call_sites import CallSites
 from instrumenter.recorder.readout.edges import Edges
 from instrumenter.recorder.readout.hooked_code import Spot
@@ -30,7 +30,7 @@ class FrameFinder:
     def __init__(self, slots: Slots, sites: CallSites, edges: Edges, links: Links) -> None:
         self._slots, self._sites, self._edges = slots, sites, edges
         self.links = links
-        self._frames_of = cache(lambda visit: tuple(self._expand(visit)))
+        self._frames_of = Memo[Visit, tuple[Frame, ...]](lambda visit: tuple(self._expand(visit)))
 
     def key(self, sample: Sample) -> Hashable:
         """Equal for samples with the same frames. Most differ only in their innermost address."""
@@ -51,9 +51,9 @@ class FrameFinder:
             else:
                 link = self._way_out(spots[index + 1].site, sample, sample.sites[index])
             if spot.host_id:
-                frames += self._frames_of(Visit(spot._replace(site=0), link.edge, library_call))
+                frames += self._frames_of[Visit(spot._replace(site=0), link.edge, library_call)]
             for visit in link.between:
-                frames += self._frames_of(visit)
+                frames += self._frames_of[visit]
             library_call = link.departure.row if link.departure and not link.between else NO_LIBRARY_CALL
         if inside := self._slots.inside_ids:
             while frames and frames[-1].function_id not in inside and not sample.root:

@@ -49,9 +49,7 @@ class Anchors:
         for one, other in np.unique(np.column_stack([anchors, outer])[anchors != outer], axis=0).tolist():
             low, high = sorted((groups[one], groups[other]))
             groups[groups == high] = low
-        timed = stacks.calls_of(~rested)
-        calls = np.zeros((len(stacks.stacks()), len(CALL)), np.int64)
-        calls[timed[:, CALL.stack]] = timed  # the last to be written stays
+        calls = stacks.innermost_calls(~rested)
         return cls(rested, groups, groups[anchors], above, groups[calls[:, CALL.function_id]], calls)
 
 
@@ -68,6 +66,7 @@ class Parts:
     timed_ns: Floats  # zero for a stack
     is_untimed: Flags  # its host has rested, or is not hooked
     is_joined: Flags  # its region was joined with others
+    may_sleep: Flags  # its code has called a library
 
     def by_region(self, values: Floats) -> Floats:
         return np.bincount(self.region, values, minlength=1).astype(np.float64)
@@ -106,14 +105,19 @@ def find_parts(
     inlined = slots.scopes[slots.scope_of_timer[slot_of], SCOPE.function]
     regions = np.concatenate([region(calls[:, CALL.function_id], calls[:, CALL.timer]), regions])
     host_ids = np.concatenate([rows[:, STACK.host_id], hosts])
+    timer_slots = np.concatenate([rows[:, STACK.timer], slot_of])
+    calls_library, is_line_that_does = np.zeros(len(is_untimed), bool), np.arange(len(is_mixed)) == 0
+    for departure in stacks.library_calls.counts:
+        calls_library[departure.spot.host_id] = is_line_that_does[departure.spot.timer] = True
     return Parts(
         np.unique(np.append(regions, UNANCHORED), return_inverse=True)[1][:-1],
         np.concatenate([anchors.of_stack, timer_groups]),
         np.concatenate([rows[:, STACK.function_id], np.where(inlined > 0, inlined, hosts)]),
         host_ids,
-        np.concatenate([rows[:, STACK.timer], slot_of]),
+        timer_slots,
         SampledTimes._make(padded(times, len(host_ids)) for times in sampled),
         np.pad(timed_ns.astype(np.float64), (len(rows), 0)),
         is_untimed[host_ids],
         np.zeros(len(host_ids), bool),
+        calls_library[host_ids] & is_line_that_does[timer_slots],
     )

@@ -5,9 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from instrumenter.arrays import Numbers, first_weights
-from instrumenter.recorder.sharing.regions import UNANCHORED, Parts
+from instrumenter.recorder.sharing.regions import UNANCHORED, Flags, Parts
 from instrumenter.recorder.sharing.stacks import Account, Floats
-from instrumenter.sampler.samples import HELD_MARGIN
 
 _SIGNIFICANT = 3  # standard errors
 
@@ -92,18 +91,33 @@ def _with_misplaced_joined(parts: Parts, account: Account) -> Parts:
     return replace(parts, region=region, is_joined=is_joined[parts.region])
 
 
-def _unseen_off_cpu(running: Floats, cpu: Floats, most: float, least: float, account: Account) -> Floats:
+def _unseen_off_cpu(
+    running: Floats, cpu: Floats, may_sleep: Flags, most: float, least: float, account: Account
+) -> Floats:
     """Where the time went in which the thread did not run, and no sample found it waiting.
 
     It goes first to the regions whose samples fall well short of their time. If that leaves less than there
-    must have been, all regions share the rest.
+    must have been, others share the rest. Brief threads have too few samples to tell the regions apart, so in
+    each step sleep goes first to those that may have slept.
     """
-    shortfall = np.maximum(running - cpu, 0)
-    likely = shortfall**3 / (shortfall**2 + _noise(cpu, account) ** 2)
-    off_cpu = likely * min(1, most / max(likely.sum(), 1))
-    left = running - off_cpu
-    rest = np.clip((min(least, most) - off_cpu.sum()) / max(left.sum(), 1), 0, 1)
-    return np.asarray(off_cpu + left * rest)
+    off_cpu, unsampled = np.zeros(len(cpu)), np.maximum(running - cpu, 0)
+    shortfall = np.maximum(running - cpu * account.cpu_per_sampled, 0)
+
+    def beyond_chance(gaps: Floats) -> Floats:
+        return np.asarray(gaps**3 / (gaps**2 + _noise(cpu, account) ** 2))
+
+    def filled(limits: Floats, amount: float) -> Floats:
+        room = np.maximum(limits - off_cpu, 0)
+        return np.asarray(off_cpu + room * np.clip(amount / max(room.sum(), 1), 0, 1))
+
+    for sleep_limits, limits, whole in (
+        (beyond_chance(unsampled), beyond_chance(shortfall), most),
+        (unsampled, running, min(least, most)),
+    ):
+        awake = max(account.ready + account.held, off_cpu[~may_sleep].sum())
+        off_cpu = filled(sleep_limits * may_sleep, whole - awake - off_cpu[may_sleep].sum())
+        off_cpu = filled(limits, whole - off_cpu.sum())
+    return off_cpu
 
 
 def _along_with_cpu(amount: float, room: Floats, cpu: Floats) -> Floats:
@@ -127,9 +141,10 @@ def share_out(parts: Parts, account: Account, timer_cost_ns: int) -> Shares:
     most = max(0, account.off_cpu - asleep.sum())
     least = 0 if account.cpu is None else running.sum() + timer_cost_ns - account.cpu
     most = max(most, least)
-    unseen = _unseen_off_cpu(running, cpu, most, least, account) * ~is_by_samples
+    may_sleep = by_region(parts.may_sleep.astype(float)) > 0
+    unseen = _unseen_off_cpu(running, cpu, may_sleep, most, least, account) * ~is_by_samples
     computing = running - unseen
-    held = _along_with_cpu(HELD_MARGIN * account.held, unseen, cpu)
+    held = _along_with_cpu(account.held, unseen, cpu)
     unseen -= held
     ready = _along_with_cpu(account.ready, unseen, cpu)
     ready += (unseen - ready) * min(

@@ -4,12 +4,12 @@ The stacks are kept, since a sample's worth depends on which functions have rest
 """
 
 from array import array
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from hashlib import blake2b
 from itertools import chain
 from operator import attrgetter
-from typing import Any, Literal, NamedTuple, get_args
+from typing import Literal, NamedTuple, get_args
 from weakref import WeakSet
 
 import numpy as np
@@ -32,6 +32,7 @@ Kind = Literal["called", "timers", "edges", "library calls"]
 # compiled function.
 _MOST_FRAMES = 1_000_000
 _MOST_SEEN = 2_000
+_STACKS_AT_A_TIME = 512
 _LONGEST_WAIT_STEP_NS = 4_000_000  # how often waits are looked at
 
 
@@ -55,13 +56,26 @@ class Members:
         self._keys.extend(distinct_keys)
         self._counts.append(len(distinct_keys))
 
-    @property
-    def keys(self) -> NDArray[np.int32]:
-        return np.array(self._keys)
+    def sums_by_key(self, by_stack: Floats, count: int) -> Floats:
+        """Over the stacks that hold it."""
+        totals = np.zeros(count)
+        for stacks, keys in self._some_at_a_time():
+            np.add.at(totals, keys, by_stack[stacks])
+        return totals
 
-    def spread(self, by_stack: NDArray[Any]) -> NDArray[Any]:
-        """For each of the keys, its stack's value."""
-        return np.repeat(by_stack[: len(self._counts)], self._counts)
+    def sums_by_stack(self, by_key: Numbers) -> Numbers:
+        totals = np.zeros(len(self._counts), np.int64)
+        for stacks, keys in self._some_at_a_time():
+            np.add.at(totals, stacks, by_key[keys])
+        return totals
+
+    def _some_at_a_time(self) -> Iterator[tuple[Numbers, Numbers]]:
+        """Each key with its stack. All at once, they would set the profiler's peak of memory."""
+        start = 0
+        for first in range(0, len(self._counts), _STACKS_AT_A_TIME):
+            counts = self._counts[first : first + _STACKS_AT_A_TIME]
+            stacks = np.repeat(np.arange(first, first + len(counts)), counts)
+            yield stacks, np.array(self._keys[start : (start := start + len(stacks))], np.int64)
 
 
 class _Call(NamedTuple):
@@ -107,13 +121,18 @@ class SampledSums:
 
     by_stack: SparseRows[np.float64]  # a column for each field of SampledTimes
     outside_wait_ns: int = 0  # in no hooked function
+    outside_cpu_ns: int = 0
 
     @classmethod
     def none(cls) -> "SampledSums":
         return cls(SparseRows.of(np.zeros((0, len(SampledTimes._fields)))))
 
     def __add__(self, other: "SampledSums") -> "SampledSums":
-        return SampledSums(self.by_stack.plus(other.by_stack), self.outside_wait_ns + other.outside_wait_ns)
+        return SampledSums(
+            self.by_stack.plus(other.by_stack),
+            self.outside_wait_ns + other.outside_wait_ns,
+            self.outside_cpu_ns + other.outside_cpu_ns,
+        )
 
     def times(self, stack_count: int) -> SampledTimes:
         return SampledTimes._make(self.by_stack.dense(stack_count).T)
@@ -140,6 +159,7 @@ class Account(NamedTuple):
     held: float
     ready_per_cpu: float
     period: float  # of the samples
+    cpu_per_sampled: float = 1  # over 1 for threads that end before their last period is full
     is_blind: bool = False  # no samples can be had
 
     @classmethod
@@ -152,7 +172,8 @@ class Account(NamedTuple):
         stalled, ready = max(0, clocks.left_out - probe_cost_ns), max(0, clocks.ready)
         # The sampler's clocks lag, so a brief part's samples may stand for more than they show.
         times = sampled.times(0)
-        cpu_ns = max(clocks.sampled_cpu, times.cpu.sum() + times.probes.sum(), 1)
+        found_ns = max(times.cpu.sum() + times.probes.sum() + sampled.outside_cpu_ns, 1)
+        cpu_ns = max(clocks.sampled_cpu, found_ns)
         return cls(
             max(0, clocks.cpu) if has_own_clocks else None,
             max(0, off_cpu - sampled.outside_wait_ns - stalled),
@@ -160,6 +181,7 @@ class Account(NamedTuple):
             clocks.held * pool.stops_threads,  # an occasional stop stays in the timers' totals, as waiting
             ready / cpu_ns,
             pool.period.ns,
+            max(1, min(clocks.cpu, cpu_ns) / found_ns) if has_own_clocks else 1,
             pool.is_blind,
         )
 
@@ -213,7 +235,9 @@ class SampledStacks:
         )
         by_stack = np.column_stack([np.bincount(stacks + 1, each) for each in times])
         return numbers, SampledSums(
-            SparseRows.of(by_stack[1:].astype(np.float64)), int(wait[stacks < 0].sum())
+            SparseRows.of(by_stack[1:].astype(np.float64)),
+            int(wait[stacks < 0].sum()),
+            int(cpu[stacks < 0].sum()),
         )
 
     def _number(self, sample: Sample) -> int | None:
@@ -293,10 +317,14 @@ class SampledStacks:
     def stacks(self) -> Numbers:
         return table(self._stacks, STACK)
 
-    def calls_of(self, is_wanted: NDArray[np.bool_]) -> Numbers:
-        """Each stack's, outermost first. `is_wanted` is by function id."""
-        calls = np.frombuffer(self._calls, np.int32).reshape(-1, len(CALL))
-        return table(calls[is_wanted[calls[:, CALL.function_id]]], CALL)
+    def innermost_calls(self, is_wanted: NDArray[np.bool_]) -> Numbers:
+        """By stack, a row of CALL, or of zeros. `is_wanted` is by function id."""
+        innermost, step = np.zeros((len(self), len(CALL)), np.int64), 16 * _STACKS_AT_A_TIME * len(CALL)
+        for start in range(0, len(self._calls), step):
+            calls = table(self._calls[start : start + step], CALL)
+            calls = calls[is_wanted[calls[:, CALL.function_id]]]
+            innermost[calls[:, CALL.stack]] = calls  # the last to be written stays
+        return innermost
 
     def clocks(self, wall_ns: int, cpu_ns: int, left_out_ns: int) -> Clocks:
         """Adds the sampler's to those of the probes."""

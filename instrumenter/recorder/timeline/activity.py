@@ -1,5 +1,6 @@
 """How much of each moment one thread spent in each state. The moments grow with the run."""
 
+from collections.abc import Mapping
 from typing import get_args
 
 import numpy as np
@@ -36,6 +37,12 @@ class Activity:
         for state in np.unique(states).tolist():
             spent = _time_since(starts[states == state], edges) - _time_since(ends[states == state], edges)
             self._times[:, state] += np.diff(spent)
+
+    def add_rows(self, rows: Mapping[str, Numbers]) -> None:
+        """Another thread's `columns`."""
+        lengths = np.array([(rows["end_ns"] - rows["start_ns"]) * rows[state] // 10 for state in STATES])
+        ends = rows["start_ns"] + np.cumsum(lengths, axis=0)
+        self.add((ends - lengths).ravel(), ends.ravel(), np.arange(len(STATES)).repeat(lengths.shape[1]))
 
     def columns(self) -> Columns:
         """For the table `activity`. Neighbours that are alike share a row."""

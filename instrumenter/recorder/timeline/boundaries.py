@@ -11,7 +11,9 @@ from instrumenter.recorder.timeline.timeline import Timeline
 
 _SOON_NS = 100_000_000
 _LONGEST_DELAY_NS = 2_000_000_000  # of a flush, for a phase to end
-_FREQUENT_PHASES = 3  # between two flushes
+# Both are counts of phases between two flushes. Each that had cuts makes the flush longer.
+_FREQUENT_PHASES, _MOST_CUT_PHASES = 3, 12
+_BITS = CONSTANTS["PHASE_BITS"]
 
 
 class PhaseBoundaries:
@@ -21,7 +23,8 @@ class PhaseBoundaries:
         """`is_running` takes the ids of a process and a thread, as the agent knows them."""
         self._shared, self._slots, self._timeline, self._is_running = shared, slots, timeline, is_running
         self._caller: tuple[int, int] | None = None  # the thread whose call is the current phase
-        self._polled_ns = self._served_ns = self._flushed_count = self._delayed_since_ns = 0
+        self._polled_ns = self._served_ns = self._delayed_since_ns = 0
+        self._bits: dict[int, int] = {}  # by the ids of the functions that have waited
 
     @property
     def expects_more(self) -> bool:
@@ -30,25 +33,33 @@ class PhaseBoundaries:
     def update(self, phase_count: int) -> None:
         """The mailbox has just been found empty."""
         self._polled_ns = time.perf_counter_ns()
-        self._shared["waits_at_phases"] = self._timeline.wants_boundaries
+        self._say_who_waits()
         self._shared["keeps_phase_timers"] = phase_count < MOST_PHASES
 
-    def make_way(self, phase_count: int, has_visitor: bool) -> bool:
+    def make_way(self, has_visitor: bool) -> bool:
         """For long work, which a thread at a boundary would have to sit out. Returns whether it may begin.
 
-        A rare phase may still begin with that wait, since without a cut it would lack the other threads.
+        A rare phase may still begin with that wait, since without a cut it would lack the other threads. It
+        does not after a burst of cuts, whose figures can take a second.
         """
         now = time.perf_counter_ns()
         self._delayed_since_ns = self._delayed_since_ns or now
         if (self._caller or has_visitor) and now < self._delayed_since_ns + _LONGEST_DELAY_NS:
             return False
-        if phase_count - self._flushed_count >= _FREQUENT_PHASES:
-            self._shared["waits_at_phases"] = False
+        self._say_who_waits(_FREQUENT_PHASES)
+        if self._timeline.recent_cuts > 2 * _MOST_CUT_PHASES:
+            self._shared["waits_at_phases"] = 0
         self._delayed_since_ns = 0
         return True
 
-    def note_flush(self, phase_count: int) -> None:
-        self._flushed_count = phase_count
+    def _say_who_waits(self, too_many_calls: float = float("inf")) -> None:
+        timeline = self._timeline
+        left_out = {
+            bit
+            for id, bit in self._bits.items()
+            if not timeline.may_wait(id) or timeline.recent_calls[id] >= too_many_calls
+        }
+        self._shared["waits_at_phases"] = (2**_BITS - 1 - sum(left_out)) * timeline.wants_boundaries
 
     def serve(self, pid: int) -> None:
         shared, timeline = self._shared, self._timeline
@@ -61,9 +72,11 @@ class PhaseBoundaries:
             ids = self._slots.id_of_slot[slot // FIELD_BYTES :][:1].tolist()
             if not ids or ids[0] not in self._slots.phase_ids:
                 raise impossible("messages")
+            self._bits[ids[0]] = 1 << slot % _BITS
             timeline.cut_at_boundary(ids[0], waiting_since_ns)
             self._caller, shared["mail_result"] = visitor, 1
-        self._served_ns, shared["waits_at_phases"] = time.perf_counter_ns(), timeline.wants_boundaries
+        self._served_ns = time.perf_counter_ns()
+        self._say_who_waits()
 
     def end_if_deserted(self) -> None:
         """A thread may end, or its process, in the middle of the call."""

@@ -5,15 +5,17 @@ from collections.abc import Callable, Iterable
 from heapq import nlargest
 from typing import NamedTuple
 
+import numpy as np
+
 from instrumenter.arrays import Numbers, positions, table
-from instrumenter.recorder.timeline.activity import RUNNING
+from instrumenter.recorder.timeline.coarsening import coarsened
 from instrumenter.recorder.timeline.trace import Position, ProbeShare, Trace
-from instrumenter.store.call_tree import ROOT, CallTree
+from instrumenter.store.call_tree import CallTree
 from instrumenter.store.rows import Columns
 
 # A function's slowest call is explained from the first length on, and its next ones from the second.
 _SHORTEST_NS, SHORTEST_OF_NEXT_NS = 500_000, 5_000_000
-_MOST_CALLS, _MOST_POSITIONS = 200, 40
+_MOST_CALLS, _MOST_POSITIONS = 200, 120
 # A call's samples may fall short of its computing by this many periods, and by this share.
 _PERIODS_MISSED, _SHARE_MISSED = 2, 0.1
 
@@ -42,7 +44,7 @@ class LongCall(NamedTuple):
 
 
 class _Row(NamedTuple):
-    path: int  # ROOT for the rest of the call's time
+    path: int
     site_id: int
     callee_id: int
     cause_id: int
@@ -58,7 +60,7 @@ class Explanations:
     ) -> None:
         """These give the profile's ids: of a function of the tree, and of the wait for a processor."""
         self._trace, self._tree, self._function_id, self._ready_id = trace, tree, function_id, ready_id
-        self._rows: dict[tuple[int, int], list[_Row]] = {}  # by the call's key
+        self._rows: dict[tuple[int, int], Numbers] = {}  # of _Row, by the call's key
         self._ended: list[LongCall] = []
 
     def add(self, calls: Iterable[LongCall]) -> None:
@@ -83,23 +85,17 @@ class Explanations:
         kept = {call.key for call in chosen}
         self._ended = [call for call in self._ended if call.key in kept]
 
-    def _explain(self, call: LongCall, calibration: Calibration) -> list[_Row]:
+    def _explain(self, call: LongCall, calibration: Calibration) -> Numbers:
         """The samples give the shares, and the call's timer the whole."""
         lies_within = self._tree.outermost(
             lambda path: self._function_id(self._tree.function(path)) == call.function_id
         )
-        times = Counter[Position]()
-        for position, time_ns in self._trace.between(
-            call.start_ns, call.end_ns, calibration.probe_share
-        ).items():
-            if lies_within(position.path):
-                times[position._replace(state=RUNNING)] += time_ns
+        meanwhile = self._trace.between(call.start_ns, call.end_ns, calibration.probe_share)
+        times = Counter({place: ns for place, ns in meanwhile.items() if lies_within(place.path)})
         times += self._unseen(call, times, calibration)
-        found, scale = times.most_common(), call.duration_ns / max(1, times.total())
-        rows = [_Row(*position[:4], round(time_ns * scale)) for position, time_ns in found[:_MOST_POSITIONS]]
-        if rest_ns := round(scale * sum(time_ns for _, time_ns in found[_MOST_POSITIONS:])):
-            rows.append(_Row(ROOT, 0, 0, 0, rest_ns))
-        return rows
+        scale = call.duration_ns / max(1, times.total())
+        rows = table([_Row(*place[:4], round(ns * scale)) for place, ns in times.items()], _ROW)
+        return coarsened(rows, self._tree, _MOST_POSITIONS)
 
     def _unseen(self, call: LongCall, seen: Counter[Position], calibration: Calibration) -> Counter[Position]:
         """The time that the samples lack, as far as the thread has time of each kind that none saw. It is
@@ -129,9 +125,9 @@ class Explanations:
         return +unseen
 
     def columns(self, node_ids: Numbers) -> Columns:
-        """For slow_part. `node_ids` are by path, and end in a 0."""
-        keys = table([key for key, rows in self._rows.items() for _ in rows], (0, 1))
-        rows = table([row for rows in self._rows.values() for row in rows], _ROW)
+        """For slow_part. `node_ids` are by path."""
+        keys = table([*self._rows], (0, 1)).repeat([*map(len, self._rows.values())] or 0, axis=0)
+        rows = np.concatenate([table([], _ROW), *self._rows.values()])
         return {
             "function_id": keys[:, 0],
             "start_tick": keys[:, 1],

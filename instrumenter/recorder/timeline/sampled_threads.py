@@ -108,7 +108,7 @@ class SampledThreads:
         asleep_ns = _asleep_ns(thread) - story.trace.asleep_ns
         asleep_ns *= is_final and asleep_ns > _NOTABLE_SHARE * thread.wall_ns + _CLOCKS_LAG_NS
         for kind, unseen_ns in (("cpu", ready_ns), ("other", asleep_ns)):
-            if unseen_ns > 0 and self._timeline.is_whole:
+            if unseen_ns > 0 and self._timeline.is_whole and not thread.began_in_crowd:
                 marker = catalog.named_function_id(UNKNOWN_CODE.name, measured=False)
                 added = {"function_id": marker, "cause_id": catalog.cause_id(kind), "wait_ns": unseen_ns}
                 columns = {name: np.append(values, added.get(name, 0)) for name, values in columns.items()}

@@ -7,7 +7,7 @@ from itertools import chain, count
 
 import numpy as np
 
-from instrumenter.arrays import NULL, Numbers
+from instrumenter.arrays import NULL, Numbers, grouped
 from instrumenter.recorder.timeline.schedule import Part
 from instrumenter.store.rows import Columns, build_rows, column_names, key_names
 from instrumenter.store.writer import ProfileWriter
@@ -23,7 +23,9 @@ SLICE_TABLES = {
     "wait_total": "slice_wait",
 }
 # The limits for a run of one second. They grow with the fifth root of its length: by 60% for ten times that.
-_MOST_INTERVALS, _FEWEST_INTERVALS, _MOST_ROWS, _GROWTH = 40, 8, 3_000, 0.2
+_MOST_INTERVALS, _MOST_ROWS, _GROWTH = 40, 3_000, 0.2
+# Kept however many rows they hold. This grows only later, since a brief run cannot make many large parts.
+_FEWEST_INTERVALS, _FEWEST_GROW_AFTER_S = 8, 15
 _ACROSS_PHASES = 8  # such neighbours are joined only once others would make an interval this much longer
 
 
@@ -68,9 +70,9 @@ class Slices:
     def columns(self, run_ns: int) -> Columns:
         """For the table `slice`, after joining as many as a run of this length must."""
         growth, intervals = max(1.0, run_ns / 1e9) ** _GROWTH, self._intervals
+        fewest = _FEWEST_INTERVALS * max(1.0, run_ns / 1e9 / _FEWEST_GROW_AFTER_S) ** _GROWTH
         while len(intervals) > _MOST_INTERVALS * growth or (
-            len(intervals) > _FEWEST_INTERVALS * growth
-            and sum(each.rows for each in intervals) > _MOST_ROWS * growth
+            len(intervals) > fewest and sum(each.rows for each in intervals) > _MOST_ROWS * growth
         ):
             index = min(range(len(intervals) - 1), key=lambda at: _cost_of_joining(*intervals[at : at + 2]))
             self._join(intervals[index], intervals.pop(index + 1))
@@ -87,8 +89,7 @@ class Slices:
         for names, id in second.slice_ids.items():
             if (kept_id := first.slice_ids.setdefault(names, id)) != id:
                 for table in SLICE_TABLES.values():
-                    self._writer.execute(_adding(table), (kept_id, id))
-                    self._writer.execute(f"DELETE FROM {table} WHERE slice_id = ?", (id,))
+                    _move(self._writer, table, "slice_id = :id", [{"id": id, "to": kept_id}], slice_id=":to")
 
 
 def _cost_of_joining(first: _Interval, second: _Interval) -> int:
@@ -96,14 +97,35 @@ def _cost_of_joining(first: _Interval, second: _Interval) -> int:
     return (second.end_ns - first.start_ns) * (1 if is_alike else _ACROSS_PHASES)
 
 
-def _adding(table: str) -> str:
-    """The statement that adds one slice's rows to another's."""
+def move_slices(writer: ProfileWriter, thread_id: int, to_id: int, node_ids: dict[int, int]) -> None:
+    """Adds a thread's figures to another's. `node_ids` has that one's id for each of its paths."""
+    # Naming every slice lets SQLite use the tables' keys.
+    of_thread = "slice_id IN (SELECT id FROM slice) AND thread_id = :thread"
+    of_node = "slice_id IN (SELECT id FROM slice) AND node_id = :node"
+    nodes = [{"thread": thread_id, "to": to_id, "node": id, "to_node": to} for id, to in node_ids.items()]
+    writer.execute_many(
+        f"UPDATE slice_wait SET node_id = :to_node WHERE {of_thread} AND node_id = :node", nodes
+    )
+    for table in SLICE_TABLES.values():
+        if table == "slice_node":
+            _move(writer, table, of_node, nodes, node_id=":to_node")
+        else:
+            _move(writer, table, of_thread, [{"thread": thread_id, "to": to_id}], thread_id=":to")
+
+
+def _move(
+    writer: ProfileWriter, table: str, condition: str, cases: list[dict[str, int]], **changes: str
+) -> None:
+    """Adds the rows that meet the condition to those whose keys differ by the changes, for each case of the
+    parameters."""
     keys, names = key_names(table), column_names(table)
     sums = ", ".join(f"{name} = {name} + excluded.{name}" for name in names[len(keys) :])
-    return (
-        f"INSERT INTO {table} SELECT ?, {', '.join(names[1:])} FROM {table} WHERE slice_id = ? "
-        f"ON CONFLICT ({', '.join(keys)}) DO UPDATE SET {sums}"
+    writer.execute_many(
+        f"INSERT INTO {table} SELECT {', '.join(changes.get(name, name) for name in names)} FROM {table} "
+        f"WHERE {condition} ON CONFLICT ({', '.join(keys)}) DO UPDATE SET {sums}",
+        cases,
     )
+    writer.execute_many(f"DELETE FROM {table} WHERE {condition}", cases)
 
 
 def _rows(table: str, thread_id: int, columns: Columns) -> Numbers:
@@ -124,8 +146,7 @@ def _summed(rows: Numbers, keys: int) -> Numbers:
     """By their first columns. With a part unknown, so is the sum."""
     if not len(rows):
         return rows
-    rows = rows[np.lexsort(rows[:, :keys].T[::-1])]
-    firsts = np.flatnonzero(np.append(True, (rows[1:, :keys] != rows[:-1, :keys]).any(axis=1)))
-    figures = rows[:, keys:]
+    order, firsts = grouped(*rows[:, :keys].T)
+    figures = rows[order, keys:]
     sums = np.where(np.minimum.reduceat(figures, firsts) == NULL, NULL, np.add.reduceat(figures, firsts))
-    return np.column_stack([rows[firsts, :keys], sums])
+    return np.column_stack([rows[order[firsts], :keys], sums])

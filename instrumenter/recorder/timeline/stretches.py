@@ -1,10 +1,11 @@
 """Finds the stretches in which sample after sample had a function on its stack.
 
-They stand in for calls that no probe has timed. Calls that follow each other closely make one stretch.
+They stand in for calls that no probe has timed. Calls that follow each other closely make one stretch. A
+function that is too frequent to time would have one without end, so its stretches are its long waits.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +26,7 @@ class Sighting(NamedTuple):
     end_ns: int
     path: int
     time_ns: int  # that it stands for, without the probes' cost
+    is_stall: bool  # a long wait, and not for work
 
 
 SIGHTING = positions(Sighting)
@@ -51,28 +53,35 @@ class Stretches:
         phases, all are. Time in the agent leaves no samples, so with probes a stretch lasts only as long as
         its samples stand for."""
         self._has_probes, self._sampled_ns = has_probes, 0
-        self._followed_on, self._is_phase = tree.outermost(is_followed), is_phase
+        self._tree, self._is_followed, self._is_phase = tree, is_followed, is_phase
         self._open: dict[int, tuple[int, int, int]] = {}  # by function: start, path, and _sampled_ns then
         self._seen_ns, self._latest_ns = 0, -(2**62)
         self._longest: defaultdict[int, list[Stretch]] = defaultdict(list)
         self.counts = Counter[int]()  # by function
         self._ended: list[Stretch] = []
+        self.too_frequent: Container[int] = ()  # functions
 
     def add(self, sightings: Numbers) -> None:
         """Of Sighting. One that comes after a later one is passed over."""
         sightings = sightings[np.argsort(sightings[:, SIGHTING.instant_ns], kind="stable")]
         is_in_order = sightings[:, SIGHTING.instant_ns] >= self._latest_ns
         self._sampled_ns += int(sightings[~is_in_order, SIGHTING.time_ns].sum())
-        instants, starts, ends, paths, times = sightings[is_in_order].T
+        instants, starts, ends, paths, times, stalls = sightings[is_in_order].T
         self._latest_ns = int(instants.max(initial=self._latest_ns))
-        firsts = np.flatnonzero(np.diff(paths, prepend=ROOT - 1))
+        firsts = np.flatnonzero(np.diff(paths, prepend=ROOT - 1) | np.diff(stalls, prepend=0))
         lasts = np.append(firsts, len(paths))[1:] - 1
         times = np.add.reduceat(times, firsts)
-        runs = np.column_stack([instants[firsts], starts[firsts], ends[lasts], paths[firsts], times])
-        for instant_ns, start_ns, end_ns, path, time_ns in map(np.ndarray.tolist, runs):
+        runs = np.column_stack(
+            [instants[firsts], starts[firsts], ends[lasts], paths[firsts], times, stalls[firsts]]
+        )
+        followed_on, stalled_on = map(self._tree.outermost, (self._is_followed, self._is_followed_in_stall))
+        for instant_ns, start_ns, end_ns, path, time_ns, is_stall in map(np.ndarray.tolist, runs):
             self._seen_ns = min(self._seen_ns, max(0, instant_ns))  # a wait's end is only estimated
-            self._go_to(self._followed_on(path), max(start_ns, self._seen_ns))
+            self._go_to((stalled_on if is_stall else followed_on)(path), max(start_ns, self._seen_ns))
             self._seen_ns, self._sampled_ns = max(self._seen_ns, end_ns), self._sampled_ns + time_ns
+
+    def _is_followed_in_stall(self, path: int) -> bool:
+        return self._is_followed(path) or self._tree.function(path) in self.too_frequent
 
     def interrupt(self) -> None:
         """The samples stop for a while."""

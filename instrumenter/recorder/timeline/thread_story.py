@@ -1,6 +1,5 @@
 """What samples tell of one thread beyond its sums: its waits, its states over time, and its slow calls."""
 
-from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 
@@ -67,14 +66,17 @@ class ThreadStory:
             if is_phase(each.path) and sum(map(is_phase, tree.ancestry(each.path))) == 1
         ]
 
-    def wait_columns(self, waits: Counter[Position]) -> dict[str, Numbers]:
-        """For wait_total."""
-        node_ids, sums = self._tree.ids(self._ledger.node_ids), Counter[tuple[int, ...]]()
-        for (path, site_id, _, cause_id, _), wait_ns in waits.items():
-            sums[self._function_id(self._tree.function(path)), node_ids[path], site_id, cause_id] += wait_ns
-        names = "function_id", "node_id", "site_id", "cause_id", "wait_ns"
-        rows = table([(*key, wait_ns) for key, wait_ns in sums.items()], tuple(range(len(names))))
-        return dict(zip(names, rows.T, strict=True))
+    def wait_columns(self, waits: Numbers) -> dict[str, Numbers]:
+        """For wait_total, from rows of Wait."""
+        paths, site_ids, cause_ids, wait_ns = waits.T
+        functions = map(self._tree.function, paths.tolist())
+        return {
+            "function_id": np.fromiter(map(self._function_id, functions), np.int64),
+            "node_id": self._tree.ids(self._ledger.node_ids)[paths],
+            "site_id": site_ids,
+            "cause_id": cause_ids,
+            "wait_ns": wait_ns,
+        }
 
     def tables(
         self, timed: Mapping[str, Numbers] | None, calibration: Calibration, *, is_final: bool
@@ -84,7 +86,7 @@ class ThreadStory:
         self.trace.note_probe_shares(calibration.probe_share)
         running = self._as_calls(self._phases_among(self.trace.stretches.running()))
         (self._timeline.log_calls if is_final else self._timeline.note_running)(*running)
-        node_ids = np.append(self._tree.ids(self._ledger.node_ids), 0)
+        node_ids = self._tree.ids(self._ledger.node_ids)
         calls = self._with_stretches(timed, node_ids)
         starts_ns, ends_ns = (self._timeline.since_start(calls[name]) for name in ("start_tick", "end_tick"))
         columns = (calls[name] for name in ("function_id", "start_tick", "duration_ns"))
@@ -95,15 +97,23 @@ class ThreadStory:
             else self._timeline.into_run(self._timeline.flushing_ns) - _LATEST_SAMPLE_NS,
             calibration,
         )
-        del calls["end_tick"]
-        site_ns = self.trace.site_ns(calibration.probe_share)
-        sites = table([(*key, time_ns) for key, time_ns in site_ns.items()], (0, 1, 2))
+        self.trace.thin(starts_ns[calls.pop("end_tick") == UNENDED].tolist())
         return {
             "slow_call": calls,
             "slow_part": self.explanations.columns(node_ids),
-            "site_total": dict(zip(("site_id", "callee_id", "cpu_ns"), sites.T, strict=True)),
+            "site_total": dict(
+                zip(("site_id", "callee_id", "cpu_ns"), self.trace.site_times().T, strict=True)
+            ),
             "activity": self.trace.activity.columns(),
         }
+
+    def _was_timed(self, stretch: Stretch, timed: Mapping[str, Numbers], node_ids: Numbers) -> bool:
+        """Whether it is a wait that a timed call of its function, or of a callee, shows better."""
+        if self._tree.is_inlined(stretch.path):
+            return False
+        middle = self._timeline.tick_at((stretch.start_ns + stretch.end_ns) // 2)
+        around = timed["node_id"][(timed["start_tick"] <= middle) & (middle <= timed["end_tick"])]
+        return not np.isin(around, node_ids[[*self._tree.ancestry(stretch.path)][1:]]).all()
 
     def _with_stretches(self, timed: Mapping[str, Numbers] | None, node_ids: Numbers) -> dict[str, Numbers]:
         stretches, tick_at = self.trace.stretches, self._timeline.tick_at
@@ -121,6 +131,7 @@ class ThreadStory:
                 stretches.counts[each.function],
             )
             for place, each in stretches.longest()
+            if timed is None or not self._was_timed(each, timed, node_ids)
         ]
         found = table(rows, tuple(range(len(_CALL_COLUMNS))))
         if timed is not None:

@@ -1,7 +1,7 @@
 """Decides where the run's parts begin, and keeps their figures and the phases in the profile."""
 
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -22,10 +22,15 @@ _SHORTEST_PART_NS = 50_000_000
 _PARTS_AIMED_AT = 80  # in the run so far
 _WORK_SHARE = 8  # the parts may take one part in this many of the profiler's time
 _FIGURES_TO_COPY = 8  # how much longer a part's figures take than its copy, until that has been measured
-# Threads may wait this long at phases' boundaries, and then for a fiftieth of the time.
+# Threads may wait this long at the boundaries of one function's phases, and then for a fiftieth of the time.
 _ALLOWANCE_S, _WAITING_SHARE = 0.1, 50
+_ALLOWANCES = 3  # for all functions together
 # A longer wait before the cut has met a flush, and must not cost the next calls their cuts.
 _MOST_CHARGED_NS = 10_000_000
+
+
+def _allowance(size: int) -> Chore:
+    return Chore(_WAITING_SHARE // size, saved_s=size * _ALLOWANCE_S, longest_pause_s=float("inf"))
 
 
 class Timeline:
@@ -50,7 +55,10 @@ class Timeline:
         self._thread_ids: set[int] = set()  # no more than two
         self._mark_since_ns = self._paused_at_ns = self._collected_ns = 0
         self._part_cost_ns = self._figures_ns = 0
-        self._waiting = Chore(_WAITING_SHARE, saved_s=_ALLOWANCE_S, longest_pause_s=float("inf"))
+        self._waiting = _allowance(_ALLOWANCES)
+        self._waiting_by_name = defaultdict[int, Chore](lambda: _allowance(1))
+        self.recent_calls = Counter[int]()  # that made phases since the last flush, by function id
+        self.recent_cuts = 0  # at their boundaries
         ledger.writer.update(collected_ns=0 if is_paused else None)
 
     @property
@@ -146,26 +154,36 @@ class Timeline:
 
     @property
     def wants_boundaries(self) -> bool:
-        """Whether a thread should wait for a cut as it begins a phase."""
+        """Whether any thread should wait for a cut as it begins a phase."""
         return not self.is_paused and not self.part.phase and self._waiting.is_allowed
+
+    def may_wait(self, function_id: int) -> bool:
+        """Each has its own allowance, so that a frequent function does not cost a rare one its cuts."""
+        return self._waiting_by_name[self.name_of(function_id)].is_allowed
 
     def cut_at_boundary(self, function_id: int, waiting_since_ns: int) -> None:
         """A call of the function begins, or with 0 has ended. Its thread waits."""
-        began = self.cut(phase=self.name_of(function_id) if function_id else NO_PHASE)
+        name = self.name_of(function_id) if function_id else self.part.phase
+        began = self.cut(phase=name if function_id else NO_PHASE)
         waited_ns = min(began - waiting_since_ns, _MOST_CHARGED_NS) + time.perf_counter_ns() - began
-        self._waiting.charge(waited_ns / 1e9)
+        for allowance in (self._waiting, self._waiting_by_name[name]):
+            allowance.charge(waited_ns / 1e9)
         self._uncut_calls[self.part.phase] -= 1
+        self.recent_cuts += 1
 
     def log_calls(self, function_ids: Numbers, starts_ns: Numbers, ends_ns: Numbers) -> None:
         """Their times count from the run's start."""
         if len(function_ids):
             self._phases.add(rows := self._as_phases(function_ids, starts_ns, ends_ns))
             self._uncut_calls.update(rows[:, 0].tolist())
+            self.recent_calls.update(function_ids.tolist())
 
-    def phases_lacking_threads(self) -> list[str]:
-        """Without a cut, a call's phase holds only its own thread's counters."""
-        uncut = [id for id, name in self._names.items() if self._uncut_calls[name] > 0]
-        return sorted({*map(self.catalog.name_of, uncut)}) if len(self._thread_ids) > 1 else []
+    def mark_phases_lacking_threads(self) -> list[str]:
+        """Without a cut, a call's phase holds only its own thread's counters. Returns their names."""
+        has_others = len(self._thread_ids) > 1
+        uncut = {id: name for id, name in self._names.items() if has_others and self._uncut_calls[name] > 0}
+        self.catalog.phases_lacking_threads.update(uncut.values())
+        return sorted({*map(self.catalog.name_of, uncut)})
 
     def note_running(self, function_ids: Numbers, starts_ns: Numbers, ends_ns: Numbers) -> None:
         """Likewise for those that have not ended, during a flush."""
@@ -201,7 +219,8 @@ class Timeline:
 
     def store(self, *, is_last: bool) -> None:
         """After the collectors' flush."""
-        instant = self.flushing_ns
+        instant, self.recent_cuts = self.flushing_ns, 0
+        self.recent_calls.clear()
         if is_last:
             self.schedule.begin(replace(self.part, start_ns=instant))
         ended = self.schedule.take_ended()

@@ -2,23 +2,26 @@
 
 from array import array
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
 
-from instrumenter.arrays import Numbers, positions, sums, table
-from instrumenter.recorder.timeline.activity import RUNNING, Activity
+from instrumenter.arrays import Numbers, grouped, positions, summed, table
+from instrumenter.recorder.timeline.activity import RUNNING, STATES, Activity
+from instrumenter.recorder.timeline.coarsening import coarsened
 from instrumenter.recorder.timeline.stretches import SIGHTING, Sighting, Stretches
 from instrumenter.sampler.samples import Sample
 from instrumenter.store.call_tree import ROOT, CallTree
 
 _SCRAP_NS = 1_500_000
 _UNSURE_END_NS = 8_000_000  # of a long wait
-_LEAST_TO_THIN = 4_000  # entries
-# Older entries are joined, over a time that is this much of their age. So a call's start is known about as
-# well, against its length, however long it is.
+_LEAST_TO_THIN = 256  # entries
+# Older entries are joined, over a period of up to this much of their age. So any call's start is known about
+# as well, against its length, however long it is.
 _FRESH_NS, _BLUR = 2_000_000_000, 0.4
+_OLDEST_NS = 120_000_000_000  # before that, only the starts of running calls divide the entries
+_MOST_OLD, _FEWEST_IN_A_PERIOD = 2000, 120  # entries
 
 
 class Position(NamedTuple):
@@ -30,15 +33,33 @@ class Position(NamedTuple):
 
 
 class _Entry(NamedTuple):
-    start_ns: int  # these count from the run's start
-    end_ns: int
+    path: int  # these four are a Position's
+    site_id: int
+    callee_id: int
+    cause_id: int
     time_ns: int
     in_probes_ns: int  # of that time
-    position: int
+    start_ns: int  # these count from the run's start
+    end_ns: int
 
 
-_ENTRY = positions(_Entry)
-_TIMES = [_ENTRY.time_ns, _ENTRY.in_probes_ns]
+class Wait(NamedTuple):
+    path: int
+    site_id: int
+    cause_id: int
+    wait_ns: int
+
+
+class _SiteTime(NamedTuple):
+    function: int  # as the tree has it
+    site_id: int
+    callee_id: int
+    cpu_ns: int
+    in_probes_ns: int
+
+
+_ENTRY, WAIT, _SITE_TIME = positions(_Entry), positions(Wait), positions(_SiteTime)
+_WHERE, _TIMES = slice(_ENTRY.time_ns), slice(_ENTRY.time_ns, _ENTRY.start_ns)
 # Given a function of the tree: how much of the time that samples found in its probes is their cost.
 ProbeShare = Callable[[int], float]
 
@@ -46,28 +67,24 @@ ProbeShare = Callable[[int], float]
 class Trace:
     def __init__(self, tree: CallTree, stretches: Stretches) -> None:
         self.activity, self.stretches = Activity(), stretches
-        self.waits = Counter[Position]()  # all so far
+        self.waits = table([], WAIT)  # all so far
         self.cpu_ns = self.ready_ns = self.asleep_ns = 0  # likewise, in measured code or not
         self._tree = tree
-        # The CPU time so far, and its part in probes, by function, site and callee.
-        self._site_ns, self._site_probes_ns = Counter[tuple[int, int, int]](), Counter[tuple[int, int, int]]()
-        self._numbers: dict[Position, int] = {}
-        self._positions: list[Position] = []
+        self._site_times = table([], _SITE_TIME)
         self._log = table([], _ENTRY)
         self._thin_at = _LEAST_TO_THIN
         self._probe_shares: dict[int, float] = {}  # as last known
 
     def add(self, placed: Iterable[tuple[Sample, Position]], start_ns: int) -> None:
         """The samples that are new. `start_ns` is the run's instant."""
-        numbers, found, new, seen = self._numbers, self._positions, array("q"), array("q")
+        new, states, seen = array("q"), array("q"), array("q")
         own_ns = 0  # since the last sighting
         for sample, position in placed:
-            if (number := numbers.get(position)) is None:
-                number = numbers[position] = len(found)
-                found.append(position)
             time_ns, end_ns = sample.cpu_ns + sample.wait_ns or sample.ready_ns, sample.at_ns - start_ns
             if time_ns > 0:
-                new.extend((end_ns - time_ns, end_ns, time_ns, sample.cpu_ns * sample.in_probe, number))
+                new.extend(position[:4])
+                new.extend((time_ns, sample.cpu_ns * sample.in_probe, end_ns - time_ns, end_ns))
+                states.append(position.state)
             self.cpu_ns += sample.cpu_ns
             self.ready_ns += sample.ready_ns
             self.asleep_ns += sample.wait_ns
@@ -83,37 +100,46 @@ class Trace:
                     order = end_ns - time_ns + max(0, time_ns - _UNSURE_END_NS) // 2
                 else:
                     order = end_ns - time_ns * bool(sample.cpu_ns) // 2
-                seen.extend(Sighting(order, max(0, end_ns - time_ns), end_ns, position.path, own_ns))
+                is_stall = sample.is_long and STATES[position.state] != "idle"
+                seen.extend(
+                    Sighting(order, max(0, end_ns - time_ns), end_ns, position.path, own_ns, is_stall)
+                )
                 own_ns = 0
         self.stretches.add(table(seen, SIGHTING))
-        if not len(entries := table(new, _ENTRY)):
-            return
-        starts, ends = np.maximum(entries[:, [_ENTRY.start_ns, _ENTRY.end_ns]], 0).T
-        self.activity.add(
-            starts, ends, np.array([found[each].state for each in entries[:, _ENTRY.position].tolist()])
-        )
-        for position, time_ns, in_probes_ns in self._summed(entries):
-            if position.path != ROOT and position.cause_id:
-                self.waits[position] += time_ns
-            elif position.path != ROOT:
-                site = self._tree.function(position.path), position.site_id, position.callee_id
-                self._site_ns[site] += time_ns
-                self._site_probes_ns[site] += in_probes_ns
+        if len(entries := table(new, _ENTRY)):
+            starts, ends = np.maximum(entries[:, [_ENTRY.start_ns, _ENTRY.end_ns]], 0).T
+            self.activity.add(starts, ends, np.array(states))
+            self._keep(entries[entries[:, _ENTRY.path] != ROOT])
+
+    def _keep(self, entries: Numbers) -> None:
+        is_wait = entries[:, _ENTRY.cause_id] != 0
+        waits = entries[is_wait][:, [_ENTRY.path, _ENTRY.site_id, _ENTRY.cause_id, _ENTRY.time_ns]]
+        self.waits = summed(WAIT.wait_ns, self.waits, waits)
+        times = np.delete(entries[~is_wait, : _TIMES.stop], _ENTRY.cause_id, axis=1)
+        times[:, _SITE_TIME.function] = [*map(self._tree.function, times[:, _ENTRY.path].tolist())]
+        self._site_times = summed(_SITE_TIME.cpu_ns, self._site_times, times)
         self._log = np.concatenate([self._log, entries])
+
+    def thin(self, running_since_ns: Iterable[int] = ()) -> None:
+        """Once the calls that have ended are explained, since it leaves too little of a brief one. Nothing is
+        joined across the starts of those that go on."""
         if len(self._log) > self._thin_at:
-            self._log = _thinned(self._log)
+            self._log = _thinned(self._log, self._tree, sorted(running_since_ns))
             self._thin_at = max(_LEAST_TO_THIN, 5 * len(self._log) // 4)
 
     def note_probe_shares(self, probe_share: ProbeShare) -> None:
-        """For the stretches to come."""
-        self._probe_shares = {site[0]: probe_share(site[0]) for site in +self._site_probes_ns}
+        """For `site_times`, and the stretches to come."""
+        functions = self._site_times[self._site_times[:, _SITE_TIME.in_probes_ns] > 0, _SITE_TIME.function]
+        self._probe_shares = {each: probe_share(each) for each in set(functions.tolist())}
 
-    def site_ns(self, probe_share: ProbeShare) -> Counter[tuple[int, int]]:
-        """The CPU time so far, without the probes' cost, by site and callee."""
-        found = Counter[tuple[int, int]]()
-        for site, time_ns in self._site_ns.items():
-            found[site[1:]] += time_ns - round(self._site_probes_ns[site] * probe_share(site[0]))
-        return found
+    def site_times(self) -> Numbers:
+        """Rows of a site, a callee, and the CPU time so far without the probes' cost."""
+        rows = self._site_times
+        shares = [self._probe_shares.get(each, 0) for each in rows[:, _SITE_TIME.function].tolist()]
+        cpu_ns = rows[:, _SITE_TIME.cpu_ns] - np.rint(rows[:, _SITE_TIME.in_probes_ns] * shares).astype(
+            np.int64
+        )
+        return summed(2, np.column_stack([rows[:, [_SITE_TIME.site_id, _SITE_TIME.callee_id]], cpu_ns]))
 
     def between(self, start_ns: int, end_ns: int, probe_share: ProbeShare) -> Counter[Position]:
         """The time at each position in measured code, without the probes' cost."""
@@ -121,38 +147,47 @@ class Trace:
         starts, ends = log[:, _ENTRY.start_ns], log[:, _ENTRY.end_ns]
         overlaps = (np.minimum(ends, end_ns) - np.maximum(starts, start_ns)) / (ends - starts)
         log[:, _TIMES] = np.ceil(log[:, _TIMES] * overlaps[:, None])
-        return Counter(
-            {
-                position: time_ns - round(in_probes_ns * probe_share(self._tree.function(position.path)))
-                for position, time_ns, in_probes_ns in self._summed(log)
-                if position.path != ROOT
-            }
-        )
-
-    def _summed(self, entries: Numbers) -> Iterator[tuple[Position, int, int]]:
-        """Each position with its time, and the part of that in probes."""
-        numbers, groups = np.unique(entries[:, _ENTRY.position], return_inverse=True)
-        times, in_probes = (sums(groups, entries[:, column], len(numbers)).tolist() for column in _TIMES)
-        return zip(map(self._positions.__getitem__, numbers.tolist()), times, in_probes, strict=True)
+        times = Counter[Position]()
+        for path, *where, time_ns, in_probes_ns in summed(_WHERE.stop, log[:, : _TIMES.stop]).tolist():
+            share = probe_share(self._tree.function(path))
+            times[Position(path, *where)] = time_ns - round(in_probes_ns * share)
+        return times
 
 
-def waits_among(placed: Iterable[tuple[Sample, Position]]) -> Counter[Position]:
-    waits = Counter[Position]()
-    for sample, position in placed:
-        if position.cause_id and position.path != ROOT:
-            waits[position] += sample.wait_ns or sample.ready_ns
-    return waits
+def waits_among(placed: Iterable[tuple[Sample, Position]]) -> Numbers:
+    """Of Wait."""
+    waits = [
+        Wait(position.path, position.site_id, position.cause_id, sample.wait_ns or sample.ready_ns)
+        for sample, position in placed
+        if position.cause_id and position.path != ROOT
+    ]
+    return summed(WAIT.wait_ns, table(waits, WAIT))
 
 
-def _thinned(log: Numbers) -> Numbers:
-    """It takes a column at a time, since copies of the whole log would set the profiler's peak of memory."""
-    ages = log[:, _ENTRY.end_ns].max() - log[:, _ENTRY.end_ns]
-    keys = (np.log1p(ages) / np.log1p(_BLUR)).astype(np.int64) << 32 | log[:, _ENTRY.position]
-    fresh = np.flatnonzero(ages < _FRESH_NS)
-    keys[fresh] = -1 - fresh  # each stays by itself
-    order = np.argsort(keys)
-    firsts = np.flatnonzero(np.diff(keys[order], prepend=keys.min() - 1))
-    thinned = np.empty((len(firsts), len(_ENTRY)), np.int64)
-    for column, join in enumerate((np.minimum, np.maximum, np.add, np.add, np.minimum)):
-        join.reduceat(log[order, column], firsts, out=thinned[:, column])
-    return thinned
+def _thinned(log: Numbers, tree: CallTree, borders_ns: list[int]) -> Numbers:
+    """Periods are aligned powers of two, so that a joined entry never spreads beyond its own."""
+    ends = log[:, _ENTRY.end_ns]
+    is_fresh = ends > ends.max() - _FRESH_NS
+    old, old_ends = log[~is_fresh], ends[~is_fresh]
+    bits = np.log2(_BLUR * (ends.max() - old_ends)).astype(np.int64)
+    borders = np.array([-(2**62), *borders_ns])
+    aligned = np.where(old_ends < ends.max() - _OLDEST_NS, borders[0], old_ends >> bits << bits)
+    periods = np.maximum(aligned, borders[np.searchsorted(borders, old_ends) - 1])
+    starts = np.unique(periods)
+    most = max(_FEWEST_IN_A_PERIOD, _MOST_OLD // max(1, len(starts)))
+    return np.concatenate([*(_joined(old[periods == start], tree, most) for start in starts), log[is_fresh]])
+
+
+def _joined(entries: Numbers, tree: CallTree, most: int) -> Numbers:
+    """One for each position, if they are few enough."""
+    order, firsts = grouped(*entries[:, _WHERE].T)
+    joined = entries[order[firsts]]
+    for column, join in zip(_ENTRY[_TIMES.start :], (np.add, np.add, np.minimum, np.maximum), strict=True):
+        joined[:, column] = join.reduceat(entries[order, column], firsts)
+    if len(joined) <= 2 * most:  # well above what is left, so that it is not done again each time
+        return joined
+    # The heaviest keep their own times, since one may be a wait that began long before.
+    heaviest, others = np.split(joined[np.argsort(-joined[:, _ENTRY.time_ns])], [most // 8])
+    few = coarsened(others[:, : _TIMES.stop], tree, most)
+    span = others[:, _ENTRY.start_ns].min(), others[:, _ENTRY.end_ns].max()
+    return np.concatenate([heaviest, np.column_stack([few, np.tile(span, (len(few), 1))])])

@@ -8,7 +8,7 @@ import time
 from dataclasses import dataclass
 
 from instrumenter.sampler.linux.usage import Usage
-from instrumenter.sampler.samples import HELD_MARGIN, Sample, SampledThread
+from instrumenter.sampler.samples import Sample, SampledThread
 
 _COARSE_CLOCK = 6  # CLOCK_MONOTONIC_COARSE, which moves with the scheduler's tick
 MOST_LAG_NS = round(time.clock_getres(_COARSE_CLOCK) * 1e9)  # of a running thread's CPU time
@@ -74,7 +74,7 @@ class Delays:
 
     def _off_cpu_ns(self, usage: Usage, time_ns: int) -> int:
         """Counts from no particular instant, and leaves out our stops."""
-        return time_ns - usage.run_ns - round(HELD_MARGIN * self._thread.held_ns)
+        return time_ns - usage.run_ns - self._thread.held_ns
 
     def _begin(self, sleeps: int, usage: Usage, time_ns: int) -> None:
         self._stretch, self._asleep = (

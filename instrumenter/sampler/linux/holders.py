@@ -1,5 +1,6 @@
 """Finds the thread that holds the lock which another waits for."""
 
+import time
 from collections.abc import Iterator
 from functools import partial
 
@@ -10,7 +11,7 @@ from instrumenter.sampler import critical_sections
 from instrumenter.sampler.linux.causes import possible_owners
 from instrumenter.sampler.linux.family import Family
 from instrumenter.sampler.linux.tasks import Task
-from instrumenter.sampler.samples import Cause
+from instrumenter.sampler.samples import Cause, Sample
 
 # Wine gives each thread's environment block (TEB) this much room. A 32-bit one may follow a 64-bit one.
 _TEB_ROOM, _TEB_OFFSETS = 0x10000, (0, 0x2000)
@@ -19,6 +20,7 @@ _STACK_BASE, _SELF, _THREAD_ID = 1, 6, 9  # words of a TEB
 # Searches may take one part in this many of the time, and save that up: the first ones come too early to find
 # all.
 _SEARCH_SHARE, _SAVED_S = 50, 0.1
+_FRESH_NS = 1_500_000  # an older stack may be from before the lock was taken, unless the wait is older still
 
 
 class Holders:
@@ -28,11 +30,12 @@ class Holders:
         self._search = Chore(_SEARCH_SHARE, saved_s=_SAVED_S)
 
     def note(self, waiter: Task) -> None:
-        """Every thread has just been visited, so the holder's stack is as fresh as it can be."""
+        """At the end of a round of visits, which may have been slow."""
         wait = waiter.waits.current
         if wait and wait.cause and wait.cause.kind == "lock" and wait.cause.address:
             holder = self._holder(waiter, wait.cause)
-            if holder and (sample := holder.waits.current or holder.last_running):
+            since_ns = min(wait.at_ns, time.monotonic_ns() - _FRESH_NS)
+            if holder and (sample := stack_since(holder, since_ns)):
                 waiter.waits.explain(wait.cause._replace(holder=sample._replace(cause=None)))
 
     def _holder(self, waiter: Task, cause: Cause) -> Task | None:
@@ -56,6 +59,13 @@ class Holders:
                     if task.outer_slot in stack
                 }
         return known.get((pid, id))
+
+
+def stack_since(task: Task, since_ns: int) -> Sample | None:
+    """The wait that it is still in, or else a sample that is no older."""
+    if task.waits.current:
+        return task.waits.current if task.read_usage() == task.usage else None
+    return task.last_running if task.last_running and task.last_running.at_ns >= since_ns else None
 
 
 def _windows_stacks(tid: int, size: int) -> Iterator[tuple[int, range]]:

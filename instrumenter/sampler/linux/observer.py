@@ -1,6 +1,7 @@
 """Turns timer ticks, waits and stops into samples, each with its share of the thread's time."""
 
 import os
+import random
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
@@ -19,6 +20,7 @@ from instrumenter.sampler.linux.causes import Causes, is_futex
 from instrumenter.sampler.linux.long_stacks import LongStack, Unfinished
 from instrumenter.sampler.linux.perf_events import Tick
 from instrumenter.sampler.linux.tasks import Halt, Task, Wait
+from instrumenter.sampler.linux.waits import VISIT_INTERVAL_NS
 from instrumenter.sampler.samples import CUT, KERNEL, Cause, Sample
 from instrumenter.unwinding.code_map import CodeMap
 from instrumenter.unwinding.memory import WINDOW, StackMemory
@@ -33,6 +35,8 @@ _CAREFUL_STOPS = 100  # after one that found the thread in a system call
 _PREEMPT_AFTER_S = 0.0002
 # CPU time for which another tracer may have a thread, as a leak check does. The next stop stands for it.
 _MOST_REFUSED_NS = 50_000_000
+# A stop lasts somewhat longer than we can see. One that is long because we had no processor does not.
+_MOST_UNSEEN_OF_STOP_NS = 150_000
 
 
 class Observer:
@@ -79,6 +83,8 @@ class Observer:
                 if self.stopper.is_pending(task.thread.tid) and task.is_stopped_by_tracer():
                     task.waits.write_off(task.asleep_ns(usage, now_ns))  # it waits only for us
                 else:
+                    if task.last_stop and task.read_usage() == usage:  # or else the next visit does it
+                        self._make_up_for_lateness(task, 1)
                     self._find_wait(task, space, wait)
         task.visit(now_ns)
         return running
@@ -93,12 +99,17 @@ class Observer:
         def inspect(registers: Registers, in_call: bool) -> None:
             stack = _unwind_live(task, space, registers)
             task.note_usage(task.read_usage())
-            cpu_ns = task.run_ns - task.sampled_ns
-            cpu_ns = task.take_kernel_ns(cpu_ns) if in_call else cpu_ns
-            task.sampled_ns += cpu_ns
+            if in_call:
+                cpu_ns = task.take_kernel_ns(task.run_ns - task.sampled_ns)
+                task.sampled_ns += cpu_ns
+                self._make_up_for_lateness(task, 1)
+            else:
+                self._make_up_for_lateness(task, 1 / 2)
+                cpu_ns, task.sampled_ns = task.run_ns - task.sampled_ns, task.run_ns
             task.careful_stops = _CAREFUL_STOPS if in_call else max(0, task.careful_stops - 1)
             if stack and cpu_ns:
                 self._record_running(task, _sample(task, space, stack, cpu_ns))
+                task.last_stop = None if in_call else task.last_running
 
         with _preempting(task) if task.careful_stops and not space.ptrace_user else nullcontext():
             self._stop(task, space, inspect)
@@ -143,6 +154,17 @@ class Observer:
             self.samples.append(
                 Sample(task.thread, CodeMap(()), (), KERNEL, kernel_ns, 0, at_ns=task.seen_ns)
             )
+
+    def _make_up_for_lateness(self, task: Task, share: float) -> None:
+        """A visit comes late while the recorder is busy. The CPU time of the delay lies as near to the last
+        stop as to this one, and nearer to it than to one after a sleep."""
+        last, task.last_stop = task.last_stop, None
+        if self.is_paused or not last:
+            return
+        if (late_ns := task.run_ns - task.sampled_ns - last.cpu_ns) > last.cpu_ns // 2:
+            cpu_ns = round(share * late_ns)
+            task.sampled_ns += cpu_ns
+            self.samples.append(last._replace(cpu_ns=cpu_ns, at_ns=last.at_ns + cpu_ns))
 
     def _record_running(self, task: Task, sample: Sample) -> None:
         self.samples.append(sample)
@@ -233,7 +255,8 @@ class Observer:
                 asleep_ns = task.waits.write_off(
                     task.asleep_ns(task.read_usage(), now_ns := time.monotonic_ns())
                 )
-                task.thread.held_ns += min(asleep_ns, now_ns - asked_ns)
+                seen_ns = min(asleep_ns, now_ns - asked_ns)
+                task.thread.held_ns += seen_ns + min(seen_ns // 2, _MOST_UNSEEN_OF_STOP_NS)
 
         if space.ptrace_user:
             self.ptrace_user = space.ptrace_user
@@ -257,12 +280,15 @@ def _preempting(task: Task) -> Iterator[None]:
     """Takes the thread's processor from it by a timer's interrupt, which favours no instruction.
 
     A request to stop takes microseconds to reach another processor, and any system call notices it sooner.
+    If we have to wait for the processor, we tend to get it at certain calls, so the timer is set further off.
     """
     usual = os.sched_getaffinity(0)
     try:
         with ignoring(OSError, doing="moving to a sampled thread's processor"):
+            began = time.monotonic()
             os.sched_setaffinity(0, [task.read_processor()])
-            time.sleep(_PREEMPT_AFTER_S)
+            waited_s = min(time.monotonic() - began, VISIT_INTERVAL_NS / 1e9)
+            time.sleep(_PREEMPT_AFTER_S + random.uniform(0, waited_s))
         yield
     finally:
         os.sched_setaffinity(0, usual)

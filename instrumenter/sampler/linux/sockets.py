@@ -27,7 +27,8 @@ class SocketNames:
 def _sockets(folder: Path) -> Iterator[tuple[int, str]]:
     """A server's connections go by its own address, since each client has another port."""
     for protocol in ("tcp", "udp"):
-        rows = [*_rows(folder / protocol), *_rows(folder / f"{protocol}6")]
+        # Closed connections linger by the thousand, without an inode.
+        rows = [row for name in (protocol, f"{protocol}6") for row in _rows(folder / name) if row[9] != "0"]
         served = {local[-4:] for _, local, _, state, *_ in rows if state == _LISTENING}
         for _, local, remote, *_, inode in (row[:10] for row in rows):
             is_served = local[-4:] in served or remote.endswith(":0000")
@@ -39,11 +40,12 @@ def _sockets(folder: Path) -> Iterator[tuple[int, str]]:
         yield int(row[6]), " ".join(["unix socket", *row[7:]])
 
 
-def _rows(table: Path) -> list[list[str]]:
-    with suppress(OSError):  # the system lacks that protocol
-        rows = (line.split() for line in table.read_text(errors="replace").split("\n")[1:])
-        return [row for row in rows if row and row[0].endswith(":")]
-    return []
+def _rows(table: Path) -> Iterator[list[str]]:
+    with (
+        suppress(OSError),
+        table.open(errors="replace", newline="\n") as lines,
+    ):  # the protocol may be missing
+        yield from (row for row in map(str.split, lines) if row and row[0].endswith(":"))
 
 
 def _address(field: str) -> str:

@@ -106,7 +106,7 @@ class LinuxSource(SampleSource):
         for task in self._family.live():
             try:
                 task.note_usage(task.read_usage())
-                task.sampled_ns = max(task.sampled_ns, task.run_ns)
+                task.sampled_ns, task.last_stop = max(task.sampled_ns, task.run_ns), None
             except (FileNotFoundError, ProcessLookupError):
                 task.vanish()
         self._observer.busy_at_ns = self._visit_at = time.monotonic_ns()
@@ -230,6 +230,7 @@ class LinuxSource(SampleSource):
                 self._visit(task)
         self._round_busy_ns = min(self._round_busy_ns + time.thread_time_ns() - started, _SECOND // 50)
         if not self._unvisited:
+            self._read_timers()
             for task in self._family.live():
                 with suppress(OSError):  # the thread has ended
                     self._holders.note(task)

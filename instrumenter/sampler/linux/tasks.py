@@ -57,6 +57,7 @@ class Task:
         "is_inherited",
         "kernel_ns_at_stop",
         "last_running",
+        "last_stop",
         "last_tick",
         "last_wait_sites",
         "long_stack",
@@ -87,6 +88,7 @@ class Task:
         self.skipped_ns = 0  # timer ticks that the next sample stands for too
         self.last_tick: Sample | None = None  # stands for them if there is no next
         self.last_running: Sample | None = None  # by a tick or a stop
+        self.last_stop: Sample | None = None  # in its own code, if that is the last that was seen of it
         self.last_wait_sites: tuple[int, ...] = ()
         self.outer_slot = 0  # an address near the far end of its stack
         self.careful_stops = 0  # how many more must keep clear of its system calls

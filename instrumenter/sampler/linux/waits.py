@@ -59,10 +59,11 @@ class Waits:
         return wait._replace(wait_ns=wait_ns, at_ns=wait.at_ns - wait.wait_ns + wait_ns)
 
     def explain(self, cause: Cause) -> None:
-        """For the current wait, from now on. A lock may pass from one holder to the next."""
+        """For the current wait, from now on. A lock may pass from one holder to the next. The first that
+        is seen gives way to the second, since its stack may be from before it took the lock."""
         assert self.current and self.current.cause and cause.holder
         before = self.current.cause.holder
-        if before and before.sites != cause.holder.sites and self._sightings > 1:
+        if before and before.sites != cause.holder.sites and self._sightings > 2:
             self._record()
         self.current = self.current._replace(cause=cause)
 
@@ -78,6 +79,8 @@ class Waits:
             if (self._was_waiting or self.new_sleeps > 1) and own_ns == interval:
                 own_ns //= 2
             self._borrowed_ns = given_ns - min(given_ns, unshared_ns, own_ns)
+            if self.new_sleeps <= 1 and given_ns - self._borrowed_ns >= 2 * VISIT_INTERVAL_NS:
+                self.current = current._replace(is_long=True)  # only a late visit kept it from two sightings
         self.unrecorded_ns += given_ns
         self._shared_ns += used_ns
         self._missed_ns = unshared_ns - used_ns

@@ -5,6 +5,7 @@ import time
 from contextlib import suppress
 from typing import NamedTuple
 
+from instrumenter.chores import Chore
 from instrumenter.errors import InstrumenterError
 from instrumenter.hosts.model import ProcessNews
 from instrumenter.hosts.windows import native, running
@@ -24,7 +25,7 @@ _HIGHEST_RATE = 1000  # Windows' finest timers move in steps of half a milliseco
 _CURRENT_THREAD, _PRIORITY_NORMAL, _PRIORITY_HIGHEST = -2, 0, 2
 # Looking for new threads, and for new processes, may each take one part in this many of our time.
 _SEARCH_SHARE = 20
-_THREAD_SEARCH_NS, _CHILD_SEARCH_NS = _SECOND // 100, _SECOND // 10
+_THREAD_SEARCH_S, _CHILD_SEARCH_S = 0.01, 0.1
 # A long wait can swallow this much of the next one, but looking at many idle threads slows the sampling.
 _TRUST_NS_PER_THREAD, _LEAST_TRUST_NS, _MOST_TRUST_NS = _SECOND // 500, _SECOND // 100, _SECOND // 10
 
@@ -42,7 +43,11 @@ class WindowsSource(SampleSource):
         self._binaries = Binaries()
         self._members: dict[int, _Member] = {}
         self._observers: list[Observer] = []
-        self._visit_at = self._threads_at = self._children_at = 0
+        self._visit_at = 0
+        self._thread_search, self._child_search = (
+            Chore(_SEARCH_SHARE, saved_s=0, every_s=every_s, longest_pause_s=0.25)
+            for every_s in (_THREAD_SEARCH_S, _CHILD_SEARCH_S)
+        )
         self._began_ns = self._visits = self._cpu_ns = self._unsampled_ns = 0
         self._stopped_ns = 0
         self._is_paused = False
@@ -65,12 +70,12 @@ class WindowsSource(SampleSource):
         self._is_paused = is_paused
 
     def poll(self) -> float:
-        if (now := time.perf_counter_ns()) >= self._children_at:
-            self._find_children()
-            self._children_at = _next_search(now, _CHILD_SEARCH_NS)
-        if (now := time.perf_counter_ns()) >= self._threads_at:
-            self._find_threads(are_new=True)
-            self._threads_at = _next_search(now, _THREAD_SEARCH_NS)
+        if self._child_search.is_allowed:
+            with self._child_search.doing():
+                self._find_children()
+        if self._thread_search.is_allowed:
+            with self._thread_search.doing():
+                self._find_threads(are_new=True)
         if (now := time.perf_counter_ns()) >= self._visit_at:
             live = self._live()
             trust_ns = min(max(len(live) * _TRUST_NS_PER_THREAD, _LEAST_TRUST_NS), _MOST_TRUST_NS)
@@ -152,9 +157,3 @@ class WindowsSource(SampleSource):
             )
         reason = "its threads were never found running."
         return notices + unsampled_notices(self._unsampled_ns, self._cpu_ns, reason)
-
-
-def _next_search(began_ns: int, least_ns: int) -> int:
-    """A search that was slow only because the machine is busy must not put off the next for long."""
-    now = time.perf_counter_ns()
-    return now + max(least_ns, min(_SEARCH_SHARE * (now - began_ns), _SECOND // 4))

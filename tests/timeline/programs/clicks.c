@@ -39,11 +39,24 @@ static void crowd(void) {
     START(thread, ticker), JOIN(thread);
 }
 
+/* company: another thread works all the while, beside a rare phase and a frequent one. */
+APART void background(void) { STEPS(1000); }
+THREAD(companion) { for (;;) background(); }
+APART void rest(void) { SLEEP(300); STAY; }
+static void company(void) {
+    Thread thread;
+    START(thread, companion);
+    rest();
+    for (int round = 0; round < 100000; round++) tick();
+}
+
 int main(int count, char **words) {
     for (int round = 0; round < 3 && !strcmp(words[1], "rare"); round++) shared(200000), click(1);
     for (int round = 0; round < 40000 && !strcmp(words[1], "dense"); round++) tick(), between(), both(9);
     for (int round = 0; round < 3 && !strcmp(words[1], "inlined"); round++) folded(), shared(500000);
     for (int round = 0; round < 50000000 && !strcmp(words[1], "hurried"); round++) beat(), sink++, tiny();
     if (!strcmp(words[1], "crowd")) crowd();
+    for (int round = 0; round <= 3000 && !strcmp(words[1], "both"); round++) round < 3000 ? tick() : click(0);
+    if (!strcmp(words[1], "company")) company();
     return 0;
 }

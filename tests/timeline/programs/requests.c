@@ -57,6 +57,9 @@ THREAD(serve) {
 APART void back_off(void) { usleep(200000); STAY; }
 APART void handle(long turn) { sink++; if (turn == 49000000) back_off(); sink++; }
 
+/* Likewise, but it waits in no function of its own. */
+APART void relay(long turn) { sink++; if (turn == 49000000) usleep(200000); sink++; }
+
 /* `audit` has a body of its own, though every call of it is inlined. The others wait while it runs. */
 static volatile int is_over, lengths[] = {12, 250};
 inline __attribute__((always_inline)) void audit(Lock *lock, int ms) { TAKE(*lock); SLEEP(ms); GIVE(*lock); }
@@ -81,6 +84,29 @@ APART void batches(void) {
     sink++;
 }
 
+/* Half of the one long `job` is in `interpret`, and hardly two of its samples there have the same stack. */
+#define COMPUTE(ns) for (long until = cpu_ns() + (ns); cpu_ns() < until;) STEPS(200)
+APART void evaluate(int depth);
+#define OPERATOR(name) APART void name(int depth) { evaluate(depth - 1); sink += __func__[0]; }
+OPERATOR(add) OPERATOR(divide) OPERATOR(multiply) OPERATOR(negate) OPERATOR(power) OPERATOR(shift)
+APART void operand(void) { COMPUTE(300000); }
+APART void evaluate(int depth) {
+    static void (*const operators[])(int) = {add, divide, multiply, negate, power, shift};
+    depth ? operators[rand() % 6](depth) : operand();
+    STAY;
+}
+APART void interpret(void) { for (long until = cpu_ns() + 500000000; cpu_ns() < until;) evaluate(5); }
+APART void prepare(long ns) { COMPUTE(ns); }
+APART void job(int is_long) { prepare(is_long ? 500000000 : 10000000); if (is_long) interpret(); STAY; }
+
+/* `passes` does nothing itself, and has more callees than are kept. */
+#define PASS(n) APART void pass##n(void) { COMPUTE(3000000); sink += n; }
+#define CALL(n) pass##n();
+#define TEN(each, n) each(n##0) each(n##1) each(n##2) each(n##3) each(n##4) each(n##5) each(n##6) each(n##7) each(n##8) each(n##9)
+#define FIFTY(each, n) TEN(each, n##0) TEN(each, n##1) TEN(each, n##2) TEN(each, n##3) TEN(each, n##4)
+FIFTY(PASS, 1) FIFTY(PASS, 2) FIFTY(PASS, 3) FIFTY(PASS, 4)
+APART void passes(void) { FIFTY(CALL, 1) FIFTY(CALL, 2) FIFTY(CALL, 3) FIFTY(CALL, 4) STAY; }
+
 int main(int argc, char **argv) {
     Thread pool[4];
     if (!strcmp(argv[1], "restless")) restless();
@@ -89,7 +115,10 @@ int main(int argc, char **argv) {
     if (!strcmp(argv[1], "batches")) batches();
     for (int turn = 0; turn < 30 && !strcmp(argv[1], "back to back"); turn++) batch(), turn % 15 || usleep(40000);
     if (argc > 2) tiny();
+    if (!strcmp(argv[1], "passes")) passes();
+    for (int turn = 0; turn < 60 && !strcmp(argv[1], "jobs"); turn++) job(turn == 59);
     if (!strcmp(argv[1], "frequent")) for (long turn = 0; turn < 50000000; turn++) handle(turn);
+    if (!strcmp(argv[1], "relays")) for (long turn = 0; turn < 50000000; turn++) relay(turn);
     if (!strcmp(argv[1], "audits")) {
         START(pool[0], deposit);
         for (int turn = 0; turn < 40; turn++) audit(&store_lock, lengths[turn == 30]), SLEEP(15);

@@ -116,10 +116,12 @@ function callTables(whole, { thread, function_id, duration_ns }, parts) {
       ? 0
       : (whole.run.sample_period_ns * time_ns * (1 - time_ns / duration_ns)) / 1e6;
     const add = (id, amounts) => tables.figures.push({ ...none, thread, function_id: id, ...amounts });
-    add(node < 0 ? function_id : functionOf[node], { ...figures, variance_us2 });
     const stack = [];
     for (let above = node; above >= 0; above = parent[above]) stack.push(functionOf[above]);
-    for (const id of new Set([function_id, ...stack])) add(id, { total_ns: time_ns });
+    // A part that stands for rare paths lies somewhere beneath its node.
+    const innermost = caller_id && !stack.includes(caller_id) ? caller_id : (stack[0] ?? function_id);
+    add(innermost, { ...figures, variance_us2 });
+    for (const id of new Set([function_id, innermost, ...stack])) add(id, { total_ns: time_ns });
     for (const [at, id] of stack.slice(0, -1).entries())
       if (stack.lastIndexOf(id) === at)
         tables.edges.push({ thread, caller_id: stack[at + 1], callee_id: id, total_ns: time_ns });

@@ -36,6 +36,7 @@ class Sleeper(NamedTuple):
     place: int
     covered: bytes  # by the loop there
     signal_mask: int
+    since: int  # an instant
 
     @classmethod
     def briefly(cls, pid: int) -> "Sleeper":
@@ -57,7 +58,9 @@ class Sleeper(NamedTuple):
         registers, mask = ptrace.registers(pid), ptrace.signal_mask(pid)
         registers.orig_rax = NO_SYSTEM_CALL
         ptrace.set_signal_mask(pid, mask | int(procfs.status(pid)["SigCgt"], 16))
-        return cls(pid, registers, place, _let_go_into(pid, registers, place, code), mask)
+        return cls(
+            pid, registers, place, _let_go_into(pid, registers, place, code), mask, time.perf_counter_ns()
+        )
 
     def take(self, options: int = 0) -> None:
         """This thread then traces it, stopped as it was. Raises ProcessLookupError if it has ended."""

@@ -13,7 +13,8 @@
 
 static volatile long done;
 
-__attribute__((noinline)) void WORK(void) { done++; }
+/* Some processors never report a sample in a function that only adds one. */
+__attribute__((noinline)) void WORK(void) { __sync_fetch_and_add(&done, 1); }
 
 static void *become(void *command) { return (void *)(long)execlp("sh", "sh", "-c", command, (char *)0); }
 

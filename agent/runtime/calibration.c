@@ -68,9 +68,11 @@ static word calibration_interval(Costs *costs, word gate) {
 
 static int find_calibration_block(Process *process, Thread *thread) {
     Thread *calibration_block;
+    Record *record;
     if (thread->calibration_block) return 1;
     if (!(calibration_block = new_block(process, allocate_pages(process, CALIBRATION_BLOCK_BYTES)))) return 0;
-    if (!record_of(process, calibration_block, CALIBRATED_FUNCTION)) return 0;
+    if (!(record = record_of(process, calibration_block, CALIBRATED_FUNCTION))) return 0;
+    if (!(record->histogram = allocate(process, calibration_block, sizeof(Histogram)))) return 0;
     calibration_block->calibrate_at = 0x7fffffff;
     if (thread->paired) thread->paired->calibration_block = calibration_block;
     thread->calibration_block = calibration_block;

@@ -81,8 +81,20 @@ static word bucket_of_duration(u64 duration) {
     return bucket + (word)duration;
 }
 
+static void count_in_bucket(Visit *visit, Record *record, word bucket) {
+    word call;
+    for (call = 0; call < FIRST_CALLS && !record->histogram; call++)
+        if (!record->first_buckets[call]) {
+            record->first_buckets[call] = bucket + 1;
+            return;
+        }
+    if (!record->histogram) record->histogram = allocate(visit->process, visit->thread, sizeof(Histogram));
+    if (record->histogram) record->histogram->calls[bucket]++;
+}
+
 /* At a resume or a reset, the recorder clears each record's span, so that the next call comes here. */
-static void note_duration(Shared *shared, Frame *frame, i64 duration, u64 left) {
+static void note_duration(Visit *visit, Frame *frame, i64 duration, u64 left) {
+    Shared *shared = visit->process->shared;
     Record *record = frame->node->record;
     SlowCall *first = (SlowCall *)record->slowest, *last = first + SLOWEST_CALLS - 1, *place;
     u64 ceiling;
@@ -90,7 +102,7 @@ static void note_duration(Shared *shared, Frame *frame, i64 duration, u64 left) 
         for (place = first; place <= last; place++) place->duration = place->entered = 0;
         record->shortest = ~(u64)0;
     }
-    record->histogram[bucket_of_duration(duration)]++;
+    count_in_bucket(visit, record, bucket_of_duration(duration));
     if ((u64)duration < record->shortest) record->shortest = duration;
     if (duration > last->duration || !last->entered) {
         for (place = last; place > first && (duration > place[-1].duration || !place[-1].entered); place--) {
@@ -104,7 +116,7 @@ static void note_duration(Shared *shared, Frame *frame, i64 duration, u64 left) 
         place->left = left;
         place->node_index = frame->node->index;
     }
-    ceiling = last->entered ? last->duration + 1 : 0;
+    ceiling = last->entered && record->histogram ? last->duration + 1 : 0;
     if (ceiling > (u64)shared->long_event_ticks) ceiling = shared->long_event_ticks;
     if (ceiling > LONGEST_TICKS) ceiling = LONGEST_TICKS;
     record->span = ceiling > record->shortest ? ceiling - record->shortest : 0;

@@ -98,7 +98,7 @@ static void close_frame(Visit *visit, i64 time) {
         node->parent->adjustment += elapsed;
     }
     if (!(marks & MARK_UNCOUNTED) && frame->entered >= shared->collecting_since) {
-        note_duration(shared, frame, duration, left);
+        note_duration(visit, frame, duration, left);
         if (marks & MARK_EVENT || take_long_event(visit, duration))
             store_event(visit, node->function, frame - thread->frames - 1, frame->entered, left, duration);
     }

@@ -8,6 +8,7 @@
 #define MAX_CHUNKS 2048
 #define RING_EVENTS 32768
 #define BUCKETS 304              /* eight to each doubling of a duration, up to LONGEST_TICKS */
+#define FIRST_CALLS 4            /* of a function on a thread, which do without a histogram */
 #define LONGEST_TICKS 0xffffffffff
 #define MOST_CHANGES 64
 #define SLOWEST_CALLS 3
@@ -191,7 +192,11 @@ struct SlowCall {
     u64 node_index;
 };
 
-/* One function on one thread. */
+struct Histogram {
+    u64 calls[BUCKETS];
+};
+
+/* One function on one thread. Many run only once or twice, so the large histogram comes when it is needed. */
 struct Record {
     WORD(active);
     i64 total;
@@ -199,8 +204,9 @@ struct Record {
     u64 span;                    /* a call from shortest up to shortest + span needs only the histogram */
     u64 cut;                     /* some call's time stopped at a tail jump */
     POINTER(Node, merged);       /* its context beyond MAX_TREE_NODES */
+    POINTER(Histogram, histogram); /* without one, span is 0 */
     u64 slowest[12];             /* SlowCall[SLOWEST_CALLS], longest first */
-    u64 histogram[BUCKETS];
+    u64 first_buckets[FIRST_CALLS]; /* those calls' buckets, plus 1 */
 };
 
 struct Event {

@@ -20,6 +20,7 @@ typedef int signed_word;
 #endif
 
 typedef struct Pace Pace;
+typedef struct Histogram Histogram;
 typedef struct LineSlots LineSlots;
 typedef struct SiteCount SiteCount;
 typedef struct StrayCount StrayCount;

@@ -303,6 +303,7 @@ exit_within_function:
     time_into add, adc, ebx, ${LineSlots.called}
 exit_within_line:
 .endif
+    mov ebp, [ebp + ${Record.histogram}]
     mov eax, ecx
     or ecx, 0x8
     bsr ecx, ecx
@@ -310,7 +311,7 @@ exit_within_line:
     shr eax, cl
     lea eax, [eax + ecx * 8]
     lea eax, [ebp + eax * 8]
-    count eax, ${Record.histogram}
+    count eax, ${Histogram.calls}
     mov ecx, [edi + ${Frame.sp}]
     sub edi, ${Frame}
     set_top

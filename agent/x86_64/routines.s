@@ -292,13 +292,14 @@ exit_within_function:
     add [rsi + rbx + ${LineSlots.called}], rax
 exit_within_line:
 .endif
+    mov rdx, [rdx + ${Record.histogram}]
     mov rax, rcx
     or rcx, 0x8
     bsr rcx, rcx
     sub ecx, 0x3
     shr rax, cl
     lea rax, [rax + rcx * 8]
-    add qword ptr [rdx + rax * 8 + ${Record.histogram}], 0x1
+    add qword ptr [rdx + rax * 8], 0x1
     mov rcx, [rdi + ${Frame.sp}]
     sub rdi, ${Frame}
     set_top

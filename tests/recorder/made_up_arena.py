@@ -9,6 +9,7 @@ from instrumenter.agent.layout import (
     FIELD_BYTES,
     FRAME,
     FUNCTION_SLOTS,
+    HISTOGRAM,
     LINE_SLOTS,
     NODE,
     RECORD,
@@ -102,6 +103,14 @@ class MadeUpThread:
             Fields(self.arena, RECORD, int(self.words[pointer]))["shortest"] = -1
         return Fields(self.arena, RECORD, int(self.words[pointer]))
 
+    def _count_in_bucket(self, record, bucket):
+        firsts = record.array("first_buckets", CONSTANTS["FIRST_CALLS"])
+        if not firsts.all():
+            firsts[np.count_nonzero(firsts)] = bucket + 1
+            return
+        record["histogram"] = record["histogram"] or self._allocate(HISTOGRAM.size)
+        self.arena.table(record["histogram"], HISTOGRAM, 1)[0, bucket] += 1
+
     def enter(self, function, site=1):
         parent = self._nodes[self._stack[-1][1]["context_index"] if self._stack else 0]
         if not (node := self._by_key.get((parent["index"], site, function))):
@@ -127,7 +136,7 @@ class MadeUpThread:
         node["inclusive"] += ticks
         node["total"] += ticks * all(each is not node for _, each, _ in self._stack)
         record["total"] += ticks * all(each != function for each, _, _ in self._stack)
-        record.array("histogram", CONSTANTS["BUCKETS"])[bucket_of(ticks)] += 1
+        self._count_in_bucket(record, bucket_of(ticks))
         record["shortest"] = ticks if record["shortest"] < 0 else min(ticks, record["shortest"])
         slowest = record.array("slowest", 3 * SLOW_CALL.words).reshape(3, -1)
         call = np.frombuffer(

@@ -11,13 +11,14 @@ from instrumenter.agent.layout import (
     FIELD_BYTES,
     FRAME,
     FUNCTION_SLOTS,
+    HISTOGRAM,
     LINE_SLOTS,
     NODE,
     RECORD,
     SLOW_CALL,
     THREAD,
 )
-from instrumenter.arrays import Numbers, among, sums, table
+from instrumenter.arrays import Numbers, among, sums
 from instrumenter.recorder.arena import MOST, MOST_NESTED, Arena, Fields, check_range, impossible
 from instrumenter.recorder.readout.durations import BUCKET
 from instrumenter.recorder.readout.site_counts import SITE_CALLS, copy_site_counts, copy_target_counts
@@ -29,7 +30,7 @@ _SLOWEST_DURATIONS = [
     RECORD["slowest"] + place * SLOW_CALL.words + SLOW_CALL["duration"]
     for place in range(CONSTANTS["SLOWEST_CALLS"])
 ]
-_RECORDS_AT_A_TIME = 512
+_HISTOGRAMS_AT_A_TIME = 512
 _ATTEMPTS = 3
 # If a call this long ends while the thread is copied, its time may be missed, so the copy is made again.
 _NOTICEABLE_TICKS = 20_000_000
@@ -86,8 +87,8 @@ class BlockCopy:
     words: Numbers  # the whole block; a function's slot holds all of its calls
     nodes: Numbers  # rows of NODE
     record_slots: Numbers  # the functions that have a record, in order
-    records: Numbers  # rows of RECORD, without their histograms
-    buckets: Numbers  # of those histograms: rows of BUCKET, for the ones that are not empty
+    records: Numbers  # rows of RECORD
+    buckets: Numbers  # of their calls: rows of BUCKET, none of which is empty
     site_counts: Numbers  # of SiteCalls
     target_counts: Numbers  # likewise
     discarded: Numbers | None  # under --inside, the words of the block that counts while collection is off
@@ -145,14 +146,19 @@ def _copy_words(arena: Arena, block: Fields, slots: Slots) -> Numbers:
 
 
 def _copy_records(arena: Arena, addresses: Numbers) -> tuple[Numbers, Numbers]:
-    """A few at a time, since a histogram is large and mostly empty."""
-    heads, buckets = np.zeros((len(addresses), RECORD["histogram"]), np.int64), [table([], BUCKET)]
-    for first in range(0, len(addresses), _RECORDS_AT_A_TIME):
-        part = slice(first, first + _RECORDS_AT_A_TIME)
-        heads[part], histograms = np.hsplit(arena.gather(addresses[part], RECORD), [RECORD["histogram"]])
-        rows, numbers = np.divmod(np.flatnonzero(histograms != 0), histograms.shape[1])
-        buckets.append(np.column_stack([first + rows, numbers, histograms[rows, numbers]]))
-    return heads, np.concatenate(buckets)
+    """Histograms come a few at a time, since they are large and mostly empty."""
+    records = arena.gather(addresses, RECORD)
+    firsts = records[:, RECORD["first_buckets"] :]
+    check_range("times", firsts, 0, HISTOGRAM.words + 1)
+    rows, places = np.nonzero(firsts)
+    buckets = [np.column_stack([rows, firsts[rows, places] - 1, np.ones_like(rows)])]
+    owners = np.flatnonzero(records[:, RECORD["histogram"]])
+    for first in range(0, len(owners), _HISTOGRAMS_AT_A_TIME):
+        part = owners[first : first + _HISTOGRAMS_AT_A_TIME]
+        histograms = arena.gather(records[part, RECORD["histogram"]], HISTOGRAM)
+        rows, numbers = np.divmod(np.flatnonzero(histograms != 0), HISTOGRAM.words)
+        buckets.append(np.column_stack([part[rows], numbers, histograms[rows, numbers]]))
+    return records[:, : RECORD["first_buckets"]], np.concatenate(buckets)
 
 
 def _first_occurrences(keys: Numbers) -> Numbers:

@@ -1,11 +1,12 @@
 """Adds one thread's rows of the whole run to another's."""
 
+from collections import Counter
 from collections.abc import Mapping
 
 import numpy as np
 
 from instrumenter.agent.layout import CONSTANTS
-from instrumenter.arrays import NULL, Numbers, grouped, numbered, sums
+from instrumenter.arrays import NULL, Numbers, grouped, numbered
 from instrumenter.store.rows import key_names, where
 
 Rows = dict[str, Numbers]  # by column
@@ -18,8 +19,9 @@ def added(earlier: Mapping[str, Rows], later: Mapping[str, Rows]) -> dict[str, R
     """Both are by table, and have the same ids for their thread and their paths."""
     tables = dict(earlier)
     for name, rows in later.items():
-        both = {key: np.append(earlier[name][key], rows[key]) for key in rows} if name in earlier else rows
-        tables[name] = _slowest(both) if name == "slow_call" else _summed(name, both)
+        sides = [earlier[name], rows] if name in earlier else [rows]
+        both = {key: np.concatenate([side[key] for side in sides]) for key in rows}
+        tables[name] = _slowest(both, _stretch_counts(sides)) if name == "slow_call" else _summed(name, both)
     if parts := tables.get("slow_part"):
         calls = tables["slow_call"]
         numbers = numbered(*(np.append(calls[key], parts[key]) for key in ("function_id", "start_tick")))
@@ -47,12 +49,20 @@ def _summed(table: str, rows: Rows) -> Rows:
     return result
 
 
-def _slowest(calls: Rows) -> Rows:
+def _stretch_counts(sides: list[Rows]) -> Counter[int]:
+    """By function id. Each of a thread's stretches of a function has the count of them all."""
+    counts = Counter[int]()
+    for calls in sides:
+        pairs = zip(calls["function_id"].tolist(), calls["stretches"].tolist(), strict=True)
+        counts.update({id: count for id, count in pairs if count != NULL})
+    return counts
+
+
+def _slowest(calls: Rows, stretch_counts: Counter[int]) -> Rows:
     """Each function's few longest timed calls, and its longest stretches."""
     is_stretch, count = calls["stretches"] != NULL, len(calls["place"])
     kinds = numbered(calls["function_id"], is_stretch.astype(np.int64))
-    is_first = calls["place"] == _SLOWEST  # of a thread's stretches
-    stretches = sums(kinds, calls["stretches"] * is_first, count)[kinds]
+    stretches = np.array([stretch_counts[id] for id in calls["function_id"].tolist()], np.int64)
     order = np.lexsort((-calls["duration_ns"], kinds))
     ranks = np.empty(count, np.int64)
     ranks[order] = np.arange(count) - np.searchsorted(kinds[order], kinds[order])

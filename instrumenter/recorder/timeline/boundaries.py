@@ -46,20 +46,19 @@ class PhaseBoundaries:
         self._delayed_since_ns = self._delayed_since_ns or now
         if (self._caller or has_visitor) and now < self._delayed_since_ns + _LONGEST_DELAY_NS:
             return False
-        self._say_who_waits(_FREQUENT_PHASES)
-        if self._timeline.recent_cuts > 2 * _MOST_CUT_PHASES:
-            self._shared["waits_at_phases"] = 0
+        self._say_who_waits(_FREQUENT_PHASES, self._timeline.recent_cuts <= 2 * _MOST_CUT_PHASES)
         self._delayed_since_ns = 0
         return True
 
-    def _say_who_waits(self, too_many_calls: float = float("inf")) -> None:
+    def _say_who_waits(self, too_many_calls: float = float("inf"), may_any: bool = True) -> None:
         timeline = self._timeline
         left_out = {
             bit
             for id, bit in self._bits.items()
             if not timeline.may_wait(id) or timeline.recent_calls[id] >= too_many_calls
         }
-        self._shared["waits_at_phases"] = (2**_BITS - 1 - sum(left_out)) * timeline.wants_boundaries
+        waiting = 2**_BITS - 1 - sum(left_out)
+        self._shared["waits_at_phases"] = waiting if may_any and timeline.wants_boundaries else 0
 
     def serve(self, pid: int) -> None:
         shared, timeline = self._shared, self._timeline

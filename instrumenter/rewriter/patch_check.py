@@ -42,7 +42,8 @@ class _Section:
 
     def __init__(self, module: Module, code: Range, patched: Numbers) -> None:
         self._module, self._image, self._start, self._patched = module, module.image, code.start, patched
-        content = self._image.read(code.start, code.end - code.start).ljust(8, b"\0")
+        content = self._image.view(code.start, code.end - code.start)
+        content = content if len(content) >= 8 else memoryview(content.tobytes().ljust(8, b"\0"))
         self._bytes = np.frombuffer(content, np.uint8)
         self._words = np.ndarray(len(content) - 3, "<u4", content, strides=(1,))
         self._swept: dict[Range, set[int]] = {}

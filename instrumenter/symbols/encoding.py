@@ -37,6 +37,11 @@ def string(data: bytes, position: int) -> tuple[str, int]:
     return data[position:end].decode(errors="replace"), end + 1
 
 
+def strings(data: bytes, positions: list[int]) -> list[str]:
+    """As `string`, for many, and without the positions after them."""
+    return [data[at : data.index(0, at)].decode(errors="replace") for at in positions]
+
+
 def initial_length(data: bytes, position: int) -> tuple[int, int, int]:
     """The start and end of a DWARF record's body, and the size of the offsets in it."""
     length, position = fixed(data, position, 4)

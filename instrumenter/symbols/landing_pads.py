@@ -1,10 +1,12 @@
 """Where exceptions resume: .eh_frame leads to each function's table of call sites (its LSDA)."""
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 from instrumenter.symbols.encoding import fixed, initial_length, signed_leb, string, unsigned_leb
+from instrumenter.symbols.frame_index import FrameIndex
 from instrumenter.symbols.model import Image, Range
 
 _OMITTED = 0xFF
@@ -52,19 +54,72 @@ class _CoveredCode(NamedTuple):
     table: int  # of its handlers; 0 if it has none
 
 
-class LandingPads:
-    def __init__(self, image: Image, frames: EncodedData) -> None:
-        self._image = image
-        self._handlers = sorted(_frames(frames, with_handlers_only=True))
+class ExceptionFrames:
+    """The entries of .eh_frame. With an index, only those that are asked for are read."""
 
-    def covering(self, code: Range) -> list[int]:
-        pads: set[int] = set()
-        index = bisect_right(self._handlers, code.start, key=lambda handlers: handlers.end)
-        while index < len(self._handlers) and self._handlers[index].start < code.end:
-            start, end, table = self._handlers[index]
-            pads.update(read_lsda(self._image, Range(start, end), table))
-            index += 1
-        return sorted(pads)
+    def __init__(self, image: Image, address: int, data: bytes, index: FrameIndex | None = None) -> None:
+        self._image, self._address, self._given_index = image, address, index
+        self._frames = EncodedData(image, address, data)
+        self._encodings: dict[int, tuple[int, int]] = {}  # by the offset of the common entry
+
+    def landing_pads(self, code: Range) -> list[int]:
+        entries = (each for each in self._covering(code) if each.table)
+        return sorted({pad for *own, table in entries for pad in read_lsda(self._image, Range(*own), table)})
+
+    def extent_at(self, address: int) -> Range | None:
+        """The code of the entry that holds the address."""
+        return max((Range(*each[:2]) for each in self._covering(Range(address, address + 1))), default=None)
+
+    def _covering(self, code: Range) -> Iterator[_CoveredCode]:
+        origin, starts, entries = self._index
+        first = max(0, bisect_right(starts, code.start - origin) - 1)
+        first = bisect_left(starts, starts[first]) if starts else 0  # folded functions have an entry each
+        for at in range(first, bisect_left(starts, code.end - origin)):
+            entry = self._entry(origin + entries[at] - self._address)
+            if entry and entry.end > code.start:
+                yield entry
+
+    @cached_property
+    def _index(self) -> FrameIndex:
+        if self._given_index:
+            return self._given_index
+        found = sorted((entry.start, at) for at in self._offsets() if (entry := self._entry(at)))
+        return FrameIndex(0, [start for start, _ in found], [self._address + at for _, at in found])
+
+    def _offsets(self) -> Iterator[int]:
+        data, offset = self._frames.data, 0
+        while offset + 4 <= len(data):
+            body, end, _ = initial_length(data, offset)
+            if body == end:
+                return
+            yield offset
+            offset = end
+
+    def _entry(self, offset: int) -> _CoveredCode | None:
+        """None for a common entry, and for one whose code the linker has dropped."""
+        frames = self._frames
+        body, distance, position = self._link(offset)
+        if not distance:
+            return None
+        if (common := body - distance) not in self._encodings:
+            _, link, fields = self._link(common)
+            if link:
+                raise ValueError("an entry refers to no common one")
+            self._encodings[common] = _read_encodings(frames, fields)
+        address_encoding, table_encoding = self._encodings[common]
+        start, position = frames.pointer(position, address_encoding)
+        size, position = frames.number(position, address_encoding)
+        table = None
+        if table_encoding != _OMITTED:
+            table, _ = frames.pointer(unsigned_leb(frames.data, position)[1], table_encoding)
+        return _CoveredCode(start, start + size, table or 0) if start is not None and size > 0 else None
+
+    def _link(self, offset: int) -> tuple[int, int, int]:
+        """Where a record's body begins, the distance back to its common entry, and where it goes on."""
+        if offset < 0:
+            raise ValueError("an entry lies outside its section")
+        body = initial_length(self._frames.data, offset)[0]
+        return body, *fixed(self._frames.data, body, 4)
 
 
 def read_lsda(image: Image, function: Range, table: int) -> Iterator[int]:
@@ -90,34 +145,6 @@ def read_lsda(image: Image, function: Range, table: int) -> Iterator[int]:
         position = sites.number(position, _ULEB)[1]
         if pad:
             yield (function.start if base is None else base) + pad
-
-
-def frame_extents(frames: EncodedData) -> list[Range]:
-    """The code that each entry of .eh_frame covers, in order."""
-    return sorted(Range(start, end) for start, end, _ in _frames(frames, with_handlers_only=False))
-
-
-def _frames(frames: EncodedData, with_handlers_only: bool) -> Iterator[_CoveredCode]:
-    data, offset = frames.data, 0
-    encodings: dict[int, tuple[int, int]] = {}
-    while offset + 4 <= len(data):
-        body, end, _ = initial_length(data, offset)
-        if body == end:
-            return
-        distance, position = fixed(data, body, 4)
-        if not distance:
-            encodings[offset] = _read_encodings(frames, position)
-        else:
-            address_encoding, table_encoding = encodings[body - distance]
-            if table_encoding != _OMITTED or not with_handlers_only:
-                start, position = frames.pointer(position, address_encoding)
-                size, position = frames.number(position, address_encoding)
-                table = None
-                if table_encoding != _OMITTED:
-                    table, _ = frames.pointer(unsigned_leb(data, position)[1], table_encoding)
-                if start is not None and size > 0 and (table or not with_handlers_only):
-                    yield _CoveredCode(start, start + size, table or 0)
-        offset = end
 
 
 def _read_encodings(frames: EncodedData, position: int) -> tuple[int, int]:

@@ -5,7 +5,7 @@ from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
-from itertools import accumulate, chain, islice
+from itertools import accumulate
 from typing import NamedTuple
 
 from instrumenter.symbols.mangling import demangle, jumped_to_from, split_suffixes
@@ -20,21 +20,44 @@ class LinkerSymbol(NamedTuple):
     scope: int = 0  # the same for the static symbols of one object file; 0 for global ones
 
 
+class SymbolColumns(NamedTuple):
+    """The fields of many LinkerSymbols, in the order of their addresses."""
+
+    addresses: Sequence[int] = ()
+    sizes: Sequence[int] = ()
+    names: Sequence[str] = ()
+    scopes: Sequence[int] = ()
+
+    @classmethod
+    def of(cls, symbols: Iterable[LinkerSymbol]) -> "SymbolColumns":
+        return cls(*zip(*sorted(symbols), strict=True))
+
+
 class SymbolTable:
-    def __init__(self, symbols: Iterable[LinkerSymbol], names: Callable[[], bytes] | None = None) -> None:
-        """`names` gives a text in which each of them is, so that a search need not read a table in vain."""
-        first = [*islice(rest := iter(symbols), 1)]
-        self.is_empty, self._names = not first, names
-        self._unread = chain(first, rest)  # until they are needed, which an answer from the cache avoids
+    """A run often needs a few of very many symbols, so only those become objects."""
+
+    def __init__(self, read: Callable[[], SymbolColumns]) -> None:
+        """They are read when they are first needed, which an answer from the cache avoids."""
+        self._read = read
+        self._by_address: dict[int, list[LinkerSymbol]] = {}
+        self._families: dict[str, dict[str, list[LinkerSymbol]]] = {}  # by stem, and then by base
         self._found: dict[str, list[int]] = {}
 
     @cached_property
+    def _columns(self) -> SymbolColumns:
+        return self._read()
+
+    @property
+    def is_empty(self) -> bool:
+        return not self._columns.addresses
+
+    @cached_property
     def addresses(self) -> list[int]:
-        return list(self._by_address)
+        return list(dict.fromkeys(self._columns.addresses))
 
     def at(self, address: int) -> Sequence[LinkerSymbol]:
         """The symbols that start at an address, with the one that a programmer would call first."""
-        symbols = self._by_address.get(address, ())
+        symbols = self._starting_at(address)
         if len(symbols) < 2:
             return symbols
         # If a function's first block was only a jump that the linker deleted, its next piece starts here.
@@ -43,10 +66,10 @@ class SymbolTable:
 
     def is_called_at(self, address: int) -> bool:
         """Whether a function starts here, and not merely a piece that its function jumps to."""
-        return any(not jumped_to_from(symbol.name) for symbol in self._by_address.get(address, ()))
+        return any(not jumped_to_from(symbol.name) for symbol in self._starting_at(address))
 
     def size_at(self, address: int) -> int:
-        return max((symbol.size for symbol in self._by_address.get(address, ())), default=0)
+        return max((symbol.size for symbol in self._starting_at(address)), default=0)
 
     def start_of(self, address: int) -> int | None:
         """The start of the outermost symbol whose size covers the address."""
@@ -56,12 +79,13 @@ class SymbolTable:
 
     def first_within(self, start: int, end: int) -> LinkerSymbol | None:
         """A function that starts in the middle of this code."""
-        inside = self.addresses[bisect_right(self.addresses, start) : bisect_left(self.addresses, end)]
+        addresses = self._columns.addresses
+        inside = addresses[bisect_right(addresses, start) : bisect_left(addresses, end)]
         return next((self.at(address)[0] for address in inside if self.is_called_at(address)), None)
 
     def is_folded(self, address: int) -> bool:
         """Whether different functions start here; a constructor's two symbols do not count."""
-        symbols = self._by_address.get(address, ())
+        symbols = self._starting_at(address)
         return len(symbols) > 1 and len({demangle(split_suffixes(s.name)[0]) for s in symbols}) > 1
 
     def containing(self, identifier: str) -> list[int]:
@@ -71,56 +95,62 @@ class SymbolTable:
         return self._found[identifier]
 
     def _search(self, plain: str) -> list[int]:
-        is_unread = "_by_address" not in vars(self)
-        if is_unread and self._names and plain.isascii() and plain.encode() not in self._names().lower():
-            return []
-        text, starts, families = self._spelled
+        (text, starts), (addresses, _, names, _) = self._spelled, self._columns
+        rows = {bisect_right(starts, match.start()) - 1 for match in re.finditer(re.escape(plain), text)}
         length = len(plain.encode())
         # A C name; the tail of one such as `total.avx2`; a mangled one; and Rust's form of that
         spellings = f"\0{plain}\0", f".{plain}\0", f"{length}{plain}", f"{length}_{plain}"
-        found = {match.start() for each in spellings for match in re.finditer(re.escape(each), text)}
-        positions = sorted({bisect_right(starts, at) - 1 for at in found})
-        return [symbol.address for position in positions for symbol in families[position]]
+        bases = ((row, f"\0{split_suffixes(names[row])[0].lower()}\0") for row in sorted(rows))
+        return [addresses[row] for row, base in bases if any(each in base for each in spellings)]
 
     @cached_property
     def has_statics(self) -> bool:
         """A linker may have discarded them."""
-        return any(symbol.scope for symbols in self._by_address.values() for symbol in symbols)
+        return any(self._columns.scopes)
 
     def family(self, base: str) -> Sequence[LinkerSymbol]:
         """Every symbol of this name, with or without a compiler's suffixes."""
-        return self._families.get(base, ())
+        if (stem := base.partition(".")[0]) not in self._families:
+            families = self._families[stem] = {}
+            for symbol in sorted(map(self._symbol, self._rows_by_stem.get(stem, ()))):
+                families.setdefault(split_suffixes(symbol.name)[0], []).append(symbol)
+        return self._families[stem].get(base, ())
+
+    def _symbol(self, row: int) -> LinkerSymbol:
+        addresses, sizes, names, scopes = self._columns
+        return LinkerSymbol(addresses[row], sizes[row], names[row], scopes[row])
+
+    def _starting_at(self, address: int) -> list[LinkerSymbol]:
+        if address not in self._by_address:
+            addresses = self._columns.addresses
+            rows = range(bisect_left(addresses, address), bisect_right(addresses, address))
+            self._by_address[address] = sorted(map(self._symbol, rows))
+        return self._by_address[address]
 
     @cached_property
-    def _by_address(self) -> dict[int, list[LinkerSymbol]]:
-        by_address: dict[int, list[LinkerSymbol]] = {}
-        for symbol in sorted(self._unread):
-            by_address.setdefault(symbol.address, []).append(symbol)
-        return by_address
+    def _rows_by_stem(self) -> dict[str, list[int]]:
+        """A stem is a name up to its first dot, which no suffix can change."""
+        rows = defaultdict(list)
+        for row, name in enumerate(self._columns.names):
+            rows[name.partition(".")[0]].append(row)
+        return rows
 
     @cached_property
-    def _families(self) -> dict[str, list[LinkerSymbol]]:
-        families = defaultdict(list)
-        for symbols in self._by_address.values():
-            for symbol in symbols:
-                families[split_suffixes(symbol.name)[0]].append(symbol)
-        return families
-
-    @cached_property
-    def _spelled(self) -> tuple[str, list[int], list[list[LinkerSymbol]]]:
-        """All names as one text to search, where each begins in it, and its symbols."""
-        names = [f"\0{base.lower()}\0" for base in self._families]
-        return "".join(names), list(accumulate(map(len, names), initial=0)), list(self._families.values())
+    def _spelled(self) -> tuple[str, list[int]]:
+        """All names as one text to search, and where each begins in it."""
+        names = [*map(str.lower, self._columns.names)]
+        return "\0".join(names), list(accumulate((len(name) + 1 for name in names), initial=0))
 
     @cached_property
     def _extents(self) -> tuple[list[int], list[int]]:
         starts: list[int] = []
         ends: list[int] = []
-        for address, symbols in self._by_address.items():
-            size = symbols[-1].size
+        for address, size in zip(self._columns.addresses, self._columns.sizes, strict=True):
             if size and (not ends or address >= ends[-1]):
                 starts.append(address)
                 ends.append(address + size)
+            elif size and address == starts[-1]:
+                ends[-1] = max(ends[-1], address + size)
         return starts, ends
 
 

@@ -213,6 +213,10 @@ class Image(ABC):
     def read(self, address: int, size: int) -> bytes:
         """The file's bytes at an address; fewer, or none, where the file has none."""
 
+    def view(self, address: int, size: int) -> memoryview:
+        """As `read`, without a copy where the format allows. Code can run to a hundred megabytes."""
+        return memoryview(self.read(address, size))
+
     def starts_programs(self) -> bool:
         """Whether it imports a function for that."""
         return False

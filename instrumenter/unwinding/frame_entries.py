@@ -2,18 +2,17 @@
 
 import struct
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 from instrumenter.log import ignoring
+from instrumenter.symbols.frame_index import FrameIndex, read_frame_index
 from instrumenter.symbols.model import Range
 from instrumenter.unwinding.cursor import Cursor
 from instrumenter.unwinding.rules import BadTableError
 
-# Version 1; a relative pointer; a 4-byte count; pairs of 4-byte offsets. Every linker writes this form.
-_SEARCH_TABLE = b"\x01\x1b\x03\x3b"
 _USUAL_ENTRY = struct.Struct("<iIii")  # length, link to the CIE, start and size of the code
 _RELATIVE_WORD = 0x1B
 
@@ -67,12 +66,11 @@ class FrameEntries:
         self._word_size = word_size
         self._link_base = link_base
         self._debug = debug
-        self._header = header if header and header.data.startswith(_SEARCH_TABLE) else None
+        self._header = header
         self._common: dict[int, CommonEntry] = {}
 
     def find(self, address: int) -> FrameEntry | None:
-        origin = self._header.address if self._header else 0
-        starts, places = self._index
+        origin, starts, places = self._index
         index = bisect_right(starts, address - origin) - 1
         if index < 0:
             return None
@@ -83,16 +81,12 @@ class FrameEntries:
         return entry if entry.code.start <= address < entry.code.end else None
 
     @cached_property
-    def _index(self) -> tuple[Sequence[int], Sequence[int]]:
-        """Where each entry's code starts, in order, and the entry's address; from the header, if any."""
-        if self._header:
-            pairs = self._header.data[12:]
-            count = min(len(pairs) // 8, int.from_bytes(self._header.data[8:12], "little"))
-            table = memoryview(pairs[: count * 8]).cast("i")
-            return table[::2], table[1::2]
+    def _index(self) -> FrameIndex:
+        if index := self._header and read_frame_index(*self._header):
+            return index
         # Code that the linker dropped is left at address 0.
         found = sorted((start, offset) for start, end, offset in self._all_code() if 0 < start < end)
-        return [start for start, _ in found], [self._section.address + offset for _, offset in found]
+        return FrameIndex(0, [start for start, _ in found], [self._section.address + at for _, at in found])
 
     def _all_code(self) -> Iterator[tuple[int, int, int]]:
         """Each entry's code and offset. A first sample waits for this, so the usual form has a short cut."""

@@ -42,14 +42,15 @@ class BranchIndex:
     def scan(cls, module: Module) -> "BranchIndex":
         keys = [np.zeros(0, np.int64)]
         for start, end in module.image.code_ranges:
-            data = module.image.read(start, end - start)
+            data = module.image.view(start, end - start)
             if len(data) < 6:
                 continue
-            code = np.frombuffer(b"\0" + data, np.uint8)[:-4]
-            places = places_where(_is_long_branch, code, 2)
+            code = np.frombuffer(data, np.uint8)[:-4]
+            places = places_where(_is_long_branch, code, 2) + 1
+            places = np.append(0, places) if data[0] & 0xFE == 0xE8 else places
             targets = places + start + 5 + np.ndarray(len(data) - 3, "<i4", data, strides=(1,))[places + 1]
             within = (targets >= 0) & (targets < module.image.size)
-            keys.append((targets << 32 | places + start << 1 | (code[places + 1] == 0xE8))[within])
+            keys.append((targets << 32 | places + start << 1 | (code[places] == 0xE8))[within])
         found = np.sort(np.concatenate(keys))
         return cls(module, (found & 0xFFFFFFFF) >> 1, found >> 32, found & 1 == 1)
 
@@ -117,7 +118,7 @@ class PointerIndex:
     def scan(cls, image: Image) -> "PointerIndex":
         found = [np.array(image.pointers_into_code(), np.uint64).astype(np.int64)]
         for start, end in image.code_ranges if image.arch is X86_64 else ():
-            data = image.read(start, end - start)
+            data = image.view(start, end - start)
             places = places_where(_is_relative_lea, np.frombuffer(data, np.uint8)[:-4], 3)
             if len(places):
                 found.append(

@@ -4,10 +4,12 @@ import mmap
 import os
 import struct
 import zlib
-from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from instrumenter.architecture import X86, X86_64
 from instrumenter.errors import SymbolError
@@ -26,6 +28,11 @@ _MOST_SUMMED = 16 << 20
 _ZLIB, _ZSTD = 1, 2
 _NT_GNU_BUILD_ID = 3
 _ARCHITECTURES = {(3, False): X86, (62, True): X86_64}  # by machine, and whether the class is 64-bit
+_KIND = [("info", "u1"), ("other", "u1"), ("section", "<u2")]
+_SYMBOLS = {
+    X86_64: np.dtype([("name", "<u4"), *_KIND, ("value", "<u8"), ("size", "<u8")]),
+    X86: np.dtype([("name", "<u4"), ("value", "<u4"), ("size", "<u4"), *_KIND]),
+}
 _OTHER_MACHINES = {8: "MIPS", 20: "PowerPC", 21: "PowerPC", 22: "IBM Z", 40: "ARM", 62: "x32", 183: "ARM64"}
 
 
@@ -55,7 +62,7 @@ class ElfFile:
         with reporting_damage(self.path, "ELF headers"):
             try:
                 with open_file(path) as file:
-                    self._data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+                    self._data = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
                     status = os.fstat(file.fileno())
             except OSError as error:
                 raise SymbolError(
@@ -66,7 +73,7 @@ class ElfFile:
 
     def _read_headers(self) -> None:
         data = self._data
-        if data[:4] != b"\x7fELF":
+        if data[:4].tobytes() != b"\x7fELF":
             raise ValueError("it does not start as an ELF file")
         wide = data[4] == 2
         self.type, machine = struct.unpack_from(">HH" if data[5] == 2 else "<HH", data, 16)
@@ -97,6 +104,9 @@ class ElfFile:
             }
 
     def bytes_at(self, offset: int, size: int) -> bytes:
+        return self.view(offset, size).tobytes()
+
+    def view(self, offset: int, size: int) -> memoryview:
         if size and offset + size > len(self._data):
             raise ValueError("a part of it lies beyond the end of the file")
         return self._data[offset : offset + size]
@@ -122,12 +132,9 @@ class ElfFile:
         method, size = layout.unpack_from(data)
         return _decompress(method, data[layout.size :], size)
 
-    def symbols(self, table: bytes) -> Iterator[tuple[int, int, int, int, int]]:
-        """The name's offset, type and binding, section, value and size of each symbol in a table."""
-        if self.arch is X86_64:
-            return struct.iter_unpack("<IBxHQQ", table)
-        rows = struct.iter_unpack("<IIIBxH", table)
-        return ((name, info, section, value, size) for name, value, size, info, section in rows)
+    def symbols(self, table: bytes) -> NDArray[np.void]:
+        """Rows with the fields name (an offset), info (the type and binding), section, value and size."""
+        return np.frombuffer(table, _SYMBOLS[self.arch])
 
     @cached_property
     def build_id(self) -> str | None:

@@ -6,9 +6,12 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 from instrumenter.architecture import X86, X86_64
 from instrumenter.symbols.elf.container import PT_DYNAMIC, ElfFile
-from instrumenter.symbols.encoding import string
+from instrumenter.symbols.encoding import string, strings
 
 NEEDED, INIT, SONAME, RPATH, RUNPATH = 1, 12, 14, 15, 29
 INIT_ARRAY, INIT_ARRAY_SIZE, PREINIT_ARRAY, PREINIT_ARRAY_SIZE = 25, 27, 32, 33
@@ -24,6 +27,9 @@ _R_IRELATIVE = {X86_64: 37, X86: 42}
 _R_THREAD_LOCAL = {X86_64: (16, 17, 18, 36), X86: (14, 35, 36, 37, 41)}
 STT_TLS = 6
 _TYPE_BITS = {X86_64: 32, X86: 8}  # a relocation has its symbol's number above them
+
+_Relocations = NDArray[np.uint64]  # with these columns; the second has the type and the symbol
+_PLACE, _INFO, _ADDEND = range(3)
 
 
 class DynamicSymbol(NamedTuple):
@@ -70,22 +76,21 @@ class Dynamic:
             following = [self.number(tag) for tag in (_STRTAB, _VERSYM) if self.number(tag) > start]
             entry_size = 24 if self._file.arch is X86_64 else 16
             table = self._read(start, (min(following, default=start) - start) // entry_size * entry_size)
-        return [
-            DynamicSymbol(string(self._strings, name)[0], info & 0xF, value if section else None)
-            for name, info, section, value, _ in self._file.symbols(table)
-        ]
+        rows = self._file.symbols(table)
+        values = np.where(rows["section"] != 0, rows["value"].astype(object), np.array(None))
+        names = strings(self._strings, rows["name"].tolist())
+        return [*map(DynamicSymbol, names, (rows["info"] & 0xF).tolist(), values.tolist())]
 
     @cached_property
     def relocations(self) -> dict[int, int | None]:
         """For each word that the loader changes, the address in this module that it comes to hold."""
         targets: dict[int, int | None] = {place: self.stored(place) for place in self._packed_places()}
-        shift = _TYPE_BITS[self._file.arch]
-        mask = self._file.arch.word_mask
-        for place, info, addend in self._listed_relocations():
+        shift, mask, rows = _TYPE_BITS[self._file.arch], self._file.arch.word_mask, self._listed_relocations
+        is_relative = self._kinds(rows) == _R_RELATIVE  # nearly all are
+        targets.update(zip(*rows[is_relative][:, [_PLACE, _ADDEND]].T.tolist(), strict=True))
+        for place, info, addend in rows[~is_relative].tolist():
             kind = info & (1 << shift) - 1
-            if kind == _R_RELATIVE:
-                targets[place] = addend
-            elif kind in (_R_WORD, _R_GLOB_DAT) and (value := self.symbols[info >> shift].value):
+            if kind in (_R_WORD, _R_GLOB_DAT) and (value := self.symbols[info >> shift].value):
                 targets[place] = value + addend & mask
             elif kind:
                 targets[place] = None
@@ -94,18 +99,16 @@ class Dynamic:
     @cached_property
     def resolver_slots(self) -> dict[int, int]:
         """For each word that the loader fills by calling an ifunc's resolver here, that resolver."""
-        kind = _R_IRELATIVE[self._file.arch]
-        return {place: addend for place, info, addend in self._all_relocations() if info == kind}
+        rows = self._all_relocations()
+        rows = rows[rows[:, _INFO] == _R_IRELATIVE[self._file.arch]]
+        return {place: addend for place, _, addend in rows.tolist()}
 
     @cached_property
     def symbol_slots(self) -> dict[int, DynamicSymbol]:
         """The words of the global offset table that the loader fills by looking up a symbol."""
-        shift = _TYPE_BITS[self._file.arch]
-        return {
-            place: self.symbols[info >> shift]
-            for place, info, _ in self._all_relocations()
-            if info & (1 << shift) - 1 in (_R_GLOB_DAT, _R_JUMP_SLOT)
-        }
+        shift, rows = _TYPE_BITS[self._file.arch], self._all_relocations()
+        rows = rows[np.isin(self._kinds(rows), (_R_GLOB_DAT, _R_JUMP_SLOT))]
+        return {place: self.symbols[info >> shift] for place, info, _ in rows.tolist()}
 
     def thread_local_offsets(self) -> list[int] | None:
         """The words that say where in this module's thread-local block an exported variable lies.
@@ -113,7 +116,7 @@ class Dynamic:
         None if relocations refer to the block without a symbol, since its code then holds such offsets too.
         """
         arch = self._file.arch
-        if any(info in _R_THREAD_LOCAL[arch] for _, info, _ in self._all_relocations()):
+        if np.isin(self._all_relocations()[:, _INFO], _R_THREAD_LOCAL[arch]).any():
             return None
         first, size = self.number(_SYMTAB) + arch.word_size, 24 if arch is X86_64 else 16
         exported = (number for number, each in enumerate(self.symbols) if each.is_thread_local_export)
@@ -122,21 +125,25 @@ class Dynamic:
     def stored(self, address: int) -> int:
         return int.from_bytes(self._read(address, self._file.arch.word_size), "little")
 
-    def _all_relocations(self) -> Iterator[tuple[int, ...]]:
-        yield from self._listed_relocations()
+    def _all_relocations(self) -> _Relocations:
         # A static executable has no dynamic segment: its C library finds the table by the linker's symbols.
         table = self._table(_PLT_RELOCATIONS, _PLT_RELOCATIONS_SIZE) if self._tags else self._static_table()
-        yield from self._rows(table, has_addends=self._file.arch is X86_64)
+        return np.vstack([self._listed_relocations, self._rows(table, has_addends=self._file.arch is X86_64)])
 
-    def _listed_relocations(self) -> Iterator[tuple[int, ...]]:
-        yield from self._rows(self._table(_RELA, _RELA_SIZE), has_addends=True)
-        yield from self._rows(self._table(_REL, _REL_SIZE), has_addends=False)
+    @cached_property
+    def _listed_relocations(self) -> _Relocations:
+        with_addends, without = self._table(_RELA, _RELA_SIZE), self._table(_REL, _REL_SIZE)
+        return np.vstack([self._rows(with_addends, has_addends=True), self._rows(without, has_addends=False)])
 
-    def _rows(self, table: bytes, has_addends: bool) -> Iterator[tuple[int, ...]]:
-        """The place, the type with the symbol, and the addend of each relocation in a table."""
+    def _rows(self, table: bytes, has_addends: bool) -> _Relocations:
+        words = np.frombuffer(table, f"<u{self._file.arch.word_size}").astype(np.uint64)
         if has_addends:
-            return self._words(table, 3)
-        return ((place, info, self.stored(place)) for place, info in self._words(table, 2))
+            return words.reshape(-1, 3)
+        addends = np.fromiter(map(self.stored, words[::2].tolist()), np.uint64)
+        return np.column_stack([words.reshape(-1, 2), addends])
+
+    def _kinds(self, rows: _Relocations) -> NDArray[np.uint64]:
+        return np.asarray(rows[:, _INFO] & (1 << _TYPE_BITS[self._file.arch]) - 1)
 
     def _static_table(self) -> bytes:
         prefix = ".rela" if self._file.arch is X86_64 else ".rel"

@@ -14,7 +14,8 @@ from instrumenter.symbols.elf import dynamic
 from instrumenter.symbols.elf.container import PT_GNU_EH_FRAME, PT_INTERP, PT_LOAD, ElfFile
 from instrumenter.symbols.elf.dynamic import STT_TLS
 from instrumenter.symbols.elf.libraries import Dependencies, find_libraries
-from instrumenter.symbols.landing_pads import EncodedData, LandingPads
+from instrumenter.symbols.frame_index import read_frame_index
+from instrumenter.symbols.landing_pads import EncodedData, ExceptionFrames
 from instrumenter.symbols.model import Image, Import, Range
 
 _PAGE = 0x1000
@@ -85,13 +86,14 @@ class ElfImage(Image):
         return self.position_independent and not self._dynamic.number(dynamic.FLAGS_1) & dynamic.FLAG_1_PIE
 
     def read(self, address: int, size: int) -> bytes:
+        return self.view(address, size).tobytes()
+
+    def view(self, address: int, size: int) -> memoryview:
         for segment in self._loads:
             within = address + self.link_base - segment.address
             if 0 <= within < segment.file_size:
-                return self.file.bytes_at(
-                    segment.offset + within, max(0, min(size, segment.file_size - within))
-                )
-        return b""
+                return self.file.view(segment.offset + within, max(0, min(size, segment.file_size - within)))
+        return memoryview(b"")
 
     def address_of_offset(self, offset: int, executable: bool = True) -> int | None:
         """The address of a file offset from /proc/PID/maps.
@@ -149,7 +151,12 @@ class ElfImage(Image):
 
     def landing_pads(self, code: Range) -> Sequence[int]:
         with reporting_damage(self.path, "exception tables"):
-            return self._landing_pads.covering(code)
+            return self._frames.landing_pads(code)
+
+    def frame_extent(self, address: int) -> Range | None:
+        """The code around the address that one entry of the unwind tables covers."""
+        with reporting_damage(self.path, "exception tables"):
+            return self._frames.extent_at(address)
 
     def imports(self) -> frozenset[str]:
         return frozenset(each.name for each in self._symbols if each.value is None and _may_be_function(each))
@@ -306,8 +313,10 @@ class ElfImage(Image):
         return sorted(place - self.link_base for place in self._relocations)
 
     @cached_property
-    def _landing_pads(self) -> LandingPads:
-        return LandingPads(self, EncodedData(self, *(self.section(".eh_frame") or Section(0, b""))))
+    def _frames(self) -> ExceptionFrames:
+        frames, header = self.section(".eh_frame"), self.section(".eh_frame_hdr")
+        index = read_frame_index(*header) if frames and header else None
+        return ExceptionFrames(self, *(frames or Section(0, b"")), index)
 
 
 def _may_be_function(symbol: dynamic.DynamicSymbol) -> bool:

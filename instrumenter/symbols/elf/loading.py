@@ -1,15 +1,19 @@
 """Puts an ELF image together with the best symbols that can be found for it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
 
 from instrumenter.symbols.damage import reporting_damage
 from instrumenter.symbols.elf.container import ElfFile
 from instrumenter.symbols.elf.debug_files import DebugSearch
 from instrumenter.symbols.elf.image import ElfImage
 from instrumenter.symbols.elf.module import RESOLVER_SUFFIX, ElfModule
-from instrumenter.symbols.linker import LinkerSymbol, SymbolTable
+from instrumenter.symbols.encoding import strings
+from instrumenter.symbols.linker import SymbolColumns, SymbolTable
 from instrumenter.symbols.mangling import jumped_to_from
 from instrumenter.symbols.model import Variable
 
@@ -22,7 +26,7 @@ def open_elf_module(image: ElfImage, symbol_dirs: Sequence[Path]) -> ElfModule:
     debug = search.debug_file()
     table = _with_symbol_table(debug, image.file)
     place = table or image.file, ".symtab" if table else ".dynsym"
-    symbols = SymbolTable(_function_symbols(*place, image.link_base), partial(_names, *place))
+    symbols = SymbolTable(partial(_function_symbols, *place, image.link_base))
     supplement = missing_supplement = None
     try:
         supplement = search.supplement(debug)
@@ -46,7 +50,8 @@ def open_elf_module(image: ElfImage, symbol_dirs: Sequence[Path]) -> ElfModule:
 def function_addresses(image: ElfImage, symbol_dirs: Sequence[Path]) -> dict[str, int]:
     """By the linker's names, whether exported or not. A global function wins over a static namesake."""
     table = _with_symbol_table(image.file, DebugSearch(image, symbol_dirs).debug_file()) or image.file
-    return {each.name: each.address for each in _function_symbols(table, ".symtab", image.link_base)}
+    addresses, _, names, scopes = _function_symbols(table, ".symtab", image.link_base)
+    return {names[at]: addresses[at] for at in sorted(range(len(names)), key=lambda at: not scopes[at])}
 
 
 def _with_symbol_table(*files: ElfFile) -> ElfFile | None:
@@ -78,39 +83,40 @@ def _problem(module: ElfModule, search: DebugSearch, missing_supplement: str | N
     )
 
 
-def _names(file: ElfFile, table: str) -> bytes:
+def _table(file: ElfFile, name: str) -> tuple[NDArray[np.void], bytes]:
+    """Its symbols, and the text of their names, each of which ends before its version."""
+    if name not in file.sections:
+        return file.symbols(b""), b""
+    names = file.contents(file.section_headers[file.sections[name].link])
+    return file.symbols(file.section(name)), names.replace(b"@", b"\0")
+
+
+def _variables(file: ElfFile, table: str, link_base: int) -> list[Variable]:
     with reporting_damage(file.path, "symbol table"):
-        return (
-            file.contents(file.section_headers[file.sections[table].link]) if table in file.sections else b""
-        )
+        rows, text = _table(file, table)
+        rows = rows[(rows["info"] & 0xF == _STT_OBJECT) & (rows["section"] != 0) & (rows["size"] != 0)]
+        addresses = [value - link_base for value in rows["value"].tolist()]
+        return [*map(Variable, addresses, rows["size"].tolist(), strings(text, rows["name"].tolist()))]
 
 
-def _variables(file: ElfFile, table: str, link_base: int) -> Iterator[Variable]:
-    if table not in file.sections:
-        return
-    names = _names(file, table)
+def _function_symbols(file: ElfFile, table: str, link_base: int) -> SymbolColumns:
     with reporting_damage(file.path, "symbol table"):
-        for name, info, section, value, size in file.symbols(file.section(table)):
-            if info & 0xF == _STT_OBJECT and section and size:
-                text = names[name : names.index(0, name)].decode(errors="replace").partition("@")[0]
-                yield Variable(value - link_base, size, text)
-
-
-def _function_symbols(file: ElfFile, table: str, link_base: int) -> Iterator[LinkerSymbol]:
-    if table not in file.sections:
-        return
-    scope, names = 0, _names(file, table)
-    with reporting_damage(file.path, "symbol table"):
-        for number, (name, info, section, value, size) in enumerate(file.symbols(file.section(table))):
-            kind = info & 0xF
-            if kind == _STT_FILE:
-                # After a file without a name come the hidden globals that the linker made local.
-                scope = number if names[name] else 0
-            elif kind in (_STT_NOTYPE, _STT_FUNC, _STT_GNU_IFUNC) and section and value >= link_base:
-                text = names[name : names.index(0, name)].decode(errors="replace").partition("@")[0]
-                if kind == _STT_NOTYPE and not (size and jumped_to_from(text)):
-                    continue  # of the symbols without a type, only clang's pieces of functions are code
-                if kind == _STT_GNU_IFUNC:  # the code here only chooses the function
-                    text += RESOLVER_SUFFIX
-                is_static = info >> 4 == _STB_LOCAL
-                yield LinkerSymbol(value - link_base, size, text, scope if is_static else 0)
+        rows, text = _table(file, table)
+        kinds, numbers = rows["info"] & 0xF, np.arange(len(rows))
+        # Of the symbols without a type, only clang's pieces of functions are code.
+        is_code = (kinds == _STT_FUNC) | (kinds == _STT_GNU_IFUNC)
+        untyped = np.flatnonzero((kinds == _STT_NOTYPE) & (rows["size"] != 0))
+        is_code[untyped] = [
+            bool(jumped_to_from(each)) for each in strings(text, rows["name"][untyped].tolist())
+        ]
+        # After a file without a name come the hidden globals that the linker made local.
+        files = np.flatnonzero(kinds == _STT_FILE)
+        scopes = np.append(0, files * (np.frombuffer(text, np.uint8)[rows["name"][files]] != 0))
+        scopes = scopes[np.searchsorted(files, numbers)] * (rows["info"] >> 4 == _STB_LOCAL)
+        kept = np.flatnonzero(is_code & (rows["section"] != 0) & (rows["value"] >= link_base))
+        kept = kept[np.argsort(rows["value"][kept], kind="stable")]
+        names = strings(text, rows["name"][kept].tolist())
+    for at in np.flatnonzero(kinds[kept] == _STT_GNU_IFUNC).tolist():  # that code only chooses the function
+        names[at] += RESOLVER_SUFFIX
+    addresses = (rows["value"][kept] - link_base).tolist()
+    return SymbolColumns(addresses, rows["size"][kept].tolist(), names, scopes[kept].tolist())

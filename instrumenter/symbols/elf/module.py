@@ -7,7 +7,6 @@ from functools import cached_property
 from instrumenter.symbols.dwarf.module import DwarfModule
 from instrumenter.symbols.dwarf.stored import WORTH_CACHING
 from instrumenter.symbols.elf.image import ElfImage
-from instrumenter.symbols.landing_pads import EncodedData, frame_extents
 from instrumenter.symbols.mangling import Name, demangle, is_mangled
 from instrumenter.symbols.model import Function, Ifunc, Range
 
@@ -67,14 +66,8 @@ class ElfModule(DwarfModule):
         """A stripped library's variants have no symbols, but they have unwind tables."""
         if (start := self._symbols.start_of(address)) is not None:
             return Range(start, start + self._symbols.size_at(start))
-        index = bisect_right(self._frames, address, key=_start) - 1
-        return self._frames[index] if index >= 0 and address < self._frames[index].end else None
-
-    @cached_property
-    def _frames(self) -> list[Range]:
-        section = self.image.section(".eh_frame")
-        return frame_extents(EncodedData(self.image, *section)) if section else []
+        return self.image.frame_extent(address)
 
 
-def _start(piece: tuple[int, int] | tuple[int, int, Function]) -> int:
+def _start(piece: tuple[int, int, Function]) -> int:
     return piece[0]

@@ -4,12 +4,13 @@ import struct
 import zlib
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 from instrumenter.errors import SymbolError
 from instrumenter.symbols.dwarf.module import DwarfModule
 from instrumenter.symbols.file_finder import FileFinder
-from instrumenter.symbols.linker import LinkerSymbol, SymbolTable
+from instrumenter.symbols.linker import LinkerSymbol, SymbolColumns, SymbolTable
 from instrumenter.symbols.model import Module, Variable
 from instrumenter.symbols.pe.free_pascal import FreePascalModule, PascalCodeMap, is_free_pascal
 from instrumenter.symbols.pe.headers import PeFile
@@ -35,7 +36,7 @@ def open_dwarf(image: PeImage, symbol_dirs: Sequence[Path]) -> Module:
     module = DwarfModule(
         image,
         contents,
-        SymbolTable(symbols),
+        SymbolTable(partial(SymbolColumns.of, symbols)),
         file.path,
         code=PascalCodeMap(image) if is_pascal else None,
         variables=lambda: _variables(image, file),

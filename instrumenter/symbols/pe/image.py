@@ -13,7 +13,7 @@ from instrumenter.errors import SymbolError
 from instrumenter.log import ignoring
 from instrumenter.symbols.damage import reporting_damage
 from instrumenter.symbols.file_finder import FileFinder
-from instrumenter.symbols.landing_pads import EncodedData, LandingPads, read_lsda
+from instrumenter.symbols.landing_pads import ExceptionFrames, read_lsda
 from instrumenter.symbols.model import HandlerStub, Image, Import, Range
 from instrumenter.symbols.pe import borland_tables, handlers32
 from instrumenter.symbols.pe.directories import (
@@ -116,7 +116,7 @@ class PeImage(Image):
         pads: set[int] = set()
         if self.arch is X86:
             with reporting_damage(self.path, "exception tables"):
-                pads.update(handlers32.landing_pads(self.file, code), self._frame_pads.covering(code))
+                pads.update(handlers32.landing_pads(self.file, code), self._frame_pads.landing_pads(code))
                 pads.update(borland_tables.landing_pads(self.file, code) if self.is_from_cpp_builder else ())
         for handlers in self._handlers_of(code):
             pads |= handlers.pads
@@ -242,9 +242,9 @@ class PeImage(Image):
         return Handlers()
 
     @cached_property
-    def _frame_pads(self) -> LandingPads:
+    def _frame_pads(self) -> ExceptionFrames:
         """32-bit mingw keeps exception tables as Linux does. Its linker may cut the section's name."""
         start, end = next(
             ((s.start, s.end) for s in self.file.sections if s.name.startswith(".eh_fram")), (0, 0)
         )
-        return LandingPads(self, EncodedData(self, start, self.read(start, end - start)))
+        return ExceptionFrames(self, start, self.read(start, end - start))

@@ -23,7 +23,7 @@ def signed_leb(data: bytes, position: int) -> tuple[int, int]:
     return (value - (1 << 7 * (end - position)) if data[end - 1] & 0x40 else value), end
 
 
-def fixed(data: bytes, position: int, size: int) -> tuple[int, int]:
+def fixed(data: bytes | memoryview, position: int, size: int) -> tuple[int, int]:
     end = position + size
     if end > len(data):
         raise IndexError(position)
@@ -42,7 +42,7 @@ def strings(data: bytes, positions: list[int]) -> list[str]:
     return [data[at : data.index(0, at)].decode(errors="replace") for at in positions]
 
 
-def initial_length(data: bytes, position: int) -> tuple[int, int, int]:
+def initial_length(data: bytes | memoryview, position: int) -> tuple[int, int, int]:
     """The start and end of a DWARF record's body, and the size of the offsets in it."""
     length, position = fixed(data, position, 4)
     offset_size = 4

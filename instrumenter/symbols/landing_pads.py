@@ -57,10 +57,9 @@ class _CoveredCode(NamedTuple):
 class ExceptionFrames:
     """The entries of .eh_frame. With an index, only those that are asked for are read."""
 
-    def __init__(self, image: Image, address: int, data: bytes, index: FrameIndex | None = None) -> None:
-        self._image, self._address, self._given_index = image, address, index
-        self._frames = EncodedData(image, address, data)
-        self._encodings: dict[int, tuple[int, int]] = {}  # by the offset of the common entry
+    def __init__(self, image: Image, section: Range, index: FrameIndex | None = None) -> None:
+        self._image, self._section, self._given_index = image, section, index
+        self._encodings: dict[int, tuple[int, int]] = {}  # by the address of the common entry
 
     def landing_pads(self, code: Range) -> list[int]:
         entries = (each for each in self._covering(code) if each.table)
@@ -75,7 +74,7 @@ class ExceptionFrames:
         first = max(0, bisect_right(starts, code.start - origin) - 1)
         first = bisect_left(starts, starts[first]) if starts else 0  # folded functions have an entry each
         for at in range(first, bisect_left(starts, code.end - origin)):
-            entry = self._entry(origin + entries[at] - self._address)
+            entry = self._entry(origin + entries[at])
             if entry and entry.end > code.start:
                 yield entry
 
@@ -83,43 +82,46 @@ class ExceptionFrames:
     def _index(self) -> FrameIndex:
         if self._given_index:
             return self._given_index
-        found = sorted((entry.start, at) for at in self._offsets() if (entry := self._entry(at)))
-        return FrameIndex(0, [start for start, _ in found], [self._address + at for _, at in found])
+        found = sorted((entry.start, at) for at in self._all_records() if (entry := self._entry(at)))
+        return FrameIndex(0, [start for start, _ in found], [at for _, at in found])
 
-    def _offsets(self) -> Iterator[int]:
-        data, offset = self._frames.data, 0
-        while offset + 4 <= len(data):
-            body, end, _ = initial_length(data, offset)
-            if body == end:
-                return
-            yield offset
-            offset = end
+    def _all_records(self) -> Iterator[int]:
+        address, end = self._section
+        while address + 4 <= end and self._image.read(address, 4) != bytes(4):
+            yield address
+            address += len(self._record(address)[0].data)
 
-    def _entry(self, offset: int) -> _CoveredCode | None:
+    def _entry(self, address: int) -> _CoveredCode | None:
         """None for a common entry, and for one whose code the linker has dropped."""
-        frames = self._frames
-        body, distance, position = self._link(offset)
-        if not distance:
+        record, common, position = self._record(address)
+        if common is None:
             return None
-        if (common := body - distance) not in self._encodings:
-            _, link, fields = self._link(common)
-            if link:
+        if common not in self._encodings:
+            shared, further, fields = self._record(common)
+            if further is not None:
                 raise ValueError("an entry refers to no common one")
-            self._encodings[common] = _read_encodings(frames, fields)
+            self._encodings[common] = _read_encodings(shared, fields)
         address_encoding, table_encoding = self._encodings[common]
-        start, position = frames.pointer(position, address_encoding)
-        size, position = frames.number(position, address_encoding)
+        start, position = record.pointer(position, address_encoding)
+        size, position = record.number(position, address_encoding)
         table = None
         if table_encoding != _OMITTED:
-            table, _ = frames.pointer(unsigned_leb(frames.data, position)[1], table_encoding)
+            table, _ = record.pointer(unsigned_leb(record.data, position)[1], table_encoding)
         return _CoveredCode(start, start + size, table or 0) if start is not None and size > 0 else None
 
-    def _link(self, offset: int) -> tuple[int, int, int]:
-        """Where a record's body begins, the distance back to its common entry, and where it goes on."""
-        if offset < 0:
-            raise ValueError("an entry lies outside its section")
-        body = initial_length(self._frames.data, offset)[0]
-        return body, *fixed(self._frames.data, body, 4)
+    def _record(self, address: int) -> tuple[EncodedData, int | None, int]:
+        """Its bytes, the address of its common entry, and where its fields begin.
+
+        An optimiser such as BOLT can leave the index pointing into a second section.
+        """
+        body, end, _ = initial_length(self._image.view(address, self._image.size), 0)
+        data = self._image.read(address, end)
+        distance, fields = fixed(data, body, 4)
+        return (
+            EncodedData(self._image, address, data),
+            address + body - distance if distance else None,
+            fields,
+        )
 
 
 def read_lsda(image: Image, function: Range, table: int) -> Iterator[int]:

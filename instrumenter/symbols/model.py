@@ -210,12 +210,12 @@ class Image(ABC):
     is_static = False  # a Linux program without a loader
 
     @abstractmethod
-    def read(self, address: int, size: int) -> bytes:
+    def view(self, address: int, size: int) -> memoryview:
         """The file's bytes at an address; fewer, or none, where the file has none."""
 
-    def view(self, address: int, size: int) -> memoryview:
-        """As `read`, without a copy where the format allows. Code can run to a hundred megabytes."""
-        return memoryview(self.read(address, size))
+    def read(self, address: int, size: int) -> bytes:
+        """A copy of those."""
+        return self.view(address, size).tobytes()
 
     def starts_programs(self) -> bool:
         """Whether it imports a function for that."""

@@ -1,7 +1,7 @@
 """Finds the calls, jumps and pointers into chosen code from all over the module, without decoding it all."""
 
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from typing import NamedTuple
@@ -18,11 +18,16 @@ _SHORT_REACH = 130
 # A false side entry does no harm, except where it takes the room of the entry's jump.
 _ENTRY_JUMP_BYTES = 5
 _STEPPING_BYTES = 64
+_BYTES_AT_A_TIME = 1 << 17  # so that the work stays within the processor's cache
 
 
-def _is_long_branch(code: NDArray[np.uint8]) -> NDArray[np.bool_]:
-    """For each byte but the first, as an opcode."""
-    return np.asarray((code[1:] & 0xFE == 0xE8) | (code[:-1] == 0x0F) & (code[1:] & 0xF0 == 0x80))
+def _branches_in(data: bytes, start: int, module_size: int) -> NDArray[np.int64]:
+    """As BranchIndex has them. The data begins one byte before `start`."""
+    code = np.frombuffer(data, np.uint8)[:-4]
+    places = np.flatnonzero((code[1:] & 0xFE == 0xE8) | (code[:-1] == 0x0F) & (code[1:] & 0xF0 == 0x80))
+    targets = places + start + 5 + np.ndarray(len(data) - 3, "<i4", data, strides=(1,))[places + 2]
+    within = (targets >= 0) & (targets < module_size)
+    return np.asarray((targets << 32 | places + start << 1 | (code[places + 1] == 0xE8))[within])
 
 
 def _is_relative_lea(code: NDArray[np.uint8]) -> NDArray[np.bool_]:
@@ -34,45 +39,47 @@ class BranchIndex:
     """Every five bytes that read as a long call or jump, by target. Some are really parts of other things."""
 
     module: Module
-    sources: NDArray[np.int64]
-    targets: NDArray[np.int64]
-    is_call: NDArray[np.bool_]
+    # In order. Each has the target in its high half, and below that the source, and a bit for a call.
+    branches: NDArray[np.int64]
 
     @classmethod
     def scan(cls, module: Module) -> "BranchIndex":
-        keys = [np.zeros(0, np.int64)]
+        found = [np.zeros(0, np.int64)]
         for start, end in module.image.code_ranges:
-            data = module.image.view(start, end - start)
-            if len(data) < 6:
-                continue
-            code = np.frombuffer(data, np.uint8)[:-4]
-            places = places_where(_is_long_branch, code, 2) + 1
-            places = np.append(0, places) if data[0] & 0xFE == 0xE8 else places
-            targets = places + start + 5 + np.ndarray(len(data) - 3, "<i4", data, strides=(1,))[places + 1]
-            within = (targets >= 0) & (targets < module.image.size)
-            keys.append((targets << 32 | places + start << 1 | (code[places] == 0xE8))[within])
-        found = np.sort(np.concatenate(keys))
-        return cls(module, (found & 0xFFFFFFFF) >> 1, found >> 32, found & 1 == 1)
+            for first in range(start, end, _BYTES_AT_A_TIME):
+                before = module.image.read(first - 1, 1) if first > start else b"\0"
+                data = before + module.image.read(first, min(_BYTES_AT_A_TIME + 4, end - first))
+                if len(data) > 5:
+                    found.append(_branches_in(data, first, module.image.size))
+        branches = np.concatenate(found)
+        branches.sort()
+        return cls(module, branches)
+
+    def _into(self, start: int, end: int) -> Iterator[tuple[int, int, bool]]:
+        """Each with its source, its target, and whether it is a call."""
+        branches = self.branches.data  # numpy is slow with single numbers
+        low = bisect_left(branches, start << 32)
+        for branch in branches[low : bisect_left(branches, end << 32, low)]:
+            yield (branch & 0xFFFFFFFF) >> 1, branch >> 32, branch & 1 == 1
 
     def callers(self, addresses: Sequence[int]) -> NDArray[np.int64]:
-        return np.sort(self.sources[self.is_call & np.isin(self.targets, addresses)])
+        sources = (
+            source for at in set(addresses) for source, _, is_call in self._into(at, at + 1) if is_call
+        )
+        return np.sort(np.fromiter(sources, np.int64))
 
     def thunks(self, address: int) -> list[int]:
         """The jumps, outside any function, through which an incremental link leads to the address."""
         module = self.module
         if module.image.system != "windows":
             return []
-        low, high = np.searchsorted(self.targets, (address, address + 1))
-        jumps = self.sources[low:high][~self.is_call[low:high]].tolist()
+        jumps = (source for source, _, is_call in self._into(address, address + 1) if not is_call)
         return [at for at in jumps if module.image.read(at, 1) == b"\xe9" and not module.function_at(at)]
 
     def side_entries(self, function: Function) -> set[int]:
         found: set[int] = set()
-        sources, targets = self.sources.data, self.targets.data  # numpy is slow with single numbers
         for piece in function.pieces:
-            low = bisect_left(targets, piece.start + (piece.kind != "cold"))
-            for index in range(low, bisect_left(targets, piece.end, low)):
-                source, target = sources[index], targets[index]
+            for source, target, _ in self._into(piece.start + (piece.kind != "cold"), piece.end):
                 is_outside = not any(start <= source < end for start, end, _ in function.pieces)
                 if is_outside and (
                     target >= piece.start + _ENTRY_JUMP_BYTES or self._may_be_branch(source, target)

@@ -85,9 +85,6 @@ class ElfImage(Image):
     def is_library(self) -> bool:
         return self.position_independent and not self._dynamic.number(dynamic.FLAGS_1) & dynamic.FLAG_1_PIE
 
-    def read(self, address: int, size: int) -> bytes:
-        return self.view(address, size).tobytes()
-
     def view(self, address: int, size: int) -> memoryview:
         for segment in self._loads:
             within = address + self.link_base - segment.address
@@ -314,9 +311,10 @@ class ElfImage(Image):
 
     @cached_property
     def _frames(self) -> ExceptionFrames:
-        frames, header = self.section(".eh_frame"), self.section(".eh_frame_hdr")
-        index = read_frame_index(*header) if frames and header else None
-        return ExceptionFrames(self, *(frames or Section(0, b"")), index)
+        header = self.section(".eh_frame_hdr")
+        index = read_frame_index(*header) if header else None
+        start, data = (not index and self.section(".eh_frame")) or (0, b"")
+        return ExceptionFrames(self, Range(start, start + len(data)), index)
 
 
 def _may_be_function(symbol: dynamic.DynamicSymbol) -> bool:

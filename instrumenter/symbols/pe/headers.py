@@ -106,11 +106,14 @@ class PeFile:
         return section is not None and section.executable
 
     def read(self, address: int, size: int) -> bytes:
+        return self.view(address, size).tobytes()
+
+    def view(self, address: int, size: int) -> memoryview:
         section = self.section_at(address)
         if section is None or size <= 0:
-            return b""
+            return memoryview(b"")
         skip = address - section.start
-        return self.data[
+        return memoryview(self.data)[
             section.file_offset + skip : section.file_offset + min(skip + size, section.file_size)
         ]
 

@@ -87,8 +87,8 @@ class PeImage(Image):
     def import_slots(self) -> dict[int, ImportSlot]:
         return {entry.slot: entry for entry in read_imports(self.file)}
 
-    def read(self, address: int, size: int) -> bytes:
-        return self.file.read(address, size)
+    def view(self, address: int, size: int) -> memoryview:
+        return self.file.view(address, size)
 
     def pointers_into_code(self) -> Sequence[int]:
         sections = (each for each in self.file.sections if not each.name.startswith(".debug"))
@@ -247,4 +247,4 @@ class PeImage(Image):
         start, end = next(
             ((s.start, s.end) for s in self.file.sections if s.name.startswith(".eh_fram")), (0, 0)
         )
-        return ExceptionFrames(self, start, self.read(start, end - start))
+        return ExceptionFrames(self, Range(start, start + len(self.view(start, end - start))))

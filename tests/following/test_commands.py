@@ -302,7 +302,7 @@ def test_the_next_step_works_when_pasted(folder):
     for _ in range(3):
         _, *words = shlex.split(outcome.stderr.rpartition("Next: ")[2])
         outcome = record(folder, *words)
-    assert "done++" in outcome.stdout or "WORK()" in outcome.stdout
+    assert "(&done, 1)" in outcome.stdout or "WORK()" in outcome.stdout
 
 
 def test_duration_takes_the_probes_out_and_the_command_runs_on(folder):

@@ -115,6 +115,21 @@ def test_a_wait_that_seems_to_begin_before_the_last_sample_keeps_its_length():
     assert [each.duration_ns for _, each in trace.stretches.longest() if each.function == 2] == [149 * MS]
 
 
+def test_of_equally_long_stretches_the_first_are_kept_and_the_very_first_is_explained():
+    """Reports list them in that order."""
+    tree = CallTree()
+    within, between = (Position(tree.enter(ROOT, function)) for function in (1, 2))
+    trace = Trace(tree, Stretches(tree, lambda path: path == within.path, lambda path: False))
+    samples = [Sample(None, None, (), None, MS, 0, at_ns=(1 + turn) * MS) for turn in range(100)]
+    trace.add(((each, within if turn % 10 < 3 else between) for turn, each in enumerate(samples)), 0)
+    longest = [each for _, each in trace.stretches.longest()]
+    assert [each.start_ns for each in longest] == [0, 10 * MS, 20 * MS]
+    calls = [LongCall(1, each.start_ns, each.duration_ns, each.start_ns, each.end_ns) for each in longest]
+    explanations = Explanations(trace, tree, int, lambda: 1)
+    explanations.update(reversed(calls), float("inf"), Calibration(MS, 100 * MS, 0, 0))
+    assert explanations.columns(np.array([7, 8]))["start_tick"].tolist() == [0]
+
+
 def test_a_brief_part_s_samples_are_not_ready_for_longer_than_their_thread():
     """The sampler's clock of CPU time may not have moved in it."""
     sampled = SampledSums(SparseRows.of(np.array([SampledTimes(MS, 0, 0, 0, 0, MS**2, 0)], float)))

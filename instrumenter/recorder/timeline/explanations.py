@@ -71,7 +71,8 @@ class Explanations:
         """`calls` are the thread's longest so far. One is explained once all its samples have come."""
         candidates = {call.key: call for call in (*self._ended, *calls)}
         places, weights = Counter[int](), {}
-        for call in sorted(candidates.values(), key=lambda call: -call.duration_ns):
+        # In the reports' order, since stretches of as many samples are equally long.
+        for call in sorted(candidates.values(), key=lambda call: (-call.duration_ns, call.start_tick)):
             if call.duration_ns >= (SHORTEST_OF_NEXT_NS if places[call.function_id] else _SHORTEST_NS):
                 places[call.function_id] += 1
                 weights[call] = call.duration_ns / places[call.function_id]

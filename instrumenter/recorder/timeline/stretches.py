@@ -100,7 +100,7 @@ class Stretches:
             if self._is_phase(stretch.path):
                 self._ended.append(stretch)
             if stretch.duration_ns >= _SHORTEST_NS:
-                self._longest[function] = sorted([*self._longest[function], stretch], reverse=True)[:_KEPT]
+                self._longest[function] = _longest_of([*self._longest[function], stretch])
         for function in followed.keys() - self._open.keys():
             self._open[function] = start_ns, followed[function], self._sampled_ns
             self.counts[function] += 1
@@ -118,5 +118,8 @@ class Stretches:
         """Each function's few, with their places among them. Those that have not ended take part."""
         running = {each.function: [each] for each in self.running() if each.duration_ns >= _SHORTEST_NS}
         for function in self._longest.keys() | running.keys():
-            ranked = sorted([*self._longest.get(function, ()), *running.get(function, ())], reverse=True)
-            yield from enumerate(ranked[:_KEPT])
+            yield from enumerate(_longest_of([*self._longest.get(function, ()), *running.get(function, ())]))
+
+
+def _longest_of(stretches: list[Stretch]) -> list[Stretch]:
+    return sorted(stretches, key=lambda each: (-each.duration_ns, each.start_ns))[:_KEPT]

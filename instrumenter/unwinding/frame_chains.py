@@ -6,9 +6,9 @@ from collections.abc import Callable
 from instrumenter.symbols.model import Range
 from instrumenter.unwinding.rules import PlainRule, Rule, UnwindTable
 
-_LINKED = PlainRule(from_fp=True, offset=8, fp_offset=-8)
-_PUSHED = PlainRule(from_fp=False, offset=8, fp_offset=-8)
-_FRAMELESS = PlainRule(from_fp=False, offset=4, fp_offset=0)
+LINKED = PlainRule(from_fp=True, offset=8, fp_offset=-8)
+PUSHED = PlainRule(from_fp=False, offset=8, fp_offset=-8)
+FRAMELESS = PlainRule(from_fp=False, offset=4, fp_offset=0)
 _PUSH_EBP = b"\x55"
 _MOV_EBP_ESP = (b"\x8b\xec", b"\x89\xe5")
 _MOV_EDI_EDI = b"\x8b\xff"  # room for a hot patch
@@ -36,11 +36,11 @@ class FrameChainTable(UnwindTable):
         if rule := self._described.rule(address, interrupted):
             return rule
         if not interrupted and _SYSTEM_CALL_STUB.match(self._read(address - 11, 13)):
-            return _FRAMELESS
+            return FRAMELESS
         if interrupted:
             code = self._read(address, 5)
             if code.startswith(_UNLINKED):
-                return _FRAMELESS
+                return FRAMELESS
             if code.startswith(_MOV_EBP_ESP) and self._read(address - 1, 1) == _PUSH_EBP:
-                return _PUSHED
-        return _LINKED
+                return PUSHED
+        return LINKED

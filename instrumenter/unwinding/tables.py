@@ -1,11 +1,13 @@
 """Chooses the unwind table that fits an image."""
 
 from collections.abc import Callable
+from contextlib import suppress
 
 from instrumenter.architecture import X86, X86_64
 from instrumenter.errors import SymbolError
 from instrumenter.symbols.elf.image import ElfImage
 from instrumenter.symbols.model import Image
+from instrumenter.unwinding import vdso
 from instrumenter.unwinding.call_frames import CallFrameTable
 from instrumenter.unwinding.code_map import Code
 from instrumenter.unwinding.frame_chains import FrameChainTable
@@ -42,7 +44,11 @@ def _elf_table(image: ElfImage) -> UnwindTable:
         sections.append(FrameEntries(frames, arch.word_size, base, header=section(".eh_frame_hdr")))
     if frames := section(".debug_frame"):
         sections.append(FrameEntries(frames, arch.word_size, base, debug=True))
-    return StubTable(image, CallFrameTable(sections, arch))
+    table = StubTable(image, CallFrameTable(sections, arch))
+    with suppress(SymbolError):  # a damaged file is not the kernel's
+        if arch is X86 and image.needs().soname == vdso.SONAME:
+            return vdso.VdsoTable(image, table)
+    return table
 
 
 def _pe_table(image: Image) -> UnwindTable:

@@ -98,7 +98,8 @@ def _unseen_off_cpu(
 
     It goes first to the regions whose samples fall well short of their time. If that leaves less than there
     must have been, others share the rest. Brief threads have too few samples to tell the regions apart, so in
-    each step sleep goes first to those that may have slept.
+    each step sleep goes first to those that may have slept. So does their wait for a processor: a thread that
+    computes for too short a time to be sampled is seldom preempted, and waits as it wakes.
     """
     off_cpu, unsampled = np.zeros(len(cpu)), np.maximum(running - cpu, 0)
     shortfall = np.maximum(running - cpu * account.cpu_per_sampled, 0)
@@ -114,7 +115,7 @@ def _unseen_off_cpu(
         (beyond_chance(unsampled), beyond_chance(shortfall), most),
         (unsampled, running, min(least, most)),
     ):
-        awake = max(account.ready + account.held, off_cpu[~may_sleep].sum())
+        awake = max(account.ready / account.cpu_per_sampled + account.held, off_cpu[~may_sleep].sum())
         off_cpu = filled(sleep_limits * may_sleep, whole - awake - off_cpu[may_sleep].sum())
         off_cpu = filled(limits, whole - off_cpu.sum())
     return off_cpu

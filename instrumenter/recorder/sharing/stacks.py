@@ -181,7 +181,7 @@ class Account(NamedTuple):
             clocks.held * pool.stops_threads,  # an occasional stop stays in the timers' totals, as waiting
             ready / cpu_ns,
             pool.period.ns,
-            max(1, min(clocks.cpu, cpu_ns) / found_ns) if has_own_clocks else 1,
+            max(1, (clocks.cpu + pool.period.ns) / found_ns) if has_own_clocks else 1,
             pool.is_blind,
         )
 

@@ -95,7 +95,8 @@ APART void rivalled(void) {
 }
 
 /* hidden: the rare functions are not on the stack of a sample, or lie within a recursion of frequent ones. */
-APART void pausing(long count) { STEPS(count); }
+/* Its turns are long, since a counter in each would add to the time that the program measures. */
+APART void pausing(long count) { for (; count > 0; count -= 50) __asm__ volatile(".rept 50; pause; .endr"); }
 APART void by_tail_call(long count) { pausing(count); }
 APART void napping(void) { usleep(100000); }
 APART void again(int depth);

@@ -58,7 +58,7 @@ def test_each_way_to_wait_has_its_kind_and_object(tmp_path, system, options):
     found = {row[0]: row[1:4] for row in outcome.profile.rows(longest) if row[0] != "main"}
     assert found == {
         "reads_fifo": ("io", str(tmp_path / "queue"), None),
-        "opens_fifo": ("io", "unread", None),
+        "opens_fifo": ("io", str(tmp_path / "unread"), None),
         "reads_reply": ("io", f"tcp to 127.0.0.1:{port}", None),
         "reads_request": ("io", f"tcp on 127.0.0.1:{port}", None),
         "accepts": ("idle", f"tcp on 127.0.0.1:{port}", None),

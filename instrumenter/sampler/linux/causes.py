@@ -7,7 +7,7 @@ from contextlib import suppress
 from instrumenter.architecture import X86_64, Architecture
 from instrumenter.hosts.linux.live_memory import read_memory
 from instrumenter.sampler.linux.sockets import SocketNames
-from instrumenter.sampler.linux.tasks import Wait
+from instrumenter.sampler.linux.tasks import Task, Wait
 from instrumenter.sampler.samples import Cause
 
 # The calls that can block, by what they wait for: their numbers on x86-64, and on x86.
@@ -65,14 +65,16 @@ _FUTEX_COMMAND, _FUTEX_LOCKS = 0x7F, (6, 13)
 _CONTENDED = (2, 3)
 _HAS_WAITERS, _THREAD_ID = 0x80000000, 0x3FFFFFFF
 _PARKED = 0xFFFFFFFF
-_LONGEST_PATH = 256
+_LONGEST_PATH = 4096
+_WORKING_FOLDER = -100 & 0xFFFFFFFF  # as a descriptor
 
 
 class Causes:
     def __init__(self) -> None:
         self._sockets = SocketNames()
 
-    def of(self, tid: int, arch: Architecture, wait: Wait) -> Cause:
+    def of(self, task: Task, arch: Architecture, wait: Wait) -> Cause:
+        tid = task.thread.tid
         group, arguments = _GROUPS[arch is not X86_64].get(wait.call), (*wait.arguments, 0, 0, 0)
         if group == "socketcall":
             group = "accept" if arguments[0] in _SOCKETCALL_ACCEPTS else "socket"
@@ -84,8 +86,9 @@ class Causes:
                 # An eventfd, a timerfd or the like brings news, and no data.
                 return Cause("idle" if name and name.startswith("anon_inode:") else "io", name)
             case "path" | "folder and path":
-                text = read_memory(tid, first if group == "path" else second, _LONGEST_PATH)
-                return Cause("io", os.fsdecode(text.partition(b"\0")[0]) or None)
+                path = _path(tid, _WORKING_FOLDER, first) if group == "path" else _path(tid, first, second)
+                # Once the call has returned, the program may put anything where the path was.
+                return Cause("io", path if task.read_usage() == task.usage else None)
             case "disk":
                 return Cause("io")
             case "page fault":
@@ -112,6 +115,15 @@ class Causes:
                 return self._sockets.name(tid, int(name[len("socket:[") : -1]))
             return "a pipe" if name.startswith("pipe:") else name
         return None
+
+
+def _path(tid: int, folder: int, address: int) -> str | None:
+    """In full, as a descriptor gives it, so that a file has one name. `folder` is a descriptor."""
+    path = os.fsdecode(read_memory(tid, address, _LONGEST_PATH).partition(b"\0")[0])
+    link = "cwd" if folder & 0xFFFFFFFF == _WORKING_FOLDER else f"fd/{folder & 0xFFFFFFFF}"
+    with suppress(OSError):  # a full path needs no folder
+        path = os.path.normpath(os.path.join(os.readlink(f"/proc/{tid}/{link}"), path))
+    return path or None
 
 
 def is_futex(arch: Architecture, wait: Wait) -> bool:

@@ -190,6 +190,7 @@ class Observer:
         tid, copy = task.thread.tid, read_memory(task.thread.tid, wait.sp, WINDOW)
         has_gone_on = task.read_usage() != task.usage
         space.refresh(tid)
+        cause = self._causes.of(task, space.arch, wait)  # while its descriptor still means the same file
         halt, registers = task.halt, wait.registers_of(space.arch)
         # Our own stop gave the thread a turn, and going back into the call another.
         if halt and (halt.wait.sp, halt.wait.pc) == (wait.sp, wait.pc) and task.usage.turns <= halt.turns + 2:
@@ -204,7 +205,7 @@ class Observer:
             task.last_running and task.last_running.sites,
         ):
             return
-        task.waits.current, task.last_wait_sites = self._waiting(task, space, wait, stack), stack.sites
+        task.waits.current, task.last_wait_sites = _waiting(task, space, cause, stack), stack.sites
         if stack.ending is StackEnd.NO_REGISTER and None in registers and self._may_stop(task, space, wait):
 
             def inspect(registers: Registers, in_call: bool) -> None:
@@ -212,21 +213,9 @@ class Observer:
                 if (registers[arch.sp], registers[arch.pc]) == (wait.sp, wait.pc):
                     task.halt = Halt(wait, task.read_usage().turns, registers)
                     stack = _unwind_live(task, space, registers)
-                    task.waits.current = self._waiting(task, space, wait, stack) if stack else None
+                    task.waits.current = _waiting(task, space, cause, stack) if stack else None
 
             self._stop(task, space, inspect)
-
-    def _waiting(self, task: Task, space: AddressSpace, wait: Wait, stack: Stack) -> Sample:
-        return _sample(task, space, stack, 0)._replace(cause=self._cause(task.thread.tid, space, wait, stack))
-
-    def _cause(self, tid: int, space: AddressSpace, wait: Wait, stack: Stack) -> Cause:
-        """Wine waits for nearly everything by reading from its server, so there only a file's name counts."""
-        cause = self._causes.of(tid, space.arch, wait)
-        if not space.is_wine or (cause.name or "").startswith("/"):
-            return cause
-        if section := critical_sections.waited_for(space.code_map, stack, partial(read_memory, tid)):
-            return Cause("lock", address=section[0], section_word_size=section[1])
-        return Cause("other", is_guess=True)
 
     def _may_stop(self, task: Task, space: AddressSpace, wait: Wait) -> bool:
         """A blocked transfer would have to be completed under our control, for however long it takes.
@@ -292,6 +281,17 @@ def _preempting(task: Task) -> Iterator[None]:
         yield
     finally:
         os.sched_setaffinity(0, usual)
+
+
+def _waiting(task: Task, space: AddressSpace, cause: Cause, stack: Stack) -> Sample:
+    """Wine waits for nearly everything by reading from its server, so there only a file's name counts."""
+    if space.is_wine and not (cause.name or "").startswith("/"):
+        cause = Cause("other", is_guess=True)
+        if section := critical_sections.waited_for(
+            space.code_map, stack, partial(read_memory, task.thread.tid)
+        ):
+            cause = Cause("lock", address=section[0], section_word_size=section[1])
+    return _sample(task, space, stack, 0)._replace(cause=cause)
 
 
 def _unwind_live(task: Task, space: AddressSpace, registers: Registers) -> Stack | None:

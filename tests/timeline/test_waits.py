@@ -74,6 +74,12 @@ def test_each_way_to_wait_has_its_kind_and_object(tmp_path, system, options):
     assert "table_lock" in row_of(ask(tmp_path, "waits", "reads_table"), " lock ")
 
 
+def test_a_path_is_not_read_once_its_call_has_returned(tmp_path):
+    profile = run(tmp_path, "openings").profile
+    objects = profile.rows("SELECT DISTINCT object FROM waits WHERE function = 'knock' AND kind = 'io'")
+    assert {name for (name,) in objects} - {None, "a page of memory"} == {str(tmp_path / "door")}
+
+
 @pytest.mark.parametrize("system", ["linux", "win64"])
 def test_the_standard_library_s_waits_have_their_own_kinds_and_count_for_their_callers(tmp_path, system):
     source = PROGRAMS / "standard.cpp"

@@ -117,12 +117,24 @@ def coverage(profile: FrozenProfile) -> list[Paragraph]:
     if covered := profile.coverage:
         phases = f"phase {', '.join(covered.phases)}, " * bool(covered.phases)
         start, end = units.instant(covered.start_ns), units.instant(covered.end_ns)
-        return [note(f"Only {phases}from {start} to {end} of the run.")]
+        return [
+            note(f"Only {phases}from {start} to {end} of the run."),
+            *lacking_threads(profile, covered.phases),
+        ]
     if (collected_ns := profile.recording.collected_ns) is None:
         return []
     if not collected_ns:
         return [warning("Nothing has been collected, since it was paused. `instrument resume` ends a pause.")]
     return [note(f"Collected for {units.duration(collected_ns)} of the run; the rest was paused or reset.")]
+
+
+def lacking_threads(profile: FrozenProfile, phases: Container[str]) -> list[Paragraph]:
+    why = "too often to time" if profile.recording.sample_period_ns else "too often to wait for each call"
+    return [
+        warning(f"{name} was called {why}, so most of its phases hold only the calling thread.")
+        for name in profile.database.texts(query("phases_lacking_threads"))
+        if name in phases
+    ]
 
 
 def divided_calls(profile: FrozenProfile) -> list[Paragraph]:

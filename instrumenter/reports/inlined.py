@@ -8,8 +8,8 @@ from instrumenter.reports import units
 from instrumenter.reports.page import Paragraph, note
 
 DOUBT = (
-    f"{units.IN_DOUBT} before a count: optimised code leaves in doubt how often the inlined copies ran. "
-    "Times are not affected."
+    f"{units.IN_DOUBT} before a count: optimised code leaves in doubt how often the inlined copies ran, "
+    "or a frequent phase which calls fell in it. Times are not affected."
 )
 
 
@@ -21,10 +21,10 @@ def ran_inlined(profile: FrozenProfile, row: Function) -> bool:
     """Whether the row's figures are, wholly or in part, those of inlined copies."""
     if row.id in profile.only_inlined:
         return True
+    has_copies = (traits := profile.traits.get(row.id)) and traits.also_inlined
     if row.inlined_calls is not None:
-        return bool(row.inlined_calls or row.inlined_calls_in_doubt)
-    traits = profile.traits.get(row.id)
-    return bool(profile.recording.follows_source and traits and traits.also_inlined)
+        return bool(row.inlined_calls or (row.inlined_calls_in_doubt and has_copies))
+    return bool(profile.recording.follows_source and has_copies)
 
 
 def calls_in_words(row: Function) -> str:

@@ -92,6 +92,7 @@ def overview(profile: FrozenProfile, question: Question, most: int) -> Page:
         Table(columns, shown),
         BLANK,
         *stretches * any(map(rough, shown)),
+        *caveats.lacking_threads(profile, shown),
         *left_out(len(shown), len(names), "phase"),
         closer,
     ]

@@ -45,7 +45,8 @@ class Catalog:
         self._functions: dict[int, _FunctionRow] = {}
         self._lines: dict[tuple[int, SourceLine], int] = {}
         self._sites: dict[tuple[int, SourceLine | None], int] = {}
-        self._line_owners, self._site_callers = [0], [0]  # functions' ids, by those of lines and sites
+        self._line_keys: list[tuple[int, SourceLine | None]] = [(0, None)]  # by the lines' ids
+        self._site_callers = [0]  # functions' ids, by those of sites
         self._causes: dict[tuple[str, str | None, int | None], int] = {}
         self._phase_names: dict[str, int] = {}
         self._new_causes: list[tuple[int, str, str | None, int | None]] = []
@@ -121,7 +122,7 @@ class Catalog:
         key = (function_id, source)
         if key not in self._lines:
             self._lines[key] = id = len(self._lines) + 1
-            self._line_owners.append(int(function_id))
+            self._line_keys.append(key)
             self._new_lines.append((id, int(function_id), self._file_id(source.file), int(source.line)))
         self._keep_text(source.file, self._functions[function_id])
         return self._lines[key]
@@ -136,7 +137,11 @@ class Catalog:
         return self._sites[key]
 
     def owner_of_line(self, line_id: int) -> int:
-        return self._line_owners[line_id]
+        return int(self._line_keys[line_id][0])
+
+    def site_on_line(self, line_id: int) -> int:
+        """0 if it has none."""
+        return self._sites.get(self._line_keys[line_id], 0)
 
     def caller_at(self, site_id: int) -> int:
         return self._site_callers[site_id]

@@ -1,5 +1,6 @@
 """The phases that --phase makes, and ranges of time."""
 
+import re
 from statistics import median
 
 import pytest
@@ -8,11 +9,11 @@ from pytest import approx
 from instrumenter import open_profile
 from instrumenter.recorder.timeline.phases import MOST_PHASES
 from instrumenter.reports import units
-from tests.profiling import instrument
+from tests.profiling import instrument, line_of
 from tests.reports.asking import ask, ask_json, refusal, row_of
-from tests.timeline.subjects import MS, build, calls, figures, run
+from tests.timeline.subjects import MS, PROGRAMS, build, calls, figures, run
 
-LACKS_THREADS = "SELECT * FROM notice WHERE text LIKE '%only the calling thread%'"
+LACKS_THREADS = "SELECT name FROM phase_name WHERE lacks_threads"
 
 
 @pytest.mark.parametrize(
@@ -108,17 +109,54 @@ def test_a_call_within_another_phase_belongs_to_that_and_says_so(tmp_path):
     assert row_of(ask(tmp_path, "phases"), "~3").split()[2].startswith("~")
 
 
-def test_a_phase_that_lacks_the_other_threads_says_so(tmp_path):
-    run(tmp_path, "requests", "audits", options=("--phase", "audit"))
-    assert "deposit" not in figures(tmp_path, "--phase", "audit")
-    assert "hold only the calling thread" in " ".join(ask(tmp_path, "report", "--phase", "audit").split())
+def lock_waits_ns(folder, *words):
+    return sum(row["wait_ns"] for row in ask_json(folder, "waits", *words) if row["kind"] == "lock")
+
+
+@pytest.mark.timed
+def test_an_inlined_function_s_phases_hold_the_other_threads(tmp_path):
+    profile = run(tmp_path, "requests", "audits", options=("--phase", "audit")).profile
+    assert lock_waits_ns(tmp_path, "--phase", "audit") > 0.7 * lock_waits_ns(tmp_path) > 300 * MS
+    assert not profile.rows(LACKS_THREADS)
+
+
+@pytest.mark.timed
+def test_phases_that_are_too_many_to_wait_at_hold_the_other_threads(tmp_path):
+    outcome = run(tmp_path, "requests", "tidies", options=("--phase", "tidy", "--lines"))
+    queued_ns, within, whole = int(outcome.stdout), figures(tmp_path, "--phase", "tidy"), figures(tmp_path)
+    assert lock_waits_ns(tmp_path, "--phase", "tidy") == approx(queued_ns, rel=0.15)
+    inside, all_along = (
+        each["customer"]["self_ns"] - each["customer"]["wait_ns"] for each in (within, whole)
+    )
+    assert inside < all_along / 5  # though half of its time lies there
+    lines = {
+        row["line"]: row["self_ns"] for row in ask_json(tmp_path, "lines", "customer", "--phase", "tidy")
+    }
+    queue, rest = (
+        lines[line_of(PROGRAMS / "requests.c", f"customers' {each}")] for each in ("queue", "rest")
+    )
+    assert queue == approx(queued_ns, rel=0.15) and rest < queued_ns / 5
+    assert within["tidy"]["calls"] == 60 and not within["tidy"]["inlined_calls_in_doubt"]
+    assert within["customer"]["inlined_calls_in_doubt"]
+    assert "i" not in row_of(ask(tmp_path, "report", "--phase", "tidy").split("\n\n")[1], "customer").split()
+    assert figures(tmp_path, "--from", "0")["customer"]["calls"] == 4
+    assert not outcome.profile.rows(LACKS_THREADS)
+
+
+@pytest.mark.parametrize("options", [(), ("--clock", "tsc")], ids=" ".join)
+def test_a_phase_that_lacks_the_other_threads_says_so_in_each_report(tmp_path, options):
+    outcome = run(tmp_path, "clicks", "company", options=("--phase", "tick", "--phase", "rest", *options))
+    texts = [ask(tmp_path, each, "--phase", "tick") for each in ("report", "tree", "slowest")]
+    for text in (outcome.stderr, ask(tmp_path, "phases"), *texts):
+        assert re.search("tick was called too often.* hold only the calling thread", " ".join(text.split()))
+    assert "calling thread" not in ask(tmp_path, "report", "--phase", "rest")
 
 
 @pytest.mark.timed
 def test_a_frequent_phase_does_not_cost_a_rare_one_its_other_threads(tmp_path):
     profile = run(tmp_path, "clicks", "both", options=("--phase", "tick", "--phase", "click")).profile
     assert calls(tmp_path, "--phase", "click") == {"click": 1, "helper": 1, "shared": 2, "tiny": 601_000}
-    assert ["tick" in row.text for row in profile.rows(LACKS_THREADS)] == [True]
+    assert ("click",) not in profile.rows(LACKS_THREADS)
 
 
 def test_a_phase_is_no_shorter_than_its_cpu_time_though_most_of_its_calls_were_not_timed(tmp_path):

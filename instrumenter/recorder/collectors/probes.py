@@ -316,11 +316,6 @@ class ProbeCollector(Collector):
             changed_code = self._shared.array("changed_code", max(count, 0))
             changes.take_from_agent(changed_code, self._deployment.hooks.modules)
             yield from changes.notices()
-            for name in self._timeline.mark_phases_lacking_threads():
-                yield (
-                    f"Some calls of {name} were inlined, overlapped, or came too often to take in all "
-                    "threads. Their phases hold only the calling thread."
-                )
             if self._is_stopped:
                 return
             if self.program.is_descendant and any(thread.is_running for thread in self._threads.open):

@@ -87,7 +87,7 @@ class EventDrain:
             if not self._slots.phase_ids.issuperset(ids[is_phase].tolist()):
                 raise impossible("events")
             times = map(self._timeline.since_start, events[is_phase][:, [EVENT["entered"], EVENT["left"]]].T)
-            self._timeline.log_calls(ids[is_phase], *times)
+            self._timeline.log_calls(thread_id, ids[is_phase], *times)
         calls = {
             "function_id": ids,
             "depth": depths,

@@ -109,12 +109,17 @@ class ArenaReader:
     def digest(self, tick: int) -> None:
         """Takes in the pool's samples between two writes."""
         self._deal_samples(tick, is_last=False)
-        for thread in self._threads.open:
+        self._place_samples(tuple)
+
+    def _place_samples(self, meanwhile: Callable[[], object]) -> None:
+        for thread in list(self._threads.open):
+            meanwhile()
             if samples := self._samples_of(thread):
                 with self._arena.noting_damage():
                     _check_identity(thread)
-                    (figures := self._figures_of(thread)).take_in(self._totals(thread))
+                    (figures := self._figures_of(thread)).take_in(totals := self._totals(thread))
                     figures.add_samples(samples)
+                    self._timeline.note_so_far(thread.id, *self._running_phases(thread, totals))
 
     def _deal_samples(self, tick: int, *, is_last: bool) -> None:
         with self._arena.noting_damage():
@@ -138,6 +143,9 @@ class ArenaReader:
         for function_id in self._slots.phase_ids:
             self._timeline.name_of(function_id)
         self._deal_samples(tick, is_last=is_last)
+        if self._slots.phase_ids:  # each thread's figures depend on when the others were in a phase
+            self._place_samples(meanwhile)
+            self.drain_events()
         threads = list(self._threads.open)  # more may be found meanwhile
         for thread in Progress("adding up", len(threads), "threads").through(threads):
             meanwhile()
@@ -217,7 +225,10 @@ class ArenaReader:
         figures, timeline = self._figures_of(thread), self._timeline
         samples = self._samples_of(thread)
         figures.parts.end(timeline.part, totals.copy, clocks := self._clocks(thread))
-        self._note_running_phases(thread, totals, is_final)
+        timeline.note_unended(thread.id, *self._running_phases(thread, totals), is_final=is_final)
+        if phase_ids := self._slots.phase_ids:
+            is_sampled = self._pool and not self._pool.is_blind
+            timeline.note_unfollowed(phase_ids & totals.rested_ids() if is_sampled else phase_ids)
         if thread.id in self._open and not figures.parts.has_pending and not is_final:
             return  # the pause goes on
         figures.take_in(totals)
@@ -236,12 +247,10 @@ class ArenaReader:
             self._open_events[thread.id] = len(open_calls["depth"])
             self._line_probes[thread.id] = collected.line_probe_count()
 
-    def _note_running_phases(self, thread: ProbedThread, totals: BlockTotals, is_final: bool) -> None:
-        timeline, (ids, start_ticks) = self._timeline, totals.running_phases()
-        ends_ns = timeline.since_start(np.full(len(ids), thread.seen))
-        (timeline.log_calls if is_final else timeline.note_running)(
-            ids, timeline.since_start(start_ticks), ends_ns
-        )
+    def _running_phases(self, thread: ProbedThread, totals: BlockTotals) -> tuple[Numbers, Numbers, Numbers]:
+        """Their functions' ids, their starts, and their ends so far."""
+        since_start, (ids, start_ticks) = self._timeline.since_start, totals.running_phases()
+        return ids, since_start(start_ticks), since_start(np.full(len(ids), thread.seen))
 
     def place_call_sites(self) -> None:
         with self._arena.noting_damage():

@@ -31,6 +31,7 @@ from instrumenter.recorder.sharing.waits import fitted_waits
 from instrumenter.recorder.ticks import Ticks
 from instrumenter.recorder.timeline.causes import Causes
 from instrumenter.recorder.timeline.explanations import Calibration
+from instrumenter.recorder.timeline.meanwhile import spans_of
 from instrumenter.recorder.timeline.schedule import Part
 from instrumenter.recorder.timeline.thread_story import ThreadStory
 from instrumenter.recorder.timeline.timeline import Timeline
@@ -91,10 +92,18 @@ class ThreadFigures:
             return paths.function(path) in readout.slots.phase_ids and paths.is_inlined(path)
 
         self.story = ThreadStory(
-            paths, readout.timeline, readout.ledger, int, paths.is_inlined, is_phase, has_probes=True
+            self._thread.id,
+            paths,
+            readout.timeline,
+            readout.ledger,
+            int,
+            paths.is_inlined,
+            is_phase,
+            has_probes=True,
         )
         self._sums = SampledSums.none()
         self._seen_in_parts: dict[Part, _Seen] = {}  # that have no figures yet
+        self._spans: dict[Part, list[Numbers]] = {}  # likewise, under --phase
         self._paths_in_parts = np.zeros(0, bool)
 
     def reset(self) -> None:
@@ -156,6 +165,7 @@ class ThreadFigures:
         for name, columns in (tables if timeline.is_whole else self._without_unused(tables)).items():
             readout.ledger.put(readout.name, name, self._thread.id, columns)
         self._has_rows = True
+        self._spans = {part: spans for part, spans in self._spans.items() if part is unended}
         return totals, functions
 
     def _write_part(
@@ -186,6 +196,8 @@ class ThreadFigures:
             placed += (positions := self._positions.of(found, numbers))
             new = _Seen(part_sums, waits_among(positions))
             seen[part] = seen[part] + new if part in seen else new
+            if self._readout.slots.phase_ids:
+                self._spans.setdefault(part, []).append(spans_of(positions, self._readout.timeline.start_ns))
         self.story.add(placed)
 
     def _tables(
@@ -251,7 +263,8 @@ class ThreadFigures:
             self._paths_in_parts = self._used_paths(tables["tree_node"])
         own = figures if self._readout.is_timed else functions.counts()
         tables = {**tables, "function_total": own}
-        self._readout.timeline.add(part, part.phase, self._thread.id, tables, self._tree.paths)
+        spans = np.concatenate(self._spans[part]) if part in self._spans else None
+        self._readout.timeline.add(part, part.phase, self._thread.id, tables, self._tree.paths, spans)
 
     def _used_paths(self, nodes: Columns) -> Flags:
         is_used = (np.asarray(nodes["total_ns"]) > 0) | (np.asarray(nodes["calls"]) > 0)

@@ -3,12 +3,16 @@
 That is so for calls that are too frequent or inlined, and for samples. The tree says which time lay beneath
 such a call. The counts of a function that ran only there, or only elsewhere, go with it. Those of one that
 ran in both places are known if its calls were timed, or if each of its callers ran in only one. Otherwise
-they are divided like its time, and are in doubt.
+they are divided like its CPU time, and are in doubt.
+
+What the thread did while another was in such a call is known only from its samples. Each path, line and wait
+is divided as those are, computing and waiting apart.
 """
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from itertools import chain, compress
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,13 +26,29 @@ from instrumenter.store.rows import key_names
 _COUNTS = ("calls", "hits", "inlined_calls", "timed_calls")
 
 
+class _Shares(NamedTuple):
+    """By row."""
+
+    counts: Floats
+    cpu: Floats
+    waits: Floats
+    callees: Floats  # of the total time, less the row's own
+
+
 class PhaseSplit:
     """A *share* has a fraction for each of `phases`."""
 
     def __init__(
-        self, tables: Tables, tree: CallTree | None, names: Mapping[int, int], usual: int, catalog: Catalog
+        self,
+        tables: Tables,
+        tree: CallTree | None,
+        names: Mapping[int, int],
+        usual: int,
+        catalog: Catalog,
+        sampled: Numbers | None,
     ) -> None:
-        """`names` has the phase of each such function, by its id. What none of them holds goes to `usual`."""
+        """`names` has the phase of each such function, by its id. What none of them holds goes to `usual`.
+        `sampled` is of SampledTime, if the thread ran beside another's phase."""
         self.phases = [usual, *({*names.values()} - {usual})]
         self._columns = {id: self.phases.index(name) for id, name in names.items()}
         self._tables = {
@@ -38,42 +58,74 @@ class PhaseSplit:
         self._catalog, self._pure = catalog, np.eye(len(self.phases))
         self._reached: defaultdict[int, set[int]] = defaultdict(set)  # the columns, by function
         # Amounts by function, or by caller and callee, in each phase.
-        self._self_ns, self._total_ns, self._calls, self._pair_ns, self._pair_calls = (
-            defaultdict[object, Floats](lambda: np.zeros(len(self.phases))) for _ in range(5)
-        )
-        self._node_shares: dict[int, Floats] = {}
-        if tree and len(tree) and "tree_node" in tables:
-            self._follow_tree(tree, self._tables["tree_node"])
+        self._cpu_ns, self._wait_ns, self._callees_ns, self._calls = (self._amounts() for _ in range(4))
+        self._pair_ns, self._pair_cpu_ns, self._pair_calls = (self._amounts() for _ in range(3))
+        # What samples found: by site, and for waits also by node, site and cause.
+        self._sampled_cpu_ns, self._sampled_wait_ns = self._amounts(), self._amounts()
+        self._node_waits: dict[int, Floats] = {}
         self._doubted: set[int] = set()
+        if tree and len(tree) and "tree_node" in tables:
+            self._follow_tree(tree, self._tables["tree_node"], sampled)
         self._edge_shares = self._follow_calls()
+        self._function_shares: dict[int, list[Floats]] = {}
 
     def nested(self) -> set[int]:
         """The phases' functions that ran within another's call."""
         return {id for id, column in self._columns.items() if self._reached.get(id, set()) - {column}}
 
-    def _follow_tree(self, tree: CallTree, nodes: Mapping[str, Numbers]) -> None:
+    def _amounts(self) -> defaultdict[object, Floats]:
+        return defaultdict(lambda: np.zeros(len(self.phases)))
+
+    def _follow_tree(self, tree: CallTree, nodes: Mapping[str, Numbers], sampled: Numbers | None) -> None:
         functions, parents, columns = nodes["function_id"].tolist(), tree.parents.tolist(), list[int]()
         is_within = list[bool]()
         for function, parent in zip(functions, parents, strict=True):
             inherits = parent != ROOT and is_within[parent]
             is_within.append(inherits or function in self._columns)
             columns.append(columns[parent] if inherits else self._columns.get(function, 0))
-        self._own = self._pure[columns]
-        totals = np.column_stack(
-            [tree.roll_up(nodes["self_ns"] * each.astype(np.int64)) for each in self._own.T]
-        )
-        self._beneath = np.where(totals.any(axis=1, keepdims=True), totals, self._own)
-        self._beneath /= self._beneath.sum(axis=1, keepdims=True)
+        counts = cpu = waits = self._pure[columns]
+        if sampled is not None:
+            counts, cpu, waits = self._by_samples(
+                tree, nodes["id"], np.where(is_within, columns, NULL), sampled
+            )
+        wait_ns = np.maximum(nodes.get("wait_ns", 0 * nodes["self_ns"]), 0)
+        cpu_ns, wait_ns = _whole_parts(nodes["self_ns"] - wait_ns, cpu).T, _whole_parts(wait_ns, waits).T
+        total_cpu_ns, total_ns = (_rolled_up(tree, each) for each in (cpu_ns, cpu_ns + wait_ns))
+        callees_ns = total_ns - cpu_ns - wait_ns
+        self._of_nodes = _Shares(counts, cpu, waits, _shares_of(callees_ns, counts))
         calls, are_outermost = nodes.get("calls", np.full(len(functions), NULL)), tree.are_outermost
         for path in np.flatnonzero((nodes["total_ns"] > 0) | (calls > 0)).tolist():
-            function, own = functions[path], self._own[path]
+            function, own = functions[path], counts[path]
             pair = functions[parents[path]] if parents[path] != ROOT else 0, function
-            self._reached[function].add(columns[path])
-            self._node_shares[int(nodes["id"][path])] = own
-            self._self_ns[function] += own * nodes["self_ns"][path]
-            self._total_ns[function] += totals[path] * are_outermost[path]
-            self._pair_ns[pair] += totals[path]
+            self._reached[function].update(np.flatnonzero(own).tolist())
+            if not is_within[path] and own[0] < 1:
+                self._doubted.add(function)
+            self._node_waits[int(nodes["id"][path])] = waits[path]
+            self._cpu_ns[function] += cpu_ns[path]
+            self._wait_ns[function] += wait_ns[path]
+            self._callees_ns[function] += total_ns[path] * are_outermost[path] - cpu_ns[path] - wait_ns[path]
+            self._pair_ns[pair] += total_ns[path]
+            self._pair_cpu_ns[pair] += total_cpu_ns[path] + own
             self._pair_calls[pair] += own * (np.nan if calls[path] == NULL else calls[path])
+
+    def _by_samples(
+        self, tree: CallTree, node_ids: Numbers, fixed: Numbers, sampled: Numbers
+    ) -> tuple[Floats, Floats, Floats]:
+        """By path, the shares of its counts, its CPU time and its waits. `fixed` has the column of each that
+        lies beneath a phase's function. Calls go by the CPU time beneath them, or else as their caller's."""
+        cpu_ns, wait_ns = np.zeros((2, len(tree), len(self.phases)), np.int64)
+        for path, site_id, cause_id, phase, time_ns in sampled.tolist():
+            column = self.phases.index(phase) if fixed[path] == NULL else fixed[path]
+            (wait_ns if cause_id else cpu_ns)[path, column] += time_ns
+            (self._sampled_wait_ns if cause_id else self._sampled_cpu_ns)[site_id][column] += time_ns
+            self._sampled_wait_ns[int(node_ids[path]), site_id, cause_id][column] += time_ns
+        counts = _rolled_up(tree, cpu_ns * (fixed == NULL)[:, None]).astype(float)
+        for path, parent in enumerate(tree.parents.tolist()):
+            otherwise = self._pure[0] if parent == ROOT else counts[parent]
+            counts[path] = (
+                self._first(counts[path], otherwise) if fixed[path] == NULL else self._pure[fixed[path]]
+            )
+        return counts, _shares_of(cpu_ns, counts), _shares_of(wait_ns, counts)
 
     def _follow_calls(self) -> list[Floats]:
         """The share of each row of call_total's calls."""
@@ -114,7 +166,7 @@ class PhaseSplit:
             return np.asarray(timed / timed.sum())
         self._doubted.add(callee)
         return self._first(
-            self._pair_ns[caller, callee], self._total_ns[callee], self._pure[[*columns]].sum(0)
+            self._pair_cpu_ns[caller, callee], self._cpu_ns[callee], self._pure[[*columns]].sum(0)
         )
 
     def _first(self, *amounts: Floats) -> Floats:
@@ -123,48 +175,67 @@ class PhaseSplit:
 
     def _of_calls(self, function: int) -> Floats:
         reached = self._pure[[*self._reached.get(function, [self._entered(0, function)])]].sum(0)
-        return self._first(self._calls[function], self._total_ns[function], reached)
+        return self._first(self._calls[function], self._cpu_ns[function], self._callees_ns[function], reached)
 
-    def _of_self(self, function: int) -> Floats:
-        return self._first(self._self_ns[function], self._of_calls(function))
+    def _of_function(self, function: int) -> list[Floats]:
+        """As a row of _Shares."""
+        if function not in self._function_shares:
+            counts, times = self._of_calls(function), (self._cpu_ns, self._wait_ns, self._callees_ns)
+            self._function_shares[function] = [
+                counts,
+                *(self._first(each[function], counts) for each in times),
+            ]
+        return self._function_shares[function]
 
-    def _of_work(self, function: int) -> Floats:
-        """For the counts of what it does."""
-        return (
-            self._of_calls(function) if len(self._reached.get(function, ())) < 2 else self._of_self(function)
+    def _of_site(self, function: int, site_id: int) -> list[Floats]:
+        """Likewise for a line of it, and for what it does there."""
+        counts, cpu, waits, callees = self._of_function(function)
+        return [
+            counts if len(self._reached.get(function, ())) < 2 else cpu,
+            self._as_sampled(self._sampled_cpu_ns.get(site_id), cpu),
+            self._as_sampled(self._sampled_wait_ns.get(site_id), waits),
+            callees,
+        ]
+
+    def _as_sampled(self, found: Floats | None, otherwise: Floats) -> Floats:
+        return otherwise if found is None else self._first(found, otherwise)
+
+    def _of_line(self, line_id: int) -> list[Floats]:
+        return self._of_site(self._catalog.owner_of_line(line_id), self._catalog.site_on_line(line_id))
+
+    def _of_library_call(self, site_id: int) -> list[Floats]:
+        """Its time is not told into computing and waiting."""
+        caller, sampled = (
+            self._catalog.caller_at(site_id),
+            self._sampled_cpu_ns[site_id] + self._sampled_wait_ns[site_id],
         )
+        counts, *_ = self._of_site(caller, site_id)
+        return [counts, *[self._first(sampled, self._cpu_ns[caller] + self._wait_ns[caller], counts)] * 3]
 
-    def _of_total(self, function: int) -> Floats:
-        return self._first(self._total_ns[function], self._of_calls(function))
+    def _of_wait(self, function: int, node_id: int, site_id: int, cause_id: int) -> list[Floats]:
+        otherwise = self._node_waits.get(node_id, self._wait_ns[function]), self._of_calls(function)
+        return [self._first(self._sampled_wait_ns[node_id, site_id, cause_id], *otherwise)] * 4
 
-    def _shares(self, table: str, columns: Mapping[str, Numbers]) -> tuple[Floats, Floats, Floats]:
-        """By row: of counts, of own times, and of times with callees."""
+    def _of_edge(self, site_id: int, callee: int, counts: Floats) -> list[Floats]:
+        return [counts, *[self._first(self._pair_ns[self._catalog.caller_at(site_id), callee], counts)] * 3]
 
-        def by(share_of: Callable[[int], Floats], ids: Numbers | list[int]) -> Floats:
-            distinct, places = np.unique(ids, return_inverse=True)
-            return np.array([*map(share_of, distinct.tolist())]).reshape(-1, len(self.phases))[places]
+    def _shares(self, table: str, columns: Mapping[str, Numbers]) -> _Shares:
+        def by(shares_of: Callable[..., list[Floats]], *names: str, **more: list[Floats]) -> _Shares:
+            rows = map(shares_of, *(columns[name].tolist() for name in names), *more.values())
+            return _Shares(*np.array([*rows]).swapaxes(0, 1))
 
-        if table == "tree_node":
-            return self._own, self._own, self._beneath
-        if table == "function_total":
-            ids = columns["function_id"]
-            return by(self._of_calls, ids), by(self._of_self, ids), by(self._of_total, ids)
-        if table == "line_total":
-            owners = [*map(self._catalog.owner_of_line, columns["line_id"])]
-            return by(self._of_work, owners), by(self._of_self, owners), by(self._of_total, owners)
-        if table == "wait_total":
-            own = by(self._of_self, columns["function_id"])
-            for row, node_id in enumerate(columns["node_id"].tolist()):
-                own[row] = self._node_shares.get(node_id, own[row])
-            return own, own, own
-        callers = [*map(self._catalog.caller_at, columns["site_id"])]
-        if table == "library_total":
-            return by(self._of_work, callers), by(self._of_self, callers), by(self._of_self, callers)
-        pairs = zip(callers, columns["callee_id"].tolist(), self._edge_shares, strict=True)
-        times = np.array(
-            [self._first(self._pair_ns[caller, callee], share) for caller, callee, share in pairs]
-        )
-        return np.array(self._edge_shares), times, times
+        match table:
+            case "tree_node":
+                return self._of_nodes
+            case "function_total":
+                return by(self._of_function, "function_id")
+            case "line_total":
+                return by(self._of_line, "line_id")
+            case "wait_total":
+                return by(self._of_wait, "function_id", "node_id", "site_id", "cause_id")
+            case "library_total":
+                return by(self._of_library_call, "site_id")
+        return by(self._of_edge, "site_id", "callee_id", counts=self._edge_shares)
 
     def tables(self) -> Iterator[tuple[int, Tables]]:
         """For each phase. Their figures add up to the given ones."""
@@ -172,19 +243,45 @@ class PhaseSplit:
         for table, columns in self._tables.items():
             if not len(next(iter(columns.values()))):
                 continue
-            counts, own, totals = self._shares(table, columns)
+            shares = self._shares(table, columns)
             keys = {"function_id", "parent_id", "depth", "inlined", "doubts", *key_names(table)}
+            times = _times(columns, shares)
             for name, values in columns.items():
                 if name in keys:
                     parts = np.tile(values, (len(self.phases), 1))
+                elif name in times:
+                    parts = times[name]
                 else:
-                    shares = counts if name in _COUNTS else totals if name == "total_ns" else own
-                    parts = _whole_parts(values, shares)
+                    parts = _whole_parts(values, shares.counts if name in _COUNTS else shares.cpu)
                 if name == "doubts":
-                    parts = (parts + np.isin(columns["function_id"], [*self._doubted])) * (counts.T > 0)
+                    is_doubted = np.isin(columns["function_id"], [*self._doubted])
+                    parts = (parts + is_doubted) * (shares.counts.T > 0)
                 for each, part in zip(divided, parts, strict=True):
                     each.setdefault(table, {})[name] = part
         return zip(self.phases, divided, strict=True)
+
+
+def _times(columns: Mapping[str, Numbers], shares: _Shares) -> dict[str, Numbers]:
+    """The parts of those that include one another."""
+    times, given, inner = {}, np.zeros(len(shares.cpu), np.int64), np.zeros(shares.cpu.T.shape, np.int64)
+    for name, share in (("wait_ns", shares.waits), ("self_ns", shares.cpu), ("total_ns", shares.callees)):
+        if (values := columns.get(name)) is not None:
+            inner = inner + _whole_parts(np.maximum(values - given, 0), share)
+            times[name], given = np.where(values == NULL, NULL, inner), np.maximum(values, given)
+    for name, whole in (("ready_ns", "wait_ns"), ("library_ns", "self_ns")):
+        if name in columns:
+            times[name] = _whole_parts(columns[name], _shares_of(np.maximum(times[whole].T, 0), shares.cpu))
+    return times
+
+
+def _rolled_up(tree: CallTree, amounts: Numbers) -> Numbers:
+    return np.column_stack([tree.roll_up(each) for each in amounts.T])
+
+
+def _shares_of(amounts: Numbers, otherwise: Floats) -> Floats:
+    """Row by row."""
+    sums = amounts.sum(axis=1, keepdims=True)
+    return np.where(sums > 0, amounts / np.maximum(sums, 1), otherwise)
 
 
 def _whole_parts(values: Numbers, shares: Floats) -> Numbers:

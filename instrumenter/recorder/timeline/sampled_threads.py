@@ -126,6 +126,7 @@ class SampledThreads:
                 return self._is_phase(tree.function(path)) and (tree.is_inlined(path) or not self._has_probes)
 
             self._stories[totals.thread] = ThreadStory(
+                self._store.thread_id(totals.thread),
                 tree,
                 self._timeline,
                 self._ledger,

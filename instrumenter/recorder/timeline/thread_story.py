@@ -25,6 +25,7 @@ _CALL_COLUMNS = ("function_id", "place", "node_id", "start_tick", "duration_ns",
 class ThreadStory:
     def __init__(
         self,
+        thread_id: int,
         tree: CallTree,
         timeline: Timeline,
         ledger: Ledger,
@@ -36,7 +37,7 @@ class ThreadStory:
     ) -> None:
         """`function_id` gives the profile's id for a function of the tree. The others say of a path whether
         samples must stand in for its calls, and whether those make phases."""
-        self._tree, self._timeline, self._ledger = tree, timeline, ledger
+        self._thread_id, self._tree, self._timeline, self._ledger = thread_id, tree, timeline, ledger
         self._function_id, self._is_phase = function_id, is_phase
         self.trace = Trace(tree, Stretches(tree, is_followed, is_phase, has_probes=has_probes))
         self.explanations = Explanations(
@@ -49,8 +50,10 @@ class ThreadStory:
         if self._timeline.is_paused:
             self.trace.stretches.interrupt()
         ended = self._phases_among(self.trace.stretches.take_ended())
-        self._timeline.log_calls(*self._as_calls(ended))
-        return [*ended, *self._phases_among(self.trace.stretches.running())]
+        running = self._phases_among(self.trace.stretches.running())
+        self._timeline.log_calls(self._thread_id, *self._as_calls(ended))
+        self._timeline.note_so_far(self._thread_id, *self._as_calls(running))
+        return [*ended, *running]
 
     def _as_calls(self, stretches: list[Stretch]) -> Numbers:
         """Their functions' ids, their starts and their ends."""
@@ -85,7 +88,7 @@ class ThreadStory:
         `end_tick`."""
         self.trace.note_probe_shares(calibration.probe_share)
         running = self._as_calls(self._phases_among(self.trace.stretches.running()))
-        (self._timeline.log_calls if is_final else self._timeline.note_running)(*running)
+        self._timeline.note_unended(self._thread_id, *running, is_final=is_final)
         node_ids = self._tree.ids(self._ledger.node_ids)
         calls = self._with_stretches(timed, node_ids)
         starts_ns, ends_ns = (self._timeline.since_start(calls[name]) for name in ("start_tick", "end_tick"))

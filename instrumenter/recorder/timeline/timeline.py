@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -12,6 +12,7 @@ from instrumenter.arrays import Numbers
 from instrumenter.chores import Chore
 from instrumenter.hosts.waiting import WorkTimer
 from instrumenter.recorder.ticks import UNENDED, Ticks
+from instrumenter.recorder.timeline.meanwhile import RecentCalls
 from instrumenter.recorder.timeline.phases import PhaseLog
 from instrumenter.recorder.timeline.schedule import NO_PHASE, Part, Schedule
 from instrumenter.recorder.timeline.slices import Slices, Tables
@@ -52,6 +53,8 @@ class Timeline:
         self._slices, self._phases = Slices(ledger.writer), PhaseLog()
         self._names: dict[int, int] = {}  # by the id of a function that makes phases
         self._uncut_calls = Counter[int]()  # by the name of their phases
+        self._recent = RecentCalls()
+        self._unfollowed: set[int] = set()  # the names of phases in which samples cannot find other threads
         self._thread_ids: set[int] = set()  # no more than two
         self._mark_since_ns = self._paused_at_ns = self._collected_ns = 0
         self._part_cost_ns = self._figures_ns = 0
@@ -171,23 +174,38 @@ class Timeline:
         self._uncut_calls[self.part.phase] -= 1
         self.recent_cuts += 1
 
-    def log_calls(self, function_ids: Numbers, starts_ns: Numbers, ends_ns: Numbers) -> None:
+    def log_calls(self, thread_id: int, function_ids: Numbers, starts_ns: Numbers, ends_ns: Numbers) -> None:
         """Their times count from the run's start."""
         if len(function_ids):
             self._phases.add(rows := self._as_phases(function_ids, starts_ns, ends_ns))
+            self._recent.add(thread_id, rows)
             self._uncut_calls.update(rows[:, 0].tolist())
             self.recent_calls.update(function_ids.tolist())
 
-    def mark_phases_lacking_threads(self) -> list[str]:
-        """Without a cut, a call's phase holds only its own thread's counters. Returns their names."""
-        has_others = len(self._thread_ids) > 1
-        uncut = {id: name for id, name in self._names.items() if has_others and self._uncut_calls[name] > 0}
-        self.catalog.phases_lacking_threads.update(uncut.values())
-        return sorted({*map(self.catalog.name_of, uncut)})
-
-    def note_running(self, function_ids: Numbers, starts_ns: Numbers, ends_ns: Numbers) -> None:
-        """Likewise for those that have not ended, during a flush."""
+    def note_so_far(
+        self, thread_id: int, function_ids: Numbers, starts_ns: Numbers, ends_ns: Numbers
+    ) -> None:
+        """Likewise for those that have not ended, before any thread's figures are added."""
         if len(function_ids):
+            self._recent.add(thread_id, self._as_phases(function_ids, starts_ns, ends_ns))
+
+    def note_unfollowed(self, function_ids: Iterable[int]) -> None:
+        """No samples were taken, or not all calls of these were logged."""
+        self._unfollowed.update(map(self.name_of, function_ids))
+
+    def _mark_phases_lacking_threads(self) -> None:
+        """With neither a cut nor samples of its time, a call's phase holds only its own thread."""
+        if len(self._thread_ids) > 1:
+            lacking = (name for name in self._unfollowed if self._uncut_calls[name] > 0)
+            self.catalog.phases_lacking_threads.update(lacking)
+
+    def note_unended(
+        self, thread_id: int, function_ids: Numbers, starts_ns: Numbers, ends_ns: Numbers, *, is_final: bool
+    ) -> None:
+        """Those that are running as a thread's figures are written. `is_final`: they never will end."""
+        if is_final:
+            self.log_calls(thread_id, function_ids, starts_ns, ends_ns)
+        elif len(function_ids):
             self._running.append(self._as_phases(function_ids, starts_ns, ends_ns))
 
     def _as_phases(self, function_ids: Numbers, starts_ns: Numbers, ends_ns: Numbers) -> Numbers:
@@ -198,17 +216,26 @@ class Timeline:
 
     # Figures
 
-    def add(self, part: Part, usual: int, thread_id: int, tables: Tables, tree: CallTree | None) -> None:
+    def add(
+        self,
+        part: Part,
+        usual: int,
+        thread_id: int,
+        tables: Tables,
+        tree: CallTree | None,
+        spans: Numbers | None = None,
+    ) -> None:
         """One thread's figures in a part. Those of the tree are by its paths. They belong to the phase
-        `usual`, but for what lies beneath another phase's function."""
+        `usual`, but for what lies beneath another phase's function, or beside it by the thread's `spans`."""
+        sampled = None if spans is None or usual else self._recent.divide(thread_id, spans)
         if len(self._thread_ids) < 2:
             self._thread_ids.add(thread_id)
         ran = np.asarray(tables["function_total"]["function_id"]).tolist()
-        if all(self._names[id] == usual for id in self._names.keys() & ran):
+        if sampled is None and all(self._names[id] == usual for id in self._names.keys() & ran):
             return self._slices.add(part, usual, thread_id, tables)
         from instrumenter.recorder.timeline.phase_split import PhaseSplit
 
-        split = PhaseSplit(tables, tree, self._names, usual, self.catalog)
+        split = PhaseSplit(tables, tree, self._names, usual, self.catalog, sampled)
         for phase, share in split.tables():
             self._slices.add(part, phase, thread_id, share)
         for function_id in split.nested():
@@ -221,6 +248,8 @@ class Timeline:
         """After the collectors' flush."""
         instant, self.recent_cuts = self.flushing_ns, 0
         self.recent_calls.clear()
+        self._recent.forget_before(self.into_run(instant))
+        self._mark_phases_lacking_threads()
         if is_last:
             self.schedule.begin(replace(self.part, start_ns=instant))
         ended = self.schedule.take_ended()

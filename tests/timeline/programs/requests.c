@@ -69,6 +69,27 @@ THREAD(deposit) {
     return 0;
 }
 
+/* `tidy` comes too often for the profiler to copy every thread's counters. The customers stand still while it
+   runs, and otherwise compute and sleep, all in one function. */
+static long long queued_ns;
+static long long now_ns(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return time.tv_sec * 1000000000LL + time.tv_nsec;
+}
+APART void tidy(void) { TAKE(store_lock); SLEEP(40); GIVE(store_lock); }
+THREAD(customer) {
+    while (!is_over) {
+        long long began = now_ns();
+        TAKE(store_lock); /* the customers' queue */
+        __sync_fetch_and_add(&queued_ns, now_ns() - began);
+        GIVE(store_lock);
+        STEPS(5000);
+        usleep(2000); /* the customers' rest */
+    }
+    return 0;
+}
+
 /* The lines' timers rest only after a while, so they make the first run of `batch` far longer than the others. */
 static inline __attribute__((always_inline)) void batch(void) {
     STEPS(100000);
@@ -124,6 +145,13 @@ int main(int argc, char **argv) {
         for (int turn = 0; turn < 40; turn++) audit(&store_lock, lengths[turn == 30]), SLEEP(15);
         is_over = 1;
         JOIN(pool[0]);
+    }
+    if (!strcmp(argv[1], "tidies")) {
+        for (int each = 0; each < 4; each++) START(pool[each], customer);
+        for (int turn = 0; turn < 60; turn++) SLEEP(40), tidy();
+        is_over = 1;
+        for (int each = 0; each < 4; each++) JOIN(pool[each]);
+        printf("%lld\n", queued_ns);
     }
     if (!strcmp(argv[1], "pool")) {
         for (int each = 0; each < 4; each++) START(pool[each], serve);

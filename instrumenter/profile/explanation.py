@@ -98,7 +98,13 @@ class _Explainer:
             function.timed_calls and not function.inlined_calls
         )
         if not is_one_call:
-            calls = stretch_counts(profile.database)[call.function_id] + (function.timed_calls or 0)
+            counts = {
+                row.thread: row.stretches
+                for row in stretch_counts(profile.database)
+                if row.function_id == function.id
+            }
+            function = next(row for row in profile.functions(counts.keys()) if row.id == call.function_id)
+            calls = sum(counts.values()) + (function.timed_calls or 0)
         # The function's other stalls are not usual either, if there are calls enough without them.
         listed = {(each.thread, each.start_ns) for each in profile.slowest(call.function, limit=None)}
         slow = [row for row in slow if (row.thread, row.start_ns) in listed]

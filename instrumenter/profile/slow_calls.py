@@ -27,12 +27,13 @@ class _StoredSlowCall(NamedTuple):
     stretches: int | None
 
 
-class _Stretches(NamedTuple):
+class StretchCount(NamedTuple):
+    thread: int
     function_id: int
     stretches: int
 
 
-class _Node(NamedTuple):
+class _Id(NamedTuple):
     id: int
 
 
@@ -79,9 +80,9 @@ def _listed(
     enclosing = (
         set()
         if function_ids or ranges
-        else {node.id for node in database.rows(_Node, query("enclosing_nodes"), {"kept": KEPT})}
+        else {node.id for node in database.rows(_Id, query("enclosing_nodes"), {"kept": KEPT})}
     )
-    idle = set() if function_ids else {node.id for node in database.rows(_Node, query("idle_nodes"))}
+    idle = set() if function_ids else {node.id for node in database.rows(_Id, query("idle_nodes"))}
     previous: object = None
     calls = database.rows(_StoredSlowCall, query("slow_calls"), {"threads": as_json(thread)})
     for call in calls if ranges is None else _within(ranges, calls, database, function_ids, thread):
@@ -160,9 +161,13 @@ def _within(
             yield call
 
 
-def stretch_counts(database: Database) -> dict[int, int]:
-    """By function id."""
-    return dict(database.rows(_Stretches, query("stretch_counts")))
+def stretch_counts(database: Database) -> list[StretchCount]:
+    """Only of the threads on which a function had a long one."""
+    return list(database.rows(StretchCount, query("stretch_counts")))
+
+
+def partly_timed_ids(database: Database) -> set[int]:
+    return {row.id for row in database.rows(_Id, query("partly_timed_functions"))}
 
 
 def _instant(started_at: str | None, offset_ns: int | None) -> str | None:

@@ -6,9 +6,11 @@ from typing import NamedTuple
 
 from instrumenter.profile.database import query
 from instrumenter.profile.figures import asleep_ns, busy_ns
+from instrumenter.profile.period import Period
 from instrumenter.profile.precision import TIMER_SCATTER
 from instrumenter.profile.reader import FrozenProfile
 from instrumenter.profile.rows import Function, Line
+from instrumenter.profile.slow_calls import partly_timed_ids
 from instrumenter.reports import advice, inlined, units
 from instrumenter.reports.page import Paragraph, note, warning
 
@@ -106,17 +108,20 @@ def of_one_function(
     )
 
 
-def status(profile: FrozenProfile) -> list[Paragraph]:
+def status(profile: FrozenProfile, *, of_single_calls: bool = False) -> list[Paragraph]:
     text = _STATUSES.get(profile.run.status)
     thread = [note(f"Only thread {profile.thread_asked}.")] * (profile.thread_asked is not None)
-    return [*([warning(text)] if text else []), *coverage(profile), *thread]
+    return [*([warning(text)] if text else []), *coverage(profile, of_single_calls=of_single_calls), *thread]
 
 
-def coverage(profile: FrozenProfile) -> list[Paragraph]:
-    """Says which part of the run the figures are of, unless that is all of it."""
+def coverage(profile: FrozenProfile, *, of_single_calls: bool = False) -> list[Paragraph]:
+    """Says which part of the run the figures are of, unless that is all of it. Single calls are not kept in
+    slices, so their range is the one that was asked for."""
     if covered := profile.coverage:
         phases = f"phase {', '.join(covered.phases)}, " * bool(covered.phases)
-        start, end = units.instant(covered.start_ns), units.instant(covered.end_ns)
+        asked = profile.period if of_single_calls else Period()
+        start = units.instant(covered.start_ns if asked.from_ns is None else asked.from_ns)
+        end = units.instant(covered.end_ns if asked.to_ns is None else asked.to_ns)
         return [
             note(f"Only {phases}from {start} to {end} of the run."),
             *lacking_threads(profile, covered.phases),
@@ -208,7 +213,8 @@ def lacking_processors(rows: Sequence[Function]) -> list[Paragraph]:
 
 def partly_timed(profile: FrozenProfile, rows: Iterable[Function]) -> list[Paragraph]:
     """For a list of single calls."""
-    partly = [row for row in rows if row.timed_calls is not None and row.timed_calls < (row.calls or 0)]
+    ids = partly_timed_ids(profile.database)
+    partly = [row for row in rows if row.id in ids and (row.timed_calls or 0) < (row.calls or 0)]
     partly.sort(key=lambda row: -(row.total_ns or 0))
     named = [
         f"{profile.label(row.id)} ({row.timed_calls:,} of {row.calls:,})" for row in partly[:_MOST_NAMED]

@@ -37,20 +37,13 @@ def page(profile: FrozenProfile, question: Question) -> Page:
     found = _explained(profile, question)
     found = _with_short_names(profile, found)
     call, noun = found.call, "call" if found.is_one_call else "stretch"
-    usual = units.duration(found.usual_ns) if found.usual_ns else "too little time to tell"
-    usual = f"A usual {noun} takes {usual}."
-    usual = f"There was no other {noun}." if found.usual_ns is None else usual
-    usual = (
-        "A usual stretch is known only for the whole run."
-        if profile.period and not found.is_one_call
-        else usual
-    )
+    callers = slowest.callers(profile, call)
     thread, length = slowest.thread_title(profile, call.thread), units.duration(call.duration_ns)
     blocks: Page = [
-        *caveats.status(profile),
+        *caveats.status(profile, of_single_calls=True),
         heading(f"{profile.label(call.function_id)}: {length}, {units.duration(call.start_ns)} into the run"),
-        note(f"On thread {thread}{', ' * (len(call.stack) > 1)}{slowest.callers(profile, call)}."),
-        Paragraph(f"{usual} {_verdict(found)}"),
+        note(f"On thread {thread}{', ' * bool(callers)}{callers}."),
+        Paragraph(f"{_usual(profile, found, noun)} {_verdict(found)}"),
     ]
     least_ns = 0 if question.limit == 0 else _SMALLEST_SHARE * call.duration_ns
     figures = _figures(profile, found, noun)
@@ -78,6 +71,19 @@ def page(profile: FrozenProfile, question: Question) -> Page:
         *_rare_lines(found),
         *_basis(profile, found),
     ]
+
+
+def _usual(profile: FrozenProfile, found: Explanation, noun: str) -> str:
+    if profile.period and not found.is_one_call:
+        return "A usual stretch is known only for the whole run."
+    if found.usual_ns is None:
+        return f"There was no other {noun}."
+    length = units.duration(found.usual_ns) if found.usual_ns else "too little time to tell"
+    return (
+        f"The other calls there take {length} on average."
+        if profile.period
+        else f"A usual {noun} takes {length}."
+    )
 
 
 def _by_claim(parts: Sequence[CallPart]) -> list[CallPart]:

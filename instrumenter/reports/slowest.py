@@ -18,6 +18,7 @@ from instrumenter.reports.page import BLANK, Column, Page, Paragraph, Question, 
 _ROWS = 10
 _FRAMES = 24
 _STRETCH = "~"
+_NO_STRETCH = "No function was on the stack long enough for a stretch of samples."
 _EXPLAINED_NS = 1_000_000
 
 
@@ -42,11 +43,11 @@ def page(profile: FrozenProfile, question: Question) -> Page:
         Column("Thread", lambda call: thread_titles[call.thread], "name"),
         Column("Function", lambda call: profile.label(call.function_id), "name"),
     ]
-    blocks: Page = [*caveats.status(profile)]
+    blocks: Page = [*caveats.status(profile, of_single_calls=True)]
     blocks.append(
         Table(columns, calls, partial(callers, profile))
         if calls
-        else Paragraph("No finished call was recorded.")
+        else Paragraph(_NO_STRETCH if profile.recording.from_samples else "No finished call was recorded.")
     )
     blocks.append(BLANK)
     has_main = any(len(call.stack) == 1 or call.function.endswith("::main") for call in calls)

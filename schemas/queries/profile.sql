@@ -280,8 +280,11 @@ WHERE p.function = p.phase AND f.timed_calls BETWEEN 1 AND f.calls - 1 GROUP BY 
 SELECT id, start_ns, end_ns, mark_id, phase_id FROM slice ORDER BY start_ns, id;
 
 -- name: stretch_counts
-SELECT function_id, sum(stretches)
-FROM (SELECT DISTINCT thread_id, function_id, stretches FROM slow_call WHERE stretches) GROUP BY function_id;
+SELECT DISTINCT thread_id, function_id, stretches FROM slow_call WHERE stretches;
+
+-- In the whole run. A part of it may end between a call's count and its timer.
+-- name: partly_timed_functions
+SELECT function_id FROM main.function_total WHERE thread_id = 0 AND timed_calls < calls;
 
 -- These two give a place in the same columns.
 -- name: slow_parts

@@ -1,6 +1,9 @@
 """Moves raw events from the threads' rings into the profile."""
 
 from collections.abc import Mapping
+from heapq import nlargest
+from itertools import chain
+from operator import attrgetter
 
 import numpy as np
 
@@ -17,7 +20,7 @@ from instrumenter.store.rows import where
 
 FIRST_EVENTS = 100_000
 _LONG_CALL_NS = 1_000_000
-_RING = CONSTANTS["RING_EVENTS"]
+_RING, _KEPT = CONSTANTS["RING_EVENTS"], CONSTANTS["SLOWEST_CALLS"]
 _COUNTER_RANGE = 2**32  # that of a 32-bit program's word
 
 
@@ -45,23 +48,23 @@ class EventDrain:
         self._arena, self._slots, self._ticks, self._ledger = arena, slots, ticks, ledger
         self._timeline = timeline
         self.calls = self.lines = self.phases = 0
-        self._longest: dict[int, dict[int, LongCall]] = {}  # by thread, then by function
+        self._longest: dict[int, dict[int, list[LongCall]]] = {}  # by thread, then by function
 
     def reset(self) -> None:
         self.calls = self.lines = 0
         self._longest.clear()
 
     def take_longest(self, thread_id: int) -> list[LongCall]:
-        """Each function's, among the calls since this was last asked that are long enough to explain."""
-        return [*self._longest.pop(thread_id, {}).values()]
+        """Each function's few, among the calls since this was last asked that are long enough to explain."""
+        return [*chain(*self._longest.pop(thread_id, {}).values())]
 
     def _note_longest(self, thread_id: int, calls: Mapping[str, Numbers]) -> None:
         longest = self._longest.setdefault(thread_id, {})
         times = map(self._timeline.since_start, (calls["start_tick"], calls["start_tick"] + calls["ticks"]))
         rows = np.column_stack([calls["function_id"], calls["start_tick"], calls["duration_ns"], *times])
         for call in map(LongCall._make, rows.tolist()):
-            if call.duration_ns >= longest.get(call.function_id, call).duration_ns:
-                longest[call.function_id] = call
+            known = longest.get(call.function_id, [])
+            longest[call.function_id] = nlargest(_KEPT, [call, *known], key=attrgetter("duration_ns"))
 
     def drain(self, block: Fields, thread_id: int) -> int:
         """Returns how many it took. Raises DamagedArenaError."""

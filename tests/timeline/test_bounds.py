@@ -55,7 +55,7 @@ def sliced(folder, seconds):
 
 def test_slices_keep_their_sums_and_ten_times_the_run_takes_under_twice_the_rows(tmp_path):
     short, long = sliced(tmp_path, 3), sliced(tmp_path, 30)
-    assert 100 * 8 < short < long < 1.7 * short
+    assert 3000 < short < long < 1.7 * short  # joining equal rows leaves room for more slices
 
 
 def test_too_many_phases_share_rows_that_still_cover_them():

@@ -4,8 +4,10 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import chain, count
+from zlib import crc32
 
 import numpy as np
+from numpy.typing import NDArray
 
 from instrumenter.arrays import NULL, Numbers, grouped
 from instrumenter.recorder.timeline.schedule import Part
@@ -36,7 +38,7 @@ class _Interval:
     start_ns: int
     end_ns: int
     slice_ids: dict[tuple[int, int], int]  # by mark and phase
-    rows: int  # about
+    keys: NDArray[np.uint32]  # a hash of each row's, to tell how many rows joining leaves
 
 
 class Slices:
@@ -55,15 +57,15 @@ class Slices:
         phases = {part.phase: {}, **self._pending.pop(part, {})}
         if not part.is_collected:
             return
-        interval = _Interval(start_ns, end_ns, {}, 0)
+        interval = _Interval(start_ns, end_ns, {}, np.zeros(0, np.uint32))
         for phase, by_table in phases.items():
             if phase != part.phase and not any(map(len, chain(*by_table.values()))):
                 continue
             id = interval.slice_ids[part.mark, phase] = next(self._ids)
             for table, parts in by_table.items():
-                rows = _summed(np.concatenate(parts), len(key_names(table)))
+                rows = _summed(np.concatenate(parts), keys := len(key_names(table)))
                 rows[:, 0] = id
-                interval.rows += len(rows)
+                interval.keys = np.append(interval.keys, _hashes((part.mark, phase, table), rows[:, 1:keys]))
                 self._writer.add(table, rows)
         self._intervals.append(interval)
 
@@ -72,7 +74,7 @@ class Slices:
         growth, intervals = max(1.0, run_ns / 1e9) ** _GROWTH, self._intervals
         fewest = _FEWEST_INTERVALS * max(1.0, run_ns / 1e9 / _FEWEST_GROW_AFTER_S) ** _GROWTH
         while len(intervals) > _MOST_INTERVALS * growth or (
-            len(intervals) > fewest and sum(each.rows for each in intervals) > _MOST_ROWS * growth
+            len(intervals) > fewest and sum(len(each.keys) for each in intervals) > _MOST_ROWS * growth
         ):
             index = min(range(len(intervals) - 1), key=lambda at: _cost_of_joining(*intervals[at : at + 2]))
             self._join(intervals[index], intervals.pop(index + 1))
@@ -85,11 +87,18 @@ class Slices:
 
     def _join(self, first: _Interval, second: _Interval) -> None:
         first.end_ns = second.end_ns
-        first.rows = max(first.rows, second.rows) + min(first.rows, second.rows) // 2
+        first.keys = np.union1d(first.keys, second.keys)
         for names, id in second.slice_ids.items():
             if (kept_id := first.slice_ids.setdefault(names, id)) != id:
                 for table in SLICE_TABLES.values():
                     _move(self._writer, table, "slice_id = :id", [{"id": id, "to": kept_id}], slice_id=":to")
+
+
+def _hashes(common: object, keys: Numbers) -> NDArray[np.uint32]:
+    hashes = np.full(len(keys), crc32(repr(common).encode()), np.uint32)
+    for column in keys.T:
+        hashes = hashes * np.uint32(1_000_003) + column.astype(np.uint32)
+    return hashes
 
 
 def _cost_of_joining(first: _Interval, second: _Interval) -> int:

@@ -215,6 +215,13 @@ class FrozenProfile(Profile):
         return {id for id, traits in self.traits.items() if traits.unprobed}
 
     @cached_property
+    def estimated(self) -> set[int]:
+        """The ids of the functions whose hits and instructions a phase leaves in doubt, like their calls."""
+        return (
+            {row.id for row in self.functions() if row.inlined_calls_in_doubt} if self.period.phase else set()
+        )
+
+    @cached_property
     def only_inlined(self) -> set[int]:
         """The ids of the functions that have no code of their own."""
         return {id for id, traits in self.traits.items() if traits.only_inlined}

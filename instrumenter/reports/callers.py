@@ -123,7 +123,7 @@ def _totals(profile: FrozenProfile, function: Function) -> str:
     if ns := function.library_ns:
         facts.append(f"of which {units.duration(ns, profile.precision.of_sampled(ns))} in library calls")
     if function.instructions:
-        facts.append(units.counted(function.instructions, "instruction"))
+        facts.append(units.counted(function.instructions, "instruction", function.id in profile.estimated))
     return ", ".join(filter(None, facts))
 
 

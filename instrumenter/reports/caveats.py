@@ -134,9 +134,11 @@ def coverage(profile: FrozenProfile, *, of_single_calls: bool = False) -> list[P
 
 
 def lacking_threads(profile: FrozenProfile, phases: Container[str]) -> list[Paragraph]:
-    why = "too often to time" if profile.recording.sample_period_ns else "too often to wait for each call"
     return [
-        warning(f"{name} was called {why}, so most of its phases hold only the calling thread.")
+        warning(
+            f"The calls of {name} were too many or too brief to tell what other threads did meanwhile, so "
+            "most of its phases hold only the calling thread."
+        )
         for name in profile.database.texts(query("phases_lacking_threads"))
         if name in phases
     ]

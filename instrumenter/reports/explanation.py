@@ -110,8 +110,8 @@ def _explained(profile: FrozenProfile, question: Question) -> Explanation:
     if calls:
         problem = (
             f"no sample was kept of the longest call of {profile.label(calls[0].function_id)}, which took "
-            f"{units.duration(calls[0].duration_ns)}. Either none fell in it, or it had not ended, or it was "
-            "not among the function's slowest in the whole run."
+            f"{units.duration(calls[0].duration_ns)}. Either none fell in it, or it had not ended, or other "
+            "calls of its thread were longer."
         )
     reasons = [each.text for each in slowest.why_missing(profile, question, calls)]
     raise ProfileError(" ".join([problem, *reasons]))

@@ -176,7 +176,9 @@ def _column(profile: FrozenProfile, name: str, rank: int = 0) -> Column[Function
     if name == "calls":
         return Column(title, lambda row: units.count(row.all_calls, row.inlined_calls_in_doubt), rank=rank)
     if name == "instructions":
-        return Column(title, lambda row: units.count(row.instructions), rank=rank)
+        return Column(
+            title, lambda row: units.count(row.instructions, row.id in profile.estimated), rank=rank
+        )
 
     def cell(row: Function) -> str:
         text = units.duration(OF_FUNCTIONS[name](row), _error_ns(profile, name, row))

@@ -10,8 +10,8 @@ from instrumenter.profile.database import query
 from instrumenter.profile.figures import line_weight
 from instrumenter.profile.reader import FrozenProfile
 from instrumenter.profile.rows import Line
-from instrumenter.reports import advice, caveats, functions, listing
-from instrumenter.reports.page import BLANK, Page, Question, heading, left_out
+from instrumenter.reports import advice, caveats, functions, inlined, listing
+from instrumenter.reports.page import BLANK, Page, Question, heading, left_out, note
 from instrumenter.selection.patterns import pascal_unit_of
 
 Key = TypeVar("Key")
@@ -70,6 +70,7 @@ def page(profile: FrozenProfile, question: Question) -> Page:
         blocks += [] if question.target else listing.hottest(profile, question.thread)
         blocks += left_out(len(kept), len(ranked), "function")
     blocks += caveats.legend(profile, (mark for row in shown for mark in caveats.line_marks(profile, row)))
+    blocks += [note(inlined.DOUBT)] * any(row.function_id in profile.estimated for row in shown)
     blocks += caveats.not_measured(profile, (row.function_id for row in shown))
     return [*blocks, *caveats.waiting(profile, question.thread), *caveats.notices(profile)]
 

@@ -263,10 +263,13 @@ def _figures(
         lambda row: precision.of_line(row.measured) if row.measured and recording.has_times else 0,
     )
     if recording.options.lines and recording.has_counts:
-        columns.append(Column("Hits", _of_line(lambda row: units.count(row.hits))))
+        columns.append(
+            Column("Hits", _of_line(lambda row: units.count(row.hits, row.function_id in profile.estimated)))
+        )
     if recording.has_instructions:
         rank = 4 if recording.has_times and sort != "instructions" else 0
-        columns.append(Column("Instructions", _of_line(lambda row: units.count(row.instructions)), rank=rank))
+        cell = _of_line(lambda row: units.count(row.instructions, row.function_id in profile.estimated))
+        columns.append(Column("Instructions", cell, rank=rank))
     if not recording.has_times:
         return [*columns, share]
     marks = _of_line(lambda row: _marks_cell(*caveats.line_marks(profile, row)))

@@ -139,8 +139,26 @@ def test_phases_that_are_too_many_to_wait_at_hold_the_other_threads(tmp_path):
     assert within["tidy"]["calls"] == 60 and not within["tidy"]["inlined_calls_in_doubt"]
     assert within["customer"]["inlined_calls_in_doubt"]
     assert "i" not in row_of(ask(tmp_path, "report", "--phase", "tidy").split("\n\n")[1], "customer").split()
+    assert re.search(r"~\d+ .*customers' queue", ask(tmp_path, "lines", "customer", "--phase", "tidy"))
+    waits_ns = sum(row["wait_ns"] for row in ask_json(tmp_path, "waits", "--phase", "tidy"))
+    assert waits_ns == approx(sum(row["wait_ns"] - row["idle_ns"] for row in within.values()), rel=1e-4)
     assert figures(tmp_path, "--from", "0")["customer"]["calls"] == 4
     assert not outcome.profile.rows(LACKS_THREADS)
+
+
+@pytest.mark.timed
+def test_a_phase_leaves_out_what_other_threads_do_while_its_caller_waits_for_the_copies(tmp_path):
+    outcome = run(tmp_path, "clicks", "brief", options=("--phase", "glance"))
+    item = figures(tmp_path, "--phase", "glance")["item"]
+    assert item["calls"] == approx(int(outcome.stdout), rel=0.6) and item["inlined_calls_in_doubt"]
+
+
+@pytest.mark.timed
+@pytest.mark.parametrize("options", [(), ("--sample",)], ids=" ".join)
+def test_stretches_of_brief_waits_do_not_stand_for_the_time_of_their_calls(tmp_path, options):
+    run(tmp_path, "clicks", "blurred", options=("--phase", "nap", *options))
+    assert "item" not in figures(tmp_path, "--phase", "nap")
+    assert "hold only the calling thread" in " ".join(ask(tmp_path, "report", "--phase", "nap").split())
 
 
 @pytest.mark.parametrize("options", [(), ("--clock", "tsc")], ids=" ".join)
@@ -148,7 +166,9 @@ def test_a_phase_that_lacks_the_other_threads_says_so_in_each_report(tmp_path, o
     outcome = run(tmp_path, "clicks", "company", options=("--phase", "tick", "--phase", "rest", *options))
     texts = [ask(tmp_path, each, "--phase", "tick") for each in ("report", "tree", "slowest")]
     for text in (outcome.stderr, ask(tmp_path, "phases"), *texts):
-        assert re.search("tick was called too often.* hold only the calling thread", " ".join(text.split()))
+        assert re.search(
+            "calls of tick were too many .* hold only the calling thread", " ".join(text.split())
+        )
     assert "calling thread" not in ask(tmp_path, "report", "--phase", "rest")
 
 

@@ -8,6 +8,7 @@ from contextlib import closing
 import pytest
 from pytest import approx
 
+from instrumenter.reports import units
 from tests.profiling import line_of, started
 from tests.reports.asking import ask, ask_json, refusal
 from tests.timeline.subjects import MS, PROGRAMS, build, figures, run, stepping
@@ -141,6 +142,16 @@ def test_a_call_without_samples_is_not_offered_for_explaining(tmp_path):
     with closing(sqlite3.connect(tmp_path / "profile.db")) as database, database:
         database.execute("DELETE FROM slow_part")
     assert "--explain" not in ask(tmp_path, "slowest", "frame")
+
+
+def test_a_range_is_listed_as_asked_and_its_second_longest_call_is_explained(tmp_path):
+    profile = run(tmp_path, "requests", "hiccups").profile
+    start_ns = profile.value("SELECT max(start_ns) FROM calls WHERE function = 'hiccup'")
+    words = "slowest", "hiccup", "--from", f"{start_ns - MS}ns", "--explain"
+    text = ask(tmp_path, *words)
+    assert f"Only from {units.instant(start_ns - MS)} " in text and "is a wait in hiccup: sleep" in " ".join(
+        text.split()
+    )
 
 
 def test_a_stall_in_an_untimed_call_is_found_through_its_callee(tmp_path):

@@ -122,6 +122,8 @@ class ArenaReader:
                     self._timeline.note_so_far(thread.id, *self._running_phases(thread, totals))
 
     def _deal_samples(self, tick: int, *, is_last: bool) -> None:
+        for function_id in self._slots.phase_ids:  # the timeline must know of it before its samples come
+            self._timeline.name_of(function_id)
         with self._arena.noting_damage():
             self._threads.observe(tick, is_last=is_last)
             if self._pool:
@@ -140,8 +142,6 @@ class ArenaReader:
         Many threads take seconds, so `meanwhile` is called before each.
         """
         noting_damage = self._arena.noting_damage
-        for function_id in self._slots.phase_ids:
-            self._timeline.name_of(function_id)
         self._deal_samples(tick, is_last=is_last)
         if self._slots.phase_ids:  # each thread's figures depend on when the others were in a phase
             self._place_samples(meanwhile)

@@ -1,6 +1,7 @@
 """Finds which of a thread's samples fell while another thread was in a call that makes a phase."""
 
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,10 @@ from instrumenter.recorder.timeline.schedule import NO_PHASE
 from instrumenter.recorder.timeline.trace import Position
 from instrumenter.sampler.samples import Sample
 from instrumenter.store.call_tree import ROOT
+
+_BLUR_SHARE, _LEAST_BLUR_NS = 0.25, 20_000_000
+_UNSURE_END_NS = 4_000_000
+_SLACK_NS = 300_000  # the samples' clock and the probes' agree to well within this
 
 
 class _Call(NamedTuple):
@@ -40,20 +45,48 @@ _CALL, _SPAN, SAMPLED_TIME = positions(_Call), positions(_Span), positions(Sampl
 
 
 def spans_of(placed: Iterable[tuple[Sample, Position]], start_ns: int) -> Numbers:
-    """`start_ns` is the run's instant. A sample of computing tells only of its own instant."""
+    """`start_ns` is the run's instant."""
     spans = [
         _Span(
             where.path,
             where.site_id,
             where.cause_id,
             sample.cpu_ns + sample.wait_ns or sample.ready_ns,
-            sample.at_ns - start_ns - max(sample.wait_ns, 1),
-            sample.at_ns - start_ns,
+            *(instant - start_ns for instant in _surely_there(sample)),
         )
         for sample, where in placed
         if where.path != ROOT
     ]
     return table(spans, _SPAN)
+
+
+def _surely_there(sample: Sample) -> tuple[int, int]:
+    """A sample of computing tells only of its own instant, and so does a wait that was seen once, which
+    stands for others that were missed. Both ends of a longer wait are estimates."""
+    length_ns = sample.wait_ns * sample.is_long
+    margin_ns = min(length_ns // 2, _UNSURE_END_NS)
+    return sample.at_ns - length_ns + margin_ns - 1, sample.at_ns - margin_ns
+
+
+class Blur:
+    """Tells the phases whose stretches of samples do not show when their calls ran. Those are the ones that
+    spend much of their time in waits too brief to be seen twice."""
+
+    def __init__(self) -> None:
+        self._sampled_ns, self._glimpsed_ns = Counter[int](), Counter[int]()
+
+    def add(self, phase: int, sample: Sample) -> None:
+        """It lay beneath the phase's function."""
+        self._sampled_ns[phase] += sample.cpu_ns + sample.wait_ns
+        self._glimpsed_ns[phase] += sample.wait_ns * (not sample.is_long)
+
+    @property
+    def phases(self) -> set[int]:
+        return {
+            phase
+            for phase, time_ns in self._glimpsed_ns.items()
+            if time_ns > max(_LEAST_BLUR_NS, _BLUR_SHARE * self._sampled_ns[phase])
+        }
 
 
 class RecentCalls:
@@ -71,21 +104,40 @@ class RecentCalls:
         calls = np.concatenate(self._calls)
         self._calls = [calls[calls[:, _CALL.end_ns] > time_ns]]
 
-    def divide(self, thread_id: int, spans: Numbers) -> Numbers | None:
-        """Of SampledTime. None if no other thread's call meets any of the spans."""
+    def divide(self, thread_id: int, spans: Numbers, left_out: Collection[int]) -> Numbers | None:
+        """For a part that is in no phase. Of SampledTime; None if no other thread's call meets the spans,
+        but for those of the phases that are left out."""
         self._calls = [calls := np.concatenate(self._calls)]
-        calls = calls[calls[:, _CALL.thread_id] != thread_id]
-        places, (times, starts, ends) = spans[:, : _SPAN.time_ns], spans[:, _SPAN.time_ns :].T
-        rows, left = [], times
-        for phase in np.unique(calls[:, _CALL.phase]).tolist():
-            before, until = _time_in_calls(calls[calls[:, _CALL.phase] == phase], np.array([starts, ends]))
-            found = np.minimum(left, np.rint(times * ((until - before) / (ends - starts))).astype(np.int64))
-            rows.append(np.column_stack([places, np.full(len(spans), phase), found])[found > 0])
-            left = left - found
-        if not any(map(len, rows)):
+        is_wanted = (calls[:, _CALL.thread_id] != thread_id) & ~np.isin(calls[:, _CALL.phase], [*left_out])
+        return _divided(spans, calls[is_wanted], usual=NO_PHASE)
+
+    def trim(self, thread_id: int, spans: Numbers, phase: int, since_ns: int) -> Numbers | None:
+        """Likewise for a part that a call's cuts have made. Other threads go on while the caller waits for
+        those, so the part holds more of them than the call does."""
+        self._calls = [calls := np.concatenate(self._calls)]
+        _, phases, starts, ends = calls.T
+        calls = calls[
+            (phases == phase) & (ends > since_ns) & (starts < spans[:, _SPAN.end_ns].max(initial=0))
+        ]
+        if not len(calls) or (calls[:, _CALL.thread_id] == thread_id).any():
             return None
-        rest = np.column_stack([places, np.full(len(spans), NO_PHASE), left])
-        return summed(SAMPLED_TIME.time_ns, rest, *rows)
+        return _divided(spans, calls + _Call(0, 0, -_SLACK_NS, _SLACK_NS), usual=phase)
+
+
+def _divided(spans: Numbers, calls: Numbers, *, usual: int) -> Numbers | None:
+    """None if all is of the usual phase."""
+    places, (times, starts, ends) = spans[:, : _SPAN.time_ns], spans[:, _SPAN.time_ns :].T
+    parts, left = [], times
+    for phase in np.unique(calls[:, _CALL.phase]).tolist():
+        before, until = _time_in_calls(calls[calls[:, _CALL.phase] == phase], np.array([starts, ends]))
+        found = np.minimum(left, np.rint(times * ((until - before) / (ends - starts))).astype(np.int64))
+        parts.append(np.column_stack([places, np.full(len(spans), phase), found]))
+        left = left - found
+    rows = summed(
+        SAMPLED_TIME.time_ns, np.column_stack([places, np.full(len(spans), NO_PHASE), left]), *parts
+    )
+    rows = rows[rows[:, SAMPLED_TIME.time_ns] > 0]
+    return rows if (rows[:, SAMPLED_TIME.phase] != usual).any() else None
 
 
 def _time_in_calls(calls: Numbers, instants: Numbers) -> Numbers:

@@ -18,6 +18,7 @@ import numpy as np
 
 from instrumenter.arrays import NULL, Numbers
 from instrumenter.recorder.sharing.stacks import Floats
+from instrumenter.recorder.timeline.schedule import NO_PHASE
 from instrumenter.recorder.timeline.slices import Tables
 from instrumenter.store.call_tree import ROOT, CallTree
 from instrumenter.store.catalog import Catalog
@@ -48,8 +49,8 @@ class PhaseSplit:
         sampled: Numbers | None,
     ) -> None:
         """`names` has the phase of each such function, by its id. What none of them holds goes to `usual`.
-        `sampled` is of SampledTime, if the thread ran beside another's phase."""
-        self.phases = [usual, *({*names.values()} - {usual})]
+        `sampled` is of SampledTime, if the thread's samples tell of other phases than `usual`."""
+        self.phases = [usual, *({*names.values(), *[NO_PHASE] * (sampled is not None)} - {usual})]
         self._columns = {id: self.phases.index(name) for id, name in names.items()}
         self._tables = {
             table: dict(zip(columns, np.broadcast_arrays(*columns.values()), strict=True))
@@ -68,6 +69,10 @@ class PhaseSplit:
             self._follow_tree(tree, self._tables["tree_node"], sampled)
         self._edge_shares = self._follow_calls()
         self._function_shares: dict[int, list[Floats]] = {}
+        self._ready_ns = self._amounts()
+        self._of_waits = (
+            self._follow_waits() if len(self._tables.get("wait_total", {}).get("wait_ns", ())) else None
+        )
 
     def nested(self) -> set[int]:
         """The phases' functions that ran within another's call."""
@@ -98,7 +103,8 @@ class PhaseSplit:
             function, own = functions[path], counts[path]
             pair = functions[parents[path]] if parents[path] != ROOT else 0, function
             self._reached[function].update(np.flatnonzero(own).tolist())
-            if not is_within[path] and own[0] < 1:
+            # Within cuts its counts are exact unless it computed outside. Without, any time leaves doubt.
+            if not is_within[path] and min(own[0], 1 if self.phases[0] else waits[path][0]) < 1:
                 self._doubted.add(function)
             self._node_waits[int(nodes["id"][path])] = waits[path]
             self._cpu_ns[function] += cpu_ns[path]
@@ -152,6 +158,19 @@ class PhaseSplit:
         shares = [self._share_of_calls(*pair) for pair in pairs]
         for (_, callee), share, calls in zip(pairs, shares, edges.get("calls", ()), strict=False):
             self._calls[callee] += share * calls
+        return shares
+
+    def _follow_waits(self) -> _Shares:
+        """A function's time off the CPU is then divided as its waits are, so that the two agree."""
+        rows, ready_id = self._tables["wait_total"], self._catalog.cause_id("cpu")
+        shares = _by(rows, self._of_wait, "function_id", "node_id", "site_id", "cause_id")
+        self._wait_ns.clear()
+        parts = _whole_parts(rows["wait_ns"], shares.waits).T
+        for function, cause_id, wait_ns in zip(
+            rows["function_id"].tolist(), rows["cause_id"], parts, strict=True
+        ):
+            self._wait_ns[function] += wait_ns
+            self._ready_ns[function] += wait_ns * (cause_id == ready_id)
         return shares
 
     def _entered(self, column: int, callee: int) -> int:
@@ -220,22 +239,19 @@ class PhaseSplit:
         return [counts, *[self._first(self._pair_ns[self._catalog.caller_at(site_id), callee], counts)] * 3]
 
     def _shares(self, table: str, columns: Mapping[str, Numbers]) -> _Shares:
-        def by(shares_of: Callable[..., list[Floats]], *names: str, **more: list[Floats]) -> _Shares:
-            rows = map(shares_of, *(columns[name].tolist() for name in names), *more.values())
-            return _Shares(*np.array([*rows]).swapaxes(0, 1))
-
         match table:
             case "tree_node":
                 return self._of_nodes
             case "function_total":
-                return by(self._of_function, "function_id")
+                return _by(columns, self._of_function, "function_id")
             case "line_total":
-                return by(self._of_line, "line_id")
+                return _by(columns, self._of_line, "line_id")
             case "wait_total":
-                return by(self._of_wait, "function_id", "node_id", "site_id", "cause_id")
+                assert self._of_waits
+                return self._of_waits
             case "library_total":
-                return by(self._of_library_call, "site_id")
-        return by(self._of_edge, "site_id", "callee_id", counts=self._edge_shares)
+                return _by(columns, self._of_library_call, "site_id")
+        return _by(columns, self._of_edge, "site_id", "callee_id", counts=self._edge_shares)
 
     def tables(self) -> Iterator[tuple[int, Tables]]:
         """For each phase. Their figures add up to the given ones."""
@@ -246,6 +262,9 @@ class PhaseSplit:
             shares = self._shares(table, columns)
             keys = {"function_id", "parent_id", "depth", "inlined", "doubts", *key_names(table)}
             times = _times(columns, shares)
+            if self._of_waits and "ready_ns" in columns:
+                ready = [self._first(self._ready_ns[id]) for id in columns["function_id"].tolist()]
+                times["ready_ns"] = _whole_parts(columns["ready_ns"], np.array(ready))
             for name, values in columns.items():
                 if name in keys:
                     parts = np.tile(values, (len(self.phases), 1))
@@ -255,10 +274,18 @@ class PhaseSplit:
                     parts = _whole_parts(values, shares.counts if name in _COUNTS else shares.cpu)
                 if name == "doubts":
                     is_doubted = np.isin(columns["function_id"], [*self._doubted])
-                    parts = (parts + is_doubted) * (shares.counts.T > 0)
+                    parts = (parts + is_doubted) * (shares.counts.T + shares.waits.T * is_doubted > 0)
                 for each, part in zip(divided, parts, strict=True):
                     each.setdefault(table, {})[name] = part
         return zip(self.phases, divided, strict=True)
+
+
+def _by(
+    columns: Mapping[str, Numbers], shares_of: Callable[..., list[Floats]], *names: str, **more: list[Floats]
+) -> _Shares:
+    """`shares_of` gives a row, from its values in the named columns and in `more`."""
+    rows = map(shares_of, *(columns[name].tolist() for name in names), *more.values())
+    return _Shares(*np.array([*rows]).swapaxes(0, 1))
 
 
 def _times(columns: Mapping[str, Numbers], shares: _Shares) -> dict[str, Numbers]:

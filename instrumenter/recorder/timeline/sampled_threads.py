@@ -73,10 +73,11 @@ class SampledThreads:
         for each in changed:
             placed = ((sample, self._position(sample, each, positions)) for sample in samples[each.thread])
             stretches = self._story_of(each).add(placed)
+            run_ns, blurred = self._timeline.start_ns, self._timeline.blur.phases
             for _, start_ns, end_ns, number, _ in () if self._has_probes else stretches:
-                run_ns = self._timeline.start_ns
-                phases.add(run_ns + start_ns, run_ns + end_ns, self._phase_name(number))
-                callers.add(each.thread)
+                if (name := self._phase_name(number)) not in blurred:
+                    phases.add(run_ns + start_ns, run_ns + end_ns, name)
+                    callers.add(each.thread)
         for each in changed:
             story, thread_id = self._stories[each.thread], self._store.thread_id(each.thread)
             for part, found in self._timeline.schedule.divide(samples[each.thread]).items():

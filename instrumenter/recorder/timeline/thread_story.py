@@ -46,7 +46,8 @@ class ThreadStory:
 
     def add(self, placed: Iterable[tuple[Sample, Position]]) -> list[Stretch]:
         """Takes the new samples. Returns the phases that have ended with them, or go on."""
-        self.trace.add(placed, self._timeline.start_ns)
+        self.trace.add(placed := list(placed), self._timeline.start_ns)
+        self._note_blur(placed)
         if self._timeline.is_paused:
             self.trace.stretches.interrupt()
         ended = self._phases_among(self.trace.stretches.take_ended())
@@ -54,6 +55,12 @@ class ThreadStory:
         self._timeline.log_calls(self._thread_id, *self._as_calls(ended))
         self._timeline.note_so_far(self._thread_id, *self._as_calls(running))
         return [*ended, *running]
+
+    def _note_blur(self, placed: list[tuple[Sample, Position]]) -> None:
+        timeline, phases_on = self._timeline, self._tree.outermost(self._is_phase)
+        for sample, position in placed if timeline.has_phase_functions else ():
+            for function in phases_on(position.path):
+                timeline.blur.add(timeline.name_of(self._function_id(function)), sample)
 
     def _as_calls(self, stretches: list[Stretch]) -> Numbers:
         """Their functions' ids, their starts and their ends."""

@@ -12,7 +12,7 @@ from instrumenter.arrays import Numbers
 from instrumenter.chores import Chore
 from instrumenter.hosts.waiting import WorkTimer
 from instrumenter.recorder.ticks import UNENDED, Ticks
-from instrumenter.recorder.timeline.meanwhile import RecentCalls
+from instrumenter.recorder.timeline.meanwhile import Blur, RecentCalls
 from instrumenter.recorder.timeline.phases import PhaseLog
 from instrumenter.recorder.timeline.schedule import NO_PHASE, Part, Schedule
 from instrumenter.recorder.timeline.slices import Slices, Tables
@@ -53,7 +53,7 @@ class Timeline:
         self._slices, self._phases = Slices(ledger.writer), PhaseLog()
         self._names: dict[int, int] = {}  # by the id of a function that makes phases
         self._uncut_calls = Counter[int]()  # by the name of their phases
-        self._recent = RecentCalls()
+        self._recent, self.blur = RecentCalls(), Blur()
         self._unfollowed: set[int] = set()  # the names of phases in which samples cannot find other threads
         self._thread_ids: set[int] = set()  # no more than two
         self._mark_since_ns = self._paused_at_ns = self._collected_ns = 0
@@ -156,6 +156,10 @@ class Timeline:
         return self._names[function_id]
 
     @property
+    def has_phase_functions(self) -> bool:
+        return bool(self._names)
+
+    @property
     def wants_boundaries(self) -> bool:
         """Whether any thread should wait for a cut as it begins a phase."""
         return not self.is_paused and not self.part.phase and self._waiting.is_allowed
@@ -196,7 +200,7 @@ class Timeline:
     def _mark_phases_lacking_threads(self) -> None:
         """With neither a cut nor samples of its time, a call's phase holds only its own thread."""
         if len(self._thread_ids) > 1:
-            lacking = (name for name in self._unfollowed if self._uncut_calls[name] > 0)
+            lacking = (name for name in self._unfollowed | self.blur.phases if self._uncut_calls[name] > 0)
             self.catalog.phases_lacking_threads.update(lacking)
 
     def note_unended(
@@ -227,7 +231,11 @@ class Timeline:
     ) -> None:
         """One thread's figures in a part. Those of the tree are by its paths. They belong to the phase
         `usual`, but for what lies beneath another phase's function, or beside it by the thread's `spans`."""
-        sampled = None if spans is None or usual else self._recent.divide(thread_id, spans)
+        sampled = None
+        if spans is not None and usual:
+            sampled = self._recent.trim(thread_id, spans, usual, self.into_run(part.start_ns))
+        elif spans is not None:
+            sampled = self._recent.divide(thread_id, spans, self.blur.phases)
         if len(self._thread_ids) < 2:
             self._thread_ids.add(thread_id)
         ran = np.asarray(tables["function_total"]["function_id"]).tolist()

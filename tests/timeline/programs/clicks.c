@@ -50,6 +50,28 @@ static void company(void) {
     for (int round = 0; round < 100000; round++) tick();
 }
 
+/* brief: likewise, beside a phase that is shorter than the waits for its copies. It prints that phase's share. */
+static volatile long items;
+APART void item(void) { STEPS(1000); items++; }
+THREAD(producer) { for (;;) item(); }
+APART long glance(void) { long before = items; SLEEP(3); return items - before; }
+static void brief(void) {
+    Thread thread;
+    long within = 0;
+    for (int count = 0; count < 4; count++) START(thread, bystander);
+    START(thread, producer);
+    for (int round = 0; round < 5; round++) SLEEP(400), within += glance();
+    printf("%ld\n", within);
+}
+
+/* blurred: an inlined function's waits are too brief to tell it from the time between its calls. */
+static inline __attribute__((always_inline)) void nap(void) { SLEEP(1); }
+static void blurred(void) {
+    Thread thread;
+    START(thread, producer);
+    for (int round = 0; round < 400; round++) nap(), SLEEP(2);
+}
+
 int main(int count, char **words) {
     for (int round = 0; round < 3 && !strcmp(words[1], "rare"); round++) shared(200000), click(1);
     for (int round = 0; round < 40000 && !strcmp(words[1], "dense"); round++) tick(), between(), both(9);
@@ -58,5 +80,7 @@ int main(int count, char **words) {
     if (!strcmp(words[1], "crowd")) crowd();
     for (int round = 0; round <= 3000 && !strcmp(words[1], "both"); round++) round < 3000 ? tick() : click(0);
     if (!strcmp(words[1], "company")) company();
+    if (!strcmp(words[1], "brief")) brief();
+    if (!strcmp(words[1], "blurred")) blurred();
     return 0;
 }

@@ -90,6 +90,14 @@ THREAD(customer) {
     return 0;
 }
 
+/* The last call is the shortest of five, and comes just after another. */
+APART void hiccup(int ms) { SLEEP(ms); STAY; }
+static void hiccups(void) {
+    for (int turn = 0; turn < 3; turn++) hiccup(80);
+    SLEEP(2000);
+    hiccup(50), SLEEP(10), hiccup(30);
+}
+
 /* The lines' timers rest only after a while, so they make the first run of `batch` far longer than the others. */
 static inline __attribute__((always_inline)) void batch(void) {
     STEPS(100000);
@@ -146,6 +154,7 @@ int main(int argc, char **argv) {
         is_over = 1;
         JOIN(pool[0]);
     }
+    if (!strcmp(argv[1], "hiccups")) hiccups();
     if (!strcmp(argv[1], "tidies")) {
         for (int each = 0; each < 4; each++) START(pool[each], customer);
         for (int turn = 0; turn < 60; turn++) SLEEP(40), tidy();

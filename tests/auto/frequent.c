@@ -111,7 +111,7 @@ APART void hidden(void) {
     long long began;
     for (int turn = 0; turn < 300000; turn++) pausing(0);
     began = NOW();
-    by_tail_call(4000000);
+    by_tail_call(12000000); /* so long that the calls above are little of the time in `pausing` */
     SAY("by_tail_call", NOW() - began);
     began = NOW();
     napping();

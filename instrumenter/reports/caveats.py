@@ -215,8 +215,10 @@ def lacking_processors(rows: Sequence[Function]) -> list[Paragraph]:
 
 def partly_timed(profile: FrozenProfile, rows: Iterable[Function]) -> list[Paragraph]:
     """For a list of single calls."""
-    ids = partly_timed_ids(profile.database)
-    partly = [row for row in rows if row.id in ids and (row.timed_calls or 0) < (row.calls or 0)]
+    partly = [row for row in rows if row.timed_calls is not None and row.timed_calls < (row.calls or 0)]
+    if profile.period:
+        ids = partly_timed_ids(profile.database)
+        partly = [row for row in partly if row.id in ids]
     partly.sort(key=lambda row: -(row.total_ns or 0))
     named = [
         f"{profile.label(row.id)} ({row.timed_calls:,} of {row.calls:,})" for row in partly[:_MOST_NAMED]

@@ -109,6 +109,12 @@ def test_a_call_within_another_phase_belongs_to_that_and_says_so(tmp_path):
     assert row_of(ask(tmp_path, "phases"), "~3").split()[2].startswith("~")
 
 
+def test_a_call_beside_another_thread_s_phase_is_not_within_it(tmp_path):
+    outcome = run(tmp_path, "clicks", "pair", options=("--phase", "draw", "--phase", "mix"))
+    assert [calls(tmp_path, "--phase", name)[name] for name in ("draw", "mix")] == [300, 300]
+    assert "within another function's phase" not in " ".join(outcome.stderr.split())
+
+
 def lock_waits_ns(folder, *words):
     return sum(row["wait_ns"] for row in ask_json(folder, "waits", *words) if row["kind"] == "lock")
 

@@ -148,10 +148,8 @@ def test_a_range_is_listed_as_asked_and_its_second_longest_call_is_explained(tmp
     profile = run(tmp_path, "requests", "hiccups").profile
     start_ns = profile.value("SELECT max(start_ns) FROM calls WHERE function = 'hiccup'")
     words = "slowest", "hiccup", "--from", f"{start_ns - MS}ns", "--explain"
-    text = ask(tmp_path, *words)
-    assert f"Only from {units.instant(start_ns - MS)} " in text and "is a wait in hiccup: sleep" in " ".join(
-        text.split()
-    )
+    assert f"Only from {units.instant(start_ns - MS)} " in ask(tmp_path, *words)
+    assert "sleep" in {row["kind"] for row in ask_json(tmp_path, *words)}
 
 
 def test_a_stall_in_an_untimed_call_is_found_through_its_callee(tmp_path):

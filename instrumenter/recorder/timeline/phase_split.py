@@ -67,6 +67,8 @@ class PhaseSplit:
         self._doubted: set[int] = set()
         if tree and len(tree) and "tree_node" in tables:
             self._follow_tree(tree, self._tables["tree_node"], sampled)
+        # Samples may put a caller beside another phase, but only the tree puts a call within one.
+        self._settled = () if sampled is None else self._columns.keys()
         self._edge_shares = self._follow_calls()
         self._function_shares: dict[int, list[Floats]] = {}
         self._ready_ns = self._amounts()
@@ -149,10 +151,7 @@ class PhaseSplit:
         pending = [*self._reached]
         for caller in pending:
             for callee in callees.get(caller, ()):
-                if (
-                    new := {self._entered(each, callee) for each in self._reached[caller]}
-                    - self._reached[callee]
-                ):
+                if new := self._entered_from(caller, callee) - self._reached[callee]:
                     self._reached[callee] |= new
                     pending.append(callee)
         shares = [self._share_of_calls(*pair) for pair in pairs]
@@ -176,8 +175,13 @@ class PhaseSplit:
     def _entered(self, column: int, callee: int) -> int:
         return column or self._columns.get(callee, 0)
 
+    def _entered_from(self, caller: int, callee: int) -> set[int]:
+        if callee in self._settled:
+            return self._reached.get(callee) or {self._columns[callee]}
+        return {self._entered(each, callee) for each in self._reached.get(caller, ())}
+
     def _share_of_calls(self, caller: int, callee: int) -> Floats:
-        columns = {self._entered(each, callee) for each in self._reached.get(caller, ())}
+        columns = self._entered_from(caller, callee)
         columns = columns or self._reached.get(callee) or {self._entered(0, callee)}
         if len(columns) == 1:
             return np.asarray(self._pure[min(columns)])

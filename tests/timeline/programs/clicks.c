@@ -72,6 +72,17 @@ static void blurred(void) {
     for (int round = 0; round < 400; round++) nap(), SLEEP(2);
 }
 
+/* pair: two threads have phases of their own, which overlap. */
+APART void draw(void) { STEPS(100000); }
+APART void mix(void) { STEPS(70000); }
+THREAD(mixer) { for (int round = 0; round < 300; round++) { mix(); STEPS(50000); } return 0; }
+static void pair(void) {
+    Thread thread;
+    START(thread, mixer);
+    for (int round = 0; round < 300; round++) { draw(); STEPS(50000); }
+    JOIN(thread);
+}
+
 int main(int count, char **words) {
     for (int round = 0; round < 3 && !strcmp(words[1], "rare"); round++) shared(200000), click(1);
     for (int round = 0; round < 40000 && !strcmp(words[1], "dense"); round++) tick(), between(), both(9);
@@ -82,5 +93,6 @@ int main(int count, char **words) {
     if (!strcmp(words[1], "company")) company();
     if (!strcmp(words[1], "brief")) brief();
     if (!strcmp(words[1], "blurred")) blurred();
+    if (!strcmp(words[1], "pair")) pair();
     return 0;
 }

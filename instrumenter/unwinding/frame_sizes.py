@@ -4,6 +4,8 @@ Linux shows a waiting thread's stack pointer but not its rbp. Where a function's
 rbp is not needed, and the thread can be left undisturbed.
 """
 
+import capstone  # now, since the sampler would miss samples while it loads
+
 _LONGEST_FUNCTION = 1 << 16
 _ENDS_PATH = ("ret", "jmp", "ud2", "hlt", "int3")
 
@@ -13,8 +15,6 @@ def frame_size(code: bytes, address: int) -> int | None:
 
     None unless every path from the function's start to that instruction gives the same distance.
     """
-    import capstone
-
     decoder = capstone.Cs(capstone.CS_ARCH_X86, capstone.CS_MODE_64)
     instructions = {
         start: (start + size, mnemonic.rpartition(" ")[2], operands)

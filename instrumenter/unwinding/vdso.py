@@ -4,6 +4,8 @@ Each links its frame through ebp, though not with its first instruction, nor unt
 that lie ahead tell whether the link is still to be made, or to be undone.
 """
 
+import capstone  # now, since the sampler would miss samples while it loads
+
 from instrumenter.symbols.model import Image, Range
 from instrumenter.unwinding.frame_chains import FRAMELESS, LINKED, PUSHED
 from instrumenter.unwinding.rules import Rule, UnwindTable
@@ -32,8 +34,6 @@ class VdsoTable(UnwindTable):
         )
 
     def _by_what_follows(self, address: int) -> Rule | None:
-        import capstone
-
         decoder = capstone.Cs(capstone.CS_ARCH_X86, capstone.CS_MODE_32)
         pending, seen = [address], set()
         while pending:

@@ -41,9 +41,9 @@ class Judge:
             side.touched_by_inlining() if side.profile.recording.follows_source and not alike else set()
             for side in (old, new)
         ]
-        if old.phases_lacking_threads or new.phases_lacking_threads:
-            for unlike, side in zip(self._unlike, (old, new), strict=True):
-                unlike |= side.beside_phases()
+        # A phase has these only in part, so they may seem changed or the same by chance.
+        is_lacking = old.phases_lacking_threads or new.phases_lacking_threads
+        self._partial = [side.beside_phases() if is_lacking else set() for side in (old, new)]
         total = min(old.total(self._times[0]).best, new.total(self._times[0]).best)
         sample_period_ns = max(old.sample_period_ns, new.sample_period_ns)
         self._model = NoiseModel(total, sample_period_ns, old.was_busy or new.was_busy, self._work.is_rerun)
@@ -81,7 +81,10 @@ class Judge:
             # Samples miss a brief function by chance, which does not make it new.
             if named.calls is not None or found.verdict != "same":
                 found = found._replace(verdict="added" if other else "removed")
-        elif found.verdict != "same" and (one.id in self._unlike[0] or other.id in self._unlike[1]):
+        elif any(
+            row.id in partial or (row.id in unlike and found.verdict != "same")
+            for row, partial, unlike in zip((one, other), self._partial, self._unlike, strict=True)
+        ):
             found = found._replace(verdict="unclear")
         before, after = self._timings(one, other, "self")
         return FunctionChange(

@@ -15,6 +15,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Generic, NoReturn, Self, TypeVar
 
 from instrumenter import progress
+from instrumenter.interrupts import deferring_interrupts
 from instrumenter.log import ignoring, log
 from instrumenter.named_files import rights
 
@@ -60,8 +61,9 @@ class Workers(Generic[Subject]):
         return self
 
     def __exit__(self, *_: object) -> None:
-        while self._workers:
-            self._dismiss(self._workers[-1])
+        with deferring_interrupts():
+            while self._workers:
+                self._dismiss(self._workers[-1])
         if self._was_collecting:
             gc.enable()
 

@@ -7,7 +7,7 @@ would leave 400 MB of address space behind, and make glibc take locks from then 
 import os
 import subprocess
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from instrumenter import cache
@@ -24,6 +24,7 @@ from instrumenter.hosts.linux.injection.small_elf import (
 )
 from instrumenter.hosts.linux.loader import GLIBC_LOADERS
 from instrumenter.hosts.linux.system_calls import memfd_create
+from instrumenter.interrupts import deferring_interrupts
 from instrumenter.symbols.elf.container import PT_DYNAMIC, PT_INTERP, PT_LOAD, PT_PHDR, Segment
 from instrumenter.symbols.elf.dynamic import NEEDED
 from instrumenter.symbols.elf.image import ElfImage
@@ -93,11 +94,25 @@ def _idle_program(arch: Architecture, loader: Path) -> bytes:
 
 @contextmanager
 def _idle_process(arch: Architecture, loader: Path) -> Iterator[int]:
+    with ExitStack() as ending:
+        with deferring_interrupts():  # or it could be left behind
+            process = ending.enter_context(_start(_idle_program(arch, loader)))
+            ending.callback(process.kill)
+        assert process.stdout
+        if len(said := os.read(process.stdout.fileno(), 1024)) != 1:
+            raise InstrumenterError(
+                f"the process in which the agent is built did not start: {os.fsdecode(said).strip()}. "
+                f"Check that {loader} finds its C library, or use --sample."
+            )
+        yield process.pid
+
+
+def _start(program: bytes) -> subprocess.Popen[bytes]:
     with open(memfd_create("workshop"), "wb", buffering=0) as file:
-        file.write(_idle_program(arch, loader))
+        file.write(program)
         readable = os.open(f"/proc/self/fd/{file.fileno()}", os.O_RDONLY)  # a file being written cannot run
     try:
-        process = subprocess.Popen(
+        return subprocess.Popen(
             [f"/proc/self/fd/{readable}"],
             env={},
             pass_fds=[readable],
@@ -113,14 +128,3 @@ def _idle_process(arch: Architecture, loader: Path) -> Iterator[int]:
         ) from error
     finally:
         os.close(readable)
-    with process:
-        try:
-            assert process.stdout
-            if len(said := os.read(process.stdout.fileno(), 1024)) != 1:
-                raise InstrumenterError(
-                    f"the process in which the agent is built did not start: {os.fsdecode(said).strip()}. "
-                    f"Check that {loader} finds its C library, or use --sample."
-                )
-            yield process.pid
-        finally:
-            process.kill()

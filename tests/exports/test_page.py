@@ -186,6 +186,11 @@ def test_a_line_s_total_holds_its_lambda_once(browser, show, tmp_path):
     assert row["Total"] == "600 ms"
 
 
+def test_a_phase_that_lacks_the_other_threads_says_so(browser, show, tmp_path):
+    show(timeline.run(tmp_path, "clicks", "company", options=("--phase", "tick")).profile)
+    assert "hold only the calling thread" in " ".join(browser.texts("body"))
+
+
 def test_the_flame_graph_zooms_and_leads_to_the_source(browser, show, tmp_path):
     show(staged(tmp_path), "tab=tree&tree=flame")
     third_row = 58

@@ -159,6 +159,7 @@ def _run(profile: FrozenProfile, functions: Sequence[Function]) -> Json:
         *caveats.few_samples(profile, sum(row.self_ns or 0 for row in functions)),
         *caveats.lacking_processors(functions),
         *caveats.waiting(profile),
+        *caveats.lacking_threads(profile, {row.name for row in profile.phases()}),
         *caveats.notices(profile),
     ]
     return {

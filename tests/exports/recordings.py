@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from tests.acceptance.sample import build_sample
+from tests.auto import subject
 from tests.profiling import Profile, record
 from tests.reports.asking import ask
 from tests.store.profiles import MS, Node, write
@@ -18,6 +19,11 @@ def _recorded(*words):
 
 def sorts(*options, items=1500):
     return _recorded(*options, build_sample(), items)
+
+
+def frequent_calls():
+    """With so many calls that their timer rests, however busy the machine is."""
+    return _recorded(subject.program(), "deep")
 
 
 def workers(*options):

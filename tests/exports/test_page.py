@@ -16,7 +16,7 @@ from tests.exports.page_reading import (
     table,
     tip_at,
 )
-from tests.exports.recordings import MARKUP, NAMES, sorts, troublesome, workers
+from tests.exports.recordings import MARKUP, NAMES, frequent_calls, sorts, troublesome, workers
 from tests.profiling import line_of, wait_until
 from tests.reports.asking import ask, row_of
 from tests.store.examples import optimised, reentrant
@@ -338,17 +338,21 @@ def test_what_a_mode_does_not_measure_is_absent_or_explained(browser, show):
     ]
 
 
-def test_the_default_clock_gives_the_terminal_s_digits_and_says_which_calls_were_timed(browser, show):
+def test_the_default_clock_gives_the_terminal_s_digits(browser, show):
     show(profile := sorts("--events", "none", items=20_000))
     report = ask(profile.path.parent, "report").replace(" us", " µs").splitlines()
     rows = dict(zip(names(browser), table(browser, "Statistics"), strict=True))
     for name, row in rows.items():
         (printed,) = [line for line in report if f" {name} " in line][:1]
         assert printed.lstrip().startswith(row["CPU"]), name
-    merges = profile.function("CMainFrame::Merge")
-    assert [rows[name]["Max"].startswith("≥") for name in (BUBBLE, merges.name)] == [False, True]
-    browser.press("/", *merges.name, "Enter")
-    assert f"Timed calls{merges.timed_calls:,}" in browser.texts("#inspector dl div")
+
+
+def test_the_default_clock_says_which_calls_were_timed(browser, show):
+    show(profile := frequent_calls())
+    rows = dict(zip(names(browser), table(browser, "Statistics"), strict=True))
+    assert [rows[name]["Max"].startswith("≥") for name in ("main", "fibonacci")] == [False, True]
+    browser.press("/", *"fibonacci", "Enter")
+    assert f"Timed calls{profile.function('fibonacci').timed_calls:,}" in browser.texts("#inspector dl div")
 
 
 def test_sampled_paths_claim_no_counts(browser, show):

@@ -5,7 +5,7 @@ to the median's length. Within a function, its time is divided among the lines a
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
@@ -24,10 +24,10 @@ class Place(NamedTuple):
     function_id: int
     filename: str | None
     line: int | None
-    callee: str | None
+    callee_id: int | None
     kind: str | None
     object: str | None
-    holder: str | None
+    holder_id: int | None
 
 
 class _Stored(NamedTuple):
@@ -40,10 +40,10 @@ class _Stored(NamedTuple):
     function_id: int | None
     filename: str | None
     line: int | None
-    callee: str | None
+    callee_id: int | None
     kind: str | None
     object: str | None
-    holder: str | None
+    holder_id: int | None
 
     @property
     def place(self) -> Place:
@@ -69,10 +69,10 @@ def can_explain(profile: FrozenProfile, call: SlowCall) -> bool:
     return bool(_of_call(call, _slow_parts(profile, call.function_id)))
 
 
-def explain(profile: FrozenProfile, call: SlowCall) -> Explanation | None:
-    """None if no sample of the call was kept."""
+def explain(profile: FrozenProfile, call: SlowCall, name_of: Callable[[int], str]) -> Explanation | None:
+    """None if no sample of the call was kept. `name_of` is given a function's id."""
     own = _of_call(call, stored := _slow_parts(profile, call.function_id))
-    return _Explainer(profile, call, own, stored).explanation() if own else None
+    return _Explainer(profile, call, own, stored, name_of).explanation() if own else None
 
 
 def _slow_parts(profile: FrozenProfile, function_id: int) -> list[_Stored]:
@@ -85,10 +85,15 @@ def _of_call(call: SlowCall, parts: list[_Stored]) -> list[_Stored]:
 
 class _Explainer:
     def __init__(
-        self, profile: FrozenProfile, call: SlowCall, own: list[_Stored], slow: list[_Stored]
+        self,
+        profile: FrozenProfile,
+        call: SlowCall,
+        own: list[_Stored],
+        slow: list[_Stored],
+        name_of: Callable[[int], str],
     ) -> None:
         """`own` are the call's parts, and `slow` those of all the function's calls that were explained."""
-        self._profile, self._call, self._own = profile, call, own
+        self._profile, self._call, self._own, self._name = profile, call, own, name_of
         self._everywhere = list(profile.database.rows(_Stored, query("sampled_places")))
         self._nodes = profile.call_tree()
         self._paths = self._paths_beneath({row.function_id for row in self._everywhere})
@@ -167,7 +172,7 @@ class _Explainer:
     @staticmethod
     def _places(rows: Iterable[_Stored]) -> Counter[Place]:
         return _summed(
-            (row.place._replace(callee=None) if row.kind else row.place, row.time_ns) for row in rows
+            (row.place._replace(callee_id=0) if row.kind else row.place, row.time_ns) for row in rows
         )
 
     def _usual_places(self, usual: Mapping[_Path, float], waits: Mapping[Place, float]) -> dict[Place, float]:
@@ -213,15 +218,17 @@ class _Explainer:
                 round(ns),
                 self._usual(usual.get(place, 0)),
                 0,
-                *place[1:],
+                place.filename,
+                place.line,
+                self._name(place.callee_id) if place.callee_id else None,
+                place.kind,
+                place.object,
+                self._name(place.holder_id) if place.holder_id else None,
             )
             for place, ns in own.items()
             if place.function_id
         ]
         return sorted(rows, key=lambda row: -row.extra_ns)
-
-    def _name(self, function_id: int) -> str:
-        return self._profile.traits[function_id].name
 
 
 def _summed(amounts: Iterable[tuple[Key, int]]) -> Counter[Key]:
@@ -246,7 +253,7 @@ def _within(usual: Mapping[_Path, float], waits: Counter[Place], scale: float) -
 def _by_line(times: Mapping[Place, float]) -> dict[Place, float]:
     lines = defaultdict[Place, float](float)
     for place, time_ns in times.items():
-        lines[place._replace(kind=None, object=None, holder=None)] += time_ns
+        lines[place._replace(kind=None, object=None, holder_id=None)] += time_ns
     return lines
 
 

@@ -232,6 +232,7 @@ class Wait(NamedTuple):
     holder: str | None
     wait_ns: int
     function_id: int
+    holder_id: int | None
 
 
 class Phase(NamedTuple):

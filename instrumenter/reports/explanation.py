@@ -1,8 +1,7 @@
 """`instrument slowest --explain`: where the longest call's time went, beside a usual call's."""
 
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
 
 from instrumenter.errors import ProfileError
 from instrumenter.profile.explanation import Explanation, explain
@@ -29,13 +28,12 @@ _CAUSE_SHARE = 0.5  # of the extra time
 
 
 def rows(profile: FrozenProfile, question: Question) -> Sequence[CallPart]:
-    found = _explained(profile, question)
+    found = _explained(profile, question, lambda function_id: profile.traits[function_id].name)
     return [*found.callees, *found.lines, *found.waits]
 
 
 def page(profile: FrozenProfile, question: Question) -> Page:
-    found = _explained(profile, question)
-    found = _with_short_names(profile, found)
+    found = _explained(profile, question, profile.label)
     call, noun = found.call, "call" if found.is_one_call else "stretch"
     callers = slowest.callers(profile, call)
     thread, length = slowest.thread_title(profile, call.thread), units.duration(call.duration_ns)
@@ -96,7 +94,7 @@ def _by_claim(parts: Sequence[CallPart]) -> list[CallPart]:
     return [parts[index] for index in sorted(range(len(parts)), key=claims.__getitem__)]
 
 
-def _explained(profile: FrozenProfile, question: Question) -> Explanation:
+def _explained(profile: FrozenProfile, question: Question, name_of: Callable[[int], str]) -> Explanation:
     calls = slowest.select(profile, question, 1)
     recording = profile.recording
     if not recording.sample_period_ns or not profile.has_slices:
@@ -104,7 +102,7 @@ def _explained(profile: FrozenProfile, question: Question) -> Explanation:
         raise ProfileError(
             f"explaining a call takes samples, and this profile has kept none; record with `{again}`"
         )
-    if calls and (found := explain(profile, calls[0])):
+    if calls and (found := explain(profile, calls[0], name_of)):
         return found
     problem = f"no call{f' of {question.target}' if question.target else ''} was recorded."
     if calls:
@@ -115,24 +113,6 @@ def _explained(profile: FrozenProfile, question: Question) -> Explanation:
         )
     reasons = [each.text for each in slowest.why_missing(profile, question, calls)]
     raise ProfileError(" ".join([problem, *reasons]))
-
-
-def _with_short_names(profile: FrozenProfile, found: Explanation) -> Explanation:
-    short = profile.labels.short
-
-    def shortened(parts: list[CallPart]) -> list[CallPart]:
-        return [
-            row._replace(
-                function=short(row.function),
-                callee=row.callee and short(row.callee),
-                holder=row.holder and short(row.holder),
-            )
-            for row in parts
-        ]
-
-    return replace(
-        found, callees=shortened(found.callees), lines=shortened(found.lines), waits=shortened(found.waits)
-    )
 
 
 def _verdict(found: Explanation) -> str:

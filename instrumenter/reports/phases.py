@@ -17,7 +17,7 @@ _MAY_SHARE_ROWS = 750  # as the recorder leaves them
 class _Work(NamedTuple):
     phase: str
     busy_ns: int | None
-    function: str  # that of most time, or else of most calls
+    function_id: int  # that of most time, or else of most calls
 
 
 class _Length(NamedTuple):
@@ -80,7 +80,7 @@ def overview(profile: FrozenProfile, question: Question, most: int) -> Page:
         Column("Phase", short, "name"),
         Column(
             "Hottest function",
-            lambda name: short(work[name].function) if name in work else "",
+            lambda name: profile.label(work[name].function_id) if name in work else "",
             "name",
             rank=1,
         ),

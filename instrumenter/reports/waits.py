@@ -93,7 +93,10 @@ def _time_ns(waits: Sequence[Wait]) -> int:
 
 
 def _columns(profile: FrozenProfile, shown: Sequence[_Group], whole_ns: int) -> list[Column[_Group]]:
-    names, short = {thread.id: thread.name for thread in profile.threads()}, profile.labels.short
+    names = {thread.id: thread.name for thread in profile.threads()}
+
+    def label(function_id: int | None, otherwise: str = "") -> str:
+        return profile.label(function_id) if function_id else otherwise
 
     def source(group: _Group) -> Styled:
         row = group[0]
@@ -112,12 +115,12 @@ def _columns(profile: FrozenProfile, shown: Sequence[_Group], whole_ns: int) -> 
         ),
         share_column("wait", whole_ns, _time_ns, rank=2),
         Column("Kind", lambda group: group[0].kind, "name"),
-        Column("Function", lambda group: short(group[0].function), "name"),
+        Column("Function", lambda group: label(group[0].function_id, group[0].function), "name"),
     ]
     if any(group[0].object for group in shown):
         columns.append(Column("Object", lambda group: group[0].object or "", "name", comfortable=16))
     if any(group[0].holder for group in shown):
-        columns.append(Column("Held by", lambda group: short(group[0].holder or ""), "name"))
+        columns.append(Column("Held by", lambda group: label(group[0].holder_id), "name"))
     if any(group[0].filename for group in shown):
         columns.append(Column("Source", source, "name", rank=1))
     return [*columns, *[Column("Threads", threads, "name", rank=3)] * (len(names) > 1)]

@@ -263,8 +263,8 @@ SELECT id, name FROM phase_name ORDER BY id;
 SELECT name FROM phase_name WHERE lacks_threads;
 
 -- name: phase_work
-SELECT phase, busy_ns, function FROM (
-    SELECT phase, function, sum(self_ns - coalesce(wait_ns, 0)) OVER whole AS busy_ns, row_number() OVER ranked AS place
+SELECT phase, busy_ns, function_id FROM (
+    SELECT phase, function_id, sum(self_ns - coalesce(wait_ns, 0)) OVER whole AS busy_ns, row_number() OVER ranked AS place
     FROM phase_functions
     WINDOW whole AS (PARTITION BY phase),
            ranked AS (whole ORDER BY self_ns - coalesce(wait_ns, 0) DESC, calls + coalesce(inlined_calls, 0) DESC)
@@ -289,17 +289,15 @@ SELECT function_id FROM main.function_total WHERE thread_id = 0 AND timed_calls 
 -- These two give a place in the same columns.
 -- name: slow_parts
 SELECT t.thread_id, max(0, CAST((t.start_tick - r.start_tick) * 1e9 / r.tick_hz AS INTEGER)), t.node_id, t.time_ns,
-       p.caller_id, s.filename, p.line, callee.name, c.kind, c.object, holder.name
+       p.caller_id, s.filename, p.line, t.callee_id, c.kind, c.object, c.holder_id
 FROM slow_part t CROSS JOIN recording r
 LEFT JOIN call_site p ON p.id = t.site_id
 LEFT JOIN source_file s ON s.id = p.file_id
-LEFT JOIN function callee ON callee.id = t.callee_id
 LEFT JOIN wait_cause c ON c.id = t.cause_id
-LEFT JOIN function holder ON holder.id = c.holder_id
 WHERE t.function_id = :function;
 
 -- name: sampled_places
-SELECT t.thread_id, NULL, t.node_id, t.time_ns, p.caller_id, s.filename, p.line, callee.name, c.kind, c.object, holder.name
+SELECT t.thread_id, NULL, t.node_id, t.time_ns, p.caller_id, s.filename, p.line, t.callee_id, c.kind, c.object, c.holder_id
 FROM (
     SELECT thread_id, 0 AS node_id, site_id, callee_id, 0 AS cause_id, cpu_ns AS time_ns FROM site_total
     UNION ALL
@@ -307,6 +305,4 @@ FROM (
 ) t
 JOIN call_site p ON p.id = t.site_id
 LEFT JOIN source_file s ON s.id = p.file_id
-LEFT JOIN function callee ON callee.id = t.callee_id
-LEFT JOIN wait_cause c ON c.id = t.cause_id
-LEFT JOIN function holder ON holder.id = c.holder_id;
+LEFT JOIN wait_cause c ON c.id = t.cause_id;

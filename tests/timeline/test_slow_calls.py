@@ -149,6 +149,7 @@ def test_a_range_is_listed_as_asked_and_its_second_longest_call_is_explained(tmp
     start_ns = profile.value("SELECT max(start_ns) FROM calls WHERE function = 'hiccup'")
     words = "slowest", "hiccup", "--from", f"{start_ns - MS}ns", "--explain"
     assert f"Only from {units.instant(start_ns - MS)} " in ask(tmp_path, *words)
+    assert "The other calls there take" in ask(tmp_path, "slowest", "hiccup", "--from", "0", "--explain")
     assert "sleep" in {row["kind"] for row in ask_json(tmp_path, *words)}
 
 

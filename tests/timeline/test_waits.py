@@ -130,3 +130,21 @@ def test_a_function_that_has_given_its_own_lock_back_holds_no_other(tmp_path):
         "SELECT DISTINCT holder FROM waits WHERE object = 'store_lock' AND holder NOT NULL"
     )
     assert [row.holder for row in holders] == ["store"]
+
+
+def overloads(folder, *options):
+    source = PROGRAMS / "overloads.cpp"
+    return LINUX.record(folder, *options, compile_program("g++", "-O2", "-g", "-pthread", source)).profile
+
+
+@pytest.mark.parametrize("options", [(), ("--sample",)], ids=str)
+def test_functions_of_one_name_are_told_apart_as_in_other_reports(tmp_path, options):
+    overloads(tmp_path, *options)
+    assert re.search(r"lock +save\(int\) +file_lock +save\(double\)", ask(tmp_path, "waits"))
+    explained = ask(tmp_path, "slowest", "request", "--explain")
+    assert re.search(r"a wait in save\(int\): .*file_lock.* save\(double\)", explained)
+
+
+def test_a_wait_that_a_function_has_jumped_to_has_its_line(tmp_path):
+    lines = overloads(tmp_path).rows("SELECT line FROM waits WHERE function = 'rest' AND kind = 'sleep'")
+    assert [row.line for row in lines] == [line_of(PROGRAMS / "overloads.cpp", "the last call")]

@@ -42,8 +42,9 @@ class LibraryCalls:
     def __len__(self) -> int:
         return len(self._rows)
 
-    def callee_id(self, row: int) -> int:
-        return next(islice(self._rows, row, None))[1]
+    def site_and_callee(self, row: int) -> tuple[int, int]:
+        """Their ids; zeros for NO_LIBRARY_CALL."""
+        return next(islice(self._rows, row, None))
 
     def update(self, copy: BlockCopy, slots: Slots, hooked_calls: Mapping[int, int]) -> None:
         """`hooked_calls` are the calls that each site has made of hooked functions, which its counter took

@@ -34,12 +34,11 @@ class Positions:
         stack, sites = self._stacks.stack(number), self._sites
         spots = (sites.code.spots(sample.code_map, (address,))[0] for address in sample.sites)
         call = next((sites.call(0, spot.site) for spot in spots if spot.host_id), None)
-        site_id = (
-            call.site_id
-            if call and call.caller_id == stack.function_id
-            else sites.without_line(stack.function_id)
-        )
-        return Position(stack.path, site_id, self._stacks.library_calls.callee_id(stack.library_call))
+        # A function that has left by a jump to a library is on no stack, but its counts tell the line.
+        site_id, callee_id = self._stacks.library_calls.site_and_callee(stack.library_call)
+        if call and call.caller_id == stack.function_id:
+            site_id = call.site_id
+        return Position(stack.path, site_id or sites.without_line(stack.function_id), callee_id)
 
     def _with_cause(self, sample: Sample, position: Position) -> Position:
         state = STATES.index(self._causes.kind_of(sample))

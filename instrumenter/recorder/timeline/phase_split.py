@@ -10,14 +10,21 @@ is divided as those are, computing and waiting apart.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from itertools import chain, compress
-from typing import NamedTuple
 
 import numpy as np
 
 from instrumenter.arrays import NULL, Numbers
 from instrumenter.recorder.sharing.stacks import Floats
+from instrumenter.recorder.timeline.phase_shares import (
+    Shares,
+    by_row,
+    nested_times,
+    rolled_up,
+    shares_of,
+    whole_parts,
+)
 from instrumenter.recorder.timeline.schedule import NO_PHASE
 from instrumenter.recorder.timeline.slices import Tables
 from instrumenter.store.call_tree import ROOT, CallTree
@@ -25,15 +32,6 @@ from instrumenter.store.catalog import Catalog
 from instrumenter.store.rows import key_names
 
 _COUNTS = ("calls", "hits", "inlined_calls", "timed_calls")
-
-
-class _Shares(NamedTuple):
-    """By row."""
-
-    counts: Floats
-    cpu: Floats
-    waits: Floats
-    callees: Floats  # of the total time, less the row's own
 
 
 class PhaseSplit:
@@ -96,10 +94,10 @@ class PhaseSplit:
                 tree, nodes["id"], np.where(is_within, columns, NULL), sampled
             )
         wait_ns = np.maximum(nodes.get("wait_ns", 0 * nodes["self_ns"]), 0)
-        cpu_ns, wait_ns = _whole_parts(nodes["self_ns"] - wait_ns, cpu).T, _whole_parts(wait_ns, waits).T
-        total_cpu_ns, total_ns = (_rolled_up(tree, each) for each in (cpu_ns, cpu_ns + wait_ns))
+        cpu_ns, wait_ns = whole_parts(nodes["self_ns"] - wait_ns, cpu).T, whole_parts(wait_ns, waits).T
+        total_cpu_ns, total_ns = (rolled_up(tree, each) for each in (cpu_ns, cpu_ns + wait_ns))
         callees_ns = total_ns - cpu_ns - wait_ns
-        self._of_nodes = _Shares(counts, cpu, waits, _shares_of(callees_ns, counts))
+        self._of_nodes = Shares(counts, cpu, waits, shares_of(callees_ns, counts))
         calls, are_outermost = nodes.get("calls", np.full(len(functions), NULL)), tree.are_outermost
         for path in np.flatnonzero((nodes["total_ns"] > 0) | (calls > 0)).tolist():
             function, own = functions[path], counts[path]
@@ -127,13 +125,13 @@ class PhaseSplit:
             (wait_ns if cause_id else cpu_ns)[path, column] += time_ns
             (self._sampled_wait_ns if cause_id else self._sampled_cpu_ns)[site_id][column] += time_ns
             self._sampled_wait_ns[int(node_ids[path]), site_id, cause_id][column] += time_ns
-        counts = _rolled_up(tree, cpu_ns * (fixed == NULL)[:, None]).astype(float)
+        counts = rolled_up(tree, cpu_ns * (fixed == NULL)[:, None]).astype(float)
         for path, parent in enumerate(tree.parents.tolist()):
             otherwise = self._pure[0] if parent == ROOT else counts[parent]
             counts[path] = (
                 self._first(counts[path], otherwise) if fixed[path] == NULL else self._pure[fixed[path]]
             )
-        return counts, _shares_of(cpu_ns, counts), _shares_of(wait_ns, counts)
+        return counts, shares_of(cpu_ns, counts), shares_of(wait_ns, counts)
 
     def _follow_calls(self) -> list[Floats]:
         """The share of each row of call_total's calls."""
@@ -159,12 +157,12 @@ class PhaseSplit:
             self._calls[callee] += share * calls
         return shares
 
-    def _follow_waits(self) -> _Shares:
+    def _follow_waits(self) -> Shares:
         """A function's time off the CPU is then divided as its waits are, so that the two agree."""
         rows, ready_id = self._tables["wait_total"], self._catalog.cause_id("cpu")
-        shares = _by(rows, self._of_wait, "function_id", "node_id", "site_id", "cause_id")
+        shares = by_row(rows, self._of_wait, "function_id", "node_id", "site_id", "cause_id")
         self._wait_ns.clear()
-        parts = _whole_parts(rows["wait_ns"], shares.waits).T
+        parts = whole_parts(rows["wait_ns"], shares.waits).T
         for function, cause_id, wait_ns in zip(
             rows["function_id"].tolist(), rows["cause_id"], parts, strict=True
         ):
@@ -201,7 +199,7 @@ class PhaseSplit:
         return self._first(self._calls[function], self._cpu_ns[function], self._callees_ns[function], reached)
 
     def _of_function(self, function: int) -> list[Floats]:
-        """As a row of _Shares."""
+        """As a row of Shares."""
         if function not in self._function_shares:
             counts, times = self._of_calls(function), (self._cpu_ns, self._wait_ns, self._callees_ns)
             self._function_shares[function] = [
@@ -242,20 +240,20 @@ class PhaseSplit:
     def _of_edge(self, site_id: int, callee: int, counts: Floats) -> list[Floats]:
         return [counts, *[self._first(self._pair_ns[self._catalog.caller_at(site_id), callee], counts)] * 3]
 
-    def _shares(self, table: str, columns: Mapping[str, Numbers]) -> _Shares:
+    def _shares(self, table: str, columns: Mapping[str, Numbers]) -> Shares:
         match table:
             case "tree_node":
                 return self._of_nodes
             case "function_total":
-                return _by(columns, self._of_function, "function_id")
+                return by_row(columns, self._of_function, "function_id")
             case "line_total":
-                return _by(columns, self._of_line, "line_id")
+                return by_row(columns, self._of_line, "line_id")
             case "wait_total":
                 assert self._of_waits
                 return self._of_waits
             case "library_total":
-                return _by(columns, self._of_library_call, "site_id")
-        return _by(columns, self._of_edge, "site_id", "callee_id", counts=self._edge_shares)
+                return by_row(columns, self._of_library_call, "site_id")
+        return by_row(columns, self._of_edge, "site_id", "callee_id", counts=self._edge_shares)
 
     def tables(self) -> Iterator[tuple[int, Tables]]:
         """For each phase. Their figures add up to the given ones."""
@@ -265,57 +263,20 @@ class PhaseSplit:
                 continue
             shares = self._shares(table, columns)
             keys = {"function_id", "parent_id", "depth", "inlined", "doubts", *key_names(table)}
-            times = _times(columns, shares)
+            times = nested_times(columns, shares)
             if self._of_waits and "ready_ns" in columns:
                 ready = [self._first(self._ready_ns[id]) for id in columns["function_id"].tolist()]
-                times["ready_ns"] = _whole_parts(columns["ready_ns"], np.array(ready))
+                times["ready_ns"] = whole_parts(columns["ready_ns"], np.array(ready))
             for name, values in columns.items():
                 if name in keys:
                     parts = np.tile(values, (len(self.phases), 1))
                 elif name in times:
                     parts = times[name]
                 else:
-                    parts = _whole_parts(values, shares.counts if name in _COUNTS else shares.cpu)
+                    parts = whole_parts(values, shares.counts if name in _COUNTS else shares.cpu)
                 if name == "doubts":
                     is_doubted = np.isin(columns["function_id"], [*self._doubted])
                     parts = (parts + is_doubted) * (shares.counts.T + shares.waits.T * is_doubted > 0)
                 for each, part in zip(divided, parts, strict=True):
                     each.setdefault(table, {})[name] = part
         return zip(self.phases, divided, strict=True)
-
-
-def _by(
-    columns: Mapping[str, Numbers], shares_of: Callable[..., list[Floats]], *names: str, **more: list[Floats]
-) -> _Shares:
-    """`shares_of` gives a row, from its values in the named columns and in `more`."""
-    rows = map(shares_of, *(columns[name].tolist() for name in names), *more.values())
-    return _Shares(*np.array([*rows]).swapaxes(0, 1))
-
-
-def _times(columns: Mapping[str, Numbers], shares: _Shares) -> dict[str, Numbers]:
-    """The parts of those that include one another."""
-    times, given, inner = {}, np.zeros(len(shares.cpu), np.int64), np.zeros(shares.cpu.T.shape, np.int64)
-    for name, share in (("wait_ns", shares.waits), ("self_ns", shares.cpu), ("total_ns", shares.callees)):
-        if (values := columns.get(name)) is not None:
-            inner = inner + _whole_parts(np.maximum(values - given, 0), share)
-            times[name], given = np.where(values == NULL, NULL, inner), np.maximum(values, given)
-    for name, whole in (("ready_ns", "wait_ns"), ("library_ns", "self_ns")):
-        if name in columns:
-            times[name] = _whole_parts(columns[name], _shares_of(np.maximum(times[whole].T, 0), shares.cpu))
-    return times
-
-
-def _rolled_up(tree: CallTree, amounts: Numbers) -> Numbers:
-    return np.column_stack([tree.roll_up(each) for each in amounts.T])
-
-
-def _shares_of(amounts: Numbers, otherwise: Floats) -> Floats:
-    """Row by row."""
-    sums = amounts.sum(axis=1, keepdims=True)
-    return np.where(sums > 0, amounts / np.maximum(sums, 1), otherwise)
-
-
-def _whole_parts(values: Numbers, shares: Floats) -> Numbers:
-    """A row for each phase. A value that is not known stays so wherever it has a share."""
-    sums = np.rint(np.cumsum(shares, axis=1) * np.maximum(values, 0)[:, None]).astype(np.int64)
-    return np.where((values == NULL) & (shares.T > 0), NULL, np.diff(sums, axis=1, prepend=0).T)

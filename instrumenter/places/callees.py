@@ -70,6 +70,10 @@ class Callees:
             self._modules.note(str(error))
             return None
 
+    def calls_through_pointer(self, caller: Binary, return_offset: int) -> bool:
+        module = self._modules.module(caller)
+        return not module or self.target_before(module, return_offset) is None
+
     def _find_reached(self, caller: Module, binary: Binary, offset: int) -> Callee:
         try:
             if module := self._modules.module(binary):

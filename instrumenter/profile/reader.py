@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from instrumenter.profile import rows
 from instrumenter.profile.database import Database, Parameters, query
@@ -151,6 +151,10 @@ class FrozenProfile(Profile):
         """Those of the functions, and of all that they call."""
         return list(self._database.rows(rows.Wait, query("waits_beneath"), _filter(thread, function_ids)))
 
+    def time_held_up_ns(self, thread: Threads = None) -> int:
+        """In the whole run."""
+        return next(self.database.rows(_Sum, query("time_held_up"), _filter(thread))).value
+
     def callers_of(self, function_ids: Iterable[int], thread: Threads = None) -> list[rows.Caller]:
         """The calls to these functions, and from them."""
         return list(self.database.rows(rows.Caller, query("some_callers"), _filter(thread, function_ids)))
@@ -225,6 +229,10 @@ class FrozenProfile(Profile):
     def only_inlined(self) -> set[int]:
         """The ids of the functions that have no code of their own."""
         return {id for id, traits in self.traits.items() if traits.only_inlined}
+
+
+class _Sum(NamedTuple):
+    value: int
 
 
 class _ById(dict[int, Traits]):

@@ -104,15 +104,16 @@ def _explained(profile: FrozenProfile, question: Question, name_of: Callable[[in
         )
     if calls and (found := explain(profile, calls[0], name_of)):
         return found
-    problem = f"no call{f' of {question.target}' if question.target else ''} was recorded."
+    call = f"call of {question.target}" if question.target else "call"
+    problem = f"no {call} was {'kept' if profile.period else 'recorded'}."
     if calls:
         problem = (
             f"no sample was kept of the longest call of {profile.label(calls[0].function_id)}, which took "
             f"{units.duration(calls[0].duration_ns)}. Either none fell in it, or it had not ended, or other "
             "calls of its thread were longer."
         )
-    reasons = [each.text for each in slowest.why_missing(profile, question, calls)]
-    raise ProfileError(" ".join([problem, *reasons]))
+    reasons = [*slowest.why_missing(profile, question, calls), *slowest.kept_stretches(profile)]
+    raise ProfileError(" ".join([problem, *(each.text for each in reasons)]))
 
 
 def _verdict(found: Explanation) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from instrumenter.profile.database import query
+from instrumenter.profile.precision import is_partly_timed
 from instrumenter.profile.reader import FrozenProfile
 from instrumenter.profile.rows import Phase
 from instrumenter.reports import advice, caveats, inlined, units
@@ -22,7 +23,7 @@ class _Work(NamedTuple):
 
 class _Length(NamedTuple):
     phase: str
-    total_ns: int
+    total_ns: int | None
 
 
 def rows(profile: FrozenProfile, question: Question) -> Sequence[Phase]:
@@ -45,18 +46,16 @@ def overview(profile: FrozenProfile, question: Question, most: int) -> Page:
     if not (names := [*{**phases, **work}]):
         return []
 
-    untimed = dict(profile.database.rows(_Length, query("partly_timed_phases")))
+    shown, recording, short = question.first(names, most), profile.recording, profile.labels.short
+    functions = [row for row in profile.functions() if row.name in shown]
+    sampled = {row.name for row in functions if recording.from_samples or inlined.ran_inlined(profile, row)}
+    untimed = sampled | {row.name for row in functions if is_partly_timed(row)}
+    totals_ns = dict(profile.database.rows(_Length, query("phase_totals")))
 
     def length_ns(name: str) -> int | None:
+        """Stretches and a resting timer miss brief calls, which the function's total holds."""
         logged_ns = sum(row.end_ns - row.start_ns for row in phases[name]) if phases[name] else None
-        return untimed.get(name, logged_ns)
-
-    shown, recording, short = question.first(names, most), profile.recording, profile.labels.short
-    sampled = {
-        row.name
-        for row in profile.functions()
-        if row.name in shown and (recording.from_samples or inlined.ran_inlined(profile, row))
-    }
+        return (name in untimed and totals_ns.get(name)) or logged_ns
 
     def rough(name: str) -> str:
         return "~" * (name in sampled and bool(phases[name]))
@@ -87,7 +86,7 @@ def overview(profile: FrozenProfile, question: Question, most: int) -> Page:
     ]
     busiest = max(names, key=lambda name: (work[name].busy_ns or 0) if name in work else -1)
     closer = note(f"One phase alone: {advice.command(profile, 'report', '--phase', busiest)}")
-    stretches = [note("~ by stretches of samples, which join calls that lie close, with the time between.")]
+    stretches = [note("~ by samples, which miss brief calls and join those that lie close.")]
     return [
         Table(columns, shown),
         BLANK,

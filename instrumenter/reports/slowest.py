@@ -18,7 +18,6 @@ from instrumenter.reports.page import BLANK, Column, Page, Paragraph, Question, 
 _ROWS = 10
 _FRAMES = 24
 _STRETCH = "~"
-_NO_STRETCH = "No function was on the stack long enough for a stretch of samples."
 _EXPLAINED_NS = 1_000_000
 
 
@@ -45,28 +44,38 @@ def page(profile: FrozenProfile, question: Question) -> Page:
     ]
     blocks: Page = [*caveats.status(profile, of_single_calls=True)]
     blocks.append(
-        Table(columns, calls, partial(callers, profile))
-        if calls
-        else Paragraph(_NO_STRETCH if profile.recording.from_samples else "No finished call was recorded.")
+        Table(columns, calls, partial(callers, profile)) if calls else Paragraph(_none_found(profile))
     )
     blocks.append(BLANK)
     has_main = any(len(call.stack) == 1 or call.function.endswith("::main") for call in calls)
     if question.target is None and not has_main:
         blocks += [note("A call that spans its whole thread, such as main, is shown only when named.")]
     if max(Counter((call.thread, call.function_id) for call in calls).values(), default=0) >= KEPT:
-        blocks.append(note(f"Each thread keeps only the {KEPT} longest calls of a function."))
+        blocks.append(note(f"Only a function's {KEPT} longest calls on each thread are sure to be kept."))
     blocks += about_stretches(calls)
     if not calls or not all(call.is_stretch for call in calls):
         blocks += why_missing(profile, question, calls)
     if profile.period and not profile.recording.from_samples:
         blocks.append(note("In a part of the run, a call of under a millisecond may be missing."))
-    if profile.period and stretch_counts(profile.database):
-        blocks.append(note(f"Of a function's stretches, only the whole run's {KEPT} longest are kept."))
+    blocks += kept_stretches(profile)
     if calls and calls[0].duration_ns >= _EXPLAINED_NS and can_explain(profile, calls[0]):
         words = [profile.label(calls[0].function_id), "--explain"]
         words += ["--thread", str(calls[0].thread)] * bool(question.thread)
         blocks.append(Paragraph(f"Next: {advice.command(profile, 'slowest', *words)}", "bold", wrap=False))
     return blocks
+
+
+def _none_found(profile: FrozenProfile) -> str:
+    if not profile.recording.from_samples:
+        return "No finished call was recorded."
+    if profile.period:
+        return "No stretch of samples was kept from this part of the run."
+    return "No function was on the stack long enough for a stretch of samples."
+
+
+def kept_stretches(profile: FrozenProfile) -> list[Paragraph]:
+    text = f"Of a function's stretches, only the whole run's {KEPT} longest and a few unusual ones are kept."
+    return [note(text)] * bool(profile.period and stretch_counts(profile.database))
 
 
 def thread_title(profile: FrozenProfile, id: int) -> str:

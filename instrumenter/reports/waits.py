@@ -19,11 +19,13 @@ from instrumenter.reports.page import (
     Table,
     left_out,
     note,
+    warning,
 )
 from instrumenter.reports.shares import share_column
 
 _ROWS = 20
 _SMALLEST_SHARE = 0.002
+_NOTABLE_NS = 20_000_000
 _ANYWHERE: dict[str, Any] = {"function": "(any)", "function_id": 0, "filename": None, "line": None}
 
 _Group = list[Wait]  # one wait's rows, for each thread
@@ -59,7 +61,11 @@ def page(profile: FrozenProfile, question: Question, idle: bool = False) -> Page
         ]
     else:
         blocks.append(
-            Paragraph("No thread was idle." if idle else "No thread was seen to wait, other than for work.")
+            Paragraph(
+                "No thread was seen to be idle."
+                if idle
+                else "No thread was seen to wait, other than for work."
+            )
         )
     kinds = {group[0].kind for group in shown}
     blocks += [note("cpu: ready to run, with no processor free.")] * ("cpu" in kinds)
@@ -74,7 +80,23 @@ def page(profile: FrozenProfile, question: Question, idle: bool = False) -> Page
                 f"Set aside: {threads} waited {units.duration(_time_ns(aside))} for work; `{how}` shows that."
             )
         )
-    return blocks
+    return [*blocks, *_left_out_by_selection(profile, question, waits)]
+
+
+def _left_out_by_selection(
+    profile: FrozenProfile, question: Question, waits: Sequence[Wait]
+) -> list[Paragraph]:
+    options = profile.recording.options
+    patterns = options.only, options.function, options.module, options.inside, options.exclude
+    if question.target is not None or not any((*patterns, options.exclude_function)):
+        return []
+    text = "Only waits beneath the selected functions are listed."
+    listed_ns = _time_ns([row for row in waits if row.kind not in ("idle", "cpu")])
+    outside_ns = 0 if profile.period else profile.time_held_up_ns(question.thread) - listed_ns
+    if outside_ns < max(_NOTABLE_NS, listed_ns // 4):
+        return [note(text)]
+    outside = units.duration(outside_ns, outside_ns / 20)
+    return [warning(f"{text} Threads were held up for about {outside} elsewhere; select more to see where.")]
 
 
 def _read(profile: FrozenProfile, question: Question) -> list[Wait]:

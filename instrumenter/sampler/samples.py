@@ -1,7 +1,8 @@
 """What a system's sampler hands on, whichever way it gets it."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from collections import deque
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -12,6 +13,7 @@ from instrumenter.unwinding.code_map import CodeMap
 # Markers that stand in a stack for what could not be seen.
 CUT = "[cut stack]"
 KERNEL = "[kernel]"
+_MOST_SLEEPY_TIMES = 250
 
 
 @dataclass(eq=False)
@@ -30,6 +32,15 @@ class SampledThread:
     held_ns: int = 0  # stopped by the sampler
     process: ProcessNews | None = None  # what the source knows of a descendant, with its first thread
     began_in_crowd: bool = False  # its first samples are in the row that short-lived threads share
+    # The latest times between two looks in which it began a sleep, seen or not, where the system can tell.
+    sleepy_times: deque[tuple[int, int]] = field(default_factory=lambda: deque(maxlen=_MOST_SLEEPY_TIMES))
+
+    def note_sleep(self, since_ns: int, now_ns: int) -> None:
+        times = self.sleepy_times
+        if times and times[-1][1] >= since_ns:
+            times[-1] = times[-1][0], now_ns
+        else:
+            times.append((since_ns, now_ns))
 
 
 # `cpu` is the wait for a processor.

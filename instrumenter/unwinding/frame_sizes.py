@@ -8,6 +8,10 @@ import capstone  # now, since the sampler would miss samples while it loads
 
 _LONGEST_FUNCTION = 1 << 16
 _ENDS_PATH = ("ret", "jmp", "ud2", "hlt", "int3")
+_PADDING = ("nop", "int3")
+_RETURN_ADDRESS = 8  # bytes
+
+_Instructions = dict[int, tuple[int, str, str]]  # by offset: the end, the mnemonic and the operands
 
 
 def frame_size(code: bytes, address: int) -> int | None:
@@ -20,9 +24,31 @@ def frame_size(code: bytes, address: int) -> int | None:
         start: (start + size, mnemonic.rpartition(" ")[2], operands)
         for start, size, mnemonic, operands in decoder.disasm_lite(code[:_LONGEST_FUNCTION], 0)
     }
+    wanted = next((start for start, (end, _, _) in instructions.items() if start <= address < end), -1)
     sizes: dict[int, int | None] = {}
-    pending: list[tuple[int, int | None]] = [(0, 8)]
-    leaves_sight = False
+    leaves_sight = _follow(instructions, sizes, 0, _RETURN_ADDRESS)
+    # A switch or a cold part may lead back here by a path that was not followed, and through an alloca.
+    if leaves_sight and any(
+        mnemonic == "sub" and _growth(mnemonic, operands) is None
+        for _, mnemonic, operands in instructions.values()
+    ):
+        return None
+    # The cases of a switch begin with the frame that its jump has. A tail call's has none left.
+    at_switches = {
+        size
+        for start, size in sizes.items()
+        if instructions[start][1] == "jmp" and _constant(instructions[start][2]) is None
+    } - {_RETURN_ADDRESS}
+    if wanted not in sizes and len(at_switches) == 1:
+        for start, (_, mnemonic, _) in instructions.items():
+            if start not in sizes and mnemonic not in _PADDING:
+                _follow(instructions, sizes, start, *at_switches)
+    return sizes.get(wanted)
+
+
+def _follow(instructions: _Instructions, sizes: dict[int, int | None], first: int, size: int | None) -> bool:
+    """Adds the sizes on all paths from the first instruction. Returns whether one leads out of sight."""
+    pending, leaves_sight = [(first, size)], False
     while pending:
         start, size = pending.pop()
         if start not in instructions or (start in sizes and sizes[start] in (size, None)):
@@ -37,13 +63,7 @@ def frame_size(code: bytes, address: int) -> int | None:
         if mnemonic not in _ENDS_PATH:
             change = _growth(mnemonic, operands)
             pending.append((end, None if size is None or change is None else size + change))
-    # A switch or a cold part may lead back here by a path that was not followed, and through an alloca.
-    if leaves_sight and any(
-        mnemonic == "sub" and _growth(mnemonic, operands) is None
-        for _, mnemonic, operands in instructions.values()
-    ):
-        return None
-    return next((size for start, size in sizes.items() if start <= address < instructions[start][0]), None)
+    return leaves_sight
 
 
 def _growth(mnemonic: str, operands: str) -> int | None:

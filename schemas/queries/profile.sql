@@ -253,6 +253,11 @@ WITH RECURSIVE beneath (id) AS (
 )
 SELECT * FROM (WITH wait_total AS (SELECT * FROM wanted_total) {waits});
 
+-- All the waiting that samples saw, other than for work or a processor, in selected code or not.
+-- name: time_held_up
+SELECT CAST(total((end_ns - start_ns) * (lock + io + sleep + other) / 10) AS INTEGER) FROM activity
+WHERE :threads IS NULL OR thread_id IN {chosen_threads};
+
 -- name: phases
 SELECT * FROM phases;
 
@@ -271,10 +276,9 @@ SELECT phase, busy_ns, function_id FROM (
 )
 WHERE place = 1;
 
--- A function whose timer has rested has not logged all its phases, but its total tells their length.
--- name: partly_timed_phases
-SELECT p.phase, sum(p.total_ns) FROM phase_functions p JOIN functions f ON f.id = p.function_id
-WHERE p.function = p.phase AND f.timed_calls BETWEEN 1 AND f.calls - 1 GROUP BY p.phase;
+-- The time beneath the functions that make phases.
+-- name: phase_totals
+SELECT phase, sum(total_ns) FROM phase_functions WHERE function = phase GROUP BY phase;
 
 -- name: slices
 SELECT id, start_ns, end_ns, mark_id, phase_id FROM slice ORDER BY start_ns, id;

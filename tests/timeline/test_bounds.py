@@ -115,6 +115,33 @@ def test_a_wait_that_seems_to_begin_before_the_last_sample_keeps_its_length():
     assert [each.duration_ns for _, each in trace.stretches.longest() if each.function == 2] == [149 * MS]
 
 
+def stretches_of_requests(calls, sleepy_times=()):
+    """`calls` are their starts and lengths in ms. A brief wait outside them comes first."""
+    tree, thread = CallTree(), SampledThread(0, 0, "")
+    within, between = (Position(tree.enter(ROOT, function)) for function in (1, 2))
+    trace = Trace(tree, Stretches(tree, lambda path: path == within.path, lambda path: False))
+    for since, until in sleepy_times:
+        thread.note_sleep(since * MS, until * MS)
+    trace.add([(Sample(thread, None, (), None, 0, MS, at_ns=MS), between)], 0)
+    for start, length in calls:
+        ends = range(start + 1, start + length + 1)
+        trace.add(((Sample(thread, None, (), None, MS, 0, at_ns=end * MS), within) for end in ends), 0)
+    return [(each.start_ns // MS, each.duration_ns // MS) for _, each in trace.stretches.longest()]
+
+
+def test_an_unseen_sleep_ends_a_stretch_and_the_lack_of_a_processor_does_not():
+    calls = [(10, 2), (13, 2), (16, 2), (30, 5), (45, 5)]
+    assert stretches_of_requests(calls, [(8, 28)]) == [(30, 20), (10, 2), (13, 2)]
+
+
+def test_stalls_are_kept_from_across_the_run_though_its_start_has_longer_ones():
+    warming_up = [(100 * turn + 10, 50) for turn in range(30)]
+    usual = [(start, 1) for start in range(4000, 9000, 4) if start % 1000 > 40]
+    stalls = [(6000, 20), (8000, 12)]
+    kept = stretches_of_requests(sorted([*warming_up, *usual, *stalls]), [(0, 9000)])
+    assert kept[:3] == warming_up[:3] and kept[-2:] == stalls and len(kept) <= 12
+
+
 def test_of_equally_long_stretches_the_first_are_kept_and_the_very_first_is_explained():
     """Reports list them in that order."""
     tree = CallTree()

@@ -2,10 +2,12 @@
 
 import os
 import signal
+import time
 
 import pytest
 from pytest import approx
 
+from instrumenter import open_profile
 from tests.profiling import INSTRUMENT, line_of, started, wait_until
 from tests.reports.asking import ask, ask_json, refusal
 from tests.timeline.subjects import MS, PROGRAMS, Steps, build, calls, figures, stepping
@@ -198,3 +200,16 @@ def test_a_phase_is_no_longer_for_a_pause_in_it(tmp_path):
     assert [row["name"] for row in phases] == ["first", "second"]
     lengths_ns = sum(row["end_ns"] - row["start_ns"] for row in phases)
     assert 100 * MS < lengths_ns <= steps.profile.value("SELECT collected_ns FROM recording")
+
+
+def test_a_library_call_that_spans_an_order_has_its_time_on_both_sides(tmp_path):
+    with stepping(tmp_path) as steps:
+        assert steps.do("linger") == "lingering"
+        steps.order("mark", "later")
+        time.sleep(0.2)
+        steps.do("nothing")
+    with open_profile(tmp_path / "profile.db", phase="later") as profile:
+        (reading,) = [
+            row for row in profile.library_calls() if (row.caller, row.callee) == ("linger", "fgets")
+        ]
+    assert reading.calls == 0 and reading.total_ns > 100 * MS

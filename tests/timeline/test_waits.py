@@ -6,6 +6,7 @@ import re
 import pytest
 from pytest import approx
 
+from instrumenter.sampler.waiting_functions import kind_of_wait_among
 from tests.profiling import execute, line_of, started
 from tests.reports.asking import ask, ask_json, row_of
 from tests.timeline.subjects import PROGRAMS, build, environment, figures, run
@@ -148,3 +149,52 @@ def test_functions_of_one_name_are_told_apart_as_in_other_reports(tmp_path, opti
 def test_a_wait_that_a_function_has_jumped_to_has_its_line(tmp_path):
     lines = overloads(tmp_path).rows("SELECT line FROM waits WHERE function = 'rest' AND kind = 'sleep'")
     assert [row.line for row in lines] == [line_of(PROGRAMS / "overloads.cpp", "the last call")]
+
+
+@pytest.mark.parametrize(("level", "options"), [("-O2", ()), ("-O0", ("--sample",))], ids=str)
+def test_the_holder_is_the_function_that_took_that_very_lock(tmp_path, level, options):
+    program = compile_program("g++", level, "-g", "-pthread", PROGRAMS / "holders.cpp")
+    rows = LINUX.record(tmp_path, *options, program).profile.rows(
+        "SELECT object, holder FROM waits WHERE kind = 'lock' AND wait_ns > 100e6"
+    )
+    assert {("heap" if lock.startswith("0x") else lock): holder for lock, holder in rows} == {
+        "outer": "holds_two",
+        "second": "holds_both",
+        "wrapped": "holds_by_helper",
+        "heap": "Account::audit",
+        "queue": "produces",
+    }
+
+
+def test_rust_s_locks_are_told_from_its_waits_for_work(tmp_path):
+    profile = LINUX.record(tmp_path, compile_program("rustc", "-O", "-g", PROGRAMS / "locks.rs")).profile
+    longest = "SELECT kind FROM waits WHERE function = 'locks::' || ? ORDER BY wait_ns DESC LIMIT 1"
+    names = "locks", "reads", "writes", "initialises", "receives"
+    assert [profile.value(longest, name) for name in names] == ["lock"] * 4 + ["idle"]
+
+
+def test_the_names_of_rust_s_newer_symbols_tell_the_same():
+    lock, once = (
+        "<std::sys::sync::rwlock::futex::RwLock>::read_contended",
+        "<std::sys::sync::once::Once>::call",
+    )
+    assert [kind_of_wait_among(["syscall", name]) for name in (lock, once)] == ["lock", "lock"]
+
+
+def test_a_wait_outside_the_selection_is_told_of_and_is_no_selected_function_s(tmp_path):
+    profile = run(tmp_path, "handlers", options=("--function", "jumps")).profile
+    assert profile.value("SELECT count(*) FROM waits WHERE kind = 'idle'") == 0
+    assert "sleep" in ask(tmp_path, "waits") and " ms elsewhere" in " ".join(ask(tmp_path, "waits").split())
+
+
+def test_a_wait_in_a_case_of_a_switch_has_its_stack_with_frame_pointers(tmp_path):
+    cases = "".join(f"case {n}: sink = {n}; syscall(SYS_poll, 0, 0, 100 * {n}); break;\n" for n in range(9))
+    (source := tmp_path / "cases.c").write_text(
+        "#include <sys/syscall.h>\n#include <unistd.h>\nvolatile int sink;\n"
+        f"void obey(int order) {{ switch (order) {{ {cases} }} sink++; }}\n"
+        "int main(int count, char **words) { obey(count + 1); }\n"
+    )
+    profile = LINUX.record(
+        tmp_path, "--function", "main", compile_program("gcc", "-O0", "-g", source)
+    ).profile
+    assert profile.rows("SELECT function, line, kind FROM waits")[0] == ("main", 14, "sleep")

@@ -15,6 +15,7 @@ from instrumenter.recorder.readout.hooked_code import HookedCode, HookedModuleCo
 from instrumenter.recorder.readout.slots import Slots, module_and_offset
 from instrumenter.rewriter.plan import SCOPE, Scope
 from instrumenter.store.catalog import Catalog
+from instrumenter.unwinding.code_map import CodeMap
 
 
 class Call(NamedTuple):
@@ -146,6 +147,10 @@ class CallSites:
     def callee_at(self, site: int, binary: Binary, offset: int) -> Callee:
         """The function around an address, by the name that the module of the site knows it by."""
         return self._callees.reached(self._code_of(site)[0].module, binary, offset)
+
+    def calls_through_pointer(self, code_map: CodeMap[Binary], last_byte: int) -> bool:
+        region = code_map.find(last_byte)
+        return not region or self._callees.calls_through_pointer(region.owner, last_byte + 1 - region.base)
 
     def _may_forward(self, code: HookedModuleCode, offset: int) -> bool:
         function = self._places.function_in(code.module, offset)

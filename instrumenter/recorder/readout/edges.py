@@ -130,7 +130,7 @@ class Edges:
         """For call_total. `total_ns` is by edge. Recursion enters a site by many nodes, hence the cap."""
         # A call that was running at an attach has a node but no count.
         was_running = (nodes[:, NODE["calls"]] == 0) & (nodes[:, NODE["flags"]] & CONSTANTS["GOES_ON"] == 0)
-        is_used = self.are_taken
+        is_used = self.are_taken | (total_ns > 0)
         is_used[self.of_node[was_running]] = True
         return self._columns(
             is_used, total_ns=np.minimum(total_ns, total_ns_by_id[self.rows[:, EDGE.callee_id]])

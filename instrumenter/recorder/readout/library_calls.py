@@ -1,7 +1,7 @@
 """One thread's calls from measured code to code that is not selected, by site and callee."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 from typing import NamedTuple
 
@@ -41,6 +41,11 @@ class LibraryCalls:
 
     def __len__(self) -> int:
         return len(self._rows)
+
+    @property
+    def departures(self) -> Iterable[Departure]:
+        """All that have been counted, in any part of the run."""
+        return self._departures.values()
 
     def site_and_callee(self, row: int) -> tuple[int, int]:
         """Their ids; zeros for NO_LIBRARY_CALL."""
@@ -85,9 +90,12 @@ class LibraryCalls:
         return self._departures[site, callee]
 
     def columns(self, times: Mapping[str, Numbers]) -> Columns:
-        """For library_total, with these figures by row."""
+        """For library_total, with these figures by row. A part of the run may have a call's time, and not
+        its beginning."""
         rows, counts = (
             np.array([(each.row, count) for each, count in self.counts.items()], np.int64).reshape(-1, 2).T
         )
         calls, (site_ids, callee_ids) = sums(rows, counts, len(self)), np.array([*self._rows], np.int64).T
-        return where(calls > 0, site_id=site_ids, callee_id=callee_ids, calls=calls, **times)
+        is_used = (calls > 0) | (times.get("total_ns", 0) > 0)
+        is_used[NO_LIBRARY_CALL] = False
+        return where(is_used, site_id=site_ids, callee_id=callee_ids, calls=calls, **times)

@@ -35,8 +35,8 @@ class FrameFinder:
     def key(self, sample: Sample) -> Hashable:
         """Equal for samples with the same frames. Most differ only in their innermost address."""
         spots = self._sites.code.spots(sample.code_map, sample.sites[:2])
-        is_callee = len(spots) > 1 and spots[1].host_id and not spots[0].host_id  # its address says which
-        place = spots[0] if is_callee else (spots and spots[0][1:]) or None
+        is_callee = len(spots) > 1 and not spots[0].host_id and self.links.to_library(spots[1].site)
+        place = spots[0] if is_callee else (spots and spots[0][1:]) or None  # a callee's address says which
         return sample.code_map, place, sample.sites[1:], sample.root
 
     def frames(self, sample: Sample) -> tuple[Frame, ...]:
@@ -49,7 +49,7 @@ class FrameFinder:
             elif spot.function_id:
                 link = self.links.to_function(spots[index + 1].site, spot.function_id)
             else:
-                link = self._way_out(spots[index + 1].site, sample, sample.sites[index])
+                link = self._way_out(spots[index + 1], sample, index)
             if spot.host_id:
                 frames += self._frames_of[Visit(spot._replace(site=0), link.edge, library_call)]
             for visit in link.between:
@@ -72,21 +72,26 @@ class FrameFinder:
                 first = index
         return first
 
-    def _way_out(self, site: int, sample: Sample, address: int) -> Link:
-        """Of several, the one to the function at that address. A callee that has left by a jump cannot be
-        told."""
-        ways = self.links.to_library(site)
-        if len(ways) > 1 and (region := sample.code_map.find(address)):
-            # The function's start has been named before, in this run or an earlier one.
-            extent = region.owner.code.table.entry(offset := address - region.base)
-            for way in ways:
-                assert way.departure
-                spot, callee, _ = way.departure
-                if callee == self._sites.callee_at(
-                    spot.site, region.owner, extent.start if extent else offset
-                ):
-                    return way
-        return ways[0] if ways else Link()
+    def _way_out(self, call: Spot, sample: Sample, index: int) -> Link:
+        """From that call to the unmeasured code of the sample's frame. Of several ways, the one to that very
+        function. A callee that has left by a jump cannot be told."""
+        ways = self.links.to_library(call.site)
+        region = sample.code_map.find(address := sample.sites[index])
+        if not ways or not region or (len(ways) == 1 and call.host_id):
+            return ways[0] if ways else Link()
+        # The function's start has been named before, in this run or an earlier one.
+        extent, in_library = region.owner.code.table.entry(offset := address - region.base), []
+        for way in ways:
+            assert way.departure
+            spot, callee, _ = way.departure
+            found = self._sites.callee_at(spot.site, region.owner, extent.start if extent else offset)
+            if found == callee:
+                return way
+            in_library += [way] * (found.module_name == callee.module_name)
+        if call.host_id or not self._sites.calls_through_pointer(sample.code_map, sample.sites[index + 1]):
+            return ways[0]
+        # Nothing has counted that pointer's other targets, so it may have led here at once.
+        return in_library[0] if in_library and not self._sites.code.of_binary(region.owner) else Link()
 
     def _expand(self, visit: Visit) -> Iterator[Frame]:
         spot = visit.spot

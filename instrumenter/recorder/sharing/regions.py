@@ -107,7 +107,7 @@ def find_parts(
     host_ids = np.concatenate([rows[:, STACK.host_id], hosts])
     timer_slots = np.concatenate([rows[:, STACK.timer], slot_of])
     calls_library, is_line_that_does = np.zeros(len(is_untimed), bool), np.arange(len(is_mixed)) == 0
-    for departure in stacks.library_calls.counts:
+    for departure in stacks.library_calls.departures:
         calls_library[departure.spot.host_id] = is_line_that_does[departure.spot.timer] = True
     return Parts(
         np.unique(np.append(regions, UNANCHORED), return_inverse=True)[1][:-1],

@@ -3,22 +3,17 @@ lock."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from functools import cache
 from itertools import chain
 from weakref import WeakKeyDictionary
 
-from instrumenter.errors import SymbolError
-from instrumenter.log import ignoring
 from instrumenter.places.binaries import Binary
 from instrumenter.places.modules import Modules
 from instrumenter.places.places import Places
-from instrumenter.places.references import called_by
-from instrumenter.places.symbol import Symbol
 from instrumenter.places.variables import Variables
+from instrumenter.recorder.timeline.locking import Frame, LockTakers
 from instrumenter.sampler.samples import Cause, Sample, WaitKind
-from instrumenter.sampler.waiting_functions import gives_lock, kind_of_wait_among, takes_lock
+from instrumenter.sampler.waiting_functions import kind_of_wait_among
 from instrumenter.store.catalog import Catalog
-from instrumenter.symbols.model import Function
 from instrumenter.unwinding.code_map import CodeMap
 
 # The ids of the measured functions on a sample's stack, innermost first.
@@ -38,13 +33,14 @@ class Causes:
         self._objects: set[str] = set()
         self._waiters: defaultdict[str | None, set[int]] = defaultdict(set)  # function ids, by lock
         self._taken_directly: set[str | None] = set()
-        self._locking_calls = cache(_locking_calls)
+        self._takers = LockTakers()
 
     def kind_of(self, sample: Sample) -> WaitKind:
         if not sample.wait_ns:
             return "cpu"
         cause = sample.cause or Cause("other")
-        return (cause.is_guess and self._kind_by_names(sample)) or cause.kind
+        # What has an owner is a lock, also where a condition's wait takes it back.
+        return (cause.is_guess and not cause.holder and self._kind_by_names(sample)) or cause.kind
 
     def id_of(self, sample: Sample, function_id: int, functions_on: _FunctionsOn) -> int:
         """`function_id` is the one that waits."""
@@ -53,45 +49,35 @@ class Causes:
             name = self._object(sample.code_map, sample.cause, kind)
         if kind == "lock":
             self._waiters[name].add(function_id)
-            if holder := sample.cause and sample.cause.holder:
-                if name not in self._taken_directly and self._gives_lock_back(sample):
+            if sample.cause and sample.cause.holder:
+                if name not in self._taken_directly and self._locks_by_itself(sample):
                     self._taken_directly.add(name)
-                holder_id = self._holder_id(name, holder, functions_on)
+                holder_id = self._holder_id(name, sample.cause, functions_on)
         return self._catalog.cause_id(kind, name, holder_id)
 
-    def _holder_id(self, lock: str | None, holder: Sample, functions_on: _FunctionsOn) -> int | None:
+    def _holder_id(self, name: str | None, cause: Cause, functions_on: _FunctionsOn) -> int | None:
         """A stack with no function that takes locks may be from a moment before. Or the lock is always taken
-        through a helper that has returned, and then the innermost function is the best that can be said."""
+        within a library, and then the innermost function has called that."""
+        holder = cause.holder
+        assert holder
         holding = functions_on(holder)
-        waiters = (id for id in holding if id in self._waiters[lock])
-        if id := next(chain(waiters, self._lockers(holder, functions_on)), None):
-            self._taken_directly.add(lock)
-        return id or (holding[0] if holding and lock not in self._taken_directly else None)
+        waiters = (id for id in holding if id in self._waiters[name])
+        calls = self._takers.find(self._frames_of(holder), cause.address)
+        takers = (id for call in calls for id in functions_on(holder._replace(sites=(call,), root=None))[:1])
+        if id := next(chain(waiters, takers), None):
+            self._taken_directly.add(name)
+        return id or (holding[0] if holding and name not in self._taken_directly else None)
 
-    def _gives_lock_back(self, waiter: Sample) -> bool:
-        """Whether the function that is taking a lock is more than a helper for that."""
-        own = next((symbol for _, _, symbol in self._symbols_on(waiter) if symbol.is_own), None)
-        return own is not None and not all(is_taken for _, is_taken in self._locking_calls(own))
+    def _locks_by_itself(self, waiter: Sample) -> bool:
+        own = next((frame.symbol for frame in self._frames_of(waiter) if frame.symbol.is_own), None)
+        return own is not None and self._takers.is_seen_to_lock(own)
 
-    def _symbols_on(self, sample: Sample) -> Iterator[tuple[int, int, Symbol]]:
-        """Innermost first, each after its module's base and the offset in that."""
+    def _frames_of(self, sample: Sample) -> Iterator[Frame]:
+        """Innermost first."""
         for site in sample.sites:
             if region := sample.code_map.find(site):
-                yield (
-                    region.base,
-                    site - region.base,
-                    self._places.symbol_at(region.owner, site - region.base),
-                )
-
-    def _lockers(self, holder: Sample, functions_on: _FunctionsOn) -> Iterator[int]:
-        """The functions on the stack whose code takes some lock further up, and does not give it back."""
-        for base, offset, symbol in self._symbols_on(holder):
-            held: list[int] = []
-            for address, is_taken in self._locking_calls(symbol):
-                if address < offset:
-                    held = [*held, address] if is_taken else held[:-1]
-            if held:
-                yield from functions_on(holder._replace(sites=(base + held[-1],), root=None))[:1]
+                offset = site - region.base
+                yield Frame(region.base, offset, self._places.symbol_at(region.owner, offset))
 
     def _object(self, code_map: CodeMap[Binary], cause: Cause, kind: WaitKind) -> str | None:
         name = cause.name
@@ -121,12 +107,3 @@ class Causes:
             if symbol.is_own and not symbol.is_nameless:
                 return
             yield symbol.name
-
-
-def _locking_calls(symbol: Symbol) -> list[tuple[int, bool]]:
-    """In the order of their addresses, each with whether it takes a lock or gives one back."""
-    with ignoring(SymbolError, doing="looking for a function's locks"):
-        if symbol.is_own and symbol.module and isinstance(symbol.function, Function):
-            calls = sorted(called_by(symbol.module, symbol.function))
-            return [(at, not gives_lock(name)) for at, name in calls if takes_lock(name) or gives_lock(name)]
-    return []

@@ -78,8 +78,9 @@ class Trace:
     def add(self, placed: Iterable[tuple[Sample, Position]], start_ns: int) -> None:
         """The samples that are new. `start_ns` is the run's instant."""
         new, states, seen = array("q"), array("q"), array("q")
-        own_ns = 0  # since the last sighting
+        own_ns, thread = 0, None  # the time since the last sighting
         for sample, position in placed:
+            thread = sample.thread
             time_ns, end_ns = sample.cpu_ns + sample.wait_ns or sample.ready_ns, sample.at_ns - start_ns
             if time_ns > 0:
                 new.extend(position[:4])
@@ -101,11 +102,11 @@ class Trace:
                 else:
                     order = end_ns - time_ns * bool(sample.cpu_ns) // 2
                 is_stall = sample.is_long and STATES[position.state] != "idle"
-                seen.extend(
-                    Sighting(order, max(0, end_ns - time_ns), end_ns, position.path, own_ns, is_stall)
-                )
+                kind = (is_stall, sample.wait_ns > 0, sample.is_long)
+                seen.extend(Sighting(order, max(0, end_ns - time_ns), end_ns, position.path, own_ns, *kind))
                 own_ns = 0
-        self.stretches.add(table(seen, SIGHTING))
+        sleepy_times = table(list(thread.sleepy_times) if thread else [], (0, 1)) - start_ns
+        self.stretches.add(table(seen, SIGHTING), sleepy_times)
         if len(entries := table(new, _ENTRY)):
             starts, ends = np.maximum(entries[:, [_ENTRY.start_ns, _ENTRY.end_ns]], 0).T
             self.activity.add(starts, ends, np.array(states))

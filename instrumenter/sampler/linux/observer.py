@@ -74,6 +74,8 @@ class Observer:
             sleeps = task.read_sleeps()  # first, so that it cannot count a sleep that is yet to be seen
             if sleeps != task.sleeps:
                 task.waits.new_sleeps += sleeps - task.sleeps
+                if sleeps > task.sleeps:
+                    task.thread.note_sleep(task.waits.visited_ns, now_ns)
                 task.sleeps, self.busy_at_ns = sleeps, time.monotonic_ns()
             if (wait := task.read_wait()) is None:
                 running = True

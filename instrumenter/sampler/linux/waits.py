@@ -20,7 +20,7 @@ class Waits:
         self.taken_ns = 0
         self.new_sleeps = 0  # that it has begun since the last visit, seen or not
         self._shared_ns = asleep_ns
-        self._visited_ns = now_ns
+        self.visited_ns = now_ns
         self._ran_at_ns = now_ns  # at its latest tick, or at the first since it was seen waiting
         self._sightings = 0  # of the current wait
         self._borrowed_ns = 0  # what the first gave it on behalf of missed ones
@@ -33,11 +33,11 @@ class Waits:
         self._visits_since = 0
 
     def note_tick(self, time_ns: int) -> None:
-        if not self.current or self._ran_at_ns <= self._visited_ns:
+        if not self.current or self._ran_at_ns <= self.visited_ns:
             self._ran_at_ns = time_ns
 
     def visit(self, asleep_ns: int, now_ns: int) -> None:
-        interval, self._visited_ns = now_ns - self._visited_ns, now_ns
+        interval, self.visited_ns = now_ns - self.visited_ns, now_ns
         if self._overdue:
             self._visits_since += 1
             # If it has gone from one wait to another unseen, neither has the better claim.
@@ -74,7 +74,7 @@ class Waits:
         else:
             least_ns = min(interval, VISIT_INTERVAL_NS) if self._written_off else 0
             given_ns, used_ns = max(least_ns, min(unshared_ns, _MOST_VISITS_MISSED * interval)), unshared_ns
-            own_ns = max(0, min(interval, self._visited_ns - self._ran_at_ns))
+            own_ns = max(0, min(interval, self.visited_ns - self._ran_at_ns))
             # Without a tick, nothing tells when the other waits gave way to this one.
             if (self._was_waiting or self.new_sleeps > 1) and own_ns == interval:
                 own_ns //= 2
@@ -95,9 +95,9 @@ class Waits:
         self.unrecorded_ns -= excess_ns
         self._shared_ns -= excess_ns
         self._record()
-        if self.current.is_long or now_ns - self._visited_ns > 3 * VISIT_INTERVAL_NS:
-            woke_ns = self._ran_at_ns if self._ran_at_ns > self._visited_ns else now_ns  # at the latest
-            self._overdue = self.current._replace(wait_ns=woke_ns - self._visited_ns, at_ns=woke_ns)
+        if self.current.is_long or now_ns - self.visited_ns > 3 * VISIT_INTERVAL_NS:
+            woke_ns = self._ran_at_ns if self._ran_at_ns > self.visited_ns else now_ns  # at the latest
+            self._overdue = self.current._replace(wait_ns=woke_ns - self.visited_ns, at_ns=woke_ns)
             self._visits_since = 0
         self.current = None
 
@@ -121,7 +121,7 @@ class Waits:
 
     def _record(self) -> None:
         if self.current and self.unrecorded_ns:
-            self._finished.append(self.current._replace(wait_ns=self.unrecorded_ns, at_ns=self._visited_ns))
+            self._finished.append(self.current._replace(wait_ns=self.unrecorded_ns, at_ns=self.visited_ns))
         self.unrecorded_ns = 0
 
     def settle(self) -> None:

@@ -42,6 +42,14 @@
     adc dword ptr [${r} + ${slot_high}], 0x0
 .endif
 
+== count_several
+.if ${wide}
+    add qword ptr [${r} + ${slot}], ${amount}
+.else
+    add dword ptr [${r} + ${slot}], ${amount}
+    adc dword ptr [${r} + ${slot_high}], 0x0
+.endif
+
 # The parts of an entry's counter, with ax = the thread's block. `value` is how far up the return address lies.
 == hash_site
     imul ecx, dword ptr [${sp} + ${value}], ${SiteCount}

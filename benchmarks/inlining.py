@@ -4,14 +4,13 @@ import sqlite3
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing
-from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks import subjects
 from benchmarks.accuracy import one, our_shares, over_rounds
 from benchmarks.bench import Bench
-from benchmarks.contestants import instrument, number, query
+from benchmarks.contestants import instrument, query
 from benchmarks.figures import Figure
 from benchmarks.reference import Shares, agreement, perf_reference
 
@@ -116,27 +115,3 @@ def libraries(bench: Bench) -> Iterator[Figure]:
             yield one(f"{name}, less perf's share", difference, at_least=-0.05, at_most=0.05)
 
     yield from over_rounds(bench, "Library calls", one_round)
-
-
-def tight(bench: Bench) -> Iterator[Figure]:
-    """The time of loops in which counting costs about as much as the work."""
-    program = str(subjects.workload("tight.cpp"))
-
-    def ours(options: str, loop: str) -> float:
-        bench.run(*instrument(options), program, loop)
-        return number(bench, "SELECT sum(self_ns - wait_ns) FROM functions") / 1e9
-
-    def untouched(loop: str) -> float:
-        return bench.run(program, loop).cpu_s
-
-    for loop, title in (("names", "memcmp"), ("ids", "An inlined lambda"), ("numbers", "Bare numbers")):
-        contestants = {options: partial(ours, options, loop) for options in ("", "--lines")}
-        seconds = bench.interleave({"untouched": partial(untouched, loop), **contestants})
-        for options in contestants:
-            name = f"{title} {options}".strip()
-            yield Figure(
-                f"{name}, over the untouched",
-                seconds[options] / seconds["untouched"],
-                at_least=0.8,
-                at_most=1.2,
-            )

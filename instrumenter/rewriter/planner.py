@@ -119,6 +119,7 @@ def plan_shard(survey: Survey, linkage: Linkage, copies: MeasuredCopies) -> Frag
         clone.write()
         if clone.tables:
             jump_tables.append((clone.tables, slice(first_move, len(mover.moves))))
+        clone.write_laps()
 
     # Twins come first: a running thread moves to an instruction's first copy, and their counts survive that.
     cache.scope = TWIN

@@ -54,7 +54,7 @@ def test_each_probe_has_the_fields_that_its_source_names(target):
     for name, source in templates.probe_sources().items():
         template = templates.probe(name, target)
         assert disassemble(template, target), name
-        named = set(re.findall(r"\$\{(slot|value|place)\}", re.sub(r"#.*", "", source)))
+        named = set(re.findall(r"\$\{(slot|value|place|amount)\}", re.sub(r"#.*", "", source)))
         assert {field for field, _ in template.fields} - {"thread_slot", "slot_high"} == named, name
 
 

@@ -48,10 +48,11 @@ class PlacedModule:
     def scopes(self, numbers: Numbers) -> Numbers:
         return np.where(numbers > 0, numbers - 1 + self._first_scope, 0)
 
-    def terms(self, terms: Numbers, rows: Numbers) -> Numbers:
+    def terms(self, terms: Numbers, rows: Numbers | None = None) -> Numbers:
         """For a table of HitTerm. `rows` has the new number of each of its rows."""
         terms = terms.copy()
-        terms[:, HIT_TERM.row] = rows[terms[:, HIT_TERM.row]]
+        if rows is not None:
+            terms[:, HIT_TERM.row] = rows[terms[:, HIT_TERM.row]]
         terms[:, HIT_TERM.slot] = self.slots(terms[:, HIT_TERM.slot])
         terms[:, HIT_TERM.host] = self.function_ids[terms[:, HIT_TERM.host]]
         return terms
@@ -194,7 +195,7 @@ class Slots:
         self.scopes = np.concatenate([self.scopes, scopes])
         self.run_terms = np.concatenate([self.run_terms, module.terms(plan.run_terms, numbers)])
         self.doubt_terms = np.concatenate([self.doubt_terms, module.terms(plan.doubt_terms, numbers)])
-        self.counters = np.concatenate([self.counters, module.terms(plan.counters, numbers)])
+        self.counters = np.concatenate([self.counters, module.terms(plan.counters)])
         starts, timers = plan.scope_starts, plan.timer_starts
         around = np.searchsorted(starts[:, SCOPE_START.address], timers[:, TIMER_START.address], "right")
         found = np.append(0, numbers[starts[:, SCOPE_START.scope]])[around]

@@ -58,13 +58,14 @@ def _host_limits(parts: Parts, totals: BlockTotals, slots: Slots, calls_made: Nu
     """By compiled function."""
     (hosts, _, made), calls = calls_made.T, totals.functions.calls
 
-    def by_host(terms: Numbers, factors: Numbers | int) -> Numbers:
-        return sums(terms[:, HIT_TERM.host], totals.passes(terms) * factors, len(calls))
+    def by_host(terms: Numbers, amounts: Numbers) -> Numbers:
+        return sums(terms[:, HIT_TERM.host], amounts, len(calls))
 
-    made, counted = sums(hosts, made, len(calls)), by_host(slots.counters, 1)
+    additions = totals.passes(slots.counters) // slots.counters[:, HIT_TERM.row]
+    made, counted = sums(hosts, made, len(calls)), by_host(slots.counters, additions)
     # Without --lines, only the blocks that have a counter are known to have run.
     known = (slots.counters, slots.instruction_terms)
-    own = np.maximum(*(by_host(terms, terms[:, HIT_TERM.factor]) for terms in known))
+    own = np.maximum(*(by_host(terms, totals.passes(terms) * terms[:, HIT_TERM.factor]) for terms in known))
     ours = calls * _ENTRY_INSTRUCTIONS + made * _SITE_INSTRUCTIONS + counted * _COUNTER_INSTRUCTIONS
     time_ns = float_sums(parts.host_id, parts.sampled.cpu + parts.sampled.probes, len(calls))
     by_instructions = time_ns * ours / np.maximum(ours + own, 1)

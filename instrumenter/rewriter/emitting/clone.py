@@ -1,7 +1,8 @@
 """Writes one function's clone: its instructions, with probes between them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from functools import cached_property, partial
+from itertools import chain
 
 from instrumenter.rewriter.analysis.effects import FLAGS, REGISTERS
 from instrumenter.rewriter.analysis.flow import Block, Edge, EntryPoint
@@ -14,10 +15,12 @@ from instrumenter.rewriter.analysis.instructions import (
     goes_through_table,
 )
 from instrumenter.rewriter.analysis.linkage import Linkage, continues_in_part
+from instrumenter.rewriter.analysis.loops import Circuit, short_loops
 from instrumenter.rewriter.analysis.reentries import LONG_JUMP, SHARED_PREFIX
 from instrumenter.rewriter.analysis.survey import Rewrite
 from instrumenter.rewriter.emitting.call_probes import CallProbes
 from instrumenter.rewriter.emitting.code_cache import MAIN, TWIN
+from instrumenter.rewriter.emitting.laps import Laps, lap_count, lap_label, places_on
 from instrumenter.rewriter.emitting.probes import ProbeWriter, is_set
 from instrumenter.rewriter.emitting.relocation import Mover
 from instrumenter.rewriter.emitting.shortening import CODE_ALIGNMENT
@@ -55,7 +58,7 @@ class Clone:
         self._library_calls = rewrite.library_calls
         self._is_twin = self._cache.scope == TWIN
         self._calls = CallProbes(probes, mover, slots, self._liveness.outside, has_twin=crossings is not None)
-        self._edge_slots: dict[Edge, int] = {}
+        self._counters: dict[int | Edge, int] = {}  # their slots, by block or edge
         self._falling_to: int | None = None
         self.tables: JumpTables | None = None
 
@@ -67,6 +70,51 @@ class Clone:
     def _may_read_below_stack(self) -> bool:
         """Hand-written code may still want a return address that it has popped."""
         return self._cache.target.has_red_zone and not self._graph.function.compiled
+
+    @cached_property
+    def _loops(self) -> list[list[Circuit]]:
+        """Those that get laps. A fault in a lap loses counts, and in Pascal a fault is a usual exception."""
+        lines = self._lines
+        counted = lines.block_hits.keys() | lines.edge_hits.keys()
+        if not (counted and self._graph.function.compiled) or lines.switches or self._is_twin:
+            return []
+        return [
+            circuits
+            for circuits in short_loops(self._graph)
+            if any(not counted.isdisjoint(places_on(each)) for each in circuits)
+        ]
+
+    @cached_property
+    def _laps_at(self) -> dict[int | Edge, int]:
+        circuits = chain.from_iterable(self._loops)
+        return {place: lap_count(self._graph, each) for each in circuits for place in places_on(each)}
+
+    @cached_property
+    def _ways_to_laps(self) -> dict[Edge, Hashable]:
+        """For each jump back, the label that it leads to."""
+        circuits = reversed([*chain.from_iterable(self._loops)])
+        return {(each[-2], each[-1]): lap_label(each) for each in circuits}
+
+    def _goal(self, source: int, start: int) -> Hashable:
+        return self._ways_to_laps.get((source, start), start)
+
+    def write_laps(self) -> None:
+        """After `write`."""
+
+        def count(slot: int, amount: int, start: int) -> None:
+            self._count(slot, self._liveness.at_start[start], start, amount)
+
+        def go(start: int, label: Hashable) -> None:
+            self._spots.start(start)
+            self._cache.jump(label)
+
+        def leave(source: int, start: int) -> None:
+            self._count_edge(source, start)
+            go(start, self._goal(source, start))
+
+        for circuits in self._loops:
+            Laps(self._graph, circuits, self._counters, self._cache, self._mover, count, go, leave).write()
+            self._spots.unknown()
 
     def write(self) -> None:
         graph = self._graph
@@ -188,20 +236,20 @@ class Clone:
         else:
             self._calls.come_back(start, live, REGISTERS | FLAGS, self._red_zone)
 
-    def _count(self, slot: int, live: int, address: int) -> None:
+    def _count(self, slot: int, live: int, address: int, amount: int = 1) -> None:
         """The processor does much of a counter's work alongside the program's. Only throttling sorts that
         out."""
         self._spots.start(address, is_free=not self._probes.probing.throttles)
-        self._probes.count(slot, live, self._red_zone)
+        self._probes.count(slot, live, self._red_zone, amount)
 
     def _count_edge(self, source: int, start: int) -> None:
         edge = (source, start)
         if self._slots and edge in self._lines.edge_hits:
-            if edge not in self._edge_slots:
-                self._edge_slots[edge] = self._slots.counter(
-                    self._lines.edge_hits[edge], self._graph.blocks[start]
+            if edge not in self._counters:
+                self._counters[edge] = self._slots.counter(
+                    self._lines.edge_hits[edge], self._graph.blocks[start], self._laps_at.get(edge, 1)
                 )
-            self._count(self._edge_slots[edge], self._liveness.at_start[start], start)
+            self._count(self._counters[edge], self._liveness.at_start[start], start)
 
     def _write_body(self, block: Block) -> None:
         slots, switches = self._slots, self._lines.switches
@@ -218,7 +266,8 @@ class Clone:
                 timer = slots.timer(switches[instruction.address])
                 self._probes.call("on_line", live[index], slot=timer, red_zone=self._red_zone)
             if slots and hits and index == cheapest:
-                self._count(slots.counter(hits, block), live[index], instruction.address)
+                self._counters[block.start] = slots.counter(hits, block, self._laps_at.get(block.start, 1))
+                self._count(self._counters[block.start], live[index], instruction.address)
                 if self._probes.probing.throttles:
                     self._spots.behind(instruction.address)
             if instruction.kind is Kind.PLAIN:
@@ -280,17 +329,17 @@ class Clone:
             self._leave(block.last, block.last.target)
         else:
             self._count_edge(block.start, block.jumps_to)
-            self._cache.jump(block.jumps_to)
+            self._cache.jump(self._goal(block.start, block.jumps_to))
 
     def _write_branch(self, block: Block) -> None:
         last, cache, goal = block.last, self._cache, block.jumps_to
-        is_plain = goal is not None and (block.start, goal) not in self._lines.edge_hits
+        is_plain = (block.start, goal) not in self._lines.edge_hits
         self._mover.note(last.address, 1)
         if last.kind is Kind.SHORT_BRANCH:
             cache.data += last.code[:-1] + bytes([LONG_JUMP])
             cache.long_jump(("not taken", block.start))
-        elif is_plain:
-            cache.jump(goal, last.condition)
+        elif goal is not None and is_plain:
+            cache.jump(self._goal(block.start, goal), last.condition)
             return
         elif goal is not None and goal <= block.start:  # a loop still takes only one jump a turn
             cache.jump(("not taken", block.start), last.condition ^ 1)

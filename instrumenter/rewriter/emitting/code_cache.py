@@ -152,17 +152,21 @@ class CodeCache:
         self._constants[kind, value] = None
         return kind, value
 
-    def put(self, name: str, register: int = AX, *, value: int = 0, place: Hashable = None) -> None:
+    def put(
+        self, name: str, register: int = AX, *, value: int = 0, place: Hashable = None, amount: int = 0
+    ) -> None:
         """Appends a piece of probes.s. `value` is its slot or constant, `place` the label that it reads."""
         template = self._templates.get((name, register))
         if template is None:
             template = self._templates[name, register] = templates.probe(name, self.target, register)
         if template.fields:
-            self.put_template(template, value, place)
+            self.put_template(template, value, place, amount)
         else:
             self.data += template.code
 
-    def put_template(self, template: Template, value: int = 0, place: Hashable = None) -> None:
+    def put_template(
+        self, template: Template, value: int = 0, place: Hashable = None, amount: int = 0
+    ) -> None:
         data = self.data
         start = len(data)
         data += template.code
@@ -170,6 +174,9 @@ class CodeCache:
             offset += start
             if field == "place":
                 (self._distances if self.target.arch is X86_64 else self._addresses).add(offset, place)
+                continue
+            if field == "amount":
+                INT32.pack_into(data, offset, amount)
                 continue
             if field in _FIELDS_OF_VALUE:
                 INT32.pack_into(data, offset, value + _FIELDS_OF_VALUE[field])

@@ -164,13 +164,13 @@ class ProbeWriter:
         self.cache.label(way.back)
         self.defer(write_rare_way)
 
-    def count(self, slot: int, live: int, red_zone: bool) -> None:
-        """Adds one to a counter. The thread must have a block."""
+    def count(self, slot: int, live: int, red_zone: bool, amount: int = 1) -> None:
+        """Adds to a counter. The thread must have a block."""
         register = self._cheapest_register(live)
         saves = self._saves((register,), live, red_zone)
         self._put_moving_stack(saves.before)
         self.cache.put("load_thread", register)
-        self.cache.put("count", register, value=slot)
+        self.cache.put("count" if amount == 1 else "count_several", register, value=slot, amount=amount)
         self._put_moving_stack(saves.after)
 
     def guard(self, tests: Sequence[Test], live: int, red_zone: bool, rare: Callable[[], None]) -> None:

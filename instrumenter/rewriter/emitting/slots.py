@@ -124,12 +124,12 @@ class FunctionSlots:
             self._add_timer(chain, self._table.take(LINE_SLOTS.size))
         return self._timers[chain]
 
-    def counter(self, hits: Hits, block: Block) -> int:
-        """A new one, in the block or on a way into it."""
+    def counter(self, hits: Hits, block: Block, laps: int) -> int:
+        """A new one, in the block or on a way into it. It runs about once in `laps` passes."""
         slot = self._table.take(FIELD_BYTES)
         is_inside = any(term.is_inside for term in self.add_terms(hits, slot))
         host = self._ownership.position
-        self._table.counters.append(HitTerm(0, slot, len(block.instructions), host, is_inside))
+        self._table.counters.append(HitTerm(laps, slot, len(block.instructions), host, is_inside))
         return slot
 
     def add_terms(self, hits: Hits, slot: int) -> list[HitTerm]:

@@ -9,7 +9,7 @@ from instrumenter.agent.source import read_source
 from instrumenter.architecture import X86_64
 from instrumenter.rewriter.target import AX, CX, SP, Probing, Target
 
-_NARROW_FIELDS = ("slot", "slot_high", "value", "place", "thread_slot")
+_NARROW_FIELDS = ("slot", "slot_high", "value", "place", "thread_slot", "amount")
 _WORD_FIELDS = ("module_address", "process_address", "dispatch_address")
 _FIELDS = _NARROW_FIELDS + _WORD_FIELDS
 

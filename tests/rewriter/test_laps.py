@@ -41,9 +41,9 @@ def circuits(*ends):
     return [*short_loops(FlowGraph(None, blocks, *[None] * 8))]
 
 
-def test_each_way_round_an_innermost_loop_without_calls_is_found():
+def test_each_way_round_a_loop_without_calls_is_found():
     plain, end = ("inc", None), ("ret", None)
     assert circuits(("je", 2), plain, ("jne", 0), end) == [[(0, 1, 2, 0), (0, 2, 0)]]
     assert circuits(("je", 0), ("jne", 0), end) == [[(0, 0), (0, 1, 0)]]
-    assert circuits(plain, ("je", 1), ("jne", 0), end) == [[(1, 1)]]
+    assert circuits(plain, ("je", 1), ("jne", 0), end) == [[(1, 1)], [(0, 1, 2, 0)]]
     assert circuits(("je", 2), ("syscall", None), ("jne", 0), end) == [[(0, 2, 0)]]

@@ -2,6 +2,7 @@ import random
 
 import pytest
 
+from instrumenter.agent.layout import MODULE
 from instrumenter.architecture import X86_64
 from instrumenter.rewriter.analysis.instructions import decode
 from instrumenter.rewriter.emitting.code_cache import CodeCache
@@ -16,8 +17,8 @@ def test_jumps_reach_their_labels_and_the_module_after_shortening(seed):
     jumps, aligned = {}, []
     for place in range(count):
         if place % 20 == 0:
-            cache.align_code()
-            aligned.append(place)
+            aligned.append((place, choose.choice([16, 64]), choose.randrange(1000)))
+            cache.align_code(*aligned[-1][1:])
         cache.label(place)
         jumps[place] = (
             min(max(place + choose.randint(-25, 25), 0), count - 1),
@@ -37,4 +38,13 @@ def test_jumps_reach_their_labels_and_the_module_after_shortening(seed):
         assert away.address + 1 in cache.fixups[:, 1]
         lengths.add(len(jump.code))
     assert lengths == {2, 5, 6}
-    assert all(cache.labels[place] % 16 == 0 for place in aligned)
+    for place, boundary, like in aligned:
+        assert cache.labels[place] % boundary == like % boundary
+        at = cache.labels[place - 1] if place else MODULE.size
+        for _ in range(2 * bool(place)):
+            at = next(decode(bytes(cache.data[at : at + 6]), at, 8)).end
+        while at < cache.labels[place]:  # the padding can be run through
+            step = next(decode(bytes(cache.data[at : at + 9]), at, 8))
+            assert step.mnemonic in ("nop", "jmp")
+            at = step.target or step.end
+        assert at == cache.labels[place]

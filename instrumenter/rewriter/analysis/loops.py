@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 from instrumenter.rewriter.analysis.flow import Block, FlowGraph
-from instrumenter.rewriter.analysis.instructions import Kind
+from instrumenter.rewriter.analysis.instructions import CALLS, Kind
 
 _MOST_INSTRUCTIONS = 32  # in a turn
 _MOST_CIRCUITS, _MOST_STEPS = 9, 60  # of one loop, and of the search for them
@@ -15,16 +15,27 @@ Circuit = tuple[int, ...]
 
 
 def short_loops(graph: FlowGraph) -> Iterator[list[Circuit]]:
-    """Each loop's circuits. One that holds another loop is left out, since its turns are long."""
+    """Each loop's circuits. An outer loop's take an inner one for a single turn."""
     ends = defaultdict(list)  # the blocks that jump back, by their goal
     for start, block in graph.blocks.items():
         if block.jumps_to is not None and block.jumps_to <= start:
             ends[block.jumps_to].append(start)
     for head, lasts in ends.items():
-        found = [way for way in islice(_ways_from(graph, head, max(lasts)), _MOST_STEPS) if way[-1] in lasts]
-        circuits = [(*way, head) for way in found if not any(_closes_loop(graph, way, at) for at in way[1:])]
+        ways = islice(_ways_from(graph, head, max(lasts)), _MOST_STEPS)
+        circuits = [(*way, head) for way in ways if way[-1] in lasts]
         if 0 < len(circuits) <= _MOST_CIRCUITS:
             yield circuits
+
+
+def heads_without_calls(graph: FlowGraph) -> set[int]:
+    """The goals of the jumps back that pass over no call, whatever their loops' shape."""
+    heads, last_call = set(), -1
+    for start, block in graph.blocks.items():
+        if block.last.kind in CALLS:
+            last_call = start
+        elif block.jumps_to is not None and last_call < block.jumps_to <= start:
+            heads.add(block.jumps_to)
+    return heads
 
 
 def instruction_count(graph: FlowGraph, starts: tuple[int, ...]) -> int:
@@ -40,11 +51,6 @@ def _ways_from(graph: FlowGraph, head: int, last: int) -> Iterator[tuple[int, ..
         if instruction_count(graph, way) <= _MOST_INSTRUCTIONS and _is_plain(block):
             yield way
             pending += [(*way, goal) for goal in reversed(block.successors) if block.start < goal <= last]
-
-
-def _closes_loop(graph: FlowGraph, way: tuple[int, ...], start: int) -> bool:
-    goal = graph.blocks[start].jumps_to
-    return goal is not None and goal <= start and goal in way[1:]
 
 
 def _is_plain(block: Block) -> bool:

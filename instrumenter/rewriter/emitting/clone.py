@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable
 from functools import cached_property, partial
-from itertools import chain
+from itertools import chain, filterfalse
 
 from instrumenter.rewriter.analysis.effects import FLAGS, REGISTERS
 from instrumenter.rewriter.analysis.flow import Block, Edge, EntryPoint
@@ -15,15 +15,14 @@ from instrumenter.rewriter.analysis.instructions import (
     goes_through_table,
 )
 from instrumenter.rewriter.analysis.linkage import Linkage, continues_in_part
-from instrumenter.rewriter.analysis.loops import Circuit, short_loops
+from instrumenter.rewriter.analysis.loops import Circuit, heads_without_calls, short_loops
 from instrumenter.rewriter.analysis.reentries import LONG_JUMP, SHARED_PREFIX
 from instrumenter.rewriter.analysis.survey import Rewrite
 from instrumenter.rewriter.emitting.call_probes import CallProbes
-from instrumenter.rewriter.emitting.code_cache import MAIN, TWIN
+from instrumenter.rewriter.emitting.code_cache import BLOCK_ALIGNMENT, CACHE_LINE, MAIN, TWIN
 from instrumenter.rewriter.emitting.laps import Laps, lap_count, lap_label, places_on
 from instrumenter.rewriter.emitting.probes import ProbeWriter, is_set
 from instrumenter.rewriter.emitting.relocation import Mover
-from instrumenter.rewriter.emitting.shortening import CODE_ALIGNMENT
 from instrumenter.rewriter.emitting.slots import FunctionSlots
 from instrumenter.rewriter.emitting.table_jumps import JumpTables
 from instrumenter.rewriter.lines.placement import FROM_TWIN, OUTSIDE, TABLE, LineProbes
@@ -59,6 +58,7 @@ class Clone:
         self._is_twin = self._cache.scope == TWIN
         self._calls = CallProbes(probes, mover, slots, self._liveness.outside, has_twin=crossings is not None)
         self._counters: dict[int | Edge, int] = {}  # their slots, by block or edge
+        self._counted = lines.block_hits.keys() | lines.edge_hits.keys()
         self._falling_to: int | None = None
         self.tables: JumpTables | None = None
 
@@ -73,30 +73,40 @@ class Clone:
 
     @cached_property
     def _loops(self) -> list[list[Circuit]]:
-        """Those that get laps. A fault in a lap loses counts, and in Pascal a fault is a usual exception."""
-        lines = self._lines
-        counted = lines.block_hits.keys() | lines.edge_hits.keys()
-        if not (counted and self._graph.function.compiled) or lines.switches or self._is_twin:
+        """Those that get laps, without their circuits that switch a line's timer. A fault in a lap loses
+        counts. That is not worth it beside timers that never rest, nor in Pascal, which catches faults."""
+        lines, graph, counted = self._lines, self._graph, self._counted
+        if not (counted and graph.function.compiled and self._probes.probing.counts_sites):
             return []
-        return [
-            circuits
-            for circuits in short_loops(self._graph)
-            if any(not counted.isdisjoint(places_on(each)) for each in circuits)
-        ]
+
+        def is_timed(circuit: Circuit) -> bool:
+            return any(
+                each.address in lines.switches for at in circuit for each in graph.blocks[at].instructions
+            )
+
+        loops = ([*filterfalse(is_timed, circuits)] for circuits in short_loops(graph))
+        return [loop for loop in loops if any(not counted.isdisjoint(places_on(each)) for each in loop)]
+
+    @cached_property
+    def _ways_to_laps(self) -> dict[Edge, tuple[Circuit, int]]:
+        """For each jump back, the lap that it leads to. If the jump has the turn's only counter, that is left
+        to the laps, so it leads to the second."""
+        ways = {}
+        for circuit in reversed([*chain.from_iterable(self._loops)]):
+            edge = circuit[-2], circuit[-1]
+            ways[edge] = circuit, int(self._counted.intersection(places_on(circuit)) == {edge})
+        return ways
 
     @cached_property
     def _laps_at(self) -> dict[int | Edge, int]:
         circuits = chain.from_iterable(self._loops)
         return {place: lap_count(self._graph, each) for each in circuits for place in places_on(each)}
 
-    @cached_property
-    def _ways_to_laps(self) -> dict[Edge, Hashable]:
-        """For each jump back, the label that it leads to."""
-        circuits = reversed([*chain.from_iterable(self._loops)])
-        return {(each[-2], each[-1]): lap_label(each) for each in circuits}
-
     def _goal(self, source: int, start: int) -> Hashable:
-        return self._ways_to_laps.get((source, start), start)
+        return lap_label(*way) if (way := self._ways_to_laps.get((source, start))) else start
+
+    def _is_counted_here(self, edge: Edge) -> bool:
+        return edge in self._lines.edge_hits and not self._ways_to_laps.get(edge, ((), 0))[1]
 
     def write_laps(self) -> None:
         """After `write`."""
@@ -112,6 +122,8 @@ class Clone:
             self._count_edge(source, start)
             go(start, self._goal(source, start))
 
+        for edge in filter(self._counted.__contains__, self._ways_to_laps):
+            self._edge_counter(edge)
         for circuits in self._loops:
             Laps(self._graph, circuits, self._counters, self._cache, self._mover, count, go, leave).write()
             self._spots.unknown()
@@ -123,8 +135,13 @@ class Clone:
             red_zone = self._red_zone or self._may_read_below_stack
             self.tables = JumpTables(graph, self._liveness, self._probes, self._mover, red_zone)
         only_from_outside = graph.return_sites.keys() - graph.jump_targets
+        # Where a short loop lies in its cache line can halve or double its time.
+        placed_as_before = heads_without_calls(graph) - {head for _, head in self._ways_to_laps}
         for start, block in graph.blocks.items():
             self._write_ways_in(start)
+            if start in placed_as_before:
+                self._spots.start(start, is_free=True)
+                self._cache.align_code(CACHE_LINE, like=start)
             self._cache.label(start)
             if start in only_from_outside:
                 self._spots.behind(start)
@@ -193,8 +210,8 @@ class Clone:
             ways.append(partial(self._write_continuation, start))
         if self._falling_to != start:
             self._stop_falling()
-            if start % CODE_ALIGNMENT == 0 or start == self._graph.function.address:  # as the compiler chose
-                self._cache.align_code()
+            if start % BLOCK_ALIGNMENT == 0 or start == self._graph.function.address:  # as the compiler chose
+                self._cache.align_code(BLOCK_ALIGNMENT)
             if ways:
                 ways.pop(0)()
         self._falling_to = None
@@ -242,14 +259,17 @@ class Clone:
         self._spots.start(address, is_free=not self._probes.probing.throttles)
         self._probes.count(slot, live, self._red_zone, amount)
 
+    def _edge_counter(self, edge: Edge) -> int:
+        assert self._slots
+        if edge not in self._counters:
+            self._counters[edge] = self._slots.counter(
+                self._lines.edge_hits[edge], self._graph.blocks[edge[1]], self._laps_at.get(edge, 1)
+            )
+        return self._counters[edge]
+
     def _count_edge(self, source: int, start: int) -> None:
-        edge = (source, start)
-        if self._slots and edge in self._lines.edge_hits:
-            if edge not in self._counters:
-                self._counters[edge] = self._slots.counter(
-                    self._lines.edge_hits[edge], self._graph.blocks[start], self._laps_at.get(edge, 1)
-                )
-            self._count(self._counters[edge], self._liveness.at_start[start], start)
+        if self._slots and self._is_counted_here((source, start)):
+            self._count(self._edge_counter((source, start)), self._liveness.at_start[start], start)
 
     def _write_body(self, block: Block) -> None:
         slots, switches = self._slots, self._lines.switches
@@ -333,7 +353,7 @@ class Clone:
 
     def _write_branch(self, block: Block) -> None:
         last, cache, goal = block.last, self._cache, block.jumps_to
-        is_plain = (block.start, goal) not in self._lines.edge_hits
+        is_plain = goal is not None and not self._is_counted_here((block.start, goal))
         self._mover.note(last.address, 1)
         if last.kind is Kind.SHORT_BRANCH:
             cache.data += last.code[:-1] + bytes([LONG_JUMP])

@@ -12,7 +12,7 @@ from instrumenter.agent.layout import MODULE
 from instrumenter.architecture import X86_64
 from instrumenter.arrays import Numbers
 from instrumenter.rewriter.emitting import templates
-from instrumenter.rewriter.emitting.shortening import CODE_ALIGNMENT, Cuts, shorten
+from instrumenter.rewriter.emitting.shortening import Alignment, Cuts, shorten
 from instrumenter.rewriter.emitting.templates import Template
 from instrumenter.rewriter.plan import FIXUP, FIXUP_KINDS
 from instrumenter.rewriter.target import AX, Target
@@ -24,6 +24,7 @@ _KINDS["slot_high"] = _KINDS["slot"]
 _FIELDS_OF_VALUE = {"value": 0, "slot": 0, "slot_high": 4}  # with what each adds
 _COMPARE_MEMORY = b"\x81\x3d" + bytes(8)  # cmp dword [address], value
 ROUTINE_ALIGNMENT = 64
+BLOCK_ALIGNMENT, CACHE_LINE = 16, 64
 MAIN, TWIN = "main", "twin"
 _JUMP, _CALL = b"\xe9\0\0\0\0", b"\xe8\0\0\0\0"
 _BRANCHES = [bytes([0x0F, 0x80 | condition, 0, 0, 0, 0]) for condition in range(16)]
@@ -75,7 +76,7 @@ class CodeCache:
         self.scope = MAIN
         self._fixups = array("q")
         self._templates: dict[tuple[str, int], Template] = {}
-        self._aligned: list[int] = []
+        self._aligned: list[Alignment] = []
         self._jumps, self._distances, self._addresses = _References(), _References(), _References()
         self._entry_checks = _References()
         self._constants: dict[tuple[str, Hashable], None] = {}
@@ -97,10 +98,10 @@ class CodeCache:
     def align(self, boundary: int) -> None:
         self.data += TRAP * (-len(self.data) % boundary)
 
-    def align_code(self) -> None:
-        """Aligns what follows, as it will lie once the jumps are short. Nothing may run into it."""
-        self.data += TRAP * CODE_ALIGNMENT
-        self._aligned.append(len(self.data))
+    def align_code(self, boundary: int, like: int = 0) -> None:
+        """Once the jumps are short, what follows lies as far past a boundary as that address does."""
+        self.data += TRAP * (boundary - 1)
+        self._aligned.append(Alignment(len(self.data), boundary, like % boundary))
 
     def fix(self, offset: int, kind: str) -> None:
         self._fixups.extend((_KINDS[kind], offset))
@@ -194,8 +195,8 @@ class CodeCache:
 
     def shorten_jumps(self) -> Cuts:
         """Offsets that others have taken until now must be moved by the result."""
-        code, aligned = np.frombuffer(self.data, np.uint8), np.array(self._aligned, np.int64)
-        self.data, cuts = shorten(code, self._jumps.offsets, self._jumps.goals(self.labels), aligned)
+        code = np.frombuffer(self.data, np.uint8)
+        self.data, cuts = shorten(code, self._jumps.offsets, self._jumps.goals(self.labels), self._aligned)
         kinds, offsets = self.fixups.T
         to_module = offsets[kinds == _KINDS["module_distance"]]
         self._fields()[cuts.moved(to_module)] += to_module - cuts.moved(to_module)

@@ -13,9 +13,8 @@ from itertools import pairwise
 from instrumenter.rewriter.analysis.flow import Edge, FlowGraph
 from instrumenter.rewriter.analysis.instructions import Kind
 from instrumenter.rewriter.analysis.loops import Circuit, instruction_count
-from instrumenter.rewriter.emitting.code_cache import TRAP, CodeCache
+from instrumenter.rewriter.emitting.code_cache import CACHE_LINE, CodeCache
 from instrumenter.rewriter.emitting.relocation import Mover
-from instrumenter.rewriter.emitting.shortening import CODE_ALIGNMENT
 
 _TINY_TURN = 12  # instructions
 _LAPS, _LAPS_OF_TINY_TURN = 4, 8
@@ -51,8 +50,7 @@ class Laps:
     def write(self) -> None:
         for circuit in self.circuits:
             for lap in range(laps := lap_count(self.graph, circuit)):
-                self.cache.align_code()
-                self.cache.data += TRAP * (circuit[0] % CODE_ALIGNMENT)
+                self.cache.align_code(CACHE_LINE, like=circuit[0])
                 self._write_lap(circuit, lap)
             self.cache.label(lap_label(circuit, laps))
             self._catch_up(circuit, laps, 0, circuit[0])

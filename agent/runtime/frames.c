@@ -223,7 +223,7 @@ static void tail_out(Visit *visit, word site) {
     if (first->node->flags & RETURN_WATCHED) {
         top->tail_site = site;
     } else {
-        top->node->record->cut = 1;
+        for (; top >= first; top--) top->node->record->cut = 1;
         close_above(visit, first - 1, visit->now);
     }
 }

@@ -423,6 +423,8 @@ tail_out_is_cut:
     mov eax, [edi + ${Frame.node}]
     mov eax, [eax + ${Node.record}]
     mov dword ptr [eax + ${Record.cut}], 0x1
+    mov eax, [ebx + ${Node.record}]
+    mov dword ptr [eax + ${Record.cut}], 0x1
     jmp exit_from_top
 tail_out_gives_up:
     open_gate

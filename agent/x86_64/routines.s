@@ -420,6 +420,8 @@ tail_out_is_cut:
     mov rax, [rdi + ${Frame.node}]
     mov rax, [rax + ${Node.record}]
     mov qword ptr [rax + ${Record.cut}], 0x1
+    mov rax, [rbx + ${Node.record}]
+    mov qword ptr [rax + ${Record.cut}], 0x1
     jmp exit_from_top
 tail_out_gives_up:
     mov qword ptr [rsi + ${Thread.gate}], ${GATE_OPEN}

@@ -43,6 +43,10 @@ _MEANINGS_WITHOUT_INLINED_FUNCTIONS = _MEANINGS | {
     Mark.INLINED: "also inlined: those copies count as part of their callers. "
     "Record with --clock auto to count them here."
 }
+_CUT_BESIDE_SAMPLES = (
+    "the time of single calls stops at a tail call, a jump to code that is not hooked. "
+    "The sums go on by samples."
+)
 _STATUSES = {
     "running": "The program is still running: these are its figures so far.",
     "interrupted": "The run was interrupted: these are its figures up to then.",
@@ -95,6 +99,7 @@ def symbols(marks: Iterable[Mark]) -> str:
 def legend(profile: FrozenProfile, marks: Iterable[Mark]) -> list[Paragraph]:
     used = set(marks)
     meanings = _MEANINGS if profile.recording.follows_source else _MEANINGS_WITHOUT_INLINED_FUNCTIONS
+    meanings = meanings | {Mark.CUT: _CUT_BESIDE_SAMPLES} if profile.recording.options.throttles else meanings
     return [note(f"{mark.value} {meanings[mark]}") for mark in Mark if mark in used]
 
 

@@ -138,7 +138,10 @@ def _verdict(found: Explanation) -> str:
     for name, ns in causes:
         if ns >= _CAUSE_SHARE * extra_ns:
             share = units.share(ns, extra_ns)
-            return f"{share:.0%} of {whole} is in {name}{' itself' * (name == top.function)}."
+            called_ns = sum(row.extra_ns for row in found.lines if row.function == name and row.callee)
+            where = " itself" * (name == top.function)
+            where = " and the unmeasured code that it calls" if called_ns > _CAUSE_SHARE * ns else where
+            return f"{share:.0%} of {whole} is in {name}{where}."
     return f"No one callee holds most of {whole}."
 
 

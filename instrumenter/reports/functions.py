@@ -182,6 +182,12 @@ def _column(profile: FrozenProfile, name: str, rank: int = 0) -> Column[Function
 
     def cell(row: Function) -> str:
         text = units.duration(OF_FUNCTIONS[name](row), _error_ns(profile, name, row))
+        if (
+            name in ("p50", "p99", "max")
+            and row.max_ns
+            and caveats.Mark.CUT in caveats.lasting_marks(profile, row)
+        ):
+            return f">={text}"
         return (
             f">={units.duration(row.max_ns)}"
             if name == "max" and row.max_ns and is_partly_timed(row)

@@ -12,6 +12,10 @@ from instrumenter.reports import advice, caveats, inlined, units
 from instrumenter.reports.page import BLANK, Column, Page, Paragraph, Question, Table, left_out, note
 
 _ROWS = 30
+_NEVER_SAMPLED = (
+    "No sample had the function of --phase on its stack. It may not have run, or be brief, or leave by a "
+    "tail call; the default clock sees all of its calls."
+)
 _MAY_SHARE_ROWS = 750  # as the recorder leaves them
 
 
@@ -33,6 +37,8 @@ def rows(profile: FrozenProfile, question: Question) -> Sequence[Phase]:
 def page(profile: FrozenProfile, question: Question) -> Page:
     if blocks := overview(profile, question, _ROWS):
         return [*caveats.status(profile), *blocks]
+    if profile.recording.options.phase and profile.recording.from_samples:
+        return [Paragraph(f"This run has no phases. {_NEVER_SAMPLED}")]
     how = "Make some with `instrument mark NAME` while it records, or record with --phase FUNCTION."
     return [Paragraph(f"This run has no phases. {how}")]
 

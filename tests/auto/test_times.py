@@ -11,6 +11,7 @@ from benchmarks import subjects
 from tests.auto.subject import MS, cpu_ns, line, run
 from tests.profiling import execute, record, started
 from tests.reports.asking import ask
+from tests.toolchain import compile_program
 
 pytestmark = pytest.mark.timed
 WAYS = pytest.mark.parametrize("way", ["all", "unprivileged", "no perf"])
@@ -136,3 +137,17 @@ def test_counters_that_draw_a_tight_loop_s_samples_leave_it_its_time(tmp_path, o
     profile = record(tmp_path, *options, program, "numbers").profile
     alone = timeit.repeat(partial(execute, tmp_path, program, "numbers"), number=1, repeat=3)
     assert profile.function("search_numbers").total_ns > 0.6e9 * min(alone)
+
+
+@pytest.mark.parametrize("options", [(), ("--lines",), ("--events", "none")], ids=str)
+def test_a_thread_s_function_that_jumps_to_a_library_has_that_time(tmp_path, options):
+    (source := tmp_path / "worker.c").write_text(
+        "#include <pthread.h>\n#include <unistd.h>\n"
+        "__attribute__((noipa)) int back_off(void) { return usleep(300000); }\n"
+        "int worker(void) { return back_off(); }\n"
+        "int main(void) { pthread_t id; pthread_create(&id, 0, (void *)worker, 0); pthread_join(id, 0); }\n"
+    )
+    profile = record(tmp_path, *options, compile_program("gcc", "-O2", "-g", "-pthread", source)).profile
+    assert profile.function("back_off").self_ns == close_to(300 * MS)
+    assert profile.function("worker").total_ns == close_to(300 * MS)
+    assert profile.rows("SELECT function, kind FROM waits")[0] == ("back_off", "sleep")

@@ -26,8 +26,8 @@ def test_a_tail_call_out_of_the_selection_is_the_functions_time(outcome):
 
 
 @pytest.mark.timed
-def test_time_stops_at_a_tail_call_whose_return_cannot_be_seen(outcome):
-    assert outcome.profile.function("chosen_callback").total_ns < PAUSE_NS / 2
+def test_the_timer_stops_at_a_tail_call_whose_return_cannot_be_seen(outcome):
+    assert outcome.profile.function("chosen_callback").max_ns < PAUSE_NS / 2
     cut = outcome.profile.rows("SELECT name FROM function WHERE cut_at_tail_call")
     assert [name for (name,) in cut] == ["chosen_callback"]
 

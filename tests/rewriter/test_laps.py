@@ -47,3 +47,9 @@ def test_each_way_round_a_loop_without_calls_is_found():
     assert circuits(("je", 0), ("jne", 0), end) == [[(0, 0), (0, 1, 0)]]
     assert circuits(plain, ("je", 1), ("jne", 0), end) == [[(1, 1)], [(0, 1, 2, 0)]]
     assert circuits(("je", 2), ("syscall", None), ("jne", 0), end) == [[(0, 2, 0)]]
+
+
+@pytest.mark.parametrize("shift", [0, 13, 37, 59])
+def test_a_copied_loop_keeps_its_place_in_its_cache_line(tmp_path, shift):
+    program = compile_program("gcc", "-O2", "-g", f"-DSHIFT={shift}", SOURCE.with_name("loop_place.c"))
+    assert record(tmp_path, program).stdout == f"{shift} in a copy\n"

@@ -231,3 +231,8 @@ def test_a_range_holds_nothing_from_outside(tmp_path, options):
     for row in profile.rows("SELECT * FROM functions"):
         assert by_slices[row.name].calls == row.calls
     assert by_slices["main"].total_ns == approx(profile.function("main").total_ns, rel=0.03)
+
+
+def test_a_sampled_run_says_why_it_has_no_phases(tmp_path):
+    run(tmp_path, "handlers", options=("--sample", "--phase", "jumps"))
+    assert "tail call" in " ".join(ask(tmp_path, "phases").split())

@@ -75,7 +75,7 @@ class Tally:
             words[places] = latest.words[places]
         nodes[:, _NODE_SUMS] = self.nodes.dense(len(nodes))
         records = np.zeros_like(latest.records)
-        records[:, RECORD["shortest"]] = -1
+        records[:, RECORD["shortest"]], records[:, RECORD["cut"]] = -1, latest.records[:, RECORD["cut"]]
         totals, buckets = self._of_kind(_TOTAL), self._of_kind(_BUCKET)
         records[np.searchsorted(latest.record_slots, totals[:, 0]), RECORD["total"]] = totals[:, -1]
         buckets[:, BUCKET.record] = np.searchsorted(latest.record_slots, buckets[:, 0])

@@ -105,8 +105,16 @@ class BlockTotals:
         flags[0] = False
         return flags
 
+    def rested(self) -> NDArray[np.bool_]:
+        """By function id: whether samples must stand in for its timer. That is so too where the timer has
+        stopped at a tail call."""
+        flags = self.flags("has_rested")
+        flags[self.cut_function_ids()] |= self._slots.probing.throttles
+        flags[0] = False
+        return flags
+
     def rested_ids(self) -> set[int]:
-        return set(np.flatnonzero(self.flags("has_rested")).tolist())
+        return set(np.flatnonzero(self.rested()).tolist())
 
     def line_hits(self) -> Numbers:
         return self._tally(self._slots.hit_terms, len(self._slots.function_of_line))

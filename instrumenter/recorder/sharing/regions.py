@@ -39,7 +39,7 @@ class Anchors:
 
     @classmethod
     def find(cls, totals: BlockTotals, stacks: SampledStacks) -> "Anchors":
-        nodes, ids, rested = totals.copy.nodes, totals.node_function_ids, totals.flags("has_rested")
+        nodes, ids, rested = totals.copy.nodes, totals.node_function_ids, totals.rested()
         above = np.where(rested[ids], nodes[:, NODE["parent_index"]], np.arange(len(nodes)))
         while not np.array_equal(above, further := above[above]):
             above = further

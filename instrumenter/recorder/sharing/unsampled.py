@@ -27,7 +27,7 @@ def _with_resting_callees(totals: BlockTotals, edges: Edges, rested: Flags) -> F
 class UnsampledVariance:
     def __init__(self, totals: BlockTotals, slots: Slots, edges: Edges, account: Account) -> None:
         self._totals, self._slots, self._is_blind = totals, slots, account.is_blind
-        rested, timed_ns = totals.flags("has_rested"), totals.functions.total_ns
+        rested, timed_ns = totals.rested(), totals.functions.total_ns
         self._most_ns = max(account.cpu or 0, int(timed_ns.max())) if account.is_blind else account.period
         # These are by the id of a compiled function.
         self._is_mixed = rested | _with_resting_callees(totals, edges, rested)

@@ -130,14 +130,23 @@ APART void early(void) {
 /* pool: one thread computes, and another only waits for it. */
 APART void *idle(void *pipe_end) { char byte; return (void *)read(*(int *)pipe_end, &byte, 1); }
 APART void compute(void) { STEPS(10000000); }
+WITHIN long long ready_ns(void) {
+    long long ready;
+    FILE *file = fopen("/proc/thread-self/schedstat", "r");
+    if (fscanf(file, "%*d %lld", &ready) != 1) abort();
+    fclose(file);
+    return ready;
+}
 APART void pool(void) {
     int ends[2];
     pthread_t thread;
-    long long began = CPU();
+    long long began, ready;
     if (pipe(ends)) abort();
     pthread_create(&thread, 0, idle, ends);
+    ready = ready_ns(), began = CPU();
     compute();
-    SAY("compute", CPU() - began);
+    began = CPU() - began, ready = ready_ns() - ready;
+    SAY("compute", began), SAY("ready", ready);
     close(ends[1]);
     pthread_join(thread, 0);
 }

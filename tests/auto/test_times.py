@@ -74,7 +74,8 @@ def test_a_busy_processor_and_an_idle_thread_take_no_cpu_time(tmp_path, way):
         outcome, own = run(tmp_path, "pool", way=way, before=one_processor)
     compute, idle = map(outcome.profile.function, ("compute", "idle"))
     assert cpu_ns(compute) == pytest.approx(own["compute"], rel=0.1)
-    assert compute.ready_ns > 1.3 * own["compute"]  # of three that take turns, each waits twice its time
+    assert compute.ready_ns == pytest.approx(own["ready"], rel=0.2)
+    assert own["ready"] > own["compute"] / 2
     assert cpu_ns(idle) < 0.02 * own["compute"]
     assert idle.wait_ns - idle.ready_ns > 2 * own["compute"]
     assert outcome.stderr.index("compute") < outcome.stderr.index("idle")

@@ -422,7 +422,7 @@ CROSS JOIN tree_node n
 JOIN function f ON f.id = n.function_id;
 CREATE VIEW waits AS
 SELECT w.thread_id AS thread, f.name AS function, s.filename, p.line, c.kind, c.object, h.name AS holder,
-       sum(w.wait_ns) AS wait_ns, f.id AS function_id
+       sum(w.wait_ns) AS wait_ns, f.id AS function_id, c.holder_id
 FROM wait_total w
 JOIN wait_cause c ON c.id = w.cause_id
 LEFT JOIN call_site p ON p.id = w.site_id

@@ -214,6 +214,7 @@ def test_stretches_in_a_run_with_a_pause_and_in_its_phase(tmp_path):
     assert "only for the whole run" in ask(tmp_path, "slowest", "nap", "--explain", "--phase", "click")
 
 
+@pytest.mark.timed
 def test_time_in_an_unselected_callee_is_not_said_to_be_the_function_s_own(tmp_path):
     run(tmp_path, "requests", "mixed", options=("--function", "mixed"))
     assert "in mixed and the unmeasured code" in " ".join(

@@ -50,8 +50,12 @@ function inspect(fn) {
 
 const section = (title, parts) => (parts.length ? [el("h3", title), ...parts] : []);
 
+/** A call whose timer stopped at a tail call has lasted longer. */
+const isCut = (row) => row.fn.marks.includes("t");
+const singleCall = (row, ns) => (row.max_ns && isCut(row) ? "≥" : "") + duration(ns, callsError(1));
+
 const longestCall = (row) =>
-  row.max_ns && isPartlyTimed(row) ? `≥${duration(row.max_ns)}` : duration(row.max_ns, callsError(1));
+  row.max_ns && isPartlyTimed(row) && !isCut(row) ? `≥${duration(row.max_ns)}` : singleCall(row, row.max_ns);
 
 function figureList(row) {
   const calls = (number) => doubted(count(number), row.inlined_calls_in_doubt);
@@ -69,10 +73,10 @@ function figureList(row) {
     ["Timed calls", hasRealCalls(row) && isPartlyTimed(row) ? row.timed_calls : null, count],
     ["Instructions", row.instructions, count],
     ["Min", row.min_ns, oneCall],
-    ["Median", row.p50_ns, oneCall],
+    ["Median", row.p50_ns, (ns) => singleCall(row, ns)],
     ["Max", row.max_ns, () => longestCall(row)],
     ["Total per call", row.calls && row.total_ns ? Math.round(row.total_ns / row.calls) : null],
-    ["p99", row.p99_ns, oneCall],
+    ["p99", row.p99_ns, (ns) => singleCall(row, ns)],
     ["Probe cost", row.overhead_ns],
   ];
   const item = ([name, value, spell = duration]) => el(spell(value).length > 9 ? "div.wide" : "div", el("dt", name), el("dd", spell(value)));

@@ -9,7 +9,7 @@ function statisticsColumns(thread) {
   // A moment off the CPU is not worth a column. The selected function's figures still have it.
   const offCpu = (title, sort, hint, figure) =>
     rows.some((row) => figure(row) > whole / 100) && time(title, sort, hint, figure, (row) => waitError(figure(row)));
-  const oneCall = () => callsError(1);
+  const median = time("Median", "p50", "Of the single calls that were timed", (row) => row.p50_ns);
   const longest = time("Max", "max", "The longest single call. ≥ where not all were timed", (row) => row.max_ns);
   const calls = callsColumn((row) => row.inlined_calls_in_doubt, { sort: "calls" });
   const instructions = countColumn("Instructions", (row) => row.instructions, {
@@ -33,7 +33,7 @@ function statisticsColumns(thread) {
     time("Total", "total", "With everything that it calls; recursion counts once", (row) => row.total_ns, totalError),
     has_counts && main !== calls && calls,
     has_instructions && main !== instructions && instructions,
-    time("Median", "p50", "Of the single calls that were timed", (row) => row.p50_ns, oneCall),
+    median && { ...median, cell: (row) => singleCall(row, row.p50_ns), width: cellWidth("≥88.8 ms") },
     longest && { ...longest, cell: longestCall, width: cellWidth("≥88.8 ms") },
     { ...sourceColumn, sort: "source", text: ({ fn }) => `${fn.file?.name ?? fn.module} ${1e9 + fn.line}` },
   ].filter(Boolean);

@@ -37,6 +37,13 @@ class _Worker:
     topics: set[Hashable] = field(default_factory=set)  # of the tasks that it has had
 
 
+def usable_processors() -> int:
+    """Another user's files are opened by threads, which a copy does not have."""
+    if sys.platform == "linux" and not rights().other_users:
+        return min(len(os.sched_getaffinity(0)), _MOST_WORKERS)
+    return 1
+
+
 class Workers(Generic[Subject]):
     """Functions are called with the subject, and must be ones that pickle can name."""
 
@@ -48,16 +55,14 @@ class Workers(Generic[Subject]):
     def __enter__(self) -> Self:
         self._was_collecting = gc.isenabled()
         gc.disable()  # `_perform` looks at the new objects after each task, and at no others
-        # Another user's files are opened by threads, which a copy does not have.
-        if sys.platform == "linux" and not rights().other_users:
-            count = min(self._most, len(os.sched_getaffinity(0)), _MOST_WORKERS)
-            try:
-                with ignoring(OSError, doing="starting a worker"):
-                    while 1 < count > len(self._workers):
-                        self._fork()
-            except BaseException:
-                self.__exit__()
-                raise
+        count = min(self._most, usable_processors())
+        try:
+            with ignoring(OSError, doing="starting a worker"):
+                while 1 < count > len(self._workers):
+                    self._fork()
+        except BaseException:
+            self.__exit__()
+            raise
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -21,10 +21,10 @@ from instrumenter.rewriter.plan import HOOK, SCOPE, Plan
 from instrumenter.rewriter.planner import plan_routines, plan_shard
 from instrumenter.rewriter.shards import SHARD_WORK, Division, Shard
 from instrumenter.symbols.model import Function, Range
-from instrumenter.workers import Workers
+from instrumenter.workers import Workers, usable_processors
 
-# A process keeps the surveys of this much for the second step, and makes the rest again.
-_KEPT_WORK = 12 * SHARD_WORK
+# So many shards' surveys are kept for the second step, and the rest are made again. Each takes about 8 MB.
+_KEPT_IN_ALL, _FEWEST_IN_A_PROCESS, _MOST_IN_A_PROCESS = 96, 12, 48
 _WORK_FOR_A_WORKER = SHARD_WORK
 _WRITING_TO_SURVEYING = 2  # how much longer that takes
 
@@ -50,13 +50,14 @@ class _ShardPlanner:
     def __init__(self, code: ModuleCode, refused: Mapping[int, str]) -> None:
         self._code, self._refused = code, refused
         self._surveys: dict[tuple[int, ...], Survey] = {}
-        self._kept_work = 0
+        share = _KEPT_IN_ALL // usable_processors()
+        self._room = min(max(share, _FEWEST_IN_A_PROCESS), _MOST_IN_A_PROCESS) * SHARD_WORK
 
     def outline(self, shard: Shard) -> Outline:
         survey = Survey(self._code, shard.positions, self._refused)
-        if self._kept_work < _KEPT_WORK:
+        if self._room > 0:
             self._surveys[shard.positions] = survey
-            self._kept_work += shard.work
+            self._room -= shard.work
         return survey.outline()
 
     def learn(self, findings: _Findings) -> None:

@@ -60,7 +60,8 @@ class LockTakers:
         return bool(self._of(symbol).calls)
 
     def find(self, stack: Iterable[Frame], lock: int) -> Iterator[int]:
-        """The calls that may have taken the lock at that address, the likeliest first."""
+        """The calls that may have taken the lock at that address, the likeliest first. Nothing is read
+        until the first is asked for."""
         ranked = []
         for depth, (base, offset, symbol) in enumerate(stack):
             locking = self._of(symbol)
@@ -70,7 +71,8 @@ class LockTakers:
             if taking:
                 is_another = not is_named and all(call.is_on_variable for call in held)
                 ranked.append((is_another, not held, not is_named, depth, base + taking[-1].address))
-        return (address for *_, address in sorted(ranked))
+        for *_, address in sorted(ranked):
+            yield address
 
     def _of(self, symbol: Symbol) -> _Locking:
         if symbol.is_own and symbol.module and isinstance(symbol.function, Function):

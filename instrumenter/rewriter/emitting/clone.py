@@ -353,12 +353,11 @@ class Clone:
 
     def _write_branch(self, block: Block) -> None:
         last, cache, goal = block.last, self._cache, block.jumps_to
-        is_plain = goal is not None and not self._is_counted_here((block.start, goal))
         self._mover.note(last.address, 1)
         if last.kind is Kind.SHORT_BRANCH:
             cache.data += last.code[:-1] + bytes([LONG_JUMP])
             cache.long_jump(("not taken", block.start))
-        elif goal is not None and is_plain:
+        elif goal is not None and not self._is_counted_here((block.start, goal)):
             cache.jump(self._goal(block.start, goal), last.condition)
             return
         elif goal is not None and goal <= block.start:  # a loop still takes only one jump a turn

@@ -5,7 +5,7 @@ A table's columns are declared once, as a NamedTuple. `positions` turns that int
     moves[:, MOVE.length]
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
@@ -28,6 +28,11 @@ def positions(row_type: type[Row]) -> Row:
 def table(rows: Any, columns: tuple[int, ...]) -> Numbers:
     """From a sequence of rows, which may be empty. `columns` is a result of `positions`."""
     return np.array(rows, np.int64).reshape(-1, len(columns))
+
+
+def as_sequence(column: NDArray[Any]) -> Sequence[int]:
+    """For single look-ups, as by `bisect`. It is nearly as quick as a list, and is no copy."""
+    return column.data
 
 
 def spread(starts: Numbers, sizes: Numbers) -> Numbers:
@@ -99,10 +104,10 @@ def grouped(*keys: Numbers) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
 
 
 def numbered(*keys: Numbers) -> Numbers:
-    """Small numbers, equal where all these columns are."""
+    """Equal where all these columns are. Each value that comes for the first time gets the next, from 0."""
     order, firsts = grouped(*keys)
     numbers = np.empty(len(order), np.int64)
-    numbers[order] = np.repeat(np.arange(len(firsts)), np.diff(firsts, append=len(order)))
+    numbers[order] = np.repeat(np.argsort(np.argsort(order[firsts])), np.diff(firsts, append=len(order)))
     return numbers
 
 

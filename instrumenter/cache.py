@@ -58,12 +58,12 @@ def load(key: str) -> bytes | None:
     """What was saved under the key, unless it is missing or damaged."""
     try:
         path = _entry_path(key)
-        stored = path.read_bytes()
+        with path.open("rb", buffering=0) as file:
+            checksum, data = file.read(_CHECKSUM_SIZE), file.readall()
         os.utime(path)  # eviction goes by last use
     except OSError:
         return None
-    data = stored[_CHECKSUM_SIZE:]
-    return data if stored[:_CHECKSUM_SIZE] == _checksum(path, data) else None
+    return data if checksum == _checksum(path, data) else None
 
 
 def save(key: str, data: bytes) -> None:
@@ -73,7 +73,8 @@ def save(key: str, data: bytes) -> None:
         unfinished = path.with_name(os.urandom(8).hex() + _UNFINISHED)
         try:
             unfinished.touch(0o600, exist_ok=False)
-            unfinished.write_bytes(_checksum(path, data) + data)
+            with unfinished.open("wb") as file:
+                file.writelines([_checksum(path, data), data])
             held_files.replace(unfinished, path)
         finally:
             held_files.remove(unfinished)

@@ -1,4 +1,8 @@
-"""Keeps the profiler's heap from growing for as long as a recording runs."""
+"""Keeps the profiler's heap from growing for as long as a recording runs.
+
+Each flush makes and frees many large arrays. Lasting objects settle between them, so glibc would keep the
+gaps, and take new memory for the next arrays.
+"""
 
 import ctypes
 import gc
@@ -6,12 +10,16 @@ import sys
 
 _libc = ctypes.CDLL(None) if sys.platform == "linux" else None
 
+_M_MMAP_THRESHOLD = -3  # the size from which malloc gives a block pages of its own
+_SMALL_BLOCK, _GLIBC_LARGEST_THRESHOLD = 16 << 10, 32 << 20
 
-def return_free_memory() -> None:
-    """Each flush makes and frees many large arrays. Lasting objects settle between them, so glibc would keep
-    the gaps, and take new memory for the next arrays."""
+
+def prepare_for_flush(*, is_last: bool) -> None:
+    """An array with pages of its own leaves no gap. It takes a quarter longer to work with, and the user
+    waits for the last flush."""
     _drop_spare_objects()
     if _libc:
+        _libc.mallopt(_M_MMAP_THRESHOLD, _GLIBC_LARGEST_THRESHOLD if is_last else _SMALL_BLOCK)
         _libc.malloc_trim(0)
 
 

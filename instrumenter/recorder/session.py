@@ -17,7 +17,7 @@ from instrumenter.options import Options
 from instrumenter.places.modules import Modules
 from instrumenter.recorder.collectors.collector import Collector
 from instrumenter.recorder.garbage import Garbage
-from instrumenter.recorder.heap import return_free_memory
+from instrumenter.recorder.heap import prepare_for_flush
 from instrumenter.recorder.patching.original_code import HookedCode, OriginalCode
 from instrumenter.recorder.sharing.pool import SamplePool
 from instrumenter.recorder.signals import SIGNAL_POLL_S, Signals
@@ -447,7 +447,7 @@ class Session:
     def _flush(self, instant: int, *, is_last: bool) -> None:
         """While the program runs, `instant` is that of a cut. A flush reads the samples and the counters at
         different moments, so only up to a cut do they tell of the same time."""
-        return_free_memory()
+        prepare_for_flush(is_last=is_last)
         self._take_news()
         self._timeline.flushing_ns = instant
         tick = self._ticks.at(instant)

@@ -1,32 +1,28 @@
 """Translates between a module's original code and its clones, where both are in the same state."""
 
 from bisect import bisect_right
-from functools import cached_property
 
-from instrumenter.arrays import Numbers
-from instrumenter.rewriter.plan import EITHER_WAY, MOVE
+from instrumenter.arrays import Numbers, as_sequence
+from instrumenter.rewriter.plan import EITHER_WAY, MOVE, PATCH_JUMP, Move
 
 
 class AddressMap:
     """Takes a plan's `moves` and `patch_jumps`, and the addresses of the module and its cache."""
 
     def __init__(self, moves: Numbers, patch_jumps: Numbers, module: int, cache: int) -> None:
-        self._moves, self._patch_jumps = moves, patch_jumps
+        self._moves, self._move_offsets = moves, as_sequence(moves[:, MOVE.offset])
+        self._jumps, self._jump_addresses = patch_jumps, as_sequence(patch_jumps[:, PATCH_JUMP.address])
         self._module, self._cache = module, cache
-
-    @cached_property
-    def _by_clone(self) -> tuple[list[int], list[int], list[int]]:
-        columns = self._moves.T
-        return columns[MOVE.offset].tolist(), columns[MOVE.address].tolist(), columns[MOVE.length].tolist()
-
-    @cached_property
-    def _reentries(self) -> dict[int, int]:
-        return dict(self._patch_jumps.tolist())
 
     def original(self, pc: int) -> int | None:
         """For an address in the cache. None inside a probe."""
-        found = _look_up(*self._by_clone, pc - self._cache)
-        return None if found is None else self._module + found
+        address, start, length = self.move_before(offset := pc - self._cache)
+        return self._module + address + offset - start if offset < start + length else None
+
+    def move_before(self, offset: int) -> Move:
+        """The last that begins at this offset in the cache, or earlier. If there is none, an empty one."""
+        index = bisect_right(self._move_offsets, offset) - 1
+        return Move(*self._moves[index].tolist()) if index >= 0 else Move(0, min(offset, -1), 0)
 
     def clone(self, pc: int) -> int | None:
         distances = pc - self._module - self._moves[:, MOVE.address]
@@ -37,16 +33,15 @@ class AddressMap:
 
     def reentry(self, pc: int) -> int | None:
         """For an address on one of the jumps from the original body to the clone: where that began."""
-        found = self._reentries.get(pc - self._module, EITHER_WAY)
-        return None if found == EITHER_WAY else self._module + found
+        found = self._served_by(pc)
+        return None if found is None or found == EITHER_WAY else self._module + found
 
     def is_shared_jump(self, pc: int) -> bool:
         """Whether two re-entries go through the jump there, so that the address does not tell which."""
-        return self._reentries.get(pc - self._module) == EITHER_WAY
+        return self._served_by(pc) == EITHER_WAY
 
-
-def _look_up(starts: list[int], counterparts: list[int], sizes: list[int], offset: int) -> int | None:
-    index = bisect_right(starts, offset) - 1
-    if index < 0 or offset >= starts[index] + sizes[index]:
-        return None
-    return counterparts[index] + offset - starts[index]
+    def _served_by(self, pc: int) -> int | None:
+        """As `PatchJump.reentry`, if one of those jumps is there."""
+        index = bisect_right(self._jump_addresses, address := pc - self._module) - 1
+        is_jump = index >= 0 and self._jump_addresses[index] == address
+        return int(self._jumps[index, PATCH_JUMP.reentry]) if is_jump else None

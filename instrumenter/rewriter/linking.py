@@ -26,6 +26,7 @@ from instrumenter.rewriter.plan import (
     add_to_fields,
 )
 
+_NARROW = ("fixups", "sample_spots", "patch_groups")  # the largest tables, which are kept for the whole run
 _IN_ORDER = ("cloned", "kept_calls", "patch_jumps", "timer_starts", "scope_starts")
 
 
@@ -115,7 +116,9 @@ def link(fragments: Sequence[Fragment]) -> Plan:
     linker = _Linker(labels)
     plans = [linker.placed(fragment) for fragment in fragments]
     tables = {
-        field.name: np.concatenate([getattr(plan, field.name) for plan in plans])
+        field.name: np.concatenate(
+            [getattr(plan, field.name) for plan in plans], dtype=np.int32 if field.name in _NARROW else None
+        )
         for field in fields(Plan)
         if isinstance(getattr(plans[0], field.name), np.ndarray) and field.name != "code"
     }

@@ -188,7 +188,7 @@ class Plan:
     moves: Numbers  # of Move, by offset
     cloned: Numbers  # of ClonedStretch, in order
     kept_calls: Numbers  # the calls that are still made from the original body, in order
-    patch_jumps: Numbers  # of PatchJump
+    patch_jumps: Numbers  # of PatchJump, in order
     sample_spots: Numbers  # of SampleSpot
     tail_jumps: Numbers  # of TailJump
     timer_starts: Numbers  # of TimerStart, in order

@@ -120,7 +120,7 @@ class Selector:
         self._effective_triggers: set[Pattern] = set()  # those that selected a function with code
         # For the messages.
         self._module_names: set[str] = set()
-        self._seen: list[tuple[ModuleSelection, list[Candidate]]] = []
+        self._seen: list[tuple[ModuleSelection, Callable[[], list[Candidate]]]] = []
 
     @property
     def _inclusions(self) -> Sequence[CodePattern]:
@@ -170,10 +170,7 @@ class Selector:
             by_name = [*self._functions, *self._triggers, *self._excluded_functions]
             unasked = () if self._functions else listed.functions
             ifuncs = [*ifunc_candidates(module, by_name, unasked, self._runtime_test(module), is_system)]
-        candidates = [
-            *candidates_of(listed, self._runtime_test(module), self._own_units(module)),
-            *(each.candidate for each in ifuncs),
-        ]
+        candidates = (list_candidates := partial(self._candidates, module, listed, ifuncs))()
         matches = {
             each: match_all(each, candidates, ignore_case) for each in (*self._inclusions, *self._exclusions)
         }
@@ -243,8 +240,16 @@ class Selector:
             tuple(module.hosts(measured.keys())) if measured else (),
             frozenset(measured.keys() & inside),
         )
-        self._seen.append((selection, candidates))
+        self._seen.append((selection, list_candidates))
         return selection
+
+    def _candidates(
+        self, module: Module, listed: FunctionList, ifuncs: list[IfuncCandidate]
+    ) -> list[Candidate]:
+        return [
+            *candidates_of(listed, self._runtime_test(module), self._own_units(module)),
+            *(each.candidate for each in ifuncs),
+        ]
 
     def _rule_out_units(self, module: Module, keep_third_party: bool) -> dict[str, str]:
         """The units of which nothing can be selected, as their files alone tell, each with the reason."""
@@ -392,7 +397,7 @@ class Selector:
         # --inside and --phase look beyond the modules that --module names.
         is_searched = self._is_offered if pattern not in self._triggers else self._is_own_or_named
         seen = [each for each in self._seen if is_searched(each[0].module.image.path)]
-        candidates = [candidate for _, listed in seen for candidate in listed]
+        candidates = [candidate for _, list_candidates in seen for candidate in list_candidates()]
         if pattern in self._triggers or (pattern in self._functions and not self._only):
             # Only the functions with that name were read.
             own = (each.module for each, _ in seen if not self._is_system(each.module.image.path))

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from typing import TYPE_CHECKING
 from weakref import WeakSet
 
+from instrumenter.arrays import as_sequence
 from instrumenter.rewriter.plan import (
     BEHIND_PROBE,
     FREE_PROBE,
-    MOVE,
     PROBE_START,
     SAMPLE_SPOT,
     SCOPE,
@@ -22,21 +23,18 @@ if TYPE_CHECKING:  # a run that only samples need not wait for these
     from instrumenter.recorder.patching.deployment import Deployment
     from instrumenter.recorder.patching.hooks import Hooks
     from instrumenter.recorder.patching.install import Installed
+    from instrumenter.rewriter.address_map import AddressMap
 
 
 class _Clones:
-    def __init__(self, plan: Plan, module_start: int) -> None:
-        self._plan, self._start = plan, module_start
-        self._moves, self._spots = (
-            plan.moves[:, MOVE.offset].copy(),
-            plan.sample_spots[:, SAMPLE_SPOT.offset].copy(),
-        )
+    def __init__(self, plan: Plan, addresses: AddressMap, module_start: int) -> None:
+        self._plan, self._addresses, self._start = plan, addresses, module_start
+        self._spots = as_sequence(plan.sample_spots[:, SAMPLE_SPOT.offset])
 
     def origin(self, offset: int) -> Origin | None:
-        plan, move = self._plan, self._moves.searchsorted(offset, "right") - 1
-        index = self._spots.searchsorted(offset, "right") - 1
+        plan, index = self._plan, bisect_right(self._spots, offset) - 1
         spot = SampleSpot(*plan.sample_spots[index].tolist()) if index >= 0 else SampleSpot(-1, 0, 0, 0)
-        address, start, length = plan.moves[move].tolist() if move >= 0 else (0, -1, 0)
+        address, start, length = self._addresses.move_before(offset)
         if offset < start + length:
             return Origin(
                 self._start + address + offset - start, 0, (spot.offset, spot.kind) == (offset, BEHIND_PROBE)
@@ -69,7 +67,7 @@ class OriginalCode:
                 if 0 <= (offset := pc - installed.cache) < installed.cache_size:
                     if installed not in self._clones:
                         self._clones[installed] = _Clones(
-                            deployment.hooks.modules[installed.key].plan, installed.start
+                            deployment.hooks.modules[installed.key].plan, addresses, installed.start
                         )
                     return self._clones[installed].origin(offset)
                 if reentry := addresses.reentry(pc):

@@ -48,9 +48,7 @@ class CallSites:
         self._places, self._callees, self._catalog = places, callees, catalog
         self._first_pid, self._images = first_pid, {first_pid: images}
         self._binary = cache(lambda image: Binary(image.path, lambda: image.readable))
-        self._call_in_module = Memo[tuple[HookedModuleCode, int], Call](
-            lambda key: self._find_call_in_module(*key)
-        )
+        self._site_ids = Memo(self._find_site_id)  # by `module_site`
         self._call_in_binary = cache(self._find_call_in_binary)
         self._linked: dict[tuple[HookedModuleCode, int], Target | None] = {}
 
@@ -80,26 +78,28 @@ class CallSites:
         """It takes a `module_site` too. A call is looked up by its last byte, since it may end a function."""
         if return_address < 0:
             code, end = self._code_of(return_address)
-            return self._call_in_module[code, end - 1]
+            return self._call_in_module(code.spot(end - 1))
         if not (found := self._locate(pid, return_address - 1)):
             caller_id = self._symbol_id(UNKNOWN_CODE)
             return Call(self._catalog.call_site_id(caller_id, None), caller_id, Spot(return_address))
         binary, offset = found
         hooked = self.code.of_binary(binary)
         spot = hooked.spot(offset) if hooked else Spot(return_address)
-        if hooked and spot.host_id:
-            return self._call_in_module[hooked, offset]
-        return Call(*self._call_in_binary(binary, offset), spot)
+        return (
+            self._call_in_module(spot) if spot.host_id else Call(*self._call_in_binary(binary, offset), spot)
+        )
 
-    def _find_call_in_module(self, code: HookedModuleCode, offset: int) -> Call:
-        spot = code.spot(offset)
+    def _call_in_module(self, spot: Spot) -> Call:
+        return Call(site_id := self._site_ids[spot.site], self._catalog.caller_at(site_id), spot)
+
+    def _find_site_id(self, site: int) -> int:
+        code, end = self._code_of(site)
+        spot = code.spot(offset := end - 1)
         if spot.scope and spot.is_part_call:  # the rest of a call whose beginning was inlined
-            return Call(*self.call_of_scope(spot.scope), spot)
+            return self.call_of_scope(spot.scope)[0]
         caller_id = int(self._slots.scopes[spot.scope, SCOPE.function]) if spot.scope else spot.function_id
         caller_id = caller_id or self._symbol_id(self._places.symbol_in(code.module, offset))
-        return Call(
-            self._catalog.call_site_id(caller_id, self._places.line_in(code.module, offset)), caller_id, spot
-        )
+        return self._catalog.call_site_id(caller_id, self._places.line_in(code.module, offset))
 
     def _find_call_in_binary(self, binary: Binary, offset: int) -> tuple[int, int]:
         caller_id = self._symbol_id(self._places.symbol_at(binary, offset))

@@ -1,14 +1,15 @@
 """One thread's totals by call site and callee."""
 
+from itertools import starmap
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from instrumenter.agent.layout import CONSTANTS, NODE
-from instrumenter.arrays import Numbers, padded, positions, sums, table
+from instrumenter.arrays import Numbers, numbered, padded, positions, summed, sums, table
 from instrumenter.progress import Progress
-from instrumenter.recorder.readout.call_sites import Call, CallSites
+from instrumenter.recorder.readout.call_sites import CallSites
 from instrumenter.recorder.readout.hooked_code import Spot
 from instrumenter.recorder.readout.site_counts import calls_by_site
 from instrumenter.recorder.readout.slots import Slots
@@ -17,7 +18,6 @@ from instrumenter.recorder.readout.totals import BlockTotals
 from instrumenter.store.rows import Columns, where
 
 NO_EDGE = 0  # that of a call whose site is not known
-_NO_CALL = Call(0, 0, Spot(0))
 
 
 class _Edge(NamedTuple):
@@ -26,7 +26,21 @@ class _Edge(NamedTuple):
     callee_id: int
 
 
-EDGE = positions(_Edge)
+class _Crossing(NamedTuple):
+    """One instruction's calls of one hooked function. An edge has several if its line has."""
+
+    callee_id: int
+    edge: int
+    site: int  # from here on, the instruction's Spot
+    host_id: int
+    function_id: int
+    scope: int
+    timer: int
+    is_tail_jump: int
+    is_part_call: int
+
+
+EDGE, CROSSING = positions(_Edge), positions(_Crossing)
 
 
 class Edges:
@@ -38,11 +52,12 @@ class Edges:
         self._rows = table([*self._numbers], EDGE)
         self._of_scope: dict[int, int] = {}
         self._calls = self._runs = np.zeros(1, np.int64)
-        # Here a site is a return address or a `module_site`.
-        self._calls_at = {0: _NO_CALL}
-        self.by_site: dict[tuple[int, int], int] = {}  # with the callee's id
+        self.crossings = table([(0, NO_EDGE, *Spot(0))], CROSSING)  # the first stands for unknown sites
+        self.calls_by_crossing = np.zeros(1, np.int64)  # where sites are counted
+        self.crossing_of_node = np.zeros(1, np.int64)
         self.of_node: Numbers = np.array([NO_EDGE], np.int64)
-        self.calls_by_spot: dict[Spot, int] = {}
+        # The agent's own name for each: a return address or a `module_site`, and the callee's id.
+        self._keys = np.zeros((1, 2), np.int64)
 
     @property
     def rows(self) -> Numbers:
@@ -69,10 +84,13 @@ class Edges:
         flags[[*self._of_scope.values()]] = True
         return flags
 
-    def call_at(self, site: int) -> Call:
-        if site not in self._calls_at:
-            self._calls_at[site] = self._sites.call(self._thread.pid, site)
-        return self._calls_at[site]
+    def spot_of(self, crossing: int) -> Spot:
+        return Spot._make(self.crossings[crossing, CROSSING.site :].tolist())
+
+    def calls_from(self, sites: Numbers) -> dict[int, int]:
+        """By `module_site`, for those of these sites that have called a hooked function."""
+        made = np.column_stack([self.crossings[:, CROSSING.site], self.calls_by_crossing])
+        return dict(summed(1, made[np.isin(made[:, 0], sites)]).tolist())
 
     def of_scope(self, scope: int) -> int:
         if scope not in self._of_scope:
@@ -84,31 +102,42 @@ class Edges:
     def update(self, totals: BlockTotals) -> None:
         copy, known = totals.copy, len(self.of_node)
         found = self._find(copy.nodes[known:, NODE["site"]], totals.node_function_ids[known:])
-        self.of_node = np.concatenate([self.of_node, found])
-        edges, calls = self.of_node, copy.nodes[:, NODE["calls"]]
+        self.crossing_of_node = np.concatenate([self.crossing_of_node, found])
+        edges = self.of_node = self.crossings[self.crossing_of_node, CROSSING.edge]
+        calls = copy.nodes[:, NODE["calls"]]
         if self._slots.probing.counts_sites:
             sites, callee_ids, calls = calls_by_site(copy.words, copy.site_counts, self._slots)
-            edges = self._find(sites, callee_ids)
-            by_spot = self.calls_by_spot = {}
-            for site, count in zip(sites.tolist(), calls.tolist(), strict=True):
-                spot = self.call_at(site).spot
-                by_spot[spot] = by_spot.get(spot, 0) + count
+            found = self._find(sites, callee_ids)
+            edges = self.crossings[found, CROSSING.edge]
+            self.calls_by_crossing = sums(found, calls, len(self.crossings))
+        self.calls_by_crossing = padded(self.calls_by_crossing, len(self.crossings))
         scopes = np.flatnonzero(totals.scope_runs)
         inlined = np.array([self.of_scope(scope) for scope in scopes.tolist()], np.int64)
         self._calls = np.maximum(sums(edges, calls, len(self._numbers)), 0)
         self._runs = sums(inlined, totals.scope_runs[scopes], len(self._numbers))
 
     def _find(self, sites: Numbers, callee_ids: Numbers) -> Numbers:
-        keys, known = list(zip(sites.tolist(), callee_ids.tolist(), strict=True)), self.by_site
-        new = [key for key in keys if key not in known]
-        for site, callee_id in Progress("naming callers", len(new), "calls").through(new):
-            if site and callee_id:
-                call = self.call_at(site)
-                if call.spot.scope:
-                    self.of_scope(call.spot.scope)
-                edge = _Edge(call.site_id, call.caller_id, callee_id)
-                known[site, callee_id] = self._numbers.setdefault(edge, len(self._numbers))
-        return np.array([known.get(key, NO_EDGE) for key in keys], np.int64)
+        """Their crossings, of which it adds the new ones."""
+        if not len(sites):
+            return sites
+        known, is_named = len(self._keys), (sites != 0) & (callee_ids != 0)
+        keys = np.concatenate([self._keys, np.column_stack([sites, callee_ids]) * is_named[:, None]])
+        numbers = numbered(*keys.T)
+        if len(new := keys[known:][np.diff(np.maximum.accumulate(numbers))[known - 1 :] > 0]):
+            named = Progress("naming callers", len(new), "calls").through(new.tolist())
+            rows = np.fromiter(starmap(self._new_crossing, named), (np.int64, len(CROSSING)), len(new))
+            self._keys, self.crossings = (
+                np.concatenate([self._keys, new]),
+                np.concatenate([self.crossings, rows]),
+            )
+        return numbers[known:]
+
+    def _new_crossing(self, site: int, callee_id: int) -> tuple[int, ...]:
+        site_id, caller_id, spot = self._sites.call(self._thread.pid, site)
+        if spot.scope:
+            self.of_scope(spot.scope)
+        edge = self._numbers.setdefault(_Edge(site_id, caller_id, callee_id), len(self._numbers))
+        return callee_id, edge, *spot
 
     def timed_ns(self, nodes: Numbers, node_total_ns: Numbers) -> Numbers:
         """By edge. Where only some calls were timed, or were timed under another site, the others are like

@@ -5,7 +5,9 @@ from functools import cached_property, partial
 from typing import NamedTuple
 from weakref import WeakKeyDictionary, proxy
 
-from instrumenter.arrays import Numbers
+import numpy as np
+
+from instrumenter.arrays import Numbers, as_sequence
 from instrumenter.errors import SymbolError
 from instrumenter.log import ignoring
 from instrumenter.memo import Memo
@@ -36,10 +38,10 @@ class _Stretches:
     """Each value holds from its address up to the next. Before the first it is 0."""
 
     def __init__(self, addresses: Numbers, values: Numbers) -> None:
-        self._addresses, self._values = addresses.tolist(), [0, *values.tolist()]
+        self._addresses, self._values = as_sequence(addresses), as_sequence(np.append(0, values))
 
     def at(self, address: int) -> int:
-        return int(self._values[bisect_right(self._addresses, address)])
+        return self._values[bisect_right(self._addresses, address)]
 
 
 class HookedModuleCode:

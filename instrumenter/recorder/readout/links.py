@@ -5,16 +5,17 @@ Their timers run on until the jump's target returns, so the samples must be foun
 """
 
 from collections import defaultdict
-from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
 from instrumenter.agent.layout import NODE
-from instrumenter.arrays import Numbers
-from instrumenter.recorder.readout.edges import NO_EDGE, Edges
+from instrumenter.arrays import Numbers, padded
+from instrumenter.recorder.readout.edges import CROSSING, NO_EDGE, Edges
 from instrumenter.recorder.readout.hooked_code import Spot
 from instrumenter.recorder.readout.library_calls import NO_LIBRARY_CALL, Departure, LibraryCalls
+
+_CALLEE = slice(CROSSING.site)  # its id, and the edge
 
 
 class Visit(NamedTuple):
@@ -40,48 +41,58 @@ class Links:
     def __init__(self, edges: Edges, library_calls: LibraryCalls) -> None:
         self._edges, self._library_calls = edges, library_calls
         self.version = 0  # it rises whenever a link may have changed
-        self._indexed = 0
         self._known: set[Departure] = set()
-        self._callees: defaultdict[int, list[tuple[int, int]]] = defaultdict(list)  # by site, with the edges
+        self._by_site, self._sites = np.zeros((2, 0), np.int64)  # the crossings in order, and their sites
         self._jumps: defaultdict[int, list[tuple[Spot, int, int]]] = defaultdict(list)  # by function id
         self._library_sites: defaultdict[int, list[Departure]] = defaultdict(list)  # by site
         self._library_jumps: defaultdict[int, list[Departure]] = defaultdict(list)  # by function id
-        self._way_to_node: list[tuple[int, Link]] = []  # each from a site
-        self._timed_ways: defaultdict[int, dict[int, Link]] = defaultdict(dict)  # by site and function id
+        # What timers have seen. A way leads from a site, and is plain if no tail jump lies on it.
+        self._is_plain_way = np.zeros(0, bool)  # by crossing
+        self._site_of_node = np.zeros(0, np.int64)  # where its way begins; 0 if timers have not seen that
+        self._jumps_to_node: dict[int, Link] = {}
+        self._jumping_ways: defaultdict[int, dict[int, Link]] = defaultdict(dict)  # by site and function id
         self._ways: dict[int, tuple[dict[int, Link], list[Link]]] = {}
 
+    def _add_crossings(self) -> None:
+        crossings, known = self._edges.crossings, len(self._sites)
+        if len(crossings) > known:
+            for crossing in (np.flatnonzero(crossings[known:, CROSSING.is_tail_jump]) + known).tolist():
+                spot, (callee_id, edge) = self._edges.spot_of(crossing), crossings[crossing, _CALLEE].tolist()
+                self._jumps[spot.function_id].append((spot, callee_id, edge))
+            self._by_site = np.argsort(crossings[:, CROSSING.site], kind="stable")
+            self._sites = crossings[self._by_site, CROSSING.site]
+            self._is_plain_way = padded(self._is_plain_way, len(crossings))
+            self._ways.clear()
+
     def _add_nodes(self, nodes: Numbers, function_ids: Numbers) -> None:
-        known = len(self._way_to_node)
-        columns = [
-            nodes[known:, NODE["site"]],
-            nodes[known:, NODE["parent_index"]],
-            function_ids[known:],
-            self._edges.of_node[known:],
-        ]
-        for site, parent, function_id, edge in np.column_stack(columns).tolist():
-            spot = self._edges.call_at(site).spot
-            site, link = spot.site, Link(edge)
-            if not self._edges.calls[edge]:  # resting functions lay on the way, so timers have not seen it
-                site = 0
-            elif spot.is_tail_jump and spot.function_id == function_ids[parent]:
-                site, before = self._way_to_node[parent]
-                link = Link(edge, (Visit(spot, before.edge), *before.between))
-            self._way_to_node.append((site, link))
-            ways = self._timed_ways[site]
-            if function_id not in ways or len(link.between) < len(ways[function_id].between):
-                ways[function_id] = link
-                self._ways.clear()
+        edges, known = self._edges, len(self._site_of_node)
+        numbers, parents = edges.crossing_of_node[known:], nodes[known:, NODE["parent_index"]]
+        new = edges.crossings[numbers]
+        is_seen = edges.calls[new[:, CROSSING.edge]] > 0  # or else resting functions lay on the way
+        is_jump = is_seen & (new[:, CROSSING.is_tail_jump] != 0)
+        is_jump &= new[:, CROSSING.function_id] == function_ids[parents]
+        self._site_of_node = np.concatenate([self._site_of_node, new[:, CROSSING.site] * is_seen])
+        if not self._is_plain_way[plain := numbers[is_seen & ~is_jump]].all():
+            self._is_plain_way[plain] = True
+            self._ways.clear()
+        for at in np.flatnonzero(is_jump).tolist():
+            self._add_jump(known + at, int(parents[at]), int(function_ids[known + at]))
+
+    def _add_jump(self, node: int, parent: int, function_id: int) -> None:
+        edges = self._edges
+        before = self._jumps_to_node.get(parent) or Link(int(edges.of_node[parent]))
+        jump = Visit(edges.spot_of(edges.crossing_of_node[node]), before.edge)
+        link = self._jumps_to_node[node] = Link(int(edges.of_node[node]), (jump, *before.between))
+        site = self._site_of_node[node] = int(self._site_of_node[parent])
+        ways = self._jumping_ways[site]
+        if function_id not in ways or len(link.between) < len(ways[function_id].between):
+            ways[function_id] = link
+            self._ways.clear()
 
     def update(self, nodes: Numbers, function_ids: Numbers) -> None:
         """After the edges and the library calls. The ids are by node."""
+        self._add_crossings()
         self._add_nodes(nodes, function_ids)
-        for (site, callee_id), edge in islice(self._edges.by_site.items(), self._indexed, None):
-            spot = self._edges.call_at(site).spot
-            if spot.is_tail_jump:
-                self._jumps[spot.function_id].append((spot, callee_id, edge))
-            self._callees[spot.site].append((callee_id, edge))
-            self._ways.clear()
-        self._indexed = len(self._edges.by_site)
         for departure in self._library_calls.counts.keys() - self._known:
             self._known.add(departure)
             if departure.spot.is_tail_jump:
@@ -113,9 +124,14 @@ class Links:
         return self._ways[site]
 
     def _search(self, site: int) -> dict[int, Link]:
-        calls = self._edges.calls
+        calls, crossings = self._edges.calls, self._edges.crossings
+        here = (
+            self._by_site[slice(*np.searchsorted(self._sites, [site, site + 1]))]
+            if site
+            else self._by_site[:0]
+        )
         # A timed callee of an untimed tail caller has a node at the return address, but no count there.
-        first = sorted(self._callees.get(site, ()), key=lambda each: -calls[each[1]])
+        first = sorted(crossings[here, _CALLEE].tolist(), key=lambda each: -calls[each[1]])
         is_counted = any(calls[edge] for _, edge in first)
         reached = {callee: Link(edge) for callee, edge in first if calls[edge] or not is_counted}
         pending = list(reached.items())
@@ -126,7 +142,6 @@ class Links:
                 if callee not in reached:
                     reached[callee] = Link(edge, (Visit(jump, link.edge), *link.between))
                     pending.append((callee, reached[callee]))
-        timed = self._timed_ways.get(site, {}).items()
-        return reached | {
-            function_id: link for function_id, link in timed if link.between and function_id in reached
-        }
+        plain = crossings[here[self._is_plain_way[here]], CROSSING.callee_id].tolist()
+        timed = self._jumping_ways.get(site, {}).items()
+        return reached | {id: link for id, link in timed if id in reached and id not in plain}

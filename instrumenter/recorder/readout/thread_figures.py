@@ -36,6 +36,7 @@ from instrumenter.recorder.timeline.schedule import Part
 from instrumenter.recorder.timeline.thread_story import ThreadStory
 from instrumenter.recorder.timeline.timeline import Timeline
 from instrumenter.recorder.timeline.trace import WAIT, Position, waits_among
+from instrumenter.rewriter.plan import LIBRARY_SITE
 from instrumenter.sampler.samples import Sample
 from instrumenter.store.ledger import Ledger
 from instrumenter.store.rows import Columns, where
@@ -121,7 +122,7 @@ class ThreadFigures:
 
     def _count_calls(self, totals: BlockTotals) -> None:
         self.edges.update(totals)
-        hooked_calls = {spot.site: count for spot, count in self.edges.calls_by_spot.items()}
+        hooked_calls = self.edges.calls_from(self._readout.slots.library_sites[:, LIBRARY_SITE.end])
         self._library_calls.update(totals.copy, self._readout.slots, hooked_calls)
 
     def write(

@@ -66,9 +66,7 @@ class ProbedTree:
             elif flags & CONSTANTS["GOES_ON"] and (running := self._running(above, function_id)) is not None:
                 self.uncertain.add(path := running)
             else:
-                path = self._place_call(
-                    above, timed_id, site, int(self._edges.of_node[index]), function_id, rested
-                )
+                path = self._place_call(above, timed_id, site, index, function_id, rested)
             if context != index:  # its callees and its time are with an earlier call
                 self.uncertain.add(self._path_of[context])
             self._path_of.append(path)
@@ -80,10 +78,10 @@ class ProbedTree:
         )
 
     def _place_call(
-        self, above: int, timed_id: int, site: int, edge: int, function_id: int, rested: Container[int]
+        self, above: int, timed_id: int, site: int, node: int, function_id: int, rested: Container[int]
     ) -> int:
         """`above` is the path of the innermost timed call, which is one of the function `timed_id`."""
-        spot = self._edges.call_at(site).spot
+        spot, edge = self._edges.spot_of(self._edges.crossing_of_node[node]), self._edges.of_node[node]
         is_known = not timed_id or spot.function_id == timed_id
         # For a call from unhooked code, take the hooked function that was above the first such call.
         nearest = spot.function_id or self._first_above.setdefault((site, function_id), timed_id)

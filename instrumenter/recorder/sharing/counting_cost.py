@@ -5,11 +5,11 @@ the processor does much of a counter's work alongside the program's. So the exac
 """
 
 from dataclasses import replace
-from itertools import chain
 
 import numpy as np
 
 from instrumenter.arrays import Numbers, sums
+from instrumenter.recorder.readout.edges import CROSSING
 from instrumenter.recorder.readout.slots import Slots
 from instrumenter.recorder.readout.totals import BlockTotals
 from instrumenter.recorder.sharing.regions import Parts
@@ -26,12 +26,12 @@ _ENTRY_INSTRUCTIONS, _SITE_INSTRUCTIONS, _COUNTER_INSTRUCTIONS = 40, 20, 4
 
 def _calls_made(stacks: SampledStacks) -> Numbers:
     """Rows of a host's id, a line timer, and the calls that were made from there."""
-    library = ((each.spot, count) for each, count in stacks.library_calls.counts.items())
-    made = [
-        (spot.host_id, spot.timer, count)
-        for spot, count in chain(stacks.edges.calls_by_spot.items(), library)
-    ]
-    return np.array(made, np.int64).reshape(-1, 3)
+    edges, counts = stacks.edges, stacks.library_calls.counts
+    hooked = np.column_stack(
+        [edges.crossings[:, [CROSSING.host_id, CROSSING.timer]], edges.calls_by_crossing]
+    )
+    library = [(each.spot.host_id, each.spot.timer, count) for each, count in counts.items()]
+    return np.concatenate([hooked, np.array(library, np.int64).reshape(-1, 3)])
 
 
 def _most_cost_ns(calls: Numbers, made: Numbers, counted: Numbers, time_ns: Floats, call_ns: float) -> Floats:

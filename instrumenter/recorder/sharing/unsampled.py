@@ -7,7 +7,7 @@ import numpy as np
 
 from instrumenter.agent.layout import NODE
 from instrumenter.arrays import Numbers
-from instrumenter.recorder.readout.edges import Edges
+from instrumenter.recorder.readout.edges import CROSSING, Edges
 from instrumenter.recorder.readout.slots import Slots
 from instrumenter.recorder.readout.totals import BlockTotals
 from instrumenter.recorder.sharing.regions import Flags
@@ -18,8 +18,7 @@ from instrumenter.rewriter.plan import HIT_TERM, SCOPE
 def _with_resting_callees(totals: BlockTotals, edges: Edges, rested: Flags) -> Flags:
     """By function id: whether its timer has run during untimed calls, its own or those of a library."""
     flags, ids = np.zeros(len(rested), bool), totals.node_function_ids
-    callers = [edges.call_at(site).spot.host_id for site, callee in edges.by_site if rested[callee]]
-    flags[callers] = True
+    flags[edges.crossings[rested[edges.crossings[:, CROSSING.callee_id]], CROSSING.host_id]] = True
     flags[ids[totals.copy.nodes[:, NODE["parent_index"]]][rested[ids]]] = True
     return flags
 

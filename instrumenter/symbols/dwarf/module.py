@@ -71,8 +71,9 @@ class DwarfModule(Module):
         )
         self._gatherer = Gatherer(self._reader, self._symbols)
         self._known: dict[int, Function] = {}  # by the start of each piece
-        self._read_bodies: dict[int, Subprogram] = {}  # likewise
-        self._unread_bodies: list[Iterable[Subprogram]] = []  # a run whose plan is in the cache needs none
+        self._bodies: dict[int, Subprogram] = {}  # likewise
+        # As JSON, by their function's address. A run whose plan is in the cache needs few of them.
+        self._unread_bodies: dict[int, str] = {}
         self._compiled_forms: dict[Definition, Function | None] = {}
         self._copies = InlinedCopies(self._reader)
         self._line_tables = LineTables(self._reader, self._copies)
@@ -111,7 +112,7 @@ class DwarfModule(Module):
             *map(Function.from_row, Progress("loading symbols", len(rows), "functions").through(rows))
         ]
         self._known.update({piece.start: function for function in functions for piece in function.pieces})
-        self._unread_bodies.append(subprogram_from(row) for text in (bodies,) for row in json.loads(text))
+        self._unread_bodies.update(zip((function.address for function in functions), bodies, strict=True))
         inlined = tuple(Definition(*row) for row in inlined_rows)
         self._compiled_forms.update(dict.fromkeys(inlined))
         self._compiled_forms.update((each.inlined_as, each) for each in functions[::-1] if each.inlined_as)
@@ -184,14 +185,14 @@ class DwarfModule(Module):
         if function is None:
             return Location(None, ())
         piece = next(piece for piece in function.pieces if piece.start <= address < piece.end)
-        body = self._bodies.get(piece.start)
+        body = self._body_at(piece.start)
         with self._reading():
             return Location(
                 function,
                 () if not body or body.unit == NO_UNIT else self._line_tables.chain_at(body, address),
             )
 
-    def _list_functions(self, paths: set[str] | None) -> tuple[list[Any], str, list[Any]]:
+    def _list_functions(self, paths: set[str] | None) -> tuple[list[Any], list[str], list[Any]]:
         """As rows for the cache. The bodies are text within that, which takes no time to load."""
         folding = self._gatherer.everything() if paths is None else self._gatherer.for_files(paths)
 
@@ -208,8 +209,8 @@ class DwarfModule(Module):
         with_code = {function.inlined_as for function, _ in listed}
         inlined = [each.to_row() for each in folding.inlined(is_wanted) if each not in with_code]
         listed.sort(key=lambda each: each[0].address)
-        text = json.dumps([body for _, bodies in listed for body in bodies], separators=(",", ":"))
-        return [function.to_row() for function, _ in listed], text, inlined
+        as_text = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+        return [function.to_row() for function, _ in listed], [as_text(each) for _, each in listed], inlined
 
     def _list_hosts(self, definitions: set[Definition]) -> list[Any]:
         """As rows for the cache."""
@@ -225,13 +226,13 @@ class DwarfModule(Module):
             for body in (contents.subprograms[position] for position in positions):
                 start = body.ranges[0].start
                 # Code that the linker folded has several descriptions, of which one counts.
-                if (host := self._described_at(start)) and self._bodies.get(start) == body:
+                if (host := self._described_at(start)) and self._body_at(start) == body:
                     hosts[host.address] = host
         return [(start, host.to_row(), self._bodies_of(host)) for start, host in sorted(hosts.items())]
 
     def _find_compiled_form(self, definition: Definition) -> Function | None:
         for start in self._gatherer.starts_defined_as(definition):
-            function, body = self._described_at(start), self._bodies.get(start)
+            function, body = self._described_at(start), self._body_at(start)
             if (
                 function
                 and body
@@ -245,19 +246,23 @@ class DwarfModule(Module):
 
     def _bodies_of(self, function: Function) -> list[Subprogram]:
         starts = [piece.start for piece in function.pieces if self._described_at(piece.start)]
-        return list(dict.fromkeys(self._bodies[start] for start in starts if start in self._bodies))
+        return list(dict.fromkeys(filter(None, map(self._body_at, starts))))
 
     def _keep(self, function: Function, bodies: Iterable[Subprogram]) -> Function:
         self._known.update((piece.start, function) for piece in function.pieces)
-        self._unread_bodies.append(bodies)
+        self._note_bodies(chain(self._take_unread(function), bodies))
         return function
 
-    @property
-    def _bodies(self) -> dict[int, Subprogram]:
-        if self._unread_bodies:
-            bodies, self._unread_bodies = chain(*self._unread_bodies), []
-            self._read_bodies.update({code.start: body for body in bodies for code in body.ranges})
-        return self._read_bodies
+    def _body_at(self, start: int) -> Subprogram | None:
+        if (function := self._known.get(start)) and function.address in self._unread_bodies:
+            self._note_bodies(self._take_unread(function))
+        return self._bodies.get(start)
+
+    def _take_unread(self, function: Function) -> Iterable[Subprogram]:
+        return map(subprogram_from, json.loads(self._unread_bodies.pop(function.address, "[]")))
+
+    def _note_bodies(self, bodies: Iterable[Subprogram]) -> None:
+        self._bodies.update((code.start, body) for body in bodies for code in body.ranges)
 
     def _line_table(self, body: Subprogram) -> LineTable:
         if body.unit == NO_UNIT:

@@ -14,7 +14,8 @@ from instrumenter.unwinding.code_map import CodeMap
 
 _LARGEST_LOCK = 64  # bytes. A larger variable is a structure or an array, with the lock as a part.
 _FARTHEST = 1 << 16  # from the start of a variable whose size is not known
-_NUMBERED = re.compile(r"\.\d+$")  # as gcc has a static variable of a function
+# As gcc has a static variable of a function, and LLVM one that it shares between units.
+_NUMBERED = re.compile(r"(\.llvm)?\.\d+$")
 
 
 class Variables:

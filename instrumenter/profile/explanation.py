@@ -115,7 +115,10 @@ class _Explainer:
         slow = [row for row in slow if (row.thread, row.start_ns) in listed]
         count = len({(row.thread, row.start_ns) for row in slow})
         self._left_out, count = (slow, count) if calls > 2 * count else (own, 1)
-        others_ns = (function.total_ns or 0) - sum(row.time_ns for row in self._left_out)
+        # A sampled run's totals lack the waits for a processor.
+        has_ready = not profile.recording.from_samples
+        self._out_of_totals = [row for row in self._left_out if has_ready or row.kind != "cpu"]
+        others_ns = (function.total_ns or 0) - sum(row.time_ns for row in self._out_of_totals)
         self._usual_ns = max(0, others_ns // (calls - count)) if calls > count else None
         if calls > 2 and function.p50_ns is not None and is_one_call:
             self._usual_ns = function.p50_ns
@@ -143,8 +146,9 @@ class _Explainer:
         """Their self times. A row that stands for rare paths is taken from all that lies beneath its own."""
         beneath = (node for node in self._nodes if node.id in self._paths)
         times = _summed((self._paths[node.id], node.self_ns or 0) for node in beneath)
-        times -= self._by_path(row for row in self._left_out if row.function_id == self._path_of(row)[-1])
-        rare = self._by_path(row for row in self._left_out if row.function_id != self._path_of(row)[-1])
+        left_out = self._out_of_totals
+        times -= self._by_path(row for row in left_out if row.function_id == self._path_of(row)[-1])
+        rare = self._by_path(row for row in left_out if row.function_id != self._path_of(row)[-1])
         above = {
             path: next((path[:end] for end in range(len(path), 0, -1) if path[:end] in rare), ())
             for path in times

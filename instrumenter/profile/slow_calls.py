@@ -2,11 +2,12 @@
 
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Collection, Container, Iterator, Sequence
+from collections.abc import Collection, Container, Iterator, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from heapq import merge
 from itertools import accumulate, chain
+from statistics import median
 from typing import NamedTuple
 
 from instrumenter.profile.database import Database, query
@@ -15,6 +16,7 @@ from instrumenter.profile.threads import Threads, as_json
 
 KEPT = 3  # of each function on each thread, as SLOWEST_CALLS in the agent
 _ENCLOSING_SHARE, _ROOT_SHARE = 0.9, 0.6
+_MANY_THREADS, _TIMES_USUAL_LIFE = 10, 3
 _SLACK_NS = 1000  # a phase begins with its own call, and the two times are rounded apart
 
 
@@ -77,6 +79,7 @@ def _listed(
     with_stretches: Container[tuple[int, int]] | None,
 ) -> Iterator[SlowCall]:
     lives_ns = {row.id: row.wall_ns for row in database.rows(Thread, query("threads"))}
+    stragglers = _stragglers(lives_ns, run)
     enclosing = (
         set()
         if function_ids or ranges
@@ -86,9 +89,12 @@ def _listed(
     previous: object = None
     calls = database.rows(_StoredSlowCall, query("slow_calls"), {"threads": as_json(thread)})
     for call in calls if ranges is None else _within(ranges, calls, database, function_ids, thread):
-        if call.node_id in enclosing or (function_ids and call.function_id not in function_ids):
+        if function_ids and call.function_id not in function_ids:
             continue
-        life_ns = lives_ns.get(call.thread) or run.wall_ns or 0
+        is_straggler = call.thread in stragglers
+        if call.node_id in enclosing and not is_straggler:
+            continue
+        life_ns = (not is_straggler and lives_ns.get(call.thread)) or run.wall_ns or 0
         is_enclosing = (call.stretches or ranges) and call.duration_ns > _ENCLOSING_SHARE * life_ns
         is_many = call.stretches and with_stretches is not None and call[:2] not in with_stretches
         if not function_ids and (is_enclosing or is_many or (call.stretches and call.node_id in idle)):
@@ -117,6 +123,16 @@ def _listed(
             bool(call.stretches),
             call.node_id or None,
         )
+
+
+def _stragglers(lives_ns: Mapping[int, int | None], run: Run) -> set[int]:
+    """The threads that took far longer than most, but not the whole run. Where each request has a thread, a
+    slow one is a slow call."""
+    known = {id: life_ns for id, life_ns in lives_ns.items() if life_ns}
+    if len(known) < _MANY_THREADS:
+        return set()
+    least_ns, most_ns = _TIMES_USUAL_LIFE * median(known.values()), _ENCLOSING_SHARE * (run.wall_ns or 0)
+    return {id for id, life_ns in known.items() if least_ns < life_ns < most_ns}
 
 
 def without_gaps(calls: Iterator[SlowCall]) -> Iterator[SlowCall]:
@@ -155,8 +171,13 @@ def _within(
     others = (call for call in events if (call.thread, call.function_id, call.start_ns) not in known)
     taken = Counter[tuple[int, int]]()
     for call in merge(known.values(), others, key=lambda call: -call.duration_ns):
-        index = bisect_right(starts, call.start_ns or 0)
-        if index and (call.start_ns or 0) < ends[index - 1] and taken[call.thread, call.function_id] < KEPT:
+        index = bisect_right(starts, start_ns := call.start_ns or 0) - 1
+        if index < 0 or start_ns >= ends[index] or taken[call.thread, call.function_id] == KEPT:
+            continue
+        # After a pause all stretches begin anew, and so do those of the functions around the range.
+        length_ns = ends[index] - starts[index]
+        is_around = start_ns - starts[index] < length_ns / 10 and call.duration_ns > 1.5 * length_ns
+        if function_ids or not (call.stretches and is_around):
             taken[call.thread, call.function_id] += 1
             yield call
 

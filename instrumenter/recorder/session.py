@@ -449,7 +449,7 @@ class Session:
         different moments, so only up to a cut do they tell of the same time."""
         prepare_for_flush(is_last=is_last)
         self._take_news()
-        self._timeline.flushing_ns = instant
+        self._timeline.begin_flush(instant)
         tick = self._ticks.at(instant)
         flushed = [collector.flush(tick, is_last=is_last) for collector in self._collectors]
         if parts := [totals for totals in (*flushed, self._ended_agents) if totals]:

@@ -9,7 +9,7 @@ from instrumenter.reports.page import Paragraph, note
 
 DOUBT = (
     f"{units.IN_DOUBT} before a count: optimised code leaves in doubt how often the inlined copies ran, "
-    "or a phase which calls fell in it. Times do not depend on it."
+    "or a phase which calls fell in it."
 )
 
 

@@ -57,10 +57,14 @@ def overview(profile: FrozenProfile, question: Question, most: int) -> Page:
     sampled = {row.name for row in functions if recording.from_samples or inlined.ran_inlined(profile, row)}
     untimed = sampled | {row.name for row in functions if is_partly_timed(row)}
     totals_ns = dict(profile.database.rows(_Length, query("phase_totals")))
+    at_least = ">=" * (sum(map(len, phases.values())) >= _MAY_SHARE_ROWS)
 
     def length_ns(name: str) -> int | None:
-        """Stretches and a resting timer miss brief calls, which the function's total holds."""
+        """Stretches and a resting timer miss brief calls, which the function's total holds. A sampled
+        run's total lacks the waits for a processor."""
         logged_ns = sum(row.end_ns - row.start_ns for row in phases[name]) if phases[name] else None
+        if logged_ns and recording.clock == "sample" and not at_least:
+            return max(logged_ns, totals_ns.get(name) or 0)
         return (name in untimed and totals_ns.get(name)) or logged_ns
 
     def rough(name: str) -> str:
@@ -76,7 +80,6 @@ def overview(profile: FrozenProfile, question: Question, most: int) -> Page:
     if recording.has_times:
         title = "CPU" if recording.has_waits else "Self"
         columns.append(Column(title, lambda name: units.duration(work[name].busy_ns if name in work else 0)))
-    at_least = ">=" * (sum(map(len, phases.values())) >= _MAY_SHARE_ROWS)
     if any(len(phases[name]) > 1 for name in shown):
         columns.append(
             Column("Times", lambda name: f"{at_least or rough(name)}{len(phases[name]):,}", rank=2)

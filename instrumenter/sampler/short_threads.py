@@ -6,7 +6,7 @@ from instrumenter.sampler.samples import Batch, SampledThread
 
 MOST_SEPARATE_THREADS = 2000
 # The age at which a later thread gets a row. It doubles whenever so many more have got one.
-_FIRST_AGE_NS, _ROWS_AT_AN_AGE = 500_000_000, 50
+_FIRST_AGE_NS, _ROWS_AT_AN_AGE = 50_000_000, 50
 
 
 @dataclass(eq=False)
@@ -33,9 +33,9 @@ class ShortThreads:
         self._separate = 0
         self._live: set[SampledThread] = set()  # those that have a row
 
-    def _gets_row(self, thread: SampledThread, has_ended: bool) -> bool:
+    def _gets_row(self, thread: SampledThread) -> bool:
         beyond = self._separate - MOST_SEPARATE_THREADS
-        return beyond < 0 or (not has_ended and thread.wall_ns >= least_age_ns(beyond))
+        return beyond < 0 or thread.wall_ns >= least_age_ns(beyond)
 
     def merge(self, batch: Batch) -> Batch:
         crowd, ended = self._crowd, set(batch.ended)
@@ -43,7 +43,7 @@ class ShortThreads:
         for thread in batch.threads:
             if thread in self._live:
                 continue
-            if self._gets_row(thread, thread in ended):
+            if self._gets_row(thread):
                 self._live.add(thread)
                 self._separate += 1
             else:

@@ -83,7 +83,7 @@ def test_a_wait_is_divided_among_the_parts_and_loses_what_was_paused():
         first: [70],
         last: [50],
     }
-    schedule.take_ended()
+    schedule.take_before(last)
     assert [each.wait_ns for each in schedule.divide([wait])[last]] == [70, 50]  # it has come late
 
 

@@ -196,6 +196,26 @@ def test_a_sampled_run_s_waits_hold_all_the_time_without_a_processor(tmp_path):
     assert ready_ns > 0.5 * profile.value("SELECT max(wall_ns - cpu_ns) FROM threads")
 
 
+def test_a_sampled_phase_s_length_holds_its_time_without_a_processor(tmp_path):
+    one_processor, options = ("taskset", "--cpu-list", min(os.sched_getaffinity(0))), ("--sample", "--phase")
+    with started(tmp_path, *one_processor, "sh", "-c", "while :; do :; done"):
+        outcome = LINUX.record(tmp_path, *options, "restless", *one_processor, build("requests"), "restless")
+    ((length, unit),) = re.findall(r"~([\d.]+) (m?s) .* restless ", ask(tmp_path, "phases"))
+    assert float(length) * {"ms": MS, "s": 1000 * MS}[unit] > 1.3 * int(outcome.stdout)
+
+
+def test_a_sampled_stretch_that_a_resume_has_begun_is_not_a_slow_call_of_the_phase(tmp_path):
+    with stepping(tmp_path, "--sample") as steps:
+        steps.do("nap", 900)
+        steps.order("pause")
+        steps.order("mark", "click")
+        steps.order("resume")
+        steps.do("nap", 200)
+        steps.order("mark", "later")
+        steps.do("nap", 900)
+    assert [row["function"] for row in ask_json(tmp_path, "slowest", "--phase", "click")] == ["nap"]
+
+
 def test_a_call_that_idles_while_its_threads_work_is_not_the_slowest(tmp_path):
     run(tmp_path, "requests", "pool")
     assert "main" not in {row["function"] for row in ask_json(tmp_path, "slowest")}

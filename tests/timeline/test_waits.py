@@ -6,7 +6,9 @@ import re
 import pytest
 from pytest import approx
 
+from instrumenter.places.variables import _name_in
 from instrumenter.sampler.waiting_functions import kind_of_wait_among
+from instrumenter.symbols.model import Variable
 from tests.profiling import execute, line_of, started
 from tests.reports.asking import ask, ask_json, row_of
 from tests.timeline.subjects import PROGRAMS, build, environment, figures, run
@@ -171,6 +173,13 @@ def test_rust_s_locks_are_told_from_its_waits_for_work(tmp_path):
     longest = "SELECT kind FROM waits WHERE function = 'locks::' || ? ORDER BY wait_ns DESC LIMIT 1"
     names = "locks", "reads", "writes", "initialises", "receives"
     assert [profile.value(longest, name) for name in names] == ["lock"] * 4 + ["idle"]
+
+
+@pytest.mark.parametrize("suffix", ["", ".0", ".llvm.8215403416257417301"])
+def test_a_lock_s_name_lacks_what_the_compiler_has_added(suffix):
+    assert (
+        _name_in([Variable(64, 40, f"_ZN6server5CACHE17h0123456789abcdefE{suffix}")], 64) == "server::CACHE"
+    )
 
 
 def test_the_names_of_rust_s_newer_symbols_tell_the_same():

@@ -141,7 +141,7 @@ class ProbeCollector(Collector):
         return _POLL_AGAIN_S if self._boundaries.expects_more else _POLL_S
 
     def attend(self) -> None:
-        if self._mailbox.has_visitor and not self._shared["mail_phase"] and not self._has_abandoned:
+        if self._mailbox.has_visitor and not self._has_abandoned:
             with self._arena.noting_damage():
                 self._arena.check_settings()
                 self._serve_visitor()
@@ -286,6 +286,8 @@ class ProbeCollector(Collector):
         with self._arena.noting_damage():
             self._arena.check_settings()
         functions = self._reader.write(tick, is_last=is_last, meanwhile=self._attend_all)
+        if self._pool:
+            self._pool.forget_before(self._timeline.flushing_ns)
         if is_last:
             self._places.save()
         elif self._pool and not self._timeline.is_paused:

@@ -49,6 +49,8 @@ class ArenaReader:
         self._open_events: dict[int, int] = {}
         self._counts: dict[int, tuple[Numbers, Numbers, int]] = {}  # as `_check_growth` last saw them
         self._line_probes: dict[int, int] = {}
+        # Of the threads that a cut has found ended. Their figures stay as they are, so the copy can wait.
+        self._last_parts: dict[int, Part] = {}
         self._overflow: ProbedThread | None = None
 
     def drain_events(self) -> int:
@@ -64,12 +66,18 @@ class ArenaReader:
         with self._arena.noting_damage():
             self._threads.observe(tick, is_last=False)
             self._find_sampled_threads()
+        is_pause = part.is_collected and not following.is_collected
+        self._last_parts = dict.fromkeys(self._threads.finished(is_last=False), part) | self._last_parts
         for thread in (*self._threads.open, *filter(None, [self._overflow])):
+            if thread.id in self._last_parts and not is_pause:
+                continue
             with self._arena.noting_damage():
                 _check_identity(thread)
                 parts = self._figures_of(thread).parts
-                parts.end(part, copy := self._copy(thread), self._clocks(thread))
-                if part.is_collected and not following.is_collected:
+                parts.end(
+                    self._last_parts.get(thread.id, part), copy := self._copy(thread), self._clocks(thread)
+                )
+                if is_pause:
                     parts.pause(copy, since_tick, tick)
 
     def _find_sampled_threads(self) -> None:
@@ -99,7 +107,7 @@ class ArenaReader:
         """Just after a cut."""
         self.drain_events()
         self.events.reset()
-        self._forget(self._threads.finished(is_last=False))
+        self._close(self._threads.finished(is_last=False))
         self._finished = FunctionTotals.merge()
         for each in (self._open, self._open_events, self._line_probes):
             each.clear()
@@ -139,14 +147,14 @@ class ArenaReader:
     ) -> FunctionTotals:
         """Returns the totals of all the threads. One whose block is damaged keeps the rows that it had.
 
-        Many threads take seconds, so `meanwhile` is called before each.
+        Many threads take seconds, so `meanwhile` is called before each. It may make a cut.
         """
         noting_damage = self._arena.noting_damage
         self._deal_samples(tick, is_last=is_last)
+        threads, done = list(self._threads.open), self._threads.finished(is_last=is_last)
         if self._slots.phase_ids:  # each thread's figures depend on when the others were in a phase
             self._place_samples(meanwhile)
             self.drain_events()
-        threads = list(self._threads.open)  # more may be found meanwhile
         for thread in Progress("adding up", len(threads), "threads").through(threads):
             meanwhile()
             with noting_damage():
@@ -156,23 +164,21 @@ class ArenaReader:
                 totals = self._totals(thread)
                 self._check_growth(thread, totals)
                 self._threads.store(thread)
-                self._write_thread(
-                    thread, totals, is_final=is_last or not (thread.is_running or thread.is_reused)
-                )
+                self._write_thread(thread, totals, is_final=is_last or thread.id in done)
             if thread.id not in self._open:
                 self._writer.put_thread(thread.id, name="[overwritten by the program]")
         with noting_damage():
-            self._write_overflow()
-        done = self._threads.finished(is_last=is_last)
-        ended = [self._open.pop(thread.id) for thread in done if thread.id in self._open]
+            self._write_overflow(is_last)
+        ended = [self._open.pop(id) for id in done if id in self._open]
         self._finished = FunctionTotals.merge(self._finished, PackedTotals.sum(ended))
-        self._forget(done)
+        self._close(done)
         return FunctionTotals.merge(self._finished, PackedTotals.sum(self._open.values()))
 
-    def _forget(self, threads: list[ProbedThread]) -> None:
-        for thread in threads:
-            for each in (self._figures, self._counts, self._resting):
-                each.pop(thread.id, None)
+    def _close(self, threads: dict[int, ProbedThread]) -> None:
+        self._threads.close(threads)
+        for id in threads:
+            for each in (self._figures, self._counts, self._resting, self._last_parts):
+                each.pop(id, None)
 
     def _check_growth(self, thread: ProbedThread, totals: BlockTotals) -> None:
         """Counts never fall."""
@@ -210,7 +216,7 @@ class ArenaReader:
             self._figures[thread.id] = ThreadFigures(thread, self._readout)
         return self._figures[thread.id]
 
-    def _write_overflow(self) -> None:
+    def _write_overflow(self, is_last: bool) -> None:
         """Calls that had no block of their own to be counted in."""
         thread = self._overflow or ProbedThread(
             0, Fields(self._arena, THREAD, self._arena.shared["overflow"])
@@ -219,12 +225,13 @@ class ArenaReader:
         if len(totals.functions.measured_ids):
             self._overflow = self._overflow or self._threads.new_thread(thread.block)
             self._writer.put_thread(self._overflow.id, name="[calls counted without a thread]")
-            self._write_thread(self._overflow, totals, is_final=False)
+            self._write_thread(self._overflow, totals, is_final=is_last)
 
     def _write_thread(self, thread: ProbedThread, totals: BlockTotals, *, is_final: bool) -> None:
         figures, timeline = self._figures_of(thread), self._timeline
         samples = self._samples_of(thread)
-        figures.parts.end(timeline.part, totals.copy, clocks := self._clocks(thread))
+        part = self._last_parts.get(thread.id, timeline.part)
+        figures.parts.end(part, totals.copy, clocks := self._clocks(thread))
         timeline.note_unended(thread.id, *self._running_phases(thread, totals), is_final=is_final)
         if phase_ids := self._slots.phase_ids:
             is_sampled = self._pool and not self._pool.is_blind

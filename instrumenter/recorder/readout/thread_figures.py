@@ -31,17 +31,26 @@ from instrumenter.recorder.sharing.waits import fitted_waits
 from instrumenter.recorder.ticks import Ticks
 from instrumenter.recorder.timeline.causes import Causes
 from instrumenter.recorder.timeline.explanations import Calibration
-from instrumenter.recorder.timeline.meanwhile import spans_of
+from instrumenter.recorder.timeline.meanwhile import (
+    LIFE,
+    Life,
+    has_computing,
+    lives_between,
+    spans_of,
+    spans_of_lives,
+)
 from instrumenter.recorder.timeline.schedule import Part
 from instrumenter.recorder.timeline.thread_story import ThreadStory
 from instrumenter.recorder.timeline.timeline import Timeline
 from instrumenter.recorder.timeline.trace import WAIT, Position, waits_among
 from instrumenter.rewriter.plan import LIBRARY_SITE
 from instrumenter.sampler.samples import Sample
+from instrumenter.store.call_tree import ROOT
 from instrumenter.store.ledger import Ledger
 from instrumenter.store.rows import Columns, where
 
 _Tables = dict[str, Columns]
+_BRIEF_NS = 20_000_000  # a thread's life
 
 
 @dataclass(frozen=True)
@@ -117,7 +126,7 @@ class ThreadFigures:
         if self._readout.pool:
             self._links.update(totals.copy.nodes, totals.node_function_ids)
         if self._readout.is_timed:
-            self.story.trace.stretches.too_frequent = rested = totals.rested_ids()
+            self.story.trace.stretches.too_frequent = self.stacks.rested = rested = totals.rested_ids()
             self._tree.place_new_nodes(totals.copy.nodes, totals.node_function_ids, rested)
 
     def _count_calls(self, totals: BlockTotals) -> None:
@@ -130,9 +139,12 @@ class ThreadFigures:
     ) -> tuple[BlockTotals, FunctionTotals]:
         """After `add_samples`, and the end of its current part. Returns what has been collected so far."""
         readout, timeline = self._readout, self._readout.timeline
-        seen, unended = self._seen_in_parts, None if is_final else timeline.part
-        self._seen_in_parts = {unended: seen.pop(unended)} if unended and unended in seen else {}
-        parts = self.parts.take(seen, unended)
+
+        def is_due(part: Part) -> bool:
+            return is_final or timeline.is_being_stored(part)
+
+        seen = {part: self._seen_in_parts.pop(part) for part in [*self._seen_in_parts] if is_due(part)}
+        parts = self.parts.take(seen, is_due)
         # A brief thread lies wholly in one part.
         is_brief = is_final and timeline.is_whole and not self._has_rows
         is_all = is_brief and len(parts) == 1 == len({parts[0][0], *seen})
@@ -166,7 +178,7 @@ class ThreadFigures:
         for name, columns in (tables if timeline.is_whole else self._without_unused(tables)).items():
             readout.ledger.put(readout.name, name, self._thread.id, columns)
         self._has_rows = True
-        self._spans = {part: spans for part, spans in self._spans.items() if part is unended}
+        self._spans = {part: spans for part, spans in self._spans.items() if not is_due(part)}
         return totals, functions
 
     def _write_part(
@@ -245,7 +257,15 @@ class ThreadFigures:
     ) -> Account:
         served = self._thread.block["threads_served"]
         has_own_clocks = served > 1 or (served == 1 and self._thread.cpu_ns is not None)
-        return Account.of(clocks, has_own_clocks, sampled, int(totals.functions.overhead_ns.sum()), pool)
+        account = Account.of(clocks, has_own_clocks, sampled, int(totals.functions.overhead_ns.sum()), pool)
+        start_ns, end_ns = self._life()
+        return account._replace(is_brief=served > 1 or end_ns - start_ns < _BRIEF_NS)
+
+    def _life(self) -> tuple[int, int]:
+        """From the run's start: when its block began to serve, and when its thread was last seen."""
+        ticks = np.array([self._thread.block["first_started"], self._thread.seen])
+        start_ns, end_ns = self._readout.timeline.since_start(ticks).tolist()
+        return start_ns, end_ns
 
     def _unexplained(self, totals: BlockTotals, clocks: Clocks, sampled: SampledSums) -> float:
         pool, times = self._readout.pool, sampled.times(len(self.stacks))
@@ -264,8 +284,22 @@ class ThreadFigures:
             self._paths_in_parts = self._used_paths(tables["tree_node"])
         own = figures if self._readout.is_timed else functions.counts()
         tables = {**tables, "function_total": own}
-        spans = np.concatenate(self._spans[part]) if part in self._spans else None
+        pool = self._readout.pool
+        spans = self._spans_in(part, pool) if pool and self._readout.slots.phase_ids else None
         self._readout.timeline.add(part, part.phase, self._thread.id, tables, self._tree.paths, spans)
+
+    def _spans_in(self, part: Part, pool: SamplePool) -> Numbers | None:
+        """Brief threads have few samples or none, but when they lived tells nearly as much."""
+        spans, timeline = self._spans.get(part, []), self._readout.timeline
+        if not part.phase:
+            (start_ns, end_ns), lives = timeline.extent_of(part), table([], LIFE)
+            if self._thread.block["threads_served"] > 1:
+                lives = lives_between(pool.passed_through, timeline.start_ns, start_ns, end_ns)
+            if not len(lives) and not any(map(has_computing, spans)):
+                born_ns, seen_ns = self._life()
+                lives = table([Life(0, max(start_ns, born_ns), min(end_ns, seen_ns))], LIFE)
+            spans = [*spans, *(spans_of_lives(root, lives) for root in self._tree.paths.children(ROOT))]
+        return np.concatenate(spans) if spans else None
 
     def _used_paths(self, nodes: Columns) -> Flags:
         is_used = (np.asarray(nodes["total_ns"]) > 0) | (np.asarray(nodes["calls"]) > 0)

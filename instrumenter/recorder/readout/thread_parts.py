@@ -3,7 +3,7 @@
 The probes count on whatever happens. Each count lies between two copies, and so in exactly one part.
 """
 
-from collections.abc import Container
+from collections.abc import Callable, Container
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -79,10 +79,11 @@ class ThreadParts:
     def reset(self) -> None:
         self._left_out, self._pending, self._extremes = self._latest, {}, _NO_EXTREMES
 
-    def take(self, sampled: Container[Part], unended: Part | None) -> list[tuple[Part, Tally, Clocks]]:
-        """Those in which the thread has done anything, but for the one that goes on."""
-        pending = self._pending
-        self._pending = {unended: pending.pop(unended)} if unended and unended in pending else {}
+    def take(
+        self, sampled: Container[Part], is_due: Callable[[Part], bool]
+    ) -> list[tuple[Part, Tally, Clocks]]:
+        """Those of the due ones in which the thread has done anything."""
+        pending = {part: self._pending.pop(part) for part in [*self._pending] if is_due(part)}
         return [
             (part, tally, Clocks(*clocks.tolist()))
             for part, (tally, clocks) in pending.items()

@@ -155,11 +155,13 @@ class Threads:
         self.discover()
         return bool(self._reserved)
 
-    def finished(self, *, is_last: bool) -> list[ProbedThread]:
-        """Takes out the threads whose figures are final."""
-        done = {
+    def finished(self, *, is_last: bool) -> dict[int, ProbedThread]:
+        """The threads whose figures are final, by id."""
+        return {
             each.id: each for each in self.open if not each.is_running and (is_last or not each.is_reused)
         }
+
+    def close(self, done: dict[int, ProbedThread]) -> None:
         self.open = [thread for thread in self.open if thread.id not in done]
         for thread in done.values():
             block, end = thread.block, thread.seen or thread.gone_since
@@ -167,7 +169,6 @@ class Threads:
             stay = Stay(block["first_started"], end, wall_ns or 0, block["threads_served"])
             is_later = self._program.is_descendant
             self._ledger.finish_thread(self._name, thread.id, self._instant(end), stay if is_later else None)
-        return [*done.values()]
 
     def times(self, thread: ProbedThread) -> tuple[int | None, int | None]:
         """Its wall and CPU time so far, where they are known, with those of its block's earlier threads. One

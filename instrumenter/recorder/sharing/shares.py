@@ -151,6 +151,7 @@ def share_out(parts: Parts, account: Account, timer_cost_ns: int) -> Shares:
     ready += (unseen - ready) * min(
         1, (account.ready - ready.sum()) / max(most - held.sum() - ready.sum(), 1)
     )
+    ready = np.where(account.is_brief & ~may_sleep & (wait == 0), unseen, ready)
     missed = unseen - ready
     ready = np.where(is_by_samples, cpu * account.ready_per_cpu, ready)
 

@@ -4,7 +4,7 @@ The stacks are kept, since a sample's worth depends on which functions have rest
 """
 
 from array import array
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Container, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from hashlib import blake2b
 from itertools import chain
@@ -79,7 +79,7 @@ class Members:
 
 
 class _Call(NamedTuple):
-    """The innermost frame of a function that was not inlined."""
+    """The innermost frame of a function that was not inlined, and may yet be an anchor."""
 
     stack: int
     function_id: int
@@ -161,6 +161,7 @@ class Account(NamedTuple):
     period: float  # of the samples
     cpu_per_sampled: float = 1  # over 1 for threads that end before their last period is full
     is_blind: bool = False  # no samples can be had
+    is_brief: bool = False  # the thread, or the usual one of its block, was gone before `ready` was read
 
     @classmethod
     def of(
@@ -198,6 +199,7 @@ class SampledStacks:
         self._numbers: dict[bytes, int] = {}  # by their contents' digests
         self._stacks, self._calls = array("i"), array("i")
         self.members: dict[Kind, Members] = {kind: Members() for kind in get_args(Kind)}
+        self.rested: Container[int] = ()  # the functions that are known to have, which is for good
         self._seen: dict[Hashable, int | None] = {}
         self._seen_version = self._frame_count = 0
         self._threads: set[SampledThread] = set()
@@ -300,7 +302,7 @@ class SampledStacks:
         _, _, timers, edges, _, library_calls, _ = zip(*frames, strict=True)
         return _Content(
             _Stack(top.function_id, top.host_id, top.timer, top.library_call, path),
-            [*calls.values()],
+            [call for function_id, call in calls.items() if function_id not in self.rested],
             [sorted(set(keys) - {0}) for keys in (calls, timers, edges, library_calls)],
         )
 

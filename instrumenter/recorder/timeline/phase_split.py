@@ -123,8 +123,9 @@ class PhaseSplit:
         for path, site_id, cause_id, phase, time_ns in sampled.tolist():
             column = self.phases.index(phase) if fixed[path] == NULL else fixed[path]
             (wait_ns if cause_id else cpu_ns)[path, column] += time_ns
-            (self._sampled_wait_ns if cause_id else self._sampled_cpu_ns)[site_id][column] += time_ns
-            self._sampled_wait_ns[int(node_ids[path]), site_id, cause_id][column] += time_ns
+            if site_id:
+                (self._sampled_wait_ns if cause_id else self._sampled_cpu_ns)[site_id][column] += time_ns
+                self._sampled_wait_ns[int(node_ids[path]), site_id, cause_id][column] += time_ns
         counts = rolled_up(tree, cpu_ns * (fixed == NULL)[:, None]).astype(float)
         for path, parent in enumerate(tree.parents.tolist()):
             otherwise = self._pure[0] if parent == ROOT else counts[parent]

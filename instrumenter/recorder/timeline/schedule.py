@@ -4,6 +4,7 @@ from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 from instrumenter.sampler.samples import Sample
 
@@ -38,16 +39,21 @@ class Schedule:
         for part in self._parts[:-1]:
             part.is_collected = False
 
-    def take_ended(self) -> list[tuple[Part, int]]:
+    def end_of(self, part: Part) -> int | None:
+        """For one that is not stored yet. None if it goes on."""
+        return next((later.start_ns for each, later in pairwise(self._parts) if each is part), None)
+
+    def take_before(self, kept: Part) -> list[tuple[Part, int]]:
         """Each with its end. Samples that come for them later go to the next part."""
-        pairs = zip(self._parts, self._parts[1:], strict=False)
+        count = self._parts.index(kept)
+        pairs = pairwise(self._parts[: count + 1])
         ended = [(part, later.start_ns) for part, later in pairs if not part.is_stored]
         past: list[Part] = []
-        for part in self._parts[:-1]:
+        for part in self._parts[:count]:
             part.is_stored = True
             if not past or past[-1].is_collected != part.is_collected:
                 past.append(part)
-        self._parts = [*past[-2 * _MOST_REMEMBERED :], self.current]
+        self._parts = [*past[-2 * _MOST_REMEMBERED :], *self._parts[count:]]
         return ended
 
     def divide(self, samples: Iterable[Sample]) -> dict[Part, list[Sample]]:

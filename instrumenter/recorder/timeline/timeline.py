@@ -47,7 +47,8 @@ class Timeline:
         self.schedule = Schedule(Part(0, is_collected=not is_paused))
         self.start_ns = self._start_tick = 0  # the run's
         self._since_ns = 0  # of the last resume or reset
-        self.flushing_ns = 0  # the instant of the flush that is under way
+        # Of the flush that is under way: its instant, and the part that began then.
+        self.flushing_ns, self._after_flush = 0, self.part
         self._running: list[Numbers] = []
         self.is_whole = not is_paused  # nothing has been left out so far
         self._slices, self._phases = Slices(ledger.writer), PhaseLog()
@@ -94,6 +95,11 @@ class Timeline:
 
     def into_run(self, instant: int) -> int:
         return max(0, instant - self.start_ns)
+
+    def extent_of(self, part: Part) -> tuple[int, int]:
+        """From the run's start. It must not be stored yet."""
+        end_ns = self.schedule.end_of(part)
+        return self.into_run(part.start_ns), UNENDED if end_ns is None else self.into_run(end_ns)
 
     # Cuts
 
@@ -220,6 +226,13 @@ class Timeline:
 
     # Figures
 
+    def begin_flush(self, instant: int) -> None:
+        """It may take seconds, in which phases make further cuts. Their parts are for the next flush."""
+        self.flushing_ns, self._after_flush = instant, self.part
+
+    def is_being_stored(self, part: Part) -> bool:
+        return part.start_ns < self._after_flush.start_ns
+
     def add(
         self,
         part: Part,
@@ -260,7 +273,7 @@ class Timeline:
         self._mark_phases_lacking_threads()
         if is_last:
             self.schedule.begin(replace(self.part, start_ns=instant))
-        ended = self.schedule.take_ended()
+        ended = self.schedule.take_before(self.part if is_last else self._after_flush)
         for part, end_ns in ended:
             start_ns, end_ns = self.into_run(part.start_ns), self.into_run(min(end_ns, instant))
             self._slices.store(part, min(start_ns, end_ns), end_ns)

@@ -30,8 +30,8 @@ class Gaps:
         notices = unsampled_notices(self._unsampled_ns, self._cpu_ns, obstacle or reason)
         if self._queued_ns > max(_SECOND // 10, self._cpu_ns // 4):
             notices.append(
-                f"Threads spent {self._queued_ns / _SECOND:.1f} s ready to run with no CPU free. "
-                "That time is in no function."
+                f"In the whole run, threads spent {self._queued_ns / _SECOND:.1f} s ready to run with no "
+                "CPU free. That time is in no function."
             )
         if self._unseen_ns > max(_SECOND // 20, self._wall_ns // 3):
             notices.append(

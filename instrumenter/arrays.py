@@ -5,7 +5,7 @@ A table's columns are declared once, as a NamedTuple. `positions` turns that int
     moves[:, MOVE.length]
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
@@ -16,7 +16,7 @@ Numbers = NDArray[np.int64]
 Row = TypeVar("Row", bound=tuple[int, ...])
 Scalar = TypeVar("Scalar", bound=np.generic)
 
-_BYTES_AT_A_TIME = 1 << 17
+_BYTES_AT_A_TIME, _ROWS_AT_A_TIME = 1 << 17, 1000
 NULL = -1  # for a figure that was not measured; no measured one is negative
 
 
@@ -33,6 +33,12 @@ def table(rows: Any, columns: tuple[int, ...]) -> Numbers:
 def as_sequence(column: NDArray[Any]) -> Sequence[int]:
     """For single look-ups, as by `bisect`. It is nearly as quick as a list, and is no copy."""
     return column.data
+
+
+def as_lists(rows: Numbers) -> Iterator[list[int]]:
+    """For a loop over a table. All at once, its rows would take five times its memory."""
+    for start in range(0, len(rows), _ROWS_AT_A_TIME):
+        yield from rows[start : start + _ROWS_AT_A_TIME].tolist()
 
 
 def spread(starts: Numbers, sizes: Numbers) -> Numbers:

@@ -11,15 +11,15 @@ import sys
 _libc = ctypes.CDLL(None) if sys.platform == "linux" else None
 
 _M_MMAP_THRESHOLD = -3  # the size from which malloc gives a block pages of its own
-_SMALL_BLOCK, _GLIBC_LARGEST_THRESHOLD = 16 << 10, 32 << 20
+_SMALL_BLOCK, _LARGE_BLOCK = 16 << 10, 2 << 20
 
 
-def prepare_for_flush(*, is_last: bool) -> None:
-    """An array with pages of its own leaves no gap. It takes a quarter longer to work with, and the user
-    waits for the last flush."""
+def prepare_for_flush(*, is_urgent: bool) -> None:
+    """An array with pages of its own leaves no gap. For small ones that makes a flush a quarter longer,
+    which the user of a brief run would notice at its end."""
     _drop_spare_objects()
     if _libc:
-        _libc.mallopt(_M_MMAP_THRESHOLD, _GLIBC_LARGEST_THRESHOLD if is_last else _SMALL_BLOCK)
+        _libc.mallopt(_M_MMAP_THRESHOLD, _LARGE_BLOCK if is_urgent else _SMALL_BLOCK)
         _libc.malloc_trim(0)
 
 

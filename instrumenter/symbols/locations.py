@@ -21,6 +21,7 @@ class Locations:
         rows, self._files, self._starts, self._chains = json.loads(
             cache.load(self._key) or "[[], [], {}, {}]"
         )
+        self._file_numbers = {file: number for number, file in enumerate(self._files)}
         self._functions = {function.address: function for function in map(Function.from_row, rows)}
         self._stored = len(self._starts) + len(self._chains)
 
@@ -34,9 +35,15 @@ class Locations:
     def chain_at(self, address: int) -> tuple[SourceLine, ...]:
         if str(address) not in self._chains:
             chain = self._module.chain_at(address)
-            self._files += [file for file in {file for file, _ in chain} if file not in self._files]
-            self._chains[str(address)] = [(self._files.index(file), line) for file, line in chain]
-        return tuple([SourceLine(self._files[at], line) for at, line in self._chains[str(address)]])
+            self._chains[str(address)] = [each for file, line in chain for each in (self._number(file), line)]
+        numbers = iter(self._chains[str(address)])
+        return tuple([SourceLine(self._files[at], next(numbers)) for at in numbers])
+
+    def _number(self, file: str) -> int:
+        if file not in self._file_numbers:
+            self._file_numbers[file] = len(self._files)
+            self._files.append(file)
+        return self._file_numbers[file]
 
     def save(self) -> None:
         if (count := len(self._starts) + len(self._chains)) > self._stored:

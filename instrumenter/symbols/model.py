@@ -8,6 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from sys import intern
 from typing import Any, Literal, NamedTuple
 
 from instrumenter.architecture import Architecture
@@ -66,7 +67,7 @@ class Definition:
         return list(vars(self).values())
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Function:
     name: str  # qualified, without parameters
     signature: str  # the name with its parameters, where they are known
@@ -91,13 +92,15 @@ class Function:
 
     def to_row(self) -> list[Any]:
         """For JSON."""
-        return list((vars(self) | {"inlined_as": self.inlined_as and self.inlined_as.to_row()}).values())
+        names, inlined_as = (self.name, self.signature), self.inlined_as and self.inlined_as.to_row()
+        code = self.pieces, self.aliases, self.unit, self.compiled
+        return [*names, self.file, self.line, *code, inlined_as, self.unsafe_reason]
 
     @classmethod
     def from_row(cls, row: Sequence[Any]) -> "Function":
         name, signature, file, line, pieces, aliases, unit, compiled, inlined_as, unsafe_reason = row
         pieces, aliases = tuple(map(Piece._make, pieces)), tuple(map(Alias._make, aliases)) if aliases else ()
-        inlined_as = inlined_as and Definition(*inlined_as)
+        file, inlined_as = file and intern(file), inlined_as and Definition(*inlined_as)
         return cls(name, signature, file, line, pieces, aliases, unit, compiled, inlined_as, unsafe_reason)
 
     def by_plainest_name(self) -> "Function":

@@ -1,5 +1,6 @@
 """One thread's totals by call site and callee."""
 
+from array import array
 from itertools import starmap
 from typing import NamedTuple
 
@@ -7,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from instrumenter.agent.layout import CONSTANTS, NODE
-from instrumenter.arrays import Numbers, numbered, padded, positions, summed, sums, table
+from instrumenter.arrays import Numbers, as_lists, numbered, padded, positions, summed, sums, table
 from instrumenter.progress import Progress
 from instrumenter.recorder.readout.call_sites import CallSites
 from instrumenter.recorder.readout.hooked_code import Spot
@@ -48,8 +49,9 @@ class Edges:
 
     def __init__(self, sites: CallSites, slots: Slots, thread: ProbedThread) -> None:
         self._sites, self._slots, self._thread = sites, slots, thread
-        self._numbers = {_Edge(0, 0, 0): NO_EDGE}
-        self._rows = table([*self._numbers], EDGE)
+        self._numbers = {0: NO_EDGE}  # by the ids of the site and the callee, as one number
+        self._fields = array("i", _Edge(0, 0, 0))  # edge after edge
+        self._rows = table(self._fields, EDGE)
         self._of_scope: dict[int, int] = {}
         self._calls = self._runs = np.zeros(1, np.int64)
         self.crossings = table([(0, NO_EDGE, *Spot(0))], CROSSING)  # the first stands for unknown sites
@@ -62,7 +64,7 @@ class Edges:
     @property
     def rows(self) -> Numbers:
         if len(self._rows) < len(self._numbers):
-            self._rows = table([*self._numbers], EDGE)
+            self._rows = table(self._fields, EDGE)
         return self._rows
 
     @property
@@ -95,9 +97,14 @@ class Edges:
     def of_scope(self, scope: int) -> int:
         if scope not in self._of_scope:
             for each, function_id in reversed([*self._slots.nesting(scope)]):
-                edge = _Edge(*self._sites.call_of_scope(each), function_id)
-                self._of_scope[each] = self._numbers.setdefault(edge, len(self._numbers))
+                self._of_scope[each] = self._number(*self._sites.call_of_scope(each), function_id)
         return self._of_scope[scope]
+
+    def _number(self, site_id: int, caller_id: int, callee_id: int) -> int:
+        if (key := site_id << 32 | callee_id) not in self._numbers:
+            self._numbers[key] = len(self._numbers)
+            self._fields.extend((site_id, caller_id, callee_id))
+        return self._numbers[key]
 
     def update(self, totals: BlockTotals) -> None:
         copy, known = totals.copy, len(self.of_node)
@@ -124,7 +131,7 @@ class Edges:
         keys = np.concatenate([self._keys, np.column_stack([sites, callee_ids]) * is_named[:, None]])
         numbers = numbered(*keys.T)
         if len(new := keys[known:][np.diff(np.maximum.accumulate(numbers))[known - 1 :] > 0]):
-            named = Progress("naming callers", len(new), "calls").through(new.tolist())
+            named = Progress("naming callers", len(new), "calls").through(as_lists(new))
             rows = np.fromiter(starmap(self._new_crossing, named), (np.int64, len(CROSSING)), len(new))
             self._keys, self.crossings = (
                 np.concatenate([self._keys, new]),
@@ -136,8 +143,7 @@ class Edges:
         site_id, caller_id, spot = self._sites.call(self._thread.pid, site)
         if spot.scope:
             self.of_scope(spot.scope)
-        edge = self._numbers.setdefault(_Edge(site_id, caller_id, callee_id), len(self._numbers))
-        return callee_id, edge, *spot
+        return callee_id, self._number(site_id, caller_id, callee_id), *spot
 
     def timed_ns(self, nodes: Numbers, node_total_ns: Numbers) -> Numbers:
         """By edge. Where only some calls were timed, or were timed under another site, the others are like

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from instrumenter.agent.layout import CONSTANTS, NODE
-from instrumenter.arrays import Numbers, apportion, padded, sums
+from instrumenter.arrays import Numbers, apportion, as_lists, padded, sums
 from instrumenter.recorder.readout.edges import Edges
 from instrumenter.recorder.readout.hooked_code import Spot
 from instrumenter.recorder.readout.links import Links
@@ -54,7 +54,7 @@ class ProbedTree:
             NODE[name] for name in ("index", "context_index", "parent_index", "parent", "site", "flags")
         ]
         columns = np.column_stack([nodes[known:, fields], function_ids[known:]])
-        for index, context, parent, has_parent, site, flags, function_id in columns.tolist():
+        for index, context, parent, has_parent, site, flags, function_id in as_lists(columns):
             above, timed_id = self._path_of[parent], int(function_ids[parent])
             if not function_id:  # the frame that --inside opens for an inlined function
                 self._path_of.append(above)
@@ -141,7 +141,7 @@ class ProbedTree:
         if self._graph is None:
             edges, self._graph = self._edges, defaultdict(dict)
             rows = np.column_stack([edges.rows, edges.calls])[edges.are_taken]
-            for _, caller, callee, calls in rows.tolist():
+            for _, caller, callee, calls in as_lists(rows):
                 self._graph[caller][callee] = self._graph[caller].get(callee, True) and not calls
         return self._graph
 

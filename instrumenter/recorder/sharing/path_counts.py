@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 
 import numpy as np
 
-from instrumenter.arrays import NULL, Numbers
+from instrumenter.arrays import NULL, Numbers, as_lists
 from instrumenter.recorder.readout.edges import Edges
 from instrumenter.recorder.sharing.regions import Flags
 from instrumenter.store.call_tree import ROOT, CallTree
@@ -22,7 +22,7 @@ def path_counts(tree: CallTree, edges: Edges, timed: Numbers, calls: Numbers, by
     paths_of, pairs, from_hooked = Counter(functions), Counter[tuple[int, int]](), Counter[int]()
     callers = defaultdict[int, set[int]](set)
     for (_, caller, callee), count in zip(
-        edges.rows.tolist(), (edges.calls + edges.runs).tolist(), strict=True
+        as_lists(edges.rows), (edges.calls + edges.runs).tolist(), strict=True
     ):
         callers[callee].update([caller] * (count > 0))
         if caller in paths_of:

@@ -1,6 +1,7 @@
 """A module whose symbols come from DWARF and the linker's table; either may be missing."""
 
 import json
+from bisect import bisect_right
 from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
@@ -71,6 +72,7 @@ class DwarfModule(Module):
         )
         self._gatherer = Gatherer(self._reader, self._symbols)
         self._known: dict[int, Function] = {}  # by the start of each piece
+        self._listed_starts: list[int] = []  # in order, so that these are found without reading their units
         self._bodies: dict[int, Subprogram] = {}  # likewise
         # As JSON, by their function's address. A run whose plan is in the cache needs few of them.
         self._unread_bodies: dict[int, str] = {}
@@ -112,6 +114,7 @@ class DwarfModule(Module):
             *map(Function.from_row, Progress("loading symbols", len(rows), "functions").through(rows))
         ]
         self._known.update({piece.start: function for function in functions for piece in function.pieces})
+        self._listed_starts = sorted(self._known)
         self._unread_bodies.update(zip((function.address for function in functions), bodies, strict=True))
         inlined = tuple(Definition(*row) for row in inlined_rows)
         self._compiled_forms.update(dict.fromkeys(inlined))
@@ -139,8 +142,11 @@ class DwarfModule(Module):
     def _described_at(self, address: int) -> Function | None:
         if address in self._known:
             return self._known[address]
+        after = bisect_right(self._listed_starts, address)
         with self._reading():
-            for start in self._gatherer.possible_starts(address):
+            for start in chain(
+                self._listed_starts[after - 1 : after], self._gatherer.possible_starts(address)
+            ):
                 if start not in self._known and (folded := self._gatherer.for_piece(start)):
                     self._keep(*folded)
                 function = self._known.get(start)

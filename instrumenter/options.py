@@ -31,6 +31,11 @@ class Options:
     paused: bool = False
 
     @property
+    def has_patterns(self) -> bool:
+        """Whether any narrows the code that is measured."""
+        return any((self.only, self.exclude, self.function, self.exclude_function, self.module))
+
+    @property
     def is_timed(self) -> bool:
         """Whether probes read a clock."""
         return not self.sample and self.clock not in ("none", "sampled")

@@ -1,6 +1,5 @@
 """What the commands that record print when they are done."""
 
-import gc
 from pathlib import Path
 
 from instrumenter.log import ignoring, step
@@ -13,5 +12,4 @@ def summarise(output: Path, quiet: bool) -> None:
         from instrumenter.store.empty_runs import own_profile
 
         with ignoring(OSError, doing="printing the summary"), step("print the summary"):
-            gc.collect()  # the recording hangs in reference cycles, and a large summary needs its room
             print_summary(own_profile(output))

@@ -39,9 +39,8 @@ class Modules:
         """`program` is None for a launcher. `say` tells how the wait for a symbol server goes."""
         self.selector = Selector(options, program)
         self.problems: dict[str, None] = {}  # with symbols, in the order in which they were met
-        patterns = options.only, options.exclude, options.function, options.exclude_function, options.module
         # Only sampling without a pattern measures all code, the system's too.
-        self.is_narrowed = not options.sample or any(patterns)
+        self.is_narrowed = not options.sample or options.has_patterns
         self._options, self._program = options, program
         self._folders = [*map(Path, options.symbols)], [*map(Path, options.source_dir)]
         self.fetcher = Fetcher(self._folders[0], say)

@@ -17,7 +17,8 @@ _SMALL_BLOCK, _LARGE_BLOCK = 16 << 10, 2 << 20
 def prepare_for_flush(*, is_urgent: bool) -> None:
     """An array with pages of its own leaves no gap. For small ones that makes a flush a quarter longer,
     which the user of a brief run would notice at its end."""
-    _drop_spare_objects()
+    if not is_urgent:
+        _drop_spare_objects()
     if _libc:
         _libc.mallopt(_M_MMAP_THRESHOLD, _LARGE_BLOCK if is_urgent else _SMALL_BLOCK)
         _libc.malloc_trim(0)

@@ -87,8 +87,7 @@ def _left_out_by_selection(
     profile: FrozenProfile, question: Question, waits: Sequence[Wait]
 ) -> list[Paragraph]:
     options = profile.recording.options
-    patterns = options.only, options.function, options.module, options.inside, options.exclude
-    if question.target is not None or not any((*patterns, options.exclude_function)):
+    if question.target is not None or not (options.has_patterns or options.inside):
         return []
     text = "Only waits beneath the selected functions are listed."
     listed_ns = _time_ns([row for row in waits if row.kind not in ("idle", "cpu")])

@@ -207,9 +207,8 @@ class Plan:
     scope_starts: Numbers  # of ScopeStart, in order
     run_terms: Numbers  # of HitTerm
     doubt_terms: Numbers  # of HitTerm
-    # A HitTerm for each of their counters. Its factor is its block's instructions, and its row the passes
-    # that it adds at a time.
-    counters: Numbers
+    counters: Numbers  # a HitTerm for each of their counters, whose factor is its block's instructions
+    counter_laps: Numbers  # the passes that each of those adds at a time
     partly_counted: Numbers  # the functions that have copies in a host which could not be rewritten
     library_sites: Numbers  # of LibrarySite
     part_calls: Numbers  # the ends of the calls by which a function goes on in a split-off part of its own

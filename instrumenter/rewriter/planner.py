@@ -237,6 +237,7 @@ def _plan_of(cache: CodeCache, patches: Patches, slots: SlotTable) -> Plan:
         run_terms=table(slots.terms["runs"], HIT_TERM),
         doubt_terms=table(slots.terms["doubts"], HIT_TERM),
         counters=table(slots.counters, HIT_TERM),
+        counter_laps=np.array(slots.counter_laps, np.int64),
         partly_counted=np.zeros(0, np.int64),
         inside_slots=np.array([slots.inside_slot] * (slots.inside_slot >= 0), np.int64),
         time_terms=table(slots.time_terms, TIME_TERM),

@@ -13,6 +13,7 @@ from instrumenter.unwinding.code_map import CodeMap
 # Markers that stand in a stack for what could not be seen.
 CUT = "[cut stack]"
 KERNEL = "[kernel]"
+UNSURE_END_NS = 4_000_000  # how far each end of a long wait may be from its estimate
 _MOST_SLEEPY_TIMES = 250
 
 

@@ -74,6 +74,7 @@ class MadeUpThread:
             run_terms=table([], HIT_TERM),
             doubt_terms=table([], HIT_TERM),
             counters=table([], HIT_TERM),
+            counter_laps=np.zeros(0, np.int64),
             hit_terms=table([], HIT_TERM),
             instruction_terms=table([], HIT_TERM),
             time_terms=table([], TIME_TERM),

@@ -79,7 +79,7 @@ class Slots:
         self.callee_slots = np.zeros(0, np.int64)  # of those site counters
         self.scopes = table([Scope(0, 0, 0, -1, 0)], SCOPE)
         self.hit_terms = self.instruction_terms = self.run_terms = self.doubt_terms = table([], HIT_TERM)
-        self.counters = table([], HIT_TERM)  # as in Plan
+        self.counters, self.counter_laps = table([], HIT_TERM), np.zeros(0, np.int64)  # as in Plan
         self.time_terms = table([], TIME_TERM)
         self.function_of_line = np.zeros(1, np.int64)  # by line id
         self.id_of_slot = np.zeros(THREAD.words, np.int64)  # a function's or a line's
@@ -196,6 +196,7 @@ class Slots:
         self.run_terms = np.concatenate([self.run_terms, module.terms(plan.run_terms, numbers)])
         self.doubt_terms = np.concatenate([self.doubt_terms, module.terms(plan.doubt_terms, numbers)])
         self.counters = np.concatenate([self.counters, module.terms(plan.counters)])
+        self.counter_laps = np.concatenate([self.counter_laps, plan.counter_laps])
         starts, timers = plan.scope_starts, plan.timer_starts
         around = np.searchsorted(starts[:, SCOPE_START.address], timers[:, TIMER_START.address], "right")
         found = np.append(0, numbers[starts[:, SCOPE_START.scope]])[around]

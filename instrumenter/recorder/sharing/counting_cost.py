@@ -61,7 +61,7 @@ def _host_limits(parts: Parts, totals: BlockTotals, slots: Slots, calls_made: Nu
     def by_host(terms: Numbers, amounts: Numbers) -> Numbers:
         return sums(terms[:, HIT_TERM.host], amounts, len(calls))
 
-    additions = totals.passes(slots.counters) // slots.counters[:, HIT_TERM.row]
+    additions = totals.passes(slots.counters) // slots.counter_laps
     made, counted = sums(hosts, made, len(calls)), by_host(slots.counters, additions)
     # Without --lines, only the blocks that have a counter are known to have run.
     known = (slots.counters, slots.instruction_terms)

@@ -9,11 +9,10 @@ import numpy as np
 from instrumenter.arrays import Numbers, positions, summed, table
 from instrumenter.recorder.timeline.schedule import NO_PHASE
 from instrumenter.recorder.timeline.trace import Position
-from instrumenter.sampler.samples import Sample, SampledThread
+from instrumenter.sampler.samples import UNSURE_END_NS, Sample, SampledThread
 from instrumenter.store.call_tree import ROOT
 
 _BLUR_SHARE, _LEAST_BLUR_NS = 0.25, 20_000_000
-_UNSURE_END_NS = 4_000_000
 _TOKEN_NS = 10_000  # enough to be divided
 _SLACK_NS = 300_000  # the samples' clock and the probes' agree to well within this
 
@@ -92,7 +91,7 @@ def _surely_there(sample: Sample) -> tuple[int, int]:
     """A sample of computing tells only of its own instant, and so does a wait that was seen once, which
     stands for others that were missed. Both ends of a longer wait are estimates."""
     length_ns = sample.wait_ns * sample.is_long
-    margin_ns = min(length_ns // 2, _UNSURE_END_NS)
+    margin_ns = min(length_ns // 2, UNSURE_END_NS)
     return sample.at_ns - length_ns + margin_ns - 1, sample.at_ns - margin_ns
 
 

@@ -11,11 +11,10 @@ from instrumenter.arrays import Numbers, grouped, positions, summed, table
 from instrumenter.recorder.timeline.activity import RUNNING, STATES, Activity
 from instrumenter.recorder.timeline.coarsening import coarsened
 from instrumenter.recorder.timeline.stretches import SIGHTING, Sighting, Stretches
-from instrumenter.sampler.samples import Sample
+from instrumenter.sampler.samples import UNSURE_END_NS, Sample
 from instrumenter.store.call_tree import ROOT, CallTree
 
 _SCRAP_NS = 1_500_000
-_UNSURE_END_NS = 8_000_000  # of a long wait
 _LEAST_TO_THIN = 256  # entries
 # Older entries are joined, over a period of up to this much of their age. So any call's start is known about
 # as well, against its length, however long it is.
@@ -98,7 +97,7 @@ class Trace:
                 # Both ends of a long wait are estimated, and so is the start of one that stands for missed
                 # ones.
                 if sample.is_long:
-                    order = end_ns - time_ns + max(0, time_ns - _UNSURE_END_NS) // 2
+                    order = end_ns - time_ns + max(0, time_ns - 2 * UNSURE_END_NS) // 2
                 else:
                     order = end_ns - time_ns * bool(sample.cpu_ns) // 2
                 is_stall = sample.is_long and STATES[position.state] != "idle"

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Hashable
 from functools import cached_property, partial
-from itertools import chain, filterfalse
 
 from instrumenter.rewriter.analysis.effects import FLAGS, REGISTERS
 from instrumenter.rewriter.analysis.flow import Block, Edge, EntryPoint
@@ -15,12 +14,12 @@ from instrumenter.rewriter.analysis.instructions import (
     goes_through_table,
 )
 from instrumenter.rewriter.analysis.linkage import Linkage, continues_in_part
-from instrumenter.rewriter.analysis.loops import Circuit, heads_without_calls, short_loops
+from instrumenter.rewriter.analysis.loops import heads_without_calls
 from instrumenter.rewriter.analysis.reentries import LONG_JUMP, SHARED_PREFIX
 from instrumenter.rewriter.analysis.survey import Rewrite
 from instrumenter.rewriter.emitting.call_probes import CallProbes
 from instrumenter.rewriter.emitting.code_cache import BLOCK_ALIGNMENT, CACHE_LINE, MAIN, TWIN
-from instrumenter.rewriter.emitting.laps import Laps, lap_count, lap_label, places_on
+from instrumenter.rewriter.emitting.laps import LappedLoops, Laps
 from instrumenter.rewriter.emitting.probes import ProbeWriter, is_set
 from instrumenter.rewriter.emitting.relocation import Mover
 from instrumenter.rewriter.emitting.slots import FunctionSlots
@@ -58,7 +57,7 @@ class Clone:
         self._is_twin = self._cache.scope == TWIN
         self._calls = CallProbes(probes, mover, slots, self._liveness.outside, has_twin=crossings is not None)
         self._counters: dict[int | Edge, int] = {}  # their slots, by block or edge
-        self._counted = lines.block_hits.keys() | lines.edge_hits.keys()
+        self._loops = LappedLoops(rewrite.graph, lines, probes.probing)
         self._falling_to: int | None = None
         self.tables: JumpTables | None = None
 
@@ -71,42 +70,8 @@ class Clone:
         """Hand-written code may still want a return address that it has popped."""
         return self._cache.target.has_red_zone and not self._graph.function.compiled
 
-    @cached_property
-    def _loops(self) -> list[list[Circuit]]:
-        """Those that get laps, without their circuits that switch a line's timer. A fault in a lap loses
-        counts. That is not worth it beside timers that never rest, nor in Pascal, which catches faults."""
-        lines, graph, counted = self._lines, self._graph, self._counted
-        if not (counted and graph.function.compiled and self._probes.probing.counts_sites):
-            return []
-
-        def is_timed(circuit: Circuit) -> bool:
-            return any(
-                each.address in lines.switches for at in circuit for each in graph.blocks[at].instructions
-            )
-
-        loops = ([*filterfalse(is_timed, circuits)] for circuits in short_loops(graph))
-        return [loop for loop in loops if any(not counted.isdisjoint(places_on(each)) for each in loop)]
-
-    @cached_property
-    def _ways_to_laps(self) -> dict[Edge, tuple[Circuit, int]]:
-        """For each jump back, the lap that it leads to. If the jump has the turn's only counter, that is left
-        to the laps, so it leads to the second."""
-        ways = {}
-        for circuit in reversed([*chain.from_iterable(self._loops)]):
-            edge = circuit[-2], circuit[-1]
-            ways[edge] = circuit, int(self._counted.intersection(places_on(circuit)) == {edge})
-        return ways
-
-    @cached_property
-    def _laps_at(self) -> dict[int | Edge, int]:
-        circuits = chain.from_iterable(self._loops)
-        return {place: lap_count(self._graph, each) for each in circuits for place in places_on(each)}
-
-    def _goal(self, source: int, start: int) -> Hashable:
-        return lap_label(*way) if (way := self._ways_to_laps.get((source, start))) else start
-
     def _is_counted_here(self, edge: Edge) -> bool:
-        return edge in self._lines.edge_hits and not self._ways_to_laps.get(edge, ((), 0))[1]
+        return edge in self._lines.edge_hits and not self._loops.takes_counter_of(edge)
 
     def write_laps(self) -> None:
         """After `write`."""
@@ -120,11 +85,11 @@ class Clone:
 
         def leave(source: int, start: int) -> None:
             self._count_edge(source, start)
-            go(start, self._goal(source, start))
+            go(start, self._loops.goal(source, start))
 
-        for edge in filter(self._counted.__contains__, self._ways_to_laps):
+        for edge in self._loops.counted_jumps_back:
             self._edge_counter(edge)
-        for circuits in self._loops:
+        for circuits in self._loops.circuits:
             Laps(self._graph, circuits, self._counters, self._cache, self._mover, count, go, leave).write()
             self._spots.unknown()
 
@@ -136,7 +101,7 @@ class Clone:
             self.tables = JumpTables(graph, self._liveness, self._probes, self._mover, red_zone)
         only_from_outside = graph.return_sites.keys() - graph.jump_targets
         # Where a short loop lies in its cache line can halve or double its time.
-        placed_as_before = heads_without_calls(graph) - {head for _, head in self._ways_to_laps}
+        placed_as_before = heads_without_calls(graph) - self._loops.heads
         for start, block in graph.blocks.items():
             self._write_ways_in(start)
             if start in placed_as_before:
@@ -263,7 +228,7 @@ class Clone:
         assert self._slots
         if edge not in self._counters:
             self._counters[edge] = self._slots.counter(
-                self._lines.edge_hits[edge], self._graph.blocks[edge[1]], self._laps_at.get(edge, 1)
+                self._lines.edge_hits[edge], self._graph.blocks[edge[1]], self._loops.laps_at(edge)
             )
         return self._counters[edge]
 
@@ -286,7 +251,7 @@ class Clone:
                 timer = slots.timer(switches[instruction.address])
                 self._probes.call("on_line", live[index], slot=timer, red_zone=self._red_zone)
             if slots and hits and index == cheapest:
-                self._counters[block.start] = slots.counter(hits, block, self._laps_at.get(block.start, 1))
+                self._counters[block.start] = slots.counter(hits, block, self._loops.laps_at(block.start))
                 self._count(self._counters[block.start], live[index], instruction.address)
                 if self._probes.probing.throttles:
                     self._spots.behind(instruction.address)
@@ -349,7 +314,7 @@ class Clone:
             self._leave(block.last, block.last.target)
         else:
             self._count_edge(block.start, block.jumps_to)
-            self._cache.jump(self._goal(block.start, block.jumps_to))
+            self._cache.jump(self._loops.goal(block.start, block.jumps_to))
 
     def _write_branch(self, block: Block) -> None:
         last, cache, goal = block.last, self._cache, block.jumps_to
@@ -358,7 +323,7 @@ class Clone:
             cache.data += last.code[:-1] + bytes([LONG_JUMP])
             cache.long_jump(("not taken", block.start))
         elif goal is not None and not self._is_counted_here((block.start, goal)):
-            cache.jump(self._goal(block.start, goal), last.condition)
+            cache.jump(self._loops.goal(block.start, goal), last.condition)
             return
         elif goal is not None and goal <= block.start:  # a loop still takes only one jump a turn
             cache.jump(("not taken", block.start), last.condition ^ 1)

@@ -8,13 +8,15 @@ added after the last lap, on any way out, and where a turn changes to the first 
 
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import chain, pairwise
 
 from instrumenter.rewriter.analysis.flow import Edge, FlowGraph
 from instrumenter.rewriter.analysis.instructions import Kind
-from instrumenter.rewriter.analysis.loops import Circuit, instruction_count
+from instrumenter.rewriter.analysis.loops import Circuit, instruction_count, short_loops
 from instrumenter.rewriter.emitting.code_cache import CACHE_LINE, CodeCache
 from instrumenter.rewriter.emitting.relocation import Mover
+from instrumenter.rewriter.lines.placement import LineProbes
+from instrumenter.rewriter.target import Probing
 
 _TINY_TURN = 12  # instructions
 _LAPS, _LAPS_OF_TINY_TURN = 4, 8
@@ -32,6 +34,51 @@ def lap_label(circuit: Circuit, lap: int = 0, step: int = 0) -> Hashable:
 def places_on(circuit: Circuit) -> list[int | Edge]:
     """In order: each block, and the edge to the next."""
     return [place for edge in pairwise(circuit) for place in (edge[0], edge)]
+
+
+class LappedLoops:
+    """Which of a clone's loops get laps, and the ways into those.
+
+    A fault in a lap loses counts. That is not worth it beside timers that never rest, nor in Pascal, which
+    catches faults.
+    """
+
+    def __init__(self, graph: FlowGraph, lines: LineProbes, probing: Probing) -> None:
+        counted = lines.block_hits.keys() | lines.edge_hits.keys()
+        may_have_laps = counted and graph.function.compiled and probing.counts_sites
+        loops = (_untimed(graph, each, lines) for each in short_loops(graph)) if may_have_laps else ()
+        # By loop.
+        self.circuits = [each for each in loops if any(counted.intersection(places_on(one)) for one in each)]
+        circuits = [*chain.from_iterable(self.circuits)]
+        self._laps = {place: lap_count(graph, each) for each in circuits for place in places_on(each)}
+        # The lap that each jump back leads to. If the jump has the turn's only counter, that is left to the
+        # laps, so it leads to the second.
+        self._ways_in: dict[Edge, tuple[Circuit, int]] = {}
+        for circuit in reversed(circuits):
+            edge = circuit[-2], circuit[-1]
+            self._ways_in[edge] = circuit, int(counted.intersection(places_on(circuit)) == {edge})
+        self.heads = {head for _, head in self._ways_in}
+        self.counted_jumps_back = [edge for edge in self._ways_in if edge in counted]
+
+    def goal(self, source: int, start: int) -> Hashable:
+        """The label that the usual clone goes to, from one block to another."""
+        return lap_label(*way) if (way := self._ways_in.get((source, start))) else start
+
+    def takes_counter_of(self, edge: Edge) -> bool:
+        return edge in self._ways_in and self._ways_in[edge][1] > 0
+
+    def laps_at(self, place: int | Edge) -> int:
+        """1 outside these loops."""
+        return self._laps.get(place, 1)
+
+
+def _untimed(graph: FlowGraph, circuits: list[Circuit], lines: LineProbes) -> list[Circuit]:
+    """Those that switch no line's timer."""
+    return [
+        circuit
+        for circuit in circuits
+        if not any(each.address in lines.switches for at in circuit for each in graph.blocks[at].instructions)
+    ]
 
 
 @dataclass(frozen=True)

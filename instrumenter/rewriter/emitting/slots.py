@@ -41,6 +41,7 @@ class SlotTable:
         self.scope_starts: list[ScopeStart] = []
         self.terms: dict[str, list[HitTerm]] = {"hits": [], "instructions": [], "runs": [], "doubts": []}
         self.counters: list[HitTerm] = []
+        self.counter_laps: list[int] = []
         self.time_terms: list[TimeTerm] = []
         self.inside_slot = -1
 
@@ -129,7 +130,8 @@ class FunctionSlots:
         slot = self._table.take(FIELD_BYTES)
         is_inside = any(term.is_inside for term in self.add_terms(hits, slot))
         host = self._ownership.position
-        self._table.counters.append(HitTerm(laps, slot, len(block.instructions), host, is_inside))
+        self._table.counters.append(HitTerm(0, slot, len(block.instructions), host, is_inside))
+        self._table.counter_laps.append(laps)
         return slot
 
     def add_terms(self, hits: Hits, slot: int) -> list[HitTerm]:

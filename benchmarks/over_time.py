@@ -46,6 +46,7 @@ def length(bench: Bench, shorter: int = ONE_SECOND) -> Iterator[Figure]:
         yield Figure(f"{name}, file of ten times the run", long / short, at_most=2)
         short, long = (Series(tuple(each)) for each in peaks.values())
         yield Figure(f"{name}, memory", long / short, at_most=1.1)
+        yield Figure(f"{name}, memory gained", (long - short) / 2**20, " MiB", at_most=8)
 
 
 def minutes(bench: Bench) -> Iterator[Figure]:

@@ -6,7 +6,7 @@ from instrumenter.sampler.samples import Batch, SampledThread
 
 MOST_SEPARATE_THREADS = 2000
 # The age at which a later thread gets a row. It doubles whenever so many more have got one.
-_FIRST_AGE_NS, _ROWS_AT_AN_AGE = 50_000_000, 50
+_FIRST_AGE_NS, _ROWS_AT_AN_AGE = 50_000_000, 25
 
 
 @dataclass(eq=False)

@@ -2,6 +2,7 @@
 
 import random
 from contextlib import closing
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ import pytest
 from instrumenter import open_profile
 from instrumenter.arrays import SparseRows, summed, sums
 from instrumenter.options import Options
+from instrumenter.recorder.readout.waking import RestingTimers
 from instrumenter.recorder.sharing.pool import SamplePool
 from instrumenter.recorder.sharing.stacks import Account, Clocks, SampledSums, SampledTimes
 from instrumenter.recorder.timeline.activity import STATES, Activity
@@ -268,3 +270,19 @@ def test_the_start_of_a_long_call_is_not_mixed_with_the_calls_before_it():
         trace.add(zip(samples, (Position(path, site) for site in sites), strict=True), 0)
         trace.thin([start_ms * MS])
     assert trace.between(start_ms * MS, 30 * SECOND, lambda function: 1)[Position(path, 1)] == 300 * MS
+
+
+@pytest.mark.parametrize(("new_nodes", "wakings"), [(0, range(990, 1001)), (250, range(30, 60))])
+def test_timers_are_woken_less_often_only_where_that_keeps_adding_nodes(new_nodes, wakings):
+    timers, block = RestingTimers(), SimpleNamespace(address=0)
+    arena = SimpleNamespace(words=np.ones(100, np.int64), index=lambda *_: 0)
+    slots = SimpleNamespace(function_slots=np.array([10]), id_of_slot=arena.words)
+    woken = []
+    for second in range(1, 1001):
+        arena.words[:] = 1
+        timers.note(SimpleNamespace(words=arena.words, nodes=range(3000 + new_nodes * len(woken))), slots)
+        if timers.are_due(second * SECOND):
+            timers.wake(arena, block, slots, second * SECOND)
+        woken += [second] * (not arena.words.all())
+    assert len(woken) in wakings
+    assert woken[:10] == [*range(1, 11)] and np.diff(woken).max() <= 60

@@ -292,7 +292,7 @@ class ProbeCollector(Collector):
             self._places.save()
         elif self._pool and not self._timeline.is_paused:
             self._shared["keeps_timers"] = self._pool.is_blind
-            self._reader.wake_timers()
+            self._reader.wake_timers(if_due=not self._pool.is_blind)
         for notice in self._notices(is_last=is_last):
             self._writer.notice(notice)
         until = self._events_complete_until(tick)

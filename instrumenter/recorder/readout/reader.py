@@ -1,5 +1,7 @@
 """Writes the threads' figures from the arena into the profile, again and again while the program runs."""
 
+import time
+from collections import defaultdict
 from collections.abc import Callable
 
 import numpy as np
@@ -14,6 +16,7 @@ from instrumenter.recorder.readout.function_totals import FunctionTotals, Packed
 from instrumenter.recorder.readout.thread_figures import Readout, ThreadFigures
 from instrumenter.recorder.readout.threads import ProbedThread, Threads
 from instrumenter.recorder.readout.totals import BlockTotals
+from instrumenter.recorder.readout.waking import RestingTimers
 from instrumenter.recorder.sharing.stacks import Clocks
 from instrumenter.recorder.timeline.schedule import Part
 from instrumenter.sampler.samples import Sample
@@ -44,7 +47,7 @@ class ArenaReader:
         self.events = EventDrain(arena, readout.slots, readout.ticks, readout.ledger, readout.timeline)
         self._figures: dict[int, ThreadFigures] = {}
         self._open: dict[int, PackedTotals] = {}
-        self._resting: dict[int, Numbers] = {}  # the slots of the functions that do, by thread
+        self._resting: defaultdict[int, RestingTimers] = defaultdict(RestingTimers)  # by thread
         self._finished = FunctionTotals.merge()
         self._open_events: dict[int, int] = {}
         self._counts: dict[int, tuple[Numbers, Numbers, int]] = {}  # as `_check_growth` last saw them
@@ -240,8 +243,7 @@ class ArenaReader:
             return  # the pause goes on
         figures.take_in(totals)
         if self._pool:
-            slots = self._slots.function_slots
-            self._resting[thread.id] = slots[totals.copy.words[slots + FUNCTION_SLOTS["site_mask"]] != 0]
+            self._resting[thread.id].note(totals.copy, self._slots)
         figures.story.explanations.add(self.events.take_longest(thread.id))
         figures.add_samples(samples)
         del samples  # they are many, and the figures need their room
@@ -265,10 +267,9 @@ class ArenaReader:
             for thread in self._threads.open:
                 self._figures_of(thread).take_in(self._totals(thread))
 
-    def wake_timers(self) -> None:
-        """Gives every resting function its timer back. One that still runs too often soon rests again."""
+    def wake_timers(self, *, if_due: bool = False) -> None:
+        run_ns = self._timeline.into_run(time.perf_counter_ns())
         with self._arena.noting_damage():
             for thread in self._threads.open:
-                start = self._arena.index(thread.block.address, len(self._slots.id_of_slot))
-                if thread.id in self._resting:
-                    self._arena.words[start + self._resting[thread.id] + FUNCTION_SLOTS["site_mask"]] = 0
+                if (timers := self._resting.get(thread.id)) and (not if_due or timers.are_due(run_ns)):
+                    timers.wake(self._arena, thread.block, self._slots, run_ns)

@@ -91,8 +91,9 @@
 #define PHASE_BITS 31            /* of Shared.waits_at_phases; a prime, so that functions seldom share one */
 #define PHASE_ENDS 1             /* in Shared.mail_phase */
 
-#define LINE_EVENT 0xffffffff    /* these two stand in place of a depth */
+#define LINE_EVENT 0xffffffff    /* these three stand in place of a depth */
 #define PHASE_EVENT 0xfffffffe
+#define TENANT_EVENT 0xfffffffd  /* a block's earlier thread, with its last outermost function; its id is the duration */
 
 /* How often a timer runs. */
 struct Pace {

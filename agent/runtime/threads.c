@@ -49,6 +49,15 @@ static Thread *new_block(Process *process, Thread *thread) {
     return thread;
 }
 
+/* So that the recorder can give the block its earlier thread's samples. */
+static void log_tenant(Visit *visit, word tid) {
+    Thread *thread = visit->thread;
+    Node *outermost = thread->frames[1].node;
+    u64 left = thread->ended ? thread->ended : thread->last + thread->overhead;
+    if (visit->process->shared->timers != TIMERS_THROTTLED || visit->process->shared->abandoned || !outermost) return;
+    store_event(visit, outermost->function, TENANT_EVENT, thread->started, left, thread->host_tid ? thread->host_tid : tid);
+}
+
 static Thread *take_over_block(Process *process) {
     Shared *shared = process->shared;
     Thread *thread = shared->threads;
@@ -64,6 +73,7 @@ static Thread *take_over_block(Process *process) {
             return 0;
         }
         begin_visit(&visit, process, thread, 0);
+        log_tenant(&visit, tid);
         recount_active(shared, thread);
         close_above(&visit, thread->frames, thread->last);
         return thread;

@@ -8,7 +8,7 @@ from pytest import approx
 from instrumenter.recorder.sharing.pool import SamplePool
 from instrumenter.recorder.sharing.regions import Parts
 from instrumenter.recorder.sharing.shares import share_out
-from instrumenter.recorder.sharing.stacks import Account, SampledStacks, SampledSums, SampledTimes
+from instrumenter.recorder.sharing.stacks import Account, Clocks, SampledStacks, SampledSums, SampledTimes
 from instrumenter.sampler.samples import SampledThread
 
 
@@ -35,3 +35,10 @@ def test_sleep_that_was_missed_goes_to_brief_waits_and_not_to_a_long_one():
     parts = Parts(ones, ones, ones, ones, ones, sampled, times(0, 0, 0, 450), flags, flags, flags)
     shares = share_out(parts, Account(300e6, 150e6, 0, 0, 0, 1e6), 0)
     assert shares.asleep == approx(times(0, 50, 100, 0))
+
+
+def test_the_agent_s_page_faults_do_not_explain_away_the_waits_for_a_processor():
+    """Of 55 ms, 28 were on a processor. The thread's clock leaves out 44, of which the probes' cost is 14."""
+    clocks = Clocks(wall=55, cpu=28, left_out=44, sampled_wall=55, sampled_cpu=28, ready=27, held=0)
+    assert Account.of(clocks, True, SampledSums.none(), 14, SamplePool(1000)).off_cpu == 27
+    assert Account.of(clocks._replace(ready=0), True, SampledSums.none(), 14, SamplePool(1000)).off_cpu == 0

@@ -16,12 +16,15 @@ class SortStacks:
 
     def __init__(self):
         finder = SimpleNamespace(
-            links=SimpleNamespace(version=0), key=lambda each: each.turns, frames=self._frames
+            links=SimpleNamespace(version=0),
+            key=lambda each: each.turns,
+            forks=lambda _: (),
+            frames=self._frames,
         )
         tree = SimpleNamespace(paths=CallTree(), first_paths={})
         self.stacks = SampledStacks(finder, SimpleNamespace(calls=[0, 1, 1, 1]), None, tree)
 
-    def _frames(self, sample):
+    def _frames(self, sample, drawn):
         sorts = (
             Frame(self.SORT, self.SORT, self.SORT, edge, False) for edge in (*sample.turns, self.FROM_MAIN)
         )

@@ -3,7 +3,7 @@
 import pytest
 from pytest import approx
 
-from tests.reports.asking import ask_json
+from tests.reports.asking import ask, ask_json
 from tests.timeline.subjects import MS, calls, run
 
 
@@ -34,3 +34,17 @@ def test_a_slow_request_is_among_the_slowest_though_it_spans_its_thread(tmp_path
     run(tmp_path, "brief", "slow", requests, options=options)
     longest = {row["function"]: row["duration_ns"] for row in ask_json(tmp_path, "slowest")[::-1]}
     assert 240 * MS < longest["retry"] < 500 * MS
+
+
+def test_a_row_that_threads_share_has_their_own_samples(tmp_path):
+    profile = run(tmp_path, "brief", "overlapping", "1600").profile
+    waits = profile.rows("SELECT kind, wait_ns FROM waits WHERE function = 'retry' ORDER BY wait_ns DESC")
+    assert waits[0].kind == "sleep" and waits[0].wait_ns > 240 * MS
+    assert "is a wait in retry: sleep" in " ".join(ask(tmp_path, "slowest", "reader", "--explain").split())
+
+
+def test_a_shared_row_s_threads_each_go_to_the_phase_that_they_lived_in(tmp_path):
+    run(tmp_path, "brief", "overlapping", "1600", options=("--phase", "reads", "--phase", "writes"))
+    reads, writes = (calls(tmp_path, "--phase", name) for name in ("reads", "writes"))
+    assert (reads["reader"], writes["writer"]) == approx((800, 800), rel=0.05)
+    assert reads.get("writer", 0) + writes.get("reader", 0) < 40

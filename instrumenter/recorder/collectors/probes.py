@@ -149,7 +149,7 @@ class ProbeCollector(Collector):
     def _serve_visitor(self) -> None:
         with self._mailbox.visit() as pid:
             if self._shared["mail_phase"]:
-                self._boundaries.serve(pid)
+                self._boundaries.serve(pid, self._threads.count_unended())
             elif self._shared["mail_exec"]:
                 self._follow_exec(pid, self._shared["mail_exec"])
             else:
@@ -286,8 +286,6 @@ class ProbeCollector(Collector):
         with self._arena.noting_damage():
             self._arena.check_settings()
         functions = self._reader.write(tick, is_last=is_last, meanwhile=self._attend_all)
-        if self._pool:
-            self._pool.forget_before(self._timeline.flushing_ns)
         if is_last:
             self._places.save()
         elif self._pool and not self._timeline.is_paused:

@@ -1,6 +1,6 @@
 """Moves raw events from the threads' rings into the profile."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from heapq import nlargest
 from itertools import chain
 from operator import attrgetter
@@ -44,9 +44,18 @@ def ask_for_no_events(shared: Fields) -> None:
 
 
 class EventDrain:
-    def __init__(self, arena: Arena, slots: Slots, ticks: Ticks, ledger: Ledger, timeline: Timeline) -> None:
+    def __init__(
+        self,
+        arena: Arena,
+        slots: Slots,
+        ticks: Ticks,
+        ledger: Ledger,
+        timeline: Timeline,
+        note_tenants: Callable[[int, Numbers, Numbers], None],
+    ) -> None:
+        """`note_tenants` takes a block's id in the profile, and its earlier threads' ids and rows of Life."""
         self._arena, self._slots, self._ticks, self._ledger = arena, slots, ticks, ledger
-        self._timeline = timeline
+        self._timeline, self._note_tenants = timeline, note_tenants
         self.calls = self.lines = self.phases = 0
         self._longest: dict[int, dict[int, list[LongCall]]] = {}  # by thread, then by function
 
@@ -83,14 +92,16 @@ class EventDrain:
         check_range("events", entered, 0, 2**63)
         check_range("events", events[:, EVENT["duration"]], 0, MOST)
         ids, is_line = self._slots.id_of_slot[slots], depths == CONSTANTS["LINE_EVENT"]
-        is_phase = depths == CONSTANTS["PHASE_EVENT"]
-        is_call = ~is_line & ~is_phase
+        is_phase, is_tenant = depths == CONSTANTS["PHASE_EVENT"], depths == CONSTANTS["TENANT_EVENT"]
+        is_call = ~(is_line | is_phase | is_tenant)
         check_range("events", depths[is_call], 0, CONSTANTS["MAX_DEPTH"])
         if phases := int(np.count_nonzero(is_phase)):
             if not self._slots.phase_ids.issuperset(ids[is_phase].tolist()):
                 raise impossible("events")
-            times = map(self._timeline.since_start, events[is_phase][:, [EVENT["entered"], EVENT["left"]]].T)
-            self._timeline.log_calls(thread_id, ids[is_phase], *times)
+            self._timeline.log_calls(thread_id, ids[is_phase], *self._times(events[is_phase]).T)
+        if len(tenants := events[is_tenant]):
+            lives = np.column_stack([ids[is_tenant], self._times(tenants)])
+            self._note_tenants(thread_id, tenants[:, EVENT["duration"]], lives)
         calls = {
             "function_id": ids,
             "depth": depths,
@@ -102,9 +113,14 @@ class EventDrain:
             self._note_longest(thread_id, where(is_long, **calls))
         if lines := int(np.count_nonzero(is_line)):
             self._ledger.append("line_event", thread_id, where(is_line, line_id=ids, tick=entered))
-        self._ledger.append("call_event", thread_id, where(is_call, **calls) if lines or phases else calls)
-        self._ledger.events += 2 * (count - phases) - lines
+        stored = count - lines - phases - len(tenants)
+        self._ledger.append("call_event", thread_id, where(is_call, **calls) if stored < count else calls)
+        self._ledger.events += 2 * stored + lines
         self.lines += lines
-        self.calls += count - lines - phases
+        self.calls += stored
         self.phases += phases
         return count
+
+    def _times(self, events: Numbers) -> Numbers:
+        """Their starts and ends, from the run's start."""
+        return self._timeline.since_start(events[:, [EVENT["entered"], EVENT["left"]]])

@@ -5,13 +5,15 @@ Their timers run on until the jump's target returns, so the samples must be foun
 """
 
 from collections import defaultdict
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from instrumenter.agent.layout import NODE
-from instrumenter.arrays import Numbers, padded
-from instrumenter.recorder.readout.edges import CROSSING, NO_EDGE, Edges
+from instrumenter.arrays import Numbers, padded, sums
+from instrumenter.recorder.readout.edges import CROSSING, EDGE, NO_EDGE, Edges
+from instrumenter.recorder.readout.forks import EdgeWeights, Forks
 from instrumenter.recorder.readout.hooked_code import Spot
 from instrumenter.recorder.readout.library_calls import NO_LIBRARY_CALL, Departure, LibraryCalls
 
@@ -51,6 +53,8 @@ class Links:
         self._site_of_node = np.zeros(0, np.int64)  # where its way begins; 0 if timers have not seen that
         self._jumps_to_node: dict[int, Link] = {}
         self._jumping_ways: defaultdict[int, dict[int, Link]] = defaultdict(dict)  # by site and function id
+        self._forks: dict[int, Forks] = {}  # by site
+        self._weights = EdgeWeights(*np.zeros((3, 0), np.int64))
         self._ways: dict[int, tuple[dict[int, Link], list[Link]]] = {}
 
     def _add_crossings(self) -> None:
@@ -101,6 +105,36 @@ class Links:
                 self._library_sites[departure.spot.site].append(departure)
             self._ways.clear()
         self.version += not self._ways
+        if self._jumps:
+            edges, self._forks = self._edges, {}
+            calls = sums(edges.rows[:, EDGE.callee_id], edges.calls, edges.rows[:, EDGE.callee_id].max() + 1)
+            self._weights = EdgeWeights(edges.calls, edges.timed_ns(nodes, nodes[:, NODE["total"]]), calls)
+
+    @property
+    def has_jumps(self) -> bool:
+        return bool(self._jumps)
+
+    def is_forked(self, site: int, function_id: int) -> bool:
+        """Whether several ways lead from a Spot's site to the function."""
+        return self._forks_at(site).has_several(function_id)
+
+    def drawn(self, site: int, function_id: int, draw: float) -> Link:
+        """One of those, for a draw from 0 up to 1."""
+        if not (way := self._forks_at(site).way_to(function_id, draw)):
+            return self.to_function(site, function_id)
+        return Link(
+            way[0].edge, tuple(Visit(step.jump, before.edge) for step, before in pairwise(way) if step.jump)
+        )
+
+    def _forks_at(self, site: int) -> Forks:
+        if site not in self._forks:
+            callees = self._edges.crossings[self._crossings_at(site), _CALLEE].tolist()
+            self._forks[site] = Forks(callees, self._jumps, self._weights)
+        return self._forks[site]
+
+    def _crossings_at(self, site: int) -> Numbers:
+        first, last = np.searchsorted(self._sites, [site, site + 1]) if site else (0, 0)
+        return self._by_site[first:last]
 
     def to_function(self, site: int, function_id: int) -> Link:
         """`site` is a Spot's."""
@@ -125,11 +159,7 @@ class Links:
 
     def _search(self, site: int) -> dict[int, Link]:
         calls, crossings = self._edges.calls, self._edges.crossings
-        here = (
-            self._by_site[slice(*np.searchsorted(self._sites, [site, site + 1]))]
-            if site
-            else self._by_site[:0]
-        )
+        here = self._crossings_at(site)
         # A timed callee of an untimed tail caller has a node at the return address, but no count there.
         first = sorted(crossings[here, _CALLEE].tolist(), key=lambda each: -calls[each[1]])
         is_counted = any(calls[edge] for _, edge in first)

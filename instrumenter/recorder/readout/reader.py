@@ -44,7 +44,9 @@ class ArenaReader:
         self._arena, self._threads, self._readout, self._clock = arena, threads, readout, clock
         self._slots, self._pool, self._timeline = readout.slots, readout.pool, readout.timeline
         self._writer = readout.ledger.writer
-        self.events = EventDrain(arena, readout.slots, readout.ticks, readout.ledger, readout.timeline)
+        self.events = EventDrain(
+            arena, readout.slots, readout.ticks, readout.ledger, readout.timeline, self._note_tenants
+        )
         self._figures: dict[int, ThreadFigures] = {}
         self._open: dict[int, PackedTotals] = {}
         self._resting: defaultdict[int, RestingTimers] = defaultdict(RestingTimers)  # by thread
@@ -138,7 +140,16 @@ class ArenaReader:
         with self._arena.noting_damage():
             self._threads.observe(tick, is_last=is_last)
             if self._pool:
-                self._pool.deal(self._threads.seats())
+                seats = self._threads.seats()
+                self.drain_events()  # after that, or a block's last thread could be in neither
+                self._pool.deal(seats)
+
+    def _note_tenants(self, thread_id: int, tids: Numbers, lives: Numbers) -> None:
+        if self._pool and not self._pool.is_blind:
+            self._pool.note_tenants(thread_id, tids.tolist())
+        if self._slots.phase_ids:
+            thread = next(each for each in self._threads.open if each.id == thread_id)
+            self._figures_of(thread).add_lives(lives)
 
     def _samples_of(self, thread: ProbedThread) -> list[Sample]:
         samples = self._pool.take(thread.id) if self._pool else []

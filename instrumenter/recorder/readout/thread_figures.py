@@ -33,9 +33,7 @@ from instrumenter.recorder.timeline.causes import Causes
 from instrumenter.recorder.timeline.explanations import Calibration
 from instrumenter.recorder.timeline.meanwhile import (
     LIFE,
-    Life,
     has_computing,
-    lives_between,
     spans_of,
     spans_of_lives,
 )
@@ -50,7 +48,7 @@ from instrumenter.store.ledger import Ledger
 from instrumenter.store.rows import Columns, where
 
 _Tables = dict[str, Columns]
-_BRIEF_NS = 20_000_000  # a thread's life
+_BRIEF_NS = 1_000_000_000  # a thread's life
 
 
 @dataclass(frozen=True)
@@ -114,6 +112,7 @@ class ThreadFigures:
         self._sums = SampledSums.none()
         self._seen_in_parts: dict[Part, _Seen] = {}  # that have no figures yet
         self._spans: dict[Part, list[Numbers]] = {}  # likewise, under --phase
+        self._lives = table([], LIFE)  # likewise
         self._paths_in_parts = np.zeros(0, bool)
 
     def reset(self) -> None:
@@ -179,6 +178,7 @@ class ThreadFigures:
             readout.ledger.put(readout.name, name, self._thread.id, columns)
         self._has_rows = True
         self._spans = {part: spans for part, spans in self._spans.items() if not is_due(part)}
+        self._lives = self._lives[self._lives[:, LIFE.end_ns] > timeline.into_run(timeline.flushing_ns)]
         return totals, functions
 
     def _write_part(
@@ -258,14 +258,11 @@ class ThreadFigures:
         served = self._thread.block["threads_served"]
         has_own_clocks = served > 1 or (served == 1 and self._thread.cpu_ns is not None)
         account = Account.of(clocks, has_own_clocks, sampled, int(totals.functions.overhead_ns.sum()), pool)
-        start_ns, end_ns = self._life()
-        return account._replace(is_brief=served > 1 or end_ns - start_ns < _BRIEF_NS)
-
-    def _life(self) -> tuple[int, int]:
-        """From the run's start: when its block began to serve, and when its thread was last seen."""
-        ticks = np.array([self._thread.block["first_started"], self._thread.seen])
-        start_ns, end_ns = self._readout.timeline.since_start(ticks).tolist()
-        return start_ns, end_ns
+        block, between = self._thread.block, self._readout.ticks.between
+        is_brief = served > 1 or (
+            block["number"] > 0 and between(block["started"], self._thread.seen) < _BRIEF_NS
+        )
+        return account._replace(is_brief=is_brief)
 
     def _unexplained(self, totals: BlockTotals, clocks: Clocks, sampled: SampledSums) -> float:
         pool, times = self._readout.pool, sampled.times(len(self.stacks))
@@ -284,22 +281,25 @@ class ThreadFigures:
             self._paths_in_parts = self._used_paths(tables["tree_node"])
         own = figures if self._readout.is_timed else functions.counts()
         tables = {**tables, "function_total": own}
-        pool = self._readout.pool
-        spans = self._spans_in(part, pool) if pool and self._readout.slots.phase_ids else None
+        spans = self._spans_in(part) if self._readout.pool and self._readout.slots.phase_ids else None
         self._readout.timeline.add(part, part.phase, self._thread.id, tables, self._tree.paths, spans)
 
-    def _spans_in(self, part: Part, pool: SamplePool) -> Numbers | None:
+    def add_lives(self, lives: Numbers) -> None:
+        """Of Life: the block's earlier threads."""
+        self._lives = np.concatenate([self._lives, lives])
+
+    def _spans_in(self, part: Part) -> Numbers | None:
         """Brief threads have few samples or none, but when they lived tells nearly as much."""
-        spans, timeline = self._spans.get(part, []), self._readout.timeline
-        if not part.phase:
-            (start_ns, end_ns), lives = timeline.extent_of(part), table([], LIFE)
-            if self._thread.block["threads_served"] > 1:
-                lives = lives_between(pool.passed_through, timeline.start_ns, start_ns, end_ns)
-            if not len(lives) and not any(map(has_computing, spans)):
-                born_ns, seen_ns = self._life()
-                lives = table([Life(0, max(start_ns, born_ns), min(end_ns, seen_ns))], LIFE)
-            spans = [*spans, *(spans_of_lives(root, lives) for root in self._tree.paths.children(ROOT))]
-        return np.concatenate(spans) if spans else None
+        spans, paths, thread = [*self._spans.get(part, [])], self._tree.paths, self._thread
+        extent, is_sampled = self._readout.timeline.extent_of(part), any(map(has_computing, spans))
+        for root in () if part.phase else paths.children(ROOT):
+            lives = self._lives[self._lives[:, LIFE.function_id] == paths.function(root)]
+            found = spans_of_lives(root, lives[:, LIFE.start_ns :], *extent)
+            if not len(found) and not is_sampled:
+                latest = np.array([[thread.block["started"], thread.seen]])
+                found = spans_of_lives(root, self._readout.timeline.since_start(latest), *extent)
+            spans.append(found)
+        return np.concatenate(spans) if any(map(len, spans)) else None
 
     def _used_paths(self, nodes: Columns) -> Flags:
         is_used = (np.asarray(nodes["total_ns"]) > 0) | (np.asarray(nodes["calls"]) > 0)

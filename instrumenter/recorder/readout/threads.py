@@ -146,6 +146,11 @@ class Threads:
         gone_ns = self._ticks.between(thread.gone_since, self._process_seen) if thread.gone_since else 0
         return gone_ns > _LONGEST_EXIT_NS
 
+    def count_unended(self) -> int:
+        """By their own word, which is quicker than asking the system."""
+        self.discover()
+        return sum(thread.is_running and not thread.block["ended"] for thread in self.open)
+
     def outlive(self, pid: int) -> bool:
         """Whether threads of other processes are still running."""
         return any(thread.is_running and thread.pid != pid for thread in self.open)

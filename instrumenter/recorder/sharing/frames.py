@@ -1,6 +1,6 @@
 """Turns a sample's addresses into the measured functions of the source that were running."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -12,6 +12,9 @@ from instrumenter.recorder.readout.library_calls import NO_LIBRARY_CALL
 from instrumenter.recorder.readout.links import Link, Links, Visit
 from instrumenter.recorder.readout.slots import Slots
 from instrumenter.sampler.samples import Sample
+
+_GOLDEN_RATIO = (5**0.5 - 1) / 2
+Forked = tuple[tuple[int, int], ...]  # sites, each with the id of the function that it has led to
 
 
 class Frame(NamedTuple):
@@ -29,7 +32,7 @@ class FrameFinder:
 
     def __init__(self, slots: Slots, sites: CallSites, edges: Edges, links: Links) -> None:
         self._slots, self._sites, self._edges = slots, sites, edges
-        self.links = links
+        self.links, self._draw = links, 0.0
         self._frames_of = Memo[Visit, tuple[Frame, ...]](lambda visit: tuple(self._expand(visit)))
 
     def key(self, sample: Sample) -> Hashable:
@@ -39,7 +42,18 @@ class FrameFinder:
         place = spots[0] if is_callee else (spots and spots[0][1:]) or None  # a callee's address says which
         return sample.code_map, place, sample.sites[1:], sample.root
 
-    def frames(self, sample: Sample) -> tuple[Frame, ...]:
+    def forks(self, sample: Sample) -> Forked:
+        """Its calls that tail jumps leave in doubt."""
+        spots = self._sites.code.spots(sample.code_map, sample.sites) if self.links.has_jumps else ()
+        calls = dict.fromkeys((outer.site, spot.function_id) for spot, outer in pairwise(spots))
+        return tuple(call for call in calls if call[1] and self.links.is_forked(*call))
+
+    def draw(self, forks: Forked) -> tuple[Link, ...]:
+        """A way for each. The draws spread evenly, so that few samples come close to the true shares."""
+        self._draw = (self._draw + _GOLDEN_RATIO) % 1
+        return tuple(self.links.drawn(*call, self._draw) for call in forks)
+
+    def frames(self, sample: Sample, drawn: Mapping[tuple[int, int], Link]) -> tuple[Frame, ...]:
         """Innermost first. Under --inside they end at the outermost function that it names."""
         spots, frames = self._sites.code.spots(sample.code_map, sample.sites), list[Frame]()
         library_call, first = NO_LIBRARY_CALL, self._past_landing(spots)
@@ -47,7 +61,8 @@ class FrameFinder:
             if index + 1 == len(spots):
                 link = Link()
             elif spot.function_id:
-                link = self.links.to_function(spots[index + 1].site, spot.function_id)
+                call = spots[index + 1].site, spot.function_id
+                link = drawn.get(call) or self.links.to_function(*call)
             else:
                 link = self._way_out(spots[index + 1], sample, index)
             if spot.host_id:

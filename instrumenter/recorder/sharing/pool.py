@@ -1,7 +1,7 @@
 """Carries samples from the sampler to the probed threads that they belong to."""
 
-from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections import ChainMap, defaultdict
+from collections.abc import Callable, Iterable, Sequence
 from itertools import cycle
 from typing import NamedTuple
 
@@ -24,31 +24,30 @@ class SamplePool:
         self.period = MeanPeriod(rate)
         self.live_threads: Callable[[], list[SampledThread]] = list  # asks the sampler
         self._undealt: dict[SampledThread, list[Sample]] = {}
-        self._ended: list[SampledThread] = []  # in the latest batch
-        self.passed_through: list[SampledThread] = []  # the shared blocks, since the last flush
         self._dealt: defaultdict[int, list[Sample]] = defaultdict(list)
+        # The seats that threads have left, by their tids. Their last samples may come a batch later.
+        self._left: ChainMap[int, int] = ChainMap()
 
     def put(self, batch: Batch) -> None:
         """What nobody has taken of the batch before is of threads that run no hooked code."""
-        self._undealt, self._ended = {}, batch.ended
+        self._undealt, self._left = {}, ChainMap({}, *self._left.maps[:2])
         self._dealt.clear()
         for sample in batch.samples:
             self._undealt.setdefault(sample.thread, []).append(sample)
         self.period.add(batch)
 
-    def deal(self, seats: Sequence[Seat]) -> None:
-        """Nobody knows which of the shared blocks an ended thread had, so they take its kind in turn."""
-        by_ids = {(seat.pid, seat.tid): seat for seat in seats}
-        own = {(seat.pid, seat.tid) for seat in seats if not seat.is_shared}
-        self.passed_through += (each for each in self._ended if (each.pid, each.tid) not in own)
-        self._ended = []
-        shared = cycle([seat for seat in seats if seat.is_shared])
-        for thread in list(self._undealt):
-            if seat := by_ids.get((thread.pid, thread.tid)) or (next(shared, None) if thread.ended else None):
-                self._dealt[seat.id] += self._undealt.pop(thread)
+    def note_tenants(self, id: int, tids: Iterable[int]) -> None:
+        self._left.update(dict.fromkeys(tids, id))
 
-    def forget_before(self, instant: int) -> None:
-        self.passed_through = [each for each in self.passed_through if each.began_ns + each.wall_ns > instant]
+    def deal(self, seats: Sequence[Seat]) -> None:
+        """The shared blocks take turns for an ended thread whose id the agent knew otherwise, as in a
+        container."""
+        by_ids = {(seat.pid, seat.tid): seat.id for seat in seats}
+        shared = cycle([seat.id for seat in seats if seat.is_shared])
+        for thread in list(self._undealt):
+            id = by_ids.get((thread.pid, thread.tid)) or self._left.get(thread.tid)
+            if id := id or (next(shared, None) if thread.ended else None):
+                self._dealt[id] += self._undealt.pop(thread)
 
     def take(self, id: int) -> list[Sample]:
         return self._dealt.pop(id, [])

@@ -4,7 +4,7 @@ The stacks are kept, since a sample's worth depends on which functions have rest
 """
 
 from array import array
-from collections.abc import Container, Hashable, Iterator, Sequence
+from collections.abc import Container, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from hashlib import blake2b
 from itertools import chain
@@ -18,8 +18,9 @@ from numpy.typing import NDArray
 from instrumenter.arrays import Numbers, SparseRows, positions, table
 from instrumenter.recorder.readout.edges import NO_EDGE, Edges
 from instrumenter.recorder.readout.library_calls import LibraryCalls
+from instrumenter.recorder.readout.links import Link
 from instrumenter.recorder.readout.tree import ProbedTree
-from instrumenter.recorder.sharing.frames import Frame, FrameFinder
+from instrumenter.recorder.sharing.frames import Forked, Frame, FrameFinder
 from instrumenter.recorder.sharing.pool import SamplePool
 from instrumenter.sampler.samples import Sample, SampledThread
 from instrumenter.store.call_tree import ROOT
@@ -161,7 +162,7 @@ class Account(NamedTuple):
     period: float  # of the samples
     cpu_per_sampled: float = 1  # over 1 for threads that end before their last period is full
     is_blind: bool = False  # no samples can be had
-    is_brief: bool = False  # the thread, or the usual one of its block, was gone before `ready` was read
+    is_brief: bool = False  # much of `ready` may have come after it was last read
 
     @classmethod
     def of(
@@ -169,15 +170,16 @@ class Account(NamedTuple):
     ) -> "Account":
         off_cpu = clocks.wall - clocks.cpu if has_own_clocks else clocks.sampled_wall - clocks.sampled_cpu
         # The rest of what the thread's clock leaves out was spent waiting for the recorder, or for a
-        # processor.
+        # processor. Or it was the agent's page faults, so it does not explain the waits for a processor away.
         stalled, ready = max(0, clocks.left_out - probe_cost_ns), max(0, clocks.ready)
+        off_cpu -= sampled.outside_wait_ns
         # The sampler's clocks lag, so a brief part's samples may stand for more than they show.
         times = sampled.times(0)
         found_ns = max(times.cpu.sum() + times.probes.sum() + sampled.outside_cpu_ns, 1)
         cpu_ns = max(clocks.sampled_cpu, found_ns)
         return cls(
             max(0, clocks.cpu) if has_own_clocks else None,
-            max(0, off_cpu - sampled.outside_wait_ns - stalled),
+            max(0, off_cpu - stalled, min(off_cpu, ready)),
             ready,
             clocks.held * pool.stops_threads,  # an occasional stop stays in the timers' totals, as waiting
             ready / cpu_ns,
@@ -200,7 +202,7 @@ class SampledStacks:
         self._stacks, self._calls = array("i"), array("i")
         self.members: dict[Kind, Members] = {kind: Members() for kind in get_args(Kind)}
         self.rested: Container[int] = ()  # the functions that are known to have, which is for good
-        self._seen: dict[Hashable, int | None] = {}
+        self._seen: dict[Hashable, int | Forked | None] = {}
         self._seen_version = self._frame_count = 0
         self._threads: set[SampledThread] = set()
         self._summed: WeakSet[SampledThread] = WeakSet()  # their last samples may yet come
@@ -243,14 +245,19 @@ class SampledStacks:
         )
 
     def _number(self, sample: Sample) -> int | None:
-        if (key := self._finder.key(sample)) not in self._seen:
-            if len(self._seen) > _MOST_SEEN:
-                self._seen.clear()
-            self._seen[key] = self._find_number(sample)
-        return self._seen[key]
+        seen, finder = self._seen, self._finder
+        if len(seen) > _MOST_SEEN:
+            seen.clear()
+        if (key := finder.key(sample)) not in seen:
+            seen[key] = finder.forks(sample) or self._find_number(sample, {})
+        if isinstance(forks := seen[key], tuple) and (key := (key, links := finder.draw(forks))) not in seen:
+            seen[key] = self._find_number(sample, dict(zip(forks, links, strict=True)))
+        number = seen[key]
+        assert not isinstance(number, tuple)
+        return number
 
-    def _find_number(self, sample: Sample) -> int | None:
-        frames = self._finder.frames(sample)
+    def _find_number(self, sample: Sample, drawn: Mapping[tuple[int, int], Link]) -> int | None:
+        frames = self._finder.frames(sample, drawn)
         if not frames:
             return None
         # A stack may also seem to end early, as it does while an exception changes the registers.

@@ -13,6 +13,7 @@ _SOON_NS = 100_000_000
 _LONGEST_DELAY_NS = 2_000_000_000  # of a flush, for a phase to end
 # Both are counts of phases between two flushes. Each that had cuts makes the flush longer.
 _FREQUENT_PHASES, _MOST_CUT_PHASES = 3, 12
+_MOST_THREADS = 200  # a cut takes a millisecond for each, which is soon more than a caller may wait
 _BITS = CONSTANTS["PHASE_BITS"]
 
 
@@ -60,14 +61,14 @@ class PhaseBoundaries:
         waiting = 2**_BITS - 1 - sum(left_out)
         self._shared["waits_at_phases"] = waiting if may_any and timeline.wants_boundaries else 0
 
-    def serve(self, pid: int) -> None:
+    def serve(self, pid: int, running_threads: int) -> None:
         shared, timeline = self._shared, self._timeline
         visitor, slot = (pid, shared["mail_owner"]), shared["mail_phase"]
         waiting_since_ns = max(self._polled_ns, self._served_ns, timeline.start_ns)
         if slot == CONSTANTS["PHASE_ENDS"]:
             if visitor == self._caller:
                 self._end(waiting_since_ns)
-        elif timeline.wants_boundaries:
+        elif timeline.wants_boundaries and running_threads <= _MOST_THREADS:
             ids = self._slots.id_of_slot[slot // FIELD_BYTES :][:1].tolist()
             if not ids or ids[0] not in self._slots.phase_ids:
                 raise impossible("messages")

@@ -9,11 +9,10 @@ import numpy as np
 from instrumenter.arrays import Numbers, positions, summed, table
 from instrumenter.recorder.timeline.schedule import NO_PHASE
 from instrumenter.recorder.timeline.trace import Position
-from instrumenter.sampler.samples import UNSURE_END_NS, Sample, SampledThread
+from instrumenter.sampler.samples import UNSURE_END_NS, Sample
 from instrumenter.store.call_tree import ROOT
 
 _BLUR_SHARE, _LEAST_BLUR_NS = 0.25, 20_000_000
-_TOKEN_NS = 10_000  # enough to be divided
 _SLACK_NS = 300_000  # the samples' clock and the probes' agree to well within this
 
 
@@ -36,7 +35,7 @@ class _Span(NamedTuple):
 class Life(NamedTuple):
     """A thread's."""
 
-    cpu_ns: int
+    function_id: int  # its outermost
     start_ns: int
     end_ns: int
 
@@ -73,18 +72,12 @@ def has_computing(spans: Numbers) -> bool:
     return bool((spans[:, _SPAN.cause_id] == 0).any())
 
 
-def lives_between(threads: Iterable[SampledThread], run_ns: int, start_ns: int, end_ns: int) -> Numbers:
-    """Of Life, for those that ended between the two times. `run_ns` is the run's instant."""
-    began = ((each, each.began_ns - run_ns) for each in threads)
-    lives = table([Life(each.cpu_ns, at_ns, at_ns + each.wall_ns) for each, at_ns in began], LIFE)
-    return np.asarray(lives[(start_ns < lives[:, LIFE.end_ns]) & (lives[:, LIFE.end_ns] <= end_ns)])
-
-
-def spans_of_lives(path: int, lives: Numbers) -> Numbers:
-    """They have no site."""
-    cpu_ns, starts, ends = lives.T
-    span = path, 0, 0, np.maximum(cpu_ns, _TOKEN_NS), np.minimum(starts, ends - 1), ends
-    return np.column_stack(np.broadcast_arrays(*span))
+def spans_of_lives(path: int, lives: Numbers, start_ns: int, end_ns: int) -> Numbers:
+    """From rows of a start and an end, as far as they lie between the two times. They have no site."""
+    starts, ends = np.clip(lives, start_ns, end_ns).T
+    return np.asarray(
+        np.column_stack(np.broadcast_arrays(path, 0, 0, ends - starts, starts, ends))[starts < ends]
+    )
 
 
 def _surely_there(sample: Sample) -> tuple[int, int]:

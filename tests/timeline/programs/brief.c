@@ -42,6 +42,19 @@ APART void batch(int count) { serve(count, -1); sink++; }
 /* Its threads begin while the profiler writes those of `serve`. It prints the longest that a call was held up. */
 APART long long tick(void) { long long began = now_ns(); batch(5); usleep(20000); return now_ns() - began; }
 
+/* Threads that overlap, so that the later ones take over several blocks. */
+APART void *reader(void *is_slow) { usleep(500); parse(); if (is_slow) retry(); return 0; }
+APART void *writer(void *unused) { usleep(500); parse(); sink++; return 0; }
+
+static void together(void *(*work)(void *), int slow) {
+    pthread_t threads[8];
+    for (int at = 0; at < 8; at++) pthread_create(threads + at, 0, work, at == slow ? threads : 0);
+    for (int at = 0; at < 8; at++) pthread_join(threads[at], 0);
+}
+
+APART void reads(int slow) { together(reader, slow); sink++; }
+APART void writes(void) { together(writer, -1); sink++; }
+
 int main(int count, char **words) {
     int requests = atoi(words[2]);
     if (words[1][0] == 's') serve(requests, requests - 10);
@@ -58,6 +71,10 @@ int main(int count, char **words) {
             usleep(300000);
         }
         printf("%lld\n", longest);
+    }
+    for (int round = 0; words[1][0] == 'o' && round < requests / 16; round++) {
+        reads(round == requests / 20 ? 5 : -1);
+        writes();
     }
     usleep(100000);
     return 0;

@@ -98,7 +98,9 @@ class ProbeCollector(Collector):
             self._slots, self._sites, ticks, ledger, timeline, causes, options.is_timed, self._pool
         )
         self._reader = ArenaReader(arena, self._threads, readout, options.clock)
-        self._boundaries = PhaseBoundaries(self._shared, self._slots, timeline, self._is_running)
+        self._boundaries = PhaseBoundaries(
+            self._shared, self._slots, timeline, self._is_running, self._threads.count_unended
+        )
         self._slots.update()
         self._shared["follows_execs"] = program.follows
         self._ask_for_events(is_collected=not timeline.is_paused)
@@ -149,7 +151,7 @@ class ProbeCollector(Collector):
     def _serve_visitor(self) -> None:
         with self._mailbox.visit() as pid:
             if self._shared["mail_phase"]:
-                self._boundaries.serve(pid, self._threads.count_unended())
+                self._boundaries.serve(pid)
             elif self._shared["mail_exec"]:
                 self._follow_exec(pid, self._shared["mail_exec"])
             else:

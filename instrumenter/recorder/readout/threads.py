@@ -148,7 +148,8 @@ class Threads:
 
     def count_unended(self) -> int:
         """By their own word, which is quicker than asking the system."""
-        self.discover()
+        with self._arena.noting_damage():
+            self.discover()
         return sum(thread.is_running and not thread.block["ended"] for thread in self.open)
 
     def outlive(self, pid: int) -> bool:

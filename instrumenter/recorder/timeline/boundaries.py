@@ -19,9 +19,16 @@ _BITS = CONSTANTS["PHASE_BITS"]
 
 class PhaseBoundaries:
     def __init__(
-        self, shared: Fields, slots: Slots, timeline: Timeline, is_running: Callable[[int, int], bool]
+        self,
+        shared: Fields,
+        slots: Slots,
+        timeline: Timeline,
+        is_running: Callable[[int, int], bool],
+        count_threads: Callable[[], int],
     ) -> None:
-        """`is_running` takes the ids of a process and a thread, as the agent knows them."""
+        """`is_running` takes the ids of a process and a thread, as the agent knows them. `count_threads`
+        counts the running ones."""
+        self._count_threads = count_threads
         self._shared, self._slots, self._timeline, self._is_running = shared, slots, timeline, is_running
         self._caller: tuple[int, int] | None = None  # the thread whose call is the current phase
         self._polled_ns = self._served_ns = self._delayed_since_ns = 0
@@ -59,16 +66,20 @@ class PhaseBoundaries:
             if not timeline.may_wait(id) or timeline.recent_calls[id] >= too_many_calls
         }
         waiting = 2**_BITS - 1 - sum(left_out)
-        self._shared["waits_at_phases"] = waiting if may_any and timeline.wants_boundaries else 0
+        self._shared["waits_at_phases"] = waiting if may_any and self._wants_cuts() else 0
 
-    def serve(self, pid: int, running_threads: int) -> None:
+    def _wants_cuts(self) -> bool:
+        has_few_threads = not self._slots.phase_ids or self._count_threads() <= _MOST_THREADS
+        return self._timeline.wants_boundaries and has_few_threads
+
+    def serve(self, pid: int) -> None:
         shared, timeline = self._shared, self._timeline
         visitor, slot = (pid, shared["mail_owner"]), shared["mail_phase"]
         waiting_since_ns = max(self._polled_ns, self._served_ns, timeline.start_ns)
         if slot == CONSTANTS["PHASE_ENDS"]:
             if visitor == self._caller:
                 self._end(waiting_since_ns)
-        elif timeline.wants_boundaries and running_threads <= _MOST_THREADS:
+        elif self._wants_cuts():
             ids = self._slots.id_of_slot[slot // FIELD_BYTES :][:1].tolist()
             if not ids or ids[0] not in self._slots.phase_ids:
                 raise impossible("messages")

@@ -3,7 +3,7 @@
 #if WORD_SIZE == 8
 enum { SYS_MUNMAP = 11, SYS_SIGPROCMASK = 14, SYS_MREMAP = 25, SYS_MADVISE = 28, SYS_NANOSLEEP = 35,
        SYS_GETPID = 39, SYS_SIGALTSTACK = 131, SYS_MUNLOCK = 150, SYS_PRCTL = 157, SYS_GETTID = 186,
-       SYS_CLOCK_GETTIME = 228, SYS_TGKILL = 234 };
+       SYS_FUTEX = 202, SYS_CLOCK_GETTIME = 228, SYS_TGKILL = 234 };
 
 static signed_word long_system_call(word number, word a, word b, word c, word d) {
     signed_word result;
@@ -22,7 +22,7 @@ static u64 nanoseconds(word seconds) { return seconds * 1000000000; }
 #else
 enum { SYS_MUNMAP = 91, SYS_SIGPROCMASK = 175, SYS_MREMAP = 163, SYS_MADVISE = 219, SYS_NANOSLEEP = 162,
        SYS_GETPID = 20, SYS_SIGALTSTACK = 186, SYS_MUNLOCK = 151, SYS_PRCTL = 172, SYS_GETTID = 224,
-       SYS_CLOCK_GETTIME = 265, SYS_TGKILL = 270 };
+       SYS_FUTEX = 240, SYS_CLOCK_GETTIME = 265, SYS_TGKILL = 270 };
 
 static signed_word long_system_call(word number, word a, word b, word c, word d) {
     signed_word result;

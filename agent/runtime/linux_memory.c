@@ -6,7 +6,7 @@
 
 #define PAGE_BYTES 4096
 #define ALL_BUT_FAULTS 0xbffffb27 /* of the first 32 signals */
-enum { ENOMEM = 12, EINVAL = 22, MADV_DONTNEED = 4, SIG_BLOCK = 0, SIG_SETMASK = 2 };
+enum { ENOMEM = 12, EINVAL = 22, MADV_DONTNEED = 4, SIG_BLOCK = 0, SIG_SETMASK = 2, FUTEX_WAIT = 128, FUTEX_WAKE = 129 };
 
 /* After mlockall, whatever we mapped would count against the program's limit on locked memory.
    The advice does nothing to shared memory but fail if it is locked; munlock stops at the first gap. */
@@ -66,7 +66,8 @@ static int map_blocks_alone(Process *process, word count, word width) {
 /* Maps at least `width` bytes of at least the first `count` blocks.
 
    The lock holds a process id, so a child can tell one that was taken before the fork. Signals are blocked
-   because a handler might never return. */
+   because a handler might never return. Waiters sleep, since a pool's hundreds of new threads would otherwise
+   keep the holder from its processor. */
 static int map_blocks(Process *process, word count, word width) {
     u32 blocked[2], before[2];
     word pid, holder;
@@ -76,9 +77,11 @@ static int map_blocks(Process *process, word count, word width) {
     blocked[1] = ~(u32)0;
     long_system_call(SYS_SIGPROCMASK, SIG_BLOCK, (word)blocked, (word)before, sizeof blocked);
     pid = process_id(process);
-    while ((holder = process->mapping_pid) == pid || !replace(&process->mapping_pid, holder, pid)) nap(process);
+    while ((holder = process->mapping_pid) == pid || !replace(&process->mapping_pid, holder, pid))
+        long_system_call(SYS_FUTEX, (word)&process->mapping_pid, FUTEX_WAIT, pid, 0);
     is_mapped = map_blocks_alone(process, count, width);
     process->mapping_pid = 0;
+    system_call(SYS_FUTEX, (word)&process->mapping_pid, FUTEX_WAKE, 1);
     long_system_call(SYS_SIGPROCMASK, SIG_SETMASK, (word)before, 0, sizeof before);
     return is_mapped;
 }

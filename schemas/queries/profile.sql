@@ -194,7 +194,8 @@ WHERE t.inlined_calls <= 2 * c.stretches;
 
 -- The single calls, such as main's, that hold nine tenths of their thread's time and call other functions.
 -- Code that is inlined into a call is its own here, unless it has stretches to list in its place.
--- Being idle is not, nor is the sleep of main or of a thread's first function.
+-- Being idle is not, nor is the sleep of main or of a thread's first function. Its waits for a processor are left
+-- out, so that a busy machine changes nothing.
 -- Pauses cut such a call's stretch into a few.
 -- name: enclosing_nodes
 WITH RECURSIVE own_code (call_id, total_ns, id, self_ns) AS (
@@ -209,16 +210,18 @@ WITH RECURSIVE own_code (call_id, total_ns, id, self_ns) AS (
 )
 SELECT call_id FROM own_code o
 LEFT JOIN (
-    SELECT w.node_id, sum(w.wait_ns) AS idle_ns FROM wait_total w
+    SELECT w.node_id, sum(w.wait_ns) AS aside_ns, sum(w.wait_ns * (c.kind = 'cpu')) AS ready_ns FROM wait_total w
     JOIN wait_cause c ON c.id = w.cause_id JOIN tree_node n ON n.id = w.node_id JOIN function f ON f.id = n.function_id
-    WHERE c.kind = 'idle' OR c.kind = 'sleep' AND (n.parent_id IS NULL OR f.name GLOB '*::main') GROUP BY w.node_id
+    WHERE c.kind IN ('idle', 'cpu') OR c.kind = 'sleep' AND (n.parent_id IS NULL OR f.name GLOB '*::main')
+    GROUP BY w.node_id
 ) w ON w.node_id = o.id
-GROUP BY call_id HAVING sum(self_ns - coalesce(idle_ns, 0)) < 0.9 * total_ns
+GROUP BY call_id HAVING sum(self_ns - coalesce(aside_ns, 0)) < 0.9 * (total_ns - total(ready_ns))
 UNION
 SELECT n.id FROM slow_call c JOIN tree_node n ON n.id = c.node_id
 JOIN (SELECT thread_id, sum(total_ns) AS total_ns FROM tree_node WHERE parent_id IS NULL GROUP BY thread_id) t
     ON t.thread_id = n.thread_id
-WHERE c.stretches <= :kept AND n.total_ns >= 0.9 * t.total_ns
+JOIN (SELECT thread_id, total(ready_ns) AS ready_ns FROM function_total GROUP BY thread_id) r ON r.thread_id = n.thread_id
+WHERE c.stretches <= :kept AND t.total_ns - n.total_ns <= 0.1 * (t.total_ns - r.ready_ns)
   AND (n.inlined OR (c.thread_id, c.function_id) NOT IN (SELECT thread_id, function_id FROM slow_call WHERE stretches IS NULL));
 
 -- The paths that spent nearly all their time waiting for work.

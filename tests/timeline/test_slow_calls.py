@@ -3,7 +3,7 @@
 import os
 import re
 import sqlite3
-from contextlib import closing
+from contextlib import ExitStack, closing
 
 import pytest
 from pytest import approx
@@ -134,6 +134,15 @@ def test_stretches_are_among_the_slowest_calls_only_if_they_are_single_runs(tmp_
     assert re.search(r"^ *~[\d.]+ ms .* batch$", ask(tmp_path, "slowest"), re.M)
     assert listed("back to back", "and a timed call") == {"tiny"}
     assert listed("back to back") == {"batch"}  # rather than nothing
+
+
+def test_a_busy_machine_does_not_put_main_among_the_slowest(tmp_path):
+    one_processor = "taskset", "--cpu-list", min(os.sched_getaffinity(0))
+    with ExitStack() as rivals:
+        for _ in range(5):
+            rivals.enter_context(started(tmp_path, *one_processor, "sh", "-c", "while :; do :; done"))
+        LINUX.record(tmp_path, *one_processor, build("requests"), "back to back")
+    assert {row["function"] for row in ask_json(tmp_path, "slowest")} == {"batch"}
 
 
 def test_a_call_without_samples_is_not_offered_for_explaining(tmp_path):

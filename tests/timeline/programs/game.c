@@ -11,7 +11,7 @@ APART void render(int number) {
     for (int tile = 0; tile < 1500 && number == 60; tile++) load_tile();
 }
 APART void frame(int number) { physics(); render(number); STAY; }
-APART void mix(void) { STEPS(2000); }
+APART void mix(void) { STEPS(12000); } /* in all, a dozen samples or more */
 APART void refill(void) { SLEEP(150); STAY; /* the sleeping line */ }
 APART void sound(int number) { mix(); if (number == 80) refill(); STAY; }
 

@@ -14,13 +14,13 @@ _M_MMAP_THRESHOLD = -3  # the size from which malloc gives a block pages of its 
 _SMALL_BLOCK, _LARGE_BLOCK = 16 << 10, 2 << 20
 
 
-def prepare_for_flush(*, is_urgent: bool) -> None:
+def prepare_for_flush(*, is_brief: bool) -> None:
     """An array with pages of its own leaves no gap. For small ones that makes a flush a quarter longer,
-    which the user of a brief run would notice at its end."""
-    if not is_urgent:
+    which slows the program too, and so a run is spared it while it is brief."""
+    if not is_brief:
         _drop_spare_objects()
     if _libc:
-        _libc.mallopt(_M_MMAP_THRESHOLD, _LARGE_BLOCK if is_urgent else _SMALL_BLOCK)
+        _libc.mallopt(_M_MMAP_THRESHOLD, _LARGE_BLOCK if is_brief else _SMALL_BLOCK)
         _libc.malloc_trim(0)
 
 

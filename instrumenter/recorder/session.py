@@ -38,7 +38,7 @@ EXIT_SHOWS_WITHIN_S = (
 )
 _ARRIVAL_POLL_S = 0.005
 _NOTICEABLE_HOLD_NS = 1_000_000_000
-_BRIEF_RUN_NS = 5_000_000_000
+_BRIEF_RUN_NS = 1_500_000_000
 _FLUSH_INTERVAL_S = 0.5
 # A large profile is written less often, so that the recorder leaves the processor to the program.
 _LONGEST_INTERVAL_S = 1.2
@@ -448,7 +448,7 @@ class Session:
     def _flush(self, instant: int, *, is_last: bool) -> None:
         """While the program runs, `instant` is that of a cut. A flush reads the samples and the counters at
         different moments, so only up to a cut do they tell of the same time."""
-        prepare_for_flush(is_urgent=is_last and instant - self._start_ns < _BRIEF_RUN_NS)
+        prepare_for_flush(is_brief=instant - self._start_ns < _BRIEF_RUN_NS)
         self._take_news()
         self._timeline.begin_flush(instant)
         tick = self._ticks.at(instant)

@@ -73,7 +73,7 @@ class DwarfModule(Module):
         self._gatherer = Gatherer(self._reader, self._symbols)
         self._known: dict[int, Function] = {}  # by the start of each piece
         self._listed_starts: list[int] = []  # in order, so that these are found without reading their units
-        self._bodies: dict[int, Subprogram] = {}  # likewise
+        self._bodies: dict[int, Subprogram] = {}  # by the start of each piece
         # As JSON, by their function's address. A run whose plan is in the cache needs few of them.
         self._unread_bodies: dict[int, str] = {}
         self._compiled_forms: dict[Definition, Function | None] = {}

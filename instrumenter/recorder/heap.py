@@ -24,6 +24,12 @@ def prepare_for_flush(*, is_brief: bool) -> None:
         _libc.malloc_trim(0)
 
 
+def end_flushes() -> None:
+    """Small blocks are quicker to take from the heap, for the summary and for a caller of the Python API."""
+    if _libc:
+        _libc.mallopt(_M_MMAP_THRESHOLD, _LARGE_BLOCK)
+
+
 def _drop_spare_objects() -> None:
     """Python keeps freed tuples of each size for reuse, which come to megabytes within a minute. Only a full
     collection drops them, and that is quick while the older objects are hidden from it."""

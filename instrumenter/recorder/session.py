@@ -17,7 +17,7 @@ from instrumenter.options import Options
 from instrumenter.places.modules import Modules
 from instrumenter.recorder.collectors.collector import Collector
 from instrumenter.recorder.garbage import Garbage
-from instrumenter.recorder.heap import prepare_for_flush
+from instrumenter.recorder.heap import end_flushes, prepare_for_flush
 from instrumenter.recorder.patching.original_code import HookedCode, OriginalCode
 from instrumenter.recorder.sharing.pool import SamplePool
 from instrumenter.recorder.signals import SIGNAL_POLL_S, Signals
@@ -128,6 +128,7 @@ class Session:
             writer.notice("The profiler was ended before it had written the last figures.")
             raise
         finally:
+            end_flushes()
             _close(self._collectors)
         writer.update(status=ending.status)
         self.note_exit(ending.exit_code)

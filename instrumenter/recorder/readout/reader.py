@@ -251,6 +251,7 @@ class ArenaReader:
             is_sampled = self._pool and not self._pool.is_blind
             timeline.note_unfollowed(phase_ids & totals.rested_ids() if is_sampled else phase_ids)
         if thread.id in self._open and not figures.parts.has_pending and not is_final:
+            figures.forget_ended_lives()
             return  # the pause goes on
         figures.take_in(totals)
         if self._pool:

@@ -178,7 +178,7 @@ class ThreadFigures:
             readout.ledger.put(readout.name, name, self._thread.id, columns)
         self._has_rows = True
         self._spans = {part: spans for part, spans in self._spans.items() if not is_due(part)}
-        self._lives = self._lives[self._lives[:, LIFE.end_ns] > timeline.into_run(timeline.flushing_ns)]
+        self.forget_ended_lives()
         return totals, functions
 
     def _write_part(
@@ -287,6 +287,11 @@ class ThreadFigures:
     def add_lives(self, lives: Numbers) -> None:
         """Of Life: the block's earlier threads."""
         self._lives = np.concatenate([self._lives, lives])
+
+    def forget_ended_lives(self) -> None:
+        """Once the parts before this flush have their figures."""
+        timeline = self._readout.timeline
+        self._lives = self._lives[self._lives[:, LIFE.end_ns] > timeline.into_run(timeline.flushing_ns)]
 
     def _spans_in(self, part: Part) -> Numbers | None:
         """Brief threads have few samples or none, but when they lived tells nearly as much."""

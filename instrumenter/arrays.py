@@ -30,6 +30,14 @@ def table(rows: Any, columns: tuple[int, ...]) -> Numbers:
     return np.array(rows, np.int64).reshape(-1, len(columns))
 
 
+def side_by_side(*columns: Numbers | Sequence[int] | int) -> Numbers:
+    """A table of these columns. A single number stands for the same value in every row."""
+    rows = np.empty((np.broadcast(*columns).size, len(columns)), np.int64)
+    for index, column in enumerate(columns):
+        rows[:, index] = column
+    return rows
+
+
 def as_sequence(column: NDArray[Any]) -> Sequence[int]:
     """For single look-ups, as by `bisect`. It is nearly as quick as a list, and is no copy."""
     return column.data
@@ -103,17 +111,22 @@ def sums(groups: Numbers, values: Numbers, count: int) -> Numbers:
 def grouped(*keys: Numbers) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
     """The order that sorts rows by these columns, and the places in it at which new keys begin."""
     order = np.lexsort(keys[::-1])
-    is_first = np.arange(len(order)) == 0
+    return order, np.flatnonzero(_are_firsts(order, keys))
+
+
+def _are_firsts(order: NDArray[np.intp], keys: Sequence[Numbers]) -> NDArray[np.bool_]:
+    is_first: NDArray[np.bool_] = np.arange(len(order)) == 0
     for column in keys:
-        is_first[1:] |= np.diff(column[order]) != 0
-    return order, np.flatnonzero(is_first)
+        ordered = column[order]
+        is_first[1:] |= ordered[1:] != ordered[:-1]
+    return is_first
 
 
 def numbered(*keys: Numbers) -> Numbers:
     """Equal where all these columns are. Each value that comes for the first time gets the next, from 0."""
-    order, firsts = grouped(*keys)
-    numbers = np.empty(len(order), np.int64)
-    numbers[order] = np.repeat(np.argsort(np.argsort(order[firsts])), np.diff(firsts, append=len(order)))
+    order = np.lexsort(keys[::-1])
+    is_first, numbers = _are_firsts(order, keys), np.empty(len(order), np.int64)
+    numbers[order] = order[is_first].argsort().argsort()[is_first.cumsum() - 1]
     return numbers
 
 
@@ -145,7 +158,7 @@ def apportion(amounts: Numbers, groups: Numbers, weights: Numbers) -> Numbers:
     weights = np.maximum(weights, 0)
     whole = sums(groups, weights, len(amounts))
     shares = (weights * (amounts / np.maximum(whole, 1))[groups]).astype(np.int64)
-    order = np.lexsort((weights, groups))
-    heaviest = order[np.diff(groups[order], append=-1) != 0]
+    order = np.lexsort((weights, groups))[::-1]
+    heaviest = order[_are_firsts(order, [groups])]
     shares[heaviest] += (amounts - sums(groups, shares, len(amounts)))[groups[heaviest]]
     return shares

@@ -121,9 +121,9 @@ class Arena:
 
     def gather(self, addresses: Numbers, struct: Struct) -> Numbers:
         """A copy of the structures at the addresses."""
-        return np.lib.stride_tricks.sliding_window_view(self.words, struct.words)[
-            self.indexes(addresses, struct)
-        ]
+        shape = len(self.words) - struct.words + 1, struct.words
+        at_every_word: Numbers = np.ndarray(shape, np.int64, self.words, strides=(FIELD_BYTES, FIELD_BYTES))
+        return at_every_word[self.indexes(addresses, struct)]
 
     def indexes(self, addresses: Numbers, struct: Struct) -> Numbers:
         """Where in `self.words` the structures at the addresses begin."""

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from instrumenter import schemas
-from instrumenter.arrays import NULL, Numbers
+from instrumenter.arrays import NULL, Numbers, side_by_side
 
 # A single number stands for the same value in every row.
 Columns = Mapping[str, Numbers | Sequence[int] | int]
@@ -47,8 +47,7 @@ def build_rows(table: str, columns: Columns) -> Numbers:
     required = {name for name, column in declared.items() if column.is_required}
     if wrong := (columns.keys() - declared.keys()) | (required - columns.keys()):
         raise ValueError(f"these columns of {table} are unknown or missing: {', '.join(sorted(wrong))}")
-    values = (np.asarray(columns.get(name, NULL), np.int64) for name in declared)
-    return np.column_stack(np.broadcast_arrays(*values))
+    return side_by_side(*(columns.get(name, NULL) for name in declared))
 
 
 def insertion(table: str, *columns: str, on_conflict: str = "ABORT") -> str:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from instrumenter.agent.layout import FUNCTION_SLOTS, NODE, RECORD, THREAD
-from instrumenter.arrays import Numbers, SparseRows, positions, summed, table
+from instrumenter.arrays import Numbers, SparseRows, positions, side_by_side, summed, table
 from instrumenter.recorder.readout.block_copy import BlockCopy, OpenCalls
 from instrumenter.recorder.readout.durations import BUCKET
 from instrumenter.recorder.readout.slots import Slots
@@ -44,10 +44,10 @@ class Tally:
         records, numbers, calls = copy.buckets.T
         cells = [
             _nonzero(_WORD, copy.words),
-            _cells(_TOTAL, copy.record_slots, 0, copy.records[:, RECORD["total"]]),
-            _cells(_BUCKET, copy.record_slots[records], numbers, calls),
-            _cells(_SITE, *copy.site_counts.T),
-            _cells(_TARGET, *copy.target_counts.T),
+            side_by_side(_TOTAL, copy.record_slots, 0, copy.records[:, RECORD["total"]]),
+            side_by_side(_BUCKET, copy.record_slots[records], numbers, calls),
+            side_by_side(_SITE, *copy.site_counts.T),
+            side_by_side(_TARGET, *copy.target_counts.T),
             *([] if copy.discarded is None else [_nonzero(_DISCARDED, copy.discarded)]),
         ]
         return cls(SparseRows.of(copy.nodes[:, _NODE_SUMS]), np.concatenate(cells))
@@ -55,7 +55,7 @@ class Tally:
     @classmethod
     def of_durations(cls, slots: Numbers, buckets: Numbers) -> "Tally":
         """Of single calls, and only for the histograms."""
-        return replace(cls.none(), cells=_cells(_BUCKET, slots, buckets, 1))
+        return replace(cls.none(), cells=side_by_side(_BUCKET, slots, buckets, 1))
 
     def __add__(self, other: "Tally") -> "Tally":
         return self._with(other, 1)
@@ -101,10 +101,6 @@ class Tally:
         return words
 
 
-def _cells(kind: int, slots: Numbers, keys: Numbers | int, amounts: Numbers | int) -> Numbers:
-    return np.column_stack(np.broadcast_arrays(kind, slots, keys, amounts))
-
-
 def _nonzero(kind: int, words: Numbers) -> Numbers:
     slots = np.flatnonzero(words[THREAD.words :] != 0) + THREAD.words
-    return _cells(kind, slots, 0, words[slots])
+    return side_by_side(kind, slots, 0, words[slots])

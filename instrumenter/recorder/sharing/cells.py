@@ -69,7 +69,7 @@ def find_cells(
         np.float64
     )
     sets = numbered(groups, _anchor_sets(totals, stacks, anchors) * ~is_loose)
-    cells = _split_by_path(sets, stacks, anchors, np.pad(node_ns, (count, 0)), is_loose)
+    cells = _split_by_path(sets, stacks, anchors, np.append(np.zeros(count), node_ns), is_loose)
 
     group = np.zeros(cells.max() + 1, np.int64)
     group[cells] = groups

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from instrumenter.arrays import Numbers, positions, summed, table
+from instrumenter.arrays import Numbers, positions, side_by_side, summed, table
 from instrumenter.recorder.timeline.schedule import NO_PHASE
 from instrumenter.recorder.timeline.trace import Position
 from instrumenter.sampler.samples import UNSURE_END_NS, Sample
@@ -75,9 +75,7 @@ def has_computing(spans: Numbers) -> bool:
 def spans_of_lives(path: int, lives: Numbers, start_ns: int, end_ns: int) -> Numbers:
     """From rows of a start and an end, as far as they lie between the two times. They have no site."""
     starts, ends = np.clip(lives, start_ns, end_ns).T
-    return np.asarray(
-        np.column_stack(np.broadcast_arrays(path, 0, 0, ends - starts, starts, ends))[starts < ends]
-    )
+    return np.asarray(side_by_side(path, 0, 0, ends - starts, starts, ends)[starts < ends])
 
 
 def _surely_there(sample: Sample) -> tuple[int, int]:

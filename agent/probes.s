@@ -14,17 +14,13 @@
     pop ${r}
 
 # Much quicker than pushf and popf.
-== save_flags
-    push ${ax}
+== flags_to_ax
     lahf
     seto al
-    push ${ax}
 
-== restore_flags
-    pop ${ax}
+== flags_from_ax
     add al, 0x7f
     sahf
-    pop ${ax}
 
 # Changes the flags on some targets.
 == load_thread

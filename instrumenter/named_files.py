@@ -5,18 +5,23 @@ only with that user's rights: see `hosts/linux/rights.py`.
 """
 
 import errno
+import mmap
 import os
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
+from io import BufferedReader
 from pathlib import Path
-from typing import BinaryIO
+from weakref import WeakValueDictionary
 
 from instrumenter.errors import LimitError
+from instrumenter.selection.installed import is_installed
 from instrumenter.ulimits import limit_behind
 
 _LARGEST_SOURCE = 64 << 20
+_LARGEST_COPIED = 128 << 20
 _WITHOUT_WAITING = getattr(os, "O_NONBLOCK", 0)
+_copies = WeakValueDictionary[tuple[int, ...], mmap.mmap]()
 
 
 class Rights:
@@ -70,7 +75,7 @@ def reading_with(new: Rights) -> Iterator[None]:
 
 
 @contextmanager
-def open_file(path: Path) -> Iterator[BinaryIO]:
+def open_file(path: Path) -> Iterator[BufferedReader]:
     """Raises OSError, whose `strerror` gives the reason, or LimitError where the file is not at fault."""
     try:
         with open(path, "rb", opener=lambda _, flags: _current.open(path, flags | _WITHOUT_WAITING)) as file:
@@ -79,6 +84,24 @@ def open_file(path: Path) -> Iterator[BinaryIO]:
         if limit := limit_behind(error):
             raise LimitError(limit.too_low()) from error
         raise
+
+
+def contents_of(file: BufferedReader) -> mmap.mmap:
+    """Of a binary or a debug file from `open_file`, to be read for as long as the run lasts.
+
+    The command may write over one that it has built. A mapping would then change under us, or on Windows
+    make the writing fail, so the user's own files are copied.
+    """
+    status = os.fstat(file.fileno())
+    if not 0 < status.st_size <= _LARGEST_COPIED or is_installed(Path(file.name)):
+        return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    version = status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    if (copy := _copies.get(version)) is None:
+        copy = mmap.mmap(-1, status.st_size)
+        file.seek(0)
+        file.readinto(copy)
+        _copies[version] = copy
+    return copy
 
 
 @contextmanager

@@ -1,7 +1,6 @@
 """An executable or library that a process has loaded."""
 
 from collections.abc import Callable
-from functools import cached_property
 from pathlib import Path
 from typing import Protocol
 
@@ -13,6 +12,18 @@ from instrumenter.unwinding.tables import code_of
 
 def too_many_files_notice() -> str:
     return f"Some code has no names, because {OPEN_FILES.too_low('all of its libraries')}"
+
+
+FileKey = tuple[int, int, int] | Path
+
+
+def key_of(path: Path) -> FileKey | None:
+    """It changes when the file does. None if that is missing."""
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_dev, status.st_ino, status.st_mtime_ns
 
 
 class ModuleFile(Protocol):
@@ -33,15 +44,28 @@ class Binary:
         self.path = path
         self.code = code_of(lambda: self.image)
         self._locate = locate
+        self._key: FileKey | None = None
+        self._image: Image | None = None
 
     @property
     def readable(self) -> Path:
         return self._locate()
 
-    @cached_property
-    def image(self) -> Image:
+    @property
+    def key(self) -> FileKey:
+        """It is one loaded file, whatever becomes of that on the disk."""
+        self._key = self._key or key_of(self.readable) or self.path
+        return self._key
+
+    def open(self) -> Image:
         """Raises SymbolError if it is no binary that we can read."""
-        return open_image(self.readable, self.path)
+        if self._image is None:
+            self._key, self._image = self.key, open_image(self.readable, self.path)
+        return self._image
+
+    @property
+    def image(self) -> Image:
+        return self.open()
 
     @property
     def is_program(self) -> bool:

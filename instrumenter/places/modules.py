@@ -4,12 +4,11 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple, TypeVar
-from weakref import WeakKeyDictionary
 
 from instrumenter.errors import LimitError, SymbolError
 from instrumenter.log import log, step
 from instrumenter.options import Options
-from instrumenter.places.binaries import Binary, ModuleFile, too_many_files_notice
+from instrumenter.places.binaries import Binary, FileKey, ModuleFile, key_of, too_many_files_notice
 from instrumenter.places.fetching import Fetcher
 from instrumenter.selection.selector import ModuleSelection, Selector, removed_amounts
 from instrumenter.selection.third_party import (
@@ -23,7 +22,6 @@ from instrumenter.ulimits import OPEN_FILES, limit_behind
 
 # The loader is at work whenever the agent is asked to rewrite something; on Windows the probes call the rest.
 _NEVER_REWRITTEN = ("ld-", "ntdll.dll", "kernel32.dll", "kernelbase.dll")
-FileKey = tuple[int, int, int] | Path
 File = TypeVar("File", bound=ModuleFile)
 
 
@@ -47,7 +45,6 @@ class Modules:
         self._modules: dict[FileKey, Module | None] = {}
         self._selections: dict[FileKey, ModuleSelection | None] = {}
         self._by_module: dict[Module, ModuleSelection] = {}
-        self._keys: WeakKeyDictionary[Binary, FileKey] = WeakKeyDictionary()
         self._offered: list[ModuleFile] = []
 
     @classmethod
@@ -66,7 +63,7 @@ class Modules:
         check_profilable(program)
         file = _FileOnDisk(program.path, readable)
         self._fetch([file])
-        self._modules[_identity(readable) or file.path] = self._open(file)
+        self._modules[key_of(readable) or file.path] = self._open(file)
         self.select(file)
 
     def fetch_and_offer(self, files: Sequence[ModuleFile]) -> None:
@@ -120,16 +117,13 @@ class Modules:
 
     def _key(self, file: ModuleFile) -> FileKey | None:
         """None for a missing file, which probes pass over."""
-        if not isinstance(file, Binary):
-            return _identity(file.readable)
-        if file not in self._keys:  # it is one loaded file, whatever becomes of that on the disk
-            self._keys[file] = _identity(file.readable) or file.path
-        return self._keys[file]
+        return file.key if isinstance(file, Binary) else key_of(file.readable)
 
     def _open(self, file: ModuleFile) -> Module:
         failure = self.fetcher.note_opened(file.path)
         with step("read the symbols of %s", file.path):
-            module = open_module(file.readable, *self._folders, file.path)
+            binary = file.image if isinstance(file, Binary) else file.readable
+            module = open_module(binary, *self._folders, file.path)
         if failure and module.problem:
             module.problem += f" Its debug file could not be fetched: {failure}."
         log.debug("debug file: %s; problem: %s", module.debug_path, module.problem)
@@ -240,11 +234,3 @@ def _loads_libraries(file: ModuleFile) -> bool:
         return open_image(file.readable, file.path).loads_libraries()
     except SymbolError:
         return False
-
-
-def _identity(path: Path) -> FileKey | None:
-    try:
-        status = path.stat()
-    except OSError:
-        return None
-    return status.st_dev, status.st_ino, status.st_mtime_ns

@@ -92,7 +92,7 @@ class Places:
         return self._locations.get(module, module)
 
     def _named(self, module: Module, function: Function) -> Symbol:
-        if (key := (module.image.path, function.address, function.name)) not in self._symbols:
+        if (key := (module.image.path, function.address, function.name, function.file)) not in self._symbols:
             is_own = self._is_own(module, function)
             name = function.name if is_own else function.by_plainest_name().name
             self._symbols[key] = Symbol(name, module.name, module, function, is_own=is_own)

@@ -324,9 +324,10 @@ class Session:
             for collector in collectors:
                 collector.start(self._ticks.at(time.perf_counter_ns()))
 
-        self._take_news()
-        self._note_program(program)
-        with self._noting_failure(program), self._signals.preparing(program):
+        with ExitStack() as unless_admitted, self._noting_failure(program), self._signals.preparing(program):
+            unless_admitted.callback(self._forget, program)  # which lets it go, whatever has failed
+            self._take_news()
+            self._note_program(program)
             if collectors := self._install(program):
                 if self._main.wait(0):
                     raise InstrumenterError("the command ended while it was being prepared.")
@@ -335,8 +336,7 @@ class Session:
                     program.release(patch_and_start)
                     for collector in collectors:
                         collector.on_release()
-                    return
-        self._forget(program)
+                    unless_admitted.pop_all()
 
     def _retire_ended(self, now: int) -> None:
         """A command may run thousands of programs, so each is stored and let go once it has ended."""
@@ -373,10 +373,10 @@ class Session:
         next_flush, timeout, admitted_at = time.monotonic() + _FLUSH_INTERVAL_S, 0.0, self._start_ns
         while (ending := signals.wait(self._main, min(timeout, SIGNAL_POLL_S))) is None:
             turn_began = time.perf_counter_ns()
-            if arrival := self._main.next_arrival(self._note_unfollowed):
-                self.add(arrival)
             timeout = _ARRIVAL_POLL_S if self._main.follows else SIGNAL_POLL_S
             timeout = min([timeout, *(collector.poll() for collector in self._collectors)])
+            if arrival := self._main.next_arrival(self._note_unfollowed):
+                self.add(arrival)
             if self._newcomers:  # after the polls, which count the events that the others have stored
                 program = self._newcomers.popleft()
                 self._admit(program, max(program.held_since or turn_began, admitted_at))

@@ -31,6 +31,9 @@ _SOURCES = _any_of(
     # mingw
     r"(^|/)mingw-w64-(crt|headers|libraries)/|-w64-mingw32/(sys-root/mingw/)?include/|/mingw-w64/include/",
     r"/(mingw|mingw32|mingw64|ucrt64|clang64)/include/",
+    # Its assembly files record no folder.
+    r"(^|/)((sin|cos)l_internal|internal_logl|_chgignl|mingw_getsp|(copysign|ilogb|log10|tan)l)\.s$",
+    r"(^|/)(ceil|floor|trunc|exp2|log1p|log2|nearbyint|remainder|remquo|scalbn)[fl]?\.s$",
     # Visual C++: its headers, STL, CRT, ATL and MFC, and the Windows SDK
     r"/vc/tools/msvc/|/microsoft visual studio[^/]*/(.*/)?vc(98)?/|/windows kits/|/microsoft sdks/|/atlmfc/",
     r"/vctools/|(^|/)minkernel/|(^|/)onecore/|/vcstartup/|/crt/(src|vcruntime)/|/sdk/inc/|/public/(sdk|shared)/",

@@ -65,11 +65,11 @@ class Catalog:
     def function_id(
         self, module: Module | None, function: Function | Definition, *, measured: bool, own: bool
     ) -> int:
-        """One id for each module path, address and name, or definition: a file may be rebuilt during a run.
-        A later call can turn `measured` and `own` on."""
+        """One id for each module path, address, name and source file, or definition: a module may be rebuilt
+        during a run. A later call can turn `measured` and `own` on."""
         module_id = self._module_id(module) if module else None
         key = (
-            (module_id, function.address, function.name)
+            (module_id, function.address, function.name, function.file)
             if isinstance(function, Function)
             else (module_id, function)
         )

@@ -21,18 +21,21 @@ def open_image(path: Path, display_path: Path | None = None) -> Image:
 
 
 def open_module(
-    path: Path,
+    binary: Path | Image,
     symbol_dirs: Sequence[Path] = (),
     source_dirs: Sequence[Path] = (),
     display_path: Path | None = None,
 ) -> Module:
-    if _is_pe(path, display_path or path):
-        from instrumenter.symbols.pe.loading import open_pe_module
+    image = open_image(binary, display_path) if isinstance(binary, Path) else binary
+    if isinstance(image, ElfImage):
+        from instrumenter.symbols.elf.loading import open_elf_module
 
-        return open_pe_module(path, symbol_dirs, source_dirs)
-    from instrumenter.symbols.elf.loading import open_elf_module
+        return open_elf_module(image, symbol_dirs)
+    from instrumenter.symbols.pe.image import PeImage
+    from instrumenter.symbols.pe.loading import open_pe_module
 
-    return open_elf_module(ElfImage(path, display_path), symbol_dirs)
+    assert isinstance(image, PeImage)
+    return open_pe_module(image, symbol_dirs, source_dirs)
 
 
 def missing_debug_file(path: Path, symbol_dirs: Sequence[Path], display_path: Path) -> Wanted | None:

@@ -225,6 +225,42 @@ def test_a_program_that_is_rebuilt_meanwhile(folder):
     assert (calls["work"], calls["other"]) == (3, 4)
 
 
+@pytest.mark.parametrize("options", [(), ("--lines",), ("--clock", "sampled")], ids=" ".join)
+@pytest.mark.parametrize("change", [": >worker", "cp /bin/true worker"])
+def test_a_program_that_is_written_over_once_it_has_run(folder, change, options):
+    outcome = record(folder, *options, script(folder, f"./worker 3\n{change}\nsleep 0.3"))
+    assert_counted(outcome, 3)
+    assert notices(outcome.profile).count("\n") == 0, "only third-party code is mentioned"
+    callees = outcome.profile.rows("SELECT callee FROM library_calls WHERE caller = 'main'")
+    assert ("printf",) in callees
+
+
+def test_two_programs_that_are_built_to_one_path_keep_their_own_functions(folder):
+    for name in ("one.c", "two.c"):
+        shutil.copy(SOURCE, folder / name)
+    run = script(folder, "gcc -g -O2 one.c && ./a.out 3\ngcc -g -O2 two.c && ./a.out 4")
+    rows = record(folder, run).profile.rows("SELECT filename, calls FROM functions WHERE name = 'work'")
+    assert sorted(rows) == [("one.c", 3), ("two.c", 4)]
+
+
+def test_the_command_goes_on_if_the_profiler_fails_as_a_program_arrives(folder):
+    failing = (
+        "from instrumenter.cli.main import main; from instrumenter.recorder.session import Session;"
+        "Session._connect = lambda self, collectors: collectors and 1 / 0; main()"
+    )
+    outcome = execute(folder, sys.executable, "-c", failing, script(folder, "./worker 3\necho 4"))
+    assert (outcome.stdout, outcome.status) == ("3\n4\n", 125)
+    assert "ZeroDivisionError" in outcome.stderr
+
+
+@pytest.mark.parametrize("before, status", [("", 125), ("./worker 1", 0)])
+def test_a_job_that_the_command_does_not_wait_for_is_mentioned(folder, before, status):
+    outcome = instrument(folder, script(folder, f"{before}\n(sleep 1; ./worker 2) >/dev/null 2>&1 &"))
+    assert outcome.status == status
+    assert "The command left processes running" in outcome.stderr
+    assert "--module" not in outcome.stderr
+
+
 def test_a_daemon_outlives_its_parent(folder):
     assert record(folder, script(folder, "./worker 8 daemon | cat")).profile.calls()["work"] == 8
 

@@ -48,6 +48,7 @@ class FollowedProgram(NewProgram):
 
     def _let_go(self) -> None:
         ptrace.detach(self.pid)
+        self._followers.leave_to_agent(self.pid)
 
     def follow_exec(self, tid: int) -> None:
         self._followers.follow_running(tid)

@@ -4,7 +4,9 @@ from collections.abc import Callable, Iterator
 from functools import cache
 from typing import NamedTuple
 
+from instrumenter.errors import LimitError, SymbolError
 from instrumenter.hosts.model import LoadedImage
+from instrumenter.log import ignoring
 from instrumenter.memo import Memo
 from instrumenter.places.binaries import Binary
 from instrumenter.places.callees import Callee, Callees
@@ -14,6 +16,7 @@ from instrumenter.recorder.arena import impossible
 from instrumenter.recorder.readout.hooked_code import HookedCode, HookedModuleCode, Spot
 from instrumenter.recorder.readout.slots import Slots, module_and_offset
 from instrumenter.rewriter.plan import SCOPE, Scope
+from instrumenter.selection.installed import is_installed
 from instrumenter.store.catalog import Catalog
 from instrumenter.unwinding.code_map import CodeMap
 
@@ -46,18 +49,24 @@ class CallSites:
         self._unread_images = unread_images
         self.code, self._slots = HookedCode(slots), slots
         self._places, self._callees, self._catalog = places, callees, catalog
-        self._first_pid, self._images = first_pid, {first_pid: images}
+        self._first_pid, self._images = first_pid, dict[int, list[LoadedImage]]()
         self._binary = cache(lambda image: Binary(image.path, lambda: image.readable))
         self._site_ids = Memo(self._find_site_id)  # by `module_site`
         self._call_in_binary = cache(self._find_call_in_binary)
         self._linked: dict[tuple[HookedModuleCode, int], Target | None] = {}
+        self.set_images(first_pid, images)
 
     def images_of(self, pid: int) -> list[LoadedImage]:
         """A forked child has its parent's until it loads one itself."""
         return self._images.get(pid) or self._images[self._first_pid]
 
     def set_images(self, pid: int, images: list[LoadedImage]) -> None:
+        """The user's own are opened now, since the command may rebuild them before a call is named."""
         self._images[pid] = images
+        for image in images:
+            if not is_installed(image.path):
+                with ignoring(SymbolError, LimitError, doing=f"opening {image.path}"):
+                    self._binary(image).open()
 
     def _all_images(self, pid: int) -> Iterator[LoadedImage]:
         for images in (self.images_of(pid), *self._images.values()):

@@ -182,7 +182,11 @@ class Clone:
         self._falling_to = None
         for way in ways:
             self._probes.defer(way)
-            self._probes.defer(partial(self._cache.jump, start))
+            self._probes.defer(partial(self._jump_back, start))
+
+    def _jump_back(self, start: int) -> None:
+        self._spots.amid(start, 0)
+        self._cache.jump(start)
 
     def _calls_as_part(self, start: int) -> bool:
         return start != self._graph.function.address and any(

@@ -117,7 +117,8 @@ class ProbeWriter:
     def _needed_saves(self, registers: tuple[int, ...], live: int, red_zone: bool) -> _Saves:
         """Saving the flags saves ax too."""
         word_size = self.cache.target.arch.word_size
-        saves = [("save_flags", "restore_flags", AX, 2 * word_size)] if live & FLAGS else []
+        spill = "spill", "unspill", AX, word_size
+        saves = [spill, ("flags_to_ax", "flags_from_ax", AX, 0), spill] if live & FLAGS else []
         for register in registers:
             if (live | ~self._scratch) >> register & 1 and not (register == AX and live & FLAGS):
                 saves.append(("spill", "unspill", register, word_size))
@@ -139,10 +140,7 @@ class ProbeWriter:
         return 4 * bool(live & FLAGS) + (not self._scratch & ~live)
 
     def _put_moving_stack(self, pieces: tuple[tuple[str, int, int], ...]) -> None:
-        """The flags take several pushes, between which samples are lost."""
         for piece, register, pushed in pieces:
-            if piece.endswith("_flags"):
-                self.spots.hide()
             self.cache.put(piece, register)
             self.spots.within(pushed)
 
@@ -245,11 +243,10 @@ class ProbeWriter:
 
         if red_zone:
             cache.put("skip_red_zone")
-            self.spots.hide()
+            self.spots.amid(site, RED_ZONE_BYTES)
         push(RED_ZONE_BYTES * red_zone)
-        self.spots.start(site)
         self.spots.beneath = RED_ZONE_BYTES * red_zone + cache.target.arch.word_size
-        self.spots.within(0)
+        self.spots.amid(site, 0)
         rare = partial(self.call_with_word, "on_count", live, push_other_word, False, slot=slot)
         way = self._begin(saves)
         cache.put("load_thread", AX)
@@ -264,6 +261,6 @@ class ProbeWriter:
         self.spots.beneath = 0
         cache.put("drop_word")
         if red_zone:
-            self.spots.hide()
+            self.spots.within(RED_ZONE_BYTES)
             cache.put("unskip_red_zone")
         self.spots.within(0)

@@ -50,11 +50,6 @@ class Mover:
                 cache.data[offset : offset + size] = (value % 2 ** (8 * size)).to_bytes(size, "little")
                 cache.fix(offset, "module_address")
 
-    def touch_target(self, jump: Instruction) -> None:
-        """Reads the jump's operand, so that a fault there finds the registers and the stack as they were."""
-        self.push_target(jump, 0)
-        self._cache.put("drop_word")
-
     def push_target(self, jump: Instruction, pushed: int) -> None:
         if jump.kind in (Kind.INDIRECT_JUMP, Kind.INDIRECT_CALL):
             self._put(jump, *jump.with_operand(self._cache.target, _INDIRECT, _PUSH_FORM, pushed))

@@ -30,11 +30,17 @@ class SampleSpots:
         if self._are_wanted:
             self._rows.extend((len(self._cache.data), address, pushed, kind))  # a SampleSpot
 
-    def start(self, address: int, *, is_free: bool = False) -> None:
-        """Our own code follows, entered in the state that the program has at the address."""
+    def start(self, address: int, pushed: int = 0, *, is_free: bool = False) -> None:
+        """Our own code follows, entered in the state that the program has at the address, but for the bytes
+        that we have pushed."""
         self._address, self._kind = address, FREE_PROBE if is_free else WITHIN_PROBE
         is_ours = is_free or self._behind_at == len(self._cache.data)
-        self._note(address, 0, self._kind if is_ours else PROBE_START)
+        self._note(address, pushed, self._kind if is_ours else PROBE_START)
+
+    def amid(self, address: int, pushed: int, *, is_free: bool = False) -> None:
+        """As `start`, where our code has already begun."""
+        self._address, self._kind = address, FREE_PROBE if is_free else WITHIN_PROBE
+        self.within(pushed)
 
     def within(self, pushed: int) -> None:
         if self._address:
@@ -46,12 +52,8 @@ class SampleSpots:
         self._address, self._kind, self._behind_at = address, WITHIN_PROBE, len(self._cache.data)
         self._note(address, 0, BEHIND_PROBE)
 
-    def hide(self) -> None:
-        """Until the next note."""
-        self._note(0, 0, WITHIN_PROBE)
-
     def unknown(self) -> None:
         """Until the next `start`."""
         if self._address:
             self._address = 0
-            self.hide()
+            self._note(0, 0, WITHIN_PROBE)

@@ -9,6 +9,7 @@ there, or an address outside the function, means a tail call.
 
 from collections.abc import Callable, Hashable
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,6 +25,14 @@ from instrumenter.rewriter.target import CX, RED_ZONE_BYTES, SP
 from instrumenter.symbols.model import Piece, Range
 
 Tables = dict[Hashable, Numbers]  # by label
+
+
+class _Save(NamedTuple):
+    """Two pieces of probes.s."""
+
+    save: str
+    restore: str
+    size: int  # on the stack
 
 
 class JumpTables:
@@ -50,38 +59,53 @@ class JumpTables:
             each.last.operands for each in graph.blocks.values() if goes_through_table(each.last)
         }
         self._in_place = operand in names and operand != names[SP] and not others and not self._flags
-        self._pushed = RED_ZONE_BYTES * red_zone + self._cache.target.arch.word_size * (1 + self._flags)
+        word_size = self._cache.target.arch.word_size
+        self._saves = [
+            *[_Save("skip_red_zone", "unskip_red_zone", RED_ZONE_BYTES)] * red_zone,
+            _Save("spill", "unspill", word_size),
+            *[_Save("push_flags", "pop_flags", word_size)] * self._flags,
+        ]
+        self._pushed = sum(each.size for each in self._saves)
+        # The processor does most of a look-up alongside the program's work. Only throttling sorts that out.
+        self._start = partial(probes.spots.start, is_free=not probes.probing.throttles)
+        self._amid = partial(probes.spots.amid, is_free=not probes.probing.throttles)
         self._register = names.index(operand) if self._in_place else CX
 
     def write_jump(self, jump: Instruction, leave: Callable[[], None]) -> None:
         self._mover.note(jump.address, 1)
         if self._cache.target.unwinds_faults and jump.may_fault:
-            self._mover.touch_target(jump)
-        if not self._in_place:
+            self._touch_target(jump)
+        if self._in_place:
+            self._amid(jump.address, 0)
+        else:
             self._save_and_load(jump)
-        if self._spans:
-            self._probes.spots.start(jump.address)
-            self._probes.spots.within(0 if self._in_place else self._pushed)
         own_first = sorted(self._spans, key=lambda piece: not piece.start <= jump.address < piece.end)
         self._look_up(jump, [self._spans[piece] for piece in own_first], leave)
 
+    def _touch_target(self, jump: Instruction) -> None:
+        """Reads the jump's operand, so that a fault there finds the registers and the stack as they were."""
+        self._mover.push_target(jump, 0)
+        self._amid(jump.address, self._cache.target.arch.word_size)
+        self._cache.put("drop_word")
+        self._amid(jump.address, 0)
+
     def _save_and_load(self, jump: Instruction) -> None:
-        cache = self._cache
-        if self._red_zone:
-            cache.put("skip_red_zone")
-        cache.put("spill", CX)
-        if self._flags:
-            cache.put("push_flags")
-        self._mover.load_target(jump, CX, self._pushed)
+        """Samples here are mostly the program's own wait for the jump's operand."""
+        pushed = 0
+        for each in self._saves:
+            self._cache.put(each.save, CX)
+            self._amid(jump.address, pushed := pushed + each.size, is_free=True)
+        self._mover.load_target(jump, CX, pushed)
+        self._amid(jump.address, pushed)
 
     def _restore(self) -> None:
-        if self._flags:
-            self._cache.put("pop_flags")
-        self._cache.put("unspill", CX)
-        if self._red_zone:
-            self._cache.put("unskip_red_zone")
+        pushed = self._pushed
+        for each in reversed(self._saves):
+            self._cache.put(each.restore, CX)
+            self._probes.spots.within(pushed := pushed - each.size)
 
     def _go_restored(self) -> None:
+        self._probes.spots.unknown()
         if self._flags:
             self._cache.put("pop_flags")
         if self._cache.target.shadow_stack:
@@ -117,6 +141,7 @@ class JumpTables:
                 cache.label(("unknown", span))
                 cache.put("back_to_index", register, place=table)
             cache.label(("miss", jump.address, span))
+            self._amid(jump.address, 0 if self._in_place else self._pushed)
             cache.put("add_word", register, place=start)
             self._look_up(jump, spans[1:], leave)
 
@@ -124,7 +149,6 @@ class JumpTables:
 
     def _search(self, jump: Instruction, leave: Callable[[], None]) -> None:
         """In the full table, with the target in cx. A tail call runs straight through."""
-        self._probes.spots.hide()
         cache, origin = self._cache, self._pieces[0].start
         cache.put("subtract_word", CX, place=cache.module_constant(origin))
         for piece in self._pieces:
@@ -151,12 +175,13 @@ class JumpTables:
         return not is_free or bool(self._live[target] >> self._register & 1)
 
     def write_landing(self, target: int) -> None:
+        """The wait for a mispredicted jump lands on its first instruction, and is the program's."""
         self._cache.label(("landing", target))
         if not self._in_place:
-            self._probes.spots.hide()
+            self._start(target, self._pushed)
             self._restore()
         elif self.needs_landing(target):
-            self._probes.spots.start(target)  # the wait for a mispredicted jump lands here
+            self._start(target)
             self._cache.put("load_word", self._register, place=self._cache.module_constant(target))
         self._cache.label(("landed", target))
 

@@ -1,6 +1,5 @@
 """The text of a Delphi or C++Builder map. Opening it finds its parts; the rest is read as it is needed."""
 
-import mmap
 import re
 from bisect import bisect_left
 from collections.abc import Iterator
@@ -9,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from instrumenter.errors import SymbolError
-from instrumenter.named_files import open_file
+from instrumenter.named_files import contents_of, open_file
 from instrumenter.symbols.model import Range
 
 _PLACE = rb"([0-9A-Fa-f]{4}):([0-9A-Fa-f]{8,16})"
@@ -65,7 +64,7 @@ class MapFile:
         try:
             with open_file(path) as file:
                 heading = self._heading(file.read(4096))
-                self._text = text = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+                self._text = text = contents_of(file)
         except OSError as error:
             raise SymbolError(f"cannot read {path}: {error.strerror}") from error
         entry = _ENTRY.search(text, max(len(text) - 4096, 0))

@@ -1,6 +1,5 @@
 """The headers, sections and symbol tables of an ELF file, at the addresses that it was linked for."""
 
-import mmap
 import os
 import struct
 import zlib
@@ -13,7 +12,7 @@ from numpy.typing import NDArray
 
 from instrumenter.architecture import X86, X86_64
 from instrumenter.errors import SymbolError
-from instrumenter.named_files import open_file
+from instrumenter.named_files import contents_of, open_file
 from instrumenter.symbols.damage import reporting_damage
 from instrumenter.symbols.encoding import string
 
@@ -62,7 +61,7 @@ class ElfFile:
         with reporting_damage(self.path, "ELF headers"):
             try:
                 with open_file(path) as file:
-                    self._data = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+                    self._data = memoryview(contents_of(file)).toreadonly()
                     status = os.fstat(file.fileno())
             except OSError as error:
                 raise SymbolError(

@@ -1,13 +1,12 @@
 """The multi-stream file that holds a PDB: numbered streams, scattered over blocks of one size."""
 
-import mmap
 import struct
 from collections.abc import Sequence
 from itertools import accumulate
 from pathlib import Path
 
 from instrumenter.errors import SymbolError
-from instrumenter.named_files import open_file
+from instrumenter.named_files import contents_of, open_file
 
 _MAGIC = b"Microsoft C/C++ MSF 7.00\r\n\x1aDS\0\0\0"
 _DELETED = 0xFFFFFFFF
@@ -36,7 +35,7 @@ class Msf:
             with open_file(path) as file:
                 header = file.read(len(_MAGIC) + 20)
                 self._check_magic(header)
-                self._data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+                self._data = contents_of(file)
         except OSError as error:
             raise SymbolError(f"cannot read {path}: {error.strerror}") from error
         block_size, _, block_count, directory_size, _ = struct.unpack_from("<5I", header, len(_MAGIC))

@@ -1,6 +1,5 @@
 """A PE file's headers and sections, and its bytes by address."""
 
-import mmap
 import struct
 from bisect import bisect_right
 from enum import IntEnum
@@ -11,7 +10,7 @@ import pefile
 
 from instrumenter.architecture import X86, X86_64, Architecture
 from instrumenter.errors import SymbolError
-from instrumenter.named_files import open_file
+from instrumenter.named_files import contents_of, open_file
 from instrumenter.symbols.model import Range
 
 _ARCHITECTURES = {0x14C: X86, 0x8664: X86_64}
@@ -49,7 +48,7 @@ class PeFile:
         self.path = path
         try:
             with open_file(path) as file:
-                self.data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+                self.data = contents_of(file)
             # pefile builds an object for every table entry, so it is given only the headers to parse.
             parsed = pefile.PE(data=self.data, fast_load=True)
         except OSError as error:

@@ -15,9 +15,10 @@ from instrumenter.symbols.pe.module import ExportsModule
 _DELPHI_SECTIONS = ("CODE", ".itext", ".didata")
 
 
-def open_pe_module(path: Path, symbol_dirs: Sequence[Path] = (), source_dirs: Sequence[Path] = ()) -> Module:
+def open_pe_module(
+    image: PeImage, symbol_dirs: Sequence[Path] = (), source_dirs: Sequence[Path] = ()
+) -> Module:
     """Symbols that are missing, stale or damaged leave the exports, and the reason in `problem`."""
-    image = PeImage(path)
     refusals = []
     for open_symbols in _symbol_sources(image, symbol_dirs, source_dirs):
         try:
@@ -25,7 +26,11 @@ def open_pe_module(path: Path, symbol_dirs: Sequence[Path] = (), source_dirs: Se
         except SymbolError as error:
             refusals.append(str(error))
     problem = " ".join(refusals) or _no_symbols(image, symbol_dirs)
-    if path.suffix.lower() == ".bpl" or image.export("@GetPackageInfoTable") or image.is_from_cpp_builder:
+    if (
+        image.path.suffix.lower() == ".bpl"
+        or image.export("@GetPackageInfoTable")
+        or image.is_from_cpp_builder
+    ):
         from instrumenter.symbols.delphi.package import PackageModule
 
         return PackageModule(image, problem)

@@ -13,7 +13,7 @@ from instrumenter.hosts.waiting import Stopwatch
 _TRACEME, _CONT, _SINGLESTEP, _GETREGS, _SETREGS, _DETACH = 0, 7, 9, 12, 13, 17
 _SEIZE, _INTERRUPT, _GETSIGMASK, _SETSIGMASK = 0x4206, 0x4207, 0x420A, 0x420B
 _SYSCALL, _GET_THREAD_AREA, _MARK_SYSCALL_STOPS = 24, 25, 1
-_GETSIGINFO, _LISTEN = 0x4202, 0x4208
+_GETEVENTMSG, _GETSIGINFO, _LISTEN = 0x4201, 0x4202, 0x4208
 EVENT_STOP = 128
 _32_BIT_CODE = 0x23  # the segment
 SYSCALL_STOP = 0x80 | 5  # in place of a signal, after `resume_to_syscall`
@@ -104,6 +104,13 @@ def thread_pointer(tid: int, arch: Architecture) -> int:
     descriptor = (ctypes.c_uint32 * 4)()  # its number, base, limit and flags
     _request(_GET_THREAD_AREA, tid, registers(tid).gs >> 3, ctypes.addressof(descriptor))
     return int(descriptor[1])
+
+
+def new_child(tid: int) -> int:
+    """For a thread that is stopped at a fork."""
+    child = ctypes.c_ulong()
+    _request(_GETEVENTMSG, tid, 0, ctypes.addressof(child))
+    return child.value
 
 
 def ended_child(tid: int) -> tuple[int, int] | None:

@@ -26,7 +26,7 @@ from instrumenter.log import ignoring, log
 from instrumenter.symbols.elf.image import ElfImage
 
 _OPTIONS = 0x1E  # report each fork, vfork, clone and exec
-_EVENT_EXEC = 4
+_EVENT_FORK, _EVENT_VFORK, _EVENT_EXEC = 1, 2, 4
 _CAP_SYS_PTRACE = 19
 _OWN_TRACEES = ptrace.WAIT_ALL | 0x20000000  # and not those of the profiler's other threads
 _STOP_SIGNALS = (signal.SIGSTOP, signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU)
@@ -45,6 +45,7 @@ class Followers:
         self.news: deque[ProcessNews] = deque()
         self._child, self._passes, self._on_exec = child, passes, on_exec
         self._threads: set[int] = set()
+        self._descendants: set[int] = set()  # those that have not been seen to end, or to get an agent
         self._needs_ptrace: dict[tuple[int, ...], bool] = {}
         self._may_trace_all = bool(int(procfs.status(os.getpid())["CapEff"], 16) >> _CAP_SYS_PTRACE & 1)
         self._is_over, self._arriving = False, threading.Lock()
@@ -69,10 +70,19 @@ class Followers:
         if int(procfs.status(tid)["TracerPid"]) not in self._threads:
             self._start(partial(seize_patiently, tid, _OPTIONS))
 
+    def leave_to_agent(self, pid: int) -> None:
+        self._descendants.discard(pid)
+
     def finish(self) -> None:
         """Whatever runs on is let go: at once if it waits for us, and else at its next stop."""
         with self._arriving:
             self._is_over = True
+        if not procfs.is_alive(self._child) and any(map(procfs.is_alive, self._descendants.copy())):
+            self.notices.append(
+                "The command left processes running, and any program that those start is not profiled. "
+                "In a script, `wait` waits for them."
+            )
+        self._descendants.clear()
         while self.arrivals:
             sleeper = self.arrivals.popleft()
             with ignoring(OSError, InstrumenterError, doing="letting go of a new program"):
@@ -144,9 +154,12 @@ class Followers:
             # A child with probes is not traced, and cannot tell of a signal that has ended it.
             if not event and number == signal.SIGCHLD and (ended := ptrace.ended_child(tid)):
                 self._note_end(*ended)
+            elif event in (_EVENT_FORK, _EVENT_VFORK):
+                self._descendants.add(ptrace.new_child(tid))
             ptrace.resume(tid, 0 if event else number)
 
     def _note_end(self, pid: int, status: int) -> None:
+        self._descendants.discard(pid)
         self.news.append(ProcessNews(pid, exit_code=ending_of(0, status).exit_code))
 
     def _at_exec(self, pid: int) -> None:

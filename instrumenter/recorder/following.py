@@ -7,7 +7,7 @@ from instrumenter.errors import InstrumenterError
 from instrumenter.hosts.model import LoadedImage, Wanted
 from instrumenter.options import Options
 from instrumenter.places.modules import Modules
-from instrumenter.selection.installed import is_installed, is_launcher
+from instrumenter.selection.installed import is_installed, is_interpreter, is_launcher
 
 
 class SelectedPrograms(Wanted):
@@ -16,10 +16,13 @@ class SelectedPrograms(Wanted):
     def __init__(self, modules: Modules, options: Options, command: Path) -> None:
         self._modules, self._has_modules, self._command = modules, bool(options.module), command
         self._named = None if is_launcher(command) else command.resolve()
+        self._is_interpreter = is_interpreter(command)  # or a script that starts one, as pyenv's are
         self._has_seen_own = False
 
     def is_own(self, path: Path) -> bool:
-        return path == self._named or not is_installed(path)
+        return (
+            path == self._named or not is_installed(path) or (self._is_interpreter and is_interpreter(path))
+        )
 
     def passes(self, path: Path) -> bool:
         return not self._has_modules and not self.is_own(path)

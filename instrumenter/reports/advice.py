@@ -63,9 +63,8 @@ def _closer(profile: FrozenProfile, functions: Sequence[Function]) -> str | None
     ran = [row for row in functions if row.all_calls or row.self_ns]
     if not ran:
         return None
-    top = max(ran, key=_weight)
-    if profile.recording.options.lines and top.file:
-        return command(profile, "lines", profile.label(top.id))
+    if profile.recording.options.lines and (with_lines := [row for row in ran if row.file]):
+        return command(profile, "lines", profile.label(max(with_lines, key=_weight).id))
     file = _hottest_file(profile, ran)
     if file is None:
         return command(profile, "tree" if profile.recording.has_times else "report")

@@ -12,7 +12,7 @@ from instrumenter.profile.reader import FrozenProfile
 from instrumenter.profile.rows import Line
 from instrumenter.reports import advice, caveats, functions, inlined, listing
 from instrumenter.reports.page import BLANK, Page, Question, heading, left_out, note
-from instrumenter.selection.patterns import pascal_unit_of
+from instrumenter.selection.patterns import coroutine_of, pascal_unit_of
 
 Key = TypeVar("Key")
 
@@ -98,6 +98,8 @@ def _scope(profile: FrozenProfile, target: str | None) -> _Scope:
         raise names.no_match(
             profile.database, "function or file", target, known + [h.filename for h in homes]
         )
+    named = {profile.traits[id].name for id in ids}
+    ids |= {row.id for row in profile.traits.values() if coroutine_of(row.name) in named}
     if not ids & with_lines:
         if reasons := caveats.not_measured(profile, ids) + caveats.not_selected(profile, ids):
             raise ProfileError(reasons[0].text)

@@ -27,6 +27,11 @@ def pascal_unit_of(file: str) -> str | None:
     return found[1] if found else None
 
 
+def coroutine_of(name: str) -> str | None:
+    """For the function that gcc or clang makes of a coroutine's body. The coroutine's own only starts it."""
+    return name.rpartition(".")[0] if name.endswith((".actor", ".resume")) else None
+
+
 class Pattern:
     def __init__(self, option: str, text: str) -> None:
         self.option = option
@@ -101,6 +106,14 @@ class FunctionPattern(Pattern):
     def match(self, name: str, signature: str, ignore_case: bool) -> Match:
         if self.identifier and self.identifier.lower() not in name.lower():
             return Match.NONE
+        if coroutine := coroutine_of(name):
+            return max(
+                self._match(name, signature, ignore_case),
+                self._match(coroutine, coroutine_of(signature) or signature, ignore_case),
+            )
+        return self._match(name, signature, ignore_case)
+
+    def _match(self, name: str, signature: str, ignore_case: bool) -> Match:
         spellings = _spellings(name)
         if self._with_parameters:
             full = _without_spaces(signature)

@@ -22,6 +22,8 @@ _ABI_TAG = re.compile(r"\[abi:\w+\]")
 _QUALIFIERS = re.compile(r"(?: (?:const|volatile|restrict|&&|&))+(?=$|::)")
 _THUNK = re.compile(r"\{virtual override thunk\(\{.*?\}, (?!\{(?:virtual )?offset)(.*)\)\}")
 _ENCLOSING_PARAMETERS = re.compile(r"(?<=[\w>)}])(?<!operator)\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)(?=::)")
+_COROUTINE_BODY = re.compile(r"(.*)\.[Ff]rame(\.(?:actor|destroy))")
+_LENGTH_OF_SYMBOL = re.compile(r"\d+(?=_Z)")
 # The demangler recurses, and nothing a person wrote is this long.
 _LONGEST_MANGLED = 16384
 
@@ -68,6 +70,7 @@ def demangle(symbol: str) -> Name:
     if symbol.startswith("_R") or _RUST_LEGACY.fullmatch(symbol):
         name = demangle_symbol(symbol, DemangleOptions.name_only())
         return Name(name, name)
+    symbol = _as_coroutines_own(symbol)
     # What follows a dot is code of its own, such as a coroutine's body (.actor) or an OpenMP region.
     mangled, dot, suffix = symbol.partition(".")
     name = demangle_symbol(mangled, DemangleOptions.name_only())
@@ -80,6 +83,16 @@ def demangle(symbol: str) -> Name:
     if mangled.endswith("D0Ev") and "::~" in name:
         signature += " [deleting]"
     return Name(name + dot + suffix, signature + dot + suffix)
+
+
+def _as_coroutines_own(symbol: str) -> str:
+    """gcc names a coroutine's body by its frame's type, whose name holds the coroutine's symbol."""
+    if body := _COROUTINE_BODY.fullmatch(symbol):
+        head, frame = body[1], len(".Frame")
+        for found in _LENGTH_OF_SYMBOL.finditer(head):
+            if found[0].endswith(str(len(head) - found.end() + frame)):
+                return head[found.end() :] + body[2]
+    return symbol
 
 
 def _demangle_beyond_ascii(symbol: str) -> Name:

@@ -8,7 +8,7 @@ from functools import partial
 import pytest
 
 from benchmarks import subjects
-from tests.auto.subject import MS, cpu_ns, line, run
+from tests.auto.subject import MS, SOURCE, cpu_ns, line, run
 from tests.profiling import execute, record, started
 from tests.reports.asking import ask
 from tests.toolchain import compile_program
@@ -152,3 +152,18 @@ def test_a_thread_s_function_that_jumps_to_a_library_has_that_time(tmp_path, opt
     assert profile.function("back_off").self_ns == close_to(300 * MS)
     assert profile.function("worker").total_ns == close_to(300 * MS)
     assert profile.rows("SELECT function, kind FROM waits")[0] == ("back_off", "sleep")
+
+
+def test_samples_in_the_look_up_of_a_jump_s_target_are_kept(tmp_path):
+    program = compile_program("gcc", "-O2", "-g", SOURCE.with_name("interpreter.c"))
+    outcome = record(tmp_path, "--clock", "sampled", program)
+    assert cpu_ns(outcome.profile.function("interpret")) == pytest.approx(int(outcome.stdout), rel=0.2)
+
+
+@pytest.mark.parametrize("steps, options", [(10_000, ()), (10_000, ("--lines",)), (50_000, ())], ids=str)
+def test_code_that_is_inlined_into_brief_threads_has_their_time(tmp_path, steps, options):
+    program = compile_program("g++", "-O2", "-g", "-pthread", SOURCE.with_name("brief_jobs.cpp"))
+    outcome = record(tmp_path, *options, program, steps, 300)
+    times = dict(outcome.profile.rows("SELECT name, self_ns - wait_ns FROM functions WHERE name != 'main'"))
+    assert sum(times.values()) == pytest.approx(int(outcome.stdout), rel=0.3)
+    assert times["job"] > 0.9 * sum(times.values()) if options else times["cpu"] < 0.2 * sum(times.values())

@@ -261,6 +261,14 @@ def test_a_job_that_the_command_does_not_wait_for_is_mentioned(folder, before, s
     assert "--module" not in outcome.stderr
 
 
+def test_an_interpreter_behind_a_shim_has_the_user_s_libraries_profiled(folder):
+    (shims := folder / ".pyenv/shims").mkdir(parents=True)
+    (folder / script(folder, f'exec {os.path.realpath(sys.executable)} "$@"')).rename(shims / "python3")
+    library = compile_program("gcc", "-g", "-O2", "-shared", "-fPIC", SOURCE, output="libworker.so")
+    outcome = record(folder, shims / "python3", "-c", f"import ctypes; ctypes.CDLL('{library}').work()")
+    assert outcome.profile.calls()["work"] == 1
+
+
 def test_a_daemon_outlives_its_parent(folder):
     assert record(folder, script(folder, "./worker 8 daemon | cat")).profile.calls()["work"] == 8
 

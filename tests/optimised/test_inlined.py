@@ -181,3 +181,22 @@ def test_a_path_does_not_get_the_runs_of_one_that_no_sample_saw(tmp_path):
     }
     assert counts <= {None, own["many"]} and counts
     assert "includes your functions that ran within it" in ask(tmp_path, "callers", "sort_many")
+
+
+def test_a_closure_in_an_unrolled_loop_counts_every_turn(tmp_path):
+    (source := tmp_path / "harmonic.rs").write_text(
+        "#[inline(never)] fn harmonic(n: u64) -> f64 {\n(1..n).map(|i| 1.0 / i as f64).sum()\n}\n"
+        'fn main() { println!("{}", harmonic(1001 + std::env::args().count() as u64)); }\n'
+    )
+    program = compile_program("rustc", "-Copt-level=3", "-g", source)
+    profile = record(tmp_path, "--clock", "none", program).profile
+    assert profile.value("SELECT inlined_calls FROM functions WHERE name LIKE '%harmonic::{%'") == 1001
+
+
+@pytest.mark.parametrize("compiler, body", [("g++", "count.actor"), ("clang++", "count.resume")])
+def test_a_coroutine_s_name_stands_for_its_body_too(tmp_path, compiler, body):
+    program = compile_program(compiler, "-std=c++20", "-O2", "-g", PROGRAMS / "coroutine.cpp")
+    profile = record(tmp_path, "--lines", "--function", "count", program).profile
+    assert profile.calls()[body] >= 500
+    hits = {row["line"]: row["hits"] for row in ask_json(tmp_path, "lines", "count")}
+    assert hits[line("coroutine.cpp", "each turn")] == 500

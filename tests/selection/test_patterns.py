@@ -158,6 +158,8 @@ THIRD_PARTY = r"""
 /usr/x86_64-w64-mingw32/include/stdio.h
 /usr/share/mingw-w64/include/stdio.h
 mingw-w64-crt/crt/crtexe.c
+/build/sinl_internal.S
+/build/floorf.S
 C:\msys64\ucrt64\include\stdio.h
 C:\Program Files\Microsoft Visual Studio\2022\Community\VC\Tools\MSVC\14.38.33130\include\vector
 C:\Program Files (x86)\Windows Kits\10\Include\10.0.22621.0\ucrt\stdio.h

@@ -26,6 +26,12 @@ pytestmark = pytest.mark.quick
         ("_ZThn8_N1B1fEv", "B::f [thunk]", "B::f() [thunk]"),
         ("_ZTv0_n24_NK1B1fEv", "B::f [thunk]", "B::f() const [thunk]"),
         ("_Z3foov.actor", "foo.actor", "foo().actor"),
+        ("_Z7lengthsPZ7lengthsiE17_Z7lengthsi.Frame.actor", "lengths.actor", "lengths(int).actor"),
+        (
+            "_Z6smoothPZ6smooth3GenIiEE22_Z6smooth3GenIiE.Frame.destroy",
+            "smooth.destroy",
+            "smooth(Gen<int>).destroy",
+        ),
         ("_ZN4core3ptr13drop_in_place17h0123456789abcdefE", "core::ptr::drop_in_place", None),
         ("_RNvCs1234_7mycrate3foo", "mycrate::foo", None),
     ],

@@ -27,6 +27,7 @@ from instrumenter.recorder.readout.run_totals import AgentTotals
 from instrumenter.recorder.readout.slots import Slots
 from instrumenter.recorder.readout.thread_figures import Readout
 from instrumenter.recorder.readout.threads import Threads
+from instrumenter.recorder.sharing.brief_threads import guess_notices
 from instrumenter.recorder.sharing.pool import SamplePool
 from instrumenter.recorder.ticks import Ticks
 from instrumenter.recorder.timeline.boundaries import PhaseBoundaries
@@ -313,6 +314,7 @@ class ProbeCollector(Collector):
                     "events are missing, and libraries that were loaded later are not profiled."
                 )
             yield from limit_notices(self._shared, is_last=is_last)
+            yield from guess_notices(self._pool.guessed_ns if self._pool else 0)
         if is_last:
             changes, count = self._deployment.code_changes, min(self._shared["changed_count"], _MOST_CHANGES)
             changed_code = self._shared.array("changed_code", max(count, 0))

@@ -74,10 +74,9 @@ class TimerSampleCollector(Collector):
         self._pool.put(batch := self._sampler.take())
         self._note(self._sampler.obstacle())
         self._writer.update(sample_period_ns=None if self._pool.is_blind else round(self._pool.period.ns))
-        for notice in (
-            batch.notices if is_last else ()
-        ):  # the timers and error_ns make up for what they tell of
-            log.info("sampling: %s", notice)
+        if is_last:  # the timers, the threads' clocks and error_ns make up for what these tell of
+            for notice in batch.notices:
+                log.info("sampling: %s", notice)
 
     def _note(self, obstacle: str | None) -> None:
         if obstacle:

@@ -21,6 +21,7 @@ from instrumenter.recorder.readout.thread_parts import ThreadParts
 from instrumenter.recorder.readout.threads import ProbedThread
 from instrumenter.recorder.readout.totals import BlockTotals
 from instrumenter.recorder.readout.tree import ProbedTree
+from instrumenter.recorder.sharing.brief_threads import with_missed_time
 from instrumenter.recorder.sharing.figures import Figures, shared_figures
 from instrumenter.recorder.sharing.frames import FrameFinder
 from instrumenter.recorder.sharing.pool import SamplePool
@@ -247,10 +248,10 @@ class ThreadFigures:
         )
         if not pool:
             return timed
-        account, times = self._account(totals, clocks, sampled, pool), sampled.times(len(self.stacks))
-        return shared_figures(
-            timed, totals, self._readout.slots, self.stacks, times, account, is_final=is_final
-        )
+        slots, account = self._readout.slots, self._account(totals, clocks, sampled, pool)
+        times, guessed_ns = with_missed_time(sampled, totals, slots, self.stacks, account)
+        pool.guessed_ns += guessed_ns * is_final
+        return shared_figures(timed, totals, slots, self.stacks, times, account, is_final=is_final)
 
     def _account(
         self, totals: BlockTotals, clocks: Clocks, sampled: SampledSums, pool: SamplePool

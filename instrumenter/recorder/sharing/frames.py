@@ -6,11 +6,12 @@ from typing import NamedTuple
 
 from instrumenter.memo import Memo
 from instrumenter.recorder.readout.call_sites import CallSites
-from instrumenter.recorder.readout.edges import Edges
+from instrumenter.recorder.readout.edges import NO_EDGE, Edges
 from instrumenter.recorder.readout.hooked_code import Spot
 from instrumenter.recorder.readout.library_calls import NO_LIBRARY_CALL
 from instrumenter.recorder.readout.links import Link, Links, Visit
 from instrumenter.recorder.readout.slots import Slots
+from instrumenter.rewriter.plan import SCOPE
 from instrumenter.sampler.samples import Sample
 
 _GOLDEN_RATIO = (5**0.5 - 1) / 2
@@ -74,6 +75,11 @@ class FrameFinder:
             while frames and frames[-1].function_id not in inside and not sample.root:
                 frames.pop()
         return tuple(frames)
+
+    def frames_of_copy(self, scope: int) -> tuple[Frame, ...]:
+        """Of one whose host is not hooked."""
+        host_id = int(self._slots.scopes[scope, SCOPE.host])
+        return self._frames_of[Visit(Spot(0, host_id, 0, scope), NO_EDGE)]
 
     def _past_landing(self, spots: Sequence[Spot]) -> int:
         """Where the true stack begins. An exception that is about to land has put its handler's address in

@@ -21,6 +21,7 @@ class SamplePool:
     def __init__(self, rate: int) -> None:
         self.is_blind = False  # no samples can be had
         self.stops_threads = False
+        self.guessed_ns = 0  # the CPU time of the ended threads that had no sample, and no timer
         self.period = MeanPeriod(rate)
         self.live_threads: Callable[[], list[SampledThread]] = list  # asks the sampler
         self._undealt: dict[SampledThread, list[Sample]] = {}

@@ -258,12 +258,17 @@ class SampledStacks:
 
     def _find_number(self, sample: Sample, drawn: Mapping[tuple[int, int], Link]) -> int | None:
         frames = self._finder.frames(sample, drawn)
-        if not frames:
-            return None
+        return self._number_of_frames(frames, is_cut=bool(sample.root)) if frames else None
+
+    def number_of_copy(self, scope: int) -> int:
+        """The stack that a sample in an inlined copy would have, with nothing measured above its host."""
+        return self._number_of_frames(self._finder.frames_of_copy(scope), is_cut=False)
+
+    def _number_of_frames(self, frames: tuple[Frame, ...], *, is_cut: bool) -> int:
         # A stack may also seem to end early, as it does while an exception changes the registers.
         outermost = frames[-1]
         is_known = outermost.edge or self.tree.paths.find(ROOT, outermost.function_id) is not None
-        if sample.root or not is_known:
+        if is_cut or not is_known:
             frames += self._usual_callers(frames[-1].function_id)
         content = self._content(frames, may_add_paths=self._frame_count <= _MOST_FRAMES)
         if self._frame_count > _MOST_FRAMES and not (content and content.digest in self._numbers):

@@ -13,8 +13,9 @@ from instrumenter.symbols.inlining import HOST, Inlining
 from instrumenter.symbols.model import LineTable
 
 # Instructions that work on several elements at once, without those that scalar code uses to copy or clear.
-_PACKED = re.compile(r"v?(p(?!xor)\w+|(?!xor|mova)\w+p[sd]|movdqu\d*)")
-_PACKED_ARITHMETIC = re.compile(r"v?(p(add|sub|mul)\w+|(add|sub|mul|div)p[sd])")
+_PACKED = re.compile(r"(p(?!xor)\w+|(?!xor|mova)\w+p[sd]|movdqu\d*)")
+_PACKED_ARITHMETIC = re.compile(r"(p(add|sub|mul)\w+|(add|sub|mul|div)p[sd])")
+_UNSIGNED_TO_DOUBLE = {"punpckldq", "subpd", "unpckhpd", "haddpd"}  # how clang converts a single number
 
 
 class Step(NamedTuple):
@@ -120,7 +121,8 @@ class InlinedCode:
         """Or the outer one of two, where moving vectors about is too common to be a sign."""
         block = self.graph.blocks[start]
         sign = _PACKED if block.jumps_to == start else _PACKED_ARITHMETIC
-        has_sign = any("mm" in each.operands and sign.fullmatch(each.mnemonic) for each in block.instructions)
+        used = {each.mnemonic.removeprefix("v") for each in block.instructions if "mm" in each.operands}
+        has_sign = any(map(sign.fullmatch, used - _UNSIGNED_TO_DOUBLE if "punpckldq" in used else used))
         return has_sign and (block.jumps_to == start or bool(self.paths.loops_around(start)))
 
 

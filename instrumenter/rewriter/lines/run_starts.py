@@ -12,6 +12,8 @@ from instrumenter.rewriter.lines.inlined_code import InlinedCode, Step, first_li
 from instrumenter.rewriter.lines.paths import BlockSet
 from instrumenter.rewriter.lines.region import Region, Start
 
+_FEWEST_ALIKE = 3  # kinds of step that come equally often, and so tell the turns of an unrolled loop
+
 
 class _Search:
     def __init__(self, code: InlinedCode, position: int, steps: Mapping[int, list[Step]]) -> None:
@@ -94,7 +96,10 @@ class _Search:
         work = [count for step, count in counts.items() if not step.is_move]
         if not work:
             return 1, bool(loop) and min(counts.values(), default=0) > 1
+        # Each unrolled turn may step the loop's counter by another instruction, and those come once each.
+        alike = (count for count in work if work.count(count) >= _FEWEST_ALIKE)
         times, is_unrolled_loop = median_low(work), loop == self._paths.bit[start]
+        times = max([times, *alike]) if is_unrolled_loop else times
         return times if is_unrolled_loop else 1, times > 1
 
     def _work(self, start: int) -> list[Step]:

@@ -20,6 +20,7 @@ from instrumenter.rewriter.plan import LIBRARY_SITE, SITE_COUNTER, THROUGH_POINT
 
 _MOST_GENERATIONS = 10  # each table is four times the size of the one before
 _MOST_ENTRIES = 1 << 26
+_TABLES_AT_A_TIME = 4096  # they are mostly empty
 
 
 class SiteCalls(NamedTuple):
@@ -73,15 +74,19 @@ def _copy_tables(arena: Arena, words: Numbers, function_slots: Numbers) -> Numbe
         sizes = heads[:, SITE_TABLE["mask"]] // SITE_COUNT.size + 1
         if sizes.sum() > _MOST_ENTRIES:
             break
-        numbers = spread(np.zeros_like(sizes), sizes)
-        entries = arena.gather(
-            np.repeat(tables, sizes) + SITE_TABLE.size + numbers * SITE_COUNT.size, SITE_COUNT
-        )
-        sites, calls = entries[:, SITE_COUNT["site"]], entries[:, SITE_COUNT["calls"]]
-        check_range("counts of calls", calls, -MOST, MOST)  # a table may take back what a counter has
-        parts.append(np.column_stack([np.repeat(slots, sizes), sites, calls])[calls != 0])
+        for first in range(0, len(tables), _TABLES_AT_A_TIME):
+            some = slice(first, first + _TABLES_AT_A_TIME)
+            parts.append(_used_entries(arena, slots[some], tables[some], sizes[some]))
         tables = heads[:, SITE_TABLE["previous"]]
     raise impossible("tables of call sites")
+
+
+def _used_entries(arena: Arena, slots: Numbers, tables: Numbers, sizes: Numbers) -> Numbers:
+    offsets = SITE_TABLE.size + spread(np.zeros_like(sizes), sizes) * SITE_COUNT.size
+    entries = arena.gather(np.repeat(tables, sizes) + offsets, SITE_COUNT)
+    sites, calls = entries[:, SITE_COUNT["site"]], entries[:, SITE_COUNT["calls"]]
+    check_range("counts of calls", calls, -MOST, MOST)  # a table may take back what a counter has
+    return np.asarray(np.column_stack([np.repeat(slots, sizes), sites, calls])[calls != 0])
 
 
 def calls_by_site(words: Numbers, table_counts: Numbers, slots: Slots) -> tuple[Numbers, Numbers, Numbers]:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from instrumenter.agent.layout import CONSTANTS, NODE
 from instrumenter.arrays import Numbers, apportion, as_lists, padded, sums
-from instrumenter.recorder.readout.edges import Edges
+from instrumenter.recorder.readout.edges import EDGE, Edges
 from instrumenter.recorder.readout.hooked_code import Spot
 from instrumenter.recorder.readout.links import Links
 from instrumenter.recorder.readout.slots import Slots
@@ -139,25 +139,31 @@ class ProbedTree:
 
     def _counted_calls(self) -> _Graph:
         if self._graph is None:
-            edges, self._graph = self._edges, defaultdict(dict)
-            rows = np.column_stack([edges.rows, edges.calls])[edges.are_taken]
-            for _, caller, callee, calls in as_lists(rows):
-                self._graph[caller][callee] = self._graph[caller].get(callee, True) and not calls
+            self._graph = self._graph_of(self._edges.are_taken)
         return self._graph
+
+    def _graph_of(self, is_wanted: NDArray[np.bool_]) -> _Graph:
+        """Of those edges."""
+        edges, graph = self._edges, defaultdict[int, dict[int, bool]](dict)
+        for _, caller, callee, calls in as_lists(np.column_stack([edges.rows, edges.calls])[is_wanted]):
+            graph[caller][callee] = graph[caller].get(callee, True) and not calls
+        return graph
 
     def add_unseen_calls(self, total_ns: Numbers, is_untimed: NDArray[np.bool_]) -> None:
         """Gives a path to each counted call that neither a timer nor a sample has seen: beneath the caller's
         heaviest. `total_ns` is by path, and `is_untimed` says which functions had such calls or runs."""
-        tree = self.paths
+        tree, edges = self.paths, self._edges
         functions, parents = tree.functions, tree.parents
+        seen = (functions[parents] << 32 | functions)[parents != ROOT]
+        pairs = edges.rows[:, EDGE.caller_id] << 32 | edges.rows[:, EDGE.callee_id]
+        if not (unseen := self._graph_of(edges.are_taken & ~np.isin(pairs, seen))):
+            return
         order = np.argsort(padded(total_ns, len(tree)), kind="stable")
         heaviest = dict(zip(functions[order].tolist(), order.tolist(), strict=True))
-        has_caller = parents != ROOT
-        seen = set(zip(functions[parents[has_caller]].tolist(), functions[has_caller].tolist(), strict=True))
         callers = list(heaviest)
         for caller in callers:
-            for callee, is_inlined in self._counted_calls().get(caller, {}).items():
-                if (caller, callee) not in seen and (is_inlined or is_untimed[callee]):
+            for callee, is_inlined in unseen.get(caller, {}).items():
+                if is_inlined or is_untimed[callee]:
                     path = tree.enter(heaviest[caller], callee, is_inlined=is_inlined)
                     if heaviest.setdefault(callee, path) == path:
                         callers.append(callee)

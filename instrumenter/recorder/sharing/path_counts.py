@@ -3,12 +3,10 @@
 The calls of a resting function, and the runs of an inlined one, are counted by site but not by path.
 """
 
-from collections import Counter, defaultdict
-
 import numpy as np
 
-from instrumenter.arrays import NULL, Numbers, as_lists
-from instrumenter.recorder.readout.edges import Edges
+from instrumenter.arrays import NULL, Numbers, as_lists, numbered, padded, side_by_side, summed, sums
+from instrumenter.recorder.readout.edges import EDGE, Edges
 from instrumenter.recorder.sharing.regions import Flags
 from instrumenter.store.call_tree import ROOT, CallTree
 
@@ -16,35 +14,42 @@ from instrumenter.store.call_tree import ROOT, CallTree
 def path_counts(tree: CallTree, edges: Edges, timed: Numbers, calls: Numbers, by_site_only: Flags) -> Numbers:
     """`timed` are the timed calls by path, and `calls` all calls and runs by function id. The result is NULL
     where it is not known."""
-    if not by_site_only.any():
+    if not by_site_only.any() or not len(tree):
         return timed
-    functions, counts = tree.functions.tolist(), timed.tolist()
-    paths_of, pairs, from_hooked = Counter(functions), Counter[tuple[int, int]](), Counter[int]()
-    callers = defaultdict[int, set[int]](set)
-    for (_, caller, callee), count in zip(
-        as_lists(edges.rows), (edges.calls + edges.runs).tolist(), strict=True
+    functions, size = tree.functions, max(len(calls), int(tree.functions.max()) + 1)
+    is_marker, paths_of = functions >= len(calls), np.bincount(functions)[functions]
+    calls, by_site_only = padded(calls, size)[functions], padded(by_site_only, size)[functions]
+    by_timers = np.where((timed > 0) | (calls == 0) | is_marker, timed, NULL)
+    usual = np.where(by_site_only, NULL, by_timers)
+    # These hold if every call of the parent's function lies on the parent.
+    settled = np.where(by_site_only, _counts_by_site(tree, edges, calls, paths_of), by_timers)
+    # A call that began before the collecting did has no count to tell its path by.
+    all_calls = np.where(((calls > 0) | (paths_of == 1)) & ~is_marker, calls, NULL - 1)
+    counts, is_only_way = list[int](), bytearray(len(tree))
+    for path, (parent, if_settled, otherwise, whole) in enumerate(
+        as_lists(side_by_side(tree.parents, settled, usual, all_calls))
     ):
-        callers[callee].update([caller] * (count > 0))
-        if caller in paths_of:
-            pairs[caller, callee] += count
-            from_hooked[callee] += count
-    is_only_way = {ROOT: True}  # whether every call of the path's function lies on it
-    for path, (parent, function) in enumerate(zip(tree.parents.tolist(), functions, strict=True)):
-        if function >= len(calls):  # a marker
-            is_only_way[path] = False
-            continue
-        direct = 0 if parent == ROOT else pairs[functions[parent], function]
-        if not by_site_only[function]:
-            counts[path] = counts[path] if counts[path] or not calls[function] else NULL
-        elif paths_of[function] == 1 and from_hooked[function] == direct and is_only_way[parent]:
-            # Of several callers that are not measured, some may lie on a path that no sample has seen.
-            counts[path] = int(calls[function]) if len(callers[function]) <= 1 else NULL
-        elif is_only_way[parent] and from_hooked[function] == calls[function]:
-            counts[path] = direct or NULL
-        else:
-            counts[path] = NULL
-        # A call that began before the collecting did has no count to tell its path by.
-        is_only_way[path] = counts[path] == calls[function] and (
-            calls[function] > 0 or paths_of[function] == 1
-        )
+        counts.append(if_settled if parent == ROOT or is_only_way[parent] else otherwise)
+        is_only_way[path] = counts[-1] == whole
     return np.array(counts, np.int64)
+
+
+def _counts_by_site(tree: CallTree, edges: Edges, calls: Numbers, paths_of: Numbers) -> Numbers:
+    """All are by path, and tell of its function."""
+    functions, rows = tree.functions, edges.rows
+    callers, callees, made = summed(
+        2, side_by_side(rows[:, EDGE.caller_id], rows[:, EDGE.callee_id], edges.calls + edges.runs)
+    ).T
+    size = int(max(functions.max(), callers.max(), callees.max())) + 1
+    is_on_tree = np.bincount(functions, minlength=size)[callers] > 0
+    from_hooked = sums(callees, made * is_on_tree, size)[functions]
+    above = np.where(tree.parents == ROOT, -1, functions[tree.parents])
+    pairs = numbered(np.append(callers, above), np.append(callees, functions))
+    direct = padded(made, len(pairs))[pairs[len(made) :]]
+    # Of several callers that are not measured, some may lie on a path that no sample has seen.
+    has_one_caller = np.bincount(callees[made > 0], minlength=size)[functions] <= 1
+    return np.where(
+        (paths_of == 1) & (from_hooked == direct),
+        np.where(has_one_caller, calls, NULL),
+        np.where((from_hooked == calls) & (direct > 0), direct, NULL),
+    )

@@ -14,7 +14,7 @@ from instrumenter.store.call_tree import CallTree
 from instrumenter.store.rows import Columns
 
 # A function's slowest call is explained from the first length on, and its next ones from the second.
-_SHORTEST_NS, SHORTEST_OF_NEXT_NS = 500_000, 5_000_000
+SHORTEST_NS, SHORTEST_OF_NEXT_NS = 500_000, 5_000_000
 _MOST_CALLS, _MOST_POSITIONS = 200, 120
 # A call's samples may fall short of its computing by this many periods, and by this share.
 _PERIODS_MISSED, _SHARE_MISSED = 2, 0.1
@@ -73,7 +73,7 @@ class Explanations:
         places, weights = Counter[int](), {}
         # In the reports' order, since stretches of as many samples are equally long.
         for call in sorted(candidates.values(), key=lambda call: (-call.duration_ns, call.start_tick)):
-            if call.duration_ns >= (SHORTEST_OF_NEXT_NS if places[call.function_id] else _SHORTEST_NS):
+            if call.duration_ns >= (SHORTEST_OF_NEXT_NS if places[call.function_id] else SHORTEST_NS):
                 places[call.function_id] += 1
                 weights[call] = call.duration_ns / places[call.function_id]
         known, self._rows = self._rows, {}

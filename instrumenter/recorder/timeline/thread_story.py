@@ -8,7 +8,7 @@ import numpy as np
 from instrumenter.agent.layout import CONSTANTS
 from instrumenter.arrays import NULL, Numbers, table
 from instrumenter.recorder.ticks import UNENDED
-from instrumenter.recorder.timeline.explanations import Calibration, Explanations, LongCall
+from instrumenter.recorder.timeline.explanations import SHORTEST_NS, Calibration, Explanations, LongCall
 from instrumenter.recorder.timeline.stretches import Stretch, Stretches
 from instrumenter.recorder.timeline.timeline import Timeline
 from instrumenter.recorder.timeline.trace import Position, Trace
@@ -100,8 +100,9 @@ class ThreadStory:
         calls = self._with_stretches(timed, node_ids)
         starts_ns, ends_ns = (self._timeline.since_start(calls[name]) for name in ("start_tick", "end_tick"))
         columns = (calls[name] for name in ("function_id", "start_tick", "duration_ns"))
+        long_calls = np.column_stack([*columns, starts_ns, ends_ns])[calls["duration_ns"] >= SHORTEST_NS]
         self.explanations.update(
-            map(LongCall._make, np.column_stack([*columns, starts_ns, ends_ns]).tolist()),
+            map(LongCall._make, long_calls.tolist()),
             float("inf")
             if is_final
             else self._timeline.into_run(self._timeline.flushing_ns) - _LATEST_SAMPLE_NS,

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Protocol
 
+from instrumenter.selection.installed import is_installed
 from instrumenter.symbols.loading import open_image
 from instrumenter.symbols.model import Image
 from instrumenter.ulimits import OPEN_FILES
@@ -43,7 +44,7 @@ class Binary:
         """`path` is the program's name for it, and `locate` says where it can be read at the moment."""
         self.path = path
         self.code = code_of(lambda: self.image)
-        self._locate = locate
+        self._locate, self._may_change = locate, path.is_absolute() and not is_installed(path)
         self._key: FileKey | None = None
         self._image: Image | None = None
 
@@ -56,6 +57,10 @@ class Binary:
         """It is one loaded file, whatever becomes of that on the disk."""
         self._key = self._key or key_of(self.readable) or self.path
         return self._key
+
+    def is_written_over(self) -> bool:
+        """Whether the user has copied another build over the file, so that what is loaded now is that."""
+        return self._may_change and self._key is not None and key_of(self.readable) not in (self._key, None)
 
     def open(self) -> Image:
         """Raises SymbolError if it is no binary that we can read."""

@@ -17,7 +17,7 @@ _CLUTTER = re.compile(
     r"(?<=\bstd::)__(?:cxx11|1|ndk1)::|\(anonymous namespace\)::|`anonymous namespace'::"
     r"|\b(?:class|struct|enum|union) (?=\w)"
     r"|(?<=\{lambda)\((?:[^()]|\([^()]*\))*\)(?=#)"  # a lambda's parameters, and then its one method
-    r"|(?<=\d[}>])::operator ?\(\)"
+    r"|(#\d+\}|<lambda_\w+>)::operator ?\(\)"
 )
 _DEFAULT_ARGUMENT = re.compile(
     r"std::(?:allocator|char_traits|less|hash|equal_to|default_delete)<"
@@ -69,7 +69,7 @@ def last_scope(name: str) -> int:
 
 
 def _beginning(name: str) -> str:
-    return _CLUTTER.sub("", name.partition("<")[0]).partition("(")[0]
+    return _CLUTTER.sub(r"\1", name.partition("<")[0]).partition("(")[0]
 
 
 def _shortened(names: set[str]) -> dict[str, str]:
@@ -146,7 +146,7 @@ def _parsed(name: str) -> _Name:
     parts: list[str | _Brackets] = []
     items: list[_Name] = []
     around: list[tuple[str, list[str | _Brackets], list[_Name]]] = []
-    for token in filter(None, _TOKEN.split(name := _CLUTTER.sub("", name))):
+    for token in filter(None, _TOKEN.split(name := _CLUTTER.sub(r"\1", name))):
         if token in _CLOSERS:
             around.append((token, parts, items))
             parts, items = [], []

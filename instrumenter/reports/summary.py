@@ -43,12 +43,13 @@ def page(profile: FrozenProfile) -> Page:
 
 def _coverage(profile: FrozenProfile, selected: Sequence[Function]) -> str:
     probed = [row for row in selected if row.id not in profile.unprobed]
-    hooked, ran = len(probed), sum(row.has_run for row in probed)
     if not profile.recording.has_counts:
+        ran = sum(row.has_run for row in probed)
         return (
             f"Sampled {units.counted(len(profile.threads()), 'thread')} in {units.counted(ran, 'function')}."
         )
-    skipped = len(profile.skipped())
+    probed = [row for row in probed if not row.name.startswith("[")]  # such as [cut stack]
+    hooked, ran, skipped = len(probed), sum(row.has_run for row in probed), len(profile.skipped())
     why = f" (`{advice.command(profile, 'skipped')}` says why)" if skipped else ""
     inlined = sum(row.id in profile.only_inlined for row in probed)
     kinds = f" ({inlined:,} inlined)" if inlined else ""

@@ -52,7 +52,7 @@ class Catalog:
         self._new_causes: list[tuple[int, str, str | None, int | None]] = []
         self._new_phase_names: list[tuple[int, str]] = []
         self.phases_lacking_threads: set[int] = set()  # the ids of their names
-        self._files_with_text: set[str] = set()
+        self._files_with_text: set[tuple[str, str | None]] = set()  # each with a build that has used it
         self._texts: dict[int, Source] = {}
         self._new_modules: list[tuple[int, str, str, str | None]] = []
         self._new_files: list[tuple[int, str, str]] = []
@@ -138,6 +138,11 @@ class Catalog:
 
     def owner_of_line(self, line_id: int) -> int:
         return int(self._line_keys[line_id][0])
+
+    def source_of_line(self, function_id: int, line_id: int) -> SourceLine | None:
+        """None if it is another function's."""
+        owner, source = self._line_keys[line_id]
+        return source if owner == function_id else None
 
     def site_on_line(self, line_id: int) -> int:
         """0 if it has none."""
@@ -236,9 +241,11 @@ class Catalog:
         return self._files[path]
 
     def _keep_text(self, file: str, user: _FunctionRow) -> None:
-        if user.measured and user.own and file not in self._files_with_text:
-            self._files_with_text.add(file)
-            self._wanted_texts.append((file, self._modules_by_id.get(user.module_id)))
+        if user.measured and user.own:
+            module = self._modules_by_id.get(user.module_id)
+            if (key := (file, module.image.build_id if module else None)) not in self._files_with_text:
+                self._files_with_text.add(key)
+                self._wanted_texts.append((file, module))
 
     def _source_line(self, file_id: int, line: int) -> str | None:
         return self._texts[file_id].line(line) if file_id in self._texts else None
@@ -246,7 +253,14 @@ class Catalog:
     def _store_texts(self, connection: sqlite3.Connection) -> None:
         edited, newer, found = [], [], set()
         for file, source in self._new_texts:
-            found.add(file_id := self._files[file])
+            if (file_id := self._files[file]) in self._texts:
+                if source.text != self._texts[file_id].text:
+                    self._notice(
+                        f"{source.path} was edited during the run. Its first text is shown, so the figures "
+                        "of later builds may stand beside the wrong lines."
+                    )
+                continue
+            found.add(file_id)
             self._texts[file_id] = source
             connection.executemany(
                 insertion("source_text", "file_id", "first_line", "last_line", "text"),

@@ -259,6 +259,10 @@ class Image(ABC):
     def imports(self) -> frozenset[str]:
         """The names of the functions taken from other modules."""
 
+    def versioned_imports(self) -> frozenset[str]:
+        """The symbols that it asks for in a certain version, as it does those of the C and C++ runtimes."""
+        return frozenset()
+
     @abstractmethod
     def import_through(self, address: int) -> Import | None:
         """The function that the loader stores in this slot, or in the slot that this stub jumps through.

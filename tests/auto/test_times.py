@@ -167,3 +167,10 @@ def test_code_that_is_inlined_into_brief_threads_has_their_time(tmp_path, steps,
     times = dict(outcome.profile.rows("SELECT name, self_ns - wait_ns FROM functions WHERE name != 'main'"))
     assert sum(times.values()) == pytest.approx(int(outcome.stdout), rel=0.3)
     assert times["job"] > 0.9 * sum(times.values()) if options else times["cpu"] < 0.2 * sum(times.values())
+
+
+def test_the_error_covers_what_brief_threads_do_before_their_first_sample(tmp_path):
+    program = compile_program("g++", "-O2", "-g", "-pthread", SOURCE.with_name("brief_jobs.cpp"))
+    outcome = record(tmp_path, program, 10_000, 300)
+    job = outcome.profile.function("job")
+    assert abs(cpu_ns(job) - int(outcome.stdout)) < 2 * job.error_ns < 3 * int(outcome.stdout)

@@ -269,6 +269,20 @@ def test_an_interpreter_behind_a_shim_has_the_user_s_libraries_profiled(folder):
     assert outcome.profile.calls()["work"] == 1
 
 
+def test_samples_tell_a_program_from_the_one_that_it_was_copied_over(folder):
+    run = script(folder, f"./worker 20000000\ncp {worker('-DWORK=other')} worker\n./worker 20000000")
+    profile = record(folder, "--sample", run).profile
+    assert profile.function("work").self_ns > 0 < profile.function("other").self_ns
+
+
+def test_a_source_file_that_is_edited_between_two_builds_is_mentioned(folder):
+    shutil.copy(SOURCE, folder / "one.c")
+    build = "gcc -g -O2 one.c && ./a.out 3\n"
+    assert "edited" not in record(folder, script(folder, build + build.replace("-O2", "-O1"))).stderr
+    outcome = record(folder, script(folder, f"{build}sed -i 1d one.c\n{build}"))
+    assert "one.c was edited during the run" in outcome.stderr
+
+
 def test_a_daemon_outlives_its_parent(folder):
     assert record(folder, script(folder, "./worker 8 daemon | cat")).profile.calls()["work"] == 8
 

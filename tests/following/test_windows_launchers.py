@@ -102,3 +102,10 @@ def test_children_start_after_the_profiler_is_killed(folder):
         process.kill()
         print(file=process.stdin, flush=True)
         assert read_line(process) == "20\n"
+
+
+def test_a_sampled_program_may_be_deleted_once_it_has_run(folder):
+    (folder / "run.bat").write_bytes(b"@worker 100000000\r\n@del worker.exe\r\n")
+    outcome = LOCAL.instrument(folder, "--sample", folder / "run.bat")
+    assert outcome.status == 0, outcome.stderr
+    assert outcome.profile.value("SELECT sum(self_ns) FROM functions WHERE name IN ('work', 'main')") > 0

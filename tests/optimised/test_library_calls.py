@@ -3,7 +3,7 @@ source."""
 
 import pytest
 
-from tests.optimised.subjects import BUILDS, line, run
+from tests.optimised.subjects import BUILDS, PROGRAMS, line, run
 from tests.profiling import record
 from tests.toolchain import compile_program
 
@@ -73,3 +73,37 @@ def test_a_jump_within_a_function_is_no_library_call(tmp_path):
     profile = record(tmp_path, "--clock", "none", compile_program("gcc", "-g", source)).profile
     assert profile.calls()["sum"] == 1
     assert profile.rows("SELECT * FROM library_calls") == []
+
+
+def test_a_merged_call_without_a_line_goes_to_its_function_s_first(tmp_path):
+    profile = record(
+        tmp_path, "--lines", compile_program("clang", "-O2", "-g", PROGRAMS / "merged.c")
+    ).profile
+    lines = {row.line: row for row in profile.rows("SELECT * FROM lines WHERE function = 'work'")}
+    first, light, never = (
+        line("merged.c", each) for each in ("the first line", "the light call", "never run")
+    )
+    assert (lines[never].instructions, lines[never].total_ns) == (0, 0)
+    assert lines[light].total_ns < lines[first].total_ns / 10
+    call = profile.row("SELECT * FROM library_calls WHERE callee = 'memset'")
+    assert (call.line, call.calls) == (first, 5000)
+    assert call.total_ns > profile.function("work").total_ns / 2
+
+
+@pytest.mark.parametrize("flags", [(), ("-DAPART", "-Wl,-z,now")], ids=["own export", "other library"])
+def test_a_tail_call_through_a_stub_has_its_caller(tmp_path, flags):
+    inner = "volatile long sink; void inner(long n) { while (n--) sink += n; }\n"
+    sources = {
+        "inner": inner,
+        "outer": f"#ifndef APART\n{inner}#endif\nvoid inner(long); void outer(long n) {{ inner(n + 1); }}",
+        "main": "void outer(long); int main(void) { for (int i = 0; i < 10; i++) outer(1000); }",
+    }
+    for name, text in sources.items():
+        (tmp_path / f"{name}.c").write_text(text)
+    libraries = [
+        compile_program("gcc", "-O2", "-g", "-shared", "-fPIC", *flags, tmp_path / f"{name}.c")
+        for name in ("outer", "inner")[: 1 + bool(flags)]
+    ]
+    program = compile_program("gcc", "-O2", "-g", tmp_path / "main.c", *libraries)
+    rows = record(tmp_path, program).profile.rows("SELECT caller, calls FROM callers WHERE callee = 'inner'")
+    assert rows == [("outer", 10)]

@@ -31,6 +31,7 @@ ROW = f"std::tuple<{STRING}, std::vector<long, std::allocator<long> >, double>"
         (f"Call<{ROW}, {ROW} >::operator()<int>", "Call<…>::operator()<…>"),
         ("(anonymous namespace)::run::{lambda(int, void (*)(int))#2}::operator()", "run::{lambda#2}"),
         ("main::<lambda_1>::operator()", "main::<lambda_1>"),
+        ("Grid<3>::operator()", "Grid<3>::operator()"),
         (
             "<alloc::vec::Vec<u8, alloc::alloc::Global> as core::iter::traits::collect::Extend<u8>>::extend",
             "<Vec<…> as Extend<…>>::extend",

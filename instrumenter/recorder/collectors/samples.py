@@ -1,12 +1,14 @@
 """Collects from samples: alone under --sample, or for the times of --clock sampled."""
 
 import re
+from collections import Counter
 from itertools import chain
 
 from instrumenter.errors import InstrumenterError
 from instrumenter.hosts.model import Program
 from instrumenter.options import Options
 from instrumenter.places.modules import Modules
+from instrumenter.places.symbol import Symbol
 from instrumenter.recorder.collectors.collector import Collector
 from instrumenter.recorder.patching.original_code import HookedCode, OriginalCode
 from instrumenter.recorder.timeline.sampled_threads import SampledThreads
@@ -26,9 +28,9 @@ from instrumenter.unwinding.unwinder import MOST_FRAMES
 
 _NOTABLE_SHARE = 0.02
 _MARKERS = {
-    CUT: "of the time is in stacks that could not be followed to their start: they lack unwind tables, "
+    CUT: "is in stacks that could not be followed to their start: they lack unwind tables, "
     f"were too large to copy, or have over {MOST_FRAMES:,} frames. They hang under [cut stack].",
-    KERNEL: "of the time was spent in the kernel, mostly on page faults, and is shown as [kernel]. To see "
+    KERNEL: "was spent in the kernel, mostly on page faults, and is shown as [kernel]. To see "
     "which code caused it, run as root, or first: sudo sysctl kernel.perf_event_paranoid=1",
 }
 
@@ -100,8 +102,7 @@ class SampleCollector(Collector):
         self._short_threads = ShortThreads()
         self._awaiting = AwaitingNames(modules)
         self._coverage = Coverage()
-        self._time_ns = 0
-        self._marked_ns = dict.fromkeys(_MARKERS, 0)
+        self._cpu_ns, self._wait_ns = Counter[Symbol | None](), Counter[Symbol | None]()  # by marker
 
     def install(self) -> None:
         pid, rate = self.program.host_pid, self._options.rate
@@ -124,7 +125,8 @@ class SampleCollector(Collector):
 
     def reset(self) -> None:
         self._sums.reset()
-        self._time_ns, self._marked_ns = 0, dict.fromkeys(_MARKERS, 0)
+        self._cpu_ns.clear()
+        self._wait_ns.clear()
 
     def poll(self) -> float:
         return float("inf")
@@ -141,9 +143,8 @@ class SampleCollector(Collector):
         if not self._timeline.is_whole:
             batch = batch._replace(samples=[*chain(*self._timeline.schedule.divide(batch.samples).values())])
         for sample in batch.samples:
-            self._time_ns += sample.cpu_ns + sample.wait_ns
-            if sample.root:
-                self._marked_ns[sample.root] += sample.cpu_ns + sample.wait_ns
+            self._cpu_ns[sample.root] += sample.cpu_ns
+            self._wait_ns[sample.root] += sample.wait_ns
         self._sums.add(batch, is_last=is_last)
         if is_last and self._options.sample:  # what a pattern names may never have been sampled
             binaries = self._sampler.binaries()
@@ -181,9 +182,11 @@ class SampleCollector(Collector):
 
     def _verdicts(self) -> list[str]:
         notices = []
-        for marker, time_ns in self._marked_ns.items():
-            if time_ns > _NOTABLE_SHARE * self._time_ns:
-                notices.append(f"{time_ns / self._time_ns:.0%} {_MARKERS[marker]}")
+        kinds = {"CPU time": self._cpu_ns, "time": self._cpu_ns + self._wait_ns}
+        for marker, words in _MARKERS.items():
+            shares = {kind: times[marker] / max(1, times.total()) for kind, times in kinds.items()}
+            if shares[kind := max(shares, key=shares.__getitem__)] > _NOTABLE_SHARE:
+                notices.append(f"{shares[kind]:.0%} of the {kind} {words}")
         if self._sums.totals.nodes_ran_out:
             notices.append(
                 f"The call tree reached its limit of {MOST_NODES:,} nodes, so some paths end early there. "

@@ -108,7 +108,10 @@ class CallSites:
             return self.call_of_scope(spot.scope)[0]
         caller_id = int(self._slots.scopes[spot.scope, SCOPE.function]) if spot.scope else spot.function_id
         caller_id = caller_id or self._symbol_id(self._places.symbol_in(code.module, offset))
-        return self._catalog.call_site_id(caller_id, self._places.line_in(code.module, offset))
+        line = self._places.line_in(code.module, offset)
+        # A call without a line is listed where its time is.
+        line = line or self._catalog.source_of_line(caller_id, int(self._slots.id_of_slot[spot.timer]))
+        return self._catalog.call_site_id(caller_id, line)
 
     def _find_call_in_binary(self, binary: Binary, offset: int) -> tuple[int, int]:
         caller_id = self._symbol_id(self._places.symbol_at(binary, offset))

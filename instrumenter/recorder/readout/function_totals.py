@@ -50,6 +50,9 @@ class FunctionTotals:
     probes_cost_ns: Numbers = field(default_factory=_nothing)  # the part of that which probes can have taken
     variance: NDArray[Any] = field(default_factory=_nothing)  # of self_ns
     line_variance: NDArray[Any] = field(default_factory=_nothing)  # the same, by line id
+    unseen_ns: Numbers = field(
+        default_factory=_nothing
+    )  # the most that self_ns may be off for lack of samples
 
     @classmethod
     def merge(cls, *parts: "FunctionTotals") -> "FunctionTotals":
@@ -106,7 +109,7 @@ class FunctionTotals:
             name: getattr(self, name)
             for name in ("self_ns", "total_ns", "overhead_ns", "wait_ns", "ready_ns", "library_ns")
         }
-        times["error_ns"] = np.ceil(np.sqrt(self.variance))
+        times["error_ns"] = np.ceil(np.sqrt(_added([self.variance, (self.unseen_ns / 2) ** 2])))
         measured = {
             name: padded(values, len(self.calls))[ids] for name, values in times.items() if len(values)
         }

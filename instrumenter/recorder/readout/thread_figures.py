@@ -263,7 +263,7 @@ class ThreadFigures:
         is_brief = served > 1 or (
             block["number"] > 0 and between(block["started"], self._thread.seen) < _BRIEF_NS
         )
-        return account._replace(is_brief=is_brief)
+        return account._replace(brief_threads=max(served, 1) * is_brief)
 
     def _unexplained(self, totals: BlockTotals, clocks: Clocks, sampled: SampledSums) -> float:
         pool, times = self._readout.pool, sampled.times(len(self.stacks))

@@ -122,6 +122,7 @@ class _Summing:
             in_probes_ns=_sum(ids, self._found_in_probes, count),
             probes_cost_ns=_sum(ids, shares.parts.sampled.probes, count),
             variance=shares.variance(ids, count) + self._unsampled.by_function(),
+            unseen_ns=self._unsampled.at_starts(),
         )
 
     def _within(

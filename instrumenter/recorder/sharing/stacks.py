@@ -162,7 +162,7 @@ class Account(NamedTuple):
     period: float  # of the samples
     cpu_per_sampled: float = 1  # over 1 for threads that end before their last period is full
     is_blind: bool = False  # no samples can be had
-    is_brief: bool = False  # much of `ready` may have come after it was last read
+    brief_threads: int = 0  # how many its block has served, if they were brief
 
     @classmethod
     def of(
@@ -187,6 +187,11 @@ class Account(NamedTuple):
             max(1, (clocks.cpu + pool.period.ns) / found_ns) if has_own_clocks else 1,
             pool.is_blind,
         )
+
+    @property
+    def is_brief(self) -> bool:
+        """Much of `ready` may then have come after it was last read."""
+        return self.brief_threads > 0
 
     def unexplained(self, sampled: SampledTimes) -> float:
         """The time off the CPU in which no sample found the thread waiting."""

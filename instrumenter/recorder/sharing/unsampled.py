@@ -31,20 +31,34 @@ class UnsampledVariance:
         # These are by the id of a compiled function.
         self._is_mixed = rested | _with_resting_callees(totals, edges, rested)
         self._has_untimed_lines = totals.flags("lines_rest") | ~slots.is_hooked
-        self._bounds_ns = np.where(rested | ~slots.is_hooked, self._most_ns, timed_ns).astype(np.float64)
+        self._is_timed = ~rested & slots.is_hooked
+        self._bounds_ns = np.where(self._is_timed, timed_ns, self._most_ns).astype(np.float64)
+        self._starts_ns = min(account.brief_threads * account.period, account.cpu or 0)
 
     def _variance(self, bounds_ns: Floats) -> Floats:
         return np.asarray(np.minimum(bounds_ns, self._most_ns) ** 2)
 
     def by_function(self) -> Floats:
+        return self._variance(self._function_bounds(self._bounds_ns))
+
+    def at_starts(self) -> Numbers:
+        """By function, how much may lie in the first periods of brief threads. No sample ever falls there, so
+        this adds up over threads that all do the same."""
+        if not self._starts_ns or self._is_blind:
+            return np.zeros(0, np.int64)
+        may_have_run = self._totals.functions.calls + ~self._slots.is_hooked > 0
+        bounds_ns = np.where(self._is_timed, self._bounds_ns, self._starts_ns * may_have_run)
+        return np.minimum(self._function_bounds(bounds_ns), self._starts_ns).astype(np.int64)
+
+    def _function_bounds(self, bounds_ns: Floats) -> Floats:
         """Only the timers of lines tell inlined code from its host's. Without samples the host keeps it."""
         scopes = self._slots.scopes[self._totals.scope_runs > 0]
         if self._slots.probing.lines:
             scopes = scopes[(self._has_untimed_lines | self._is_mixed)[scopes[:, SCOPE.host]]]
         hosts, is_open = scopes[:, SCOPE.host], self._is_mixed.copy()
         is_open[hosts] |= not self._is_blind
-        inlined = np.bincount(scopes[:, SCOPE.function], self._bounds_ns[hosts], len(is_open))
-        return self._variance(self._bounds_ns * is_open + inlined)
+        inlined = np.bincount(scopes[:, SCOPE.function], bounds_ns[hosts], len(is_open))
+        return np.asarray(bounds_ns * is_open + inlined)
 
     def by_line(self, hits: Numbers, was_shared: Flags) -> Floats:
         """`was_shared`: a line's time is not what its timer gave. One with hits may have no code at all."""

@@ -6,10 +6,11 @@ from functools import cache
 from typing import NamedTuple
 
 from instrumenter.rewriter.analysis.flow import FlowGraph
-from instrumenter.rewriter.analysis.instructions import JUMPS, Instruction, Kind
+from instrumenter.rewriter.analysis.instructions import JUMPS, Instruction, Kind, decode
 from instrumenter.rewriter.plan import THROUGH_POINTER
 from instrumenter.symbols.model import Module
 
+_STUB_BYTES = 16
 _FIXED_OPERAND = re.compile(r"dword ptr \[(0x\w+)\]")
 _READS_OWN_ADDRESS = re.compile(rb"\x8b.\x24\xc3", re.DOTALL)  # by which 32-bit code learns where it is
 
@@ -17,6 +18,7 @@ _READS_OWN_ADDRESS = re.compile(rb"\x8b.\x24\xc3", re.DOTALL)  # by which 32-bit
 class LibraryCall(NamedTuple):
     instruction: Instruction
     target: int  # of a direct call, or an import's slot
+    onward: Instruction | None = None  # for a tail call through a stub: a jump to what lies behind that
 
 
 class LibraryCallFinder:
@@ -35,6 +37,18 @@ class LibraryCallFinder:
             address += len(code) + int.from_bytes(code[1:], "little", signed=True)
         return None if self._module.is_compiler_helper(address) else address
 
+    def _onward(self, call: Instruction, stub: int) -> Instruction | None:
+        """Tail calls of the runtimes' functions are many, and are spared the cost of telling their site."""
+        image = self._image
+        imported = image.import_through(stub) if call.kind in JUMPS else None
+        if not imported or imported.symbol in image.versioned_imports():
+            return None
+        if not imported.library and (own := image.export(imported.symbol)):  # its slot may not be bound yet
+            return call.leading_to(own)
+        code = decode(image.read(stub, _STUB_BYTES), stub, image.arch)
+        jump = next((each for each in code if each.kind is not Kind.PLAIN), None)
+        return jump if jump and jump.kind is Kind.INDIRECT_JUMP and jump.rip_field else None
+
     def _import_slot(self, call: Instruction) -> int:
         fixed = _FIXED_OPERAND.fullmatch(call.operands)
         slot = int(fixed[1], 16) - self._image.link_base if fixed else call.rip_field and call.target
@@ -51,4 +65,4 @@ class LibraryCallFinder:
                 if last.target in hooked or any(start <= last.target < end for start, end, _ in pieces):
                     continue
                 if (goal := self._behind_thunk(last.target)) is not None and goal not in hooked:
-                    yield LibraryCall(last, last.target)
+                    yield LibraryCall(last, last.target, self._onward(last, goal))

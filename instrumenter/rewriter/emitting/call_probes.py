@@ -228,8 +228,8 @@ class CallProbes:
             self._spots.start(jump.address)
             self._timed(write, [HAS_FRAME_TO_CLOSE], self._outside)
 
-    def announce_jump(self, jump: Instruction, red_zone: bool) -> None:
-        """Lets a hooked function that the jump leads to count the call at this site."""
+    def announce_jump(self, jump: Instruction, onward: Instruction, red_zone: bool) -> None:
+        """Lets a hooked function that `onward` leads to count the call at the jump's site."""
         if self._slots and self._probing.counts_sites:
-            push = partial(self._mover.push_target, jump)
+            push = partial(self._mover.push_target, onward)
             self._probes.call_with_word("on_jump", self._outside, push, red_zone, value=jump.end)

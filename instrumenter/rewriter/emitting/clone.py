@@ -343,7 +343,7 @@ class Clone:
         def leave(copy: Callable[[Instruction], None]) -> None:
             self._before_leaving(jump, self._red_zone)
             self._calls.jump_out("on_tail_out", jump)
-            self._calls.announce_jump(jump, self._red_zone)
+            self._calls.announce_jump(jump, jump, self._red_zone)
             copy(jump)
 
         if self.tables and goes_through_table(jump):
@@ -367,7 +367,9 @@ class Clone:
             self._calls.jump_directly(jump, is_far=address in self._linkage.shared)
             return
         if is_call:
-            self._calls.announce_jump(jump.leading_to(goal), self._red_zone)
+            self._calls.announce_jump(jump, jump.leading_to(goal), self._red_zone)
+        elif (call := self._library_calls.get(jump.address)) and call.onward and jump.target == address:
+            self._calls.announce_jump(jump, call.onward, self._red_zone)
         self._cache.jump_into_module(address)
 
     def _write_call(self, block: Block) -> None:

@@ -11,9 +11,10 @@ from functools import reduce
 from itertools import pairwise
 from typing import Literal, NamedTuple, TypeVar
 
-from instrumenter.rewriter.analysis.flow import Block, Edge, EntryPoint, FlowGraph
+from instrumenter.rewriter.analysis.flow import Edge, EntryPoint, FlowGraph
 from instrumenter.rewriter.analysis.instructions import JUMPS, goes_through_table
 from instrumenter.rewriter.lines.marks import LineMarks, find_marks
+from instrumenter.rewriter.lines.unlined import with_unlined_code
 from instrumenter.selection.ownership import Chain, CodeLine, Ownership
 from instrumenter.symbols.model import LineTable
 
@@ -171,14 +172,9 @@ def _plan_counters(probes: LineProbes, graph: FlowGraph, marks: LineMarks, sourc
                 probes.edge_hits[source, start] = lines(rest)
 
 
-def _running_at_end(block: Block, chains: dict[int, Chain]) -> Chain | None:
-    return next(
-        (chains[each.address] for each in reversed(block.instructions) if each.address in chains), None
-    )
-
-
-def _plan_switches(probes: LineProbes, graph: FlowGraph, sources: _Sources, chains: dict[int, Chain]) -> None:
-    ends = {start: _running_at_end(block, chains) for start, block in graph.blocks.items()}
+def _plan_switches(probes: LineProbes, graph: FlowGraph, sources: _Sources) -> None:
+    chains = probes.chains
+    ends = {start: chains.get(block.last.address) for start, block in graph.blocks.items()}
     for start, block in graph.blocks.items():
         ends[OUTSIDE] = probes.first if graph.entry_points.get(start) is EntryPoint.ENTRY else None
         before = {ends.get(source) for source in sources[start]}
@@ -193,13 +189,12 @@ def plan_line_probes(graph: FlowGraph, table: LineTable, ownership: Ownership, *
     marks = find_marks(graph, table, ownership)
     chains = marks.chains
     sources = _predecessors(graph)
-    probes = LineProbes(
-        first=chains.get(graph.function.address) or next(iter(chains.values()), ()), chains=chains
-    )
+    first = chains.get(graph.function.address) or next(iter(chains.values()), ())
+    probes = LineProbes(first=first, chains=with_unlined_code(graph, chains, sources, ownership, first))
     probes.lines.update(line for chain in set(chains.values()) for line in chain)
     for passed in (*marks.in_blocks.values(), *marks.on_edges.values()):
         probes.lines.update(chain[-1] for chain in passed)
     _plan_counters(probes, graph, marks, sources)
     if timed:
-        _plan_switches(probes, graph, sources, chains)
+        _plan_switches(probes, graph, sources)
     return probes

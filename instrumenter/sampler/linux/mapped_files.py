@@ -27,12 +27,13 @@ class MappedFiles:
     def __init__(self) -> None:
         self.notices: list[str] = []
         self._binaries: dict[tuple[str, int], Binary | None] = {}
+        self._earlier: list[Binary] = []  # whose files have been written over
         self._asked_for: set[tuple[str, int]] = set()
         self._held = ExitStack()
 
     def all(self) -> list[Binary | None]:
         """With None if the file of some code could not be opened."""
-        opened = [*filter(None, self._binaries.values())]
+        opened = [*self._earlier, *filter(None, self._binaries.values())]
         return [*opened] if self._asked_for <= self._binaries.keys() else [*opened, None]
 
     def binary(self, tid: int, mapping: Mapping) -> Binary | None:
@@ -41,6 +42,9 @@ class MappedFiles:
         key = path, (mapping.start >> 32 > 0) if path == VDSO else mapping.inode
         if "x" in mapping.permissions and path != VDSO:
             self._asked_for.add(key)
+        if (known := self._binaries.get(key)) and known.is_written_over():
+            self._earlier.append(known)
+            del self._binaries[key]
         if key not in self._binaries:
             try:
                 with ExitStack() as opened:

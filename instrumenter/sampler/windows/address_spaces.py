@@ -25,8 +25,10 @@ _SYSTEM_CALLS = (b"\x0f\x05", b"\xcd\x2e", b"\xff\xd2", b"\x00\x10\xfe\x7f")
 
 
 class Binaries(dict[Path, Binary]):
-    def __missing__(self, path: Path) -> Binary:
-        return self.setdefault(path, Binary(path, lambda: path))
+    def __getitem__(self, path: Path) -> Binary:
+        if (known := self.get(path)) is None or known.is_written_over():
+            known = self[path] = Binary(path, lambda: path)
+        return known
 
 
 class AddressSpace:

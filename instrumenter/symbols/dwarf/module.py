@@ -57,7 +57,7 @@ class DwarfModule(Module):
         supplement: Sections | None = None,
         find_split: SplitFinder | None = None,
         code: LinkedCode | None = None,
-        identity: str = "",  # of the files behind `sections`, for the cache; by default that of `debug_path`
+        identity: str,  # of the files behind `sections`, for the cache
         variables: Callable[[], Iterable[Variable]] = tuple,
     ) -> None:
         self.image, self._variables = image, variables
@@ -65,8 +65,6 @@ class DwarfModule(Module):
         self.problem = None
         self._symbols = symbols
         file = DebugFile(sections, supplement and DebugFile(supplement))
-        if not identity and debug_path:
-            identity = f"{debug_path.stat().st_size} {debug_path.stat().st_mtime_ns}"
         self._reader = Reader(
             file, code or LinkedCode(image), self._symbols, find_split, f"{image.build_id} {identity}"
         )

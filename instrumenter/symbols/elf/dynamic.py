@@ -82,6 +82,12 @@ class Dynamic:
         return [*map(DynamicSymbol, names, (rows["info"] & 0xF).tolist(), values.tolist())]
 
     @cached_property
+    def versioned_imports(self) -> frozenset[str]:
+        table = self._read(self.number(_VERSYM), 2 * len(self.symbols)) if self.number(_VERSYM) else b""
+        versions = zip(self.symbols, struct.iter_unpack("<H", table), strict=False)
+        return frozenset(each.name for each, (version,) in versions if each.value is None and version > 1)
+
+    @cached_property
     def relocations(self) -> dict[int, int | None]:
         """For each word that the loader changes, the address in this module that it comes to hold."""
         targets: dict[int, int | None] = {place: self.stored(place) for place in self._packed_places()}

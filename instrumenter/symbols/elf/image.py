@@ -158,6 +158,10 @@ class ElfImage(Image):
     def imports(self) -> frozenset[str]:
         return frozenset(each.name for each in self._symbols if each.value is None and _may_be_function(each))
 
+    def versioned_imports(self) -> frozenset[str]:
+        with reporting_damage(self.path, "dynamic symbols"):
+            return self._dynamic.versioned_imports
+
     def import_through(self, address: int) -> Import | None:
         return self._import_slots.get(self._slot_behind(address))
 

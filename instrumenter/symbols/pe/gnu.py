@@ -39,6 +39,7 @@ def open_dwarf(image: PeImage, symbol_dirs: Sequence[Path]) -> Module:
         SymbolTable(partial(SymbolColumns.of, symbols)),
         file.path,
         code=PascalCodeMap(image) if is_pascal else None,
+        identity=file.identity,
         variables=lambda: _variables(image, file),
     )
     if not module.has_lines:

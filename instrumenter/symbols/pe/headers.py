@@ -1,5 +1,6 @@
 """A PE file's headers and sections, and its bytes by address."""
 
+import os
 import struct
 from bisect import bisect_right
 from enum import IntEnum
@@ -48,7 +49,8 @@ class PeFile:
         self.path = path
         try:
             with open_file(path) as file:
-                self.data = contents_of(file)
+                self.data, status = contents_of(file), os.fstat(file.fileno())
+            self.identity = f"{status.st_size} {status.st_mtime_ns}"
             # pefile builds an object for every table entry, so it is given only the headers to parse.
             parsed = pefile.PE(data=self.data, fast_load=True)
         except OSError as error:

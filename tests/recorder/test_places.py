@@ -45,6 +45,9 @@ def test_a_library_that_is_touched_stays_selected(tmp_path):
 )
 def test_too_few_descriptors_cost_only_the_names(tmp_path, options):
     modules, (binary, address) = Modules(options, tmp_path / "app"), plugin(tmp_path, 1)
+    debug_file = tmp_path / "plugin.debug"  # the library itself is open by the time that names are wanted
+    run_tool("objcopy", "--only-keep-debug", binary.readable, debug_file)
+    run_tool("objcopy", "--strip-all", f"--add-gnu-debuglink={debug_file}", binary.readable)
     assert binary.code.table.entry(address)  # the sampler has unwound through it
     limits = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (0, limits[1]))

@@ -8,7 +8,6 @@ from instrumenter.errors import InstrumenterError
 from instrumenter.hosts.model import Program
 from instrumenter.options import Options
 from instrumenter.places.modules import Modules
-from instrumenter.places.symbol import Symbol
 from instrumenter.recorder.collectors.collector import Collector
 from instrumenter.recorder.patching.original_code import HookedCode, OriginalCode
 from instrumenter.recorder.timeline.sampled_threads import SampledThreads
@@ -102,7 +101,7 @@ class SampleCollector(Collector):
         self._short_threads = ShortThreads()
         self._awaiting = AwaitingNames(modules)
         self._coverage = Coverage()
-        self._cpu_ns, self._wait_ns = Counter[Symbol | None](), Counter[Symbol | None]()  # by marker
+        self._cpu_ns, self._wait_ns = Counter[str | None](), Counter[str | None]()  # by marker
 
     def install(self) -> None:
         pid, rate = self.program.host_pid, self._options.rate

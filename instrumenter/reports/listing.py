@@ -35,6 +35,9 @@ _LIBRARY_CALLS = 4  # beneath one line
 _HOT, _WARM = 0.1, 0.02  # shares of the whole run
 # Highlighting starts this far above each stretch that is shown, to see a comment that is open there.
 _LEAD_IN = 30
+UNHIT = (
+    f"{units.IN_DOUBT}0: code of the line ran, but no hit was counted. An optimiser moves and merges lines."
+)
 _OFF_CPU = "The time in a library call includes any that was off the CPU."
 
 
@@ -251,6 +254,10 @@ def _marks_cell(*marks: caveats.Mark) -> Cell:
     return Styled(caveats.symbols(marks), "yellow")
 
 
+def _ran_unhit(row: Line) -> bool:
+    return row.hits == 0 and bool(row.instructions or row.total_ns)
+
+
 def _figures(
     profile: FrozenProfile, lines: Sequence[Line], whole: int, sort: str | None = None
 ) -> list[Column[_Listed]]:
@@ -263,9 +270,10 @@ def _figures(
         lambda row: precision.of_line(row.measured) if row.measured and recording.has_times else 0,
     )
     if recording.options.lines and recording.has_counts:
-        columns.append(
-            Column("Hits", _of_line(lambda row: units.count(row.hits, row.function_id in profile.estimated)))
+        hits = _of_line(
+            lambda row: units.count(row.hits, row.function_id in profile.estimated or _ran_unhit(row))
         )
+        columns.append(Column("Hits", hits, meaning=UNHIT * any(map(_ran_unhit, merged(profile, lines)))))
     if recording.has_instructions:
         rank = 4 if recording.has_times and sort != "instructions" else 0
         cell = _of_line(lambda row: units.count(row.instructions, row.function_id in profile.estimated))

@@ -19,7 +19,7 @@ from instrumenter.profile.rows import Function, Skipped, ThreadFunction
 from instrumenter.profile.short_names import ShortNames, briefer, last_scope
 from instrumenter.profile.slow_calls import KEPT
 from instrumenter.profile.threads import FIGURES
-from instrumenter.reports import advice, caveats, inlined
+from instrumenter.reports import advice, caveats, inlined, listing
 from instrumenter.reports.text import printable, printable_lines
 
 # As many as a run stores by default.
@@ -184,6 +184,7 @@ def _run(profile: FrozenProfile, functions: Sequence[Function]) -> Json:
         "marks": {mark.value: caveats.legend(profile, [mark])[0].text for mark in caveats.Mark},
         "follows_source": recording.follows_source,
         "doubt": inlined.DOUBT,
+        "unhit": listing.UNHIT,
         "stored_calls": spans.count(profile),
         "why_no_calls": spans.why_none(profile),
         "lines_command": printable(advice.recording_command(profile, "--lines")),

@@ -44,6 +44,9 @@ const listingOf = lastAnswer((file, thread, fn) => {
   return { file, figures, notes, lines, width, twins, listed: numbers.concat(beyond) };
 });
 
+/** As in reports/listing.py. */
+const ranUnhit = (row) => row.hits === 0 && Boolean(row.instructions || row.total_ns);
+
 function listingColumns({ file, figures, notes, lines, width }) {
   const { has_hits, has_instructions, has_times, has_waits } = profile.run;
   const rows = [...figures.values()];
@@ -59,8 +62,11 @@ function listingColumns({ file, figures, notes, lines, width }) {
     };
     return rows.length > 0 && { title, width: timeWidth(), kind: "figure", cell, ...more };
   };
-  const counts = (title, figure, colour, rank) =>
-    gutter(title, figure, (row) => count(figure(row)), colour, { width: countWidth(largest(rows, figure)), rank });
+  const counts = (title, figure, colour, rank, inDoubt = () => false) =>
+    gutter(title, figure, (row) => doubted(count(figure(row)), inDoubt(row)), colour, {
+      width: countWidth(largest(rows, figure)),
+      rank,
+    });
   const time = (title, figure, error, colour, rank) =>
     gutter(title, figure, (row) => duration(figure(row), error(row)), colour, { rank });
   const ofWhole = (row) => (lineWeight(row) ? percent(share(lineWeight(row), whole), lineError(row) / whole) : "");
@@ -73,7 +79,7 @@ function listingColumns({ file, figures, notes, lines, width }) {
     return el("div.heat", { style }, highlighted(languageOf(file), lines, line - 1), remarks, more);
   };
   return [
-    has_hits && counts("Hits", (row) => row.hits, "cool"),
+    has_hits && counts("Hits", (row) => row.hits, "cool", undefined, ranUnhit),
     has_instructions && counts("Instructions", (row) => row.instructions, !has_times && "heat", has_times && 2),
     has_times && time(selfTitle(), busy, lineError, "heat"),
     rows.some(lineMark) && gutter("Mark", lineMark, mark, null, { width: 0 }),
@@ -118,6 +124,7 @@ function lineTimingTab() {
     fill(calls, notes.length > MOST_NOTES && notes.map((make) => make()));
     const marks = new Set([...(listing?.figures.values() ?? [])].map(lineMark).filter(Boolean));
     const doubts = new Set([
+      [...(listing?.figures.values() ?? [])].some(ranUnhit) && profile.run.unhit,
       listing?.twins && `These are its figures alone. ${counted(listing.twins, "other function")} of the same source ran too.`,
       file && whatIsMissing(file),
       ...(fn ? warningsOf(fn) : []),

@@ -186,5 +186,12 @@ return_address_pushed:
     xchg [${sp}], ${cx}
     ret 0x80
 
+# If the word beneath the top of the stack equals r, the word at `place` takes its place. Uses up r and the flags.
+== replace_pushed
+    cmp ${r}, [${sp} + ${word_size}]
+    mov ${r}, [${sp} + ${word_size}]
+    cmove ${r}, [${place}]
+    mov [${sp} + ${word_size}], ${r}
+
 == push_word
     push ${word} ptr [${place}]

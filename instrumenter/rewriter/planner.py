@@ -107,7 +107,7 @@ def _return_sites(rewrites: Sequence[Rewrite]) -> list[int]:
 def plan_shard(survey: Survey, linkage: Linkage, copies: MeasuredCopies) -> Fragment:
     module, probing, parts = survey.code.module, survey.code.probing, survey.code.parts
     cache, slot_table = CodeCache(survey.code.target), SlotTable()
-    probes, mover = ProbeWriter(cache, probing), Mover(cache, module.image.link_base)
+    probes, mover = ProbeWriter(cache, probing), Mover(cache, module.image)
     jump_tables: list[tuple[JumpTables, slice]] = []
     timer_starts: list[TimerStart] = []
     part_calls: list[int] = []

@@ -174,3 +174,20 @@ def test_the_error_covers_what_brief_threads_do_before_their_first_sample(tmp_pa
     outcome = record(tmp_path, program, 10_000, 300)
     job = outcome.profile.function("job")
     assert abs(cpu_ns(job) - int(outcome.stdout)) < 2 * job.error_ns < 3 * int(outcome.stdout)
+
+
+def test_time_in_a_library_without_unwind_tables_is_not_taken_for_probe_cost(tmp_path):
+    (library := tmp_path / "library.c").write_text(
+        "unsigned far(unsigned x) { volatile unsigned v[4] = {x};"
+        "for (int i = 0; i < 12; i++) x = x * x + i; return x + v[0]; }"
+    )
+    (source := tmp_path / "main.c").write_text(
+        "#include <stdio.h>\n#include <time.h>\nunsigned far(unsigned);\n"
+        "__attribute__((noinline)) unsigned near(unsigned x) {"
+        "for (int i = 0; i < 10; i++) x = far(x); return x; }\n"
+        "int main(void) { unsigned x = 1; for (int i = 0; i < 3000000; i++) x = near(x);"
+        'printf("%ld", clock() * (1000000000L / CLOCKS_PER_SEC)); return x == 42; }'
+    )
+    far = compile_program("gcc", "-O2", "-c", "-fno-asynchronous-unwind-tables", library)
+    outcome = record(tmp_path, "--function", "main,near", compile_program("gcc", "-O2", "-g", source, far))
+    assert outcome.profile.value("SELECT sum(self_ns - wait_ns) FROM functions") > 0.75 * int(outcome.stdout)

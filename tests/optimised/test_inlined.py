@@ -200,3 +200,14 @@ def test_a_coroutine_s_name_stands_for_its_body_too(tmp_path, compiler, body):
     assert profile.calls()[body] >= 500
     hits = {row["line"]: row["hits"] for row in ask_json(tmp_path, "lines", "count")}
     assert hits[line("coroutine.cpp", "each turn")] == 500
+
+
+def test_a_closure_in_a_loop_that_is_wholly_unrolled_is_right_or_in_doubt(tmp_path):
+    (source := tmp_path / "mix.rs").write_text(
+        "#[inline(never)] fn mix(x: u64) -> u64 {\n"
+        "(0..12u64).map(|i| x.rotate_left(i as u32) % (i + x % 7 + 3)).sum()\n}\n"
+        'fn main() { println!("{}", mix(std::env::args().count() as u64)); }\n'
+    )
+    profile = record(tmp_path, "--clock", "none", compile_program("rustc", "-O", "-g", source)).profile
+    closure = profile.row("SELECT * FROM functions WHERE name LIKE '%mix::{%'")
+    assert closure.inlined_calls == 12 or closure.inlined_calls_in_doubt

@@ -107,3 +107,13 @@ def test_a_tail_call_through_a_stub_has_its_caller(tmp_path, flags):
     program = compile_program("gcc", "-O2", "-g", tmp_path / "main.c", *libraries)
     rows = record(tmp_path, program).profile.rows("SELECT caller, calls FROM callers WHERE callee = 'inner'")
     assert rows == [("outer", 10)]
+
+
+def test_a_tail_call_of_a_function_that_the_program_replaces_has_its_caller(tmp_path):
+    inner = "volatile long sink; void inner(long n) { while (n--) sink += n; }\n"
+    (tmp_path / "outer.c").write_text(inner + "void outer(long n) { inner(n + 1); }")
+    (tmp_path / "main.c").write_text(inner + "void outer(long); int main() { outer(1); outer(2); }")
+    library = compile_program("gcc", "-O2", "-g", "-shared", "-fPIC", "-Wl,-z,now", tmp_path / "outer.c")
+    program = compile_program("gcc", "-O2", "-g", tmp_path / "main.c", library)
+    rows = record(tmp_path, program).profile.rows("SELECT caller, calls FROM callers WHERE callee = 'inner'")
+    assert rows == [("outer", 2)]

@@ -159,12 +159,16 @@ def share_out(parts: Parts, account: Account, timer_cost_ns: int) -> Shares:
         weights = first_weights(region, *choices)
         return ratio(amounts, by_region(weights))[region] * weights
 
+    # Samples that fall far short have been lost in a library whose stacks cannot be followed.
+    in_libraries = np.maximum(computing - cpu * account.cpu_per_sampled - _noise(cpu, account), 0) * (cpu > 0)
+    computing -= in_libraries
     probes = ratio(computing, cpu) * by_region(sampled.probes)
     seen_ready = np.minimum(ready, by_region(sampled.ready))
     as_cpu = sampled.cpu, parts.timed_ns, sampled.wait
     return Shares(
         parts,
-        spread(computing - probes, *as_cpu),
+        spread(computing - probes, *as_cpu)
+        + spread(in_libraries, (sampled.cpu + sampled.probes) * parts.may_sleep, *as_cpu),
         spread(asleep, sampled.wait) + spread(missed, sampled.brief_wait, *as_cpu),
         spread(seen_ready, sampled.ready) + spread(ready - seen_ready, *as_cpu),
         spread(probes, sampled.probes) + spread(held, *as_cpu),

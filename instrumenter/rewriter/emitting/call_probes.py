@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable
 from functools import partial
 
 from instrumenter.rewriter.analysis.instructions import CALLS, Condition, Instruction, Kind
-from instrumenter.rewriter.analysis.library_calls import LibraryCall
+from instrumenter.rewriter.analysis.library_calls import LibraryCall, Stub
 from instrumenter.rewriter.emitting.code_cache import MAIN, TWIN
 from instrumenter.rewriter.emitting.probes import (
     HAS_FRAME_TO_CLOSE,
@@ -18,6 +18,7 @@ from instrumenter.rewriter.emitting.probes import (
 from instrumenter.rewriter.emitting.relocation import Mover
 from instrumenter.rewriter.emitting.slots import FunctionSlots
 from instrumenter.rewriter.plan import THROUGH_POINTER
+from instrumenter.rewriter.target import AX
 
 
 class CallProbes:
@@ -228,8 +229,18 @@ class CallProbes:
             self._spots.start(jump.address)
             self._timed(write, [HAS_FRAME_TO_CLOSE], self._outside)
 
-    def announce_jump(self, jump: Instruction, onward: Instruction, red_zone: bool) -> None:
-        """Lets a hooked function that `onward` leads to count the call at the jump's site."""
+    def announce_jump(self, jump: Instruction, red_zone: bool, stub: Stub | None = None) -> None:
+        """Lets a hooked function that the jump leads to count the call at this site."""
+        cache = self._cache
+
+        def push(pushed: int) -> None:
+            self._mover.push_target(stub.jump if stub else jump, pushed)
+            if stub and stub.first_way:
+                unbound, own = map(cache.module_constant, stub.first_way)
+                cache.put("spill", AX)
+                cache.put("load_word", AX, place=unbound)
+                cache.put("replace_pushed", AX, place=own)
+                cache.put("unspill", AX)
+
         if self._slots and self._probing.counts_sites:
-            push = partial(self._mover.push_target, onward)
             self._probes.call_with_word("on_jump", self._outside, push, red_zone, value=jump.end)

@@ -343,7 +343,7 @@ class Clone:
         def leave(copy: Callable[[Instruction], None]) -> None:
             self._before_leaving(jump, self._red_zone)
             self._calls.jump_out("on_tail_out", jump)
-            self._calls.announce_jump(jump, jump, self._red_zone)
+            self._calls.announce_jump(jump, self._red_zone)
             copy(jump)
 
         if self.tables and goes_through_table(jump):
@@ -367,9 +367,9 @@ class Clone:
             self._calls.jump_directly(jump, is_far=address in self._linkage.shared)
             return
         if is_call:
-            self._calls.announce_jump(jump, jump.leading_to(goal), self._red_zone)
-        elif (call := self._library_calls.get(jump.address)) and call.onward and jump.target == address:
-            self._calls.announce_jump(jump, call.onward, self._red_zone)
+            self._calls.announce_jump(jump.leading_to(goal), self._red_zone)
+        elif (call := self._library_calls.get(jump.address)) and call.stub and jump.target == address:
+            self._calls.announce_jump(jump, self._red_zone, call.stub)
         self._cache.jump_into_module(address)
 
     def _write_call(self, block: Block) -> None:
@@ -378,7 +378,10 @@ class Clone:
             self._before_leaving(call, self._may_read_below_stack)
         if block.returns_unseen:
             self._calls.jump_out("on_tail_out", call)
-        if call.address in self._placement.kept_calls:
+        if block.falls_to is not None and self._mover.load_own_address(call):
+            if self._is_twin:
+                cache.jump(("reentry", block.falls_to), scope=MAIN)
+        elif call.address in self._placement.kept_calls:
             if self._is_hooked and self._linkage.is_direct_call(self._graph, call):
                 self._calls.count_site(call)
             self._mover.note(call.address, 1)

@@ -3,15 +3,16 @@
 from collections.abc import Collection
 
 from instrumenter.rewriter.analysis.instructions import Instruction, Kind
+from instrumenter.rewriter.analysis.library_calls import register_of_own_address
 from instrumenter.rewriter.emitting.code_cache import CodeCache
+from instrumenter.symbols.model import Image
 
 _MOV, _INDIRECT, _JUMP_FORM, _PUSH_FORM = 0x8B, 0xFF, 4, 6
 
 
 class Mover:
-    def __init__(self, cache: CodeCache, link_base: int) -> None:
-        self._cache = cache
-        self._link_base = link_base
+    def __init__(self, cache: CodeCache, image: Image) -> None:
+        self._cache, self._image = cache, image
         self.moves: list[list[int]] = []  # each a Move, as a list since it may yet grow
         self.relocations: Collection[int] = ()
 
@@ -46,7 +47,7 @@ class Mover:
         for address in range(instruction.address, instruction.end) if self.relocations else ():
             if address in self.relocations:
                 size, offset = cache.target.arch.word_size, start + address - instruction.address
-                value = int.from_bytes(cache.data[offset : offset + size], "little") - self._link_base
+                value = int.from_bytes(cache.data[offset : offset + size], "little") - self._image.link_base
                 cache.data[offset : offset + size] = (value % 2 ** (8 * size)).to_bytes(size, "little")
                 cache.fix(offset, "module_address")
 
@@ -58,6 +59,15 @@ class Mover:
 
     def load_target(self, jump: Instruction, register: int, pushed: int) -> None:
         self._put(jump, *jump.with_operand(self._cache.target, _MOV, register, pushed))
+
+    def load_own_address(self, call: Instruction) -> bool:
+        """Does the work of a call that only asks where the code is, if it is one. Position-independent
+        32-bit code makes it in nearly every function."""
+        register = register_of_own_address(self._image, call.target) if call.kind is Kind.CALL else None
+        if register is not None:
+            self.note(call.address, 1)
+            self._cache.put("load_word", register, place=self._cache.module_constant(call.end))
+        return register is not None
 
     def push_return_address(self, call: Instruction) -> None:
         self._cache.put("push_return_address", place=self._cache.module_constant(call.end))

@@ -1,7 +1,8 @@
 """Finds signs that an inlined function has runs of which the optimiser left no trace."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from statistics import median_low
 
 from instrumenter.rewriter.analysis.flow import Edge
 from instrumenter.rewriter.analysis.instructions import CONDITIONAL, Instruction, Kind
@@ -21,10 +22,11 @@ def signs_of_lost_runs(
     paths, slight = code.paths, _SLIGHT_WITH_MARKS if has_marks else _SLIGHT_WITHOUT_MARKS
     for position, found in starts.items():
         edges, instructions = [each.edge for each in found if each.runs], code.instructions[position]
+        is_slight = len(instructions) <= slight and not any(map(_has_effect, instructions))
         # The optimiser that unrolls a recursion also turns some of its calls into loops.
         if not edges or code.inlining.is_recursive(position, code.graph.function):
             doubts = [edge for start in paths.entries for edge in paths.edges_to(start)]
-        elif len(instructions) <= slight and not any(map(_has_effect, instructions)):
+        elif is_slight or (not has_marks and _is_repeated_beyond(code, position, found)):
             doubts = edges
         else:
             doubts = list(_bypasses(code, position, {start for _, start in edges}))
@@ -32,6 +34,13 @@ def signs_of_lost_runs(
     for position, start in _merged_calls(code):
         if position in starts:
             yield from ((position, edge) for edge in paths.edges_to(start))
+
+
+def _is_repeated_beyond(code: InlinedCode, position: int, starts: Sequence[Start]) -> bool:
+    """Whether the copy's code is there far more often than runs of it start, as in a loop wholly unrolled."""
+    counts = Counter(step for steps in code.steps[position].values() for step in steps if not step.is_move)
+    runs = sum({each.edge[1]: each.runs for each in starts if each.runs}.values())
+    return bool(counts) and median_low(counts.values()) > 2 * runs
 
 
 def _has_effect(instruction: Instruction) -> bool:

@@ -19,7 +19,8 @@ def build_sample(compiler="g++", level="2", sources=SOURCES):
 
 
 def assert_main_frame_alone(profile):
-    rows = profile.rows("SELECT * FROM functions ORDER BY self_ns DESC")
+    """By CPU time, as reports rank. One wait for a processor can outlast the whole sort."""
+    rows = profile.rows("SELECT * FROM functions ORDER BY self_ns - coalesce(wait_ns, 0) DESC")
     assert {row.name for row in rows} == FUNCTIONS
     assert {row.filename for row in rows} == {"MainFrm.cpp"}
     assert (rows[0].name, rows[0].calls + rows[0].inlined_calls) == ("CMainFrame::BubbleSort", 1)

@@ -239,7 +239,8 @@ def test_a_timeline_too_long_keeps_the_longest_calls(browser, show, monkeypatch)
     show(sorts(), "tab=timeline")
     stored = sorts().value("SELECT count(*) FROM calls")
     assert browser.texts(".toolbar .dim")[0].startswith(f"The longest 1 of {stored:,} stored calls")
-    assert tip_at(browser, 0.5, 74)[0] == "main"
+    middle_ns = sorts().value("SELECT start_ns + duration_ns / 2 FROM calls WHERE function = 'main'")
+    assert tip_at(browser, middle_ns / sorts().run.wall_ns, 74)[0] == "main"
 
 
 @pytest.mark.parametrize("options", [(), ("--sample",)], ids=str)

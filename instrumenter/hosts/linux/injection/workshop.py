@@ -51,13 +51,14 @@ _CODE = {
 
 def compiled_runtime(program: ElfImage) -> tuple[int, bytes]:
     """The offset of the entry point, and the code."""
+    source = runtime_source("linux", program.arch)
 
     def build() -> tuple[int, bytes]:
         with _idle_process(program.arch, _loader_for(program)) as pid, frida_link(pid) as link:
-            return link.compile(runtime_source("linux", program.arch))
+            return link.compile(source)
 
     return cache.remembered(
-        f"agent for Linux on {program.arch}",
+        f"agent for Linux on {program.arch}: {source}",
         build,
         lambda built: built[0].to_bytes(4, "little") + built[1],
         lambda data: (int.from_bytes(data[:4], "little"), data[4:]),

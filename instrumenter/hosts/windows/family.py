@@ -14,6 +14,8 @@ from instrumenter.log import ignoring, step
 if TYPE_CHECKING:
     from instrumenter.hosts.windows.launched import WindowsProgram
 
+_ENDS_WITHIN_S = 1
+
 
 class Family:
     def __init__(self, wanted: Wanted, hold: Callable[[Created, "Family"], "WindowsProgram"]) -> None:
@@ -31,7 +33,10 @@ class Family:
         if program in self._members:
             watch = self._members.pop(program)
             with ignoring(OSError, InstrumenterError, doing="taking the hook for children out"):
-                if ending := program.wait(0):
+                ending = program.wait(0)
+                if not ending and program.process.has_ended(0):  # Wine tells a parent sooner than Linux does
+                    ending = program.wait(_ENDS_WITHIN_S)
+                if ending:
                     self.news.append(ProcessNews(program.pid, exit_code=ending.exit_code))
                 elif watch:
                     watch.stop()

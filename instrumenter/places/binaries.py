@@ -44,7 +44,8 @@ class Binary:
         """`path` is the program's name for it, and `locate` says where it can be read at the moment."""
         self.path = path
         self.code = code_of(lambda: self.image)
-        self._locate, self._may_change = locate, path.is_absolute() and not is_installed(path)
+        self.may_change = path.is_absolute() and not is_installed(path)  # as the user's own builds do
+        self._locate = locate
         self._key: FileKey | None = None
         self._image: Image | None = None
 
@@ -60,7 +61,7 @@ class Binary:
 
     def is_written_over(self) -> bool:
         """Whether the user has copied another build over the file, so that what is loaded now is that."""
-        return self._may_change and self._key is not None and key_of(self.readable) not in (self._key, None)
+        return self.may_change and self._key is not None and key_of(self.readable) not in (self._key, None)
 
     def open(self) -> Image:
         """Raises SymbolError if it is no binary that we can read."""

@@ -16,7 +16,6 @@ from instrumenter.recorder.arena import impossible
 from instrumenter.recorder.readout.hooked_code import HookedCode, HookedModuleCode, Spot
 from instrumenter.recorder.readout.slots import Slots, module_and_offset
 from instrumenter.rewriter.plan import SCOPE, Scope
-from instrumenter.selection.installed import is_installed
 from instrumenter.store.catalog import Catalog
 from instrumenter.unwinding.code_map import CodeMap
 
@@ -63,10 +62,10 @@ class CallSites:
     def set_images(self, pid: int, images: list[LoadedImage]) -> None:
         """The user's own are opened now, since the command may rebuild them before a call is named."""
         self._images[pid] = images
-        for image in images:
-            if not is_installed(image.path):
-                with ignoring(SymbolError, LimitError, doing=f"opening {image.path}"):
-                    self._binary(image).open()
+        for binary in map(self._binary, images):
+            if binary.may_change:
+                with ignoring(SymbolError, LimitError, doing=f"opening {binary.path}"):
+                    binary.open()
 
     def _all_images(self, pid: int) -> Iterator[LoadedImage]:
         for images in (self.images_of(pid), *self._images.values()):

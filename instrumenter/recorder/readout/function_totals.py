@@ -50,9 +50,7 @@ class FunctionTotals:
     probes_cost_ns: Numbers = field(default_factory=_nothing)  # the part of that which probes can have taken
     variance: NDArray[Any] = field(default_factory=_nothing)  # of self_ns
     line_variance: NDArray[Any] = field(default_factory=_nothing)  # the same, by line id
-    unseen_ns: Numbers = field(
-        default_factory=_nothing
-    )  # the most that self_ns may be off for lack of samples
+    unseen_ns: Numbers = field(default_factory=_nothing)  # the most that lack of samples puts self_ns off
 
     @classmethod
     def merge(cls, *parts: "FunctionTotals") -> "FunctionTotals":

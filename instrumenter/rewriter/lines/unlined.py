@@ -4,6 +4,7 @@ clang gives none to what it has merged from several lines, such as the same call
 """
 
 from collections.abc import Mapping, Sequence
+from functools import cache
 
 from instrumenter.rewriter.analysis.flow import Block, FlowGraph
 from instrumenter.rewriter.analysis.instructions import CALLS, JUMPS
@@ -20,16 +21,21 @@ def with_unlined_code(
 ) -> dict[int, Chain]:
     """Such code goes with a neighbour that runs whenever it does. Where there is none, and for a call, which
     may take long, it goes to the first line of its function."""
-    all_chains, first_lines = dict(chains), {HOST: first}
+    all_chains = dict(chains)
+
+    @cache
+    def first_lines() -> dict[int, Chain]:
+        """By copy."""
+        found = {HOST: first}
+        for at, chain in sorted(chains.items(), key=lambda item: item[1][-1].source.line):
+            found.setdefault(ownership.inlining.innermost(at), chain)
+        return found
 
     def first_line_around(address: int) -> Chain:
-        if len(first_lines) == 1:
-            for at, chain in sorted(chains.items(), key=lambda item: item[1][-1].source.line):
-                first_lines.setdefault(ownership.inlining.innermost(at), chain)
         copy = ownership.inlining.innermost(address)
-        while copy not in first_lines:
+        while copy not in first_lines():
             copy = ownership.inlining.copies[copy].parent
-        return first_lines[copy]
+        return first_lines()[copy]
 
     for start, block in graph.blocks.items() if first else ():
         if all(each.address in chains for each in block.instructions):
